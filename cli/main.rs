@@ -1,0 +1,3 @@
+//! The `stackwire` command.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Provider schemas, the plugin client and the built-in provider.
+//!
+//! This crate is internal to Stackwire: its API may change in any release.

@@ -1,0 +1,1 @@
+//! Stackwire plans and applies Terraform Stacks, and streams what it is doing.
