@@ -1,0 +1,1 @@
+//! A provider over an in-memory cloud, for tests.
