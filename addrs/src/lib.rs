@@ -1,3 +1,21 @@
 //! Typed addresses, parsed and printed once.
 //!
+//! Every address is cheap to clone, prints as Terraform prints it, and parses back from that text.
+//!
 //! This crate is internal to Stackwire: its API may change in any release.
+
+mod key;
+mod module;
+mod parse;
+mod provider;
+mod resource;
+mod stack;
+
+pub use key::{InstanceKey, Step};
+pub use module::{ModuleInstance, ModulePath};
+pub use parse::ParseError;
+pub use provider::{ProviderAddr, ProviderConfigAddr};
+pub use resource::{
+    Action, ActionInstance, ConfigResource, DeposedKey, ObjectAddr, Resource, ResourceInstance, ResourceMode,
+};
+pub use stack::{ComponentAddr, ComponentInstanceAddr, StackCallAddr, StackInstance};
