@@ -1,0 +1,113 @@
+//! The words in which plans and progress describe a change.
+
+use std::sync::Arc;
+
+use stackwire_addrs::ResourceInstance;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Action {
+    NoOp,
+    Read,
+    Create,
+    Update,
+    Delete,
+    /// The object leaves the state and stays in the cloud.
+    Forget,
+    DeleteThenCreate,
+    CreateThenDelete,
+}
+
+impl Action {
+    pub fn is_replace(self) -> bool {
+        matches!(self, Action::DeleteThenCreate | Action::CreateThenDelete)
+    }
+}
+
+/// One call that changes the cloud. A replacement is two of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+}
+
+impl Operation {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Operation::Create => "create",
+            Operation::Update => "update",
+            Operation::Delete => "delete",
+        }
+    }
+}
+
+/// Why a change waits for a later round.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DeferredReason {
+    InstanceCountUnknown,
+    ResourceConfigUnknown,
+    ProviderConfigUnknown,
+    AbsentPrerequisite,
+    DeferredPrerequisite,
+}
+
+/// How an import names the object that it adopts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Import {
+    Id(Arc<str>),
+    Identity,
+    /// The id or identity is not known yet.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum TriggerEvent {
+    BeforeCreate,
+    AfterCreate,
+    BeforeUpdate,
+    AfterUpdate,
+}
+
+impl TriggerEvent {
+    pub fn is_before(self) -> bool {
+        matches!(self, TriggerEvent::BeforeCreate | TriggerEvent::BeforeUpdate)
+    }
+}
+
+/// What causes one invocation of an action.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ActionTrigger {
+    pub resource: ResourceInstance,
+    pub event: TriggerEvent,
+    /// Which of the resource's `action_trigger` blocks.
+    pub block_index: usize,
+    /// Which entry of that block's `actions`.
+    pub list_index: usize,
+}
+
+/// A component instance's roll-up. A replacement counts as one addition and one removal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ChangeCounts {
+    pub add: u32,
+    pub change: u32,
+    pub import: u32,
+    pub remove: u32,
+    pub defer: u32,
+    pub moved: u32,
+    pub forget: u32,
+    pub action_invocation: u32,
+}
+
+impl ChangeCounts {
+    pub fn count(&mut self, action: Action) {
+        self.add += u32::from(action == Action::Create || action.is_replace());
+        self.change += u32::from(action == Action::Update);
+        self.remove += u32::from(action == Action::Delete || action.is_replace());
+        self.forget += u32::from(action == Action::Forget);
+    }
+
+    pub fn total(&self) -> u32 {
+        let ChangeCounts { add, change, import, remove, defer, moved, forget, action_invocation } = *self;
+        add + change + import + remove + defer + moved + forget + action_invocation
+    }
+}
