@@ -1,3 +1,18 @@
-//! Source addresses, bundles, lock files, registries and mirrors.
+//! Where a stack's code and providers come from: source addresses, bundles, dependency locks and provider caches.
 //!
 //! This crate is internal to Stackwire: its API may change in any release.
+
+mod bundle;
+mod cache;
+mod checksum;
+mod location;
+mod locks;
+mod source;
+mod version;
+
+pub use bundle::{Bundle, BundleError, ResolveError};
+pub use cache::{CacheError, CachedProvider, ProviderCache, current_platform};
+pub use location::Location;
+pub use locks::{Lock, LockError, Locks};
+pub use source::{RegistryPackage, RemotePackage, SourceAddr, SourceError};
+pub use version::{Constraints, Version, VersionError};
