@@ -1,0 +1,199 @@
+//! A plan is plain data: planning emits it item by item, and applying needs it and no other state.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use stackwire_addrs::{
+    ActionInstance, ComponentAddr, ComponentInstanceAddr, ObjectAddr, ProviderAddr, ResourceInstance, StackCallAddr,
+    StackInstance,
+};
+use stackwire_hooks::{Action, ActionTrigger, DeferredReason, Import};
+use stackwire_lang::types::Type;
+use stackwire_lang::value::{Path, Value};
+
+use super::{ComponentRecord, Note, Object, Values};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Normal,
+    RefreshOnly,
+    Destroy,
+}
+
+/// The header comes first. A component instance's own item follows those of its objects and actions.
+#[derive(Clone, Debug)]
+pub enum PlanItem {
+    Header(PlanHeader),
+    Variable(PlannedVariable),
+    Output(PlannedOutput),
+    Component(PlannedComponent),
+    Object(PlannedObject),
+    Action(PlannedAction),
+    /// This component's `for_each` was not known, so it stays unknown throughout the apply.
+    UnknownComponent(ComponentAddr),
+    /// The instances that an embedded stack was planned with, which the apply keeps to.
+    StackInstances(PlannedStack),
+    /// A component instance that owns no objects has left the configuration, so its record goes too.
+    DroppedComponent(ComponentInstanceAddr),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PlanHeader {
+    pub mode: Mode,
+    /// What `plantimestamp()` returns: RFC 3339, in UTC.
+    pub timestamp: Arc<str>,
+}
+
+/// A root variable. An ephemeral one's values are null.
+#[derive(Clone, Debug)]
+pub struct PlannedVariable {
+    pub name: Arc<str>,
+    pub action: Action,
+    /// Absent if the state has none.
+    pub before: Option<Value>,
+    /// Absent if it is no longer declared.
+    pub after: Option<Value>,
+    pub required_on_apply: bool,
+}
+
+/// A root output.
+#[derive(Clone, Debug)]
+pub struct PlannedOutput {
+    pub name: Arc<str>,
+    pub action: Action,
+    /// Absent if the state has none.
+    pub before: Option<Value>,
+    /// Absent if it is no longer declared.
+    pub after: Option<Value>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PlannedStack {
+    pub call: StackCallAddr,
+    pub instances: Vec<StackInstance>,
+    /// False if `for_each` was unknown: `instances` are then those in the state, or one wildcard.
+    pub known: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct PlannedComponent {
+    pub addr: ComponentInstanceAddr,
+    /// Create, Update, Read (to refresh only), Delete or Forget.
+    pub action: Action,
+    /// False if anything in it waits for a later round.
+    pub complete: bool,
+    pub outputs: Values,
+    /// With null in place of whatever is ephemeral.
+    pub inputs: Values,
+    pub requires: BTreeSet<ComponentAddr>,
+    pub prior: Option<ComponentRecord>,
+    /// Notes that a refresh or an import has answered, which the apply clears.
+    pub settled_notes: Vec<Note>,
+}
+
+/// Everything that a plan says of one object. Each stored object of a planned component has one.
+#[derive(Clone, Debug)]
+pub struct PlannedObject {
+    pub component: ComponentInstanceAddr,
+    pub addr: ObjectAddr,
+    pub provider: ProviderAddr,
+    /// The type that the schema implies, against which every value here is encoded.
+    pub ty: Type,
+    /// Whether the state holds the object: under `moved_from` if there is one, or else under `addr`.
+    pub stored: bool,
+    pub moved_from: Option<ResourceInstance>,
+    /// The object as refreshed or imported, which the apply stores before it changes anything.
+    pub prior: Option<Object>,
+    /// The stored value, if the refresh found another or found the object gone. The apply does not need it.
+    pub drifted_from: Option<Value>,
+    /// Absent where there is nothing to show: a data source already read, an object only refreshed or gone.
+    pub change: Option<Change>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub action: Action,
+    /// Null if there is no object. Both values carry their sensitive marks.
+    pub before: Value,
+    pub after: Value,
+    pub reason: Option<ActionReason>,
+    pub replace_paths: Vec<Path>,
+    pub import: Option<Import>,
+    /// A deferred change is a preview, and is not applied.
+    pub deferred: Option<DeferredReason>,
+    /// What the provider planned for a delete, which is handed back to it.
+    pub private: bytes::Bytes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ActionReason {
+    ReplaceBecauseTainted,
+    ReplaceByTriggers,
+    ReplaceBecauseCannotUpdate,
+    DeleteBecauseNoResourceConfig,
+    DeleteBecauseWrongRepetition,
+    DeleteBecauseCountIndex,
+    DeleteBecauseEachKey,
+    DeleteBecauseNoModule,
+    DeleteBecauseNoMoveTarget,
+    ReadBecauseConfigUnknown,
+    ReadBecauseDependencyPending,
+    ReadBecauseCheckNested,
+}
+
+/// One invocation of an action.
+#[derive(Clone, Debug)]
+pub struct PlannedAction {
+    pub component: ComponentInstanceAddr,
+    pub addr: ActionInstance,
+    pub provider: ProviderAddr,
+    pub trigger: ActionTrigger,
+    /// The type that the action's schema implies, against which `config` is encoded.
+    pub ty: Type,
+    pub config: Value,
+    pub deferred: Option<DeferredReason>,
+}
+
+/// A plan's items, gathered for applying.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub header: PlanHeader,
+    pub variables: BTreeMap<Arc<str>, PlannedVariable>,
+    pub outputs: BTreeMap<Arc<str>, PlannedOutput>,
+    pub components: BTreeMap<ComponentInstanceAddr, ComponentPlan>,
+    pub unknown_components: BTreeSet<ComponentAddr>,
+    pub stacks: BTreeMap<StackCallAddr, PlannedStack>,
+    pub dropped_components: Vec<ComponentInstanceAddr>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ComponentPlan {
+    /// Absent only while the plan is still being gathered.
+    pub summary: Option<PlannedComponent>,
+    pub objects: Vec<PlannedObject>,
+    pub actions: Vec<PlannedAction>,
+}
+
+impl Plan {
+    pub fn add(&mut self, item: PlanItem) {
+        match item {
+            PlanItem::Header(header) => self.header = header,
+            PlanItem::Variable(variable) => drop(self.variables.insert(variable.name.clone(), variable)),
+            PlanItem::Output(output) => drop(self.outputs.insert(output.name.clone(), output)),
+            PlanItem::Component(summary) => {
+                let component = self.components.entry(summary.addr.clone()).or_default();
+                component.summary = Some(summary);
+            }
+            PlanItem::Object(object) => {
+                self.components.entry(object.component.clone()).or_default().objects.push(object)
+            }
+            PlanItem::Action(action) => {
+                self.components.entry(action.component.clone()).or_default().actions.push(action)
+            }
+            PlanItem::UnknownComponent(component) => drop(self.unknown_components.insert(component)),
+            PlanItem::StackInstances(stack) => drop(self.stacks.insert(stack.call.clone(), stack)),
+            PlanItem::DroppedComponent(addr) => self.dropped_components.push(addr),
+        }
+    }
+}

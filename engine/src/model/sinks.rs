@@ -1,0 +1,29 @@
+//! Where diagnostics, plans and state go. Each is called from many threads at once.
+
+use async_trait::async_trait;
+use stackwire_lang::diagnostic::Diagnostic;
+
+use super::{PlanItem, StateChange};
+
+/// Receives each diagnostic once, as soon as it is found. It must not wait.
+pub trait Reporter: Send + Sync {
+    fn report(&self, diagnostic: Diagnostic);
+}
+
+/// Receives each item of a plan as soon as it is known. Waiting here slows the planning down.
+#[async_trait]
+pub trait PlanSink: Send + Sync {
+    async fn add(&self, item: PlanItem);
+}
+
+/// Keeps the state during an apply.
+#[async_trait]
+pub trait Journal: Send + Sync {
+    /// Records all of the changes, in order, or none, and returns once they are safe. Many calls can be
+    /// waiting at once. After a failure the engine starts no new change, but still offers every result.
+    async fn record(&self, changes: Vec<StateChange>) -> Result<(), JournalError>;
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct JournalError(pub String);

@@ -1,0 +1,125 @@
+//! What a stack remembers between runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr, ConfigResource, ObjectAddr, ProviderConfigAddr};
+use stackwire_hooks::Operation;
+use stackwire_lang::types::Type;
+use stackwire_lang::value::{Path, Value};
+
+/// Variables or outputs by name. A value may hold unknowns and sensitive marks, never ephemeral ones.
+pub type Values = BTreeMap<Arc<str>, Value>;
+
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    pub components: BTreeMap<ComponentInstanceAddr, ComponentState>,
+    pub variables: Values,
+    pub outputs: Values,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ComponentState {
+    pub record: Option<ComponentRecord>,
+    pub objects: BTreeMap<ObjectAddr, StoredObject>,
+    pub notes: Vec<Note>,
+}
+
+/// What is known of a component instance as a whole: enough to destroy it once its block is gone.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ComponentRecord {
+    pub outputs: Values,
+    pub inputs: Values,
+    pub dependencies: BTreeSet<ComponentAddr>,
+    pub dependents: BTreeSet<ComponentAddr>,
+}
+
+/// An object as it was stored. Only its provider can say what the JSON means.
+#[derive(Clone, Debug)]
+pub struct StoredObject {
+    pub json: Bytes,
+    pub sensitive_paths: Vec<Path>,
+    pub identity: Option<StoredIdentity>,
+    pub meta: ObjectMeta,
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredIdentity {
+    pub json: Bytes,
+    pub version: u64,
+}
+
+/// An object in its provider's current schema.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object {
+    /// Wholly known and not null, with its sensitive marks.
+    pub value: Value,
+    /// The type that the schema implies, against which `value` is encoded.
+    pub ty: Type,
+    pub identity: Option<Identity>,
+    pub meta: ObjectMeta,
+}
+
+/// What a provider calls an object for life. It is encoded against its own type.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Identity {
+    pub value: Value,
+    pub version: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ObjectMeta {
+    pub provider: ProviderConfigAddr,
+    pub schema_version: u64,
+    /// Its create did not finish, so the next plan replaces it.
+    pub tainted: bool,
+    pub create_before_destroy: bool,
+    /// Every resource block that it depends on, directly or not, sorted. Instances of a block share one list.
+    pub dependencies: Arc<[ConfigResource]>,
+    pub private: Bytes,
+}
+
+/// Says that a provider was asked for a change whose result has not been recorded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Note {
+    pub object: ObjectAddr,
+    /// Tells apart the notes of one object, so that a later create does not clear an interrupted one's.
+    pub id: u32,
+    pub operation: Operation,
+}
+
+/// One change to the state. `None` removes the entry.
+#[derive(Clone, Debug)]
+pub enum StateChange {
+    Object {
+        component: ComponentInstanceAddr,
+        addr: ObjectAddr,
+        object: Option<Object>,
+    },
+    /// The entry is removed because its object has another address now.
+    MovedAway {
+        component: ComponentInstanceAddr,
+        addr: ObjectAddr,
+    },
+    NoteAdded {
+        component: ComponentInstanceAddr,
+        note: Note,
+    },
+    NoteCleared {
+        component: ComponentInstanceAddr,
+        note: Note,
+    },
+    Component {
+        addr: ComponentInstanceAddr,
+        record: Option<ComponentRecord>,
+    },
+    Variable {
+        name: Arc<str>,
+        value: Option<Value>,
+    },
+    Output {
+        name: Arc<str>,
+        value: Option<Value>,
+    },
+}
