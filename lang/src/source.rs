@@ -12,9 +12,7 @@ use std::sync::{Arc, OnceLock};
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::diagnostic::Diagnostic;
-
-/// The size of the largest source file that is read.
-pub const MAX_SOURCE_BYTES: usize = 64 << 20;
+use crate::limits::MAX_BYTES;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
@@ -26,7 +24,7 @@ pub struct SourceFile {
 }
 
 impl SourceFile {
-    /// Wraps text that is already decoded. The parsers refuse text longer than [`MAX_SOURCE_BYTES`].
+    /// Wraps text that is already decoded. The parsers refuse text longer than [`MAX_BYTES`].
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
         Arc::new(Self { name: name.into(), text: text.into(), line_starts: OnceLock::new() })
     }
@@ -54,10 +52,10 @@ impl SourceFile {
 
     /// Refuses a file by its size, so that callers need not read it first.
     pub fn check_size(name: &str, bytes: u64) -> Result<(), Diagnostic> {
-        if bytes <= MAX_SOURCE_BYTES as u64 {
+        if bytes <= MAX_BYTES as u64 {
             return Ok(());
         }
-        let detail = format!("`{name}` is larger than the limit of {} MiB for one file.", MAX_SOURCE_BYTES >> 20);
+        let detail = format!("`{name}` is larger than the limit of {} MiB for one file.", MAX_BYTES >> 20);
         Err(Diagnostic::error("File is too large", detail).at(&Self::new(name, "").span(0..0)))
     }
 

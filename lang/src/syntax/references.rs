@@ -1,0 +1,77 @@
+//! Finds what an expression needs from its scope: variables and functions.
+
+use super::ast::{Access, ExprKind};
+use super::{Call, Expr, Traversal};
+
+impl Expr {
+    /// Every reference, in source order, but for those to names that a `for` inside the expression binds.
+    pub fn traversals(&self) -> Vec<&Traversal> {
+        let mut found = Vec::new();
+        self.walk(&mut Vec::new(), &mut |kind, bound| match kind {
+            ExprKind::Reference(traversal) | ExprKind::DottedKey(traversal) if !bound.contains(&&*traversal.root) => {
+                found.push(traversal);
+            }
+            _ => {}
+        });
+        found
+    }
+
+    /// Every function call, in source order.
+    pub fn calls(&self) -> Vec<&Call> {
+        let mut found = Vec::new();
+        self.walk(&mut Vec::new(), &mut |kind, _| {
+            if let ExprKind::Call(call) = kind {
+                found.push(&**call);
+            }
+        });
+        found
+    }
+
+    /// Visits each node, with the names that are bound around it.
+    fn walk<'a>(&'a self, bound: &mut Vec<&'a str>, visit: &mut dyn FnMut(&'a ExprKind, &[&'a str])) {
+        visit(self.kind(), bound);
+        let mut walk = |child: &'a Expr| child.walk(bound, visit);
+        match self.kind() {
+            ExprKind::Invalid
+            | ExprKind::Literal(_)
+            | ExprKind::Reference(_)
+            | ExprKind::NameKey(_)
+            | ExprKind::DottedKey(_) => {}
+            ExprKind::Parentheses(inner)
+            | ExprKind::Unary(_, inner)
+            | ExprKind::Interpolation(inner)
+            | ExprKind::Repetition(inner) => walk(inner),
+            ExprKind::Access(base, accesses) => {
+                walk(base);
+                for access in accesses {
+                    if let Access::Index { key, .. } = access {
+                        walk(key);
+                    }
+                }
+            }
+            ExprKind::Tuple(parts) | ExprKind::Template(parts) => parts.iter().for_each(walk),
+            ExprKind::Object(items) | ExprKind::JsonObject(items) => {
+                items.iter().flat_map(|item| [&item.key, &item.value]).for_each(walk);
+            }
+            ExprKind::Call(call) => call.arguments.iter().for_each(walk),
+            ExprKind::Binary(first, rest) => {
+                walk(first);
+                rest.iter().for_each(|(_, operand)| walk(operand));
+            }
+            ExprKind::Conditional(branches, fallback) => {
+                branches.iter().flat_map(|branch| [&branch.condition, &branch.result]).chain([fallback]).for_each(walk);
+            }
+            ExprKind::JsonString(string) => walk(&string.template(self.span()).0),
+            ExprKind::For(each) => {
+                walk(&each.collection);
+                let outer = bound.len();
+                bound.extend(each.key_name.as_deref());
+                bound.push(&each.value_name);
+                for child in each.key.iter().chain([&each.value]).chain(&each.condition) {
+                    child.walk(bound, visit);
+                }
+                bound.truncate(outer);
+            }
+        }
+    }
+}
