@@ -19,7 +19,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     let descriptors = compiler.include_source_info(false).encode_file_descriptor_set();
     fs::write(Path::new(&env::var("OUT_DIR")?).join("descriptors.bin"), descriptors)?;
 
-    tonic_prost_build::configure().bytes(".").btree_map(".").emit_rerun_if_changed(false).compile_fds(documented)?;
+    tonic_prost_build::configure()
+        .bytes(".")
+        .btree_map(".")
+        .extern_path(".stackwire.v1.WatchRunResponse", "crate::proto::v1::WatchRunResponse")
+        .emit_rerun_if_changed(false)
+        .compile_fds(documented)?;
     Ok(())
 }
 

@@ -31,6 +31,19 @@ pub mod terraform1 {
     }
 }
 
+/// Stackwire's own packages.
+mod stackwire {
+    /// The `Runs` service: deployments, their runs and their state.
+    pub mod v1 {
+        tonic::include_proto!("stackwire.v1");
+        pub use crate::proto::runs::WatchRunResponse;
+    }
+}
+
+mod runs;
+
+pub use self::stackwire::v1;
+
 /// An encoded `FileDescriptorSet` of everything under `proto/`, for reflection and for protobuf's JSON form.
 #[doc(hidden)]
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
