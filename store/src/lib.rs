@@ -1,3 +1,92 @@
-//! Deployments' state, run queue, locks and event logs.
+//! Deployments' state, the run queue, locks and event logs.
 //!
 //! This crate is internal to Stackwire: its API may change in any release.
+//!
+//! The store never knows what the bytes that it keeps mean. Its rules are written once, in SQL that every
+//! backend runs; a backend adds transactions, a way to tell that a process is dead, and notifications.
+//!
+//! Invariant: a deployment is held by its oldest unfinished run. No later run of it starts, and no edit is made.
+//! Invariant: only the latest [`Lease`] on a run writes to its log or to its deployment's state.
+//! Invariant: when a write returns `Ok`, it is on disk.
+
+mod backend;
+mod commit;
+mod error;
+mod model;
+mod queue;
+mod retention;
+mod runs;
+mod schema;
+mod signals;
+mod sql;
+mod sqlite;
+mod state;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::backend::Backend;
+pub use crate::error::{Error, Result};
+pub use crate::model::*;
+pub use crate::retention::Retention;
+use crate::signals::Signals;
+pub use crate::signals::{Subscription, Topic};
+use crate::sqlite::Sqlite;
+
+/// Where a store is.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Location {
+    /// A database file. A few more files are kept beside it.
+    Sqlite(PathBuf),
+}
+
+impl Location {
+    /// Reads a folder, a database file, or either behind `sqlite:`. A relative path starts at `base`.
+    pub fn parse(text: &str, base: &Path) -> Result<Self> {
+        let path = match text.split_once("://") {
+            Some(("sqlite", path)) => path,
+            Some((scheme, _)) => return Err(Error::UnknownScheme(scheme.to_owned())),
+            None => text.strip_prefix("sqlite:").unwrap_or(text),
+        };
+        let path = base.join(path);
+        let named_like_a_file = path.extension().is_some_and(|end| end == "db" || end == "sqlite" || end == "sqlite3");
+        let is_file = path.is_file() || (named_like_a_file && !path.is_dir());
+        Ok(if is_file { Self::Sqlite(path) } else { Self::folder(&path) })
+    }
+
+    /// The SQLite store in a folder.
+    pub fn folder(path: &Path) -> Self {
+        Self::Sqlite(path.join("store.db"))
+    }
+}
+
+/// One process's connection to a store. Dropping its last clone abandons the runs that it holds.
+#[derive(Clone)]
+pub struct Store {
+    backend: Arc<Backend>,
+    signals: Arc<Signals>,
+    retention: Retention,
+}
+
+impl Store {
+    /// Opens a store, making it or bringing its schema up to date if need be.
+    pub async fn open(location: &Location, retention: Retention) -> Result<Self> {
+        let signals = Arc::new(Signals::default());
+        let backend = match location {
+            Location::Sqlite(path) => Backend::Sqlite(Sqlite::open(path.clone(), signals.clone()).await?),
+        };
+        let store = Self { backend: Arc::new(backend), signals, retention };
+        store.migrate().await?;
+        Ok(store)
+    }
+
+    /// Wakes after any process has changed what the topic names. It may also wake for no reason.
+    pub fn subscribe(&self, topic: Topic) -> Subscription {
+        self.signals.subscribe(topic)
+    }
+
+    /// Gives up this process's runs at once, and waits until its connections are closed.
+    pub async fn close(&self) {
+        self.backend.close().await;
+    }
+}

@@ -1,0 +1,71 @@
+//! The one way in which a run writes: its log, its status, its plan and state, together.
+//!
+//! Invariant: a log has no gap and no repeat, and nothing follows the commit that ends its run.
+
+use std::time::SystemTime;
+
+use crate::sql::{Tx, params};
+use crate::state::write_state;
+use crate::{Commit, Error, Lease, LogChunk, Result, Store, Topic};
+
+impl Store {
+    /// Fails with [`Error::Fenced`] once the run has been claimed again, or has ended.
+    pub async fn commit(&self, lease: &Lease, commit: Commit) -> Result<()> {
+        let (lease, ends) = (lease.clone(), commit.ends);
+        let deployment = self.backend.write(|tx| Box::pin(write(tx, lease, commit))).await?;
+        if ends {
+            self.prune(deployment).await;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) async fn append_log(tx: Tx<'_>, run: u64, chunk: &LogChunk) -> Result<()> {
+    let statement =
+        "INSERT INTO log_chunks (run, first_sequence, last_sequence, public, private) VALUES ($1, $2, $3, $4, $5)";
+    tx.execute(statement, params![run, chunk.first, chunk.last, &chunk.public, &chunk.private]).await
+}
+
+/// Gives the id of the run's deployment.
+async fn write(tx: Tx<'_>, lease: Lease, commit: Commit) -> Result<u64> {
+    let statement = "SELECT number, deployment, last_sequence, ended FROM runs WHERE id = $1 AND fence = $2 FOR UPDATE";
+    let mut row = tx.first_row(statement, params![&lease.run, lease.fence]).await?.ok_or(Error::Fenced)?;
+    let (run, deployment, stored): (u64, u64, u64) = (row.take()?, row.take()?, row.take()?);
+    let ended: Option<SystemTime> = row.take()?;
+
+    if commit.log.as_ref().is_some_and(|chunk| chunk.last == stored) {
+        // An earlier attempt was committed, though its caller did not hear so.
+        return Ok(deployment);
+    }
+    if ended.is_some() {
+        return Err(Error::Fenced);
+    }
+
+    let mut kept_bytes = 0;
+    if let Some(chunk) = &commit.log {
+        if chunk.first != stored + 1 {
+            return Err(Error::LogGap { stored, first: chunk.first });
+        }
+        append_log(tx, run, chunk).await?;
+        kept_bytes += chunk.public.len() + chunk.private.as_ref().map_or(0, |bytes| bytes.len());
+    }
+    if let Some(state) = &commit.state {
+        write_state(tx, deployment, Some(&lease.run), state).await?;
+    }
+    if let Some(plan) = &commit.plan {
+        let statement = "INSERT INTO plans (run, content) VALUES ($1, $2)
+                         ON CONFLICT (run) DO UPDATE SET content = excluded.content";
+        tx.execute(statement, params![run, plan]).await?;
+        kept_bytes += plan.len();
+    }
+
+    let last = commit.log.as_ref().map_or(stored, |chunk| chunk.last);
+    let statement = "UPDATE runs SET last_sequence = $2, kept_bytes = kept_bytes + $3, status = COALESCE($4, status) WHERE number = $1";
+    tx.execute(statement, params![run, last, kept_bytes as u64, &commit.status]).await?;
+    if commit.ends {
+        tx.execute("UPDATE runs SET ended = $2 WHERE number = $1", params![run, SystemTime::now()]).await?;
+        tx.notify(Topic::Queue);
+    }
+    tx.notify(Topic::Log(lease.run));
+    Ok(deployment)
+}

@@ -1,0 +1,123 @@
+//! Runs the store's statements on a SQLite connection.
+
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use rusqlite::types::{Assign, ValueRef};
+use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags, ToSql, params_from_iter};
+
+use super::files::Files;
+use crate::sql::{Cell, Job, Param, Row, Transaction};
+use crate::{Error, Result, Topic};
+
+/// How long to wait for another process's transaction.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(super) fn open(files: &Files) -> Result<Connection> {
+    let open = || {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(files.database(), flags)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        connection.set_prepared_statement_cache_capacity(64);
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
+             PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY;",
+        )?;
+        Ok(connection)
+    };
+    // SQLite does not wait for another process that is turning the write-ahead log on.
+    let _turn = files.opening_turn()?;
+    open().map_err(|error: rusqlite::Error| match error.into() {
+        Error::Database(reason) => Error::Database(format!("`{}`: {reason}", files.database().display())),
+        other => other,
+    })
+}
+
+pub(super) fn command(connection: &Connection, statement: &str) -> Result<()> {
+    connection.prepare_cached(statement)?.execute([])?;
+    Ok(())
+}
+
+/// Runs a job to its end inside the connection's open transaction, and collects what it notifies.
+pub(super) fn run<T>(connection: &mut Connection, topics: &mut Vec<Topic>, job: impl Job<T>) -> Result<T> {
+    let mut transaction = SqliteTransaction { connection, topics };
+    match job(&mut transaction).as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(result) => result,
+        Poll::Pending => Err(Error::Database("a transaction waited for something else than SQLite".to_owned())),
+    }
+}
+
+struct SqliteTransaction<'a> {
+    connection: &'a mut Connection,
+    topics: &'a mut Vec<Topic>,
+}
+
+impl SqliteTransaction<'_> {
+    fn prepare(&self, statement: &str) -> Result<CachedStatement<'_>> {
+        // Writers take turns on the whole database, so no row needs a lock.
+        let unlocked = statement.split_once("FOR UPDATE").map_or(statement, |(before, _)| before);
+        Ok(self.connection.prepare_cached(&unlocked.replace('$', "?"))?)
+    }
+}
+
+#[async_trait]
+impl Transaction for SqliteTransaction<'_> {
+    async fn query(&mut self, statement: &str, params: &[Param<'_>]) -> Result<Vec<Row>> {
+        let mut statement = self.prepare(statement)?;
+        let columns = statement.column_count();
+        let rows = statement.query_map(params_from_iter(params), |row| {
+            (0..columns).map(|index| row.get_ref(index).map(cell)).collect::<rusqlite::Result<_>>().map(Row::new)
+        })?;
+        Ok(rows.collect::<rusqlite::Result<_>>()?)
+    }
+
+    async fn execute_each(&mut self, statement: &str, lists: &[&[Param<'_>]]) -> Result<()> {
+        let mut statement = self.prepare(statement)?;
+        for params in lists {
+            statement.execute(params_from_iter(*params))?;
+        }
+        Ok(())
+    }
+
+    async fn define(&mut self, script: &str) -> Result<()> {
+        let script = script.replace("SERIAL_KEY", "INTEGER PRIMARY KEY").replace("BYTEA", "BLOB");
+        Ok(self.connection.execute_batch(&script)?)
+    }
+
+    fn notify(&mut self, topic: Topic) {
+        self.topics.push(topic);
+    }
+}
+
+fn cell(value: ValueRef<'_>) -> Cell {
+    match value {
+        ValueRef::Null | ValueRef::Real(_) => Cell::Null,
+        ValueRef::Integer(number) => Cell::Integer(number),
+        ValueRef::Text(text) => Cell::Text(String::from_utf8_lossy(text).into_owned()),
+        ValueRef::Blob(bytes) => Cell::Blob(Bytes::copy_from_slice(bytes)),
+    }
+}
+
+impl ToSql for Param<'_> {
+    fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
+        let value = match *self {
+            Self::Integer(Some(number)) => ValueRef::Integer(number),
+            Self::Text(Some(text)) => ValueRef::Text(text.as_bytes()),
+            Self::Blob(Some(bytes)) => ValueRef::Blob(bytes),
+            Self::Integer(None) | Self::Text(None) | Self::Blob(None) => ValueRef::Null,
+        };
+        value.to_sql(assign)
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Self::Full,
+            Some(ErrorCode::DatabaseBusy) => Self::Unavailable("another process keeps it locked".to_owned()),
+            _ => Self::Database(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The SQLite backend: one database file, shared by the processes of one machine.
+
+mod connection;
+mod files;
+mod writer;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use tokio::sync::OnceCell;
+
+use self::files::{Files, HolderLock};
+use self::writer::Writer;
+use crate::signals::Signals;
+use crate::sql::Job;
+use crate::{Error, Result};
+
+pub(crate) struct Sqlite {
+    files: Files,
+    writer: Writer,
+    /// Readers have a connection of their own, so that they never wait for the disk to sync.
+    reader: Arc<Mutex<Option<Connection>>>,
+    holder: OnceCell<HolderLock>,
+}
+
+impl Sqlite {
+    pub(crate) async fn open(path: PathBuf, signals: Arc<Signals>) -> Result<Self> {
+        blocking(move || {
+            let files = Files::create(path)?;
+            let writer = Writer::start(connection::open(&files)?, signals)?;
+            let reader = Arc::new(Mutex::new(Some(connection::open(&files)?)));
+            Ok(Self { files, writer, reader, holder: OnceCell::new() })
+        })
+        .await
+    }
+
+    pub(crate) async fn read<T: Send + 'static>(&self, job: impl Job<T>) -> Result<T> {
+        let reader = self.reader.clone();
+        blocking(move || {
+            let mut reader = reader.lock();
+            let connection = reader.as_mut().ok_or_else(closed)?;
+            connection::command(connection, "BEGIN")?;
+            let result = connection::run(connection, &mut Vec::new(), job);
+            let ended = connection::command(connection, "ROLLBACK");
+            result.and_then(|value| ended.map(|()| value))
+        })
+        .await
+    }
+
+    pub(crate) async fn write<T: Send + 'static>(&self, job: impl Job<T>) -> Result<T> {
+        let result = self.writer.submit(job).await;
+        if let Err(Error::Full) = result {
+            self.files.release_reserve();
+        }
+        result
+    }
+
+    pub(crate) async fn holder(&self) -> Result<String> {
+        let files = self.files.clone();
+        let lock = self.holder.get_or_try_init(|| blocking(move || files.become_holder())).await?;
+        Ok(lock.name().to_owned())
+    }
+
+    pub(crate) fn is_dead(&self, holder: &str) -> Result<bool> {
+        self.files.is_dead(holder)
+    }
+
+    pub(crate) async fn close(&self) {
+        self.reader.lock().take();
+        self.writer.close().await;
+        if let Some(lock) = self.holder.get() {
+            lock.release();
+        }
+    }
+}
+
+fn closed() -> Error {
+    Error::Database("it has been closed".to_owned())
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Database(error.to_string()))?
+}

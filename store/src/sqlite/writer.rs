@@ -1,0 +1,149 @@
+//! The thread that writes. Jobs that wait together share one transaction, and so one sync of the disk.
+//!
+//! Invariant: a job's caller hears of success only after the commit, and a job that fails spoils no other.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use rusqlite::Connection;
+use tokio::sync::oneshot;
+
+use super::closed;
+use super::connection::{command, run};
+use crate::signals::Signals;
+use crate::sql::Job;
+use crate::{Error, Result, Topic};
+
+/// How often to look for what other processes have written, since SQLite does not say.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Runs a job, unless no transaction could be begun, and gives the means to answer its caller.
+type Task = Box<dyn FnOnce(Result<&mut Connection>, &mut Vec<Topic>) -> Reply + Send>;
+/// Takes the failure of the shared transaction, if it failed.
+type Reply = Box<dyn FnOnce(Option<&Error>)>;
+
+enum Message {
+    Task(Task),
+    Close(oneshot::Sender<()>),
+}
+
+pub(super) struct Writer {
+    messages: mpsc::Sender<Message>,
+}
+
+impl Writer {
+    pub(super) fn start(connection: Connection, signals: Arc<Signals>) -> Result<Self> {
+        let (messages, inbox) = mpsc::channel();
+        let seen_version = data_version(&connection);
+        let worker = Worker { connection, signals, seen_version };
+        let spawned = std::thread::Builder::new().name("store".to_owned()).spawn(move || worker.serve(&inbox));
+        spawned.map_err(|error| Error::Database(format!("cannot start a thread: {error}")))?;
+        Ok(Self { messages })
+    }
+
+    pub(super) async fn submit<T: Send + 'static>(&self, job: impl Job<T>) -> Result<T> {
+        let (answer, answered) = oneshot::channel();
+        let task: Task = Box::new(move |connection, topics| {
+            let result = connection.and_then(|connection| run_apart(connection, topics, job));
+            Box::new(move |failure| {
+                let _ = answer.send(result.and_then(|value| failure.map_or(Ok(value), |error| Err(copy_of(error)))));
+            })
+        });
+        self.messages.send(Message::Task(task)).map_err(|_| closed())?;
+        answered.await.map_err(|_| closed())?
+    }
+
+    pub(super) async fn close(&self) {
+        let (done, wait) = oneshot::channel();
+        if self.messages.send(Message::Close(done)).is_ok() {
+            let _ = wait.await;
+        }
+    }
+}
+
+/// Runs a job so that its failure undoes only its own work.
+fn run_apart<T>(connection: &mut Connection, topics: &mut Vec<Topic>, job: impl Job<T>) -> Result<T> {
+    command(connection, "SAVEPOINT job")?;
+    let result = run(connection, topics, job).and_then(|value| command(connection, "RELEASE job").map(|()| value));
+    if result.is_err() && command(connection, "ROLLBACK TO job").is_err() {
+        // Half a job must not be committed. This fails only if SQLite has rolled back by itself.
+        let _ = command(connection, "ROLLBACK");
+    }
+    result
+}
+
+fn copy_of(error: &Error) -> Error {
+    match error {
+        Error::Full => Error::Full,
+        Error::Unavailable(reason) => Error::Unavailable(reason.clone()),
+        Error::Database(reason) => Error::Database(reason.clone()),
+        other => Error::Database(other.to_string()),
+    }
+}
+
+/// A number that changes when another connection commits.
+fn data_version(connection: &Connection) -> Option<i64> {
+    connection.prepare_cached("PRAGMA data_version").ok()?.query_row([], |row| row.get(0)).ok()
+}
+
+struct Worker {
+    connection: Connection,
+    signals: Arc<Signals>,
+    seen_version: Option<i64>,
+}
+
+impl Worker {
+    fn serve(mut self, inbox: &mpsc::Receiver<Message>) {
+        let mut closers = Vec::new();
+        while closers.is_empty() {
+            let first = match inbox.recv_timeout(POLL_INTERVAL) {
+                Ok(message) => Some(message),
+                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Disconnected) => break,
+            };
+            let mut tasks = Vec::new();
+            for message in first.into_iter().chain(inbox.try_iter()) {
+                match message {
+                    Message::Task(task) => tasks.push(task),
+                    Message::Close(done) => closers.push(done),
+                }
+            }
+            if !tasks.is_empty() {
+                self.commit_together(tasks);
+            }
+            self.notice_other_processes();
+        }
+        // Those who asked for the close learn of it when `closers` is dropped, after the connection.
+        drop(self);
+    }
+
+    fn commit_together(&mut self, tasks: Vec<Task>) {
+        let mut failure = command(&self.connection, "BEGIN IMMEDIATE").err();
+        let (mut topics, mut replies) = (Vec::new(), Vec::new());
+        for task in tasks {
+            let connection = failure.as_ref().map_or(Ok(&mut self.connection), |error| Err(copy_of(error)));
+            replies.push(task(connection, &mut topics));
+            if failure.is_none() && self.connection.is_autocommit() {
+                failure = Some(Error::Unavailable("a write beside this one failed".to_owned()));
+            }
+        }
+        let failure = failure.or_else(|| command(&self.connection, "COMMIT").err());
+        if failure.is_some() {
+            let _ = command(&self.connection, "ROLLBACK");
+        } else {
+            topics.iter().for_each(|topic| self.signals.notify(topic));
+        }
+        for reply in replies {
+            reply(failure.as_ref());
+        }
+    }
+
+    fn notice_other_processes(&mut self) {
+        let version = data_version(&self.connection);
+        if version != self.seen_version {
+            self.seen_version = version;
+            self.signals.notify_all();
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Deployments' state with its history, and the outputs that stacks publish.
+//!
+//! Invariant: a version stores only the keys that it changed.
+//! Invariant: state changes only from the version that the writer started from.
+
+use std::time::SystemTime;
+
+use bytes::Bytes;
+
+use crate::queue::{lock_deployment, refuse_if_held};
+use crate::runs::{SELECT_RUNS, run_from};
+use crate::sql::{FromCell, Param, Row, Tx, params};
+use crate::{DeploymentKey, DeploymentRecord, Error, Result, Snapshot, StateChange, StateWrite, Store, VersionRecord};
+
+impl Store {
+    /// Lists the deployments of one stack or of all, in order.
+    pub async fn deployments(&self, stack: Option<String>) -> Result<Vec<DeploymentRecord>> {
+        self.backend.read(|tx| Box::pin(list_deployments(tx, stack))).await
+    }
+
+    /// Reads a version of state, by default the current one. An unknown deployment is empty, at version 0.
+    pub async fn read_state(&self, key: &DeploymentKey, version: Option<u64>) -> Result<Snapshot> {
+        let key = key.clone();
+        self.backend.read(move |tx| Box::pin(read_state(tx, key, version))).await
+    }
+
+    /// Lists the kept versions, newest first.
+    pub async fn state_versions(&self, key: &DeploymentKey) -> Result<Vec<VersionRecord>> {
+        let key = key.clone();
+        self.backend.read(|tx| Box::pin(list_versions(tx, key))).await
+    }
+
+    /// Makes a new version outside any run, and gives its number. Fails while a run holds the deployment.
+    pub async fn edit_state(&self, key: &DeploymentKey, write: StateWrite) -> Result<u64> {
+        let (key, version) = (key.clone(), write.base + 1);
+        let deployment = self.backend.write(|tx| Box::pin(edit_state(tx, key, write))).await?;
+        self.prune(deployment).await;
+        Ok(version)
+    }
+
+    /// Keeps, beside state, changes that a fenced run could not commit. Each is dropped when an edit writes its key.
+    pub async fn keep_late_results(&self, key: &DeploymentKey, changes: Vec<StateChange>) -> Result<()> {
+        let key = key.clone();
+        self.backend.write(|tx| Box::pin(keep_late_results(tx, key, changes))).await
+    }
+
+    pub async fn late_results(&self, key: &DeploymentKey) -> Result<Vec<StateChange>> {
+        let key = key.clone();
+        self.backend.read(|tx| Box::pin(late_results(tx, key))).await
+    }
+
+    /// Sets the given outputs of a stack, and withdraws all that are not `declared`.
+    pub async fn publish(&self, stack: &str, values: Vec<(String, Bytes)>, declared: Vec<String>) -> Result<()> {
+        let stack = stack.to_owned();
+        self.backend.write(|tx| Box::pin(publish(tx, stack, values, declared))).await
+    }
+
+    pub async fn published(&self, stack: &str) -> Result<Vec<(String, Bytes)>> {
+        let stack = stack.to_owned();
+        self.backend.read(|tx| Box::pin(async move { published(tx, &stack).await })).await
+    }
+}
+
+async fn list_deployments(tx: Tx<'_>, stack: Option<String>) -> Result<Vec<DeploymentRecord>> {
+    let statement = "SELECT stack, name, state_version FROM deployments WHERE stack = COALESCE($1, stack)";
+    let record = |mut row: Row| {
+        let key = DeploymentKey { stack: row.take()?, name: row.take()? };
+        Ok(DeploymentRecord { key, state_version: row.take()?, latest_run: None })
+    };
+    let mut records =
+        tx.query(statement, params![&stack]).await?.into_iter().map(record).collect::<Result<Vec<_>>>()?;
+    records.sort_by(|a, b| a.key.cmp(&b.key));
+
+    let statement = format!(
+        "{SELECT_RUNS} WHERE d.stack = COALESCE($1, d.stack)
+         AND r.number = (SELECT MAX(number) FROM runs WHERE deployment = d.id)"
+    );
+    for row in tx.query(&statement, params![&stack]).await? {
+        let run = run_from(row)?;
+        if let Ok(index) = records.binary_search_by(|record| record.key.cmp(&run.deployment)) {
+            records[index].latest_run = Some(run);
+        }
+    }
+    Ok(records)
+}
+
+async fn read_state(tx: Tx<'_>, key: DeploymentKey, wanted: Option<u64>) -> Result<Snapshot> {
+    let statement = "SELECT v.deployment, v.version FROM state_versions v JOIN deployments d ON d.id = v.deployment
+                     WHERE d.stack = $1 AND d.name = $2 AND v.version = COALESCE($3, d.state_version)";
+    let version = wanted.map_or(Param::Integer(None), Param::from);
+    let Some(mut row) = tx.first_row(statement, params![&key.stack, &key.name, version]).await? else {
+        return wanted.map_or(Ok(Snapshot::default()), |version| Err(Error::NoSuchVersion(version)));
+    };
+    let (deployment, version): (u64, u64) = (row.take()?, row.take()?);
+    let statement = "SELECT e.key, e.value FROM state_entries e
+                     WHERE e.deployment = $1 AND e.version <= $2 AND NOT EXISTS (
+                         SELECT 1 FROM state_entries later WHERE later.deployment = $1 AND later.key = e.key
+                         AND later.version > e.version AND later.version <= $2)
+                     AND e.value IS NOT NULL";
+    Ok(Snapshot { version, entries: sorted_pairs(tx.query(statement, params![deployment, version]).await?)? })
+}
+
+/// Sorts here, since a database's order of text depends on its locale.
+fn sorted_pairs<T: FromCell>(rows: Vec<Row>) -> Result<Vec<(String, T)>> {
+    let pair = |mut row: Row| Ok((row.take()?, row.take()?));
+    let mut pairs = rows.into_iter().map(pair).collect::<Result<Vec<(String, T)>>>()?;
+    pairs.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(pairs)
+}
+
+async fn list_versions(tx: Tx<'_>, key: DeploymentKey) -> Result<Vec<VersionRecord>> {
+    let statement = "SELECT v.version, v.created, v.run, v.summary
+                     FROM state_versions v JOIN deployments d ON d.id = v.deployment
+                     WHERE d.stack = $1 AND d.name = $2 ORDER BY v.version DESC";
+    let record = |mut row: Row| {
+        Ok(VersionRecord { version: row.take()?, time: row.take()?, run: row.take()?, summary: row.take()? })
+    };
+    tx.query(statement, params![&key.stack, &key.name]).await?.into_iter().map(record).collect()
+}
+
+async fn edit_state(tx: Tx<'_>, key: DeploymentKey, write: StateWrite) -> Result<u64> {
+    let deployment = lock_deployment(tx, &key).await?;
+    refuse_if_held(tx, deployment).await?;
+    write_state(tx, deployment, None, &write).await?;
+    let keys: Vec<[Param; 2]> = write.changes.iter().map(|(key, _)| [deployment.into(), key.into()]).collect();
+    tx.execute_each("DELETE FROM late_results WHERE deployment = $1 AND key = $2", &lists(&keys)).await?;
+    Ok(deployment)
+}
+
+fn lists<'a, const N: usize>(rows: &'a [[Param<'a>; N]]) -> Vec<&'a [Param<'a>]> {
+    rows.iter().map(|row| &row[..]).collect()
+}
+
+/// The caller holds the deployment, as a run or by a lock on its row.
+pub(crate) async fn write_state(tx: Tx<'_>, deployment: u64, run: Option<&str>, write: &StateWrite) -> Result<()> {
+    let version = write.base + 1;
+    let statement = "SELECT version, run FROM state_versions WHERE deployment = $1 ORDER BY version DESC LIMIT 1";
+    let (current, author): (u64, Option<String>) = match tx.first_row(statement, params![deployment]).await? {
+        Some(mut row) => (row.take()?, row.take()?),
+        None => (0, None),
+    };
+    if current == write.base {
+        let statement =
+            "INSERT INTO state_versions (deployment, version, created, run, summary) VALUES ($1, $2, $3, $4, $5)";
+        let now = SystemTime::now();
+        tx.execute(statement, params![deployment, version, now, Param::Text(run), &write.summary]).await?;
+        tx.execute("UPDATE deployments SET state_version = $2 WHERE id = $1", params![deployment, version]).await?;
+    } else if current != version || run.is_none() || author.as_deref() != run {
+        return Err(Error::Stale { expected: write.base, current });
+    }
+
+    let rows: Vec<[Param; 4]> = write
+        .changes
+        .iter()
+        .map(|(key, value)| [deployment.into(), key.into(), version.into(), value.into()])
+        .collect();
+    let statement = "INSERT INTO state_entries (deployment, key, version, value) VALUES ($1, $2, $3, $4)
+                     ON CONFLICT (deployment, key, version) DO UPDATE SET value = excluded.value";
+    tx.execute_each(statement, &lists(&rows)).await?;
+
+    // A key that comes and goes within one version, as most notes do, leaves no row.
+    let deleted: Vec<&[Param]> =
+        rows.iter().filter(|row| matches!(row[3], Param::Blob(None))).map(|row| &row[..3]).collect();
+    let statement = "DELETE FROM state_entries WHERE deployment = $1 AND key = $2 AND version = $3 AND NOT EXISTS (
+                         SELECT 1 FROM state_entries WHERE deployment = $1 AND key = $2 AND version < $3)";
+    tx.execute_each(statement, &deleted).await
+}
+
+async fn keep_late_results(tx: Tx<'_>, key: DeploymentKey, changes: Vec<StateChange>) -> Result<()> {
+    let deployment = lock_deployment(tx, &key).await?;
+    let rows: Vec<[Param; 3]> =
+        changes.iter().map(|(key, value)| [deployment.into(), key.into(), value.into()]).collect();
+    let statement = "INSERT INTO late_results (deployment, key, value) VALUES ($1, $2, $3)
+                     ON CONFLICT (deployment, key) DO UPDATE SET value = excluded.value";
+    tx.execute_each(statement, &lists(&rows)).await
+}
+
+async fn late_results(tx: Tx<'_>, key: DeploymentKey) -> Result<Vec<StateChange>> {
+    let statement = "SELECT l.key, l.value FROM late_results l JOIN deployments d ON d.id = l.deployment
+                     WHERE d.stack = $1 AND d.name = $2";
+    sorted_pairs(tx.query(statement, params![&key.stack, &key.name]).await?)
+}
+
+async fn published(tx: Tx<'_>, stack: &String) -> Result<Vec<(String, Bytes)>> {
+    sorted_pairs(tx.query("SELECT name, value FROM published_outputs WHERE stack = $1", params![stack]).await?)
+}
+
+async fn publish(tx: Tx<'_>, stack: String, mut values: Vec<(String, Bytes)>, declared: Vec<String>) -> Result<()> {
+    for (name, _) in published(tx, &stack).await?.iter().filter(|(name, _)| !declared.contains(name)) {
+        tx.execute("DELETE FROM published_outputs WHERE stack = $1 AND name = $2", params![&stack, name]).await?;
+    }
+    values.sort();
+    let rows: Vec<[Param; 3]> =
+        values.iter().map(|(name, value)| [(&stack).into(), name.into(), value.into()]).collect();
+    let statement = "INSERT INTO published_outputs (stack, name, value) VALUES ($1, $2, $3)
+                     ON CONFLICT (stack, name) DO UPDATE SET value = excluded.value";
+    tx.execute_each(statement, &lists(&rows)).await
+}

@@ -1,0 +1,84 @@
+//! The suite on SQLite, and its files.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::*;
+
+crate::run_suite!(Place::sqlite());
+
+fn database(place: &Place) -> PathBuf {
+    place.folder.path().join("store/store.db")
+}
+
+fn assert_private(path: &Path) {
+    assert_eq!(fs::metadata(path).unwrap().permissions().mode() & 0o077, 0, "{}", path.display());
+    for entry in fs::read_dir(path).into_iter().flatten() {
+        assert_private(&entry.unwrap().path());
+    }
+}
+
+#[tokio::test]
+async fn files_are_private() {
+    let place = Place::sqlite();
+    let store = place.open().await;
+    start(&store, "run", "prod").await;
+    assert_private(&place.folder.path().join("store"));
+}
+
+#[tokio::test]
+async fn a_version_stores_only_what_it_changed() {
+    let place = Place::sqlite();
+    let store = place.open().await;
+    let lease = start(&store, "run", "prod").await;
+    for (base, changes) in [(0, "a=1 b=1 c=1"), (1, "note=x"), (1, "note b=2")] {
+        store.commit(&lease, changing(base, changes)).await.unwrap();
+    }
+    let connection = rusqlite::Connection::open(database(&place)).unwrap();
+    assert_eq!(connection.query_row("SELECT COUNT(*) FROM state_entries", [], |row| row.get::<_, i64>(0)).unwrap(), 4);
+}
+
+#[tokio::test]
+async fn a_store_of_version_1_opens() {
+    let place = Place::sqlite();
+    fs::create_dir(place.folder.path().join("store")).unwrap();
+    rusqlite::Connection::open(database(&place)).unwrap().execute_batch(include_str!("../fixtures/1.sql")).unwrap();
+
+    let store = place.open().await;
+    assert_eq!(state(&store, "prod", Some(1)).await, "v1 a=1 b=1");
+    assert_eq!(state(&store, "prod", None).await, "v2 a=2");
+    assert_eq!(store.read_log("old", 1).await.unwrap().chunks, [chunk(1, 1)]);
+    assert_eq!(store.plan("old").await.unwrap(), Some(bytes("plan")));
+    store.commit(&start(&store, "new", "prod").await, changing(2, "c=3")).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_newer_store_is_refused() {
+    let place = Place::sqlite();
+    place.open().await.close().await;
+    rusqlite::Connection::open(database(&place)).unwrap().execute("INSERT INTO migrations VALUES (99)", []).unwrap();
+    let opened = Store::open(&place.location, Retention::default()).await;
+    assert!(matches!(opened, Err(Error::NewerSchema { found: 99, .. })));
+}
+
+#[tokio::test]
+async fn another_kind_of_file_is_refused_and_left_alone() {
+    let place = Place::sqlite();
+    fs::create_dir(place.folder.path().join("store")).unwrap();
+    let text = "These are somebody's notes, and no database.\n".repeat(50);
+    fs::write(database(&place), &text).unwrap();
+    let error = Store::open(&place.location, Retention::default()).await.err().unwrap();
+    assert!(error.to_string().contains("store.db"), "{error}");
+    assert_eq!(fs::read_to_string(database(&place)).unwrap(), text);
+}
+
+#[test]
+fn a_location_is_a_folder_or_a_file() {
+    let parse = |text| Location::parse(text, Path::new("/nowhere"));
+    let file = |path: &str| Location::Sqlite(path.into());
+    assert!(parse("state").unwrap() == file("/nowhere/state/store.db"));
+    assert!(parse("sqlite:state.db").unwrap() == file("/nowhere/state.db"));
+    assert!(parse("sqlite:///elsewhere/all.sqlite").unwrap() == file("/elsewhere/all.sqlite"));
+    assert!(matches!(parse("s3://bucket"), Err(Error::UnknownScheme(_))));
+}
