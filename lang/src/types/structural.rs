@@ -153,7 +153,7 @@ impl Eq for ObjectType {}
 
 impl Hash for ObjectType {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.outline.hash(state);
         self.names.hash(state);
+        self.types.hash(state);
     }
 }

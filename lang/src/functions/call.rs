@@ -1,0 +1,119 @@
+//! What a function's body is given, and how it fails.
+
+use std::fmt::Display;
+
+use super::{Context, Outcome};
+use crate::convert::convert;
+use crate::limits::LimitError;
+use crate::number::{Number, NumberError};
+use crate::types::Type;
+use crate::value::{PathError, Value};
+
+/// One call, with its arguments converted and screened as the parameters ask.
+pub struct Call<'a> {
+    pub args: &'a [Value],
+    pub return_type: &'a Type,
+    pub context: &'a Context<'a>,
+}
+
+impl Call<'_> {
+    /// The text of an argument whose parameter admits only known strings.
+    pub(super) fn str(&self, index: usize) -> &str {
+        self.args[index].as_str().unwrap_or_default()
+    }
+
+    /// The number in an argument whose parameter admits only known numbers.
+    pub(super) fn number(&self, index: usize) -> &Number {
+        static ZERO: Number = Number::ZERO;
+        self.args[index].as_number().unwrap_or(&ZERO)
+    }
+
+    pub(super) fn int(&self, index: usize) -> Outcome<i64> {
+        self.args[index].as_i64().ok_or_else(|| CallError::at(index, "a whole number that fits in 64 bits is required"))
+    }
+
+    pub(super) fn count(&self, index: usize) -> Outcome<usize> {
+        self.int(index)?.try_into().map_err(|_| CallError::at(index, "the number must not be negative"))
+    }
+
+    /// An argument converted to the type of the result.
+    pub(super) fn as_result(&self, index: usize) -> Outcome {
+        convert(&self.args[index], self.return_type).blame(index)
+    }
+
+    /// The result for when it cannot be known yet.
+    pub(super) fn unknown(&self) -> Value {
+        Value::unknown(self.return_type.clone())
+    }
+}
+
+/// Why a call failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct CallError {
+    /// The position of the argument at fault, if one is.
+    pub argument: Option<usize>,
+    /// A phrase with no capital and no full stop. It reveals nothing of a marked argument.
+    pub message: String,
+    /// Whether the message is sure to quote no argument.
+    discreet: bool,
+}
+
+impl CallError {
+    pub fn new(message: impl Display) -> CallError {
+        CallError { argument: None, message: message.to_string(), discreet: false }
+    }
+
+    pub fn at(argument: usize, message: impl Display) -> CallError {
+        CallError { argument: Some(argument), ..CallError::new(message) }
+    }
+
+    /// An argument is not of the kind that `wanted` describes.
+    pub(super) fn wrong_type(argument: usize, wanted: &str, given: &Type) -> CallError {
+        CallError::at(argument, format!("{wanted} is required, but have {}", given.friendly_name())).discreet()
+    }
+
+    /// Vouches that the message may be shown even if the arguments may not.
+    pub(super) fn discreet(self) -> CallError {
+        CallError { discreet: true, ..self }
+    }
+
+    /// Withholds the message if it could quote a marked argument.
+    pub(super) fn redacted(self, args: &[Value]) -> CallError {
+        let suspects = self.argument.and_then(|index| args.get(index..=index)).unwrap_or(args);
+        if self.discreet || suspects.iter().all(|arg| arg.deep_marks().is_empty()) {
+            return self;
+        }
+        let message = "the value is not acceptable, and since it is sensitive or ephemeral the reason is not shown";
+        CallError { message: message.to_owned(), ..self }
+    }
+}
+
+impl From<LimitError> for CallError {
+    fn from(error: LimitError) -> CallError {
+        CallError::new(error).discreet()
+    }
+}
+
+impl From<NumberError> for CallError {
+    fn from(error: NumberError) -> CallError {
+        CallError::new(error).discreet()
+    }
+}
+
+impl From<PathError> for CallError {
+    fn from(error: PathError) -> CallError {
+        CallError::new(error)
+    }
+}
+
+pub(super) trait Blame<T> {
+    /// Attributes a failure to an argument.
+    fn blame(self, argument: usize) -> Outcome<T>;
+}
+
+impl<T, E: Display> Blame<T> for Result<T, E> {
+    fn blame(self, argument: usize) -> Outcome<T> {
+        self.map_err(|error| CallError::at(argument, error))
+    }
+}

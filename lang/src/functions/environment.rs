@@ -1,0 +1,38 @@
+//! What a function may depend on besides its arguments.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use crate::value::Value;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    /// Validating or planning: `timestamp`, `uuid` and `bcrypt` yield unknowns, since apply would disagree.
+    #[default]
+    Plan,
+    Apply,
+}
+
+/// The surroundings of every call in one module or stack, during one phase.
+#[derive(Clone, Debug, Default)]
+pub struct Environment {
+    /// Where relative paths start. Empty for the working directory.
+    pub base_dir: PathBuf,
+    pub phase: Phase,
+    /// The result of `plantimestamp`, which is unknown without one.
+    pub plan_timestamp: Option<Timestamp>,
+}
+
+/// The evaluator's service to `templatefile` and `templatestring`.
+pub trait TemplateRenderer {
+    /// Parses `source` as a template called `name`, and evaluates it with the entries of `variables` (a known map
+    /// or object) as its only variables. The error describes the mistakes in the template, each with its place.
+    fn render(&self, name: &str, source: &str, variables: &Value) -> Result<Value, String>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub environment: &'a Environment,
+    pub templates: &'a dyn TemplateRenderer,
+}
