@@ -88,15 +88,6 @@ pub(crate) enum Access {
     },
 }
 
-impl Access {
-    pub(crate) fn span(&self) -> &Span {
-        match self {
-            Self::Step(step) => step.span(),
-            Self::Index { span, .. } | Self::Splat { span, .. } => span,
-        }
-    }
-}
-
 /// One `key = value` of an object.
 #[derive(Clone, Debug)]
 pub struct ObjectItem {

@@ -1,0 +1,149 @@
+//! Function calls, and the three functions that take expressions rather than values: `try`, `can` and `convert`.
+
+use super::evaluator::Evaluator;
+use super::render::{Renderer, TemplateFunction};
+use super::{Scope, type_constraint};
+use crate::diagnostic::{Diagnostics, did_you_mean};
+use crate::functions::{self, CallError, Context};
+use crate::limits::Budget;
+use crate::source::Span;
+use crate::syntax::{Call, Expr};
+use crate::types::Type;
+use crate::value::Value;
+
+const SPECIAL_FORMS: [&str; 3] = ["can", "convert", "try"];
+
+impl<'a> Evaluator<'a> {
+    pub(super) fn call(&mut self, call: &'a Call, span: &Span) -> Value {
+        let Some(scope) = self.scope else {
+            return self.fail("Function calls are not allowed here", "This value must be a constant.", span);
+        };
+        let name = call.name.strip_prefix("core::").unwrap_or(&call.name);
+        if SPECIAL_FORMS.contains(&name) {
+            return self.special_form(name, call, span);
+        }
+        if let Some(objection) = TemplateFunction::objection(self.template_function, name, call) {
+            return self.fail("Invalid function call", objection, span);
+        }
+        match self.arguments(call, span) {
+            Some(arguments) => self.invoke(scope, call, arguments, span),
+            None if functions::lookup(name).is_none() && !name.contains("::") => self.unknown_function(call),
+            None => Value::DYNAMIC,
+        }
+    }
+
+    /// `None` after a mistake, or if it is not known how many arguments `...` expands to.
+    fn arguments(&mut self, call: &'a Call, span: &Span) -> Option<Vec<Value>> {
+        let before = self.mistakes.len();
+        let (mut arguments, mut budget) = (Vec::with_capacity(call.arguments.len()), Budget::default());
+        for argument in &call.arguments {
+            // The last argument is free, so that two values that are each within the limits can meet.
+            if let Some(Err(limit)) = arguments.last().map(|previous| budget.add(previous)) {
+                self.exceed(limit, span);
+                return None;
+            }
+            arguments.push(self.evaluate(argument));
+        }
+        if self.mistakes.len() > before {
+            return None;
+        }
+        if let Some(last) = arguments.pop_if(|_| call.expands_last) {
+            if last.is_null() || !(last.ty().is_sequence() || last.ty().is_dynamic()) {
+                let detail = "The argument before `...` must be a list, a set or a tuple, and not null.";
+                self.fail("Invalid argument expansion", detail, call.arguments.last().map_or(span, Expr::span));
+            }
+            if !last.is_container() || self.mistakes.len() > before {
+                return None;
+            }
+            arguments.extend(last.elements().iter().map(|element| element.clone().with_marks(last.marks())));
+        }
+        Some(arguments)
+    }
+
+    fn invoke(&mut self, scope: &dyn Scope, call: &Call, arguments: Vec<Value>, span: &Span) -> Value {
+        let renderer = Renderer::new(scope, &call.name);
+        let outcome = match functions::lookup(&call.name) {
+            Some(function) => {
+                function.call(arguments, &Context { environment: scope.environment(), templates: &renderer })
+            }
+            None => match scope.call(&call.name, arguments) {
+                Some(outcome) => outcome,
+                None => return self.unknown_function(call),
+            },
+        };
+        self.faults.extend(renderer.into_faults().into_iter().map(|fault| fault.at(span)));
+        outcome.unwrap_or_else(|error| self.call_failed(call, &error, span))
+    }
+
+    #[cold]
+    fn call_failed(&mut self, call: &Call, error: &CallError, span: &Span) -> Value {
+        let reason = if self.hides_values { HIDDEN_REASON } else { error.message.trim_end_matches('.') };
+        let detail = format!("`{}` failed: {reason}.", call.name);
+        match error.argument.and_then(|position| call.arguments.get(position).or(call.arguments.last())) {
+            Some(argument) => self.fail("Invalid function argument", detail, argument.span()),
+            None => self.fail("Error in function call", detail, span),
+        }
+    }
+
+    #[cold]
+    fn unknown_function(&mut self, call: &Call) -> Value {
+        let hint = match call.name.split("::").collect::<Vec<_>>()[..] {
+            ["provider", provider, _] => {
+                format!(" Check that `{provider}` is in `required_providers`, and that its version has this function.")
+            }
+            [.., name] => did_you_mean(name, functions::names().chain(SPECIAL_FORMS)),
+            [] => String::new(),
+        };
+        self.fail("Unknown function", format!("There is no function named `{}`.{hint}", call.name), &call.name_span)
+    }
+
+    fn special_form(&mut self, name: &str, call: &'a Call, span: &Span) -> Value {
+        let usage = match (name, &call.arguments[..]) {
+            _ if call.expands_last => "its arguments written out, without `...`",
+            ("try", alternatives @ [_, ..]) => return self.first_success(alternatives, span),
+            ("can", [expr]) => return self.can(expr),
+            ("convert", [value, ty]) => return self.convert_to(value, ty),
+            ("try", _) => "at least one argument",
+            ("can", _) => "exactly one argument",
+            _ => "two arguments, a value and a type",
+        };
+        self.fail("Invalid function call", format!("`{name}` takes {usage}."), span)
+    }
+
+    fn first_success(&mut self, alternatives: &'a [Expr], span: &Span) -> Value {
+        let before = self.mistakes.len();
+        if let Some(value) = alternatives.iter().find_map(|alternative| self.succeed(alternative)) {
+            self.mistakes.truncate(before);
+            // What is not known yet may still fail, and then a later alternative would count.
+            return if value.is_wholly_known() { value } else { Value::DYNAMIC };
+        }
+        let reasons: String = self.mistakes.drain(before..).map(|it| format!("\n- {}", it.detail)).collect();
+        self.fail("Error in function call", format!("No argument of `try` succeeded:{reasons}"), span)
+    }
+
+    fn can(&mut self, expr: &'a Expr) -> Value {
+        let attempt = self.attempt(expr);
+        match attempt.mistakes.is_empty() {
+            true if !attempt.value.is_wholly_known() => Value::unknown(Type::Bool),
+            succeeded => Value::bool(succeeded),
+        }
+    }
+
+    fn convert_to(&mut self, expr: &'a Expr, ty: &Expr) -> Value {
+        let mut mistakes = Diagnostics::new();
+        let (value, constraint) = (self.succeed(expr), type_constraint(ty, &mut mistakes));
+        let value = value.filter(|_| !mistakes.has_errors());
+        self.mistakes.extend(mistakes);
+        let Some(value) = value else { return Value::DYNAMIC };
+        match constraint.convert(&value) {
+            Ok(converted) => self.within_limits(converted, expr.span()),
+            Err(error) => {
+                let is_hidden = self.hides_values || !value.deep_marks().is_empty();
+                let reason = if is_hidden { HIDDEN_REASON.to_owned() } else { error.to_string() };
+                self.fail("Invalid function argument", format!("`convert` failed: {reason}."), expr.span())
+            }
+        }
+    }
+}
+
+const HIDDEN_REASON: &str = "the reason is not shown, since it may reveal a sensitive or ephemeral value";

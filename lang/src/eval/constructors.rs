@@ -1,0 +1,61 @@
+//! Tuples and objects that are written out.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::evaluator::Evaluator;
+use crate::limits::Budget;
+use crate::source::Span;
+use crate::syntax::{Expr, ObjectItem};
+use crate::types::Type;
+use crate::value::text::Quoted;
+use crate::value::{Marks, Value};
+
+impl<'a> Evaluator<'a> {
+    pub(super) fn tuple(&mut self, elements: &'a [Expr], span: &Span) -> Value {
+        let (mut values, mut budget) = (Vec::with_capacity(elements.len()), Budget::default());
+        for element in elements {
+            let value = self.evaluate(element);
+            if let Err(limit) = budget.add(&value) {
+                return self.exceed(limit, span);
+            }
+            values.push(value);
+        }
+        self.within_limits(Value::tuple(values), span)
+    }
+
+    /// Where a key may repeat, its last value wins.
+    pub(super) fn object(&mut self, items: &'a [ObjectItem], keys_may_repeat: bool, span: &Span) -> Value {
+        let (mut entries, mut budget) = (Vec::with_capacity(items.len()), Budget::default());
+        let (mut marks, mut seen) = (Marks::NONE, HashSet::new());
+        for item in items {
+            let (key, value) = (self.key(&item.key, &mut marks), self.evaluate(&item.value));
+            let Some(key) = key else { continue };
+            if let Err(limit) = budget.spend(0, key.len()).and_then(|()| budget.add(&value)) {
+                return self.exceed(limit, span);
+            }
+            if !keys_may_repeat && !seen.insert(key.clone()) {
+                self.repeated_key(&key, marks, "", item.key.span());
+            }
+            entries.push((key, value));
+        }
+        if entries.len() < items.len() {
+            return Value::DYNAMIC;
+        }
+        self.within_limits(Value::object(entries).with_marks(marks), span)
+    }
+
+    /// The key of an object, if it is valid and known. Its marks go to the object.
+    pub(super) fn key(&mut self, expr: &'a Expr, object_marks: &mut Marks) -> Option<Arc<str>> {
+        let key = self.succeed(expr)?;
+        *object_marks |= key.marks();
+        self.required(key, &Type::String, "key", expr.span())?.as_shared_str().cloned()
+    }
+
+    #[cold]
+    pub(super) fn repeated_key(&mut self, key: &str, marks: Marks, advice: &str, span: &Span) {
+        let is_hidden = self.hides_values || !marks.is_empty();
+        let key = if is_hidden { "the same key".to_owned() } else { format!("the key {}", Quoted(key)) };
+        self.fail("Duplicate object key", format!("Two items have {key}.{advice}"), span);
+    }
+}

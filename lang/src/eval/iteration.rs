@@ -1,0 +1,132 @@
+//! `for` expressions.
+
+use std::collections::hash_map::{Entry, HashMap};
+use std::sync::Arc;
+
+use super::evaluator::Evaluator;
+use crate::limits::{Budget, LimitError};
+use crate::source::Span;
+use crate::syntax::Expr;
+use crate::syntax::ast::For;
+use crate::types::Type;
+use crate::value::{Marks, Value};
+
+/// What a `for` has yielded so far. A tuple fills `elements`; an object `entries`, or `groups` if it has `...`.
+#[derive(Default)]
+struct Harvest {
+    elements: Vec<Value>,
+    entries: HashMap<Arc<str>, Value>,
+    groups: HashMap<Arc<str>, Vec<Value>>,
+    marks: Marks,
+    /// Whether a condition or a key was unknown, which leaves the shape of the result open.
+    is_open: bool,
+    budget: Budget,
+}
+
+impl<'a> Evaluator<'a> {
+    pub(super) fn for_expression(&mut self, each: &'a For, span: &Span) -> Value {
+        let collection = self.evaluate(&each.collection);
+        let ty = collection.ty();
+        if collection.is_null() || ty.is_primitive() {
+            let found = if collection.is_null() { "null".to_owned() } else { format!("a {ty}") };
+            let detail = format!("`for` needs a list, set, tuple, map or object, but this is {found}.");
+            return self.fail("Invalid collection", detail, each.collection.span());
+        }
+        if ty.is_dynamic() {
+            return collection;
+        }
+        let outside = (self.bound.len(), self.hides_values);
+        self.hides_values |= !collection.marks().is_empty();
+        self.bound.extend(each.key_name.iter().chain([&each.value_name]).map(|name| (&**name, Value::DYNAMIC)));
+        let result = match self.check_condition(each) {
+            Some(_) if collection.is_known() => self.iterate(each, &collection, span),
+            Some(marks) => Value::DYNAMIC.with_marks(marks),
+            None => Value::DYNAMIC,
+        };
+        self.bound.truncate(outside.0);
+        self.hides_values = outside.1;
+        result.with_marks(collection.marks())
+    }
+
+    /// Tries the condition on unknown variables, to find the mistakes that it has for any element. Returns its marks.
+    fn check_condition(&mut self, each: &'a For) -> Option<Marks> {
+        let Some(condition) = &each.condition else { return Some(Marks::NONE) };
+        let value = self.succeed(condition)?;
+        Some(self.required(value, &Type::Bool, "condition", condition.span())?.marks())
+    }
+
+    fn iterate(&mut self, each: &'a For, collection: &Value, span: &Span) -> Value {
+        let mut harvest = Harvest::default();
+        let (before, last) = (self.mistakes.len(), self.bound.len() - 1);
+        for (position, element) in collection.elements().iter().enumerate() {
+            self.bound[last].1 = element.clone();
+            if each.key_name.is_some() {
+                self.bound[last - 1].1 = match collection.keys().get(position) {
+                    Some(key) => Value::string(key.clone()),
+                    None if collection.ty().is_set() => element.clone(),
+                    None => Value::from(position),
+                };
+            }
+            let reported = self.mistakes.len();
+            if let Err(limit) = self.visit(each, &mut harvest) {
+                return self.exceed(limit, span);
+            }
+            if !self.faults.is_empty() {
+                return Value::DYNAMIC;
+            }
+            // The first element that fails speaks for the others.
+            if reported > before {
+                self.mistakes.truncate(reported);
+            }
+        }
+        let result = match each.key {
+            _ if harvest.is_open => Value::DYNAMIC,
+            None => Value::tuple(harvest.elements),
+            Some(_) if each.groups => {
+                Value::object(harvest.groups.into_iter().map(|(key, all)| (key, Value::tuple(all))))
+            }
+            Some(_) => Value::object(harvest.entries),
+        };
+        self.within_limits(result.with_marks(harvest.marks), span)
+    }
+
+    /// Adds what the bound element yields.
+    fn visit(&mut self, each: &'a For, harvest: &mut Harvest) -> Result<(), LimitError> {
+        let included = each.condition.as_ref().map_or(Some(true), |condition| self.includes(condition, harvest));
+        if included != Some(true) {
+            harvest.is_open |= included.is_none();
+            return Ok(());
+        }
+        let Some(key_expr) = &each.key else {
+            let value = self.evaluate(&each.value);
+            harvest.budget.add(&value)?;
+            harvest.elements.push(value);
+            return Ok(());
+        };
+        let Some(key) = self.key(key_expr, &mut harvest.marks) else {
+            harvest.is_open = true;
+            return Ok(());
+        };
+        let value = self.evaluate(&each.value);
+        harvest.budget.add(&value)?;
+        harvest.budget.spend(0, if harvest.groups.contains_key(&key) { 0 } else { key.len() })?;
+        if each.groups {
+            harvest.groups.entry(key).or_default().push(value);
+            return Ok(());
+        }
+        match harvest.entries.entry(key) {
+            Entry::Vacant(free) => drop(free.insert(value)),
+            Entry::Occupied(taken) => {
+                let advice = " To collect the values that share a key, write `...` after the value.";
+                self.repeated_key(taken.key(), harvest.marks, advice, key_expr.span());
+            }
+        }
+        Ok(())
+    }
+
+    fn includes(&mut self, condition: &'a Expr, harvest: &mut Harvest) -> Option<bool> {
+        let value = self.evaluate(condition);
+        harvest.marks |= value.marks();
+        self.required(value, &Type::Bool, "condition", condition.span())?.as_bool()
+    }
+}
