@@ -1,0 +1,191 @@
+//! Gathers the `moved` blocks of a tree, refuses those that contradict each other, and puts the rest in order.
+//!
+//! A statement waits for another if it starts where that one ends, if it is about something inside that one's
+//! destination, or if that one is about something inside its source.
+
+use std::collections::{BTreeSet, HashMap};
+
+use stackwire_addrs::{InstanceKey, ModulePath, Step};
+use stackwire_lang::diagnostic::Diagnostics;
+
+use super::moves::{EndIndex, Statement};
+use super::{ModuleTree, MoveEndpoint, Moves};
+use crate::decode::{Report, place};
+
+impl Moves {
+    pub(super) fn of(tree: &ModuleTree, findings: &mut Diagnostics) -> Self {
+        let written = Self::indexed(gather(tree, findings));
+        let order = written.order(findings);
+        let mut statements: Vec<_> = written.statements.into_iter().map(Some).collect();
+        Self::indexed(order.into_iter().filter_map(|index| statements[index].take()).collect())
+    }
+
+    fn indexed(statements: Vec<Statement>) -> Self {
+        let (mut sources, mut destinations) = (EndIndex::new(), EndIndex::new());
+        for (index, statement) in statements.iter().enumerate() {
+            for (ends, end) in [(&mut sources, &statement.from), (&mut destinations, &statement.to)] {
+                ends.entry(end.block()).or_default().entry(end.last_key().clone()).or_default().push(index);
+            }
+        }
+        Self { statements, sources, destinations }
+    }
+
+    /// Pairs of a statement and one that it waits for.
+    fn waits(&self) -> BTreeSet<(usize, usize)> {
+        let mut waits = BTreeSet::new();
+        for (index, Statement { from, to, depth, .. }) in self.statements.iter().enumerate() {
+            for end in [from, to] {
+                for other in around(end, &self.destinations) {
+                    let outer = &self.statements[other];
+                    if end.is_inside(&outer.to) || std::ptr::eq(end, from) && from.meets(&outer.to) {
+                        waits.insert((index, other));
+                    }
+                }
+                for other in around(end, &self.sources) {
+                    // When a call only changes keys, all within it is inside both ends. It then moves first.
+                    let outer = &self.statements[other];
+                    if end.is_inside(&outer.from) && !(outer.depth < *depth && outer.only_changes_keys()) {
+                        waits.insert((other, index));
+                    }
+                }
+            }
+        }
+        waits.retain(|(waiting, awaited)| waiting != awaited);
+        waits
+    }
+
+    /// The statements that are on no cycle and behind none, each after those that it waits for.
+    fn order(&self, findings: &mut Diagnostics) -> Vec<usize> {
+        let mut pending = vec![0_usize; self.statements.len()];
+        let mut waiters = vec![Vec::new(); self.statements.len()];
+        for (waiting, awaited) in self.waits() {
+            pending[waiting] += 1;
+            waiters[awaited].push(waiting);
+        }
+        let mut ready: BTreeSet<_> = (0..pending.len()).filter(|&index| pending[index] == 0).collect();
+        let mut order = Vec::new();
+        while let Some(index) = ready.pop_first() {
+            order.push(index);
+            for &waiting in &waiters[index] {
+                pending[waiting] -= 1;
+                if pending[waiting] == 0 {
+                    ready.insert(waiting);
+                }
+            }
+        }
+        let stuck: Vec<_> = self.statements.iter().zip(pending).filter(|(_, n)| *n > 0).map(|(it, _)| it).collect();
+        if let Some(first) = stuck.first() {
+            let steps: Vec<_> = stuck.iter().take(10).map(|it| format!("`{}` to `{}`", it.from, it.to)).collect();
+            let detail = format!("These moves lead in a circle, so they have no end: {}.", steps.join(", "));
+            findings.error(&first.span, "Moves form a cycle", detail);
+        }
+        order
+    }
+}
+
+/// The statements whose indexed end may be `end`, or hold it.
+fn around(end: &MoveEndpoint, index: &EndIndex) -> Vec<usize> {
+    let steps = end.module.steps();
+    let calls = (1..=steps.len()).map(|depth| {
+        let path: ModulePath = steps[..depth].iter().map(|step| step.name.clone()).collect();
+        ((path, None), &steps[depth - 1].key)
+    });
+    let mut found = Vec::new();
+    for (block, key) in calls.chain(end.resource.as_ref().map(|(_, key)| (end.block(), key))) {
+        let Some(by_key) = index.get(&block) else { continue };
+        if *key == InstanceKey::Wildcard {
+            found.extend(by_key.values().flatten());
+        } else {
+            found.extend([key, &InstanceKey::Wildcard].into_iter().filter_map(|key| by_key.get(key)).flatten());
+        }
+    }
+    found
+}
+
+impl MoveEndpoint {
+    /// Whether the module steps can be the same, as far as both go.
+    fn runs_along(&self, other: &Self) -> bool {
+        let can_match = |(a, b): (&Step, &Step)| a.name == b.name && (a.key.covers(&b.key) || b.key.covers(&a.key));
+        self.module.steps().iter().zip(other.module.steps()).all(can_match)
+    }
+
+    /// Whether both can name the same thing.
+    fn meets(&self, other: &Self) -> bool {
+        self.module.steps().len() == other.module.steps().len()
+            && self.runs_along(other)
+            && self.resource == other.resource
+    }
+
+    fn is_inside(&self, outer: &Self) -> bool {
+        let (depth, outer_depth) = (self.module.steps().len(), outer.module.steps().len());
+        self.runs_along(outer)
+            && match (&self.resource, &outer.resource) {
+                (Some(_), None) => depth >= outer_depth,
+                (None, None) => depth > outer_depth || depth == outer_depth && outer.is_whole() && !self.is_whole(),
+                (Some((resource, _)), Some((outer_resource, _))) => {
+                    depth == outer_depth && resource == outer_resource && outer.is_whole() && !self.is_whole()
+                }
+                (None, Some(_)) => false,
+            }
+    }
+}
+
+impl Statement {
+    fn only_changes_keys(&self) -> bool {
+        self.from.resource.is_none() && self.from.module.path() == self.to.module.path()
+    }
+}
+
+/// Every statement that is valid by itself, once.
+fn gather(tree: &ModuleTree, findings: &mut Diagnostics) -> Vec<Statement> {
+    let mut statements: Vec<Statement> = Vec::new();
+    let (mut by_source, mut by_destination) = (HashMap::new(), HashMap::new());
+    for node in &tree.nodes {
+        let absolute = |end: &MoveEndpoint| {
+            let above = node.path.names().iter().map(|name| Step { name: name.clone(), key: InstanceKey::Wildcard });
+            MoveEndpoint { module: above.chain(end.module.steps().iter().cloned()).collect(), ..end.clone() }
+        };
+        for moved in &node.module.moved {
+            let (from, to, span) = (absolute(&moved.from), absolute(&moved.to), moved.span.clone());
+            let statement = Statement { from, to, depth: node.path.names().len(), span };
+            let Statement { from, to, span, .. } = &statement;
+            let rival = by_source.get(from).or_else(|| by_destination.get(to)).map(|&index| &statements[index]);
+            if from == to {
+                findings.error(span, "Move goes nowhere", format!("This block moves `{from}` to the same address."));
+            } else if let Some(Statement { from: first_from, to: first_to, span: first, .. }) = rival {
+                if (first_from, first_to) != (from, to) {
+                    let detail = format!(
+                        "This block moves `{from}` to `{to}`, but the one on {} moves `{first_from}` to `{first_to}`.",
+                        place(first)
+                    );
+                    findings.error(span, "Ambiguous moves", detail);
+                }
+            } else if is_surely_declared(tree, &statement) {
+                findings.push(statement.still_declared(from));
+            } else {
+                by_source.insert(from.clone(), statements.len());
+                by_destination.insert(to.clone(), statements.len());
+                statements.push(statement);
+            }
+        }
+    }
+    statements
+}
+
+/// Whether a whole block is moved although it is still there. Where that depends on keys, only planning can tell.
+fn is_surely_declared(tree: &ModuleTree, statement: &Statement) -> bool {
+    let (path, resource) = statement.from.block();
+    let steps = statement.from.module.steps();
+    let is_certain = |(index, step): (usize, &Step)| {
+        let above: ModulePath = steps[..=index].iter().map(|step| step.name.clone()).collect();
+        let call = tree.node(&above).and_then(|node| node.parent.as_ref());
+        match step.key {
+            InstanceKey::Wildcard => true,
+            InstanceKey::None => call.is_some_and(|(_, call)| call.repetition.expr().is_none()),
+            _ => false,
+        }
+    };
+    statement.from.is_whole()
+        && tree.declaration_of(&path, resource.as_ref()).is_some()
+        && steps.iter().enumerate().all(is_certain)
+}

@@ -1,0 +1,81 @@
+//! Turns a folder of `*.tfcomponent.hcl` files into a [`Stack`].
+
+mod calls;
+mod providers;
+mod values;
+
+use std::sync::Arc;
+
+use stackwire_lang::diagnostic::{Diagnostic, Diagnostics};
+use stackwire_lang::syntax::{Block, BodySchema};
+use stackwire_packages::Location;
+
+use self::calls::Caller;
+use super::{RemovedTarget, Stack, check};
+use crate::decode::{self, Schema};
+use crate::load::Loader;
+
+static FILE: Schema = Schema::new(|| {
+    let unlabelled = ["required_providers", "locals", "removed"];
+    let schema = unlabelled.into_iter().fold(BodySchema::new(), |schema, kind| schema.block(kind, &[]));
+    let named = ["variable", "output", "component", "stack"];
+    named.into_iter().fold(schema, |schema, kind| schema.block(kind, &["name"])).block("provider", &["type", "name"])
+});
+
+/// Decodes and checks the stack in `folder`, whose files are `names`.
+pub(crate) fn decode(loader: &mut Loader, folder: &Location, names: &[String], diagnostics: &mut Diagnostics) -> Stack {
+    let mut stack = Stack::empty(folder.clone());
+    let Some(blocks) = read(loader, folder, names, diagnostics) else { return stack };
+    providers::decode(&blocks, &mut stack, diagnostics);
+    values::decode(&blocks, &mut stack, diagnostics);
+
+    let mut caller = Caller { folder, loader, diagnostics };
+    for block in decode::distinct(&blocks, "component", caller.diagnostics) {
+        let component = caller.component(block);
+        stack.components.insert(component.name.clone(), Arc::new(component));
+    }
+    for block in decode::distinct(&blocks, "stack", caller.diagnostics) {
+        let call = caller.stack_call(block);
+        stack.extent.add_call(call.stack.extent);
+        stack.calls.insert(call.name.clone(), Arc::new(call));
+    }
+    for removed in decode::of_kind(&blocks, "removed").filter_map(|block| caller.removed(block)) {
+        if let RemovedTarget::Stack { stack: embedded, .. } = &removed.target {
+            stack.extent.add_call(embedded.extent);
+        }
+        stack.removed.push(Arc::new(removed));
+    }
+
+    check::check_removed(&stack, diagnostics);
+    check::check_uses(&stack, &mut loader.findings);
+    stack
+}
+
+/// The top-level blocks of all files, unless one of them cannot be parsed.
+fn read(loader: &mut Loader, folder: &Location, names: &[String], diagnostics: &mut Diagnostics) -> Option<Vec<Block>> {
+    // `.#NAME` is the lock of an editor that has the file open.
+    let with_suffix = |suffix: &'static str| {
+        let stems = names.iter().filter_map(|it| Some((it, it.strip_suffix(".hcl").or(it.strip_suffix(".json"))?)));
+        stems.filter(move |(name, stem)| stem.ends_with(suffix) && !name.starts_with(".#")).map(|(name, _)| name)
+    };
+    let bodies: Vec<_> = with_suffix(".tfcomponent").map(|name| loader.parse(folder, name, diagnostics)).collect();
+    if let Some(legacy) = with_suffix(".tfstack").next() {
+        let (old, new) = (folder.child(legacy), legacy.replace(".tfstack.", ".tfcomponent."));
+        let detail = format!("`{old}` is not read. Rename it to `{new}`, and every other `*.tfstack.*` file likewise.");
+        let summary = "Stack file has an outdated name";
+        match bodies.is_empty() {
+            true => diagnostics.push(Diagnostic::error(summary, detail)),
+            false => loader.findings.push(Diagnostic::warning(summary, detail)),
+        }
+    } else if bodies.is_empty() {
+        let detail = format!("The folder `{folder}` has no `*.tfcomponent.hcl` or `*.tfcomponent.json` files.");
+        loader.findings.push(Diagnostic::warning("Stack is empty", detail));
+    }
+    let mut blocks = Vec::new();
+    for body in bodies.iter().flatten() {
+        let content = body.content(&FILE, diagnostics);
+        decode::only_block(&content, "required_providers", diagnostics);
+        blocks.extend(content.blocks);
+    }
+    bodies.iter().all(Option::is_some).then_some(blocks)
+}
