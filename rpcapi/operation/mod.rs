@@ -1,1 +1,5 @@
-//! Operation.
+//! The one way to validate, plan and apply.
+
+mod events;
+
+pub use events::{Batch, Events, Receipt};

@@ -1,1 +1,4 @@
-//! Terraform1.
+//! The services of `terraform rpcapi`.
+
+mod delivery;
+pub mod plugin;

@@ -1,0 +1,24 @@
+//! Raw state: a map from keys to messages, which applied changes patch.
+
+mod entry;
+mod key;
+mod reader;
+mod writer;
+
+pub use entry::Entry;
+pub(super) use entry::{read_record, store_record};
+pub use key::Key;
+pub use reader::{RawState, StateReader};
+pub use writer::StateWriter;
+
+use super::Malformed;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StateError {
+    #[error("the state's entry `{key}` is damaged: {problem}")]
+    Damaged { key: String, problem: Malformed },
+    #[error("the state has two entries for `{0}`")]
+    Duplicate(String),
+    #[error("the state's entry `{0}` is of a kind that this version does not know and must not ignore")]
+    Unsupported(String),
+}

@@ -1,0 +1,218 @@
+//! The queue between a running operation and whoever delivers its events.
+//!
+//! Invariant: events arrive in the order in which they were sent, in batches of whatever has piled up.
+//! Invariant: a sender that waits goes on only when its batch is confirmed, so one commit or one write to a
+//! socket releases many changes at once.
+
+use std::mem;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio_util::sync::CancellationToken;
+
+/// With this many events queued, a paced sender waits for the reader.
+const BACKLOG: usize = 512;
+
+/// Why an event was not delivered.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Undelivered(Arc<str>);
+
+impl Undelivered {
+    fn reader_left() -> Self {
+        Undelivered("the client has stopped listening".into())
+    }
+}
+
+/// Tells the operation what became of a batch. Dropping it counts as a failure.
+#[derive(Debug, Default)]
+#[must_use = "an operation waits for its receipts"]
+pub struct Receipt(Vec<oneshot::Sender<Result<(), Undelivered>>>);
+
+impl Receipt {
+    /// The batch is stored, or has gone out.
+    pub fn confirm(self) {
+        self.answer(Ok(()));
+    }
+
+    /// The batch is lost. An apply reports `reason`, and starts no new change.
+    pub fn fail(self, reason: &str) {
+        self.answer(Err(Undelivered(reason.into())));
+    }
+
+    fn answer(self, outcome: Result<(), Undelivered>) {
+        for waiter in self.0 {
+            // A sender that no longer waits needs no answer.
+            let _ = waiter.send(outcome.clone());
+        }
+    }
+}
+
+/// One or more events.
+#[derive(Debug)]
+pub struct Batch<E> {
+    pub events: Vec<E>,
+    pub receipt: Receipt,
+}
+
+impl<E> Default for Batch<E> {
+    fn default() -> Self {
+        Batch { events: Vec::new(), receipt: Receipt::default() }
+    }
+}
+
+struct Queue<E> {
+    /// Absent once the reader has left.
+    pending: Mutex<Option<Batch<E>>>,
+    arrived: Notify,
+    ended: CancellationToken,
+}
+
+/// A queue whose reader, by leaving, cancels `cancel`.
+pub(super) fn queue<E>(cancel: CancellationToken) -> (Outbox<E>, Events<E>) {
+    let pending = Mutex::new(Some(Batch::default()));
+    let queue = Arc::new(Queue { pending, arrived: Notify::new(), ended: CancellationToken::new() });
+    (Outbox(queue.clone()), Events { queue, cancel })
+}
+
+/// The events of one operation. Dropping this stops the operation gracefully, and loses what it still reports.
+pub struct Events<E> {
+    queue: Arc<Queue<E>>,
+    cancel: CancellationToken,
+}
+
+impl<E> Events<E> {
+    /// Everything sent since the last batch, or nothing once the operation has ended. Safe to use in `select!`.
+    pub async fn next_batch(&mut self) -> Option<Batch<E>> {
+        loop {
+            let has_ended = self.queue.ended.is_cancelled();
+            let batch = self.queue.pending.lock().as_mut().filter(|batch| !batch.events.is_empty()).map(mem::take);
+            if batch.is_some() || has_ended {
+                return batch;
+            }
+            self.queue.arrived.notified().await;
+        }
+    }
+
+    /// Completes when the operation has ended and its providers have stopped, whether or not anyone still reads.
+    pub fn ended(&self) -> impl Future<Output = ()> + use<E> {
+        self.queue.ended.clone().cancelled_owned()
+    }
+}
+
+impl<E> Drop for Events<E> {
+    fn drop(&mut self) {
+        self.cancel.cancel();
+        self.queue.pending.lock().take();
+    }
+}
+
+/// The sending end.
+pub(super) struct Outbox<E>(Arc<Queue<E>>);
+
+impl<E> Clone for Outbox<E> {
+    fn clone(&self) -> Self {
+        Outbox(self.0.clone())
+    }
+}
+
+impl<E> Outbox<E> {
+    /// Queues an event and never waits.
+    pub fn push(&self, event: E) {
+        self.enqueue(event, usize::MAX);
+    }
+
+    /// Queues an event at once. The future completes when the event is delivered.
+    pub fn deliver(&self, event: E) -> impl Future<Output = Result<(), Undelivered>> + use<E> {
+        answer(self.enqueue(event, 0))
+    }
+
+    /// Queues an event at once. The future waits only if the reader has fallen behind.
+    pub fn pace(&self, event: E) -> impl Future<Output = Result<(), Undelivered>> + use<E> {
+        answer(self.enqueue(event, BACKLOG))
+    }
+
+    /// Says that no more events follow.
+    pub fn end(&self) {
+        self.0.ended.cancel();
+        self.0.arrived.notify_one();
+    }
+
+    fn enqueue(&self, event: E, backlog: usize) -> Queued {
+        let mut pending = self.0.pending.lock();
+        let Some(batch) = pending.as_mut() else { return Queued::Refused };
+        batch.events.push(event);
+        let length = batch.events.len();
+        let queued = if length > backlog {
+            let (sender, receiver) = oneshot::channel();
+            batch.receipt.0.push(sender);
+            Queued::Awaiting(receiver)
+        } else {
+            Queued::Accepted
+        };
+        drop(pending);
+        if length == 1 {
+            self.0.arrived.notify_one();
+        }
+        queued
+    }
+}
+
+enum Queued {
+    Accepted,
+    Awaiting(oneshot::Receiver<Result<(), Undelivered>>),
+    Refused,
+}
+
+async fn answer(queued: Queued) -> Result<(), Undelivered> {
+    match queued {
+        Queued::Accepted => Ok(()),
+        Queued::Awaiting(receiver) => receiver.await.unwrap_or_else(|_| Err(Undelivered::reader_left())),
+        Queued::Refused => Err(Undelivered::reader_left()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn one_receipt_answers_every_sender_of_its_batch_and_no_other() {
+        let (outbox, mut events) = queue(CancellationToken::new());
+        outbox.push(1);
+        let (mut second, third) = (pin!(outbox.deliver(2)), outbox.deliver(3));
+        let batch = events.next_batch().await.unwrap();
+        let fourth = outbox.deliver(4);
+        assert_eq!(batch.events, [1, 2, 3]);
+        assert_eq!(second.as_mut().now_or_never(), None);
+
+        batch.receipt.confirm();
+        assert_eq!((second.await, third.await), (Ok(()), Ok(())));
+        outbox.end();
+        events.next_batch().await.unwrap().receipt.fail("the disk is full");
+        assert_eq!(fourth.await.unwrap_err().to_string(), "the disk is full");
+        assert!(events.next_batch().await.is_none());
+    }
+
+    #[tokio::test]
+    async fn a_paced_sender_waits_only_behind_a_backlog() {
+        let (outbox, _events) = queue(CancellationToken::new());
+        assert!((0..BACKLOG).all(|event| outbox.pace(event).now_or_never() == Some(Ok(()))));
+        assert_eq!(outbox.pace(BACKLOG).now_or_never(), None);
+    }
+
+    #[tokio::test]
+    async fn a_reader_that_leaves_cancels_the_operation_and_fails_its_senders() {
+        let cancel = CancellationToken::new();
+        let (outbox, events) = queue(cancel.clone());
+        let waiting = outbox.deliver(1);
+        drop(events);
+        assert!(cancel.is_cancelled());
+        assert!(waiting.await.is_err() && outbox.deliver(2).await.is_err());
+    }
+}
