@@ -1,0 +1,106 @@
+//! Keeps providers' schema replies on disk, named by the contents of the provider's package.
+//!
+//! Invariant: the cache only saves time. A file that is missing, damaged or of another version is a miss, and a
+//! failure to write is ignored. A file appears whole or not at all.
+//!
+//! A file holds [`MAGIC`], the SHA-256 of the rest, the protocol (one byte), the length of the schema reply (eight
+//! bytes, big-endian), that reply, and the identity schema reply.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use bytes::{Buf, Bytes};
+use sha2::{Digest, Sha256};
+
+use super::method::Protocol;
+use super::schema::EncodedSchema;
+
+const MAGIC: &[u8] = b"stackwire schema 1\n";
+const DIGEST_LENGTH: usize = 32;
+
+/// The user's cache folder for schemas, if there is one.
+pub(super) fn default_folder() -> Option<PathBuf> {
+    let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let base = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
+    Some(base.join("stackwire/schemas"))
+}
+
+/// The file for the package with this content hash.
+pub(super) fn file_in(folder: &Path, content_hash: &str) -> PathBuf {
+    let name: String = Sha256::digest(content_hash).iter().map(|byte| format!("{byte:02x}")).collect();
+    folder.join(name)
+}
+
+pub(super) fn load(file: &Path) -> Option<EncodedSchema> {
+    let contents = Bytes::from(fs::read(file).ok()?);
+    let (digest, rest) = contents.strip_prefix(MAGIC)?.split_at_checked(DIGEST_LENGTH)?;
+    if Sha256::digest(rest).as_slice() != digest {
+        return None;
+    }
+    let mut rest = contents.slice_ref(rest);
+    let protocol = match rest.try_get_u8().ok()? {
+        5 => Protocol::V5,
+        6 => Protocol::V6,
+        _ => return None,
+    };
+    let length = usize::try_from(rest.try_get_u64().ok()?).ok().filter(|length| *length <= rest.len())?;
+    Some(EncodedSchema { protocol, schemas: rest.split_to(length), identities: rest })
+}
+
+pub(super) fn store(file: &Path, schema: &EncodedSchema) {
+    if let Err(error) = write(file, schema) {
+        tracing::debug!(%error, file = %file.display(), "cannot cache a provider's schema");
+    }
+}
+
+fn write(file: &Path, schema: &EncodedSchema) -> io::Result<()> {
+    let protocol = match schema.protocol {
+        Protocol::V5 => [5],
+        Protocol::V6 => [6],
+    };
+    let parts: [&[u8]; 4] =
+        [&protocol, &(schema.schemas.len() as u64).to_be_bytes(), &schema.schemas, &schema.identities];
+    let digest = parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize();
+
+    let folder = file.parent().unwrap_or(file);
+    fs::create_dir_all(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    [MAGIC, &digest].into_iter().chain(parts).try_for_each(|part| draft.write_all(part))?;
+    draft.persist(file)?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn example() -> EncodedSchema {
+        EncodedSchema { protocol: Protocol::V5, schemas: "schemas".into(), identities: "identities".into() }
+    }
+
+    #[test]
+    fn version_1_still_opens() {
+        let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/schema-cache-1");
+        assert_eq!(load(&file), Some(example()));
+    }
+
+    #[test]
+    fn any_damage_is_a_miss() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = file_in(&folder.path().join("new"), "h1:abc/def=");
+        assert_eq!(load(&file), None);
+        store(&file, &example());
+        assert_eq!(load(&file), Some(example()));
+
+        let whole = fs::read(&file).unwrap();
+        for position in 0..whole.len() {
+            let mut flipped = whole.clone();
+            flipped[position] ^= 1;
+            for damaged in [&flipped, &whole[..position]] {
+                fs::write(&file, damaged).unwrap();
+                assert_eq!(load(&file), None, "at byte {position}");
+            }
+        }
+    }
+}
