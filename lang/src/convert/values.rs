@@ -61,7 +61,7 @@ fn to_object(value: &Value, wanted: &ObjectType) -> Result<Vec<Value>, PathError
 
 fn to_collection(value: &Value, wanted: &Type) -> Result<Value, PathError> {
     let given = value.ty();
-    if given.is_set() && !wanted.is_set() && value.len() > 1 && !value.is_wholly_known() {
+    if given.is_set() && !wanted.is_set() && !value.has_known_length() {
         // Neither the length nor the order is known yet.
         return Ok(Value::unknown(resolve_dynamic(given, wanted)));
     }

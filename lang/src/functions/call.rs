@@ -73,6 +73,10 @@ impl CallError {
         CallError::at(argument, format!("{wanted} is required, but have {}", given.friendly_name())).discreet()
     }
 
+    pub(super) fn about(self, argument: usize) -> CallError {
+        CallError { argument: Some(argument), ..self }
+    }
+
     /// Vouches that the message may be shown even if the arguments may not.
     pub(super) fn discreet(self) -> CallError {
         CallError { discreet: true, ..self }

@@ -2,7 +2,7 @@
 
 use super::call::Blame;
 use super::{Call, Function, Outcome, Param, define};
-use crate::convert::{check_convertible, convert};
+use crate::convert::check_convertible;
 use crate::types::Type;
 use crate::value::{Marks, Value};
 
@@ -28,8 +28,12 @@ pub(super) fn table() -> Vec<Function> {
 fn to(name: &'static str, wanted: Type) -> Function {
     Function::new(name, [Param::any("value").allow_all()], wanted, |call| {
         let value = &call.args[0];
+        if value.is_known() {
+            return call.as_result(0);
+        }
+        // As in Terraform, nothing that was known about an unknown survives.
         check_convertible(value.ty(), call.return_type).blame(0)?;
-        convert(value, call.return_type).blame(0)
+        Ok(call.unknown().with_marks(value.marks()))
     })
 }
 

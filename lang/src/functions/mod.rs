@@ -5,11 +5,23 @@
 
 mod call;
 mod conversion;
+mod csv;
 mod environment;
+mod float;
+mod format;
 mod function;
+mod json;
+mod lists;
+mod maps;
+mod network;
+mod numbers;
 mod param;
+mod patterns;
+mod queries;
+mod sets;
+mod strings;
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 pub use call::{Call, CallError};
 pub use environment::{Context, Environment, Phase, TemplateRenderer};
@@ -23,7 +35,20 @@ type Outcome<T = Value> = Result<T, CallError>;
 
 /// Sorted by name, and built on first use.
 static BUILT_IN: LazyLock<Vec<Function>> = LazyLock::new(|| {
-    let tables = [conversion::table()];
+    let tables = [
+        conversion::table(),
+        csv::table(),
+        format::table(),
+        json::table(),
+        lists::table(),
+        maps::table(),
+        network::table(),
+        numbers::table(),
+        patterns::table(),
+        queries::table(),
+        sets::table(),
+        strings::table(),
+    ];
     let mut all: Vec<Function> = tables.into_iter().flatten().collect();
     all.sort_unstable_by(|a, b| a.name().cmp(b.name()));
     all
@@ -38,6 +63,15 @@ pub fn lookup(name: &str) -> Option<&'static Function> {
 /// The names of the built-in functions, in order.
 pub fn names() -> impl Iterator<Item = &'static str> {
     BUILT_IN.iter().map(Function::name)
+}
+
+/// Declares a function from one string to another.
+fn text_function(name: &'static str, body: impl Fn(&str) -> Outcome<String> + Send + Sync + 'static) -> Function {
+    define(name, [Param::string("str")], Type::String, move |call| body(call.str(0)).map(Value::from))
+}
+
+fn string_list<T: Into<Arc<str>>>(texts: impl IntoIterator<Item = T>) -> Value {
+    Value::list(Type::String, texts.into_iter().map(Value::string))
 }
 
 /// Declares a function of the usual kind, whose result is never null.

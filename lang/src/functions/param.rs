@@ -42,6 +42,10 @@ impl Param {
         Param::new(name, Type::Dynamic)
     }
 
+    pub(super) fn list(name: &'static str, element: Type) -> Param {
+        Param::new(name, Type::list(element))
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -6,8 +6,6 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use unicode_segmentation::UnicodeSegmentation;
-
 use super::{Kind, Marks, Repr, Value, text};
 use crate::number::Number;
 use crate::types::Type;
@@ -58,9 +56,11 @@ impl Refinements {
     pub fn safe_prefix(text: &str) -> String {
         const NEVER_COMBINING: &str = "-_:;/\\,.(){}[]|?!~ \t@#$%^&*+\"'";
         let text = text::normalize(text);
-        match text.grapheme_indices(true).next_back() {
-            Some((start, last)) if last.len() > 1 || !NEVER_COMBINING.contains(last) => text[..start].to_owned(),
-            _ => text.into_owned(),
+        match text::graphemes(&text).last() {
+            Some(last) if last.len() > 1 || !NEVER_COMBINING.contains(last) => {
+                text[..text.len() - last.len()].to_owned()
+            }
+            _ => text.to_string(),
         }
     }
 
@@ -159,6 +159,11 @@ impl Value {
             Type::Set(_) if !self.is_wholly_known() => (1, Some(self.len())),
             _ => (self.len(), Some(self.len())),
         }
+    }
+
+    /// Whether this is a known container whose number of elements is certain.
+    pub fn has_known_length(&self) -> bool {
+        self.is_container() && self.length_bounds().0 == self.len()
     }
 
     /// The number of elements as a value, which is unknown unless it is certain. It has this value's own marks.

@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use unicode_normalization::{UnicodeNormalization, is_nfc};
+use unicode_segmentation::UnicodeSegmentation;
 
 /// The text in normal form C, as every string value and key is.
 pub fn normalize(text: &str) -> Cow<'_, str> {
@@ -16,6 +17,25 @@ pub(crate) fn normalize_shared(text: Arc<str>) -> Arc<str> {
         Cow::Borrowed(_) => text,
         Cow::Owned(normal) => normal.into(),
     }
+}
+
+/// The characters of the text as a reader sees them: its grapheme clusters, by the rules of Unicode 15.0.
+pub fn graphemes(text: &str) -> impl Iterator<Item = &str> {
+    text.graphemes(true).flat_map(|mut cluster| {
+        std::iter::from_fn(move || {
+            let (first, rest) = cluster.split_at(conjunct_boundary(cluster).unwrap_or(cluster.len()));
+            cluster = rest;
+            (!first.is_empty()).then_some(first)
+        })
+    })
+}
+
+/// Later versions of Unicode join Indic consonants across a virama, and Terraform does not.
+fn conjunct_boundary(cluster: &str) -> Option<usize> {
+    let is_indic = |c: char| matches!(c, '\u{900}'..'\u{1100}' | '\u{1700}'..'\u{1d00}' | '\u{a800}'..'\u{ac00}');
+    let splits = |pair: [char; 2]| String::from_iter(pair).graphemes(true).count() == 2;
+    let mut pairs = cluster.chars().zip(cluster.char_indices().skip(1));
+    pairs.find(|(before, (_, after))| is_indic(*after) && splits([*before, *after])).map(|(_, (offset, _))| offset)
 }
 
 /// Whether a character is a letter, mark, number, punctuation, symbol or the ASCII space.

@@ -9,5 +9,4 @@ mod types;
 
 pub use decode::{decode, decode_implied, implied_type};
 pub use encode::encode;
-pub(crate) use encode::push_string;
 pub use types::{decode_type, encode_type};
