@@ -18,7 +18,7 @@ use crate::value::{Marks, PathError, Step, Value, check_uniform};
 fn prepare(value: &Value, ty: &Type) -> Result<Value, PathError> {
     limits::check_depth(value.ty().depth())?;
     if let Some(path) = value.marked_paths(Marks::ALL).into_iter().next() {
-        return Err(PathError { path, message: "a sensitive or ephemeral value cannot be encoded".to_owned() });
+        return Err(PathError::at(path, "a sensitive or ephemeral value cannot be encoded"));
     }
     convert(value, ty)
 }

@@ -16,7 +16,7 @@ pub(super) fn convert_checked(value: &Value, wanted: &Type) -> Result<Value, Pat
         (Kind::Bool(flag), _) => Ok(Value::string(flag.to_string())),
         (Kind::Number(number), _) => Ok(Value::string(number.to_string())),
         (Kind::String(text), Type::Bool) => parse_bool(text),
-        (Kind::String(text), _) => Number::parse(text).map(Value::number).map_err(|e| PathError::new(e.to_string())),
+        (Kind::String(text), _) => Number::parse(text).map(Value::number).map_err(PathError::from),
         (_, Type::Object(object)) => to_object(value, object).map(|items| Value::assemble(wanted, None, items)),
         (_, Type::Tuple(types)) => convert_each(value, |at| &types[at]).map(|all| Value::assemble(wanted, None, all)),
         _ => to_collection(value, wanted),

@@ -57,15 +57,21 @@ pub struct CallError {
     pub message: String,
     /// Whether the message is sure to quote no argument.
     discreet: bool,
+    limit: Option<LimitError>,
 }
 
 impl CallError {
     pub fn new(message: impl Display) -> CallError {
-        CallError { argument: None, message: message.to_string(), discreet: false }
+        CallError { argument: None, message: message.to_string(), discreet: false, limit: None }
     }
 
     pub fn at(argument: usize, message: impl Display) -> CallError {
         CallError { argument: Some(argument), ..CallError::new(message) }
+    }
+
+    /// The limit that the call met, if that is why it failed.
+    pub fn limit(&self) -> Option<LimitError> {
+        self.limit
     }
 
     /// An argument is not of the kind that `wanted` describes.
@@ -95,19 +101,19 @@ impl CallError {
 
 impl From<LimitError> for CallError {
     fn from(error: LimitError) -> CallError {
-        CallError::new(error).discreet()
+        CallError { limit: Some(error), ..CallError::new(error).discreet() }
     }
 }
 
 impl From<NumberError> for CallError {
     fn from(error: NumberError) -> CallError {
-        CallError::new(error).discreet()
+        CallError::from(PathError::from(error)).discreet()
     }
 }
 
 impl From<PathError> for CallError {
     fn from(error: PathError) -> CallError {
-        CallError::new(error)
+        error.limit.map_or_else(|| CallError::new(error), CallError::from)
     }
 }
 
@@ -116,8 +122,8 @@ pub(super) trait Blame<T> {
     fn blame(self, argument: usize) -> Outcome<T>;
 }
 
-impl<T, E: Display> Blame<T> for Result<T, E> {
+impl<T, E: Into<CallError>> Blame<T> for Result<T, E> {
     fn blame(self, argument: usize) -> Outcome<T> {
-        self.map_err(|error| CallError::at(argument, error))
+        self.map_err(|error| error.into().about(argument))
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Value;
 use super::text::{Quoted, is_identifier};
 use crate::limits::LimitError;
+use crate::number::NumberError;
 use crate::types::find_key;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -107,11 +108,17 @@ impl fmt::Display for Path {
 pub struct PathError {
     pub path: Path,
     pub message: String,
+    /// The limit that the value met, if that is what is wrong.
+    pub limit: Option<LimitError>,
 }
 
 impl PathError {
     pub fn new(message: impl Into<String>) -> PathError {
-        PathError { path: Path::new(), message: message.into() }
+        PathError { path: Path::new(), message: message.into(), limit: None }
+    }
+
+    pub fn at(path: Path, message: impl Into<String>) -> PathError {
+        PathError { path, ..PathError::new(message) }
     }
 
     /// The same error, as seen from the container that `step` starts at.
@@ -123,7 +130,16 @@ impl PathError {
 
 impl From<LimitError> for PathError {
     fn from(limit: LimitError) -> PathError {
-        PathError::new(limit.to_string())
+        PathError { limit: Some(limit), ..PathError::new(limit.to_string()) }
+    }
+}
+
+impl From<NumberError> for PathError {
+    fn from(error: NumberError) -> PathError {
+        match error {
+            NumberError::Limit(limit) => limit.into(),
+            other => PathError::new(other.to_string()),
+        }
     }
 }
 

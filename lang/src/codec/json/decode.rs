@@ -52,7 +52,7 @@ fn scalar(token: Token, ty: &Type) -> Read<Value> {
 }
 
 fn number(text: &str) -> Read<Value> {
-    Number::parse(text).map(Value::number).map_err(|error| PathError::new(error.to_string()))
+    Number::parse(text).map(Value::number).map_err(PathError::from)
 }
 
 fn read_sequence(reader: &mut Reader, ty: &Type) -> Read<Value> {

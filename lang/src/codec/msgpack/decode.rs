@@ -60,7 +60,7 @@ impl<'a> Reader<'a> {
             (Token::Bool(flag), Type::Bool) => Ok(Value::bool(flag)),
             (Token::Number(number), Type::Number) => Ok(Value::number(number)),
             (Token::Bytes(bytes), Type::Number) => {
-                Number::parse(&text(bytes)).map(Value::number).map_err(|error| PathError::new(error.to_string()))
+                Number::parse(&text(bytes)).map(Value::number).map_err(PathError::from)
             }
             (Token::Bytes(bytes), Type::String) => Ok(Value::string(text(bytes))),
             _ => Err(mismatch(ty)),
