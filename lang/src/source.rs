@@ -82,8 +82,7 @@ impl SourceFile {
     /// The line and column of a byte offset.
     pub fn position(&self, byte: usize) -> Position {
         let byte = self.text.floor_char_boundary(byte);
-        let starts = self.line_starts();
-        let line = starts.partition_point(|&start| start as usize <= byte);
+        let (starts, line) = (self.line_starts(), self.line_of(byte));
         let before = &self.text[(starts[line - 1] as usize).max(self.content_start()).min(byte)..byte];
         let width = if before.is_ascii() { before.len() } else { before.graphemes(true).count() };
         Position { byte, line, column: width + 1 }
@@ -95,6 +94,10 @@ impl SourceFile {
         let start = (*starts.get(line.checked_sub(1)?)? as usize).max(self.content_start());
         let end = starts.get(line).map_or(self.text.len(), |&next| next as usize);
         Some(start..start + self.text[start..end].trim_end_matches(['\r', '\n']).len())
+    }
+
+    fn line_of(&self, byte: usize) -> usize {
+        self.line_starts().partition_point(|&start| start as usize <= byte)
     }
 
     fn line_starts(&self) -> &[u32] {
@@ -149,6 +152,11 @@ impl Span {
 
     pub fn start(&self) -> Position {
         self.file.position(self.start as usize)
+    }
+
+    /// The line on which the span starts, without the cost of counting columns.
+    pub fn line(&self) -> usize {
+        self.file.line_of(self.start as usize)
     }
 
     pub fn end(&self) -> Position {

@@ -58,7 +58,7 @@ fn element(collection: &Value, key: &Value, hides_values: bool) -> Result<Value,
         primitive => return invalid(format!("This is a {primitive}, so it has no elements.")),
     };
     let key = to_primitive(key.clone(), key_type, "index")?;
-    if !key.is_known() || (!collection.is_known() && ty.as_tuple().is_none()) {
+    if !key.is_known() || (!collection.is_known() && ty.is_collection()) {
         return Ok(Value::unknown(ty.element_type().cloned().unwrap_or(Type::Dynamic)).with_marks(collection.marks()));
     }
     let marks = collection.marks() | key.marks();

@@ -48,16 +48,20 @@ impl<'a> Evaluator<'a> {
             return None;
         }
         if let Some(last) = arguments.pop_if(|_| call.expands_last) {
-            if last.is_null() || !(last.ty().is_sequence() || last.ty().is_dynamic()) {
-                let detail = "The argument before `...` must be a list, a set or a tuple, and not null.";
-                self.fail("Invalid argument expansion", detail, call.arguments.last().map_or(span, Expr::span));
-            }
-            if !last.is_container() || self.mistakes.len() > before {
-                return None;
-            }
-            arguments.extend(last.elements().iter().map(|element| element.clone().with_marks(last.marks())));
+            arguments.extend(self.expand(&last, call.arguments.last()?.span())?);
         }
         Some(arguments)
+    }
+
+    /// The arguments that `sequence...` stands for.
+    fn expand(&mut self, sequence: &Value, span: &Span) -> Option<Vec<Value>> {
+        if sequence.is_null() || !(sequence.ty().is_sequence() || sequence.ty().is_dynamic()) {
+            let detail = "The argument before `...` must be a list, a set or a tuple, and not null.";
+            self.fail("Invalid argument expansion", detail, span);
+            return None;
+        }
+        let elements = sequence.elements().iter().map(|element| element.clone().with_marks(sequence.marks()));
+        sequence.is_known().then(|| elements.collect())
     }
 
     fn invoke(&mut self, scope: &dyn Scope, call: &Call, arguments: Vec<Value>, span: &Span) -> Value {
@@ -98,35 +102,51 @@ impl<'a> Evaluator<'a> {
     }
 
     fn special_form(&mut self, name: &str, call: &'a Call, span: &Span) -> Value {
-        let usage = match (name, &call.arguments[..]) {
-            _ if call.expands_last => "its arguments written out, without `...`",
-            ("try", alternatives @ [_, ..]) => return self.first_success(alternatives, span),
-            ("can", [expr]) => return self.can(expr),
-            ("convert", [value, ty]) => return self.convert_to(value, ty),
-            ("try", _) => "at least one argument",
-            ("can", _) => "exactly one argument",
+        let (written, expanded) = match call.arguments.split_last() {
+            Some((last, written)) if call.expands_last => {
+                match self.succeed(last).and_then(|sequence| self.expand(&sequence, last.span())) {
+                    Some(expanded) => (written, expanded),
+                    None => return Value::DYNAMIC,
+                }
+            }
+            _ => (&call.arguments[..], Vec::new()),
+        };
+        let before = self.mistakes.len();
+        let usage = match (name, written, written.len() + expanded.len()) {
+            ("try", _, 1..) => {
+                return match self.first_success(written, expanded) {
+                    // What is not known yet may still fail, and then a later alternative would count.
+                    Some(value) if !value.is_wholly_known() => Value::DYNAMIC,
+                    Some(value) => value,
+                    None => self.all_failed(before, span),
+                };
+            }
+            ("can", _, 1) => {
+                let value = self.first_success(written, expanded);
+                self.mistakes.truncate(before);
+                let is_settled = value.as_ref().is_none_or(Value::is_wholly_known);
+                return if is_settled { Value::bool(value.is_some()) } else { Value::unknown(Type::Bool) };
+            }
+            ("convert", [value, ty], 2) => return self.convert_to(value, ty),
+            ("try", ..) => "at least one argument",
+            ("can", ..) => "exactly one argument",
             _ => "two arguments, a value and a type",
         };
         self.fail("Invalid function call", format!("`{name}` takes {usage}."), span)
     }
 
-    fn first_success(&mut self, alternatives: &'a [Expr], span: &Span) -> Value {
+    /// The value of the first argument that has no mistakes, which forgives those of the arguments before it.
+    fn first_success(&mut self, written: &'a [Expr], expanded: Vec<Value>) -> Option<Value> {
         let before = self.mistakes.len();
-        if let Some(value) = alternatives.iter().find_map(|alternative| self.succeed(alternative)) {
-            self.mistakes.truncate(before);
-            // What is not known yet may still fail, and then a later alternative would count.
-            return if value.is_wholly_known() { value } else { Value::DYNAMIC };
-        }
-        let reasons: String = self.mistakes.drain(before..).map(|it| format!("\n- {}", it.detail)).collect();
-        self.fail("Error in function call", format!("No argument of `try` succeeded:{reasons}"), span)
+        let value = written.iter().find_map(|argument| self.succeed(argument)).or(expanded.into_iter().next())?;
+        self.mistakes.truncate(before);
+        Some(value)
     }
 
-    fn can(&mut self, expr: &'a Expr) -> Value {
-        let attempt = self.attempt(expr);
-        match attempt.mistakes.is_empty() {
-            true if !attempt.value.is_wholly_known() => Value::unknown(Type::Bool),
-            succeeded => Value::bool(succeeded),
-        }
+    #[cold]
+    fn all_failed(&mut self, before: usize, span: &Span) -> Value {
+        let reasons: String = self.mistakes.drain(before..).map(|it| format!("\n- {}", it.detail)).collect();
+        self.fail("Error in function call", format!("No argument of `try` succeeded:{reasons}"), span)
     }
 
     fn convert_to(&mut self, expr: &'a Expr, ty: &Expr) -> Value {

@@ -33,7 +33,7 @@ impl<'a> Evaluator<'a> {
             return self.fail("Invalid collection", detail, each.collection.span());
         }
         if ty.is_dynamic() {
-            return collection;
+            return Value::DYNAMIC;
         }
         let outside = (self.bound.len(), self.hides_values);
         self.hides_values |= !collection.marks().is_empty();

@@ -20,7 +20,7 @@ impl<'a> Evaluator<'a> {
             (false, false) => {
                 // A single value stands for a tuple of one, or of none if it turns out to be null.
                 let is_one = source.is_definitely_not_null();
-                let result = self.splat_elements(&Value::tuple([source]), each, span);
+                let result = self.splat_elements(&Value::tuple([source.with_marks(marks)]), each, span);
                 if is_one { result } else { Value::DYNAMIC }
             }
         };

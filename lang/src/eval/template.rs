@@ -44,7 +44,10 @@ impl<'a> Evaluator<'a> {
     pub(super) fn repetition(&mut self, each: &'a Expr) -> Value {
         let pieces = self.evaluate(each);
         let text: Option<String> = pieces.elements().iter().map(Value::as_str).collect();
-        let result = text.filter(|_| pieces.is_known()).map_or(Value::unknown(Type::String), Value::string);
-        result.with_marks(pieces.deep_marks())
+        match text {
+            _ if !pieces.is_known() => Value::unknown(Type::String),
+            Some(text) => Value::string(text).with_marks(pieces.deep_marks()),
+            None => Value::unknown(Type::String).with_marks(pieces.marks()),
+        }
     }
 }

@@ -288,7 +288,7 @@ pub(super) fn without_repeats(mut attributes: Vec<Attribute>, diagnostics: &mut 
         let first = seen.entry(name.clone()).or_insert_with(|| name_span.clone());
         let is_first = first.range() == name_span.range();
         if !is_first {
-            let detail = format!("`{name}` is already set on line {}. Set each argument once.", first.start().line);
+            let detail = format!("`{name}` is already set on line {}. Set each argument once.", first.line());
             diagnostics.push(Diagnostic::error("Duplicate argument", detail).at(name_span));
         }
         is_first

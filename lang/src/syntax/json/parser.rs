@@ -61,10 +61,14 @@ impl<'a> Parser<'a> {
         if self.depth == MAX_DEPTH {
             return Err(too_deep(&self.input.span(self.at..self.at + 1)));
         }
+        let opener = self.at..self.at + 1;
         self.depth += 1;
         self.at += 1;
         let mut elements = Vec::new();
         while !self.eat(closer) {
+            if self.rest().is_empty() {
+                return Err(mistake("Invalid JSON", "This bracket is never closed.", &self.input.span(opener)));
+            }
             if !elements.is_empty() {
                 self.comma(closer)?;
             }

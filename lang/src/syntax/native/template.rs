@@ -93,15 +93,14 @@ impl<'a> Parser<'a> {
         if self.text(opener).starts_with("<<-") {
             remove_indentation(&mut pieces);
         }
-        let range = opener.start..end;
-        let expr = match &pieces[..] {
-            [Piece { part: Part::Interpolation(inner), .. }] => {
-                Expr::new(ExprKind::Interpolation(inner.clone()), self.input.span(range))
-            }
-            _ => self.nest(pieces, range)?,
-        };
         self.resume_at(end);
-        Ok(expr)
+        let range = opener.start..end;
+        match &pieces[..] {
+            [Piece { part: Part::Interpolation(inner), .. }] => {
+                Ok(Expr::new(ExprKind::Interpolation(inner.clone()), self.input.span(range)))
+            }
+            _ => self.nest(pieces, range),
+        }
     }
 
     /// Reads up to the end of the template, which it returns too.
@@ -142,7 +141,6 @@ impl<'a> Parser<'a> {
     /// The offset after the closing delimiter, if that is what comes at `at`.
     fn end_of_template(&self, form: Form<'_>, opener: Token, at: usize) -> Parsed<Option<usize>> {
         let (before, rest) = self.input.text.split_at(at);
-        let unclosed = |detail: String| Err(mistake("Unclosed string", detail, &self.span(opener)));
         match form {
             Form::Bare => Ok(rest.is_empty().then_some(at)),
             Form::Quoted if rest.is_empty() || rest.starts_with(['\n', '\r']) => Err(mistake(
@@ -152,7 +150,8 @@ impl<'a> Parser<'a> {
             )),
             Form::Quoted => Ok(rest.starts_with('"').then_some(at + 1)),
             Form::Heredoc { marker } if rest.is_empty() => {
-                unclosed(format!("This heredoc needs a line with only `{marker}` on it, followed by a line end."))
+                let ending = format!("a line with only `{marker}` on it, followed by a line end");
+                Err(self.never_ends("heredoc", opener.start..at, &ending))
             }
             Form::Heredoc { marker } if before.ends_with('\n') => {
                 let line = rest.split_once('\n').map(|(line, _)| line).filter(|line| line.trim() == marker);
@@ -241,8 +240,15 @@ impl<'a> Parser<'a> {
         match pieces.next() {
             Some(Piece { part: Part::Closer(found), range }) if found == keyword => Ok(opener.start..range.end),
             Some(other) => Err(self.unbalanced(other.range, &format!("Expected `%{{ {keyword} }}` here."))),
-            None => Err(self.unbalanced(opener, &format!("This directive has no `%{{ {keyword} }}`."))),
+            None => Err(self.never_ends("directive", opener.start..self.consumed, &format!("`%{{ {keyword} }}`"))),
         }
+    }
+
+    /// The mistake of a construct that is still open at the end of `range`.
+    fn never_ends(&self, construct: &str, range: Range<usize>, ending: &str) -> Box<Diagnostic> {
+        let (end, whole) = (self.input.span(range.end..range.end), self.input.span(range));
+        let detail = format!("The {construct} that starts on line {} must end with {ending}.", whole.line());
+        Box::new(Diagnostic::error(format!("Unclosed {construct}"), detail).at(&end).within(&whole))
     }
 
     fn unbalanced(&self, range: Range<usize>, detail: &str) -> Box<Diagnostic> {
