@@ -1,6 +1,6 @@
 //! Bodies: the arguments and blocks of a file or a block, read through a schema.
 //!
-//! Invariant: native, JSON and overridden bodies answer the same questions, so readers need not tell them apart.
+//! Invariant: native, JSON and merged bodies answer the same questions, so readers need not tell them apart.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::source::Span;
 
 /// The type of the blocks that generate blocks of the type in their label.
-pub(super) const DYNAMIC: &str = "dynamic";
+const DYNAMIC: &str = "dynamic";
 
 #[derive(Clone, Debug)]
 pub struct Attribute {
@@ -86,37 +86,62 @@ impl Content {
 
 /// The inside of a file or a block. Cloning is O(1).
 #[derive(Clone, Debug)]
-pub struct Body(Arc<Layers>);
+pub struct Body(Arc<Inside>);
 
 #[derive(Debug)]
-struct Layers {
-    base: Layer,
-    overrides: Vec<Layer>,
+struct Inside {
+    items: Items,
     span: Span,
     missing_item_span: Span,
 }
 
-/// The part of a body that one file contributes.
-#[derive(Clone, Debug)]
-pub(super) enum Layer {
+#[derive(Debug)]
+pub(super) enum Items {
     Native(Content),
     Json(Vec<Attribute>),
+    Merged(Merge, [Body; 2]),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Merge {
+    Override,
+    Union,
+}
+
+impl Merge {
+    fn apply(self, mut first: Content, second: Content, diagnostics: &mut Diagnostics) -> Content {
+        match self {
+            Self::Override => first.apply_override(second),
+            Self::Union => {
+                first.attributes.extend(second.attributes);
+                first.attributes = without_repeats(first.attributes, diagnostics);
+                first.blocks.extend(second.blocks);
+            }
+        }
+        first
+    }
 }
 
 impl Body {
-    pub(super) fn new(base: Layer, span: Span, missing_item_span: Span) -> Self {
-        Self(Arc::new(Layers { base, overrides: Vec::new(), span, missing_item_span }))
+    pub(super) fn new(items: Items, span: Span, missing_item_span: Span) -> Self {
+        Self(Arc::new(Inside { items, span, missing_item_span }))
     }
 
     /// A body with nothing in it, standing for a block that is not written.
     pub fn empty(span: Span) -> Self {
-        Self::new(Layer::Native(Content::default()), span.clone(), span)
+        Self::new(Items::Native(Content::default()), span.clone(), span)
     }
 
     /// This body as an override file's block changes it.
     #[must_use]
     pub fn overridden_by(&self, other: &Body) -> Body {
-        self.with_layers(self.0.base.clone(), self.0.overrides.iter().chain(other.layers()).cloned().collect())
+        self.with_items(Items::Merged(Merge::Override, [self.clone(), other.clone()]))
+    }
+
+    /// The items of both bodies, as if they were written in one.
+    #[must_use]
+    pub fn merged_with(&self, other: &Body) -> Body {
+        self.with_items(Items::Merged(Merge::Union, [self.clone(), other.clone()]))
     }
 
     pub fn span(&self) -> &Span {
@@ -130,136 +155,111 @@ impl Body {
 
     /// Reads the body, and reports everything that the schema does not expect or misses.
     pub fn content(&self, schema: &BodySchema, diagnostics: &mut Diagnostics) -> Content {
-        let (content, base, overrides) = self.split(schema, diagnostics);
-        for rest in [base].iter().chain(&overrides) {
-            rest.report_unexpected(schema, diagnostics);
-        }
+        let (content, rest) = self.partial_content(schema, diagnostics);
+        rest.report_unexpected(schema, diagnostics);
         content
     }
 
     /// Reads what the schema names, and returns the rest as a body for another schema.
     pub fn partial_content(&self, schema: &BodySchema, diagnostics: &mut Diagnostics) -> (Content, Body) {
-        let (content, base, overrides) = self.split(schema, diagnostics);
-        (content, self.with_layers(base, overrides))
+        let parts = self.split(schema, diagnostics);
+        for name in schema.required_names().filter(|name| !self.sets(name)) {
+            let detail = format!("The argument `{name}` is required, but it is not set.");
+            diagnostics.push(Diagnostic::error("Missing required argument", detail).at(self.missing_item_span()));
+        }
+        parts
     }
 
     /// Reads a body that has arguments of any name, and no blocks.
     pub fn just_attributes(&self, diagnostics: &mut Diagnostics) -> Vec<Attribute> {
-        let mut content = self.0.base.just_attributes(diagnostics);
-        for layer in &self.0.overrides {
-            content.apply_override(layer.just_attributes(diagnostics));
-        }
-        content.attributes
+        let Content { attributes, blocks } = self.as_written(diagnostics);
+        diagnostics.extend(blocks.iter().map(|block| {
+            let detail = format!("Only arguments can go here. Did you mean `{} = …`?", block.type_name);
+            Diagnostic::error("Unexpected block", detail).at(&block.type_span)
+        }));
+        attributes
     }
 
     /// Everything in the body, for a reader that has no schema. In JSON, every property reads as an argument.
     pub fn content_as_written(&self) -> Content {
-        let mut content = self.0.base.as_written();
-        self.0.overrides.iter().for_each(|layer| content.apply_override(layer.as_written()));
-        content
+        self.as_written(&mut Diagnostics::new())
     }
 
     /// Whether `name` is written as a block or a `dynamic` block, and not as an argument. In JSON, where both look
     /// alike, only `dynamic` counts.
     pub fn is_written_as_block(&self, name: &str) -> bool {
-        !self.layers().any(|layer| layer.has_attribute(name)) && self.layers().any(|layer| layer.has_block(name))
+        let schema = BodySchema::new().optional(name).block(name, &[]).block(DYNAMIC, &["type"]);
+        let (content, _) = self.split(&schema, &mut Diagnostics::new());
+        content.attributes.is_empty() && content.blocks.iter().any(|block| &**block.effective_type() == name)
     }
 
-    fn layers(&self) -> impl Iterator<Item = &Layer> {
-        [&self.0.base].into_iter().chain(&self.0.overrides)
+    fn with_items(&self, items: Items) -> Body {
+        Self::new(items, self.0.span.clone(), self.0.missing_item_span.clone())
     }
 
-    fn with_layers(&self, base: Layer, overrides: Vec<Layer>) -> Body {
-        let (span, missing_item_span) = (self.0.span.clone(), self.0.missing_item_span.clone());
-        Self(Arc::new(Layers { base, overrides, span, missing_item_span }))
-    }
-
-    /// The content, and what is left of the base and of each override.
-    fn split(&self, schema: &BodySchema, diagnostics: &mut Diagnostics) -> (Content, Layer, Vec<Layer>) {
-        let (mut content, base) = self.0.base.split(schema, diagnostics);
-        // As in Terraform, an override cannot supply a required argument that the base lacks.
-        for name in schema.required_names().filter(|name| content.attribute(name).is_none()) {
-            let detail = format!("The argument `{name}` is required, but it is not set.");
-            diagnostics.push(Diagnostic::error("Missing required argument", detail).at(self.missing_item_span()));
-        }
-        let mut overrides = Vec::with_capacity(self.0.overrides.len());
-        for layer in &self.0.overrides {
-            let (overriding, rest) = layer.split(schema, diagnostics);
-            content.apply_override(overriding);
-            overrides.push(rest);
-        }
-        (content, base, overrides)
-    }
-}
-
-impl Layer {
-    fn split(&self, schema: &BodySchema, diagnostics: &mut Diagnostics) -> (Content, Layer) {
-        let written = match self {
-            Self::Native(written) => written,
-            Self::Json(properties) => return json::split(properties, schema, diagnostics),
+    /// What the schema names, and the rest.
+    fn split(&self, schema: &BodySchema, diagnostics: &mut Diagnostics) -> (Content, Body) {
+        let (content, rest) = match &self.0.items {
+            Items::Native(written) => split_native(written, schema, diagnostics),
+            Items::Json(properties) => json::split(properties, schema, diagnostics),
+            Items::Merged(merge, bodies) => {
+                let [first, second] = bodies.each_ref().map(|body| body.split(schema, diagnostics));
+                (merge.apply(first.0, second.0, diagnostics), Items::Merged(*merge, [first.1, second.1]))
+            }
         };
-        let (mut content, mut rest) = (Content::default(), Content::default());
-        (content.attributes, rest.attributes) =
-            written.attributes.iter().cloned().partition(|attribute| schema.has_attribute(&attribute.name));
-        for block in &written.blocks {
-            match schema.label_names(&block.type_name) {
-                Some(names) if names.len() == block.labels.len() => content.blocks.push(block.clone()),
-                Some(names) => diagnostics.push(wrong_label_count(block, names)),
-                None => rest.blocks.push(block.clone()),
+        (content, self.with_items(rest))
+    }
+
+    fn as_written(&self, diagnostics: &mut Diagnostics) -> Content {
+        match &self.0.items {
+            Items::Native(written) => written.clone(),
+            Items::Json(properties) => {
+                Content { attributes: without_repeats(properties.clone(), diagnostics), blocks: Vec::new() }
+            }
+            Items::Merged(merge, bodies) => {
+                let [first, second] = bodies.each_ref().map(|body| body.as_written(diagnostics));
+                merge.apply(first, second, diagnostics)
             }
         }
-        (content, Self::Native(rest))
     }
 
-    fn as_written(&self) -> Content {
-        match self {
-            Self::Native(written) => written.clone(),
-            Self::Json(properties) => Content { attributes: properties.clone(), blocks: Vec::new() },
+    /// Whether a required argument is there. As in Terraform, an override cannot supply one that its base lacks.
+    fn sets(&self, name: &str) -> bool {
+        match &self.0.items {
+            Items::Native(Content { attributes, .. }) | Items::Json(attributes) => {
+                attributes.iter().any(|attribute| &*attribute.name == name)
+            }
+            Items::Merged(Merge::Override, [base, _]) => base.sets(name),
+            Items::Merged(Merge::Union, bodies) => bodies.iter().any(|body| body.sets(name)),
         }
     }
 
     fn report_unexpected(&self, schema: &BodySchema, diagnostics: &mut Diagnostics) {
-        match self {
-            Self::Native(Content { attributes, blocks }) => {
+        match &self.0.items {
+            Items::Native(Content { attributes, blocks }) => {
                 diagnostics.extend(attributes.iter().map(|it| schema.unexpected_attribute(&it.name, &it.name_span)));
                 diagnostics.extend(blocks.iter().map(|it| schema.unexpected_block(&it.type_name, &it.type_span)));
             }
-            Self::Json(properties) => {
+            Items::Json(properties) => {
                 diagnostics.extend(properties.iter().map(|it| schema.unexpected_property(&it.name, &it.name_span)));
             }
+            Items::Merged(_, bodies) => bodies.iter().for_each(|body| body.report_unexpected(schema, diagnostics)),
         }
     }
+}
 
-    fn just_attributes(&self, diagnostics: &mut Diagnostics) -> Content {
-        let attributes = match self {
-            Self::Native(Content { attributes, blocks }) => {
-                diagnostics.extend(blocks.iter().map(|block| {
-                    let detail = format!("Only arguments can go here. Did you mean `{} = …`?", block.type_name);
-                    Diagnostic::error("Unexpected block", detail).at(&block.type_span)
-                }));
-                attributes.clone()
-            }
-            Self::Json(properties) => without_repeats(properties.clone(), diagnostics),
-        };
-        Content { attributes, blocks: Vec::new() }
-    }
-
-    fn has_attribute(&self, name: &str) -> bool {
-        match self {
-            Self::Native(written) => written.attribute(name).is_some(),
-            Self::Json(properties) => properties.iter().any(|property| &*property.name == name),
+fn split_native(written: &Content, schema: &BodySchema, diagnostics: &mut Diagnostics) -> (Content, Items) {
+    let (mut content, mut rest) = (Content::default(), Content::default());
+    (content.attributes, rest.attributes) =
+        written.attributes.iter().cloned().partition(|attribute| schema.has_attribute(&attribute.name));
+    for block in &written.blocks {
+        match schema.label_names(&block.type_name) {
+            Some(names) if names.len() == block.labels.len() => content.blocks.push(block.clone()),
+            Some(names) => diagnostics.push(wrong_label_count(block, names)),
+            None => rest.blocks.push(block.clone()),
         }
     }
-
-    fn has_block(&self, name: &str) -> bool {
-        let among = |content: &Content| content.blocks.iter().any(|block| &**block.effective_type() == name);
-        match self {
-            Self::Native(written) => among(written),
-            Self::Json(_) => {
-                among(&self.split(&BodySchema::new().block(DYNAMIC, &["type"]), &mut Diagnostics::new()).0)
-            }
-        }
-    }
+    (content, Items::Native(rest))
 }
 
 fn wrong_label_count(block: &Block, names: &[&str]) -> Diagnostic {
@@ -283,15 +283,12 @@ pub(super) fn without_repeats(mut attributes: Vec<Attribute>, diagnostics: &mut 
     if attributes.len() <= FEW && attributes.iter().enumerate().all(is_new) {
         return attributes;
     }
-    let mut seen = HashMap::<Arc<str>, Span>::with_capacity(attributes.len());
+    let mut seen = HashMap::with_capacity(attributes.len());
     attributes.retain(|Attribute { name, name_span, .. }| {
-        let first = seen.entry(name.clone()).or_insert_with(|| name_span.clone());
-        let is_first = first.range() == name_span.range();
-        if !is_first {
-            let detail = format!("`{name}` is already set on line {}. Set each argument once.", first.line());
-            diagnostics.push(Diagnostic::error("Duplicate argument", detail).at(name_span));
-        }
-        is_first
+        let Some(earlier) = seen.insert(name.clone(), name_span.clone()) else { return true };
+        let detail = format!("`{name}` is already set on line {}. Set each argument once.", earlier.line());
+        diagnostics.push(Diagnostic::error("Duplicate argument", detail).at(name_span));
+        false
     });
     attributes
 }

@@ -24,7 +24,8 @@ fn read(body: &Body) -> String {
 #[test]
 fn both_syntaxes_give_the_same_content() {
     let native = "name = 1\nrule { a = 2 }\nrule {}\nitem x \"y\" {}\nitem x z { b = 3 }\n";
-    let json = r#"{"//": "", "name": 1, "rule": [{"a": 2}, {}], "item": {"x": [{"y": {}}, {"z": {"b": 3}}]}, "rule": null}"#;
+    let json =
+        r#"{"//": "", "name": 1, "rule": [{"a": 2}, {}], "item": {"x": [{"y": {}}, {"z": {"b": 3}}]}, "rule": null}"#;
     for text in [native, json] {
         assert_eq!(read(&body(text)), "name=1 rule{a=2} rule{} item.x.y{} item.x.z{b=3}");
     }
@@ -67,6 +68,14 @@ fn overrides_replace_arguments_and_whole_block_types() {
     assert_eq!(read(&base.overridden_by(&body("size = 2\nrule {}\n"))), "name=1 size=2 item.a.b{} rule{}");
     let twice = base.overridden_by(&body(r#"{"name": 2, "dynamic": {"item": {}}}"#)).overridden_by(&body("name = 3"));
     assert_eq!(read(&twice), "name=3 rule{a=1} dynamic.rule{} dynamic.item{}");
+}
+
+#[test]
+fn merged_bodies_read_as_one() {
+    let first = body("size = 1\nrule {}\n");
+    assert_eq!(read(&first.merged_with(&body("name = 2\nrule {}\n"))), "size=1 name=2 rule{} rule{}");
+    let clashing = first.merged_with(&body("name = 2\nsize = 3\n"));
+    assert_reports(&reported(|diagnostics| clashing.content(&schema(), diagnostics)), &["f:2:1: Duplicate"]);
 }
 
 #[test]

@@ -69,7 +69,10 @@ fn marks_reach_whatever_depends_on_them() {
 #[test]
 fn mistakes_have_a_place_and_a_cause() {
     assert_fail(&[
-        ("{ name = 1 }.nmae", "f:1:13: Unsupported attribute: This object has no attribute `nmae`. Did you mean `name`?"),
+        (
+            "{ name = 1 }.nmae",
+            "f:1:13: Unsupported attribute: This object has no attribute `nmae`. Did you mean `name`?",
+        ),
         ("[1, 2][2]", "from 0 to 1"),
         ("1 + [] + 2", "f:1:5: Invalid operand"),
         ("true ? { a = [] } : { a = 1 }", "in the attribute `a`"),
@@ -106,7 +109,10 @@ fn diagnostics_show_no_secret() {
 #[test]
 fn json_strings_are_templates() {
     let json = |text| cleanly(|diagnostics| value_of(&json_expr(text), diagnostics));
-    assert_eq!(json(r#"{"${1}": ["${[2]}", "a\"${\"b\"}", 1.50, null]}"#), value(r#"{ 1 = [[2], "a\"b", 1.5, null] }"#));
+    assert_eq!(
+        json(r#"{"${1}": ["${[2]}", "a\"${\"b\"}", 1.50, null]}"#),
+        value(r#"{ 1 = [[2], "a\"b", 1.5, null] }"#)
+    );
     for (text, expected) in [(r#"{"a": 1, "a": 2}"#, "Duplicate object key"), (r#""${1 +}""#, "f.json:1:12")] {
         assert_reports(&reported(|diagnostics| value_of(&json_expr(text), diagnostics)), &[expected]);
     }
@@ -127,7 +133,10 @@ fn the_host_resolves_heads_and_adds_functions() {
         }
     }
     let host = Host(Environment::default());
-    assert_eq!(cleanly(|diagnostics| evaluate(&expr("provider::p::list(data.a.b.id)"), &host, diagnostics)), value("[7]"));
+    assert_eq!(
+        cleanly(|diagnostics| evaluate(&expr("provider::p::list(data.a.b.id)"), &host, diagnostics)),
+        value("[7]")
+    );
     let mistakes = reported(|diagnostics| evaluate(&expr("provider::q::list()"), &host, diagnostics));
     assert_reports(&mistakes, &["`q` is in `required_providers`"]);
 }

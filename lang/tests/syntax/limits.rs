@@ -36,7 +36,11 @@ fn nesting_up_to_the_limit_fits_half_the_stack() {
             assert!(cleanly(|diagnostics| value_of(&deep, diagnostics)).is_known());
         }
         let every_precedence = nested(NESTINGS[NESTINGS.len() - 1], MAX_DEPTH);
-        assert!(reported(|diagnostics| run(&every_precedence, diagnostics)).iter().all(|it| it.summary == "Invalid operand" || it.summary == "Invalid index"));
+        assert!(
+            reported(|diagnostics| run(&every_precedence, diagnostics))
+                .iter()
+                .all(|it| it.summary == "Invalid operand" || it.summary == "Invalid index")
+        );
         assert_eq!(value(&nested(NESTINGS[0], MAX_DEPTH)).ty().depth(), MAX_DEPTH);
         let blocks = format!("{}{}", "a {\n".repeat(MAX_DEPTH), "}\n".repeat(MAX_DEPTH));
         assert_eq!(body(&blocks).content_as_written().blocks.len(), 1);

@@ -9,16 +9,22 @@ use stackwire_lang::value::{Marks, Value};
 use crate::support::*;
 
 const FRAGMENTS: &[&str] = &[
-    "", "{", "}", "[", "]", "(", ")", "\"", "${", "%{", "~}", "\\", "\\u", "<<A\n", "<<-", "\n", "\r", "/*", "#", ".", "*",
-    ",", ":", "=", "?", "for ", "é", "\u{301}", "😀", "\u{feff}", "1e", "...", "::",
+    "", "{", "}", "[", "]", "(", ")", "\"", "${", "%{", "~}", "\\", "\\u", "<<A\n", "<<-", "\n", "\r", "/*", "#", ".",
+    "*", ",", ":", "=", "?", "for ", "é", "\u{301}", "😀", "\u{feff}", "1e", "...", "::",
 ];
 
 /// Expressions by type, in which `N`, `B`, `S` and `L` stand for any number, bool, string or list.
 const GRAMMAR: [(char, &[&str]); 4] = [
     ('N', &["x", "1", "(N + N)", "(N * N)", "-N", "(B ? N : N)", "L[N]", "{ a = N, b = N }[S]", "try(L[N], N)"]),
     ('B', &["p", "true", "!B", "(B && B)", "(B || B)", "(N < N)", "(N >= N)", "(S == S)", "(L != L)", "can(L[N])"]),
-    ('S', &["s", "\"a\"", "\"a-${S}\"", "(B ? S : N)", "\"%{ if B }a%{ endif }\"", "\"%{ for v in L }${v}%{ endfor }\""]),
-    ('L', &["l", "[N, N]", "L[*]", "N[*]", "(B ? L : L)", "[for v in L : v + N if B]", "[for k, v in { (S) = N } : v]"]),
+    (
+        'S',
+        &["s", "\"a\"", "\"a-${S}\"", "(B ? S : N)", "\"%{ if B }a%{ endif }\"", "\"%{ for v in L }${v}%{ endfor }\""],
+    ),
+    (
+        'L',
+        &["l", "[N, N]", "L[*]", "N[*]", "(B ? L : L)", "[for v in L : v + N if B]", "[for k, v in { (S) = N } : v]"],
+    ),
 ];
 
 /// Each input, with two values that it may have.
@@ -28,7 +34,7 @@ const INPUTS: [(&str, [&str; 2]); 4] =
 /// Expands the symbols of a pattern, with a leaf once the choices run out.
 fn generate(pattern: &str, choices: &mut std::slice::Iter<Index>) -> String {
     let expand = |symbol| match GRAMMAR.iter().find(|(name, _)| *name == symbol) {
-        Some((_, forms)) => generate(choices.next().map_or(forms[0], |choice| choice.get(forms)), choices),
+        Some((_, forms)) => generate(choices.next().map_or(forms[0], |choice| forms[choice.index(forms.len())]), choices),
         None => String::from(symbol),
     };
     pattern.chars().map(expand).collect()

@@ -27,7 +27,10 @@ fn variable_files_are_constants() {
     assert_eq!(variables("a.json", r#"{"a": "${b}"}"#), value(r#"{ a = "$${b}" }"#));
     let file = SourceFile::new("f", "a = b\nc = upper(\"d\")\ne {}\n");
     let mistakes = reported(|diagnostics| assert!(read_variables(&file, diagnostics).is_empty()));
-    assert_reports(&mistakes, &["f:3:1: Unexpected block", "f:1:5: References are not", "f:2:5: Function calls are not"]);
+    assert_reports(
+        &mistakes,
+        &["f:3:1: Unexpected block", "f:1:5: References are not", "f:2:5: Function calls are not"],
+    );
 }
 
 #[test]

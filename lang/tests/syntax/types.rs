@@ -6,10 +6,14 @@ use crate::support::*;
 
 #[test]
 fn defaults_fill_in_at_every_depth() {
-    let text = "tuple([map(object({ a = optional(string, 1), b = optional(object({ c = optional(bool, true) }), {}) }))])";
+    let text =
+        "tuple([map(object({ a = optional(string, 1), b = optional(object({ c = optional(bool, true) }), {}) }))])";
     for written in [expr(text), json_expr(&format!("\"{text}\""))] {
         let constraint = cleanly(|diagnostics| type_constraint(&written, diagnostics));
-        assert_eq!(constraint.convert(&value("[{ x = {} }]")), Ok(value(r#"[tomap({ x = { a = "1", b = { c = true } } })]"#)));
+        assert_eq!(
+            constraint.convert(&value("[{ x = {} }]")),
+            Ok(value(r#"[tomap({ x = { a = "1", b = { c = true } } })]"#))
+        );
     }
 }
 
@@ -30,7 +34,8 @@ fn mistakes_in_types_are_explained() {
 
 #[test]
 fn a_dialect_adds_constructors_and_refuses_any() {
-    let syntax = TypeSyntax { allows_any: false, extension: &|call: &Call, _| (&*call.name == "id").then_some(Type::Number) };
+    let syntax =
+        TypeSyntax { allows_any: false, extension: &|call: &Call, _| (&*call.name == "id").then_some(Type::Number) };
     assert_eq!(cleanly(|diagnostics| syntax.read(&expr("list(id())"), diagnostics)).ty, Type::list(Type::Number));
     assert_reports(&reported(|diagnostics| syntax.read(&expr("list(any)"), diagnostics)), &["exact type"]);
 }

@@ -5,7 +5,7 @@ mod parser;
 use std::sync::Arc;
 
 use super::ast::ExprKind;
-use super::body::{Layer, without_repeats};
+use super::body::{Items, without_repeats};
 use super::native::Input;
 use super::{Attribute, Block, Body, BodySchema, Content, Expr, Label};
 use crate::diagnostic::{Diagnostic, Diagnostics};
@@ -26,7 +26,7 @@ pub(super) fn parse_body(file: &Arc<SourceFile>, diagnostics: &mut Diagnostics) 
 }
 
 /// Takes what the schema names out of a body's properties, each of which reads as an argument until then.
-pub(super) fn split(properties: &[Attribute], schema: &BodySchema, diagnostics: &mut Diagnostics) -> (Content, Layer) {
+pub(super) fn split(properties: &[Attribute], schema: &BodySchema, diagnostics: &mut Diagnostics) -> (Content, Items) {
     let (mut content, mut rest) = (Content::default(), Vec::new());
     for property in properties {
         if schema.has_attribute(&property.name) {
@@ -39,7 +39,7 @@ pub(super) fn split(properties: &[Attribute], schema: &BodySchema, diagnostics: 
         }
     }
     content.attributes = without_repeats(content.attributes, diagnostics);
-    (content, Layer::Json(rest))
+    (content, Items::Json(rest))
 }
 
 /// Reads the blocks under one property, which has a level of objects for each label.
@@ -86,7 +86,7 @@ impl BlockReader<'_> {
 fn body(value: &Expr, diagnostics: &mut Diagnostics) -> Body {
     let mut properties = properties(value, "arguments and blocks", diagnostics);
     properties.retain(|property| &*property.name != COMMENT);
-    Body::new(Layer::Json(properties), value.span().clone(), last_character(value.span()))
+    Body::new(Items::Json(properties), value.span().clone(), last_character(value.span()))
 }
 
 /// The properties of an object, or of all objects in an array.

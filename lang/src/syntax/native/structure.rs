@@ -4,7 +4,7 @@ use super::lexer::{Kind, Token};
 use super::{Parsed, Parser, mistake, recovery, too_deep};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::limits::MAX_DEPTH;
-use crate::syntax::body::{Layer, without_repeats};
+use crate::syntax::body::{Items, without_repeats};
 use crate::syntax::{Attribute, Block, Body, Content, Label};
 
 /// A file with more mistakes than this is probably not HCL at all.
@@ -13,7 +13,7 @@ const MAX_MISTAKES: usize = 50;
 pub(super) fn parse_file(parser: Parser<'_>, diagnostics: &mut Diagnostics) -> Body {
     let input = parser.input;
     let content = BodyParser { parser, diagnostics, mistakes: 0, depth: 0 }.items();
-    Body::new(Layer::Native(content), input.span(0..input.text.len()), input.span(0..0))
+    Body::new(Items::Native(content), input.span(0..input.text.len()), input.span(0..0))
 }
 
 struct BodyParser<'a> {
@@ -86,7 +86,7 @@ impl BodyParser<'_> {
             _ => self.single_argument()?,
         };
         let parser = &self.parser;
-        let body = Body::new(Layer::Native(content), parser.span_from(open.start), parser.span(open));
+        let body = Body::new(Items::Native(content), parser.span_from(open.start), parser.span(open));
         Ok(Block { type_name: parser.text(name).into(), labels, body, type_span: parser.span(name), header_span })
     }
 
