@@ -81,6 +81,9 @@ impl<'a> Evaluator<'a> {
 
     #[cold]
     fn call_failed(&mut self, call: &Call, error: &CallError, span: &Span) -> Value {
+        if let Some(limit) = error.limit() {
+            return self.exceed(limit, span);
+        }
         let reason = if self.hides_values { HIDDEN_REASON } else { error.message.trim_end_matches('.') };
         let detail = format!("`{}` failed: {reason}.", call.name);
         match error.argument.and_then(|position| call.arguments.get(position).or(call.arguments.last())) {

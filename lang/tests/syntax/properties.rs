@@ -34,7 +34,9 @@ const INPUTS: [(&str, [&str; 2]); 4] =
 /// Expands the symbols of a pattern, with a leaf once the choices run out.
 fn generate(pattern: &str, choices: &mut std::slice::Iter<Index>) -> String {
     let expand = |symbol| match GRAMMAR.iter().find(|(name, _)| *name == symbol) {
-        Some((_, forms)) => generate(choices.next().map_or(forms[0], |choice| forms[choice.index(forms.len())]), choices),
+        Some((_, forms)) => {
+            generate(choices.next().map_or(forms[0], |choice| forms[choice.index(forms.len())]), choices)
+        }
         None => String::from(symbol),
     };
     pattern.chars().map(expand).collect()
