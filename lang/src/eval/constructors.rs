@@ -29,8 +29,9 @@ impl<'a> Evaluator<'a> {
         let (mut entries, mut budget) = (Vec::with_capacity(items.len()), Budget::default());
         let (mut marks, mut seen) = (Marks::NONE, HashSet::new());
         for item in items {
-            let (key, value) = (self.key(&item.key, &mut marks), self.evaluate(&item.value));
-            let Some(key) = key else { continue };
+            let (key, value) = (self.succeed(&item.key), self.evaluate(&item.value));
+            marks |= key.as_ref().map_or(Marks::NONE, Value::marks);
+            let Some(key) = key.and_then(|key| self.key(key, item.key.span())) else { continue };
             if let Err(limit) = budget.spend(0, key.len()).and_then(|()| budget.add(&value)) {
                 return self.exceed(limit, span);
             }
@@ -45,11 +46,9 @@ impl<'a> Evaluator<'a> {
         self.within_limits(Value::object(entries).with_marks(marks), span)
     }
 
-    /// The key of an object, if it is valid and known. Its marks go to the object.
-    pub(super) fn key(&mut self, expr: &'a Expr, object_marks: &mut Marks) -> Option<Arc<str>> {
-        let key = self.succeed(expr)?;
-        *object_marks |= key.marks();
-        self.required(key, &Type::String, "key", expr.span())?.as_shared_str().cloned()
+    /// The text of a key, if it is valid and known.
+    pub(super) fn key(&mut self, key: Value, span: &Span) -> Option<Arc<str>> {
+        self.required(key, &Type::String, "key", span)?.as_shared_str().cloned()
     }
 
     #[cold]

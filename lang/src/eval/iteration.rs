@@ -103,7 +103,9 @@ impl<'a> Evaluator<'a> {
             harvest.elements.push(value);
             return Ok(());
         };
-        let Some(key) = self.key(key_expr, &mut harvest.marks) else {
+        let key = self.evaluate(key_expr);
+        harvest.marks |= key.marks();
+        let Some(key) = Some(key).filter(Value::is_known).and_then(|key| self.key(key, key_expr.span())) else {
             harvest.is_open = true;
             return Ok(());
         };

@@ -16,7 +16,9 @@ impl<'a> Evaluator<'a> {
         let (mut text, mut marks, mut is_known) = (String::new(), Marks::NONE, true);
         for part in parts {
             let value = self.evaluate(part);
-            marks |= value.marks();
+            if !value.is_null() {
+                marks |= value.marks();
+            }
             is_known &= value.is_known();
             if !value.is_known() {
                 continue;
