@@ -1,7 +1,7 @@
 //! Evaluates expressions against a [`Scope`].
 //!
 //! Invariant: a result is known only if no unknown input could change it, and then it carries the marks of every
-//! input that it depends on. An unknown result, which reveals nothing, is marked as Terraform marks it.
+//! input that it depends on. An unknown result, which reveals nothing, may lack marks where Terraform's does.
 //! Invariant: no diagnostic shows a marked value.
 
 mod access;

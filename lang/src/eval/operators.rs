@@ -33,7 +33,7 @@ impl<'a> Evaluator<'a> {
         };
         let negated = value.as_number().map(|number| Value::from(number.negate()));
         let result = negated.or(value.as_bool().map(|truth| Value::bool(!truth)));
-        result.unwrap_or_else(|| Value::unknown_not_null(ty)).with_marks(value.marks())
+        result.map_or_else(|| Value::unknown_not_null(ty), |result| result.with_marks(value.marks()))
     }
 
     pub(super) fn binary(&mut self, first: &'a Expr, rest: &'a [(BinaryOperator, Expr)]) -> Value {
