@@ -1,7 +1,7 @@
 //! Functions that change a value's type or its marks.
 
 use super::call::Blame;
-use super::{Call, Function, Outcome, Param, define};
+use super::{Call, Function, Outcome, Param};
 use crate::convert::check_convertible;
 use crate::types::Type;
 use crate::value::{Marks, Value};
@@ -21,7 +21,7 @@ pub(super) fn table() -> Vec<Function> {
         remark("sensitive", |value| value.clone().with_marks(Marks::SENSITIVE)),
         remark("nonsensitive", |value| value.clone().without_marks(Marks::SENSITIVE)),
         remark("ephemeralasnull", Value::ephemeral_as_null),
-        define("issensitive", value(), Type::Bool, is_sensitive),
+        Function::new("issensitive", value(), Type::Bool, is_sensitive),
     ]
 }
 

@@ -5,8 +5,12 @@
 
 mod call;
 mod conversion;
+mod crypto;
 mod csv;
+mod dates;
+mod encoding;
 mod environment;
+mod files;
 mod float;
 mod format;
 mod function;
@@ -20,6 +24,8 @@ mod patterns;
 mod queries;
 mod sets;
 mod strings;
+mod templates;
+mod yaml;
 
 use std::sync::{Arc, LazyLock};
 
@@ -37,7 +43,11 @@ type Outcome<T = Value> = Result<T, CallError>;
 static BUILT_IN: LazyLock<Vec<Function>> = LazyLock::new(|| {
     let tables = [
         conversion::table(),
+        crypto::table(),
         csv::table(),
+        dates::table(),
+        encoding::table(),
+        files::table(),
         format::table(),
         json::table(),
         lists::table(),
@@ -48,6 +58,8 @@ static BUILT_IN: LazyLock<Vec<Function>> = LazyLock::new(|| {
         queries::table(),
         sets::table(),
         strings::table(),
+        templates::table(),
+        yaml::table(),
     ];
     let mut all: Vec<Function> = tables.into_iter().flatten().collect();
     all.sort_unstable_by(|a, b| a.name().cmp(b.name()));

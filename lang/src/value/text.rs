@@ -35,7 +35,9 @@ fn conjunct_boundary(cluster: &str) -> Option<usize> {
     let is_indic = |c: char| matches!(c, '\u{900}'..'\u{1100}' | '\u{1700}'..'\u{1d00}' | '\u{a800}'..'\u{ac00}');
     let splits = |pair: [char; 2]| String::from_iter(pair).graphemes(true).count() == 2;
     let mut pairs = cluster.chars().zip(cluster.char_indices().skip(1));
-    pairs.find(|(before, (_, after))| is_indic(*after) && splits([*before, *after])).map(|(_, (offset, _))| offset)
+    pairs
+        .find(|(before, (_, after))| is_indic(*after) && splits([*before, 'a']) && splits(['a', *after]))
+        .map(|(_, (offset, _))| offset)
 }
 
 /// Whether a character is a letter, mark, number, punctuation, symbol or the ASCII space.
