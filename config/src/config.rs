@@ -46,14 +46,21 @@ impl Config {
         if !diagnostics.has_errors() {
             operations.check_against(&loader.modules(), &mut findings);
         }
-        findings.deduplicate();
         if diagnostics.has_errors() {
             diagnostics.extend(findings);
-            return (None, diagnostics);
+            return (None, in_source_order(diagnostics));
         }
+        let findings = in_source_order(findings);
         let Loader { requirements, files, .. } = loader;
         (Some(Config { root, operations, requirements, digest: digest(&files), files, findings }), diagnostics)
     }
+}
+
+fn in_source_order(mut diagnostics: Diagnostics) -> Diagnostics {
+    diagnostics.deduplicate();
+    let mut sorted: Vec<_> = diagnostics.into_iter().collect();
+    sorted.sort_by_cached_key(|it| it.subject.as_ref().map(|span| (span.file().name().to_owned(), span.range().start)));
+    sorted.into_iter().collect()
 }
 
 fn digest(files: &BTreeMap<String, Arc<SourceFile>>) -> [u8; 32] {

@@ -199,13 +199,11 @@ pub(crate) fn split_calls<'a>(keyword: &str, mut names: &'a [KeyedName]) -> (Vec
 pub(crate) fn only_block<'a>(content: &'a Content, kind: &'a str, diagnostics: &mut Diagnostics) -> Option<&'a Block> {
     let mut blocks = content.blocks_of(kind);
     let first = blocks.next()?;
-    blocks.for_each(|block| diagnostics.push(repeated_block(block, first)));
+    for block in blocks {
+        let detail = format!("Only one is allowed, and there is one on {}.", place(&first.header_span));
+        diagnostics.error(&block.header_span, format!("Duplicate `{kind}` block"), detail);
+    }
     Some(first)
-}
-
-pub(crate) fn repeated_block(block: &Block, first: &Block) -> Diagnostic {
-    let detail = format!("Only one is allowed, and there is one on {}.", place(&first.header_span));
-    Diagnostic::error(format!("Duplicate `{}` block", block.type_name), detail).at(&block.header_span)
 }
 
 /// The `destroy` argument in the `lifecycle` block of a `removed` block.

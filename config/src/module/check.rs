@@ -7,12 +7,12 @@ use stackwire_lang::diagnostic::{Diagnostics, did_you_mean};
 use stackwire_lang::syntax::{AddressStep, Body, Expr, Traversal, TraversalStep};
 
 use super::{
-    ActionTrigger, Import, ImportedObject, Module, ModuleCall, PassedProvider, Provisioning, Reference, ReplaceTrigger,
-    Resource, Site,
+    ActionEvent, ActionTrigger, Import, ImportedObject, Module, ModuleCall, PassedProvider, Provisioning, Reference,
+    ReplaceTrigger, Resource, Site,
 };
 use crate::decode::Report;
 use crate::references::{invalid, undeclared};
-use crate::{Condition, LocalProvider, Repetition};
+use crate::{Condition, LocalProvider};
 
 /// Returns the mistakes that only planning reports, and adds the others to `findings`.
 pub(super) fn check(module: &Module, findings: &mut Diagnostics) -> Diagnostics {
@@ -120,25 +120,18 @@ impl Checker<'_> {
     fn action_trigger(&mut self, trigger: &ActionTrigger, site: Site) {
         for triggered in &trigger.actions {
             self.exprs(&triggered.key, site);
-            let (name, span) = (triggered.action.to_string(), &triggered.span);
-            match self.module.actions.get(&triggered.action) {
-                None => {
-                    let hint = did_you_mean(&name, self.module.actions.keys().map(ToString::to_string));
-                    self.findings.push(undeclared("action", &name, &hint).at(span));
-                }
-                Some(action) if triggered.key.is_some() == matches!(action.repetition, Repetition::Single) => {
-                    let detail = format!("`{name}` takes a key if it sets `count` or `for_each`, and only then.");
-                    self.plan_findings.error(span, "No such action instance", detail);
-                }
-                Some(_) => {}
+            if !self.module.actions.contains_key(&triggered.action) {
+                let name = triggered.action.to_string();
+                let hint = did_you_mean(&name, self.module.actions.keys().map(ToString::to_string));
+                self.findings.push(undeclared("action", &name, &hint).at(&triggered.span));
             }
         }
         self.exprs(&trigger.condition, site.with_self());
-        let runs_before = trigger.events.iter().any(|event| event.is_before());
+        let runs_before = trigger.events.contains(&ActionEvent::BeforeCreate);
         for traversal in trigger.condition.iter().flat_map(Expr::traversals) {
             let detail = match &*traversal.root {
                 "self" => "A trigger's condition cannot use `self`.",
-                "count" | "each" if runs_before => "The condition for a `before_` event cannot use `count` or `each`.",
+                "count" | "each" if runs_before => "The condition for `before_create` cannot use `count` or `each`.",
                 _ => continue,
             };
             self.plan_findings.push(invalid(traversal, detail));
@@ -146,7 +139,7 @@ impl Checker<'_> {
     }
 
     fn provisioning(&mut self, provisioning: &Provisioning, site: Site) {
-        if let Some(connection) = &provisioning.connection {
+        if let Some(connection) = provisioning.connection.as_ref().filter(|_| !provisioning.provisioners.is_empty()) {
             self.provisioner_body(&connection.config, site, provisioning.provisioners.iter().any(|it| it.on_destroy));
         }
         for provisioner in &provisioning.provisioners {
@@ -157,15 +150,19 @@ impl Checker<'_> {
 
     fn provisioner_body(&mut self, body: &Body, site: Site, on_destroy: bool) {
         let attributes = body.content_as_written().attributes;
-        for traversal in attributes.iter().flat_map(|attribute| attribute.expr.traversals()) {
+        for (expr, traversal) in attributes.iter().flat_map(|it| std::iter::repeat(&it.expr).zip(it.expr.traversals()))
+        {
             use Reference::{Applying, CountIndex, EachKey, Path, SelfObject};
             match self.module.check_reference(traversal, site.with_self()) {
                 Err(error) => self.findings.push(error),
                 Ok((SelfObject | CountIndex | EachKey | Path(_) | Applying, _)) => {}
                 Ok(_) if on_destroy => {
-                    let detail = "A provisioner that runs on destroy, and its connection, can use only `self`, \
-                                  `count.index`, `each.key` and `path`: all else may be gone by then.";
-                    self.findings.push(invalid(traversal, detail));
+                    let detail = format!(
+                        "`{}` may be gone by the time of a destroy. A provisioner that runs then, and its connection, \
+                         can use only `self`, `count.index`, `each.key` and `path`.",
+                        traversal.span.text()
+                    );
+                    self.findings.error(expr.span(), "Invalid reference", detail);
                 }
                 Ok(_) => {}
             }
@@ -204,7 +201,7 @@ impl Checker<'_> {
         }
         call.providers.iter().for_each(|passed| self.passed_provider(call, passed));
         for requirement in call.module.required_providers.values() {
-            for alias in requirement.aliases.iter().filter(|alias| alias.is_some()) {
+            for alias in &requirement.aliases {
                 let wanted = LocalProvider { name: requirement.local_name.clone(), alias: alias.clone() };
                 if !call.providers.iter().any(|passed| passed.in_child.local == wanted) {
                     let detail = format!("`module.{name}` needs an entry for `{wanted}` in its `providers` argument.");

@@ -3,31 +3,31 @@
 //! A statement waits for another if it starts where that one ends, if it is about something inside that one's
 //! destination, or if that one is about something inside its source.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use stackwire_addrs::{InstanceKey, ModulePath, Step};
 use stackwire_lang::diagnostic::Diagnostics;
 
 use super::moves::{EndIndex, Statement};
 use super::{ModuleTree, MoveEndpoint, Moves};
+use crate::Repetition;
 use crate::decode::{Report, place};
 
 impl Moves {
     pub(super) fn of(tree: &ModuleTree, findings: &mut Diagnostics) -> Self {
-        let written = Self::indexed(gather(tree, findings));
+        let written = gather(tree, findings);
         let order = written.order(findings);
         let mut statements: Vec<_> = written.statements.into_iter().map(Some).collect();
-        Self::indexed(order.into_iter().filter_map(|index| statements[index].take()).collect())
+        let mut moves = Self::default();
+        order.into_iter().filter_map(|index| statements[index].take()).for_each(|statement| moves.push(statement));
+        moves
     }
 
-    fn indexed(statements: Vec<Statement>) -> Self {
-        let (mut sources, mut destinations) = (EndIndex::new(), EndIndex::new());
-        for (index, statement) in statements.iter().enumerate() {
-            for (ends, end) in [(&mut sources, &statement.from), (&mut destinations, &statement.to)] {
-                ends.entry(end.block()).or_default().entry(end.last_key().clone()).or_default().push(index);
-            }
+    fn push(&mut self, statement: Statement) {
+        for (ends, end) in [(&mut self.sources, &statement.from), (&mut self.destinations, &statement.to)] {
+            ends.entry(end.block()).or_default().entry(end.last_key().clone()).or_default().push(self.statements.len());
         }
-        Self { statements, sources, destinations }
+        self.statements.push(statement);
     }
 
     /// Pairs of a statement and one that it waits for.
@@ -109,7 +109,7 @@ impl MoveEndpoint {
         self.module.steps().iter().zip(other.module.steps()).all(can_match)
     }
 
-    /// Whether both can name the same thing.
+    /// Whether both can name the same thing, counting a whole call as each of its instances.
     fn meets(&self, other: &Self) -> bool {
         self.module.steps().len() == other.module.steps().len()
             && self.runs_along(other)
@@ -136,10 +136,9 @@ impl Statement {
     }
 }
 
-/// Every statement that is valid by itself, once.
-fn gather(tree: &ModuleTree, findings: &mut Diagnostics) -> Vec<Statement> {
-    let mut statements: Vec<Statement> = Vec::new();
-    let (mut by_source, mut by_destination) = (HashMap::new(), HashMap::new());
+/// The statements that are valid, in the order in which they are written.
+fn gather(tree: &ModuleTree, findings: &mut Diagnostics) -> Moves {
+    let mut moves = Moves::default();
     for node in &tree.nodes {
         let absolute = |end: &MoveEndpoint| {
             let above = node.path.names().iter().map(|name| Step { name: name.clone(), key: InstanceKey::Wildcard });
@@ -149,43 +148,60 @@ fn gather(tree: &ModuleTree, findings: &mut Diagnostics) -> Vec<Statement> {
             let (from, to, span) = (absolute(&moved.from), absolute(&moved.to), moved.span.clone());
             let statement = Statement { from, to, depth: node.path.names().len(), span };
             let Statement { from, to, span, .. } = &statement;
-            let rival = by_source.get(from).or_else(|| by_destination.get(to)).map(|&index| &statements[index]);
+            let leaving = around(from, &moves.sources).into_iter().map(|index| &moves.statements[index]);
+            let arriving = around(to, &moves.destinations).into_iter().map(|index| &moves.statements[index]);
+            let same = |a: &MoveEndpoint, b: &MoveEndpoint| is_same(tree, a, b);
+            let mut rivals = leaving.filter(|it| same(&it.from, from)).chain(arriving.filter(|it| same(&it.to, to)));
+            let rival = rivals.find(|it| !(same(&it.from, from) && same(&it.to, to)));
             if from == to {
                 findings.error(span, "Move goes nowhere", format!("This block moves `{from}` to the same address."));
             } else if let Some(Statement { from: first_from, to: first_to, span: first, .. }) = rival {
-                if (first_from, first_to) != (from, to) {
-                    let detail = format!(
-                        "This block moves `{from}` to `{to}`, but the one on {} moves `{first_from}` to `{first_to}`.",
-                        place(first)
-                    );
-                    findings.error(span, "Ambiguous moves", detail);
-                }
+                let detail = format!(
+                    "This block moves `{from}` to `{to}`, but the one on {} moves `{first_from}` to `{first_to}`.",
+                    place(first)
+                );
+                findings.error(span, "Ambiguous moves", detail);
             } else if is_surely_declared(tree, &statement) {
                 findings.push(statement.still_declared(from));
             } else {
-                by_source.insert(from.clone(), statements.len());
-                by_destination.insert(to.clone(), statements.len());
-                statements.push(statement);
+                moves.push(statement);
             }
         }
     }
-    statements
+    moves
 }
 
 /// Whether a whole block is moved although it is still there. Where that depends on keys, only planning can tell.
 fn is_surely_declared(tree: &ModuleTree, statement: &Statement) -> bool {
     let (path, resource) = statement.from.block();
-    let steps = statement.from.module.steps();
-    let is_certain = |(index, step): (usize, &Step)| {
-        let above: ModulePath = steps[..=index].iter().map(|step| step.name.clone()).collect();
-        let call = tree.node(&above).and_then(|node| node.parent.as_ref());
-        match step.key {
-            InstanceKey::Wildcard => true,
-            InstanceKey::None => call.is_some_and(|(_, call)| call.repetition.expr().is_none()),
-            _ => false,
-        }
+    let is_certain = |(depth, step): (usize, &Step)| match step.key {
+        InstanceKey::Wildcard => true,
+        InstanceKey::None => matches!(repetition_at(tree, &statement.from, depth), Some(Repetition::Single)),
+        _ => false,
     };
     statement.from.is_whole()
         && tree.declaration_of(&path, resource.as_ref()).is_some()
-        && steps.iter().enumerate().all(is_certain)
+        && statement.from.module.steps().iter().enumerate().all(is_certain)
+}
+
+/// Whether two ends name one thing. A wildcard stands only for the kind of key that its call has now.
+fn is_same(tree: &ModuleTree, a: &MoveEndpoint, b: &MoveEndpoint) -> bool {
+    let can_coincide = |(depth, (one, other)): (usize, (&Step, &Step))| {
+        let key = if one.key == InstanceKey::Wildcard { &other.key } else { &one.key };
+        one.key == other.key
+            || matches!(
+                (repetition_at(tree, a, depth), key),
+                (Some(Repetition::Single), InstanceKey::None)
+                    | (Some(Repetition::Count(_)), InstanceKey::Int(_))
+                    | (Some(Repetition::ForEach(_)), InstanceKey::Str(_))
+            )
+    };
+    a.meets(b)
+        && a.is_whole() == b.is_whole()
+        && a.module.steps().iter().zip(b.module.steps()).enumerate().all(can_coincide)
+}
+
+/// The repetition of the call at one of an end's module steps, if that call is declared.
+fn repetition_at<'a>(tree: &'a ModuleTree, end: &MoveEndpoint, depth: usize) -> Option<&'a Repetition> {
+    Some(&tree.node(&end.module.truncated(depth + 1).path())?.parent.as_ref()?.1.repetition)
 }

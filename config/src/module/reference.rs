@@ -170,7 +170,11 @@ fn check_resource_use(resource: &Resource, traversal: &Traversal, steps: usize, 
         return Err(invalid(traversal, format!("`{addr}` can be used only inside its block, `check \"{check}\"`.")));
     }
     let (argument, key) = match resource.repetition {
-        Repetition::Single => return Ok(()),
+        Repetition::Single if traversal.index(steps).is_none() => return Ok(()),
+        Repetition::Single => {
+            let detail = format!("`{addr}` sets neither `count` nor `for_each`, so it takes no key.");
+            return Err(Diagnostic::error("Unexpected instance key", detail).at(&traversal.span));
+        }
         Repetition::Count(_) => ("count", "0"),
         Repetition::ForEach(_) => ("for_each", "\"KEY\""),
     };

@@ -23,8 +23,8 @@ pub(super) fn check_removed(stack: &Stack, diagnostics: &mut Diagnostics) {
             continue;
         };
         let declared = match kind {
-            BlockKind::Component => parent.components.get(name).map(|it| (&it.span, None)),
-            BlockKind::Stack => parent.calls.get(name).map(|it| (&it.span, Some(&it.stack.location))),
+            BlockKind::Component => parent.components.get(name).map(|it| (&it.span, it.module.location())),
+            BlockKind::Stack => parent.calls.get(name).map(|it| (&it.span, &it.stack.location)),
         };
         if let Some((span, _)) = declared.filter(|_| removed.stacks.is_empty() && removed.from.key.is_none()) {
             let detail =
@@ -34,8 +34,9 @@ pub(super) fn check_removed(stack: &Stack, diagnostics: &mut Diagnostics) {
         }
         let path: Vec<_> = removed.stacks.iter().chain([&removed.from]).map(|step| &step.name).collect();
         let location = removed.target.location();
-        let first = *sources.entry((kind, path)).or_insert(declared.and_then(|(_, it)| it).unwrap_or(location));
-        if first != location {
+        let first = *sources.entry((kind, path)).or_insert(declared.map_or(location, |(_, it)| it));
+        // What could not be loaded has the stack's own location, and is reported already.
+        if first != location && ![first, location].contains(&&stack.location) {
             let detail =
                 format!("All instances of `{}.{name}` share one source, and that is `{first}`.", kind.keyword());
             diagnostics.error(&removed.source_span, "Conflicting sources", detail);

@@ -42,8 +42,8 @@ impl<'a> Reference<'a> {
             "each" => references::member(traversal, &[("key", Self::EachKey), ("value", Self::EachValue)]),
             "terraform" => references::member(traversal, &[("applying", Self::Applying)]),
             root => {
-                let hint = did_you_mean(root, ["var", "local", "component", "stack", "provider", "each"]);
-                Err(invalid(traversal, format!("A stack has nothing named `{root}`.{hint}")))
+                let known = "`var`, `local`, `component`, `stack`, `provider`, `each` or `terraform`";
+                Err(invalid(traversal, format!("In a stack, a reference starts with {known}, not with `{root}`.")))
             }
         }
     }

@@ -8,7 +8,7 @@ use stackwire_lang::syntax::Content;
 use stackwire_packages::{Constraints, SourceAddr};
 
 use super::files::Declaration;
-use super::{refuse_reserved_blocks, repetition, with_escaped};
+use super::{refuse_reserved_blocks, repetition, settings, with_escaped};
 use crate::decode::{self, Report, Schema, optional, sentence};
 use crate::load::Loader;
 use crate::module::{Module, ModuleCall, PassedProvider, ProviderUse};
@@ -55,10 +55,7 @@ fn load(content: &Content, caller: &Module, loader: &mut Loader, diagnostics: &m
     let address = address.map_err(|problem| diagnostics.error(span, "Invalid source", sentence(problem))).ok()?;
     let versions = match content.expr("version") {
         None => Constraints::default(),
-        Some(version) if address.is_registry() => match decode::constant(version, diagnostics)?.is_null() {
-            true => Constraints::default(),
-            false => decode::parsed(version, "version constraint", diagnostics)?,
-        },
+        Some(version) if address.is_registry() => settings::constraints(version, diagnostics)?,
         Some(_) => {
             diagnostics.error(span, "Invalid source", "The block sets `version`, so this must be a registry address.");
             return None;

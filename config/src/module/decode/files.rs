@@ -137,7 +137,7 @@ impl<'a> Declaration<'a> {
         let can_have_conditions = matches!(&*self.block.type_name, "variable" | "output" | "lifecycle");
         for block in &self.overrides {
             let (fixed, _) = block.body.partial_content(&FIXED, &mut Diagnostics::new());
-            if let Some(expr) = fixed.expr("depends_on") {
+            if let Some(expr) = fixed.expr("depends_on").and_then(|list| list.as_list()?.first()) {
                 diagnostics.error(expr.span(), "Unsupported override", "An override file cannot set `depends_on`.");
             }
             fixed.blocks.iter().filter(|_| can_have_conditions).for_each(|block| refuse_override(block, diagnostics));

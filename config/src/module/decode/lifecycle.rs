@@ -44,8 +44,8 @@ fn ignore_changes(content: &Content, diagnostics: &mut Diagnostics) -> IgnoreCha
     if expr.as_keyword().as_deref() == Some("all") {
         return IgnoreChanges::All;
     }
-    if let Some(wildcard) = expr.as_list().unwrap_or_default().iter().find(|it| it.span().text() == "\"*\"") {
-        diagnostics.error(wildcard.span(), "Invalid wildcard", "To ignore everything, write `ignore_changes = all`.");
+    if expr.as_list().unwrap_or_default().iter().any(|it| it.span().text() == "\"*\"") {
+        diagnostics.error(expr.span(), "Invalid wildcard", "To ignore everything, write `ignore_changes = all`.");
         return IgnoreChanges::All;
     }
     IgnoreChanges::Paths(decode::traversals(content, "ignore_changes", diagnostics))

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use stackwire_addrs::{ProviderConfigAddr, ResourceMode};
 use stackwire_lang::diagnostic::Diagnostics;
 use stackwire_lang::source::Span;
-use stackwire_lang::syntax::{Body, Content, Expr};
+use stackwire_lang::syntax::{Body, Content, Expr, Label};
 use stackwire_packages::Location;
 
 use self::files::Files;
@@ -102,7 +102,7 @@ fn repetition(content: &Content, diagnostics: &mut Diagnostics) -> Repetition {
 /// Adds the content of the `_` block, in which no name is a meta-argument, to the rest of a body.
 fn with_escaped(rest: Body, content: &Content, diagnostics: &mut Diagnostics) -> Body {
     match decode::only_block(content, "_", diagnostics) {
-        Some(block) => rest.overridden_by(&block.body),
+        Some(block) => rest.merged_with(&block.body),
         None => rest,
     }
 }
@@ -123,14 +123,16 @@ impl ProviderUse {
     /// The configuration that `expr` names in `module`.
     fn written(expr: &Expr, module: &Module, diagnostics: &mut Diagnostics) -> Option<Self> {
         let local = decode::local_provider(&decode::unquoted(expr, diagnostics), diagnostics)?;
+        settings::check_local_name(&local.name, expr.span(), diagnostics);
         Some(Self::new(local, Some(expr.span().clone()), module))
     }
 
     /// The `provider` argument, or else the default configuration that a type's first word names.
-    fn of_block(content: &Content, type_name: &str, module: &Module, diagnostics: &mut Diagnostics) -> Self {
+    fn of_block(content: &Content, type_name: &Label, module: &Module, diagnostics: &mut Diagnostics) -> Self {
         content.expr("provider").and_then(|expr| Self::written(expr, module, diagnostics)).unwrap_or_else(|| {
-            let name = type_name.split('_').next().unwrap_or_default().into();
-            Self::new(LocalProvider { name, alias: None }, None, module)
+            let name = type_name.text.split('_').next().unwrap_or_default();
+            settings::check_local_name(name, &type_name.span, diagnostics);
+            Self::new(LocalProvider { name: name.into(), alias: None }, None, module)
         })
     }
 }

@@ -84,7 +84,7 @@ impl Target {
 fn literal_key(expr: &Option<Expr>) -> Option<InstanceKey> {
     let Some(expr) = expr else { return Some(InstanceKey::None) };
     let value = evaluate_constant(expr, &mut Diagnostics::new());
-    value.as_str().map(InstanceKey::from).or_else(|| value.as_i64().map(InstanceKey::Int))
+    value.as_str().map(InstanceKey::from).or_else(|| value.as_i64().filter(|&index| index >= 0).map(InstanceKey::Int))
 }
 
 fn moved(block: &Block, diagnostics: &mut Diagnostics) -> Option<Moved> {

@@ -35,7 +35,7 @@ pub(super) fn resource(
     Resource {
         config: with_escaped(rest, &content, diagnostics),
         repetition: repetition(&content, diagnostics),
-        provider: ProviderUse::of_block(&content, &type_name, module, diagnostics),
+        provider: ProviderUse::of_block(&content, &block.labels[0], module, diagnostics),
         depends_on: decode::traversals(&content, "depends_on", diagnostics),
         preconditions: decode::conditions(&rules, "precondition", diagnostics),
         postconditions: decode::conditions(&rules, "postcondition", diagnostics),
@@ -56,7 +56,7 @@ pub(super) fn action(declaration: &Declaration, module: &Module, diagnostics: &m
     Action {
         config: decode::config_body(block, &content, diagnostics),
         repetition: repetition(&content, diagnostics),
-        provider: ProviderUse::of_block(&content, &type_name, module, diagnostics),
+        provider: ProviderUse::of_block(&content, &block.labels[0], module, diagnostics),
         addr: addrs::Action { type_name, name: decode::name(&block.labels[1], "action", diagnostics) },
         type_span: block.labels[0].span.clone(),
         span: block.header_span.clone(),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use stackwire_addrs::ProviderAddr;
 use stackwire_lang::diagnostic::Diagnostics;
+use stackwire_lang::source::Span;
 use stackwire_lang::syntax::{Attribute, Block, Content, Expr};
 use stackwire_packages::{Constraints, Version};
 
@@ -68,8 +69,20 @@ fn gather(blocks: &[Block], diagnostics: &mut Diagnostics) -> Content {
     all
 }
 
+/// A version constraint in a module. Null stands for none, but an empty string is a mistake.
+pub(super) fn constraints(expr: &Expr, diagnostics: &mut Diagnostics) -> Option<Constraints> {
+    if decode::constant(expr, diagnostics)?.is_null() {
+        return Some(Constraints::default());
+    }
+    let constraints: Constraints = decode::parsed(expr, "version constraint", diagnostics)?;
+    if constraints.is_empty() {
+        diagnostics.error(expr.span(), "Invalid version constraint", "To allow any version, leave the argument out.");
+    }
+    Some(constraints)
+}
+
 fn check_version(expr: &Expr, diagnostics: &mut Diagnostics) {
-    let Some(constraints) = decode::parsed::<Constraints>(expr, "version constraint", diagnostics) else { return };
+    let Some(constraints) = constraints(expr, diagnostics) else { return };
     let version = language_version();
     if constraints.to_string().contains('-') {
         diagnostics.error(expr.span(), "Invalid version constraint", "`required_version` cannot name a prerelease.");
@@ -90,26 +103,33 @@ fn check_language(attribute: &Attribute, diagnostics: &mut Diagnostics) {
     }
 }
 
-fn requirement(entry: &Attribute, diagnostics: &mut Diagnostics) -> ProviderRequirement {
+pub(super) fn check_local_name(name: &str, span: &Span, diagnostics: &mut Diagnostics) {
     let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() && !c.is_uppercase());
-    if !entry.name.split('-').all(is_word) {
-        let detail = "A provider's local name is lower-case letters and digits, with single dashes between them.";
-        diagnostics.error(&entry.name_span, "Invalid provider local name", detail);
+    if !name.split('-').all(is_word) {
+        let detail = format!(
+            "`{name}` cannot name a provider. That takes lower-case letters and digits, with single dashes between them."
+        );
+        diagnostics.error(span, "Invalid provider local name", detail);
     }
+}
+
+fn requirement(entry: &Attribute, diagnostics: &mut Diagnostics) -> ProviderRequirement {
+    check_local_name(&entry.name, &entry.name_span, diagnostics);
     let fields = match entry.expr.as_map() {
         Some(_) => decode::requirement_fields(entry, &["source", "version", "configuration_aliases"], diagnostics),
         // The form of Terraform 0.12: `aws = "~> 2.0"`.
         None => Content { attributes: vec![Attribute { name: "version".into(), ..entry.clone() }], blocks: Vec::new() },
     };
     let source = fields.expr("source").and_then(|expr| decode::parsed(expr, "provider source", diagnostics));
-    let version = fields.expr("version").and_then(|expr| decode::parsed(expr, "version constraint", diagnostics));
+    let version = fields.expr("version").and_then(|expr| constraints(expr, diagnostics));
     let mut aliases = Vec::new();
     for expr in decode::list(&fields, "configuration_aliases", diagnostics) {
         match decode::local_provider(expr, diagnostics) {
             Some(local) if local.name == entry.name => aliases.push(local.alias),
             Some(_) => {
                 let detail = format!("An alias of this provider has the form `{}.ALIAS`.", entry.name);
-                diagnostics.error(expr.span(), "Invalid configuration alias", detail);
+                let list = fields.expr("configuration_aliases").unwrap_or(expr);
+                diagnostics.error(list.span(), "Invalid configuration alias", detail);
             }
             None => {}
         }

@@ -29,15 +29,15 @@ pub(super) fn variable(declaration: &Declaration, diagnostics: &mut Diagnostics)
             format!("`{name}` has a meaning of its own in a `module` block, so no variable can have that name.");
         diagnostics.error(&block.labels[0].span, "Invalid variable name", detail);
     }
-    if decode::flag(&content, "const", diagnostics) {
-        let detail = "A module in a stack cannot have a variable with `const = true`.";
+    if content.attribute("const").is_some() {
+        let detail = "A module in a stack cannot have a variable that sets `const`.";
         diagnostics.error(&block.header_span, "Constant variables are not supported", detail);
     }
     if let Some(expr) = content.expr("default") {
         let place = declaration.overrides.last().map_or(expr.span(), |block| &block.header_span);
         let default = decode::default_value(expr, &variable, place, diagnostics);
         if default.is_null() && !variable.nullable {
-            diagnostics.error(expr.span(), "Invalid default", "The default cannot be null, since `nullable` is false.");
+            diagnostics.error(place, "Invalid default", "The default cannot be null, since `nullable` is false.");
         }
         variable.default = Some(default);
     }

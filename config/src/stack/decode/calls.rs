@@ -34,7 +34,7 @@ impl Caller<'_, '_> {
         let content = block.body.content(&COMPONENT, self.diagnostics);
         Component {
             name: decode::name(&block.labels[0], "component", self.diagnostics),
-            module: self.module(&content, &block.header_span),
+            module: self.module(&content),
             for_each: content.expr("for_each").cloned(),
             inputs: content.expr("inputs").cloned(),
             depends_on: self.depends_on(&content),
@@ -75,7 +75,7 @@ impl Caller<'_, '_> {
             self.diagnostics.error(&for_each.name_span, "Unused for_each", detail);
         }
         let (target, unwanted) = match kind {
-            BlockKind::Component => (RemovedTarget::Component(self.module(&content, &source_span)), "inputs"),
+            BlockKind::Component => (RemovedTarget::Component(self.module(&content)), "inputs"),
             BlockKind::Stack => {
                 let stack = self.stack(&content, &block.header_span);
                 (RemovedTarget::Stack { stack, inputs: content.expr("inputs").cloned() }, "providers")
@@ -122,21 +122,16 @@ impl Caller<'_, '_> {
         Some((address, versions, expr.span()))
     }
 
-    /// `place` is where to say that the module cannot be loaded.
-    fn module(&mut self, content: &Content, place: &Span) -> ComponentModule {
-        let folder = self.source(content).and_then(|(address, versions, span)| {
+    fn module(&mut self, content: &Content) -> ComponentModule {
+        let tree = self.source(content).and_then(|(address, versions, span)| {
             let is_remote = matches!(address, SourceAddr::Remote { .. });
             let resolved = self.loader.resolve(self.folder, address, versions, span);
             // As in Terraform, a remote package can be missing from a configuration that is only opened.
-            match is_remote {
-                true => self.loader.findings.report(resolved.map_err(|error| error.at(place))),
-                false => self.diagnostics.report(resolved),
-            }
+            let folder = if is_remote { &mut self.loader.findings } else { &mut *self.diagnostics }.report(resolved)?;
+            Some(self.loader.tree(&folder, span))
         });
-        let tree = match folder {
-            Some(folder) => self.loader.tree(&folder, place),
-            None => Arc::new(ModuleTree::build(Module::broken(self.folder.clone()), self.diagnostics)),
-        };
+        let tree =
+            tree.unwrap_or_else(|| Arc::new(ModuleTree::build(Module::broken(self.folder.clone()), self.diagnostics)));
         ComponentModule { tree, providers: self.providers(content) }
     }
 

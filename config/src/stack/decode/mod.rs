@@ -74,7 +74,13 @@ fn read(loader: &mut Loader, folder: &Location, names: &[String], diagnostics: &
     let mut blocks = Vec::new();
     for body in bodies.iter().flatten() {
         let content = body.content(&FILE, diagnostics);
-        decode::only_block(&content, "required_providers", diagnostics);
+        if let [first, second, ..] = content.blocks_of("required_providers").collect::<Vec<_>>()[..] {
+            // Neither block is more wrong than the other, and Terraform's error points at neither.
+            let (line, place) = (first.header_span.start().line, decode::place(&second.header_span));
+            let detail = format!("A file can have only one, but there are two: on line {line}, and on {place}.");
+            diagnostics
+                .push(Diagnostic::error("Duplicate `required_providers` block", detail).within(&second.header_span));
+        }
         blocks.extend(content.blocks);
     }
     bodies.iter().all(Option::is_some).then_some(blocks)

@@ -8,7 +8,7 @@ use stackwire_lang::source::Span;
 use stackwire_lang::syntax::{Attribute, Block};
 
 use crate::ProviderRequirement;
-use crate::decode::{self, Report, Schema, optional, place};
+use crate::decode::{self, Report, Schema, optional, place, sentence};
 use crate::stack::{Provider, Stack};
 
 pub(super) fn decode(blocks: &[Block], stack: &mut Stack, diagnostics: &mut Diagnostics) {
@@ -29,10 +29,15 @@ fn requirement(entry: &Attribute, diagnostics: &mut Diagnostics) -> ProviderRequ
     let fields = decode::requirement_fields(entry, &["source", "version"], diagnostics);
     let source: Option<ProviderAddr> =
         fields.expr("source").and_then(|it| decode::parsed(it, "provider source", diagnostics));
-    let version = fields.expr("version").and_then(|expr| decode::parsed(expr, "version constraint", diagnostics));
+    let version = fields.expr("version").and_then(|expr| {
+        // A mistake is shown from the source on, which is where Terraform points.
+        let span = fields.expr("source").map_or_else(|| expr.span().clone(), |source| source.span().to(expr.span()));
+        let version = decode::string(expr, diagnostics)?.parse();
+        version.map_err(|problem| diagnostics.error(&span, "Invalid version constraint", sentence(problem))).ok()
+    });
     let is_built_in = source.as_ref().is_some_and(ProviderAddr::is_built_in);
-    if let Some(expr) = fields.expr("version").filter(|_| is_built_in) {
-        diagnostics.error(expr.span(), "Unsupported argument", "A built-in provider has no version to choose.");
+    if is_built_in && fields.expr("version").is_some() {
+        diagnostics.error(&entry.span, "Unsupported argument", "A built-in provider has no version to choose.");
     } else if diagnostics.error_count() == errors && (source.is_none() || version.is_none() && !is_built_in) {
         let detail = format!("In a stack, the requirement for `{}` needs both `source` and `version`.", entry.name);
         diagnostics.error(entry.expr.span(), "Missing required argument", detail);
@@ -57,7 +62,8 @@ fn add_requirement(new: ProviderRequirement, stack: &mut Stack, diagnostics: &mu
         }
         return;
     }
-    if let Some(first) = requirements.values().find(|first| first.provider == new.provider) {
+    let is_beside = |first: &ProviderRequirement| Arc::ptr_eq(first.span.file(), new.span.file());
+    if let Some(first) = requirements.values().find(|first| first.provider == new.provider && is_beside(first)) {
         let (provider, name) = (new.provider.short(), &first.local_name);
         let detail = format!("`{provider}` is already required as `{name}`, on {}.", place(&first.span));
         diagnostics.error(&new.span, "Provider is required twice", detail);
