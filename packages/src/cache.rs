@@ -41,6 +41,9 @@ pub struct ProviderCache {
 }
 
 impl ProviderCache {
+    /// Where, under a stack's own folder, its installed providers are kept.
+    pub const INSTALLED: &str = ".stackwire/providers";
+
     pub fn new(folders: impl IntoIterator<Item = PathBuf>) -> Self {
         let folders = folders.into_iter().map(|folder| std::path::absolute(&folder).unwrap_or(folder)).collect();
         ProviderCache { folders, platform: current_platform() }

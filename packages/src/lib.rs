@@ -6,6 +6,7 @@ mod bundle;
 mod cache;
 mod checksum;
 mod location;
+mod lock_file;
 mod locks;
 mod source;
 mod version;
