@@ -150,7 +150,12 @@ pub fn describe_diagnostic(diagnostic: &Diagnostic) -> terraform1::Diagnostic {
         severity: severity.into(),
         summary: diagnostic.summary.clone(),
         detail: diagnostic.detail.clone(),
-        subject: diagnostic.subject.as_ref().map(describe_span),
+        // Terraform never sends a context without a subject, though the subject may be empty.
+        subject: diagnostic
+            .subject
+            .as_ref()
+            .map(describe_span)
+            .or(diagnostic.context.as_ref().map(|_| SourceRange::default())),
         context: diagnostic.context.as_ref().map(describe_span),
     }
 }

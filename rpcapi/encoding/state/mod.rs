@@ -3,6 +3,8 @@
 mod entry;
 mod key;
 mod reader;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use entry::Entry;
