@@ -71,7 +71,8 @@ pub(super) fn compare(left: &[Event], right: &[Event]) -> Vec<Difference> {
 
 /// A thread as one value: its only event, or its statuses, or else all its events.
 fn gist(events: &[Json]) -> Json {
-    let statuses: Option<Vec<_>> = events.iter().map(|event| event.get("status")?.as_str()).collect();
+    let statuses: Option<Vec<_>> =
+        events.iter().map(|event| event.get("status").or(event.get("phase"))?.as_str()).collect();
     match (events, statuses) {
         (_, Some(statuses)) => {
             let providers: BTreeSet<_> = events.iter().filter_map(|event| event["providerAddr"].as_str()).collect();
@@ -131,7 +132,7 @@ fn repeatable(mut event: event::Event) -> Option<event::Event> {
             return None;
         }
         event::Event::Status(status) => {
-            *status = RunStatus { phase: status.phase, planned: status.planned, ..RunStatus::default() };
+            *status = RunStatus { phase: status.phase, ..RunStatus::default() };
         }
         event::Event::Progress(progress) => match progress.event.as_mut()? {
             Progress::StillWorking(_) | Progress::WaitingForLimit(_) => return None,

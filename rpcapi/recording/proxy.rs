@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use stackwire_providers::go_plugin::RawCodec;
 use tokio::sync::oneshot;
+use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
 use tonic::service::Routes;
 use tonic::transport::Channel;
 use tonic::{Request, Status, Streaming};
@@ -29,14 +30,17 @@ use crate::proto::terraform1::stacks::{
 use crate::view::data::{redact, redact_applied, redact_planned};
 
 #[derive(Clone)]
-pub struct Proxy(Arc<Mutex<Log>>);
+pub struct Proxy {
+    log: Arc<Mutex<Log>>,
+    calls: TaskTracker,
+}
 
 impl Proxy {
     pub fn new(mut file: File, secrets: Secrets) -> io::Result<Self> {
         file.write_all(&line(&header(None, secrets))?)?;
         let mut log = Log { file, secrets, start: Instant::now(), calls: 0, open: 0, closing_at: None, error: None };
         log.close_if_idle()?;
-        Ok(Self(Arc::new(Mutex::new(log))))
+        Ok(Self { log: Arc::new(Mutex::new(log)), calls: TaskTracker::new() })
     }
 
     /// Passes every call on to `server`.
@@ -67,9 +71,15 @@ impl Proxy {
         })
     }
 
+    /// Waits until no call is open.
+    pub async fn drained(&self) {
+        self.calls.close();
+        self.calls.wait().await;
+    }
+
     /// The first thing that went wrong with the file.
     pub fn finish(self) -> io::Result<()> {
-        self.0.lock().error.take().map_or(Ok(()), Err)
+        self.log.lock().error.take().map_or(Ok(()), Err)
     }
 }
 
@@ -140,16 +150,24 @@ struct OpenCall {
     number: usize,
     secrets: Secrets,
     status: Status,
+    _open: TaskTrackerToken,
 }
 
 impl OpenCall {
     fn begin(proxy: &Proxy, method: String) -> Self {
-        let mut log = proxy.0.lock();
+        let mut log = proxy.log.lock();
         log.calls += 1;
         log.open += 1;
         let number = log.calls;
         log.write(Ok(Entry { call: Some(number), method: Some(method.clone()), ..Entry::default() }));
-        Self { proxy: proxy.clone(), method, number, secrets: log.secrets, status: Status::cancelled("the agent left") }
+        Self {
+            proxy: proxy.clone(),
+            method,
+            number,
+            secrets: log.secrets,
+            status: Status::cancelled("the agent left"),
+            _open: proxy.calls.token(),
+        }
     }
 
     fn reply(&self, reply: &Bytes) {
@@ -160,14 +178,14 @@ impl OpenCall {
         };
         let recorded = reply.and_then(|reply| json::to_recorded(method.output(), &reply));
         let entry = recorded.map(|reply| Entry { call: Some(self.number), reply: Some(reply), ..Entry::default() });
-        self.proxy.0.lock().write(entry.map_err(io::Error::from));
+        self.proxy.log.lock().write(entry.map_err(io::Error::from));
     }
 }
 
 impl Drop for OpenCall {
     fn drop(&mut self) {
         let status = CallStatus { code: self.status.code().into(), message: self.status.message().to_owned() };
-        let mut log = self.proxy.0.lock();
+        let mut log = self.proxy.log.lock();
         log.open -= 1;
         log.write(Ok(Entry { call: Some(self.number), status: Some(status), ..Entry::default() }));
     }

@@ -66,10 +66,12 @@ impl Story {
                 self.failed = false;
                 self.status =
                     RunStatus { round: self.status.round + 1, applied: self.status.applied, ..Default::default() };
+                self.status.plan_only = true;
                 self.enter(Phase::Planning);
             }
             APPLY => {
                 self.status.round = self.status.round.max(1);
+                self.status.plan_only = false;
                 self.enter(Phase::Applying);
             }
             _ => {}

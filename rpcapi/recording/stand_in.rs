@@ -18,10 +18,9 @@ use super::format::CallStatus;
 use super::pace::Pace;
 use super::session::{APPLY, Call, PLAN, VALIDATE};
 use super::{Recording, json, relay, time_of};
+use crate::progress::is_extension;
 use crate::proto::terraform1::setup::handshake;
-use crate::proto::terraform1::stacks::{
-    AppliedChange, PlannedChange, StackChangeProgress, apply_stack_changes, plan_stack_changes,
-};
+use crate::proto::terraform1::stacks::{AppliedChange, PlannedChange, apply_stack_changes, plan_stack_changes};
 use crate::proto::v1::run_status::Phase;
 use crate::proto::v1::{Event, event};
 
@@ -121,7 +120,8 @@ fn calls_of_run(events: &[Event], extended_progress: bool) -> Vec<Call> {
                     _ => {}
                 }
             }
-            (Some(event::Event::Progress(progress)), _) if !extended_progress && is_extended(progress) => {}
+            (Some(event::Event::Progress(progress)), _)
+                if !extended_progress && progress.event.as_ref().is_some_and(is_extension) => {}
             (Some(event), Some(call)) => {
                 call.replies.extend(reply(&call.method, event.clone()).map(|reply| (at, reply)))
             }
@@ -129,11 +129,6 @@ fn calls_of_run(events: &[Event], extended_progress: bool) -> Vec<Call> {
         }
     }
     calls
-}
-
-/// Stackwire's own kinds of progress have field numbers from 1000.
-fn is_extended(progress: &StackChangeProgress) -> bool {
-    prost::encoding::decode_key(&mut &*progress.encode_to_vec()).is_ok_and(|(number, _)| number >= 1000)
 }
 
 fn reply(method: &str, event: event::Event) -> Option<Bytes> {

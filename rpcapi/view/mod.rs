@@ -19,7 +19,7 @@ use std::time::{Duration, SystemTime};
 
 pub use self::change::{Action, Change, Invocation, OutputChange, deferral_text};
 pub use self::component::{Component, ComponentId, ComponentStatus, Expansion};
-pub use self::object::{Hold, Object, ObjectId, Operation, Verb};
+pub use self::object::{Hold, Object, ObjectId, Operation, Verb, object_label};
 pub use self::order::natural_order;
 pub use self::round::{Round, Stage};
 use crate::proto::v1::run_status::Phase;

@@ -124,12 +124,8 @@ impl Object {
         }
     }
 
-    /// Its address, with its deposed key if it has one.
     pub fn label(&self) -> String {
-        match self.deposed_key.as_str() {
-            "" => self.address.clone(),
-            key => format!("{} (deposed {key})", self.address),
-        }
+        object_label(&self.address, &self.deposed_key)
     }
 
     pub fn running(&self) -> Option<&Operation> {
@@ -163,4 +159,9 @@ impl Object {
         }
         self.output.push_back(line.to_owned());
     }
+}
+
+/// An object's address, with its deposed key if it has one.
+pub fn object_label(address: &str, deposed_key: &str) -> String {
+    if deposed_key.is_empty() { address.to_owned() } else { format!("{address} (deposed {deposed_key})") }
 }

@@ -27,7 +27,12 @@ impl Round {
             }
             Event::ExpansionUnknown(event) => self.expand(&event.addr, Expansion::Unknown),
             Event::ComponentInstanceStatus(event) => {
-                let id = self.component_id(&event.addr.as_ref()?.component_instance_addr);
+                let address = &event.addr.as_ref()?.component_instance_addr;
+                // Terraform's only sign of an unknown `for_each` is this placeholder.
+                if let Some(component) = address.strip_suffix("[*]") {
+                    self.expand(component, Expansion::Unknown);
+                }
+                let id = self.component_id(address);
                 self.components[id.0].set_status(event.status(), now);
                 Some(Update::Component(id))
             }

@@ -2,6 +2,7 @@
 //!
 //! Invariant: a sensitive part is always inside [`Data::Sensitive`], and only [`Data::revealed`] takes it out.
 
+mod json;
 pub(crate) mod msgpack;
 mod paths;
 mod redact;
@@ -48,8 +49,11 @@ impl Data {
             return Self::Null;
         };
         let sensitive = Paths::new(&value.sensitive);
-        read(&mut Reader::new(&value.msgpack), None, Some(&sensitive), 0)
-            .unwrap_or_else(|Malformed| Self::String("(unreadable value)".to_owned()))
+        read(&mut Reader::new(&value.msgpack), None, Some(&sensitive), 0).unwrap_or_else(|Malformed| Self::unreadable())
+    }
+
+    fn unreadable() -> Self {
+        Self::String("(unreadable value)".to_owned())
     }
 
     /// The same value with nothing marked sensitive, for a user who has asked to see it.
@@ -73,17 +77,6 @@ impl Data {
 
     pub fn is_null(&self) -> bool {
         *self.unmarked() == Self::Null
-    }
-
-    /// The string attribute `name` of an object, unless it is sensitive.
-    pub fn string_attribute(&self, name: &str) -> Option<&str> {
-        match self {
-            Self::Map(entries) => match entries.get(name)? {
-                Self::String(text) => Some(text),
-                _ => None,
-            },
-            _ => None,
-        }
     }
 
     pub(super) fn unmarked(&self) -> &Self {

@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::value::RawValue;
-
 use super::sequence::{Step, align, fold};
 use super::{Diff, Edit, Line, Marking, Row, Shape};
 use crate::view::data::{Data, Paths};
@@ -213,24 +211,5 @@ fn line(edit: Edit, text: &str) -> Line {
 
 fn json_in(text: &str) -> Option<Data> {
     let text = text.trim_ascii();
-    text.starts_with(['{', '[']).then(|| json(text, 0))?
-}
-
-/// Goes through raw values so that numbers keep all their digits.
-fn json(text: &str, depth: usize) -> Option<Data> {
-    let member = |raw: &RawValue| json(raw.get(), depth + 1);
-    Some(match text.as_bytes().first().filter(|_| depth <= MAX_JSON_DEPTH)? {
-        b'{' => {
-            let entries: BTreeMap<String, &RawValue> = serde_json::from_str(text).ok()?;
-            Data::Map(entries.into_iter().map(|(key, raw)| Some((key, member(raw)?))).collect::<Option<_>>()?)
-        }
-        b'[' => {
-            let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
-            Data::List(items.into_iter().map(member).collect::<Option<_>>()?)
-        }
-        b'"' => Data::String(serde_json::from_str(text).ok()?),
-        b'n' => Data::Null,
-        b't' | b'f' => Data::Bool(text == "true"),
-        _ => Data::Number(text.to_owned()),
-    })
+    text.starts_with(['{', '[']).then(|| Data::from_json(text, MAX_JSON_DEPTH))?
 }
