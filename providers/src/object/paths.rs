@@ -34,7 +34,7 @@ pub fn check_write_only_is_null(block: &Block, value: &Value) -> Vec<PathError> 
     let mut problems = Vec::new();
     WRITE_ONLY.visit(block, value, &mut |path, part| {
         if part.is_some_and(|part| !part.is_null()) {
-            problems.push(PathError { path: path.clone(), message: "is write-only, so it must be null".to_owned() });
+            problems.push(PathError::at(path.clone(), "is write-only, so it must be null"));
         }
     });
     problems

@@ -16,8 +16,7 @@ pub fn replacing_paths(block: &Block, prior: &Value, planned: &Value, paths: &[P
             (Some(before), Some(after)) => before.known_equals(&after) != Some(true),
             (Some(only), None) | (None, Some(only)) => !only.is_null(),
             (None, None) => {
-                let message = "is said to force a replacement, but does not exist".to_owned();
-                return Err(PathError { path: path.clone(), message });
+                return Err(PathError::at(path.clone(), "is said to force a replacement, but does not exist"));
             }
         };
         if changes || block.attributes_along(path.steps()).iter().any(|attribute| attribute.write_only) {

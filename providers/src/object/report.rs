@@ -41,7 +41,7 @@ impl<'a> Report<'a> {
         let shown = (0..steps.len()).find(|length| self.hides(&steps[..*length])).unwrap_or(steps.len());
         let path = steps[..shown].iter().cloned().collect();
         let message = if shown < steps.len() { "a sensitive part differs".to_owned() } else { message.into() };
-        let problem = PathError { path, message };
+        let problem = PathError::at(path, message);
         if self.problems.last() != Some(&problem) {
             self.problems.push(problem);
         }

@@ -18,8 +18,16 @@ const LEVELS: [&str; 5] = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR"];
 
 /// Sets up the logging of a provider of the type `type_name`, and returns where its lines go, if anywhere.
 pub(super) fn configure(command: &mut Command, type_name: &str) -> Option<LogSink> {
+    configure_from(|name| env::var(name).ok(), command, type_name)
+}
+
+fn configure_from(
+    variable: impl Fn(&str) -> Option<String>,
+    command: &mut Command,
+    type_name: &str,
+) -> Option<LogSink> {
     let own_switch = format!("TF_LOG_PROVIDER_{}", type_name.to_uppercase().replace('-', "_"));
-    let setting = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
+    let setting = |name: &str| variable(name).filter(|value| !value.is_empty());
     let level = [own_switch.as_str(), "TF_LOG_PROVIDER", "TF_LOG"].into_iter().find_map(setting);
     match level.filter(|level| !level.eq_ignore_ascii_case("off")) {
         Some(level) => Some(sink(&level, type_name.to_owned())),
@@ -57,6 +65,16 @@ fn level_of(line: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn logs_are_off_unless_asked_for() {
+        for (setting, wanted) in [(None, false), (Some("OFF"), false), (Some("debug"), true)] {
+            let mut command = Command::new("provider");
+            let sink = configure_from(|name| setting.filter(|_| name == "TF_LOG").map(Into::into), &mut command, "aws");
+            let silenced = command.get_envs().any(|(name, _)| name == "TF_LOG_PROVIDER_AWS");
+            assert_eq!((sink.is_some(), silenced), (wanted, !wanted));
+        }
+    }
 
     #[test]
     fn levels_are_read_from_both_log_formats() {

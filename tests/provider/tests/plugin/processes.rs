@@ -119,7 +119,7 @@ async fn bad_handshakes_are_explained() {
         ("echo hello; exec sleep 600", r#"printed "hello""#),
         ("echo '1|4|unix|none|grpc|'; exec sleep 600", "protocol version 4"),
         (r#"echo "1|6|unix|$PLUGIN_UNIX_SOCKET_DIR/none|grpc|""#, "cannot connect"),
-        ("echo logs are $TF_LOG_SDK >&2; exit 3", "(exit status: 3). Its last output was:\n\nlogs are off"),
+        ("echo no licence >&2; exit 3", "(exit status: 3). Its last output was:\n\nno licence"),
     ];
     for (script, expected) in cases {
         let rig = Rig::new();

@@ -1,0 +1,6 @@
+//! Bodies, the rules about objects and the built-in provider, through the crate's API.
+
+mod body;
+mod builtin;
+mod fixture;
+mod object;
