@@ -1,4 +1,8 @@
 //! `ignore_changes`: copies prior values into a configuration, so that the provider sees no change in them.
+//!
+//! Invariant: the values may have marks, and a prior value that is kept is as sensitive as it was.
+
+use std::sync::Arc;
 
 use stackwire_lang::types::Type;
 use stackwire_lang::value::{Path, Step, Value};
@@ -34,7 +38,8 @@ fn restore(prior: &Value, config: &Value, steps: &[Step]) -> Option<Value> {
         [] | [Step::Key(_)] => Some(prior.clone()),
         [step, rest @ ..] => {
             let position = position_in(config, step)?;
-            let restored = restore(prior.element(position_in(prior, step)?)?, config.element(position)?, rest)?;
+            let restored =
+                restore(&prior_part(prior, config, position_in(prior, step))?, config.element(position)?, rest)?;
             if config.ty().is_collection() && config.len() > 1 && Some(restored.ty()) != config.ty().element_type() {
                 return None;
             }
@@ -43,6 +48,11 @@ fn restore(prior: &Value, config: &Value, steps: &[Step]) -> Option<Value> {
             Some(config.map_elements(replace))
         }
     }
+}
+
+/// An element of `prior`, with the marks that it would lose by moving into `config`.
+fn prior_part(prior: &Value, config: &Value, position: Option<usize>) -> Option<Value> {
+    Some(prior.element(position?)?.clone().with_marks(prior.marks().without(config.marks())))
 }
 
 fn position_in(container: &Value, step: &Step) -> Option<usize> {
@@ -54,12 +64,12 @@ fn position_in(container: &Value, step: &Step) -> Option<usize> {
     }
 }
 
-fn restore_key(prior: &Value, config: &Value, key: &str) -> Option<Value> {
+fn restore_key(prior: &Value, config: &Value, key: &Arc<str>) -> Option<Value> {
     let element = config.ty().element_type()?;
-    let kept = prior.get(key);
-    if kept == config.get(key) || kept.is_some_and(|kept| !kept.ty().conforms_to(element)) {
+    let kept = prior_part(prior, config, prior.position_of(&Step::Key(key.clone())));
+    if kept.as_ref() == config.get(key) || kept.as_ref().is_some_and(|kept| !kept.ty().conforms_to(element)) {
         return None;
     }
-    let others = config.entries().filter(|(other, _)| &***other != key).map(|(key, value)| (&**key, value.clone()));
-    Some(Value::map(element.clone(), others.chain(kept.map(|kept| (key, kept.clone())))))
+    let others = config.entries().filter(|(other, _)| *other != key).map(|(key, value)| (key.clone(), value.clone()));
+    Some(Value::map(element.clone(), others.chain(kept.map(|kept| (key.clone(), kept)))).with_marks(config.marks()))
 }

@@ -38,6 +38,8 @@ pub struct PluginFactory {
     package: Arc<PluginPackage>,
     cache_folder: Option<PathBuf>,
     loaded: OnceCell<Loaded>,
+    /// Why loading failed in this phase, so that its many users do not each try again.
+    failure: Mutex<Option<Diagnostic>>,
     spare: Arc<Mutex<Option<Connection>>>,
 }
 
@@ -53,11 +55,23 @@ impl PluginFactory {
     }
 
     pub fn with_cache(package: PluginPackage, cache_folder: Option<PathBuf>) -> Self {
-        Self { package: Arc::new(package), cache_folder, loaded: OnceCell::new(), spare: Arc::default() }
+        Self {
+            package: Arc::new(package),
+            cache_folder,
+            loaded: OnceCell::new(),
+            failure: Mutex::default(),
+            spare: Arc::default(),
+        }
     }
 
     async fn loaded(&self) -> Result<&Loaded, Diagnostic> {
-        self.loaded.get_or_try_init(|| self.load()).await
+        let load_once = || async {
+            if let Some(failure) = self.failure.lock().clone() {
+                return Err(failure);
+            }
+            self.load().await.inspect_err(|failure| *self.failure.lock() = Some(failure.clone()))
+        };
+        self.loaded.get_or_try_init(load_once).await
     }
 
     async fn load(&self) -> Result<Loaded, Diagnostic> {
@@ -119,6 +133,7 @@ impl ProviderFactory for PluginFactory {
     }
 
     async fn release(&self) {
+        *self.failure.lock() = None;
         close_spare(&self.spare).await;
     }
 }

@@ -113,6 +113,10 @@ fn ignored_paths_take_their_prior_values() {
     check(&["rule[0].port", "rule[1].port"], "rule = [{ port = 1 }]", "rule = [{}, {}]", "rule = [{ port = 1 }, {}]");
     check(&["tags.a"], "tags = { a = 1 }", "tags = { a = 2 }", "tags = { a = 2 }");
     check(&["tags"], "tags = { a = 1 }", "tags = unknown", "tags = unknown");
+    check(&["name"], "name = sensitive(1)", "name = 2", "name = sensitive(1)");
+    check(&["name"], "name = 1", "name = sensitive(1)", "name = 1");
+    check(&keys, "tags = sensitive({ a = 1 })", "tags = { a = 2 }", "tags = { a = sensitive(1) }");
+    check(&keys, "tags = sensitive({ a = 1 })", "tags = sensitive({ a = 2 })", "tags = sensitive({ a = 1 })");
 
     let prior = object("id = 1, size = 1, rule = [{ port = 1, ref = 1 }]");
     assert_eq!(ignore_all_changes(&SCHEMA, &prior, &object("name = 2")), object("size = 1, rule = [{ port = 1 }]"));

@@ -16,6 +16,7 @@ crate::tests!(
     an_idle_process_is_stopped_in_time,
     a_cached_schema_needs_no_process,
     a_refused_package_is_never_run,
+    a_failure_to_load_lasts_for_one_phase,
     closing_and_dropping_end_the_process,
     a_crash_leaves_the_outcome_unknown,
     bad_handshakes_are_explained,
@@ -86,6 +87,19 @@ async fn a_refused_package_is_never_run() {
     assert_eq!((error.detail.as_str(), rig.processes()), ("wrong hash", Vec::new()));
 }
 
+async fn a_failure_to_load_lasts_for_one_phase() {
+    let rig = Rig::new();
+    let aside = rig.folder.path().join("aside");
+    fs::rename(&rig.installed.executable, &aside).unwrap();
+    let error = rig.factory.schema().await.unwrap_err();
+    assert_eq!(error.summary, "Provider executable not found");
+
+    fs::rename(&aside, &rig.installed.executable).unwrap();
+    assert_eq!(rig.factory.schema().await.unwrap_err(), error);
+    rig.factory.release().await;
+    assert!(rig.factory.schema().await.is_ok());
+}
+
 async fn closing_and_dropping_end_the_process() {
     let rig = Rig::new();
     let (closed, dropped) = (rig.configured().await, rig.configured().await);
@@ -128,9 +142,6 @@ async fn bad_handshakes_are_explained() {
         let error = rig.factory.start().await.err().unwrap();
         assert!(error.detail.contains(expected), "{error}");
     }
-    let empty = tempfile::tempdir().unwrap();
-    let error = PluginFactory::with_cache(package(empty.path()), None).schema().await.unwrap_err();
-    assert_eq!(error.summary, "Provider executable not found");
 }
 
 async fn a_provider_outlives_the_thread_that_started_it() {
