@@ -4,3 +4,4 @@ mod body;
 mod builtin;
 mod fixture;
 mod object;
+mod properties;
