@@ -44,14 +44,21 @@ pub(crate) fn undeclared(what: &str, name: &str, hint: &str) -> Diagnostic {
     Diagnostic::error(format!("Reference to undeclared {what}"), format!("No {what} `{name}` is declared here.{hint}"))
 }
 
+/// The names to look for a misspelling among. Their number is bounded, so that many mistakes take linear time.
+pub(crate) fn nearby<'a, K: Ord, T>(declarations: &'a BTreeMap<K, T>, name: &K) -> impl Iterator<Item = &'a K> {
+    const EACH_WAY: usize = 200;
+    let (before, after) = (declarations.range(..name).rev(), declarations.range(name..));
+    before.take(EACH_WAY).chain(after.take(EACH_WAY)).map(|(name, _)| name)
+}
+
 pub(crate) fn declared<T>(
     traversal: &Traversal,
     what: &str,
-    name: &str,
+    name: &Arc<str>,
     declarations: &BTreeMap<Arc<str>, T>,
 ) -> Result<(), Diagnostic> {
     if declarations.contains_key(name) {
         return Ok(());
     }
-    Err(undeclared(what, name, &did_you_mean(name, declarations.keys())).at(&traversal.span))
+    Err(undeclared(what, name, &did_you_mean(name, nearby(declarations, name))).at(&traversal.span))
 }

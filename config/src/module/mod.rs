@@ -3,6 +3,7 @@
 mod check;
 mod decode;
 mod model;
+mod move_index;
 mod move_order;
 mod moves;
 mod reference;

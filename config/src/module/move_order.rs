@@ -5,10 +5,10 @@
 
 use std::collections::BTreeSet;
 
-use stackwire_addrs::{InstanceKey, ModulePath, Step};
+use stackwire_addrs::{InstanceKey, Step};
 use stackwire_lang::diagnostic::Diagnostics;
 
-use super::moves::{EndIndex, Statement};
+use super::moves::Statement;
 use super::{ModuleTree, MoveEndpoint, Moves};
 use crate::Repetition;
 use crate::decode::{Report, place};
@@ -24,9 +24,8 @@ impl Moves {
     }
 
     fn push(&mut self, statement: Statement) {
-        for (ends, end) in [(&mut self.sources, &statement.from), (&mut self.destinations, &statement.to)] {
-            ends.entry(end.block()).or_default().entry(end.last_key().clone()).or_default().push(self.statements.len());
-        }
+        self.sources.insert(&statement.from, self.statements.len());
+        self.destinations.insert(&statement.to, self.statements.len());
         self.statements.push(statement);
     }
 
@@ -35,13 +34,13 @@ impl Moves {
         let mut waits = BTreeSet::new();
         for (index, Statement { from, to, depth, .. }) in self.statements.iter().enumerate() {
             for end in [from, to] {
-                for other in around(end, &self.destinations) {
+                for other in self.destinations.around(end) {
                     let outer = &self.statements[other];
                     if end.is_inside(&outer.to) || std::ptr::eq(end, from) && from.meets(&outer.to) {
                         waits.insert((index, other));
                     }
                 }
-                for other in around(end, &self.sources) {
+                for other in self.sources.around(end) {
                     // When a call only changes keys, all within it is inside both ends. It then moves first.
                     let outer = &self.statements[other];
                     if end.is_inside(&outer.from) && !(outer.depth < *depth && outer.only_changes_keys()) {
@@ -81,25 +80,6 @@ impl Moves {
         }
         order
     }
-}
-
-/// The statements whose indexed end may be `end`, or hold it.
-fn around(end: &MoveEndpoint, index: &EndIndex) -> Vec<usize> {
-    let steps = end.module.steps();
-    let calls = (1..=steps.len()).map(|depth| {
-        let path: ModulePath = steps[..depth].iter().map(|step| step.name.clone()).collect();
-        ((path, None), &steps[depth - 1].key)
-    });
-    let mut found = Vec::new();
-    for (block, key) in calls.chain(end.resource.as_ref().map(|(_, key)| (end.block(), key))) {
-        let Some(by_key) = index.get(&block) else { continue };
-        if *key == InstanceKey::Wildcard {
-            found.extend(by_key.values().flatten());
-        } else {
-            found.extend([key, &InstanceKey::Wildcard].into_iter().filter_map(|key| by_key.get(key)).flatten());
-        }
-    }
-    found
 }
 
 impl MoveEndpoint {
@@ -148,8 +128,8 @@ fn gather(tree: &ModuleTree, findings: &mut Diagnostics) -> Moves {
             let (from, to, span) = (absolute(&moved.from), absolute(&moved.to), moved.span.clone());
             let statement = Statement { from, to, depth: node.path.names().len(), span };
             let Statement { from, to, span, .. } = &statement;
-            let leaving = around(from, &moves.sources).into_iter().map(|index| &moves.statements[index]);
-            let arriving = around(to, &moves.destinations).into_iter().map(|index| &moves.statements[index]);
+            let leaving = moves.sources.around(from).into_iter().map(|index| &moves.statements[index]);
+            let arriving = moves.destinations.around(to).into_iter().map(|index| &moves.statements[index]);
             let same = |a: &MoveEndpoint, b: &MoveEndpoint| is_same(tree, a, b);
             let mut rivals = leaving.filter(|it| same(&it.from, from)).chain(arriving.filter(|it| same(&it.to, to)));
             let rival = rivals.find(|it| !(same(&it.from, from) && same(&it.to, to)));

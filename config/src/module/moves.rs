@@ -2,7 +2,7 @@
 //!
 //! Invariant: a move never lands on an address that is occupied, so no object is lost.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use stackwire_addrs::{
@@ -12,6 +12,7 @@ use stackwire_lang::diagnostic::Diagnostic;
 use stackwire_lang::source::Span;
 
 use super::ModuleTree;
+use super::move_index::EndIndex;
 use crate::Repetition;
 
 /// One end of a move. A wildcard stands for every key, which the move then keeps.
@@ -26,7 +27,7 @@ pub struct MoveEndpoint {
 }
 
 impl MoveEndpoint {
-    pub(super) fn last_key(&self) -> &InstanceKey {
+    fn last_key(&self) -> &InstanceKey {
         match &self.resource {
             Some((_, key)) => key,
             None => self.module.steps().last().map_or(&InstanceKey::None, |step| &step.key),
@@ -65,9 +66,6 @@ impl fmt::Display for MoveEndpoint {
 /// A resource block or, without a resource, a module call.
 pub(super) type Block = (ModulePath, Option<Resource>);
 
-/// The positions of statements, by the block and the last key of one of their ends.
-pub(super) type EndIndex = HashMap<Block, HashMap<InstanceKey, Vec<usize>>>;
-
 /// A `moved` block, with its endpoints relative to the root module.
 #[derive(Debug)]
 pub(super) struct Statement {
@@ -95,7 +93,7 @@ impl Statement {
         instance.resource.instance(module.into_iter().chain(below.iter().cloned()).collect(), instance.key.clone())
     }
 
-    pub(super) fn still_declared(&self, declared: &dyn fmt::Display) -> Diagnostic {
+    pub(super) fn still_declared(&self, declared: &MoveEndpoint) -> Diagnostic {
         let detail = format!(
             "This block moves `{}` to `{}`, but `{declared}` is still declared. Declare it at its new address instead.",
             self.from, self.to
@@ -116,33 +114,29 @@ pub struct Moves {
 impl Moves {
     /// The error if a block moves something away from this instance, which the configuration turns out to declare.
     pub fn check_declared(&self, instance: &ResourceInstance) -> Option<Diagnostic> {
-        let block = || (instance.module.path(), Some(instance.resource.clone()));
-        self.leaving(block, &instance.key, &instance.module).map(|statement| statement.still_declared(instance))
+        let resource = Some((instance.resource.clone(), instance.key.clone()));
+        self.check_left(&MoveEndpoint { module: instance.module.clone(), resource })
     }
 
     /// The same for an instance of a module call.
     pub fn check_declared_module(&self, instance: &ModuleInstance) -> Option<Diagnostic> {
-        let key = &instance.steps().last()?.key;
-        self.leaving(|| (instance.path(), None), key, instance).map(|statement| statement.still_declared(instance))
+        self.check_left(&MoveEndpoint { module: instance.clone(), resource: None })
     }
 
-    fn leaving(&self, block: impl Fn() -> Block, key: &InstanceKey, module: &ModuleInstance) -> Option<&Statement> {
-        if self.statements.is_empty() || *key == InstanceKey::Wildcard {
+    fn check_left(&self, declared: &MoveEndpoint) -> Option<Diagnostic> {
+        if self.statements.is_empty() || declared.is_whole() || declared.module.has_wildcard() {
             return None;
         }
-        let by_key = self.sources.get(&block())?;
-        let found = [key, &InstanceKey::Wildcard].into_iter().filter_map(|key| by_key.get(key)).flatten();
-        found.map(|&index| &self.statements[index]).find(|statement| statement.from.module.contains(module))
+        let mut found = self.sources.around(declared).into_iter().map(|index| &self.statements[index]);
+        found.find(|statement| statement.from.block() == declared.block()).map(|it| it.still_declared(declared))
     }
 
     /// Whether a statement is about this resource, which then gets no implied move.
     fn mentions(&self, instance: &ResourceInstance) -> bool {
-        let block = (instance.module.path(), Some(instance.resource.clone()));
-        let any = |index: &EndIndex, end: fn(&Statement) -> &MoveEndpoint| {
-            let mut found = index.get(&block).into_iter().flat_map(HashMap::values).flatten();
-            found.any(|&index| end(&self.statements[index]).module.contains(&instance.module))
-        };
-        any(&self.sources, |statement| &statement.from) || any(&self.destinations, |statement| &statement.to)
+        let resource = Some((instance.resource.clone(), InstanceKey::Wildcard));
+        let whole = MoveEndpoint { module: instance.module.clone(), resource };
+        let mut found = self.sources.around(&whole).into_iter().chain(self.destinations.around(&whole));
+        found.any(|index| self.statements[index].from.resource.is_some())
     }
 }
 

@@ -153,11 +153,12 @@ impl Module {
         name: &Arc<str>,
     ) -> Result<&Arc<Resource>, Diagnostic> {
         self.resource(mode, type_name, name).ok_or_else(|| {
-            let wanted = stackwire_addrs::Resource::new(mode, type_name.clone(), name.clone()).to_string();
+            let wanted = stackwire_addrs::Resource::new(mode, type_name.clone(), name.clone());
+            let (candidates, wanted) = (references::nearby(&self.resources, &wanted), wanted.to_string());
             let modes = [ResourceMode::Managed, ResourceMode::Data, ResourceMode::Ephemeral];
             let hint = match modes.into_iter().find_map(|mode| self.resource(mode, type_name, name)) {
                 Some(other) => format!(" Did you mean `{}`?", other.addr),
-                None => did_you_mean(&wanted, self.resources.keys().map(ToString::to_string)),
+                None => did_you_mean(&wanted, candidates.map(ToString::to_string)),
             };
             undeclared("resource", &wanted, &hint)
         })
