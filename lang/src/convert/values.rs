@@ -21,12 +21,12 @@ pub(super) fn convert_checked(value: &Value, wanted: &Type) -> Result<Value, Pat
         (_, Type::Tuple(types)) => convert_each(value, |at| &types[at]).map(|all| Value::assemble(wanted, None, all)),
         _ => to_collection(value, wanted),
     };
-    match converted {
-        Ok(converted) => Ok(converted.with_marks(value.marks())),
-        // The keys of a marked map are as secret as its elements.
-        Err(error) if !value.marks().is_empty() => Err(PathError { path: Path::new(), ..error }),
-        Err(error) => Err(error),
-    }
+    converted.map(|converted| converted.with_marks(value.marks())).map_err(|error| discreetly(error, value))
+}
+
+/// Drops the part of the path that lies inside a marked value, whose keys are as secret as its elements.
+pub(super) fn discreetly(error: PathError, value: &Value) -> PathError {
+    if value.marks().is_empty() { error } else { PathError { path: Path::new(), ..error } }
 }
 
 fn parse_bool(text: &str) -> Result<Value, PathError> {

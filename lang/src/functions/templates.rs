@@ -6,12 +6,12 @@ use crate::convert::convert;
 use crate::types::Type;
 
 pub(super) fn table() -> Vec<Function> {
-    let params = |first| [Param::string(first), Param::any("vars")];
+    let params = |first| [first, Param::any("vars")];
     vec![
-        Function::new("templatefile", params("path"), Type::Dynamic, |call| {
+        Function::new("templatefile", params(Param::string("path")), Type::Dynamic, |call| {
             render(call, call.str(0), &files::read_text(call)?)
         }),
-        define("templatestring", params("template"), Type::String, templatestring),
+        define("templatestring", params(Param::any("template")), Type::String, templatestring),
     ]
 }
 
@@ -21,7 +21,8 @@ fn render(call: &Call, name: &str, source: &str) -> Outcome {
 }
 
 fn templatestring(call: &Call) -> Outcome {
-    let result = render(call, "<template>", call.str(0))?;
+    let source = call.args[0].as_str().ok_or_else(|| CallError::wrong_type(0, "a string", call.args[0].ty()))?;
+    let result = render(call, "<template>", source)?;
     let text = convert(&result, &Type::String).ok().filter(|text| !text.is_null());
     text.ok_or_else(|| CallError::new("the result of the template must be a string").discreet())
 }

@@ -69,7 +69,9 @@ impl Number {
         if divisor.is_zero() {
             return Ok(self.clone());
         }
-        if let (Repr::Small { value, precision }, Some(divisor)) = (&self.0, divisor.to_i64()) {
+        if let (Repr::Small { value, precision }, Some(divisor)) = (&self.0, divisor.to_i64())
+            && *precision >= INTEGER_PRECISION
+        {
             return Ok(Number::small(value.wrapping_rem(divisor), *precision));
         }
         let (Some(a), Some(b)) = (self.float(), divisor.float()) else {

@@ -141,6 +141,14 @@ impl Number {
         Number::from_f64(nearest).filter(|back| back.compare(self).is_eq()).map(|_| nearest)
     }
 
+    /// Roughly how many digits it takes to write out the exponent, which can make a small value long as text.
+    pub(crate) fn exponent_digits(&self) -> usize {
+        match &self.0 {
+            Repr::Large(float) => float.magnitude().unsigned_abs() * 3 / 10,
+            _ => 0,
+        }
+    }
+
     pub fn is_integer(&self) -> bool {
         match &self.0 {
             Repr::Small { .. } => true,

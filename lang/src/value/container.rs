@@ -216,10 +216,11 @@ impl Value {
         self.container().map_or(0, |container| container.contents.elements as usize)
     }
 
-    /// How many bytes the value's strings and keys hold, at any depth.
+    /// How many bytes the value's strings, keys and very long numbers hold, at any depth.
     pub fn total_bytes(&self) -> usize {
         match &self.0 {
             Repr::String(_, text) => text.len(),
+            Repr::Number(_, number) => number.exponent_digits(),
             Repr::Container(_, container) => container.contents.bytes as usize,
             _ => 0,
         }

@@ -24,6 +24,11 @@ pub fn decode_implied(bytes: &[u8]) -> Result<Value, PathError> {
     Reader::document(bytes, 1, read_implied)
 }
 
+/// As [`decode_implied`], but like Terraform's `jsondecode` it ignores all from one closing bracket too many.
+pub(crate) fn decode_implied_leniently(bytes: &[u8]) -> Result<Value, PathError> {
+    Reader::document(bytes, 1, |reader| read_implied(reader).inspect(|_| reader.stop_at_closing_bracket()))
+}
+
 /// The type of what [`decode_implied`] gives.
 pub fn implied_type(bytes: &[u8]) -> Result<Type, PathError> {
     decode_implied(bytes).map(|value| value.ty().clone())

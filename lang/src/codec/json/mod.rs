@@ -7,6 +7,7 @@ mod encode;
 mod reader;
 mod types;
 
+pub(crate) use decode::decode_implied_leniently;
 pub use decode::{decode, decode_implied, implied_type};
 pub use encode::encode;
 pub use types::{decode_type, encode_type};

@@ -99,6 +99,12 @@ impl<'a> Reader<'a> {
         }
     }
 
+    pub fn stop_at_closing_bracket(&mut self) {
+        if matches!(self.peek(), Some(b']' | b'}')) {
+            self.offset = self.text.len();
+        }
+    }
+
     fn rest(&self) -> &'a str {
         &self.text[self.offset..]
     }

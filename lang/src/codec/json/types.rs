@@ -107,8 +107,13 @@ fn read_object_type(reader: &mut Reader) -> Read<Type> {
 }
 
 fn read_array<T>(reader: &mut Reader, read: fn(&mut Reader) -> Read<T>) -> Read<Vec<T>> {
-    let Token::Array = reader.token()? else { return Err(reader.expected("an array")) };
     let mut items = Vec::new();
+    match reader.token()? {
+        Token::Array => {}
+        // Go sometimes writes an empty array so.
+        Token::Null => return Ok(items),
+        _ => return Err(reader.expected("an array")),
+    }
     while reader.next_element(items.len())? {
         items.push(read(reader)?);
     }
