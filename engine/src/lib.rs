@@ -6,5 +6,6 @@
 //! This crate is internal to Stackwire: its API may change in any release.
 
 mod model;
+pub mod provisioners;
 
 pub use model::*;
