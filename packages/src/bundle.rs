@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 use serde::Deserialize;
+use serde_json::json;
 
 use crate::location::Package;
 use crate::{Constraints, Location, RegistryPackage, RemotePackage, SourceAddr, Version};
@@ -36,8 +37,8 @@ pub enum ResolveError {
 pub struct Bundle {
     /// The user's own folder, if the stack is there and not in one of the packages.
     working: Option<Location>,
-    packages: BTreeMap<RemotePackage, PathBuf>,
-    registry: BTreeMap<RegistryPackage, BTreeMap<Version, (RemotePackage, String)>>,
+    pub(crate) packages: BTreeMap<RemotePackage, PathBuf>,
+    pub(crate) registry: BTreeMap<RegistryPackage, BTreeMap<Version, (RemotePackage, String)>>,
 }
 
 impl Bundle {
@@ -59,7 +60,12 @@ impl Bundle {
         let folder = absolute(folder)?;
         let installed = folder.join(Self::INSTALLED);
         let bundle = if installed.join(Self::MANIFEST).exists() { Self::open(&installed)? } else { Self::default() };
-        Ok(Bundle { working: Some(Location::new(Package::Working, folder, "")), ..bundle })
+        Ok(Bundle { working: Self::only(folder).working, ..bundle })
+    }
+
+    /// A stack's own folder, with no modules.
+    pub(crate) fn only(folder: PathBuf) -> Self {
+        Bundle { working: Some(Location::new(Package::Working, folder, "")), ..Self::default() }
     }
 
     /// The folder of a bundle that [`Bundle::local`] opened.
@@ -101,6 +107,25 @@ impl Bundle {
 
     fn missing(&self, what: String) -> ResolveError {
         if self.working.is_some() { ResolveError::NotInstalled(what) } else { ResolveError::NotBundled(what) }
+    }
+
+    /// The text of a manifest for a folder that holds all the packages.
+    pub(crate) fn manifest(&self) -> String {
+        let packages = self.packages.iter().map(|(package, folder)| {
+            json!({ "source": package.to_string(), "local": folder.file_name().unwrap_or_default().to_string_lossy() })
+        });
+        let registry = self.registry.iter().map(|(package, versions)| {
+            let versions = versions.iter().map(|(version, (package, subfolder))| {
+                let source = SourceAddr::Remote { package: package.clone(), subfolder: subfolder.clone() };
+                (version.to_string(), json!({ "source": source.to_string() }))
+            });
+            json!({ "source": package.to_string(), "versions": BTreeMap::from_iter(versions) })
+        });
+        let (packages, registry) = (Vec::from_iter(packages), Vec::from_iter(registry));
+        format!(
+            "{:#}\n",
+            json!({ "terraform_source_bundle": FORMAT_VERSION, "packages": packages, "registry": registry })
+        )
     }
 
     fn from_manifest(folder: &Path, text: &[u8]) -> Result<Self, String> {

@@ -76,23 +76,28 @@ impl ProviderCache {
 
     /// Every package, by address and then by version.
     pub fn all(&self) -> Vec<CachedProvider> {
-        let mut providers: Vec<ProviderAddr> = Vec::new();
-        for folder in &self.folders {
-            for host in names_in(folder) {
-                for namespace in names_in(&folder.join(&host)) {
-                    let types = names_in(&folder.join(&host).join(&namespace));
-                    providers.extend(types.iter().flat_map(|name| format!("{host}/{namespace}/{name}").parse()));
-                }
-            }
-        }
+        let mut providers: Vec<_> = self.folders.iter().flat_map(|folder| providers_in(folder)).collect();
         providers.sort();
         providers.dedup();
         providers.iter().flat_map(|provider| self.versions(provider)).collect()
     }
 }
 
+/// The providers that have a folder under `top`.
+pub(crate) fn providers_in(top: &Path) -> Vec<ProviderAddr> {
+    let mut providers = Vec::new();
+    for host in names_in(top) {
+        for namespace in names_in(&top.join(&host)) {
+            let types = names_in(&top.join(&host).join(&namespace));
+            providers
+                .extend(types.iter().flat_map(|name| format!("{host}/{namespace}/{name}").parse::<ProviderAddr>()));
+        }
+    }
+    providers
+}
+
 /// Sorted. What cannot be listed holds no packages.
-fn names_in(folder: &Path) -> Vec<String> {
+pub(crate) fn names_in(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<_> = entries.flat_map(|entry| entry.file_name().into_string()).collect();
     names.sort();

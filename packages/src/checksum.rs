@@ -1,4 +1,4 @@
-//! The `h1:` checksum of a folder.
+//! The `h1:` checksum of a folder, and the checksums of archives.
 //!
 //! A provider can be over a gigabyte, so a checksum is remembered, in memory and on disk, under a fingerprint of
 //! the files. The fingerprint includes each inode's change time, which any write moves and no user can set.
@@ -95,19 +95,42 @@ impl Listing {
 
     /// The digest of a list in the format of `sha256sum`.
     fn checksum(&self, top: &Path) -> io::Result<String> {
-        let (mut list, mut buffer) = (Sha256::new(), vec![0; 1 << 17]);
+        let mut list = Sha256::new();
         for (name, _) in &self.0 {
-            let (mut file, mut digest) = (File::open(top.join(name))?, Sha256::new());
-            while let length @ 1.. = file.read(&mut buffer)? {
-                digest.update(&buffer[..length]);
-            }
-            list.update([hex(&digest.finalize()).as_bytes(), b"  ", name.as_os_str().as_bytes(), b"\n"].concat());
+            let digest = of_file::<Sha256>(&top.join(name))?;
+            list.update([digest.as_bytes(), b"  ", name.as_os_str().as_bytes(), b"\n"].concat());
         }
         Ok(format!("h1:{}", STANDARD.encode(list.finalize())))
     }
 }
 
-fn hex(bytes: &[u8]) -> String {
+/// The `zh:` checksum.
+pub(crate) fn of_archive(path: &Path) -> io::Result<String> {
+    Ok(format!("zh:{}", of_file::<Sha256>(path)?))
+}
+
+/// Whether a file has the checksum `[ALGORITHM:]HEX`. Its length is enough to tell the algorithm.
+pub(crate) fn file_matches(path: &Path, expected: &str) -> io::Result<bool> {
+    let expected = expected.rsplit(':').next().unwrap_or(expected);
+    let found = match expected.len() {
+        32 => of_file::<md5::Md5>(path)?,
+        40 => of_file::<sha1::Sha1>(path)?,
+        64 => of_file::<Sha256>(path)?,
+        128 => of_file::<sha2::Sha512>(path)?,
+        _ => return Err(io::Error::other("its `checksum` is not an MD5, SHA-1, SHA-256 or SHA-512 digest")),
+    };
+    Ok(found.eq_ignore_ascii_case(expected))
+}
+
+fn of_file<D: Digest>(path: &Path) -> io::Result<String> {
+    let (mut file, mut digest, mut buffer) = (File::open(path)?, D::new(), vec![0; 1 << 17]);
+    while let length @ 1.. = file.read(&mut buffer)? {
+        digest.update(&buffer[..length]);
+    }
+    Ok(hex(&digest.finalize()))
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

@@ -5,6 +5,9 @@
 mod bundle;
 mod cache;
 mod checksum;
+mod constant;
+mod files;
+pub mod install;
 mod location;
 mod lock_file;
 mod locks;

@@ -1,18 +1,18 @@
-//! Reads `.terraform.lock.hcl`.
+//! Reads and writes `.terraform.lock.hcl`.
 
-use std::fmt::Display;
-use std::fs;
+use std::fmt::{Display, Write};
+use std::path::Path;
 use std::str::FromStr;
+use std::{fs, io};
 
 use stackwire_addrs::ProviderAddr;
 use stackwire_lang::diagnostic::{Diagnostic, Diagnostics};
-use stackwire_lang::eval::evaluate_constant;
-use stackwire_lang::source::SourceFile;
 use stackwire_lang::syntax::{self, Block, BodySchema, Expr};
 
-use crate::{Location, Lock, Locks};
+use crate::{Location, Lock, Locks, constant, files};
 
 const SUMMARY: &str = "Invalid dependency lock file";
+const HEADER: &str = "# `stackwire init` and `terraform init` keep this file up to date.\n";
 
 impl Locks {
     /// The name of the lock file, which is beside a root stack's files.
@@ -21,7 +21,7 @@ impl Locks {
     /// Gives nothing if it adds an error.
     pub fn read(file: &Location, diagnostics: &mut Diagnostics) -> Option<Locks> {
         let errors = diagnostics.error_count();
-        let source = diagnostics.report(read_source(file))?;
+        let source = diagnostics.report(constant::read_file(&file.path(), &file.to_string()))?;
         // Module locks are reserved for later versions of Terraform, which skips them too.
         let schema = BodySchema::new().block("provider", &["address"]).block("module", &["path"]);
         let content = syntax::parse(&source, diagnostics).content(&schema, diagnostics);
@@ -35,12 +35,30 @@ impl Locks {
         }
         (diagnostics.error_count() == errors).then_some(locks)
     }
-}
 
-fn read_source(file: &Location) -> Result<std::sync::Arc<SourceFile>, Diagnostic> {
-    let unreadable = |cause| Diagnostic::error(SUMMARY, format!("`{file}` cannot be read: {cause}."));
-    SourceFile::check_size(&file.to_string(), fs::metadata(file.path()).map_err(unreadable)?.len())?;
-    SourceFile::from_bytes(file.to_string(), fs::read(file.path()).map_err(unreadable)?)
+    /// Replaces the lock file of a stack's folder in one step.
+    pub fn write(&self, folder: &Path) -> io::Result<()> {
+        let path = folder.join(Self::FILE);
+        // Several stacks may share one file through links.
+        files::replace_file(&fs::canonicalize(&path).unwrap_or(path), self.file_text().as_bytes())
+    }
+
+    fn file_text(&self) -> String {
+        let mut text = HEADER.to_owned();
+        for (provider, Lock { version, constraints, hashes }) in self.iter() {
+            let _ = writeln!(text, "\nprovider \"{provider}\" {{");
+            let _ = match constraints.is_empty() {
+                true => writeln!(text, "  version = \"{version}\""),
+                false => writeln!(text, "  version     = \"{version}\"\n  constraints = \"{constraints}\""),
+            };
+            if !hashes.is_empty() {
+                let lines: String = hashes.iter().map(|hash| format!("    {hash:?},\n")).collect();
+                let _ = writeln!(text, "  hashes = [\n{lines}  ]");
+            }
+            text.push_str("}\n");
+        }
+        text
+    }
 }
 
 fn invalid(problem: impl Display) -> Diagnostic {
@@ -63,13 +81,8 @@ fn decode(block: &Block, diagnostics: &mut Diagnostics) -> Option<(ProviderAddr,
 }
 
 fn parse_string<T: FromStr<Err: Display>>(expr: &Expr, diagnostics: &mut Diagnostics) -> Option<T> {
-    let value = evaluate_constant(expr, diagnostics);
-    let parsed = match value.as_str() {
-        Some(text) => text.parse().map_err(invalid),
-        None if value.is_known() => Err(invalid("it must be a string")),
-        None => return None,
-    };
-    diagnostics.report(parsed.map_err(|problem| problem.at(expr.span())))
+    let parsed = constant::string(expr, diagnostics)?.parse();
+    diagnostics.report(parsed.map_err(|problem| invalid(problem).at(expr.span())))
 }
 
 #[cfg(test)]
@@ -98,6 +111,25 @@ mod tests {
         for text in [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
             assert_eq!(read(&text).unwrap().get(&"example.com/a/b".parse().unwrap()), Some(&expected));
         }
+    }
+
+    #[test]
+    fn a_file_is_written_as_terraform_formats_it() {
+        let text = r#"
+provider "example.com/acme/lab" {
+  version = "1.0.0-rc1"
+}
+
+provider "registry.terraform.io/hashicorp/random" {
+  version     = "3.9.0"
+  constraints = ">= 3.0.0, ~> 3.5"
+  hashes = [
+    "h1:OO+IuvQJSPmWdN8AyyIEvPJbLvDQpgX/zbktoa9KsJE=",
+    "zh:161ad0bd9a75768c82f53fb6e7172a9d8be2d4889b012645a34795031aaf1bf1",
+  ]
+}
+"#;
+        assert_eq!(read(text).unwrap().file_text(), format!("{HEADER}{text}"));
     }
 
     #[test]

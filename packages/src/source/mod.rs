@@ -8,6 +8,7 @@ mod remote;
 use std::fmt;
 use std::str::FromStr;
 
+pub(crate) use registry::DEFAULT_HOST;
 pub use registry::RegistryPackage;
 pub use remote::RemotePackage;
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-const DEFAULT_HOST: &str = "registry.terraform.io";
+pub(crate) const DEFAULT_HOST: &str = "registry.terraform.io";
 
 /// `HOST/NAMESPACE/NAME/SYSTEM`, with no version.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
