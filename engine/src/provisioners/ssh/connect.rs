@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use russh::client::{self, Msg};
 use russh::keys::{HashAlg, PublicKey, PublicKeyOrCertificate};
-use russh::{Channel, Preferred};
+use russh::{Channel, ChannelStream, Preferred};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{sleep, timeout};
@@ -52,57 +52,62 @@ impl Session {
     async fn attempt(settings: &Settings) -> Result<Session, String> {
         let Settings { host, bastion, agent, .. } = settings;
         let forwarded = agent.as_ref().map(|agent| agent.socket.clone());
-        let first = bastion.as_ref().unwrap_or(host);
-        let stream = TcpStream::connect((&*first.name, first.port)).await;
-        let stream = stream.and_then(|stream| stream.set_nodelay(true).map(|()| stream));
-        let stream = stream.map_err(|cause| format!("{first}: {cause}"))?;
         let (host, _bastion) = match bastion {
-            None => (link(stream, host, settings, forwarded).await?, None),
+            None => (link(|| dial(host), host, settings, forwarded).await?, None),
             Some(bastion) => {
-                let bastion = link(stream, bastion, settings, None).await?;
-                let tunnel = bastion.channel_open_direct_tcpip(&*host.name, host.port.into(), "0.0.0.0", 0).await;
-                let tunnel = tunnel.map_err(|cause| format!("the bastion cannot reach {host}: {cause}"))?;
-                (link(tunnel.into_stream(), host, settings, forwarded).await?, Some(bastion))
+                let bastion = link(|| dial(bastion), bastion, settings, None).await?;
+                (link(|| tunnel(&bastion, host), host, settings, forwarded).await?, Some(bastion))
             }
         };
         Ok(Session { host, _bastion, forwards_agent: agent.is_some() })
     }
 }
 
-async fn link(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+async fn dial(to: &Endpoint) -> Result<TcpStream, String> {
+    let stream = TcpStream::connect((&*to.name, to.port)).await;
+    stream.and_then(|stream| stream.set_nodelay(true).map(|()| stream)).map_err(|cause| format!("{to}: {cause}"))
+}
+
+async fn tunnel(bastion: &Link, to: &Endpoint) -> Result<ChannelStream<Msg>, String> {
+    let channel = bastion.channel_open_direct_tcpip(&*to.name, to.port.into(), "0.0.0.0", 0).await;
+    channel.map(Channel::into_stream).map_err(|cause| format!("the bastion cannot reach {to}: {cause}"))
+}
+
+async fn link<S: AsyncRead + AsyncWrite + Unpin + Send + 'static, F: Future<Output = Result<S, String>>>(
+    open: impl Fn() -> F,
     endpoint: &Endpoint,
     settings: &Settings,
     forwarded: Option<PathBuf>,
 ) -> Result<Link, String> {
-    let config = client::Config {
-        preferred: preferring(&endpoint.host_keys),
-        keepalive_interval: Some(Duration::from_secs(10)),
-        keepalive_max: 12,
-        ..client::Config::default()
-    };
-    let client = Client { name: endpoint.name.clone(), trusted: endpoint.host_keys.clone(), forwarded };
-    let failed = |cause| match cause {
-        russh::Error::UnknownKey => format!("{endpoint}: its key is not the host key that the connection gives"),
-        other => format!("{endpoint}: {other}"),
-    };
-    let mut link = client::connect_stream(Arc::new(config), stream, client).await.map_err(failed)?;
-    if login::log_in(&mut link, endpoint, settings.agent.as_ref()).await.map_err(failed)? {
-        Ok(link)
-    } else {
-        Err(format!("{endpoint}: it accepted no key or password"))
+    let failed = |cause| format!("{endpoint}: {cause}");
+    // A trusted key is the host's own or its authority's, and a host shows only one of key and certificate at a time.
+    for asks_for_certificate in [false, true] {
+        let config = client::Config {
+            preferred: preferring(&endpoint.host_keys, asks_for_certificate),
+            keepalive_interval: Some(Duration::from_secs(10)),
+            keepalive_max: 12,
+            ..client::Config::default()
+        };
+        let (name, trusted) = (endpoint.name.clone(), endpoint.host_keys.clone());
+        let client = Client { name, trusted, forwarded: forwarded.clone() };
+        let mut link = match client::connect_stream(Arc::new(config), open().await?, client).await {
+            Err(russh::Error::UnknownKey) => continue,
+            other => other.map_err(failed)?,
+        };
+        let is_in = login::log_in(&mut link, endpoint, settings.agent.as_ref()).await.map_err(failed)?;
+        return if is_in { Ok(link) } else { Err(format!("{endpoint}: it accepted no key or password")) };
     }
+    Err(format!("{endpoint}: its key is not the host key that the connection gives"))
 }
 
 /// A host has keys of several kinds, and has to be asked for the kind that we can check.
-fn preferring(trusted: &[PublicKey]) -> Preferred {
+fn preferring(trusted: &[PublicKey], asks_for_certificate: bool) -> Preferred {
     let mut preferred = Preferred::default();
-    if !trusted.is_empty() {
-        preferred.key.to_mut().sort_by_key(|offered| {
-            let is_kind_of =
-                |key: &PublicKey| key.algorithm() == *offered || key.algorithm().is_rsa() && offered.clone().is_rsa();
-            !trusted.iter().any(is_kind_of)
-        });
+    preferred.key.to_mut().sort_by_key(|offered| {
+        let mut kinds = trusted.iter().map(PublicKey::algorithm);
+        !kinds.any(|kind| kind == *offered || kind.is_rsa() && offered.clone().is_rsa())
+    });
+    if asks_for_certificate {
         preferred.host_key_certificates = preferred.key.clone();
     }
     preferred
