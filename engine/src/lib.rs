@@ -5,7 +5,20 @@
 //!
 //! This crate is internal to Stackwire: its API may change in any release.
 
+mod apply;
+mod graph;
 mod model;
-pub mod provisioners;
+mod module;
+mod operations;
+mod plan;
+mod providers;
+mod provisioners;
+mod request;
+mod resource;
+mod run;
+mod stack;
+mod values;
 
 pub use model::*;
+pub use request::{Adoption, DEFAULT_PARALLELISM, Input, Inputs, PlanRequest, Session};
+pub use stack::{apply, inspect, plan, validate};

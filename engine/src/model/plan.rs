@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use stackwire_addrs::{
     ActionInstance, ComponentAddr, ComponentInstanceAddr, ObjectAddr, ProviderAddr, ResourceInstance, StackCallAddr,
-    StackInstance,
 };
 use stackwire_hooks::{Action, ActionTrigger, DeferredReason, Import};
 use stackwire_lang::types::Type;
@@ -32,8 +31,8 @@ pub enum PlanItem {
     Action(PlannedAction),
     /// This component's `for_each` was not known, so it stays unknown throughout the apply.
     UnknownComponent(ComponentAddr),
-    /// The instances that an embedded stack was planned with, which the apply keeps to.
-    StackInstances(PlannedStack),
+    /// The same for an embedded stack.
+    UnknownStack(StackCallAddr),
     /// A component instance that owns no objects has left the configuration, so its record goes too.
     DroppedComponent(ComponentInstanceAddr),
 }
@@ -66,14 +65,6 @@ pub struct PlannedOutput {
     pub before: Option<Value>,
     /// Absent if it is no longer declared.
     pub after: Option<Value>,
-}
-
-#[derive(Clone, Debug)]
-pub struct PlannedStack {
-    pub call: StackCallAddr,
-    pub instances: Vec<StackInstance>,
-    /// False if `for_each` was unknown: `instances` are then those in the state, or one wildcard.
-    pub known: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -163,7 +154,7 @@ pub struct Plan {
     pub outputs: BTreeMap<Arc<str>, PlannedOutput>,
     pub components: BTreeMap<ComponentInstanceAddr, ComponentPlan>,
     pub unknown_components: BTreeSet<ComponentAddr>,
-    pub stacks: BTreeMap<StackCallAddr, PlannedStack>,
+    pub unknown_stacks: BTreeSet<StackCallAddr>,
     pub dropped_components: Vec<ComponentInstanceAddr>,
 }
 
@@ -192,7 +183,7 @@ impl Plan {
                 self.components.entry(action.component.clone()).or_default().actions.push(action)
             }
             PlanItem::UnknownComponent(component) => drop(self.unknown_components.insert(component)),
-            PlanItem::StackInstances(stack) => drop(self.stacks.insert(stack.call.clone(), stack)),
+            PlanItem::UnknownStack(call) => drop(self.unknown_stacks.insert(call)),
             PlanItem::DroppedComponent(addr) => self.dropped_components.push(addr),
         }
     }

@@ -123,3 +123,11 @@ pub enum StateChange {
         value: Option<Value>,
     },
 }
+
+/// A sorted list of dependencies with some more in it.
+pub(crate) fn merged<'a>(
+    list: &'a [ConfigResource],
+    more: impl IntoIterator<Item = &'a ConfigResource>,
+) -> Arc<[ConfigResource]> {
+    list.iter().chain(more).collect::<BTreeSet<_>>().into_iter().cloned().collect()
+}

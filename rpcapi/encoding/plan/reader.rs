@@ -7,7 +7,7 @@ use prost_types::Any;
 use stackwire_addrs::{ConfigResource, ParseError, StackCallAddr};
 use stackwire_engine::{
     Change, Identity, Note, Object, ObjectMeta, Plan, PlanHeader, PlanItem, PlannedAction, PlannedComponent,
-    PlannedObject, PlannedOutput, PlannedStack, PlannedVariable,
+    PlannedObject, PlannedOutput, PlannedVariable,
 };
 use stackwire_hooks::{ActionTrigger, Import};
 use stackwire_lang::codec::json;
@@ -108,11 +108,9 @@ impl PlanReader {
             Piece::Object(stored) => PlanItem::Object(self.object(stored)?),
             Piece::Invocation(stored) => PlanItem::Action(self.action(stored)?),
             Piece::UnknownComponent(addr) => PlanItem::UnknownComponent(addr.parse()?),
-            Piece::StackInstances(stack) => PlanItem::StackInstances(PlannedStack {
-                call: StackCallAddr { stack: stack.parent.parse()?, name: stack.name.into() },
-                instances: parse_all(&stack.instances)?,
-                known: stack.known,
-            }),
+            Piece::StackInstances(stack) => {
+                PlanItem::UnknownStack(StackCallAddr { stack: stack.parent.parse()?, name: stack.name.into() })
+            }
             Piece::DroppedComponent(addr) => PlanItem::DroppedComponent(addr.parse()?),
         };
         self.plan.add(item);

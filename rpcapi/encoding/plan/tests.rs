@@ -7,7 +7,7 @@ use prost_types::Any;
 use stackwire_addrs::{ComponentInstanceAddr, InstanceKey, StackCallAddr};
 use stackwire_engine::{
     ActionReason, Change, ComponentRecord, Identity, Mode, Note, Object, ObjectMeta, Plan, PlanHeader, PlanItem,
-    PlannedAction, PlannedComponent, PlannedObject, PlannedOutput, PlannedStack, PlannedVariable, Values,
+    PlannedAction, PlannedComponent, PlannedObject, PlannedOutput, PlannedVariable, Values,
 };
 use stackwire_hooks::{Action, ActionTrigger, DeferredReason, Import, Operation, TriggerEvent};
 use stackwire_lang::types::Type;
@@ -87,11 +87,7 @@ fn items() -> Vec<PlanItem> {
             before: Some(Value::NULL),
             after: None,
         }),
-        PlanItem::StackInstances(PlannedStack {
-            instances: vec![call.instance(InstanceKey::Wildcard)],
-            call,
-            known: false,
-        }),
+        PlanItem::UnknownStack(call),
         PlanItem::Object(object("lab_object.a[0]", Action::CreateThenDelete, Value::unknown(Type::String))),
         PlanItem::Object(object("lab_object.a[1] (deposed 0000002a)", Action::NoOp, Value::string("one"))),
         PlanItem::Object(PlannedObject {

@@ -119,12 +119,12 @@ impl PlanWriter {
             PlanItem::Object(object) => self.object(object)?,
             PlanItem::Action(action) => self.action(action)?,
             PlanItem::UnknownComponent(addr) => (Piece::UnknownComponent(text(addr)), None),
-            PlanItem::StackInstances(stack) => {
+            PlanItem::UnknownStack(call) => {
                 let stored = raw::StackInstances {
-                    parent: text(&stack.call.stack),
-                    name: text(&stack.call.name),
-                    instances: stack.instances.iter().map(text).collect(),
-                    known: stack.known,
+                    parent: text(&call.stack),
+                    name: text(&call.name),
+                    instances: Vec::new(),
+                    known: false,
                 };
                 (Piece::StackInstances(stored), None)
             }

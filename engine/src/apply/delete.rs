@@ -1,0 +1,95 @@
+//! Deletes and forgets objects during an apply.
+
+use std::sync::atomic::Ordering;
+
+use stackwire_addrs::{ObjectAddr, ResourceMode};
+use stackwire_hooks::{Action, Operation, ResourceStatus};
+use stackwire_lang::value::{Marks, PathError};
+use stackwire_providers::{self as providers, ApplyRequest};
+
+use super::Applier;
+use super::send::{Answer, Order};
+use crate::graph::{Flags, NodeIndex};
+use crate::module::ModuleScope;
+use crate::resource::{Subject, provision};
+use crate::run::{Failed, Outcome};
+use crate::values::Each;
+use crate::{Object, StateChange};
+
+impl Applier<'_> {
+    pub(super) async fn delete(&self, index: usize) -> Outcome {
+        self.recorder.ready()?;
+        let object = &self.objects[index];
+        let change = object.due().ok_or(Failed)?;
+        let mut addr = object.addr.clone();
+        if change.action == Action::CreateThenDelete {
+            addr = addr.instance.deposed(*self.progress[index].deposed_as.get().ok_or(Failed)?);
+        }
+        let is_in_cloud = change.action != Action::Forget && addr.instance.resource.mode == ResourceMode::Managed;
+        let Some(prior) = object.prior.as_ref().filter(|_| is_in_cloud) else {
+            return self.recorder.record(vec![StateChange::object(&object.component, &addr, None)]).await;
+        };
+        let subject = Subject::stored(self.walk, addr, &prior.meta.provider).await?;
+        let mut private =
+            if change.action == Action::Delete { change.private.clone() } else { prior.meta.private.clone() };
+        if subject.addr.deposed.is_some() {
+            let _permit = self.walk.permit().await?;
+            let call = subject.connect().await?;
+            subject.status(ResourceStatus::Planning);
+            private = subject.conclude(ResourceStatus::Planned, subject.propose_delete(&call, prior).await)?.0;
+        } else if !prior.meta.tainted {
+            Box::pin(self.provision_for_delete(&subject, prior)).await?;
+        }
+        let (current, null) = (prior.unmarked(), subject.shape().null_value());
+        let planned = providers::Object { value: null.clone(), private, identity: current.identity };
+        let request = ApplyRequest {
+            type_name: subject.type_name(),
+            prior: &current.value,
+            planned: &planned,
+            config: &null,
+            meta: subject.provider_meta(),
+        };
+        let order = Order { operation: Operation::Delete, request, value: &prior.value, preamble: Vec::new() };
+        let answer = self.send(&subject, order, None).await?;
+        subject.conclude(ResourceStatus::Applied, self.record_delete(&subject, prior, answer).await)?;
+        self.progress[index].deleted.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// An object leaves the state only if its provider says, without an error, that it is gone.
+    async fn record_delete(&self, subject: &Subject<'_>, prior: &Object, answer: Answer) -> Outcome {
+        let Answer { object, mut outcome, clear_note, .. } = answer;
+        let change = |object| Some(StateChange::object(&self.walk.component, &subject.addr, object));
+        let result = match object {
+            None if outcome.is_ok() => change(None),
+            None => None,
+            Some(returned) => {
+                let problem = PathError::new("it returned the object that it was to delete, and no error");
+                outcome = outcome.and_then(|()| subject.blame("Provider did not delete an object", vec![problem]));
+                let value = subject.storable(&returned.value, &prior.value.marked_paths(Marks::SENSITIVE));
+                let mut kept = subject.object(value, returned, prior.meta.clone());
+                kept.identity = kept.identity.or_else(|| prior.identity.clone());
+                if kept.meta.private.is_empty() {
+                    kept.meta.private = prior.meta.private.clone();
+                }
+                change(Some(kept))
+            }
+        };
+        self.recorder.record(result.into_iter().chain(clear_note).collect()).await.and(outcome)
+    }
+
+    async fn provision_for_delete(&self, subject: &Subject<'_>, prior: &Object) -> Outcome {
+        let (compiled, ObjectAddr { instance, .. }) = (&self.walk.compiled, &subject.addr);
+        let (module, provisioners) = match subject.block {
+            Some(block) => (block.module, &block.provisioners),
+            None => {
+                let Some((declaring, removed)) = compiled.tree.removed_block(&instance.config()) else { return Ok(()) };
+                let module = compiled.tree.nodes.iter().position(|node| node.path == declaring.path);
+                module.zip(compiled.removed.get(&removed.span)).ok_or(Failed)?
+            }
+        };
+        // These see only `self`, the instance's key and paths, since its module instance may be gone.
+        let scope = ModuleScope { each: Each::of(&instance.key), ..self.walk.scope(module, 0, Flags::NONE) };
+        provision::run_all(subject, &scope.with_self(NodeIndex::end(), prior.value.clone()), provisioners, true).await
+    }
+}

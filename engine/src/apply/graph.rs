@@ -1,0 +1,154 @@
+//! Derives the operations of an apply, and what each waits for, from a plan.
+//!
+//! Invariant: no I/O and no providers here; equal plans give equal graphs.
+
+use std::collections::HashMap;
+
+use petgraph::visit::EdgeRef;
+use stackwire_addrs::{InstanceKey, ResourceMode};
+use stackwire_hooks::Action;
+
+use super::order::{self, Kind, Step};
+use crate::PlannedObject;
+use crate::graph::{self, Barriers, DiGraph, Incoming, NodeIndex, Strength};
+use crate::module::{Compiled, Node};
+
+/// Numbers are indexes of blocks, and of planned objects.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) enum Task {
+    #[default]
+    Barrier,
+    /// The node of the module's own graph that has the same index. For a resource, that only expands it.
+    Block,
+    /// Follows all writes of a resource block, whether they succeed or not.
+    Publish(usize),
+    /// A create, an update, or the read of a data source.
+    Write(usize),
+    /// Checks the conditions of an instance that does not change.
+    Verify(usize),
+    Delete(usize),
+}
+
+pub(super) struct OperationGraph {
+    pub graph: DiGraph<Task, Strength>,
+    /// For each node of the module's graph, whether an operation, an output or a condition needs it.
+    pub is_needed: Vec<bool>,
+    /// For each block, its current objects.
+    pub members: Vec<Vec<usize>>,
+    pub block_of: Vec<Option<usize>>,
+    pub given_up: Option<Strength>,
+}
+
+/// The tasks that give the instances of one block their values.
+type Writes<'a> = Vec<(&'a InstanceKey, NodeIndex)>;
+
+impl OperationGraph {
+    pub fn new(compiled: &Compiled, objects: &[PlannedObject], evaluate: bool) -> Self {
+        let mut graph = DiGraph::new();
+        let blocks = if evaluate { compiled.graph.node_count() } else { 0 };
+        (0..blocks).for_each(|_| _ = graph.add_node(Task::Block));
+        let block_of: Vec<_> =
+            objects.iter().map(|it| compiled.by_addr.get(&it.addr.instance.config()).copied()).collect();
+        let mut members = vec![Vec::new(); compiled.resources.len()];
+        let mut writes = vec![Writes::new(); compiled.resources.len()];
+        let mut steps = Vec::new();
+        for (index, object) in objects.iter().enumerate() {
+            let (action, instance) = (object.due_action(), &object.addr.instance);
+            let block = block_of[index].map(|id| &compiled.resources[id]);
+            let stored = object.prior.as_ref().map(|prior| &prior.meta.dependencies[..]);
+            let step = |node, kind| Step {
+                node,
+                kind,
+                instance,
+                stored,
+                configured: block.map_or(&[], |it| &it.dependencies),
+            };
+            if matches!(action, Action::Delete | Action::Forget) || action.is_replace() {
+                let node = graph.add_node(Task::Delete(index));
+                steps.extend((action != Action::Forget).then(|| step(node, delete_kind(object))));
+            }
+            let Some((id, block)) = block_of[index].zip(block).filter(|_| evaluate && object.addr.deposed.is_none())
+            else {
+                continue;
+            };
+            members[id].push(index);
+            let has_conditions = !(block.config.preconditions.is_empty() && block.config.postconditions.is_empty());
+            let node = match action {
+                Action::Delete | Action::Forget => continue,
+                Action::NoOp if has_conditions && object.due().is_some() => graph.add_node(Task::Verify(index)),
+                Action::NoOp => continue,
+                _ => graph.add_node(Task::Write(index)),
+            };
+            writes[id].push((&instance.key, node));
+            steps.extend((action != Action::NoOp && block.config.check.is_none()).then(|| step(node, Kind::Write)));
+        }
+        if evaluate {
+            link_blocks(&mut graph, compiled, &writes);
+            read_checks_last(&mut graph, compiled, &steps);
+        }
+        let given_up = order::order(&mut graph, &steps);
+        OperationGraph { is_needed: needed(compiled, &writes), graph, members, block_of, given_up }
+    }
+}
+
+fn delete_kind(object: &PlannedObject) -> Kind {
+    let remembered = object.prior.as_ref().is_some_and(|prior| prior.meta.create_before_destroy);
+    match object.due_action() {
+        Action::DeleteThenCreate => Kind::DeleteToReplace,
+        Action::Delete if !remembered && object.addr.deposed.is_none() => Kind::Delete,
+        _ => Kind::DeleteLast,
+    }
+}
+
+/// Copies the module's edges. Whoever reads a whole block needs all of its writes to succeed; whoever names
+/// one instance needs only that.
+fn link_blocks(graph: &mut DiGraph<Task, Strength>, compiled: &Compiled, writes: &[Writes<'_>]) {
+    for source in compiled.graph.node_indices() {
+        let id = match compiled.graph[source] {
+            Node::Resource(id) if compiled.resources[id].addr.resource.mode != ResourceMode::Ephemeral => id,
+            _ => {
+                graph::add_edges(
+                    graph,
+                    compiled.graph.neighbors(source).map(|target| (source, target, Strength::Required)),
+                );
+                continue;
+            }
+        };
+        let (publish, complete) = (graph.add_node(Task::Publish(id)), graph.add_node(Task::Barrier));
+        let mut edges = vec![(source, publish), (publish, complete)];
+        edges.extend(writes[id].iter().flat_map(|&(_, write)| [(source, write), (write, publish), (write, complete)]));
+        let mut by_key: Option<HashMap<_, Vec<_>>> = None;
+        for edge in compiled.graph.edges(source) {
+            let is_own_action = matches!(compiled.graph[edge.target()], Node::AfterActions(other) if other == id);
+            edges.push((if edge.weight().is_some() || is_own_action { publish } else { complete }, edge.target()));
+            let Some(key) = edge.weight() else { continue };
+            let by_key = by_key.get_or_insert_with(|| {
+                let mut by_key: HashMap<_, Vec<_>> = HashMap::new();
+                writes[id].iter().for_each(|&(key, write)| by_key.entry(key).or_default().push(write));
+                by_key
+            });
+            edges.extend(by_key.get(key).into_iter().flatten().map(|&write| (write, edge.target())));
+        }
+        graph::add_edges(graph, edges.into_iter().map(|(from, to)| (from, to, Strength::Required)));
+    }
+}
+
+/// The data source of a `check` block looks at the result of the apply.
+fn read_checks_last(graph: &mut DiGraph<Task, Strength>, compiled: &Compiled, steps: &[Step<'_>]) {
+    let mut changes = None;
+    for block in compiled.resources.iter().filter(|block| block.config.check.is_some()) {
+        let changes = *changes.get_or_insert_with(|| Barriers::around(graph, steps.iter().map(|step| step.node)));
+        graph.add_edge(changes.end, block.node, Strength::Required);
+    }
+}
+
+fn needed(compiled: &Compiled, writes: &[Writes<'_>]) -> Vec<bool> {
+    let matters = |&node: &NodeIndex| match &compiled.graph[node] {
+        Node::Resource(id) | Node::AfterActions(id) => !writes[*id].is_empty(),
+        Node::Output(module, output) => *module == 0 || !output.preconditions.is_empty(),
+        Node::Variable(_, variable) => !variable.validations.is_empty(),
+        Node::Check(..) => true,
+        _ => false,
+    };
+    graph::reachable(&compiled.graph, compiled.graph.node_indices().filter(matters), Incoming)
+}

@@ -1,0 +1,120 @@
+//! Orders deletes among themselves and against writes. With B depending on A:
+//!
+//! - an instance is deleted before it is created again;
+//! - B is deleted before A is deleted, and before A is written;
+//! - A is deleted before B is written;
+//! - a create-first delete comes after each write that it would otherwise come before.
+//!
+//! Instances in different instances of one module are not ordered.
+//!
+//! Invariant: a dependency between two blocks passes through barriers, so the edge count grows with the number
+//! of instances, not with its square.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use stackwire_addrs::{ConfigResource, ModuleInstance, ResourceInstance};
+
+use crate::graph::{Barriers, DiGraph, NodeIndex, Strength, break_cycles};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Kind {
+    Write,
+    Delete,
+    /// The first half of a replacement, which cannot become create-first any more.
+    DeleteToReplace,
+    /// Create-first: a deposed object, or one with `create_before_destroy`.
+    DeleteLast,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Step<'a> {
+    pub node: NodeIndex,
+    pub kind: Kind,
+    pub instance: &'a ResourceInstance,
+    /// Absent for an object that is new. Both lists are sorted.
+    pub stored: Option<&'a [ConfigResource]>,
+    pub configured: &'a [ConfigResource],
+}
+
+/// Adds the edges, and returns the strongest ordering that had to be given up.
+pub(super) fn order<N: Default>(graph: &mut DiGraph<N, Strength>, steps: &[Step<'_>]) -> Option<Strength> {
+    if steps.iter().all(|step| step.kind == Kind::Write) {
+        return None;
+    }
+    let steps = spread_create_first(steps);
+    order_within_instances(graph, &steps);
+    let mut dependents: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    let mut dependencies = Groups::default();
+    for step in &steps {
+        let (block, module) = (step.instance.config(), &step.instance.module);
+        dependencies.members.entry((block.clone(), None, step.kind)).or_default().push(step.node);
+        dependencies.members.entry((block.clone(), Some(module), step.kind)).or_default().push(step.node);
+        dependents.entry((block, module, step.kind, step.stored)).or_default().push(step);
+    }
+    for ((block, module, kind, stored), group) in dependents {
+        let mut barriers = None;
+        let assumed =
+            group[0].configured.iter().filter(|it| stored.is_none_or(|stored| stored.binary_search(it).is_err()));
+        let all = stored.into_iter().flatten().map(|it| (it, false)).chain(assumed.map(|it| (it, stored.is_some())));
+        for (dependency, is_assumed) in all.filter(|(dependency, _)| **dependency != block) {
+            for other in [Kind::Write, Kind::Delete, Kind::DeleteToReplace, Kind::DeleteLast] {
+                let Some((dependent_first, strength)) = rule(kind, other) else { continue };
+                let within = (dependency.module == block.module).then_some(module);
+                let Some(theirs) = dependencies.barriers(graph, (dependency.clone(), within, other)) else { continue };
+                let ours = *barriers.get_or_insert_with(|| Barriers::around(graph, group.iter().map(|step| step.node)));
+                let (first, second) = if dependent_first { (ours, theirs) } else { (theirs, ours) };
+                graph.add_edge(first.end, second.start, if is_assumed { Strength::Assumed } else { strength });
+            }
+        }
+    }
+    break_cycles(graph)
+}
+
+/// Whether the dependent's step comes before the dependency's. Two writes are ordered by the configuration.
+fn rule(dependent: Kind, dependency: Kind) -> Option<(bool, Strength)> {
+    match (dependent, dependency) {
+        (Kind::Write, Kind::Write) => None,
+        (Kind::Write, delete) => Some((delete == Kind::DeleteLast, Strength::AroundWrite)),
+        (delete, Kind::Write) => Some((delete != Kind::DeleteLast, Strength::AroundWrite)),
+        _ => Some((true, Strength::BetweenDeletes)),
+    }
+}
+
+/// What a create-first delete depends on has to outlive it, and so goes last too.
+fn spread_create_first<'a>(steps: &[Step<'a>]) -> Vec<Step<'a>> {
+    let mut lists: Vec<_> =
+        steps.iter().filter(|step| step.kind == Kind::DeleteLast).filter_map(|it| it.stored).collect();
+    lists.dedup();
+    let outliving: HashSet<_> = lists.into_iter().flatten().collect();
+    let spread = |step: &Step<'a>| match step.kind {
+        Kind::Delete if outliving.contains(&step.instance.config()) => Step { kind: Kind::DeleteLast, ..*step },
+        _ => *step,
+    };
+    steps.iter().map(spread).collect()
+}
+
+fn order_within_instances<N>(graph: &mut DiGraph<N, Strength>, steps: &[Step<'_>]) {
+    let writes: HashMap<_, _> =
+        steps.iter().filter(|it| it.kind == Kind::Write).map(|it| (it.instance, it.node)).collect();
+    for delete in steps.iter().filter(|step| step.kind != Kind::Write) {
+        let Some(&write) = writes.get(delete.instance) else { continue };
+        let (first, second) = if delete.kind == Kind::DeleteLast { (write, delete.node) } else { (delete.node, write) };
+        graph.add_edge(first, second, Strength::Required);
+    }
+}
+
+/// The steps of one kind of a block: in one instance of its module, or in all.
+type GroupKey<'a> = (ConfigResource, Option<&'a ModuleInstance>, Kind);
+
+#[derive(Default)]
+struct Groups<'a> {
+    members: HashMap<GroupKey<'a>, Vec<NodeIndex>>,
+    barriers: HashMap<GroupKey<'a>, Barriers>,
+}
+
+impl<'a> Groups<'a> {
+    fn barriers<N: Default>(&mut self, graph: &mut DiGraph<N, Strength>, key: GroupKey<'a>) -> Option<Barriers> {
+        let members = self.members.get(&key)?;
+        Some(*self.barriers.entry(key).or_insert_with(|| Barriers::around(graph, members.iter().copied())))
+    }
+}

@@ -1,0 +1,47 @@
+//! Explains the cycles of a configuration.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use petgraph::algo::kosaraju_scc;
+use stackwire_lang::diagnostic::{Diagnostic, Diagnostics};
+use stackwire_lang::source::Span;
+
+use super::{DiGraph, Incoming, NodeIndex};
+
+/// Adds an error with one path for each knot of the graph. `describe` may leave out nodes that people do not write.
+pub(crate) fn report_cycles<N, E>(
+    graph: &DiGraph<N, E>,
+    describe: impl Fn(NodeIndex) -> Option<(String, Span)>,
+    diagnostics: &mut Diagnostics,
+) {
+    for knot in kosaraju_scc(graph) {
+        let Some(start) = knot.iter().copied().min_by_key(|&node| (describe(node).is_none(), node)) else { continue };
+        if knot.len() == 1 && !graph.neighbors_directed(start, Incoming).any(|other| other == start) {
+            continue;
+        }
+        let path = shortest_cycle(graph, start, &knot.into_iter().collect());
+        let (mut names, spans): (Vec<_>, Vec<_>) = path.into_iter().filter_map(&describe).unzip();
+        names.dedup();
+        names.extend(names.first().cloned());
+        let detail = format!("Each of these needs the next, so none can come first: {}.", names.join(" -> "));
+        diagnostics.push(Diagnostic { subject: spans.into_iter().next(), ..Diagnostic::error("Cycle", detail) });
+    }
+}
+
+/// `start`, then what it waits for, and so on until the next would be `start` again.
+fn shortest_cycle<N, E>(graph: &DiGraph<N, E>, start: NodeIndex, knot: &HashSet<NodeIndex>) -> Vec<NodeIndex> {
+    let mut needed_by = HashMap::new();
+    let mut queue = VecDeque::from([start]);
+    while let Some(node) = queue.pop_front().filter(|_| !needed_by.contains_key(&start)) {
+        for needed in graph.neighbors_directed(node, Incoming).filter(|needed| knot.contains(needed)) {
+            needed_by.entry(needed).or_insert_with(|| {
+                queue.push_back(needed);
+                node
+            });
+        }
+    }
+    let backwards = std::iter::successors(needed_by.get(&start), |node| needed_by.get(node));
+    let mut path: Vec<_> = backwards.copied().take_while(|&node| node != start).chain([start]).collect();
+    path.reverse();
+    path
+}

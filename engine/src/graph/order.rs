@@ -1,0 +1,67 @@
+//! Ordering between groups of nodes, from sources that may contradict each other.
+
+use petgraph::algo::{has_path_connecting, kosaraju_scc};
+use petgraph::visit::EdgeRef;
+
+use super::{DiGraph, NodeIndex};
+
+/// How much an ordering counts when not all can be kept. Stored dependencies describe the past and the
+/// configuration the future, so together they can form a cycle that neither has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Strength {
+    /// An existing object is assumed to have a dependency that only its new configuration shows.
+    Assumed,
+    /// A delete is ordered against a create or an update.
+    AroundWrite,
+    /// A delete is ordered against another.
+    BetweenDeletes,
+    /// Never given up, and never part of a cycle of its own kind.
+    Required,
+}
+
+/// The two nodes that stand before and after a group, so that ordering N nodes against M takes N+M edges.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Barriers {
+    pub start: NodeIndex,
+    pub end: NodeIndex,
+}
+
+impl Barriers {
+    pub fn around<N: Default>(graph: &mut DiGraph<N, Strength>, members: impl IntoIterator<Item = NodeIndex>) -> Self {
+        let barriers = Barriers { start: graph.add_node(N::default()), end: graph.add_node(N::default()) };
+        for member in members {
+            graph.add_edge(barriers.start, member, Strength::Required);
+            graph.add_edge(member, barriers.end, Strength::Required);
+        }
+        barriers
+    }
+}
+
+/// Makes the graph acyclic, giving up only edges that contradict ones at least as strong. Returns the strongest
+/// that it gave up.
+pub(crate) fn break_cycles<N>(graph: &mut DiGraph<N, Strength>) -> Option<Strength> {
+    let mut knot_of = vec![0; graph.node_count()];
+    for (knot, members) in kosaraju_scc(&*graph).into_iter().enumerate() {
+        members.into_iter().for_each(|member| knot_of[member.index()] = knot);
+    }
+    let mut doubtful: Vec<_> = graph
+        .edge_references()
+        .filter(|edge| *edge.weight() < Strength::Required)
+        .filter(|edge| knot_of[edge.source().index()] == knot_of[edge.target().index()])
+        .map(|edge| (edge.id(), edge.source(), edge.target(), *edge.weight()))
+        .collect();
+    // Removing an edge renumbers only the last one, so going backwards keeps the other ids valid.
+    for &(id, ..) in doubtful.iter().rev() {
+        graph.remove_edge(id);
+    }
+    doubtful.sort_by_key(|&(.., strength)| std::cmp::Reverse(strength));
+    let mut given_up = None;
+    for (_, from, to, strength) in doubtful {
+        if has_path_connecting(&*graph, to, from, None) {
+            given_up = given_up.max(Some(strength));
+        } else {
+            graph.add_edge(from, to, strength);
+        }
+    }
+    given_up
+}

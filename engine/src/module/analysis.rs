@@ -1,0 +1,114 @@
+//! What follows from a module tree's acyclic graph: stored dependencies, create-before-destroy, and when data
+//! sources are read and ephemeral resources closed.
+
+use std::sync::Arc;
+
+use petgraph::algo::{has_path_connecting, toposort};
+use stackwire_addrs::ResourceMode;
+
+use super::link::named_by;
+use super::{Compiled, Node};
+use crate::graph::{self, Incoming, NodeIndex};
+
+pub(super) fn analyse(compiled: &mut Compiled) {
+    let upstream = upstream_blocks(compiled);
+    let forced = compiled.resources.iter().filter(|block| block.create_before_destroy).map(|block| block.node);
+    let create_first = graph::reachable(&compiled.graph, forced, Incoming);
+    for id in 0..compiled.resources.len() {
+        let block = &compiled.resources[id];
+        let node = block.node.index();
+        let stored = upstream[node].iter().map(|&other| &compiled.resources[other].addr);
+        let mut dependencies: Vec<_> =
+            stored.filter(|it| it.resource.mode != ResourceMode::Ephemeral).cloned().collect();
+        dependencies.sort();
+        let waits_for = waits_for(compiled, id, &upstream);
+        let named = block.config.lifecycle.replace_triggered_by.iter();
+        let layout = &compiled.modules[block.module];
+        for named in named.filter_map(|trigger| layout.resources.get(&trigger.resource)).collect::<Vec<_>>() {
+            compiled.resources[*named].triggers_replacement = true;
+        }
+        let block = &mut compiled.resources[id];
+        block.create_before_destroy = create_first[node] && block.addr.resource.mode == ResourceMode::Managed;
+        (block.dependencies, block.waits_for) = (dependencies.into(), waits_for);
+    }
+    wait_for_after_actions(compiled);
+    add_closes(compiled);
+}
+
+/// For each node, the sorted resource blocks that it depends on, directly or not.
+fn upstream_blocks(compiled: &Compiled) -> Vec<Arc<[usize]>> {
+    let graph = &compiled.graph;
+    let mut upstream: Vec<Arc<[usize]>> = vec![Arc::default(); graph.node_count()];
+    for node in toposort(graph, None).unwrap_or_default() {
+        let mut blocks = Vec::new();
+        for before in graph.neighbors_directed(node, Incoming) {
+            blocks.extend(upstream[before.index()].iter().copied().chain(block_of(compiled, before)));
+        }
+        blocks.sort();
+        blocks.dedup();
+        upstream[node.index()] = blocks.into();
+    }
+    upstream
+}
+
+fn block_of(compiled: &Compiled, node: NodeIndex) -> Option<usize> {
+    if let Node::Resource(id) = compiled.graph[node] { Some(id) } else { None }
+}
+
+/// A data source waits for the managed resources that it names and those that it or a caller lists in
+/// `depends_on`. One with conditions waits for all that it depends on.
+fn waits_for(compiled: &Compiled, id: usize, upstream: &[Arc<[usize]>]) -> Vec<usize> {
+    let block = &compiled.resources[id];
+    let mut blocks = Vec::new();
+    if block.addr.resource.mode != ResourceMode::Data {
+        return blocks;
+    }
+    if block.config.preconditions.is_empty() && block.config.postconditions.is_empty() {
+        let named = compiled.graph.neighbors_directed(block.node, Incoming);
+        blocks.extend(named.filter_map(|node| block_of(compiled, node)));
+        let callers = compiled.callers(block.module).map(|(caller, call)| (*caller, &call.depends_on));
+        for (module, entries) in callers.chain([(block.module, &block.config.depends_on)]) {
+            for node in entries.iter().filter_map(|entry| named_by(compiled, module, entry)) {
+                match block_of(compiled, node) {
+                    Some(named) => blocks.push(named),
+                    None => blocks.extend(upstream[node.index()].iter()),
+                }
+            }
+        }
+    } else {
+        blocks.extend(upstream[block.node.index()].iter());
+    }
+    blocks.retain(|&other| compiled.resources[other].addr.resource.mode == ResourceMode::Managed);
+    blocks
+}
+
+/// Where it can, a resource waits for what its after-actions need. Then a deferred action defers the change that
+/// triggers it; otherwise the change would be made, and the action never run.
+fn wait_for_after_actions(compiled: &mut Compiled) {
+    for node in compiled.graph.node_indices() {
+        let Node::AfterActions(id) = compiled.graph[node] else { continue };
+        let block = &compiled.resources[id];
+        let resource = block.node;
+        let conditions = block.config.lifecycle.action_triggers.iter().flat_map(|trigger| &trigger.condition);
+        let is_named =
+            conditions.flat_map(|it| it.traversals()).any(|it| named_by(compiled, block.module, it) == Some(resource));
+        let needed: Vec<_> = compiled.graph.neighbors_directed(node, Incoming).filter(|&it| it != resource).collect();
+        if is_named || needed.iter().any(|&it| has_path_connecting(&compiled.graph, resource, it, None)) {
+            compiled.resources[id].has_late_actions = true;
+        } else {
+            graph::add_edges(&mut compiled.graph, needed.into_iter().map(|other| (other, resource, None)));
+        }
+    }
+}
+
+/// Users come first, so a lease that was opened with another is closed before it.
+fn add_closes(compiled: &mut Compiled) {
+    for node in toposort(&compiled.graph, None).unwrap_or_default().into_iter().rev() {
+        let Some(id) = block_of(compiled, node) else { continue };
+        if compiled.resources[id].addr.resource.mode == ResourceMode::Ephemeral {
+            let users = graph::descendants(&compiled.graph, node);
+            let close = compiled.graph.add_node(Node::Close(id));
+            graph::add_edges(&mut compiled.graph, users.into_iter().chain([node]).map(|user| (user, close, None)));
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! One pass over the module tree of one component instance: its module instances and published values.
+//!
+//! Invariant: a node publishes once, for all instances of its module, before anything that waits for it runs.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use stackwire_addrs::{ComponentInstanceAddr, InstanceKey, ModuleInstance, ProviderConfigAddr};
+use stackwire_config::Repetition;
+use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_lang::source::Span;
+use stackwire_lang::value::Value;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::{Compiled, ModuleScope, Node};
+use crate::Values;
+use crate::graph::{Flags, NodeIndex};
+use crate::providers::Configuration;
+use crate::resource::ephemeral::{self, OpenLease};
+use crate::run::{Failed, Outcome, Run};
+use crate::values::{Each, Expansion, expand};
+
+/// The configurations that a component instance was given, by the root module's name for each.
+pub(crate) type Providers = BTreeMap<ProviderConfigAddr, Arc<Configuration>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// Every block has one instance, and every variable is unknown.
+    Validate,
+    Plan,
+    /// Objects are read but not planned, for a refresh-only plan or ahead of a destroy.
+    Refresh,
+    Apply,
+}
+
+pub(crate) struct Walk {
+    pub run: Arc<Run>,
+    pub compiled: Arc<Compiled>,
+    pub component: ComponentInstanceAddr,
+    pub phase: Phase,
+    /// The root module's variables.
+    pub inputs: Values,
+    providers: Providers,
+    permits: Semaphore,
+    modules: Box<[OnceLock<Instances>]>,
+    published: Box<[OnceLock<Published>]>,
+    /// What each ephemeral block has opened.
+    pub leases: Mutex<HashMap<usize, Vec<OpenLease>>>,
+}
+
+/// The instances of one module of the tree, sorted by address.
+#[derive(Default)]
+pub(crate) struct Instances {
+    pub list: Vec<Instance>,
+    /// For each instance of the calling module: the call's expansion, and where its instances start in `list`.
+    pub calls: Vec<(Expansion, usize)>,
+}
+
+pub(crate) struct Instance {
+    pub addr: ModuleInstance,
+    pub parent: usize,
+    pub each: Each,
+}
+
+/// What a node has worked out, for each instance of its module.
+pub(crate) struct Published {
+    pub values: Vec<Value>,
+    pub flags: Flags,
+    /// Only for actions.
+    pub expansions: Vec<Expansion>,
+}
+
+impl Walk {
+    pub fn new(
+        run: &Arc<Run>,
+        compiled: &Arc<Compiled>,
+        component: &ComponentInstanceAddr,
+        phase: Phase,
+        inputs: Values,
+        providers: Providers,
+    ) -> Arc<Walk> {
+        Arc::new(Walk {
+            permits: Semaphore::new(run.session.parallelism.get().min(Semaphore::MAX_PERMITS)),
+            modules: compiled.modules.iter().map(|_| OnceLock::new()).collect(),
+            published: compiled.graph.node_indices().map(|_| OnceLock::new()).collect(),
+            leases: Mutex::default(),
+            run: run.clone(),
+            compiled: compiled.clone(),
+            component: component.clone(),
+            phase,
+            inputs,
+            providers,
+        })
+    }
+
+    /// Leave to call a provider.
+    pub async fn permit(&self) -> Outcome<SemaphorePermit<'_>> {
+        let permit = self.permits.acquire().await.map_err(|_| Failed)?;
+        self.run.proceed().map(|()| permit)
+    }
+
+    pub fn provider(&self, slot: &ProviderConfigAddr, user: &dyn std::fmt::Display) -> Outcome<&Arc<Configuration>> {
+        self.providers.get(slot).ok_or_else(|| {
+            let detail = format!(
+                "{user} of {} needs the configuration {slot}, which the component is not given. Keep it in `providers` \
+                 until the objects that it manages have been destroyed.",
+                self.component
+            );
+            self.run.fail(Diagnostic::error("Missing provider configuration", detail))
+        })
+    }
+
+    pub fn instances(&self, module: usize) -> Option<&Instances> {
+        self.modules[module].get()
+    }
+
+    pub fn module_instances(&self, module: usize) -> &[Instance] {
+        self.instances(module).map_or(&[], |instances| &instances.list)
+    }
+
+    pub fn find_instance(&self, module: usize, addr: &ModuleInstance) -> Option<usize> {
+        self.module_instances(module).binary_search_by(|instance| instance.addr.cmp(addr)).ok()
+    }
+
+    /// Whether `addr` lies under a module call whose instances are not known.
+    pub fn is_under_unknown_call(&self, addr: &ModuleInstance) -> bool {
+        let (mut module, mut instance) = (0, 0);
+        for step in addr.steps() {
+            let Some(&child) = self.compiled.tree.nodes[module].children.get(&step.name) else { return false };
+            let Some((expansion, first)) = self.instances(child).and_then(|it| it.calls.get(instance)) else {
+                return true;
+            };
+            let Some(position) = expansion.position(&step.key) else { return !expansion.is_known() };
+            (module, instance) = (child, first + position);
+        }
+        false
+    }
+
+    pub fn published(&self, node: NodeIndex) -> Option<&Published> {
+        self.published[node.index()].get()
+    }
+
+    pub fn publish(&self, node: NodeIndex, values: Vec<Value>, flags: Flags) {
+        let _ = self.published[node.index()].set(Published { values, flags, expansions: Vec::new() });
+    }
+
+    /// Unknown if the node has failed or was not needed.
+    pub fn value(&self, node: NodeIndex, instance: usize) -> Value {
+        self.published(node).and_then(|published| published.values.get(instance)).cloned().unwrap_or(Value::DYNAMIC)
+    }
+
+    /// The root outputs that were evaluated, each with the flags that reached it.
+    pub fn outputs(&self) -> impl Iterator<Item = (&Arc<str>, &Value, Flags)> {
+        self.compiled.modules[0].outputs.iter().filter_map(|(name, &node)| {
+            let published = self.published(node)?;
+            Some((name, published.values.first()?, published.flags))
+        })
+    }
+
+    /// The inputs as a plan or a state may hold them.
+    pub fn stored_inputs(&self) -> Values {
+        self.inputs.iter().map(|(name, value)| (name.clone(), value.ephemeral_as_null())).collect()
+    }
+
+    pub fn scope(self: &Arc<Self>, module: usize, instance: usize, flags: Flags) -> ModuleScope {
+        let tolerant = match self.phase {
+            Phase::Validate | Phase::Plan => false,
+            Phase::Refresh => flags.has(Flags::PARTIAL),
+            Phase::Apply => flags.has(Flags::PARTIAL | Flags::DEFERRED),
+        };
+        ModuleScope { walk: self.clone(), module, instance, each: Each::NONE, self_value: None, tolerant }
+    }
+
+    /// A scope for each instance of a module.
+    pub fn scopes(self: &Arc<Self>, module: usize, flags: Flags) -> impl Iterator<Item = ModuleScope> + Send {
+        (0..self.module_instances(module).len()).map(move |instance| self.scope(module, instance, flags))
+    }
+
+    /// The instances of a block in one instance of its module.
+    pub async fn expand(&self, scope: &ModuleScope, repetition: &Repetition, block: &Span) -> Outcome<Expansion> {
+        let mut expansion = expand(scope, repetition).await?;
+        if scope.module_addr().has_wildcard() || (self.phase == Phase::Validate && repetition.expr().is_some()) {
+            expansion = Expansion::Unknown;
+        }
+        let place = repetition.expr().map_or(block, |expr| expr.span());
+        self.run.reserve_instances(expansion.len()).map_err(|error| self.run.fail(error.at(place)))?;
+        Ok(expansion)
+    }
+
+    /// The instances of a block in each instance of its module.
+    pub async fn expand_all(
+        self: &Arc<Self>,
+        module: usize,
+        repetition: &Repetition,
+        block: &Span,
+        flags: Flags,
+    ) -> Outcome<Vec<Expansion>> {
+        let mut expansions = Vec::new();
+        for scope in self.scopes(module, flags) {
+            expansions.push(self.expand(&scope, repetition, block).await?);
+        }
+        Ok(expansions)
+    }
+
+    /// Visits a node whose work is the same in every phase: any but an import, a managed or data resource, and
+    /// the actions that follow one.
+    pub async fn visit(self: &Arc<Self>, node: NodeIndex, flags: Flags) -> Flags {
+        let outcome = match &self.compiled.graph[node] {
+            Node::Close(block) => Box::pin(ephemeral::close(self, *block)).await.map(|()| Flags::NONE),
+            _ if flags.has(Flags::FAILED) || self.run.proceed().is_err() => Err(Failed),
+            Node::Expand(module) => self.expand_module(*module, flags).await.map(|()| Flags::NONE),
+            Node::Action(id) => self.expand_action(*id, flags).await.map(|()| Flags::NONE),
+            Node::Resource(block) => Box::pin(ephemeral::open(self, *block, flags)).await,
+            _ => self.evaluate_node(node, flags).await.map(|()| Flags::NONE),
+        };
+        flags | outcome.unwrap_or(Flags::FAILED)
+    }
+
+    async fn expand_module(self: &Arc<Self>, module: usize, flags: Flags) -> Outcome {
+        let mut instances = Instances::default();
+        match &self.compiled.tree.nodes[module].parent {
+            None => instances.list.push(Instance { addr: ModuleInstance::root(), parent: 0, each: Each::NONE }),
+            Some((caller, call)) => {
+                let expansions = self.expand_all(*caller, &call.repetition, &call.span, flags).await?;
+                for (parent, expansion) in expansions.into_iter().enumerate() {
+                    instances.calls.push((expansion.clone(), instances.list.len()));
+                    for each in expansion.iter() {
+                        let addr =
+                            self.module_instances(*caller)[parent].addr.child(call.name.clone(), each.key.clone());
+                        if self.phase == Phase::Plan && each.key != InstanceKey::Wildcard {
+                            self.run.check(self.compiled.tree.moves.check_declared_module(&addr))?;
+                        }
+                        instances.list.push(Instance { addr, parent, each });
+                    }
+                }
+            }
+        }
+        let _ = self.modules[module].set(instances);
+        Ok(())
+    }
+
+    async fn expand_action(self: &Arc<Self>, id: usize, flags: Flags) -> Outcome {
+        let block = &self.compiled.actions[id];
+        let expansions = self.expand_all(block.module, &block.config.repetition, &block.config.span, flags).await?;
+        let _ = self.published[block.node.index()].set(Published { values: Vec::new(), flags, expansions });
+        Ok(())
+    }
+}

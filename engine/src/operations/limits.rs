@@ -1,0 +1,58 @@
+//! Makes changes with one key take turns, across components.
+//!
+//! Invariant: every change takes its turns in the order of the file, so no two can wait for each other.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use stackwire_config::operations::Limit;
+use stackwire_hooks::{Event, ObjectRef};
+use stackwire_lang::diagnostic::Diagnostics;
+use stackwire_lang::eval::{self, Bindings, EmptyScope};
+use stackwire_lang::source::Span;
+use stackwire_lang::value::Value;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::Policy;
+use crate::run::{Outcome, Run};
+
+#[derive(Default)]
+pub(crate) struct Limits {
+    /// By `limit` block and key. A semaphore serves its waiters in order.
+    queues: Mutex<HashMap<(Span, Value), Arc<Semaphore>>>,
+}
+
+impl Limits {
+    /// Waits until the change of `value` may go ahead. Its turn lasts until the result is dropped.
+    pub async fn take_turn(
+        &self,
+        run: &Run,
+        policy: &Policy,
+        object: ObjectRef<'_>,
+        value: &Value,
+    ) -> Outcome<Vec<OwnedSemaphorePermit>> {
+        let mut turns = Vec::new();
+        let limits = policy.rules.iter().flat_map(|rule| rule.limits.iter().map(move |limit| (rule, limit)));
+        for (rule, limit) in Vec::from_iter(limits) {
+            let (key, marks) = limit_key(run, limit, value)?.unknown_as_null().unmark_deep();
+            let shown = (marks.is_empty() && !key.is_null()).then(|| key.as_str().map_or(key.to_string(), Into::into));
+            let new_queue = || Arc::new(Semaphore::new(limit.max.min(Semaphore::MAX_PERMITS)));
+            let queue = self.queues.lock().entry((limit.span.clone(), key)).or_insert_with(new_queue).clone();
+            if queue.available_permits() == 0 {
+                let pattern = rule.glob.glob().glob();
+                run.hook(Event::WaitingForLimit { object, pattern, key: shown.as_deref(), max: limit.max });
+            }
+            turns.extend(run.unless_stopped(queue.acquire_owned()).await?);
+        }
+        Ok(turns)
+    }
+}
+
+pub(crate) fn limit_key(run: &Run, limit: &Limit, object: &Value) -> Outcome<Value> {
+    let Some(key) = &limit.key else { return Ok(Value::NULL) };
+    let mut diagnostics = Diagnostics::new();
+    let scope = Bindings { parent: &EmptyScope(&run.environment), names: &[("self".into(), object.clone())] };
+    let key = eval::evaluate(key, &scope, &mut diagnostics);
+    run.check(diagnostics).map(|()| key)
+}

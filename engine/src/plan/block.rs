@@ -1,0 +1,113 @@
+//! Plans all instances of one managed or data block, and publishes its value.
+
+use std::collections::BTreeMap;
+
+use stackwire_addrs::{InstanceKey, ResourceMode};
+use stackwire_lang::value::Value;
+
+use super::{Entry, Planner, all_flags};
+use crate::Mode;
+use crate::graph::{Flags, for_all};
+use crate::module::ModuleScope;
+use crate::resource::{Subject, gather_existing};
+use crate::run::Outcome;
+
+/// What the rest of the module sees of one instance.
+pub(super) struct Seen {
+    /// Absent if a refresh finds no object.
+    pub value: Option<Value>,
+    pub flags: Flags,
+}
+
+impl Planner {
+    pub(super) async fn plan_block(&self, id: usize, flags: Flags) -> Outcome<Flags> {
+        let walk = &self.walk;
+        let block = &walk.compiled.resources[id];
+        let expansions = walk.expand_all(block.module, &block.config.repetition, &block.config.span, flags).await?;
+        let mut stored = self.stored.lock().remove(&block.addr).unwrap_or_default();
+        let places = expansions.iter().enumerate().flat_map(|(module, it)| (0..it.len()).map(move |at| (module, at)));
+        let places: Vec<_> = places.collect();
+        let seen = for_all(places.len(), |index| {
+            let (module, position) = places[index];
+            let scope =
+                ModuleScope { each: expansions[module].each(position), ..walk.scope(block.module, module, flags) };
+            let addr = block.addr.resource.instance(scope.module_addr().clone(), scope.each.key.clone()).current();
+            let entry = stored.remove(&addr);
+            async move { self.plan_instance(id, &Subject::declared(walk, block, addr)?, &scope, entry, flags).await }
+        })
+        .await;
+        let seen = seen.into_iter().collect::<Outcome<Vec<_>>>()?;
+        let mut added =
+            seen.iter().fold(Flags::NONE, |all, seen| all | seen.flags | Flags::PARTIAL.when(seen.value.is_none()));
+
+        let leftovers: Vec<_> = stored.into_iter().collect();
+        let planned = for_all(leftovers.len(), |index| {
+            let (addr, entry) = &leftovers[index];
+            let module = walk.find_instance(block.module, &addr.instance.module);
+            // The successor of a deposed object has to exist before that is deleted.
+            let flags = if addr.deposed.is_some() { flags | added } else { flags };
+            Box::pin(self.plan_leftover(addr, entry, module.map(|module| &expansions[module]), flags))
+        })
+        .await;
+        let mut orphans: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for ((addr, _), seen) in leftovers.iter().zip(&planned).filter(|((addr, _), _)| addr.deposed.is_none()) {
+            if let Ok(Seen { value: Some(value), .. }) = seen {
+                orphans.entry(&addr.instance.module).or_default().push((addr.instance.key.clone(), value.clone()));
+            }
+        }
+        added |= all_flags(planned.iter().map(|seen| seen.as_ref().map(|seen| seen.flags).map_err(|failed| *failed)))?;
+
+        let absent = Value::unknown(block.schema.block.implied_type().clone());
+        let mut seen = seen.into_iter().map(|seen| seen.value);
+        let values = expansions.iter().zip(walk.module_instances(block.module)).map(|(expansion, module)| {
+            let values: Vec<_> = seen.by_ref().take(expansion.len()).collect();
+            match &block.config.repetition {
+                repetition if !expansion.is_known() => {
+                    if repetition.expr().is_some() {
+                        Value::DYNAMIC
+                    } else {
+                        absent.clone()
+                    }
+                }
+                _ if self.mode == Mode::Normal => expansion.gather(values.into_iter().flatten()),
+                repetition => {
+                    let existing = expansion.iter().zip(values).filter_map(|(each, value)| Some((each.key, value?)));
+                    gather_existing(
+                        repetition,
+                        existing.chain(orphans.remove(&module.addr).unwrap_or_default()).collect(),
+                        &absent,
+                    )
+                }
+            }
+        });
+        walk.publish(block.node, values.collect(), flags | added);
+        Ok(added)
+    }
+
+    async fn plan_instance(
+        &self,
+        id: usize,
+        subject: &Subject<'_>,
+        scope: &ModuleScope,
+        entry: Option<Entry>,
+        flags: Flags,
+    ) -> Outcome<Seen> {
+        let instance = &subject.addr.instance;
+        if instance.key == InstanceKey::Wildcard {
+            self.imports.lock().excuse(instance);
+            return match self.mode {
+                Mode::Destroy => Ok(Seen { value: None, flags: Flags::NONE }),
+                _ => Box::pin(self.plan_placeholder(subject, scope)).await,
+            };
+        }
+        if instance.resource.mode == ResourceMode::Data {
+            return Box::pin(self.plan_data(subject, scope, entry.is_some(), flags)).await;
+        }
+        if self.mode == Mode::Normal {
+            self.walk.run.check(self.walk.compiled.tree.moves.check_declared(instance))?;
+            self.plan_managed(id, subject, scope, entry, flags).await
+        } else {
+            Box::pin(self.refresh_managed(subject, scope, entry)).await
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Which instances are to adopt an existing object, by `import` block or at the caller's request.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use stackwire_addrs::{InstanceKey, ModuleInstance, ResourceInstance};
+use stackwire_config::module::{self as config, ImportedObject};
+use stackwire_hooks::{DeferredReason, Import};
+use stackwire_lang::convert::convert;
+use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_lang::source::Span;
+use stackwire_lang::types::Type;
+use stackwire_lang::value::Value;
+use stackwire_providers::ImportTarget;
+use stackwire_providers::object::coerce;
+
+use super::Planner;
+use crate::graph::Flags;
+use crate::module::ModuleScope;
+use crate::resource::Subject;
+use crate::run::Outcome;
+use crate::values::{Each, Names, instance_key};
+use crate::{Adoption, PlannedObject};
+
+#[derive(Default)]
+pub(super) struct Imports {
+    exact: BTreeMap<ResourceInstance, Wanted>,
+    /// Addresses with wildcards, from imports whose targets are not known yet.
+    vague: Vec<ResourceInstance>,
+}
+
+pub(super) struct Wanted {
+    name: Name,
+    /// Absent for an adoption.
+    place: Option<Span>,
+}
+
+enum Name {
+    Id(Arc<str>),
+    Identity(Value),
+    Unknown,
+}
+
+fn covers(pattern: &ResourceInstance, instance: &ResourceInstance) -> bool {
+    pattern.resource == instance.resource
+        && pattern.key.covers(&instance.key)
+        && pattern.module.steps().len() == instance.module.steps().len()
+        && pattern.module.contains(&instance.module)
+}
+
+impl Imports {
+    pub fn adopting<'a>(adoptions: impl Iterator<Item = &'a Adoption>) -> Self {
+        let wanted = |adoption: &Adoption| {
+            (adoption.instance.clone(), Wanted { name: Name::Id(adoption.id.clone()), place: None })
+        };
+        Imports { exact: adoptions.map(wanted).collect(), vague: Vec::new() }
+    }
+
+    pub fn take(&mut self, instance: &ResourceInstance) -> Option<Wanted> {
+        let unknown =
+            || self.vague.iter().any(|it| covers(it, instance)).then_some(Wanted { name: Name::Unknown, place: None });
+        self.exact.remove(instance).or_else(unknown)
+    }
+
+    /// Imports into instances that are not known yet wait with them.
+    pub fn excuse(&mut self, placeholder: &ResourceInstance) {
+        self.exact.retain(|instance, wanted| wanted.place.is_none() || !covers(placeholder, instance));
+    }
+}
+
+impl Wanted {
+    pub fn description(&self) -> Import {
+        match &self.name {
+            Name::Id(id) => Import::Id(id.clone()),
+            Name::Identity(_) => Import::Identity,
+            Name::Unknown => Import::Unknown,
+        }
+    }
+
+    /// An `import` block has done its work once the address has an object. An adoption must not hide another.
+    pub fn check_may_be_ignored(&self, subject: &Subject<'_>) -> Outcome {
+        if matches!((&self.name, &self.place), (Name::Id(_), None)) {
+            let detail = "The state already has an object at this address. If the other one is left over, delete it in \
+                          the cloud and clear the note.";
+            return Err(subject.fail("Cannot adopt the object", detail));
+        }
+        Ok(())
+    }
+
+    pub async fn fetch(&self, subject: &Subject<'_>) -> Outcome<(PlannedObject, Option<DeferredReason>)> {
+        let (prior, deferred) = match &self.name {
+            Name::Id(id) => subject.import(ImportTarget::Id(id)).await?,
+            Name::Identity(identity) => subject.import(ImportTarget::Identity(identity)).await?,
+            Name::Unknown => (None, Some(DeferredReason::ResourceConfigUnknown)),
+        };
+        Ok((PlannedObject { prior, ..subject.unplanned() }, deferred))
+    }
+}
+
+impl Planner {
+    pub(super) async fn read_import(&self, import: &config::Import, flags: Flags) -> Outcome<Flags> {
+        let scope = self.walk.scope(0, 0, flags);
+        for each in repetitions(&scope, import).await? {
+            let scope = scope.with_each(each);
+            let mut module = ModuleInstance::root();
+            for step in &import.modules {
+                module = module.child(step.name.clone(), instance_key(&scope, step.key.as_ref()).await?);
+            }
+            let instance = import.resource.instance(module, instance_key(&scope, import.key.as_ref()).await?);
+            let name = self.read_name(&scope, import).await?;
+            let mut imports = self.imports.lock();
+            if scope.each.key == InstanceKey::Wildcard
+                || instance.key == InstanceKey::Wildcard
+                || instance.module.has_wildcard()
+            {
+                imports.vague.push(instance);
+            } else if imports
+                .exact
+                .insert(instance.clone(), Wanted { name, place: Some(import.to_span.clone()) })
+                .is_some()
+            {
+                let detail = format!("More than one import names {instance}, which can hold only one object.");
+                return Err(self.walk.run.fail(Diagnostic::error("Duplicate import", detail).at(&import.to_span)));
+            }
+        }
+        Ok(Flags::NONE)
+    }
+
+    async fn read_name(&self, scope: &ModuleScope, import: &config::Import) -> Outcome<Name> {
+        let (ImportedObject::Id(expr) | ImportedObject::Identity(expr)) = &import.object;
+        let (value, marks) = scope.evaluate(expr).await?.unmark_deep();
+        let identity = self.walk.compiled.block(&import.target()).map(|block| block.schema.identity.as_ref());
+        let name = match (&import.object, identity) {
+            _ if !marks.is_empty() => {
+                Err("It is shown in the plan, so it cannot be sensitive or ephemeral.".to_owned())
+            }
+            _ if value.is_null() => Err("It cannot be null.".into()),
+            (ImportedObject::Identity(_), Some(None)) => {
+                Err(format!("`{}` has no identity. Import it by `id`.", import.resource.type_name))
+            }
+            (_, None) => Ok(Name::Unknown),
+            _ if !value.is_wholly_known() => Ok(Name::Unknown),
+            (ImportedObject::Identity(_), Some(Some(schema))) => coerce(&schema.block, &value)
+                .map(Name::Identity)
+                .map_err(|error| format!("It does not fit the identity's schema: {error}.")),
+            (ImportedObject::Id(_), _) => {
+                let id = convert(&value, &Type::String).ok().and_then(|id| id.as_shared_str().cloned());
+                id.filter(|id| !id.is_empty())
+                    .map(Name::Id)
+                    .ok_or_else(|| "It must be a string that is not empty.".into())
+            }
+        };
+        name.map_err(|problem| {
+            self.walk.run.fail(Diagnostic::error("Invalid import id or identity", problem).at(expr.span()))
+        })
+    }
+
+    pub(super) fn check_imports_were_used(&self) -> Outcome {
+        let unused = std::mem::take(&mut self.imports.lock().exact);
+        self.walk.run.check(unused.into_iter().map(|(instance, wanted)| {
+            let detail = format!("The configuration does not declare {}.", self.walk.name_of(&instance));
+            Diagnostic { subject: wanted.place, ..Diagnostic::error("Import target is not declared", detail) }
+        }))
+    }
+}
+
+/// An import's keys appear in no address, so its `for_each` can be any collection.
+async fn repetitions(scope: &ModuleScope, import: &config::Import) -> Outcome<Vec<Each>> {
+    let Some(expr) = &import.for_each else { return Ok(vec![Each::NONE]) };
+    let value = scope.evaluate(expr).await?;
+    if !value.is_known() || (value.ty().is_set() && !value.is_wholly_known()) {
+        return Ok(vec![Each::UNKNOWN]);
+    }
+    if !value.is_container() || !value.marks().is_empty() {
+        let detail = "It must be a collection that is not null, sensitive or ephemeral.";
+        return Err(scope.run().fail(Diagnostic::error("Invalid for_each argument", detail).at(expr.span())));
+    }
+    let each = |(position, element): (usize, &Value)| {
+        let name = value.keys().get(position).or(element.as_shared_str().filter(|_| value.ty().is_set()));
+        Each { key: name.cloned().map_or(InstanceKey::Int(position as i64), InstanceKey::Str), value: element.clone() }
+    };
+    Ok(value.elements().iter().enumerate().map(each).collect())
+}

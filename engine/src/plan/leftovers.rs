@@ -1,0 +1,201 @@
+//! Plans the objects that no declared instance claims, and everything in a destroy.
+
+use stackwire_addrs::{InstanceKey, ObjectAddr, ResourceMode};
+use stackwire_config::Repetition;
+use stackwire_hooks::{Action, DeferredReason, ResourceStatus};
+use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_lang::types::Type;
+
+use super::block::Seen;
+use super::{Entry, Planner, all_flags};
+use crate::graph::{Flags, for_all};
+use crate::resource::Subject;
+use crate::run::Outcome;
+use crate::values::Expansion;
+use crate::{ActionReason, Change, Mode, PlannedObject};
+
+const NOTHING: Seen = Seen { value: None, flags: Flags::NONE };
+
+impl Planner {
+    /// The objects of blocks that have left the configuration.
+    pub(super) async fn plan_undeclared(&self, flags: Flags) -> Outcome<Flags> {
+        let objects: Vec<_> = std::mem::take(&mut *self.stored.lock()).into_values().flatten().collect();
+        let seen = for_all(objects.len(), |index| {
+            Box::pin(self.plan_leftover(&objects[index].0, &objects[index].1, None, flags))
+        })
+        .await;
+        all_flags(seen.into_iter().map(|seen| seen.map(|seen| seen.flags)))
+    }
+
+    /// `expansion` is that of the object's block, if the block and its module instance are both declared.
+    pub(super) async fn plan_leftover(
+        &self,
+        addr: &ObjectAddr,
+        entry: &Entry,
+        expansion: Option<&Expansion>,
+        flags: Flags,
+    ) -> Outcome<Seen> {
+        let (walk, instance) = (&self.walk, &addr.instance);
+        let config = instance.config();
+        let block = walk.compiled.block(&config);
+        let may_be_declared = block.is_some()
+            && expansion
+                .map_or_else(|| walk.is_under_unknown_call(&instance.module), |expansion| !expansion.is_known());
+        if instance.resource.mode != ResourceMode::Managed {
+            if !may_be_declared || self.mode == Mode::Destroy {
+                let provider = entry.object.meta.provider.provider.clone();
+                self.emit(PlannedObject {
+                    stored: true,
+                    ..PlannedObject::blank(&walk.component, addr, provider, Type::Dynamic)
+                })
+                .await;
+            }
+            return Ok(NOTHING);
+        }
+        let subject = Subject::stored(walk, addr.clone(), &entry.object.meta.provider).await?;
+        if self.mode != Mode::Normal {
+            let (object, deferred) = self.recall(&subject, entry, true).await?;
+            return Ok(self.keep_refreshed(&subject, object, deferred).await);
+        }
+        if may_be_declared && addr.deposed.is_none() {
+            self.emit(self.recall(&subject, entry, false).await?.0).await;
+            return Ok(NOTHING);
+        }
+        let forget =
+            block.is_none() && walk.compiled.tree.removed_block(&config).is_some_and(|(_, removed)| !removed.destroy);
+        let (object, deferred) = self.recall(&subject, entry, !forget).await?;
+        let reason = match (block.map(|block| &block.config.repetition), &instance.key) {
+            (None, _) if entry.moved_from.is_some() => ActionReason::DeleteBecauseNoMoveTarget,
+            (None, _) => ActionReason::DeleteBecauseNoResourceConfig,
+            _ if expansion.is_none() => ActionReason::DeleteBecauseNoModule,
+            (Some(Repetition::Count(_)), InstanceKey::Int(_)) => ActionReason::DeleteBecauseCountIndex,
+            (Some(Repetition::ForEach(_)), InstanceKey::Str(_)) => ActionReason::DeleteBecauseEachKey,
+            _ => ActionReason::DeleteBecauseWrongRepetition,
+        };
+        let removal = Removal { forget, reason: addr.deposed.is_none().then_some(reason), deferred, flags };
+        Ok(Seen { value: None, flags: self.plan_removal(&subject, object, removal).await? })
+    }
+
+    /// Passes on an object that has been refreshed and is not planned, or not yet.
+    pub(super) async fn keep_refreshed(
+        &self,
+        subject: &Subject<'_>,
+        mut object: PlannedObject,
+        deferred: Option<DeferredReason>,
+    ) -> Seen {
+        let value = object.prior.as_ref().map(|prior| prior.value.clone());
+        if let Some(value) = value.clone().filter(|_| deferred.is_some()) {
+            object.change = Some(Change { deferred, ..Change::new(Action::Read, value.clone(), value) });
+            self.ledger.lock().read_was_deferred = true;
+        }
+        if self.refresh_counts_as_planning {
+            subject.status(ResourceStatus::Planning);
+            subject.status(ResourceStatus::Planned);
+        }
+        self.emit_refreshed(object).await;
+        Seen { value, flags: Flags::DEFERRED.when(deferred.is_some()) }
+    }
+
+    /// Passes on all that the refresh has found, unchanged.
+    pub async fn keep_all(&self) {
+        let objects = std::mem::take(&mut self.ledger.lock().refreshed);
+        for object in objects {
+            self.emit(object).await;
+        }
+    }
+
+    /// Plans to delete, or to forget, all that the refresh has found.
+    pub async fn destroy(&self, forget: bool, waits: bool) -> Flags {
+        let (objects, read_was_deferred) = {
+            let mut ledger = self.ledger.lock();
+            (std::mem::take(&mut ledger.refreshed), ledger.read_was_deferred)
+        };
+        let flags = Flags::DEFERRED.when(waits || read_was_deferred);
+        let count = objects.len();
+        let mut objects = objects.into_iter();
+        let planned = for_all(count, |_| {
+            let object = objects.next();
+            async move {
+                let Some(object) = object else { return Ok(Flags::NONE) };
+                let Some(prior) = &object.prior else {
+                    self.emit(object).await;
+                    return Ok(Flags::NONE);
+                };
+                let subject = Subject::stored(&self.walk, object.addr.clone(), &prior.meta.provider).await?;
+                self.plan_removal(&subject, object, Removal { forget, reason: None, deferred: None, flags }).await
+            }
+        });
+        flags | all_flags(planned.await).unwrap_or(Flags::FAILED) | self.release_held().await
+    }
+
+    async fn plan_removal(&self, subject: &Subject<'_>, mut object: PlannedObject, removal: Removal) -> Outcome<Flags> {
+        let Some(prior) = &object.prior else {
+            self.emit(object).await;
+            return Ok(Flags::NONE);
+        };
+        let (null, is_managed) =
+            (subject.shape().null_value(), subject.addr.instance.resource.mode == ResourceMode::Managed);
+        let before = if is_managed { prior.value.clone() } else { null.clone() };
+        let action = if removal.forget && is_managed { Action::Forget } else { Action::Delete };
+        let mut change = Change { reason: removal.reason, ..Change::new(action, before, null) };
+        if action == Action::Delete && is_managed {
+            let _permit = self.walk.permit().await?;
+            let call = subject.connect().await?;
+            subject.status(ResourceStatus::Planning);
+            (change.private, change.deferred) =
+                subject.conclude(ResourceStatus::Planned, subject.propose_delete(&call, prior).await)?;
+        }
+        let inherited = removal.flags.has(Flags::DEFERRED).then_some(DeferredReason::DeferredPrerequisite);
+        change.deferred = removal.deferred.or(change.deferred).or(inherited);
+        let is_deferred = change.deferred.is_some();
+        if action == Action::Delete && !is_deferred {
+            subject.check_may_be_destroyed()?;
+        }
+        object.change = Some(change);
+        if action == Action::Delete
+            && !is_deferred
+            && self.stored_dependents.contains_key(&subject.addr.instance.config())
+        {
+            let mut ledger = self.ledger.lock();
+            ledger.note_pending(&self.walk, &object);
+            ledger.held.push(object);
+        } else {
+            self.emit(object).await;
+        }
+        Ok(Flags::DEFERRED.when(is_deferred))
+    }
+
+    /// Now that all else is planned: a delete waits if an object that needs it is staying for another round.
+    pub(super) async fn release_held(&self) -> Flags {
+        let held = std::mem::take(&mut self.ledger.lock().held);
+        let mut flags = Flags::NONE;
+        for mut object in held {
+            let is_needed = {
+                let (ledger, block) = (self.ledger.lock(), object.addr.instance.config());
+                ledger.needed_by_undeleted.contains(&block)
+                    || (object.addr.deposed.is_some() && ledger.needed_by_unchanged.contains(&block))
+            };
+            if let Some(change) = object.change.as_mut().filter(|_| is_needed) {
+                change.deferred = Some(DeferredReason::DeferredPrerequisite);
+                flags = Flags::DEFERRED;
+            }
+            self.emit(object).await;
+        }
+        let forgotten = std::mem::take(&mut self.ledger.lock().forgotten);
+        if !forgotten.is_empty() {
+            let list: String = forgotten.iter().map(|addr| format!("\n  - {}", self.walk.name_of(addr))).collect();
+            let detail =
+                format!("These objects leave the state but are not deleted. To manage them again, import them.{list}");
+            self.walk.run.report(Diagnostic::warning("Some objects will no longer be managed", detail));
+        }
+        flags
+    }
+}
+
+struct Removal {
+    forget: bool,
+    reason: Option<ActionReason>,
+    /// Why the provider has put off reading the object.
+    deferred: Option<DeferredReason>,
+    flags: Flags,
+}

@@ -1,0 +1,178 @@
+//! Plans one component instance.
+//!
+//! Invariant: every stored managed object leaves here as exactly one [`PlannedObject`], or the plan fails.
+//! Invariant: an object is deleted only if its instance is known not to be declared.
+
+mod block;
+mod data;
+mod imports;
+mod leftovers;
+mod managed;
+mod report;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use stackwire_addrs::{ConfigResource, ModuleInstance, ObjectAddr, ResourceInstance, ResourceMode};
+use stackwire_hooks::{ChangeCounts, Operation};
+use stackwire_lang::value::Value;
+
+use self::imports::Imports;
+use crate::graph::{self, Flags, NodeIndex};
+use crate::module::{Node, Walk};
+use crate::resource::actions::Cause;
+use crate::run::{Failed, Outcome};
+use crate::{Adoption, ComponentState, Mode, Note, PlanSink, PlannedObject, StoredObject};
+
+pub(crate) struct Planner {
+    pub walk: Arc<Walk>,
+    sink: Arc<dyn PlanSink>,
+    mode: Mode,
+    /// Whether the refresh is shown as a round of planning, as Terraform shows that of a removed component.
+    refresh_counts_as_planning: bool,
+    /// The objects that no block has taken yet, under their addresses after all moves.
+    stored: Mutex<BTreeMap<ConfigResource, BTreeMap<ObjectAddr, Entry>>>,
+    /// For each block, the blocks whose stored objects depend on it.
+    stored_dependents: HashMap<ConfigResource, HashSet<ConfigResource>>,
+    imports: Mutex<Imports>,
+    ledger: Mutex<Ledger>,
+}
+
+struct Entry {
+    object: StoredObject,
+    moved_from: Option<ResourceInstance>,
+}
+
+/// What has been decided so far.
+#[derive(Default)]
+struct Ledger {
+    counts: ChangeCounts,
+    /// Objects that are refreshed and await the destroy plan.
+    refreshed: Vec<PlannedObject>,
+    /// Deletes that something planned later may yet defer.
+    held: Vec<PlannedObject>,
+    /// Blocks that an object depends on whose delete is deferred.
+    needed_by_undeleted: HashSet<ConfigResource>,
+    /// Blocks that an object depends on whose update is deferred.
+    needed_by_unchanged: HashSet<ConfigResource>,
+    /// By block, the module instances in which it has a change.
+    pending: HashMap<usize, HashSet<ModuleInstance>>,
+    /// The values before and after each update or replacement that `replace_triggered_by` may name.
+    updates: BTreeMap<ResourceInstance, (Value, Value)>,
+    /// By block, the changes whose after-actions are still to be planned.
+    causes: HashMap<usize, Vec<Cause>>,
+    imported: BTreeSet<ResourceInstance>,
+    forgotten: Vec<ObjectAddr>,
+    read_was_deferred: bool,
+}
+
+impl Planner {
+    pub fn new(
+        walk: Arc<Walk>,
+        sink: Arc<dyn PlanSink>,
+        mode: Mode,
+        state: &ComponentState,
+        adoptions: &[Adoption],
+    ) -> Self {
+        let instances = state.objects.keys().map(|addr| &addr.instance);
+        let moves = walk.compiled.tree.apply_moves(instances.filter(|it| it.resource.mode == ResourceMode::Managed));
+        moves.blocked.iter().for_each(|blocked| walk.run.report(blocked.warning()));
+        let mut stored: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+        for (addr, object) in &state.objects {
+            let (instance, moved_from) = match moves.moved.get(&addr.instance) {
+                Some(moved) => (moved.clone(), Some(addr.instance.clone())),
+                None => (addr.instance.clone(), None),
+            };
+            let entry = Entry { object: object.clone(), moved_from };
+            stored.entry(instance.config()).or_default().insert(ObjectAddr { instance, deposed: addr.deposed }, entry);
+        }
+        follow_moves(&mut stored, &moves.moved);
+        let mut stored_dependents: HashMap<_, HashSet<_>> = HashMap::new();
+        for (block, objects) in &stored {
+            let mut lists: Vec<_> = objects.values().map(|entry| &entry.object.meta.dependencies).collect();
+            lists.dedup();
+            for dependency in lists.into_iter().flat_map(|list| list.iter()) {
+                stored_dependents.entry(dependency.clone()).or_default().insert(block.clone());
+            }
+        }
+        let imports = Mutex::new(Imports::adopting(adoptions.iter().filter(|it| it.component == walk.component)));
+        let stored = Mutex::new(stored);
+        Planner {
+            walk,
+            sink,
+            mode,
+            refresh_counts_as_planning: false,
+            stored,
+            stored_dependents,
+            imports,
+            ledger: Mutex::default(),
+        }
+    }
+
+    pub fn for_removal(self) -> Self {
+        Planner { refresh_counts_as_planning: true, ..self }
+    }
+
+    /// Walks the module: the whole of a normal or refresh-only plan, and the refresh that precedes a destroy.
+    pub async fn walk(&self, inherited: Flags) -> Flags {
+        let mut flags = graph::walk(&self.walk.compiled.graph, |node, flags| self.visit(node, flags | inherited)).await;
+        if !flags.has(Flags::FAILED) {
+            flags |= self.plan_undeclared(inherited).await.unwrap_or(Flags::FAILED);
+            flags |= Flags::FAILED.when(self.check_imports_were_used().is_err());
+            flags |= self.release_held().await;
+        }
+        flags
+    }
+
+    async fn visit(&self, node: NodeIndex, flags: Flags) -> Flags {
+        let compiled = &self.walk.compiled;
+        let outcome = match &compiled.graph[node] {
+            _ if flags.has(Flags::FAILED) => return self.walk.visit(node, flags).await,
+            Node::Resource(id) if compiled.resources[*id].addr.resource.mode != ResourceMode::Ephemeral => {
+                self.plan_block(*id, flags).await
+            }
+            Node::Import(import) if self.mode == Mode::Normal => Box::pin(self.read_import(import, flags)).await,
+            Node::AfterActions(id) => Box::pin(self.plan_late_actions(*id, flags)).await,
+            _ => return self.walk.visit(node, flags).await,
+        };
+        flags | outcome.unwrap_or_else(|Failed| Flags::FAILED)
+    }
+
+    pub fn counts(&self) -> ChangeCounts {
+        self.ledger.lock().counts
+    }
+
+    /// A refresh answers an interrupted update or delete; only an import answers an interrupted create.
+    pub fn settled_notes(&self, notes: &[Note], complete: bool) -> Vec<Note> {
+        let imported = &self.ledger.lock().imported;
+        let is_settled = |note: &&Note| match note.operation {
+            Operation::Create => imported.contains(&note.object.instance),
+            Operation::Update | Operation::Delete => complete,
+        };
+        notes.iter().filter(is_settled).cloned().collect()
+    }
+}
+
+/// Stored dependencies name blocks, so those that have moved are followed to where their objects are now.
+fn follow_moves(
+    stored: &mut BTreeMap<ConfigResource, BTreeMap<ObjectAddr, Entry>>,
+    moved: &BTreeMap<ResourceInstance, ResourceInstance>,
+) {
+    let mut renamed: HashMap<_, BTreeSet<_>> = HashMap::new();
+    for (from, to) in moved.iter().map(|(from, to)| (from.config(), to.config())).filter(|(from, to)| from != to) {
+        renamed.entry(from).or_default().insert(to);
+    }
+    for entry in stored.values_mut().flat_map(BTreeMap::values_mut).filter(|_| !renamed.is_empty()) {
+        let dependencies = &mut entry.object.meta.dependencies;
+        if dependencies.iter().any(|dependency| renamed.contains_key(dependency)) {
+            let added = dependencies.iter().filter_map(|dependency| renamed.get(dependency)).flatten();
+            *dependencies = crate::model::merged(dependencies, added);
+        }
+    }
+}
+
+/// Gathers the flags of many pieces of work, failing if any has.
+fn all_flags(outcomes: impl IntoIterator<Item = Outcome<Flags>>) -> Outcome<Flags> {
+    outcomes.into_iter().try_fold(Flags::NONE, |all, flags| Ok(all | flags?))
+}

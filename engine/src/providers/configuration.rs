@@ -1,0 +1,64 @@
+//! One instance of a `provider` block.
+
+use std::sync::Arc;
+
+use stackwire_addrs::ProviderAddr;
+use stackwire_lang::source::Span;
+use stackwire_lang::value::Value;
+use stackwire_providers::CompiledBody;
+use tokio::sync::Mutex;
+
+use super::stand_in::StandIn;
+use super::{Call, Process};
+use crate::run::{Failed, Outcome, Run};
+
+pub(crate) struct Configuration {
+    pub provider: ProviderAddr,
+    /// Absent if it is not known yet which configuration is meant.
+    settings: Option<Settings>,
+    /// A failure to start or configure is remembered, so that it is tried and reported once.
+    current: Mutex<Option<Outcome<Arc<Process>>>>,
+}
+
+pub(crate) struct Settings {
+    /// Without marks. The provider decides for itself what to do about unknown values.
+    pub value: Value,
+    pub body: Arc<CompiledBody>,
+    pub span: Span,
+}
+
+impl Configuration {
+    pub fn new(provider: ProviderAddr, settings: Option<Settings>) -> Arc<Self> {
+        Arc::new(Configuration { provider, settings, current: Mutex::default() })
+    }
+
+    /// The configured process. One that has crashed is replaced, so that a crash fails only its own calls.
+    pub async fn connect(&self, run: &Run) -> Outcome<Call> {
+        let mut current = self.current.lock().await;
+        current.take_if(|started| started.as_ref().is_ok_and(|process| process.provider.has_ended()));
+        let started = match &*current {
+            Some(started) => started,
+            None => current.insert(Box::pin(self.start(run)).await),
+        };
+        started.clone().map(Process::begin_call)
+    }
+
+    /// Sends further calls to a fresh process. `only` restricts this to the case that it is the current one.
+    pub async fn let_go(&self, only: Option<&Arc<Process>>) {
+        let is_meant = |process: &Arc<Process>| only.is_none_or(|only| Arc::ptr_eq(only, process));
+        self.current.lock().await.take_if(|started| started.as_ref().is_ok_and(is_meant));
+    }
+
+    async fn start(&self, run: &Run) -> Outcome<Arc<Process>> {
+        run.proceed()?;
+        let Some(Settings { value, body, span }) = &self.settings else {
+            let unconfigured = run.providers.unconfigured(&self.provider).await.map_err(|error| run.fail(error))?;
+            return Ok(Process::new(Arc::new(StandIn(unconfigured)), Default::default()));
+        };
+        let process = run.providers.exclusive(&self.provider).await.map_err(|error| run.fail(error.or_at(span)))?;
+        let check = |found: Vec<_>| run.check(found.into_iter().map(|it| body.place(it).or_at(span)));
+        check(process.provider.validate_provider(value).await)?;
+        check(run.unless_stopped(process.provider.configure(value)).await?)?;
+        Ok::<_, Failed>(process)
+    }
+}

@@ -1,0 +1,114 @@
+//! Starts providers, and keeps track of those that run.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+use stackwire_addrs::ProviderAddr;
+use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_providers::schema::ProviderSchema;
+use stackwire_providers::{BuiltinFactory, ProviderFactory};
+use tokio_util::task::TaskTracker;
+
+use super::Process;
+
+/// A stop interrupts only the calls that have already arrived, so it is repeated for any that was on its way.
+const STOP_AGAIN_AFTER: Duration = Duration::from_secs(2);
+
+pub(crate) struct Pool {
+    sources: BTreeMap<ProviderAddr, Source>,
+    running: Mutex<Vec<Weak<Process>>>,
+    closing: TaskTracker,
+}
+
+struct Source {
+    factory: Arc<dyn ProviderFactory>,
+    /// Serves validation and functions, until a configuration takes it over.
+    unconfigured: tokio::sync::Mutex<Option<Arc<Process>>>,
+}
+
+impl Pool {
+    pub fn new(factories: &BTreeMap<ProviderAddr, Arc<dyn ProviderFactory>>) -> Arc<Self> {
+        let mut factories = factories.clone();
+        factories.entry(ProviderAddr::built_in()).or_insert_with(|| Arc::new(BuiltinFactory));
+        let source = |(addr, factory)| (addr, Source { factory, unconfigured: tokio::sync::Mutex::default() });
+        let sources = factories.into_iter().map(source).collect();
+        Arc::new(Pool { sources, running: Mutex::default(), closing: TaskTracker::new() })
+    }
+
+    fn source(&self, addr: &ProviderAddr) -> Result<&Source, Diagnostic> {
+        self.sources.get(addr).ok_or_else(|| {
+            let detail = format!(
+                "No version of `{}` has been selected. Name it in the stack's `required_providers`, then run \
+                 `stackwire init`.",
+                addr.short()
+            );
+            Diagnostic::error("Provider missing from the lock file", detail)
+        })
+    }
+
+    /// The locked version; the built-in provider has none.
+    pub fn version(&self, addr: &ProviderAddr) -> Result<Option<&str>, Diagnostic> {
+        Ok(self.source(addr)?.factory.version())
+    }
+
+    pub async fn schema(&self, addr: &ProviderAddr) -> Result<Arc<ProviderSchema>, Diagnostic> {
+        self.source(addr)?.factory.schema().await
+    }
+
+    /// A process that is shared, and must not be configured.
+    pub async fn unconfigured(&self, addr: &ProviderAddr) -> Result<Arc<Process>, Diagnostic> {
+        let source = self.source(addr)?;
+        let mut shared = source.unconfigured.lock().await;
+        match &*shared {
+            Some(process) if !process.provider.has_ended() => Ok(process.clone()),
+            _ => Ok(shared.insert(self.start(source).await?).clone()),
+        }
+    }
+
+    /// A process of the caller's own, for it to configure.
+    pub(super) async fn exclusive(&self, addr: &ProviderAddr) -> Result<Arc<Process>, Diagnostic> {
+        let source = self.source(addr)?;
+        let is_free = |process: &mut Arc<Process>| Arc::strong_count(process) == 1 && !process.provider.has_ended();
+        let free = source.unconfigured.lock().await.take_if(is_free);
+        match free {
+            Some(process) => Ok(process),
+            None => self.start(source).await,
+        }
+    }
+
+    async fn start(&self, source: &Source) -> Result<Arc<Process>, Diagnostic> {
+        let process = Process::new(source.factory.start().await?, self.closing.clone());
+        self.running.lock().push(Arc::downgrade(&process));
+        Ok(process)
+    }
+
+    fn running(&self) -> Vec<Arc<Process>> {
+        self.running.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Asks every process to end its calls soon, until this future is dropped.
+    pub async fn keep_stopping(&self) -> Infallible {
+        loop {
+            let running = self.running();
+            let asked = join_all(running.iter().map(|process| process.provider.stop()));
+            let _ = tokio::time::timeout(STOP_AGAIN_AFTER, asked).await;
+            drop(running);
+            tokio::time::sleep(STOP_AGAIN_AFTER).await;
+        }
+    }
+
+    /// Returns when every process has ended.
+    pub async fn close(&self) {
+        let running = self.running();
+        tokio::join!(
+            join_all(running.iter().map(|process| process.provider.close())),
+            join_all(self.sources.values().map(|source| source.factory.release())),
+        );
+        self.closing.close();
+        self.closing.wait().await;
+    }
+}

@@ -1,0 +1,61 @@
+//! What a caller gives the engine.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use stackwire_addrs::{ComponentInstanceAddr, ProviderAddr, ResourceInstance};
+use stackwire_config::Config;
+use stackwire_hooks::Hooks;
+use stackwire_lang::source::Span;
+use stackwire_lang::value::Value;
+use stackwire_providers::ProviderFactory;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Mode, Reporter, State};
+
+/// How many provider calls one component instance has in flight unless told otherwise, as in Terraform.
+pub const DEFAULT_PARALLELISM: NonZeroUsize = NonZeroUsize::new(10).unwrap();
+
+/// What every phase needs. Threads that run it need the stack size that `stackwire_lang` names.
+#[derive(Clone)]
+pub struct Session {
+    pub config: Arc<Config>,
+    /// One for each locked provider. The built-in provider is always there.
+    pub providers: BTreeMap<ProviderAddr, Arc<dyn ProviderFactory>>,
+    pub hooks: Arc<dyn Hooks>,
+    pub reporter: Arc<dyn Reporter>,
+    /// Starts nothing new, and asks providers to stop. Go on awaiting the phase: it records what they answer.
+    pub stop: CancellationToken,
+    pub parallelism: NonZeroUsize,
+    /// What `path.cwd` is, and where relative paths start.
+    pub work_dir: PathBuf,
+}
+
+/// Values for the root stack's variables.
+pub type Inputs = BTreeMap<Arc<str>, Input>;
+
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub value: Value,
+    /// Where it was written, if anywhere.
+    pub span: Option<Span>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PlanRequest {
+    pub mode: Mode,
+    pub state: Arc<State>,
+    pub inputs: Inputs,
+    pub adoptions: Vec<Adoption>,
+}
+
+/// An import that the caller asks for. Unlike an `import` block it works when only refreshing, and it is an
+/// error if it cannot be made.
+#[derive(Clone, Debug)]
+pub struct Adoption {
+    pub component: ComponentInstanceAddr,
+    pub instance: ResourceInstance,
+    pub id: Arc<str>,
+}

@@ -1,0 +1,186 @@
+//! Opens, renews and closes ephemeral resources.
+//!
+//! Invariant: whatever a provider has opened is on the walk's list before anything else can fail, and the walk
+//! visits every `Close` node, also after an error or a stop.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use stackwire_addrs::ObjectAddr;
+use stackwire_hooks::{EphemeralStatus, Event, ProviderCall};
+use stackwire_lang::value::{Marks, PathError, Value};
+use stackwire_providers::object::{check_plan, planned_unread};
+use stackwire_providers::{Deferrable, Lease, Opened};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::Subject;
+use crate::graph::{Flags, for_all};
+use crate::module::{ModuleScope, Phase, Walk};
+use crate::providers::Process;
+use crate::run::Outcome;
+
+const PATIENCE_WITH_CLOSE: Duration = Duration::from_secs(10);
+/// Keeps a provider that always names a time in the past from being asked without pause.
+const SHORTEST_RENEWAL: Duration = Duration::from_millis(50);
+
+pub(crate) struct OpenLease {
+    held: Arc<Held>,
+    renewing: JoinHandle<()>,
+}
+
+struct Held {
+    addr: ObjectAddr,
+    /// Only the process that opened a lease knows it.
+    process: Arc<Process>,
+    latest: Mutex<Lease>,
+    closing: CancellationToken,
+    lapsed: CancellationToken,
+}
+
+impl Subject<'_> {
+    fn ephemeral_status(&self, status: EphemeralStatus) {
+        self.walk.run.hook(Event::Ephemeral { object: self.object_ref(), status });
+    }
+
+    fn conclude_ephemeral<T>(&self, success: EphemeralStatus, outcome: Outcome<T>) -> Outcome<T> {
+        self.ephemeral_status(if outcome.is_ok() { success } else { EphemeralStatus::Errored });
+        outcome
+    }
+}
+
+pub(crate) async fn open(walk: &Arc<Walk>, id: usize, flags: Flags) -> Outcome<Flags> {
+    let block = &walk.compiled.resources[id];
+    let expansions = walk.expand_all(block.module, &block.config.repetition, &block.config.span, flags).await?;
+    let (mut values, mut added) = (Vec::new(), Flags::NONE);
+    for (scope, expansion) in walk.scopes(block.module, flags).zip(expansions) {
+        if !expansion.is_known() {
+            added |= Flags::DEFERRED;
+            values.push(Value::DYNAMIC.with_marks(Marks::EPHEMERAL));
+            continue;
+        }
+        let opened =
+            for_all(expansion.len(), |position| open_one(scope.with_each(expansion.each(position)), id, flags)).await;
+        let opened = opened.into_iter().collect::<Outcome<Vec<_>>>()?;
+        opened.iter().for_each(|(_, flags)| added |= *flags);
+        values.push(expansion.gather(opened.into_iter().map(|(value, _)| value.with_marks(Marks::EPHEMERAL))));
+    }
+    walk.publish(block.node, values, flags | added);
+    Ok(added)
+}
+
+async fn open_one(scope: ModuleScope, id: usize, flags: Flags) -> Outcome<(Value, Flags)> {
+    let walk = &scope.walk;
+    let block = &walk.compiled.resources[id];
+    let addr = block.addr.resource.instance(scope.module_addr().clone(), scope.each.key.clone()).current();
+    let subject = Subject::declared(walk, block, addr)?;
+    subject.preconditions(&scope).await?;
+    let config = subject.configure(&scope).await?;
+    let marked = |value: &Value| value.mark_paths(&config.sensitive, Marks::SENSITIVE);
+    if !config.value.is_wholly_known() || flags.has(Flags::DEFERRED) || scope.tolerant {
+        return Ok((marked(&planned_unread(subject.shape(), &config.value)), Flags::NONE));
+    }
+    let _permit = walk.permit().await?;
+    let call = subject.connect().await?;
+    subject.validate(&call, &config).await?;
+    subject.ephemeral_status(EphemeralStatus::Opening);
+    let reply = subject.watch(ProviderCall::Open, call.open_ephemeral(subject.type_name(), &config.value)).await;
+    let opened = subject.answer(reply).and_then(|Deferrable { value: Opened { value, lease }, deferred }| {
+        if deferred.is_some() {
+            let detail = "The provider put off opening it, although it had not done so when planning.";
+            return if walk.phase == Phase::Apply {
+                Err(subject.fail("Unexpected deferral", detail))
+            } else {
+                Ok(None)
+            };
+        }
+        hold(walk, id, &subject, call.process(), lease);
+        let problems = match value.is_null() {
+            true => vec![PathError::new("the result is null, or does not fit the schema")],
+            false if !value.is_wholly_known() => vec![PathError::new("the result is not wholly known")],
+            // The empty path hides every value.
+            false => {
+                check_plan(subject.shape(), &subject.shape().null_value(), &config.value, &value, &[Default::default()])
+            }
+        };
+        subject.blame("Provider opened an invalid ephemeral resource", problems).map(|()| Some(value))
+    });
+    let success = if matches!(opened, Ok(None)) { EphemeralStatus::Closed } else { EphemeralStatus::Open };
+    let Some(value) = subject.conclude_ephemeral(success, opened)? else {
+        return Ok((marked(&planned_unread(subject.shape(), &config.value)), Flags::DEFERRED));
+    };
+    let value = marked(&value);
+    subject.postconditions(&scope, &value.clone().with_marks(Marks::EPHEMERAL)).await?;
+    Ok((value, Flags::NONE))
+}
+
+fn hold(walk: &Arc<Walk>, id: usize, subject: &Subject<'_>, process: &Arc<Process>, lease: Lease) {
+    let held = Arc::new(Held {
+        addr: subject.addr.clone(),
+        process: process.clone(),
+        latest: Mutex::new(lease),
+        closing: CancellationToken::new(),
+        lapsed: CancellationToken::new(),
+    });
+    // A task of its own and no permit, so that nothing the walk waits for can delay a renewal.
+    let (walk_of_task, held_by_task) = (walk.clone(), held.clone());
+    let renewing = tokio::spawn(async move {
+        if keep_renewed(&walk_of_task, id, &held_by_task).await.is_err() {
+            held_by_task.lapsed.cancel();
+        }
+    });
+    walk.leases.lock().entry(id).or_default().push(OpenLease { held, renewing });
+}
+
+async fn keep_renewed(walk: &Walk, id: usize, held: &Held) -> Outcome {
+    let subject = Subject::declared(walk, &walk.compiled.resources[id], held.addr.clone())?;
+    loop {
+        let Lease { private, renew_at: Some(due) } = held.latest.lock().clone() else { return Ok(()) };
+        let wait = due.duration_since(SystemTime::now()).unwrap_or_default().max(SHORTEST_RENEWAL);
+        if held.closing.run_until_cancelled(sleep(wait)).await.is_none() {
+            return Ok(());
+        }
+        subject.ephemeral_status(EphemeralStatus::Renewing);
+        let reply = held.process.provider.renew_ephemeral(subject.type_name(), &private).await;
+        *held.latest.lock() = subject.conclude_ephemeral(EphemeralStatus::Renewed, subject.answer(reply))?;
+    }
+}
+
+/// Whether an instance of the block could not be renewed.
+pub(crate) fn has_lapsed(walk: &Walk, id: usize) -> bool {
+    walk.leases.lock().get(&id).is_some_and(|leases| leases.iter().any(|lease| lease.held.lapsed.is_cancelled()))
+}
+
+pub(crate) async fn close(walk: &Walk, id: usize) -> Outcome {
+    let leases = walk.leases.lock().remove(&id).unwrap_or_default();
+    let closed = futures::future::join_all(leases.into_iter().map(|lease| close_one(walk, id, lease))).await;
+    closed.into_iter().collect()
+}
+
+async fn close_one(walk: &Walk, id: usize, OpenLease { held, mut renewing }: OpenLease) -> Outcome {
+    let subject = Subject::declared(walk, &walk.compiled.resources[id], held.addr.clone())?;
+    held.closing.cancel();
+    // A renewal under way may change the private data, so it gets a chance to finish.
+    if timeout(PATIENCE_WITH_CLOSE, &mut renewing).await.is_err() {
+        renewing.abort();
+    }
+    subject.ephemeral_status(EphemeralStatus::Closing);
+    let private = held.latest.lock().private.clone();
+    let closed = match timeout(
+        PATIENCE_WITH_CLOSE,
+        held.process.provider.close_ephemeral(subject.type_name(), &private),
+    )
+    .await
+    {
+        Ok(diagnostics) => subject.check(diagnostics),
+        Err(_) => {
+            let detail =
+                "The provider has not answered for 10 seconds and is no longer awaited, so it may still be open.";
+            Err(subject.fail("Ephemeral resource was not closed in time", detail))
+        }
+    };
+    subject.conclude_ephemeral(EphemeralStatus::Closed, closed)?;
+    if held.lapsed.is_cancelled() { Err(crate::run::Failed) } else { Ok(()) }
+}

@@ -1,0 +1,169 @@
+//! Asks a provider what a change would do, and decides which action that is.
+
+use bytes::Bytes;
+use stackwire_hooks::{Action, DeferredReason, ProviderCall};
+use stackwire_lang::value::{Marks, Path, PathError, Value};
+use stackwire_providers::object::{
+    check_plan, check_shape, check_write_only_is_null, ignore_all_changes, ignore_changes, proposed_new,
+    replacing_paths,
+};
+use stackwire_providers::{self as providers, Deferrable, PlanRequest, Planned};
+
+use super::{Configured, Subject};
+use crate::module::Ignored;
+use crate::providers::{Call, deferred_reason};
+use crate::run::Outcome;
+use crate::{ActionReason, Object};
+
+const INVALID_PLAN: &str = "Provider produced an invalid plan";
+
+pub(crate) struct Proposal {
+    pub action: Action,
+    pub reason: Option<ActionReason>,
+    /// As the provider planned it, to be handed back at apply.
+    pub planned: providers::Object,
+    /// The planned value with its marks.
+    pub after: Value,
+    /// The paths that the configuration makes sensitive.
+    pub sensitive: Vec<Path>,
+    pub replace_paths: Vec<Path>,
+    pub deferred: Option<DeferredReason>,
+}
+
+impl Subject<'_> {
+    /// `triggered` forces a replacement of `prior`.
+    pub async fn propose(
+        &self,
+        call: &Call,
+        config: &Configured,
+        prior: Option<&Object>,
+        triggered: bool,
+    ) -> Outcome<Proposal> {
+        let usable = prior.filter(|prior| !prior.meta.tainted);
+        let before = usable.map_or_else(|| providers::Object::new(self.shape().null_value()), Object::unmarked);
+        let mut config_used = usable.and_then(|prior| self.less_ignored(config, prior));
+        let Deferrable { value: mut planned, mut deferred } =
+            self.ask_to_plan(call, config_used.as_ref().unwrap_or(config), &before, false).await?;
+        let mut replace_paths = Vec::new();
+        if usable.is_some() {
+            match replacing_paths(self.shape(), &before.value, &planned.object.value, &planned.requires_replace) {
+                Ok(paths) => replace_paths = paths,
+                Err(problem) => self.blame(INVALID_PLAN, vec![problem])?,
+            }
+        }
+        let reason = match prior {
+            _ if triggered => Some(ActionReason::ReplaceByTriggers),
+            Some(prior) if prior.meta.tainted => Some(ActionReason::ReplaceBecauseTainted),
+            _ => (!replace_paths.is_empty()).then_some(ActionReason::ReplaceBecauseCannotUpdate),
+        };
+        if reason.is_some() && usable.is_some() {
+            let nothing =
+                providers::Object { value: self.shape().null_value(), private: planned.object.private, identity: None };
+            let again = Box::pin(self.ask_to_plan(call, config, &nothing, true)).await?;
+            (planned, deferred, config_used) = (again.value, deferred.or(again.deferred), None);
+        }
+        let config = config_used.as_ref().unwrap_or(config);
+        let mut after = config.mark(self.shape(), &planned.object.value);
+        let action = match prior {
+            None => Action::Create,
+            Some(_) if reason.is_some() && self.block.is_some_and(|it| it.create_before_destroy) => {
+                Action::CreateThenDelete
+            }
+            Some(_) if reason.is_some() => Action::DeleteThenCreate,
+            Some(prior) if planned.object.value == before.value && has_same_marks(&prior.value, &after) => {
+                after = prior.value.clone();
+                Action::NoOp
+            }
+            Some(_) => Action::Update,
+        };
+        Ok(Proposal {
+            action,
+            reason,
+            sensitive: config.sensitive.clone(),
+            planned: planned.object,
+            after,
+            replace_paths,
+            deferred: deferred.map(deferred_reason),
+        })
+    }
+
+    /// The configuration with the prior value, and its sensitivity, wherever changes are ignored.
+    fn less_ignored(&self, config: &Configured, prior: &Object) -> Option<Configured> {
+        let marked = || config.mark(self.shape(), &config.value);
+        let kept = match &self.block?.ignored {
+            Ignored::Paths(paths) if paths.is_empty() => return None,
+            Ignored::Paths(paths) => ignore_changes(&prior.value, &marked(), paths),
+            Ignored::All => ignore_all_changes(self.shape(), &prior.value, &marked()),
+        };
+        let (value, sensitive, _) = kept.unmark_with_paths();
+        Some(Configured { value, sensitive })
+    }
+
+    /// A `repeat` says nothing new unless it fails, so its warnings are dropped.
+    async fn ask_to_plan(
+        &self,
+        call: &Call,
+        config: &Configured,
+        prior: &providers::Object,
+        repeat: bool,
+    ) -> Outcome<Deferrable<Planned>> {
+        let (shape, ignored) =
+            (self.shape(), self.block.map(|block| &block.ignored).filter(|_| !prior.value.is_null()));
+        let proposed = proposed_new(shape, &prior.value, &config.value);
+        let request = PlanRequest {
+            type_name: self.type_name(),
+            prior,
+            proposed: &proposed,
+            config: &config.value,
+            meta: self.provider_meta(),
+        };
+        let mut reply = self.watch(ProviderCall::Plan, call.plan(request)).await;
+        if repeat && reply.result.is_some() {
+            reply.diagnostics.clear();
+        }
+        let mut answer = self.answer(reply)?;
+        let planned = &mut answer.value.object.value;
+        if planned.is_null() && answer.deferred.is_some() {
+            *planned = proposed;
+        }
+        let mut problems: Vec<_> = check_shape(shape, planned).err().into_iter().collect();
+        problems.extend(planned.is_null().then(|| PathError::new("it planned no object")));
+        if answer.value.legacy_type_system {
+            // The old SDK may change what it was told to leave alone.
+            match ignored {
+                None => {}
+                Some(Ignored::All) => *planned = prior.value.clone(),
+                Some(Ignored::Paths(paths)) => *planned = ignore_changes(&prior.value, planned, paths),
+            }
+        } else if answer.deferred.is_none() && problems.is_empty() {
+            problems = check_plan(shape, &prior.value, &config.value, planned, &config.sensitive);
+        }
+        if answer.deferred.is_some() {
+            *planned = providers::object::null_write_only(shape, planned);
+        }
+        problems.extend(check_write_only_is_null(shape, planned));
+        self.blame(INVALID_PLAN, problems).map(|()| answer)
+    }
+
+    /// The private data to delete the object with, and why the provider wants to put that off.
+    pub async fn propose_delete(&self, call: &Call, object: &Object) -> Outcome<(Bytes, Option<DeferredReason>)> {
+        let (prior, null) = (object.unmarked(), self.shape().null_value());
+        let request = PlanRequest {
+            type_name: self.type_name(),
+            prior: &prior,
+            proposed: &null,
+            config: &null,
+            meta: self.provider_meta(),
+        };
+        let Deferrable { value: planned, deferred } =
+            self.answer(self.watch(ProviderCall::Plan, call.plan(request)).await)?;
+        if deferred.is_none() && !planned.object.value.is_null() {
+            self.blame(INVALID_PLAN, vec![PathError::new("it planned to keep an object that is to be deleted")])?;
+        }
+        Ok((planned.object.private, deferred.map(deferred_reason)))
+    }
+}
+
+fn has_same_marks(one: &Value, other: &Value) -> bool {
+    one.marked_paths(Marks::SENSITIVE) == other.marked_paths(Marks::SENSITIVE)
+}

@@ -1,0 +1,216 @@
+//! The object being worked on: its provider and schema, and how to report on it.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use stackwire_addrs::{ObjectAddr, ProviderConfigAddr};
+use stackwire_hooks::{Event, ObjectRef, ProviderCall, ResourceStatus};
+use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_lang::types::Type;
+use stackwire_lang::value::{PathError, Value};
+use stackwire_providers::schema::{Block, Schema};
+use stackwire_providers::{ProviderDiagnostic, Reply};
+use tokio::time::{Instant, timeout_at};
+
+use crate::module::{ModuleScope, ResourceBlock, Walk};
+use crate::operations::Policy;
+use crate::providers::{Call, Configuration};
+use crate::run::{Failed, Outcome};
+use crate::values::{Rules, check_conditions};
+use crate::{Identity, Object, ObjectMeta};
+
+const SIGN_OF_LIFE: Duration = Duration::from_secs(10);
+
+pub(crate) struct Subject<'a> {
+    pub walk: &'a Walk,
+    pub addr: ObjectAddr,
+    /// Absent if the configuration no longer declares the resource.
+    pub block: Option<&'a ResourceBlock>,
+    pub slot: ProviderConfigAddr,
+    pub provider: &'a Arc<Configuration>,
+    pub schema: Arc<Schema>,
+    pub policy: Policy,
+}
+
+impl<'a> Subject<'a> {
+    pub fn declared(walk: &'a Walk, block: &'a ResourceBlock, addr: ObjectAddr) -> Outcome<Self> {
+        let provider = walk.provider(&block.slot, &addr)?;
+        let (slot, schema, policy) = (block.slot.clone(), block.schema.clone(), block.policy.clone());
+        Ok(Subject { walk, addr, block: Some(block), slot, provider, schema, policy })
+    }
+
+    /// The configuration decides who manages an object while it declares the resource; after that, the state does.
+    pub async fn stored(walk: &'a Walk, addr: ObjectAddr, slot: &ProviderConfigAddr) -> Outcome<Self> {
+        if let Some(block) = walk.compiled.block(&addr.instance.config()) {
+            return Self::declared(walk, block, addr);
+        }
+        let provider = walk.provider(slot, &addr)?;
+        let resource = &addr.instance.resource;
+        let schema = walk.run.providers.schema(&slot.provider).await;
+        let schema = schema.and_then(|schema| schema.get(resource.mode.into(), &resource.type_name).cloned());
+        let schema = schema.map_err(|error| walk.run.fail(about(error, &walk.name_of(&addr))))?;
+        let policy = Policy::for_type(&walk.run.session.config.operations, &resource.type_name);
+        Ok(Subject { walk, addr, block: None, slot: slot.clone(), provider, schema, policy })
+    }
+
+    pub fn type_name(&self) -> &str {
+        &self.addr.instance.resource.type_name
+    }
+
+    pub fn shape(&self) -> &Block {
+        &self.schema.block
+    }
+
+    pub fn ty(&self) -> &Type {
+        self.schema.block.implied_type()
+    }
+
+    pub fn provider_meta(&self) -> Option<&Value> {
+        self.block?.meta.as_ref()
+    }
+
+    pub fn name(&self) -> String {
+        self.walk.name_of(&self.addr)
+    }
+
+    pub fn object_ref(&self) -> ObjectRef<'_> {
+        let ObjectAddr { instance, deposed } = &self.addr;
+        ObjectRef { component: &self.walk.component, instance, deposed: *deposed, provider: &self.slot.provider }
+    }
+
+    pub async fn connect(&self) -> Outcome<Call> {
+        self.provider.connect(&self.walk.run).await
+    }
+
+    pub fn status(&self, status: ResourceStatus) {
+        self.walk.run.hook(Event::ResourceStatus { object: self.object_ref(), status });
+    }
+
+    /// Ends a status that has begun.
+    pub fn conclude<T>(&self, success: ResourceStatus, outcome: Outcome<T>) -> Outcome<T> {
+        self.status(if outcome.is_ok() { success } else { ResourceStatus::Errored });
+        outcome
+    }
+
+    /// Awaits a provider call for as long as it takes, saying every so often that it is still under way.
+    pub async fn watch<T>(&self, call: ProviderCall, answer: impl Future<Output = T>) -> T {
+        let mut answer = pin!(answer);
+        // Most calls of the built-in provider are done at once, and need no timer.
+        if let std::task::Poll::Ready(answer) = futures::poll!(&mut answer) {
+            return answer;
+        }
+        let began = Instant::now();
+        loop {
+            match timeout_at(Instant::now() + SIGN_OF_LIFE, &mut answer).await {
+                Ok(answer) => return answer,
+                Err(_) => self.walk.run.hook(Event::StillWorking {
+                    object: self.object_ref(),
+                    call,
+                    elapsed: began.elapsed(),
+                }),
+            }
+        }
+    }
+
+    /// Gives a diagnostic its place. A warning stays general, so that instances do not repeat it.
+    pub fn place(&self, diagnostic: ProviderDiagnostic) -> Diagnostic {
+        let diagnostic = match self.block {
+            Some(block) if diagnostic.path.is_some() => block.body.place(diagnostic),
+            Some(block) => Diagnostic::from(diagnostic).at(&block.config.span),
+            None => diagnostic.into(),
+        };
+        if diagnostic.is_error() { about(diagnostic, &self.name()) } else { diagnostic }
+    }
+
+    pub fn check(&self, diagnostics: Vec<ProviderDiagnostic>) -> Outcome {
+        self.walk.run.check(diagnostics.into_iter().map(|diagnostic| self.place(diagnostic)))
+    }
+
+    pub fn answer<T>(&self, reply: Reply<T>) -> Outcome<T> {
+        self.check(reply.diagnostics).and(reply.result.ok_or(Failed))
+    }
+
+    pub fn fail(&self, summary: &str, detail: impl Into<String>) -> Failed {
+        self.walk.run.fail(self.place(ProviderDiagnostic::error(summary, detail)))
+    }
+
+    /// Fails if the provider has broken a rule of the protocol.
+    pub fn blame(&self, summary: &str, problems: Vec<PathError>) -> Outcome {
+        if problems.is_empty() {
+            return Ok(());
+        }
+        let list: String = problems.iter().map(|problem| format!("\n  - {problem}")).collect();
+        Err(self.fail(summary, format!("This is a fault of the provider `{}`:{list}", self.slot.provider.short())))
+    }
+
+    pub async fn preconditions(&self, scope: &ModuleScope) -> Outcome {
+        let conditions = self.block.map_or(&[][..], |block| &block.config.preconditions);
+        self.conditions(scope, conditions, "Resource precondition failed").await
+    }
+
+    pub async fn postconditions(&self, scope: &ModuleScope, value: &Value) -> Outcome {
+        let Some(block) = self.block.filter(|block| !block.config.postconditions.is_empty()) else { return Ok(()) };
+        let scope = scope.with_self(block.node, value.clone());
+        self.conditions(&scope, &block.config.postconditions, "Resource postcondition failed").await
+    }
+
+    async fn conditions(
+        &self,
+        scope: &ModuleScope,
+        conditions: &[stackwire_config::Condition],
+        summary: &'static str,
+    ) -> Outcome {
+        let severity = self.walk.phase.condition_severity();
+        check_conditions(scope, Rules { conditions, summary, severity, about: &|| self.name(), place: None })
+            .await
+            .map(drop)
+    }
+
+    /// What the configuration says of an object that is new.
+    pub fn fresh_meta(&self) -> ObjectMeta {
+        ObjectMeta {
+            provider: self.slot.clone(),
+            schema_version: self.schema.version,
+            tainted: false,
+            create_before_destroy: self.block.is_some_and(|block| block.create_before_destroy),
+            dependencies: self.block.map_or_else(Arc::default, |block| block.dependencies.clone()),
+            private: Bytes::new(),
+        }
+    }
+
+    /// Makes an object of what a provider returned. `marked` is its value with marks.
+    pub fn object(&self, marked: Value, from: stackwire_providers::Object, meta: ObjectMeta) -> Object {
+        let version = self.schema.identity.as_ref().map(|identity| identity.version);
+        let identity = from.identity.filter(Value::is_wholly_known).zip(version);
+        Object {
+            value: marked,
+            ty: self.ty().clone(),
+            identity: identity.map(|(value, version)| Identity { value, version }),
+            meta: ObjectMeta {
+                provider: self.slot.clone(),
+                schema_version: self.schema.version,
+                private: from.private,
+                ..meta
+            },
+        }
+    }
+}
+
+fn about(mut error: Diagnostic, name: &str) -> Diagnostic {
+    let gap = if error.detail.is_empty() { "" } else { "\n\n" };
+    error.detail = format!("{}{gap}This is about {name}.", error.detail.trim_end());
+    error
+}
+
+impl Object {
+    /// As its provider sees it.
+    pub(crate) fn unmarked(&self) -> stackwire_providers::Object {
+        stackwire_providers::Object {
+            value: self.value.unmark_deep().0,
+            private: self.meta.private.clone(),
+            identity: self.identity.as_ref().map(|identity| identity.value.clone()),
+        }
+    }
+}

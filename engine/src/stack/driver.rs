@@ -1,0 +1,153 @@
+//! What differs between phases in the walk of a stack.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr, InstanceKey, StackInstance};
+use stackwire_config::Variable;
+use stackwire_config::stack::{Component, ComponentModule, Output, Removed};
+use stackwire_hooks::{Block, ChangeCounts, ComponentStatus, Event};
+use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_lang::value::Value;
+
+use super::catalog::Catalog;
+use super::frame::{Frame, Upstream};
+use super::scope::StackScope;
+use crate::Values;
+use crate::graph::Flags;
+use crate::providers::Configuration;
+use crate::run::{Failed, Outcome, Run};
+
+#[async_trait]
+pub(super) trait Driver: Send + Sync {
+    /// Whether every component instance is to be destroyed.
+    fn destroys_all(&self) -> bool {
+        false
+    }
+
+    /// Whether nothing is instantiated: a stack is walked once, by itself, with unknown variables.
+    fn is_static(&self) -> bool {
+        false
+    }
+
+    /// Whether an error in an expression that these flags have reached is only a consequence of them.
+    fn tolerates(&self, flags: Flags) -> bool;
+
+    fn enter(&self, _frame: &Arc<Frame>) -> Outcome {
+        Ok(())
+    }
+
+    async fn root_variable(&self, variable: &Variable) -> Result<Value, Diagnostic>;
+
+    async fn root_output(&self, _output: &Output, _value: Value) {}
+
+    /// Told whether a block's instances are known, says whether to treat them so.
+    async fn settle_expansion(&self, _block: Block<'_>, known: bool) -> bool {
+        known
+    }
+
+    /// The instance's outputs as an object.
+    async fn component(&self, site: Site, block: Arc<Component>) -> (Value, Flags);
+
+    /// `site.addr` has no wildcard, but need not exist.
+    async fn removed(&self, _site: Site, _block: &Removed, _module: &ComponentModule) -> Outcome {
+        Ok(())
+    }
+}
+
+/// A component instance, as the block that claims it sees it.
+#[derive(Clone)]
+pub(super) struct Site {
+    pub addr: ComponentInstanceAddr,
+    pub scope: StackScope,
+    pub upstream: Upstream,
+    /// Whether an unknown `for_each` leaves it open if the block really claims the instance.
+    pub tentative: bool,
+}
+
+/// One walk of the whole configuration.
+pub(super) struct Tour {
+    pub run: Arc<Run>,
+    pub catalog: Arc<Catalog>,
+    pub driver: Arc<dyn Driver>,
+    /// The component instances that there are before this phase: those of the state, or of the plan.
+    pub existing: BTreeSet<ComponentInstanceAddr>,
+    /// A provider configuration's value holds its position here.
+    pub configurations: Mutex<Vec<Arc<Configuration>>>,
+}
+
+impl Tour {
+    pub fn new(
+        run: &Arc<Run>,
+        catalog: &Arc<Catalog>,
+        driver: Arc<dyn Driver>,
+        existing: BTreeSet<ComponentInstanceAddr>,
+    ) -> Arc<Self> {
+        Arc::new(Tour {
+            run: run.clone(),
+            catalog: catalog.clone(),
+            driver,
+            existing,
+            configurations: Mutex::default(),
+        })
+    }
+
+    /// The existing instances in and below the stacks that `pattern` matches.
+    pub fn existing_under<'a>(&'a self, pattern: &'a StackInstance) -> impl Iterator<Item = &'a ComponentInstanceAddr> {
+        let fixed =
+            pattern.truncated(pattern.steps().iter().take_while(|step| step.key != InstanceKey::Wildcard).count());
+        let after = self.existing.range(fixed.component("").instance(InstanceKey::None)..);
+        after
+            .take_while(move |it| fixed.contains(&it.component.stack))
+            .filter(|it| pattern.contains(&it.component.stack))
+    }
+
+    /// The existing instances of the components that `pattern` matches.
+    pub fn existing_of<'a>(&'a self, pattern: &'a ComponentAddr) -> impl Iterator<Item = &'a ComponentInstanceAddr> {
+        let depth = pattern.stack.steps().len();
+        self.existing_under(&pattern.stack)
+            .filter(move |it| it.component.name == pattern.name && it.component.stack.steps().len() == depth)
+    }
+}
+
+/// Runs work as a task of its own, so that it can use another core and a fresh stack.
+pub(super) async fn spawned<T: Send + 'static>(
+    run: &Run,
+    work: impl Future<Output = T> + Send + 'static,
+) -> Outcome<T> {
+    let task = tokio::spawn(tracing::Instrument::in_current_span(work));
+    task.await.map_err(|error| -> Failed { run.fail(Diagnostic::error("Internal error", error.to_string())) })
+}
+
+pub(super) fn begin_component(run: &Run, component: &ComponentInstanceAddr, status: ComponentStatus) {
+    run.hook(Event::ComponentStatus { component, status: ComponentStatus::Pending });
+    run.hook(Event::ComponentStatus { component, status });
+}
+
+pub(super) fn end_component(
+    run: &Run,
+    component: &ComponentInstanceAddr,
+    counts: ChangeCounts,
+    status: ComponentStatus,
+) {
+    run.hook(Event::ComponentChanges { component, counts });
+    run.hook(Event::ComponentStatus { component, status });
+}
+
+/// An object with every output that the module declares, unknown where `outputs` lacks it.
+pub(super) fn component_value(module: &ComponentModule, outputs: &Values) -> Value {
+    let declared = module.tree.root().module.outputs.keys();
+    Value::object(declared.map(|name| (name.clone(), outputs.get(name).cloned().unwrap_or(Value::DYNAMIC))))
+}
+
+/// What a component's record keeps of an output. As in Terraform, a null is left out, and a value that comes
+/// from a deferred object is null.
+pub(super) fn stored_output(value: &Value, flags: Flags) -> Option<Value> {
+    match flags.has(Flags::DEFERRED) {
+        _ if value.is_null() => None,
+        true => Some(Value::null(value.ty().clone()).with_marks(value.marks())),
+        false => Some(value.unknown_as_null()),
+    }
+}

@@ -1,0 +1,263 @@
+//! One instance of a stack: walks its graph, and evaluates its variables, locals, outputs and providers.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+use futures::future::BoxFuture;
+use petgraph::visit::EdgeRef;
+use stackwire_addrs::{ComponentAddr, StackInstance};
+use stackwire_config::Variable;
+use stackwire_config::stack::{Output, Provider, provider_config_type};
+use stackwire_lang::diagnostic::{Diagnostic, Severity};
+use stackwire_lang::source::Span;
+use stackwire_lang::types::Type;
+use stackwire_lang::value::Value;
+use stackwire_providers::CompiledBody;
+
+use super::driver::Tour;
+use super::graph::{Node, Reason, StackGraph};
+use super::scope::StackScope;
+use crate::Values;
+use crate::graph::{self, Flags, Incoming, NodeIndex};
+use crate::providers::{Configuration, Settings};
+use crate::run::{Failed, Outcome};
+use crate::values::{Each, Names, Rules, check_conditions, declared_marks, expand_for_each, unknown_for};
+
+pub(super) struct Frame {
+    pub tour: Arc<Tour>,
+    pub addr: StackInstance,
+    pub graph: Arc<StackGraph>,
+    pub caller: Caller,
+    results: Box<[OnceLock<(Value, Upstream)>]>,
+}
+
+/// What an instance of a stack gets from the block that embeds or removes it.
+#[derive(Clone, Default)]
+pub(super) struct Caller {
+    pub variables: Values,
+    /// What everything in the stack comes after.
+    pub upstream: Upstream,
+    /// What its variables come after.
+    pub inputs_upstream: Upstream,
+    /// Whether an unknown `for_each` leaves it open if the instance is really declared.
+    pub tentative: bool,
+    /// Set under a `removed` block: whether it forgets the objects, rather than destroying them.
+    pub removal_forgets: Option<bool>,
+    pub place: Option<Span>,
+}
+
+/// The components that a value comes from, and how they have fared.
+#[derive(Clone, Default)]
+pub(super) struct Upstream {
+    pub components: Arc<BTreeSet<ComponentAddr>>,
+    pub flags: Flags,
+}
+
+impl Upstream {
+    pub fn add(&mut self, other: &Upstream) {
+        self.flags |= other.flags;
+        if self.components.is_empty() {
+            self.components = other.components.clone();
+        } else if !other.components.is_subset(&self.components) {
+            Arc::make_mut(&mut self.components).extend(other.components.iter().cloned());
+        }
+    }
+}
+
+impl Frame {
+    pub fn new(tour: &Arc<Tour>, addr: StackInstance, graph: &Arc<StackGraph>, caller: Caller) -> Arc<Frame> {
+        let results = graph.graph.node_indices().map(|_| OnceLock::new()).collect();
+        Arc::new(Frame { tour: tour.clone(), addr, graph: graph.clone(), caller, results })
+    }
+
+    pub async fn walk_root(tour: &Arc<Tour>) {
+        if let Ok(graph) = tour.catalog.stack(&tour.run.session.config.root) {
+            Frame::new(tour, StackInstance::root(), graph, Caller::default()).walk().await;
+        }
+    }
+
+    /// Returns the stack's outputs as an object, which comes after every component in it.
+    pub fn walk(self: Arc<Self>) -> BoxFuture<'static, (Value, Upstream)> {
+        Box::pin(async move {
+            if self.tour.driver.enter(&self).is_err() {
+                return (Value::DYNAMIC, Upstream { flags: Flags::FAILED, ..Upstream::default() });
+            }
+            graph::walk(&self.graph.graph, |node, _| self.visit(node)).await;
+            let (mut outputs, mut upstream) = (Vec::new(), Upstream::default());
+            for (node, result) in self.graph.graph.node_weights().zip(&self.results) {
+                let Some((value, own)) = result.get() else { continue };
+                if let Node::Output(output) = node {
+                    outputs.push((output.name.clone(), value.clone()));
+                }
+                if matches!(node, Node::Output(_) | Node::Component(_) | Node::Call(_)) {
+                    upstream.add(own);
+                }
+            }
+            (Value::object(outputs), upstream)
+        })
+    }
+
+    /// Whether its components are to go.
+    pub fn is_leaving(&self) -> bool {
+        self.caller.removal_forgets.is_some() || self.tour.driver.destroys_all()
+    }
+
+    pub fn value(&self, node: NodeIndex) -> Value {
+        self.results[node.index()].get().map_or(Value::DYNAMIC, |(value, _)| value.clone())
+    }
+
+    pub fn upstream(&self, node: NodeIndex, reason: Reason) -> Upstream {
+        let mut upstream = self.caller.upstream.clone();
+        let edges = self.graph.graph.edges_directed(node, Incoming).filter(|edge| *edge.weight() == reason);
+        edges.filter_map(|edge| self.results[edge.source().index()].get()).for_each(|(_, other)| upstream.add(other));
+        upstream
+    }
+
+    pub fn scope(self: &Arc<Self>, flags: Flags) -> StackScope {
+        StackScope {
+            frame: self.clone(),
+            each: Each::NONE,
+            validated: None,
+            tolerant: self.tour.driver.tolerates(flags),
+        }
+    }
+
+    /// Flags travel with each result, since an embedded stack tells apart two kinds of predecessor.
+    async fn visit(self: &Arc<Self>, node: NodeIndex) -> Flags {
+        let mut upstream = self.upstream(node, Reason::Block);
+        if matches!(self.graph.graph[node], Node::Variable(_)) {
+            upstream.add(&self.caller.inputs_upstream);
+        }
+        let scope = self.scope(upstream.flags);
+        let outcome = match &self.graph.graph[node] {
+            Node::Variable(variable) => self.variable(&scope, variable).await,
+            Node::Local(local) => scope.evaluate(&local.expr).await,
+            Node::Output(output) => self.output(&scope, output).await,
+            Node::Provider(provider, body) => Box::pin(self.provider(&scope, provider, body.as_ref())).await,
+            Node::Release(provider) => Ok(self.release(*provider).await),
+            Node::Component(component) => Box::pin(self.component(&scope, component, &mut upstream)).await,
+            Node::Call(call) => Box::pin(self.call(&scope, node, call, &mut upstream)).await,
+            Node::Removed(removed) => {
+                Box::pin(self.removed(&scope, node, removed, &upstream)).await.map(|()| Value::NULL)
+            }
+        };
+        upstream.flags |= Flags::FAILED.when(outcome.is_err());
+        let _ = self.results[node.index()].set((outcome.unwrap_or(Value::DYNAMIC), upstream));
+        Flags::NONE
+    }
+
+    async fn variable(&self, scope: &StackScope, variable: &Variable) -> Outcome<Value> {
+        let value = match self.addr.is_root() {
+            true => scope.recover(self.tour.driver.root_variable(variable).await)?,
+            false => self.caller.variables.get(&variable.name).cloned().unwrap_or_else(|| unknown_for(variable)),
+        };
+        let rules = Rules {
+            conditions: &variable.validations,
+            summary: "Invalid value for variable",
+            severity: (!self.tour.driver.is_static()).then_some(Severity::Error),
+            about: &|| format!("{}{}var.{}", self.addr, if self.addr.is_root() { "" } else { "." }, variable.name),
+            place: None,
+        };
+        check_conditions(
+            &StackScope { validated: Some((variable.name.clone(), value.clone())), ..scope.clone() },
+            rules,
+        )
+        .await?;
+        Ok(value)
+    }
+
+    async fn output(&self, scope: &StackScope, output: &Output) -> Outcome<Value> {
+        let is_root = self.addr.is_root();
+        let value = match is_root && self.is_leaving() {
+            true => Value::DYNAMIC,
+            false => scope.evaluate(&output.value).await?,
+        };
+        let name = &output.name;
+        let converted =
+            output.constraint.convert(&value).map_err(|error| format!("`{name}` does not fit its type: {error}."));
+        let checked = converted.and_then(|value| match value.deep_marks().is_ephemeral() {
+            _ if is_root && output.ephemeral => {
+                Err(format!("`{name}` cannot be ephemeral: the root stack's outputs are stored."))
+            }
+            _ if is_root && holds_provider(value.ty()) => {
+                Err(format!("`{name}` is stored, so it cannot hold a provider configuration."))
+            }
+            true if !output.ephemeral => {
+                Err(format!("`{name}` is made from an ephemeral value, but does not declare `ephemeral = true`."))
+            }
+            _ => Ok(value),
+        });
+        let place = if is_root && output.ephemeral { &output.span } else { output.value.span() };
+        let checked = checked.map_err(|problem| Diagnostic::error("Invalid output value", problem).at(place));
+        let value = scope.recover_with(checked, Value::unknown(output.constraint.ty.clone()))?;
+        let value = value.with_marks(declared_marks(output.sensitive, output.ephemeral));
+        if is_root {
+            self.tour.driver.root_output(output, value.clone()).await;
+        }
+        Ok(value)
+    }
+
+    async fn provider(
+        &self,
+        scope: &StackScope,
+        provider: &Provider,
+        body: Option<&Arc<CompiledBody>>,
+    ) -> Outcome<Value> {
+        let ty = provider_config_type(&provider.provider);
+        let unknown = Value::unknown(if provider.for_each.is_some() { Type::map(ty.clone()) } else { ty.clone() });
+        let expansion = expand_for_each(scope, provider.for_each.as_ref()).await?;
+        let Some(body) = body else { return Ok(unknown) };
+        let run = &self.tour.run;
+        if self.tour.driver.is_static() {
+            let value = scope.with_each(Each::UNKNOWN).evaluate(body).await?.unmark_deep().0;
+            let process = run
+                .providers
+                .unconfigured(&provider.provider)
+                .await
+                .map_err(|it| run.fail(it.or_at(&provider.span)))?;
+            run.check(process.provider.validate_provider(&value).await.into_iter().map(|it| body.place(it)))?;
+            return Ok(unknown);
+        }
+        if !expansion.is_known() {
+            return Ok(unknown);
+        }
+        let mut values = Vec::new();
+        for each in expansion.iter() {
+            let value = scope.with_each(each).evaluate(body).await?.unmark_deep().0;
+            let settings =
+                value.is_known().then(|| Settings { value, body: body.clone(), span: provider.span.clone() });
+            let mut configurations = self.tour.configurations.lock();
+            values.push(Value::object_of(&ty, |_, _| Value::number(configurations.len())));
+            configurations.push(Configuration::new(provider.provider.clone(), settings));
+        }
+        Ok(expansion.gather(values))
+    }
+
+    /// Lets the processes of a provider block end. The second stage would only start them again.
+    async fn release(&self, provider: NodeIndex) -> Value {
+        let value = self.value(provider);
+        let instances =
+            if self.tour.configuration(&value).is_ok() { std::slice::from_ref(&value) } else { value.elements() };
+        for instance in instances.iter().filter(|_| !self.is_leaving()) {
+            if let Ok(configuration) = self.tour.configuration(instance) {
+                configuration.let_go(None).await;
+            }
+        }
+        Value::NULL
+    }
+}
+
+impl Tour {
+    /// The configuration that a value of a `providerconfig` type stands for.
+    pub fn configuration(&self, value: &Value) -> Outcome<Arc<Configuration>> {
+        let position = value.element(0).and_then(Value::as_number).and_then(|number| number.to_usize());
+        let configuration = position.and_then(|position| self.configurations.lock().get(position).cloned());
+        configuration.filter(|it| *value.ty() == provider_config_type(&it.provider)).ok_or(Failed)
+    }
+}
+
+fn holds_provider(ty: &Type) -> bool {
+    let is_provider =
+        ty.as_object().is_some_and(|object| object.names().iter().any(|name| name.starts_with("provider[\"")));
+    is_provider || ty.children().iter().any(holds_provider)
+}

@@ -1,0 +1,23 @@
+//! Walks a stack and the stacks that it embeds, in every phase.
+//!
+//! A phase has two stages. The first goes forwards through every instance of every stack, and plans or applies
+//! the components that stay. The second takes the components that go, dependents first.
+
+mod applying;
+mod arguments;
+mod catalog;
+mod driver;
+mod expand;
+mod frame;
+mod graph;
+mod inspecting;
+mod planning;
+mod removal_order;
+mod root_values;
+mod scope;
+mod validating;
+
+pub use applying::apply;
+pub use inspecting::inspect;
+pub use planning::plan;
+pub use validating::validate;

@@ -1,0 +1,174 @@
+//! Plans a whole stack.
+
+mod claims;
+mod component;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use stackwire_addrs::ComponentInstanceAddr;
+use stackwire_config::Variable;
+use stackwire_config::stack::{Component, ComponentModule, Output, Removed};
+use stackwire_hooks::{Block, Operation};
+use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_lang::functions::Phase;
+use stackwire_lang::value::Value;
+use tracing::Instrument;
+
+use self::claims::Claims;
+use self::component::Departure;
+use super::arguments::warn_undeclared;
+use super::driver::{Driver, Site, Tour, spawned};
+use super::frame::Frame;
+use super::removal_order::{Member, dependents_first};
+use super::{root_values, validating};
+use crate::graph::Flags;
+use crate::run::{Outcome, Run};
+use crate::{ComponentState, Mode, PlanHeader, PlanItem, PlanRequest, PlanSink, Session};
+
+/// Validates the configuration, then streams its plan into `sink`. Says whether the plan may be applied.
+pub async fn plan(session: Session, request: PlanRequest, sink: Arc<dyn PlanSink>) -> bool {
+    let timestamp = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
+    let run = Run::new(session, Phase::Plan, Some(timestamp), false);
+    let span = tracing::info_span!("plan", mode = ?request.mode);
+    sink.add(PlanItem::Header(PlanHeader { mode: request.mode, timestamp: timestamp.to_string().into() })).await;
+    let planning = Arc::new(Planning {
+        run: run.clone(),
+        request,
+        sink,
+        nothing: ComponentState::default(),
+        claims: Mutex::default(),
+        staying: Mutex::default(),
+        departures: Mutex::default(),
+        settled_notes: Mutex::default(),
+    });
+    run.supervise(planning.plan_all()).instrument(span).await
+}
+
+struct Planning {
+    run: Arc<Run>,
+    request: PlanRequest,
+    sink: Arc<dyn PlanSink>,
+    /// The state of a component instance that has none.
+    nothing: ComponentState,
+    claims: Mutex<Claims>,
+    staying: Mutex<Vec<Member>>,
+    departures: Mutex<Vec<Departure>>,
+    settled_notes: Mutex<BTreeSet<(ComponentInstanceAddr, u32)>>,
+}
+
+impl Planning {
+    async fn plan_all(self: Arc<Self>) {
+        let (run, state) = (&self.run, &self.request.state);
+        let (config, catalog) = (&run.session.config, validating::check_all(run).await);
+        for required in &config.requirements.in_modules {
+            let _ = run.check(run.providers.version(&required.provider).err().map(|error| error.at(&required.span)));
+        }
+        catalog.modules.iter().for_each(|module| drop(run.check(module.tree.plan_findings.iter().cloned())));
+        if run.has_failed() {
+            return;
+        }
+        for (name, input) in self.request.inputs.iter().filter(|(name, _)| !config.root.variables.contains_key(*name)) {
+            run.report(Diagnostic { subject: input.span.clone(), ..warn_undeclared(name, &config.root.variables) });
+        }
+        for item in root_values::plan_dropped(&config.root, state) {
+            self.sink.add(item).await;
+        }
+        let existing = state.components.iter().filter(|(_, it)| it.record.is_some() || !it.objects.is_empty());
+        let tour = Tour::new(run, &catalog, self.clone(), existing.map(|(addr, _)| addr.clone()).collect());
+        Frame::walk_root(&tour).await;
+        self.plan_departures().await;
+        if !run.has_failed() && run.proceed().is_ok() {
+            self.plan_unclaimed(&tour).await;
+        }
+        self.warn_of_interrupted_creates();
+    }
+
+    fn state_of(&self, addr: &ComponentInstanceAddr) -> &ComponentState {
+        self.request.state.components.get(addr).unwrap_or(&self.nothing)
+    }
+
+    async fn plan_departures(self: &Arc<Self>) {
+        let departures = self.claim_departures(std::mem::take(&mut *self.departures.lock()));
+        let member = |it: &Departure| {
+            Member::new(&it.addr.component, &it.requires, self.state_of(&it.addr).record.as_ref(), None)
+        };
+        let mut members: Vec<_> = departures.iter().map(member).collect();
+        members.append(&mut self.staying.lock());
+        let departures: Vec<_> = departures.into_iter().map(|departure| Mutex::new(Some(departure))).collect();
+        dependents_first(&members, |position, flags| {
+            let (this, departure) = (self.clone(), departures[position].lock().take());
+            async move {
+                let Some(departure) = departure else { return flags };
+                let span = tracing::info_span!("component", addr = %departure.addr);
+                spawned(&self.run, async move { this.plan_departure(departure, flags).await }.instrument(span))
+                    .await
+                    .unwrap_or(Flags::FAILED)
+            }
+        })
+        .await;
+    }
+
+    fn warn_of_interrupted_creates(&self) {
+        let settled = self.settled_notes.lock();
+        for (component, state) in &self.request.state.components {
+            let open = state.notes.iter().filter(|note| !settled.contains(&(component.clone(), note.id)));
+            for note in open.filter(|note| note.operation == Operation::Create) {
+                let detail = format!(
+                    "An earlier apply was interrupted while creating {component}.{}, so an object may exist that is in \
+                     no state. Look for it in the cloud, then run `stackwire state resolve` to adopt it by its id or to \
+                     clear this note.",
+                    note.object
+                );
+                self.run.report(Diagnostic::warning("An interrupted create may have left an object", detail));
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Driver for Planning {
+    fn destroys_all(&self) -> bool {
+        self.request.mode == Mode::Destroy
+    }
+
+    fn tolerates(&self, flags: Flags) -> bool {
+        flags.has(Flags::PARTIAL)
+    }
+
+    fn enter(&self, frame: &Arc<Frame>) -> Outcome {
+        self.claim_stack(frame)
+    }
+
+    async fn root_variable(&self, variable: &Variable) -> Result<Value, Diagnostic> {
+        let value = root_values::from_inputs(variable, &self.request.inputs)?;
+        self.sink.add(root_values::plan_variable(variable, &value, &self.request.inputs, &self.request.state)).await;
+        Ok(value)
+    }
+
+    async fn root_output(&self, output: &Output, value: Value) {
+        self.sink.add(root_values::plan_output(output, value, self.request.mode, &self.request.state)).await;
+    }
+
+    async fn settle_expansion(&self, block: Block<'_>, known: bool) -> bool {
+        if !known {
+            let item = match block {
+                Block::Component(component) => PlanItem::UnknownComponent(component.clone()),
+                Block::Stack(call) => PlanItem::UnknownStack(call.clone()),
+            };
+            self.sink.add(item).await;
+        }
+        known
+    }
+
+    async fn component(&self, site: Site, block: Arc<Component>) -> (Value, Flags) {
+        self.plan_declared(site, &block).await.unwrap_or((Value::DYNAMIC, Flags::FAILED))
+    }
+
+    async fn removed(&self, site: Site, block: &Removed, module: &ComponentModule) -> Outcome {
+        self.prepare_removed(site, block, module).await
+    }
+}

@@ -1,0 +1,99 @@
+//! The root stack's variables and outputs, between the caller, the plan and the state.
+
+use std::sync::Arc;
+
+use stackwire_config::Variable;
+use stackwire_config::stack::{Output, Stack};
+use stackwire_hooks::Action;
+use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_lang::value::Value;
+
+use super::arguments::assign_in_stack;
+use crate::{Inputs, Mode, PlanItem, PlannedOutput, PlannedVariable, State};
+
+/// The value that the caller's inputs, or else its default, give a variable.
+pub(super) fn from_inputs(variable: &Variable, inputs: &Inputs) -> Result<Value, Diagnostic> {
+    let input = inputs.get(&variable.name);
+    let place = input.and_then(|input| input.span.as_ref()).unwrap_or(&variable.span);
+    assign_in_stack(variable, input.map(|input| input.value.clone())).map_err(|error| error.at(place))
+}
+
+fn action(before: Option<&Value>, after: &Value) -> Action {
+    match before {
+        None => Action::Create,
+        Some(before) if before == after && after.is_wholly_known() => Action::NoOp,
+        Some(_) => Action::Update,
+    }
+}
+
+pub(super) fn plan_variable(variable: &Variable, value: &Value, inputs: &Inputs, state: &State) -> PlanItem {
+    let before = state.variables.get(&variable.name).cloned();
+    let is_given = inputs.get(&variable.name).is_some_and(|input| !input.value.is_null());
+    PlanItem::Variable(PlannedVariable {
+        name: variable.name.clone(),
+        // Nothing is kept to compare an ephemeral value with, so it always counts as changed.
+        action: action(before.as_ref(), value),
+        after: Some(value.ephemeral_as_null()),
+        required_on_apply: variable.ephemeral && is_given,
+        before,
+    })
+}
+
+pub(super) fn plan_output(output: &Output, value: Value, mode: Mode, state: &State) -> PlanItem {
+    let before = state.outputs.get(&output.name).cloned();
+    let (action, after) = match mode {
+        Mode::Destroy => (Action::Delete, Value::null(output.constraint.ty.clone())),
+        _ => (action(before.as_ref(), &value), value),
+    };
+    PlanItem::Output(PlannedOutput { name: output.name.clone(), action, before, after: Some(after) })
+}
+
+/// Deletes the variables and outputs that are no longer declared.
+pub(super) fn plan_dropped(root: &Stack, state: &State) -> Vec<PlanItem> {
+    let variable = |(name, value): (&Arc<str>, &Value)| {
+        let (name, before) = (name.clone(), Some(value.clone()));
+        PlanItem::Variable(PlannedVariable {
+            name,
+            action: Action::Delete,
+            before,
+            after: None,
+            required_on_apply: false,
+        })
+    };
+    let output = |(name, value): (&Arc<str>, &Value)| {
+        PlanItem::Output(PlannedOutput {
+            name: name.clone(),
+            action: Action::Delete,
+            before: Some(value.clone()),
+            after: None,
+        })
+    };
+    let variables = state.variables.iter().filter(|(name, _)| !root.variables.contains_key(*name)).map(variable);
+    variables.chain(state.outputs.iter().filter(|(name, _)| !root.outputs.contains_key(*name)).map(output)).collect()
+}
+
+/// An ephemeral variable is given anew. Any other keeps its planned value, which may be repeated but not changed.
+pub(super) fn at_apply(
+    variable: &Variable,
+    planned: Option<&PlannedVariable>,
+    inputs: &Inputs,
+) -> Result<Value, Diagnostic> {
+    let (name, is_given) = (&variable.name, inputs.contains_key(&variable.name));
+    let error = |summary: &str, detail: String| Err(Diagnostic::error(summary, detail).at(&variable.span));
+    if variable.ephemeral && !is_given && planned.is_some_and(|planned| planned.required_on_apply) {
+        let detail = format!(
+            "`{name}` is ephemeral, so the plan does not hold it. It was given when planning, and must be given again."
+        );
+        return error("No value for required variable", detail);
+    }
+    match planned.and_then(|planned| planned.after.as_ref()) {
+        _ if variable.ephemeral => from_inputs(variable, inputs),
+        Some(planned) if !is_given || from_inputs(variable, inputs)?.unmark_deep().0 == planned.unmark_deep().0 => {
+            Ok(planned.clone())
+        }
+        _ => error(
+            "Variable differs from the plan",
+            format!("`{name}` is not ephemeral, so it must have the value that was planned."),
+        ),
+    }
+}

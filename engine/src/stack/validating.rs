@@ -1,0 +1,110 @@
+//! Finds the mistakes that a configuration has whatever its inputs and its state are.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use stackwire_addrs::{InstanceKey, StackInstance};
+use stackwire_config::Variable;
+use stackwire_config::stack::{Component, ComponentModule, Removed};
+use stackwire_hooks::Block;
+use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_lang::functions::Phase;
+use stackwire_lang::value::Value;
+use tracing::Instrument;
+
+use super::catalog::Catalog;
+use super::driver::{Driver, Site, Tour, component_value};
+use super::frame::{Caller, Frame};
+use crate::graph::{Flags, for_all};
+use crate::run::{Outcome, Run};
+use crate::values::unknown_for;
+use crate::{Session, Values, module};
+
+/// Reports every independent mistake, and says whether there was none.
+pub async fn validate(session: Session) -> bool {
+    let run = Run::new(session, Phase::Plan, None, false);
+    run.supervise(async { drop(check_all(&run).await) }).instrument(tracing::info_span!("validate")).await
+}
+
+pub(super) async fn check_all(run: &Arc<Run>) -> Arc<Catalog> {
+    let config = &run.session.config;
+    let _ = run.check(config.findings.iter().cloned());
+    check_locks(run);
+    let catalog = Arc::new(Catalog::new(run, true).await);
+    let tour = Tour::new(run, &catalog, Arc::new(Validating), BTreeSet::new());
+    for graph in &catalog.stacks {
+        let is_root = Arc::ptr_eq(&graph.stack, &config.root);
+        let addr = if is_root { StackInstance::root() } else { StackInstance::root().child("", InstanceKey::Wildcard) };
+        Frame::new(&tour, addr, graph, Caller::default()).walk().await;
+    }
+    for_all(catalog.modules.len(), |index| module::validate(run, &catalog.modules[index])).await;
+    catalog
+}
+
+fn check_locks(run: &Run) {
+    for required in &run.session.config.requirements.in_stacks {
+        let locked = match run.providers.version(&required.provider) {
+            Ok(locked) => locked,
+            Err(error) => {
+                run.report(error.at(&required.span));
+                continue;
+            }
+        };
+        let constraints = &required.version;
+        if let Some(locked) = locked
+            && locked.parse().is_ok_and(|version| !constraints.allows(&version))
+        {
+            let detail = format!(
+                "Version {locked} of `{}` is locked, which `{constraints}` does not allow. Run `stackwire init --upgrade`.",
+                required.provider.short()
+            );
+            run.report(Diagnostic::error("Locked provider version does not match", detail).at(&required.span));
+        }
+    }
+}
+
+struct Validating;
+
+impl Validating {
+    async fn check_providers(site: &Site, module: &ComponentModule) {
+        for slot in &module.tree.slots {
+            if let Some(expr) = module.provider_for(slot) {
+                let _ = site.scope.provider(expr, &slot.provider).await;
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Driver for Validating {
+    fn is_static(&self) -> bool {
+        true
+    }
+
+    fn tolerates(&self, _flags: Flags) -> bool {
+        false
+    }
+
+    async fn root_variable(&self, variable: &Variable) -> Result<Value, Diagnostic> {
+        Ok(unknown_for(variable))
+    }
+
+    async fn settle_expansion(&self, _block: Block<'_>, _known: bool) -> bool {
+        false
+    }
+
+    async fn component(&self, site: Site, block: Arc<Component>) -> (Value, Flags) {
+        if block.module.tree.is_broken() {
+            return (Value::DYNAMIC, Flags::NONE);
+        }
+        let _ = site.scope.component_inputs(&block).await;
+        Self::check_providers(&site, &block.module).await;
+        (component_value(&block.module, &Values::new()), Flags::NONE)
+    }
+
+    async fn removed(&self, site: Site, _block: &Removed, module: &ComponentModule) -> Outcome {
+        Self::check_providers(&site, module).await;
+        Ok(())
+    }
+}
