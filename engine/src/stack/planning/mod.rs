@@ -67,7 +67,7 @@ impl Planning {
         for required in &config.requirements.in_modules {
             let _ = run.check(run.providers.version(&required.provider).err().map(|error| error.at(&required.span)));
         }
-        catalog.modules.iter().for_each(|module| drop(run.check(module.tree.plan_findings.iter().cloned())));
+        catalog.modules.iter().flat_map(|module| &module.tree.plan_findings).for_each(|it| run.report(it.clone()));
         if run.has_failed() {
             return;
         }

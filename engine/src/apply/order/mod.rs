@@ -118,3 +118,6 @@ impl<'a> Groups<'a> {
         Some(*self.barriers.entry(key).or_insert_with(|| Barriers::around(graph, members.iter().copied())))
     }
 }
+
+#[cfg(test)]
+mod tests;
