@@ -111,12 +111,6 @@ impl<E> Drop for Events<E> {
 /// The sending end.
 pub(super) struct Outbox<E>(Arc<Queue<E>>);
 
-impl<E> Clone for Outbox<E> {
-    fn clone(&self) -> Self {
-        Outbox(self.0.clone())
-    }
-}
-
 impl<E> Outbox<E> {
     /// Queues an event and never waits.
     pub fn push(&self, event: E) {

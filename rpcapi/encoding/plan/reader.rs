@@ -108,7 +108,7 @@ impl PlanReader {
             Piece::Object(stored) => PlanItem::Object(self.object(stored)?),
             Piece::Invocation(stored) => PlanItem::Action(self.action(stored)?),
             Piece::UnknownComponent(addr) => PlanItem::UnknownComponent(addr.parse()?),
-            Piece::StackInstances(stack) => {
+            Piece::UnknownStack(stack) => {
                 PlanItem::UnknownStack(StackCallAddr { stack: stack.parent.parse()?, name: stack.name.into() })
             }
             Piece::DroppedComponent(addr) => PlanItem::DroppedComponent(addr.parse()?),

@@ -161,15 +161,12 @@ fn a_plan_of_format_1_is_read() {
 fn a_plan_with_a_piece_missing_repeated_or_moved_is_refused() {
     let whole = pieces(true);
     for at in 0..whole.len() {
-        let edits: [&dyn Fn(&mut Vec<Any>); 4] = [
-            &|pieces| drop(pieces.remove(at)),
-            &|pieces| pieces.truncate(at),
-            &|pieces| pieces.insert(at, whole[at].clone()),
-            &|pieces| pieces.swap(at, (at + 1) % whole.len()),
-        ];
-        for edit in edits {
-            let mut edited = whole.clone();
-            edit(&mut edited);
+        let mut edits = [(); 4].map(|()| whole.clone());
+        edits[0].remove(at);
+        edits[1].truncate(at);
+        edits[2].insert(at, whole[at].clone());
+        edits[3].swap(at, (at + 1) % whole.len());
+        for edited in edits {
             assert!(PlanReader::read_all(edited).is_err(), "at piece {at}");
         }
     }

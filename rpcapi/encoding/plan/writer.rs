@@ -120,13 +120,7 @@ impl PlanWriter {
             PlanItem::Action(action) => self.action(action)?,
             PlanItem::UnknownComponent(addr) => (Piece::UnknownComponent(text(addr)), None),
             PlanItem::UnknownStack(call) => {
-                let stored = raw::StackInstances {
-                    parent: text(&call.stack),
-                    name: text(&call.name),
-                    instances: Vec::new(),
-                    known: false,
-                };
-                (Piece::StackInstances(stored), None)
+                (Piece::UnknownStack(raw::StackCall { parent: text(&call.stack), name: text(&call.name) }), None)
             }
             PlanItem::DroppedComponent(addr) => (Piece::DroppedComponent(text(addr)), None),
         })
