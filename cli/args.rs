@@ -14,6 +14,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Stand in for `terraform rpcapi`, as a server for an agent that keeps state itself
+    Rpcapi,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }

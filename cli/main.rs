@@ -1,6 +1,8 @@
 //! The `stackwire` command: a client of the `Runs` service, in this process or on a server.
 
 mod args;
+mod rpcapi;
+mod signals;
 
 use std::io;
 use std::process::ExitCode;
@@ -30,6 +32,7 @@ fn main() -> ExitCode {
 
 async fn run(cli: Cli) -> ExitCode {
     match cli.command {
+        Command::Rpcapi => rpcapi::run().await,
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "stackwire", &mut io::stdout());
             ExitCode::SUCCESS

@@ -30,22 +30,23 @@ struct Delivery {
 }
 
 /// The response has to pass through [`attach_receipts`].
-pub(super) fn respond<E: Send + 'static>(
+pub(super) fn respond<E: Send + 'static, M: Send + 'static>(
     mut events: Events<E>,
+    message: impl Fn(E) -> M + Send + Sync + 'static,
     flushes: Flushes,
     running: TaskTrackerToken,
-) -> Response<EventStream<E>> {
+) -> Response<EventStream<M>> {
     let delivery = Delivery { encoded: Arc::default(), flushes, running };
     let encoded = delivery.encoded.clone();
     let stream = async_stream::stream! {
         while let Some(Batch { events: mut batch, receipt }) = events.next_batch().await {
             let last = batch.pop();
             for event in batch {
-                yield Ok(event);
+                yield Ok(message(event));
             }
             encoded.lock().push(receipt);
             if let Some(event) = last {
-                yield Ok(event);
+                yield Ok(message(event));
             }
         }
     };

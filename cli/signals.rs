@@ -1,0 +1,31 @@
+//! Turns Ctrl-C, SIGTERM and a lost terminal into a request to stop.
+
+use std::io;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+/// What a shell reports for a process that Ctrl-C ended.
+const INTERRUPTED: i32 = 130;
+
+/// From now on the first signal cancels the token, and a Ctrl-C after that exits at once. A repeated SIGTERM does
+/// not, since supervisors often send one to the process and another to its group.
+pub fn stop_on_signal() -> io::Result<CancellationToken> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    // Under `nohup` there is no terminal, and the hang-up is meant to be ignored.
+    let mut hang_up = io::IsTerminal::is_terminal(&io::stderr()).then(|| signal(SignalKind::hangup())).transpose()?;
+    let stop = CancellationToken::new();
+    let token = stop.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            Some(()) = async { hang_up.as_mut()?.recv().await } => {}
+        }
+        stop.cancel();
+        interrupt.recv().await;
+        std::process::exit(INTERRUPTED);
+    });
+    Ok(token)
+}
