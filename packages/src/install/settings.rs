@@ -51,8 +51,9 @@ impl Settings {
             diagnostics.extend(found.into_iter().map(without_source));
         }
         for (name, token) in variables {
-            let host = name.strip_prefix(TOKEN_PREFIX).map(|host| host.replace("__", "-").replace('_', "."));
-            settings.tokens.extend(host.and_then(|host| Some((normal_host(&host)?, token.trim().to_owned()))));
+            if let Some(host) = name.strip_prefix(TOKEN_PREFIX) {
+                settings.set_token(&host.replace("__", "-").replace('_', "."), token);
+            }
         }
         let own_cache = path("XDG_CACHE_HOME").or(in_home(".cache")).map(|cache| cache.join("stackwire/providers"));
         settings.cache = path("TF_PLUGIN_CACHE_DIR").or(settings.cache).or(own_cache);
@@ -63,6 +64,11 @@ impl Settings {
         let data = data.map(|folder| folder.join("terraform/plugins"));
         settings.implied_mirrors = in_home(".terraform.d/plugins").into_iter().chain(data).collect();
         settings
+    }
+
+    /// A token for something that is no host name is never sent anywhere.
+    pub fn set_token(&mut self, host: &str, token: &str) {
+        self.tokens.extend(normal_host(host).map(|host| (host, token.trim().to_owned())));
     }
 
     /// Where the providers of the stack in `folder` come from.

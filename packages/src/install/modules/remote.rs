@@ -1,10 +1,11 @@
 //! Fetches a remote package: a repository, an archive, or a web page that points to one of those.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
+use tempfile::TempDir;
 
 use super::git;
 use crate::cache::names_in;
@@ -16,7 +17,7 @@ const ARCHIVE_ENDINGS: [&str; 8] = [".zip", ".tgz", ".tar.gz", ".tar", ".tar.bz2
 const MOST_POINTERS: usize = 5;
 
 impl Network {
-    /// Makes the folder `target` hold what a remote address names, in place of whatever it held.
+    /// Makes the folder `target` hold what a remote address names. If it exists, its other entries stay.
     pub async fn fetch_module(
         &self,
         package: &RemotePackage,
@@ -44,7 +45,7 @@ impl Network {
                 }
             }
             let wanted = fetched.join(find_subfolder(&fetched, &subfolder)?).canonicalize();
-            let moved = wanted.and_then(|wanted| files::move_into_place(&staging, &wanted, &target));
+            let moved = wanted.and_then(|wanted| move_folder(&staging, &wanted, &target));
             return moved.map_err(InstallError::at(&target));
         }
         Err(InstallError::Unusable("its address points to another too many times".to_owned()))
@@ -76,6 +77,13 @@ impl Network {
             || document.invalid("it points to no source; for an archive, add `?archive=zip` or `?archive=tgz`");
         parse_pointer(&absolute(&document, pointer(&document).ok_or_else(missing)?)?)
     }
+}
+
+fn move_folder(staging: &TempDir, new: &Path, target: &Path) -> io::Result<()> {
+    if !target.exists() {
+        return fs::rename(new, target);
+    }
+    names_in(new).iter().try_for_each(|name| files::move_into_place(staging, &new.join(name), &target.join(name)))
 }
 
 /// The source address in an answer's header, or in its `<meta name="terraform-get">`.

@@ -81,7 +81,13 @@ impl ProviderInstaller<'_> {
         };
         report(Event::Selected(version.clone()));
         let allowed = locked.filter(|lock| lock.version == version).map_or(&[][..], |lock| &lock.hashes);
-        let hashes = self.install(provider, &version, allowed, report).await?;
+        let hashes = match self.reuse(provider, &version, allowed).await? {
+            Some(hash) => {
+                report(Event::AlreadyInstalled);
+                vec![hash]
+            }
+            None => self.fetch(provider, &version, allowed, report).await?,
+        };
         Ok(Lock { version, constraints: constraints.clone(), hashes: [allowed, &hashes].concat() })
     }
 

@@ -16,33 +16,27 @@ use crate::install::{Event, InstallError, Report, archive, blocking};
 use crate::{CacheError, CachedProvider, Version, checksum, files};
 
 impl ProviderInstaller<'_> {
-    /// Installs one version, whose package has to match one of `locked` if there are any. Gives the checksums that
-    /// are known to be the package's or its publisher's.
-    pub async fn install(
+    /// Installs one version from a copy that is at hand, if one matches `locked`, and gives its checksum.
+    pub async fn reuse(
+        &self,
+        provider: &ProviderAddr,
+        version: &Version,
+        locked: &[String],
+    ) -> Result<Option<String>, InstallError> {
+        if locked.is_empty() { Ok(None) } else { self.job(provider, version, locked)?.run(Job::reuse).await }
+    }
+
+    /// Installs one version from its source. It has to match one of `locked`, if there are any. Gives the checksums
+    /// that are known to be the package's or its publisher's.
+    pub async fn fetch(
         &self,
         provider: &ProviderAddr,
         version: &Version,
         locked: &[String],
         report: Report<'_>,
     ) -> Result<Vec<String>, InstallError> {
-        let within = format!("{provider}/{version}/{}", self.platform);
-        let absolute = |folder: &PathBuf| std::path::absolute(folder).map_err(InstallError::at(folder));
-        let mut job = Job {
-            package: CachedProvider { addr: provider.clone(), version: version.clone(), folder: within.into() },
-            folder: absolute(&self.folder)?,
-            shared: self.shared.as_ref().map(absolute).transpose()?,
-            locked: locked.to_vec(),
-            expected: Vec::new(),
-        };
-        if !locked.is_empty()
-            && let Some(hash) = job.run(Job::reuse).await?
-        {
-            report(Event::AlreadyInstalled);
-            return Ok(vec![hash]);
-        }
-
         let offer = self.offer(provider, version, report).await?;
-        job.expected = offer.expected;
+        let job = Job { expected: offer.expected, ..self.job(provider, version, locked)? };
         let location = match &offer.place {
             Place::Url(url) => shown(url),
             Place::Archive(path) | Place::Folder(path) => path.display().to_string(),
@@ -61,7 +55,19 @@ impl ProviderInstaller<'_> {
             }
         };
         report(Event::Installed(offer.trust));
-        Ok([hash].into_iter().chain(offer.signed).collect())
+        Ok([offer.signed, vec![hash]].concat())
+    }
+
+    fn job(&self, provider: &ProviderAddr, version: &Version, locked: &[String]) -> Result<Job, InstallError> {
+        let within = format!("{provider}/{version}/{}", self.platform);
+        let absolute = |folder: &PathBuf| std::path::absolute(folder).map_err(InstallError::at(folder));
+        Ok(Job {
+            package: CachedProvider { addr: provider.clone(), version: version.clone(), folder: within.into() },
+            folder: absolute(&self.folder)?,
+            shared: self.shared.as_ref().map(absolute).transpose()?,
+            locked: locked.to_vec(),
+            expected: Vec::new(),
+        })
     }
 }
 
@@ -154,7 +160,7 @@ impl Job {
         let link = || {
             let staging = files::staging(&self.folder)?;
             let link = staging.path().join("link");
-            symlink(package, &link)?;
+            symlink(std::path::absolute(package)?, &link)?;
             files::move_into_place(&staging, &link, &target)
         };
         link().map_err(InstallError::at(&target))

@@ -78,7 +78,7 @@ async fn the_newest_allowed_version_is_downloaded_once_for_all_stacks() {
     let fixture = Fixture::new().await;
     let lock = fixture.ensure("a", "~> 1.0", None).await.unwrap();
     let schemes: Vec<_> = lock.hashes.iter().map(|hash| &hash[..2]).collect();
-    assert_eq!((lock.version.to_string(), schemes), ("1.2.0".into(), vec!["h1", "zh", "zh"]));
+    assert_eq!((lock.version.to_string(), schemes), ("1.2.0".into(), vec!["zh", "zh", "h1"]));
     assert_eq!(fixture.ensure("b", "~> 1.0", None).await.unwrap(), lock);
     assert_eq!((fixture.downloads(), fixture.program("b")), (1, "program".into()));
 
@@ -143,7 +143,7 @@ async fn only_a_substitute_registry_may_leave_a_package_unsigned() {
         platform: PLATFORM.into(),
     };
     let (provider, version) = ("example.com/acme/lab".parse().unwrap(), "1.2.0".parse().unwrap());
-    let problem = installer.install(&provider, &version, &[], &|_| {}).await.unwrap_err();
+    let problem = installer.fetch(&provider, &version, &[], &|_| {}).await.unwrap_err();
     assert!(problem.to_string().contains("no signature"), "{problem}");
 }
 
