@@ -6,7 +6,7 @@ use crate::sql::{Row, Tx, params};
 use crate::{DeploymentKey, Error, LogChunk, LogPage, Result, RunFilter, RunRecord, Store, Topic};
 
 /// The most chunks in a page of a log.
-const PAGE_CHUNKS: u64 = 64;
+const PAGE_CHUNKS: u64 = 16;
 
 /// The start of a query whose rows [`run_from`] reads.
 pub(crate) const SELECT_RUNS: &str = "

@@ -24,6 +24,12 @@ impl Store {
         self.backend.read(move |tx| Box::pin(read_state(tx, key, version))).await
     }
 
+    /// Reads the current state to edit it. Fails while a run holds the deployment, since that may add to the version.
+    pub async fn read_idle_state(&self, key: &DeploymentKey) -> Result<Snapshot> {
+        let key = key.clone();
+        self.backend.read(|tx| Box::pin(read_idle_state(tx, key))).await
+    }
+
     /// Lists the kept versions, newest first.
     pub async fn state_versions(&self, key: &DeploymentKey) -> Result<Vec<VersionRecord>> {
         let key = key.clone();
@@ -49,10 +55,10 @@ impl Store {
         self.backend.read(|tx| Box::pin(late_results(tx, key))).await
     }
 
-    /// Sets the given outputs of a stack, and withdraws all that are not `declared`.
-    pub async fn publish(&self, stack: &str, values: Vec<(String, Bytes)>, declared: Vec<String>) -> Result<()> {
+    /// Replaces all that a stack has published.
+    pub async fn publish(&self, stack: &str, values: Vec<(String, Bytes)>) -> Result<()> {
         let stack = stack.to_owned();
-        self.backend.write(|tx| Box::pin(publish(tx, stack, values, declared))).await
+        self.backend.write(|tx| Box::pin(publish(tx, stack, values))).await
     }
 
     pub async fn published(&self, stack: &str) -> Result<Vec<(String, Bytes)>> {
@@ -98,6 +104,14 @@ async fn read_state(tx: Tx<'_>, key: DeploymentKey, wanted: Option<u64>) -> Resu
                          AND later.version > e.version AND later.version <= $2)
                      AND e.value IS NOT NULL";
     Ok(Snapshot { version, entries: sorted_pairs(tx.query(statement, params![deployment, version]).await?)? })
+}
+
+async fn read_idle_state(tx: Tx<'_>, key: DeploymentKey) -> Result<Snapshot> {
+    let statement = "SELECT id FROM deployments WHERE stack = $1 AND name = $2";
+    if let Some(deployment) = tx.scalar(statement, params![&key.stack, &key.name]).await? {
+        refuse_if_held(tx, deployment).await?;
+    }
+    read_state(tx, key, None).await
 }
 
 /// Sorts here, since a database's order of text depends on its locale.
@@ -185,14 +199,11 @@ async fn published(tx: Tx<'_>, stack: &String) -> Result<Vec<(String, Bytes)>> {
     sorted_pairs(tx.query("SELECT name, value FROM published_outputs WHERE stack = $1", params![stack]).await?)
 }
 
-async fn publish(tx: Tx<'_>, stack: String, mut values: Vec<(String, Bytes)>, declared: Vec<String>) -> Result<()> {
-    for (name, _) in published(tx, &stack).await?.iter().filter(|(name, _)| !declared.contains(name)) {
-        tx.execute("DELETE FROM published_outputs WHERE stack = $1 AND name = $2", params![&stack, name]).await?;
-    }
-    values.sort();
+async fn publish(tx: Tx<'_>, stack: String, values: Vec<(String, Bytes)>) -> Result<()> {
+    // Publishers of one stack take turns.
+    tx.query("SELECT id FROM deployments WHERE stack = $1 ORDER BY id LIMIT 1 FOR UPDATE", params![&stack]).await?;
+    tx.execute("DELETE FROM published_outputs WHERE stack = $1", params![&stack]).await?;
     let rows: Vec<[Param; 3]> =
         values.iter().map(|(name, value)| [(&stack).into(), name.into(), value.into()]).collect();
-    let statement = "INSERT INTO published_outputs (stack, name, value) VALUES ($1, $2, $3)
-                     ON CONFLICT (stack, name) DO UPDATE SET value = excluded.value";
-    tx.execute_each(statement, &lists(&rows)).await
+    tx.execute_each("INSERT INTO published_outputs (stack, name, value) VALUES ($1, $2, $3)", &lists(&rows)).await
 }

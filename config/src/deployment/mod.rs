@@ -12,7 +12,7 @@ mod secrets;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -53,6 +53,12 @@ pub struct Deployment {
     /// Absent for [`DEFAULT`] when nothing declares it.
     pub span: Option<Span>,
     inputs: Option<Expr>,
+}
+
+impl Deployment {
+    pub fn has_inputs(&self) -> bool {
+        self.inputs.is_some()
+    }
 }
 
 #[derive(Debug)]
@@ -106,8 +112,10 @@ impl Deployments {
         self.upstreams.values()
     }
 
-    pub fn published_names(&self) -> impl Iterator<Item = &Arc<str>> {
-        self.published.keys()
+    /// The deployments whose outputs `publish_output` blocks read.
+    pub fn publishing_deployments(&self) -> BTreeSet<&Arc<str>> {
+        let traversals = self.published.values().flat_map(Expr::traversals);
+        traversals.filter(|traversal| &*traversal.root == "deployment").filter_map(|found| found.attribute(0)).collect()
     }
 
     /// The values that a deployment gives to variables. Without surroundings, what comes from there is unknown.

@@ -23,6 +23,7 @@ pub async fn a_second_run_is_told_who_holds_the_deployment(place: &Place) {
     assert!(matches!(other.create_runs(both.clone()).await, Err(Error::Held(run)) if run.id == "first"));
     assert!(matches!(other.run("free").await, Err(Error::NoSuchRun(_))));
     assert!(matches!(other.edit_state(&key("prod"), write(0, "a=1")).await, Err(Error::Held(_))));
+    assert!(matches!(other.read_idle_state(&key("prod")).await, Err(Error::Held(_))));
 
     end(&one, &lease).await;
     other.create_runs(both).await.unwrap();
@@ -226,9 +227,8 @@ pub async fn late_results_last_until_an_edit_writes_them(place: &Place) {
 pub async fn outputs_are_published_and_withdrawn(place: &Place) {
     let store = place.open().await;
     let pair = |name: &str, value: &str| (name.to_owned(), bytes(value));
-    let names = |names: &str| names.split(' ').map(str::to_owned).collect();
-    store.publish("net", vec![pair("a", "1"), pair("b", "1"), pair("c", "1")], names("a b c")).await.unwrap();
-    store.publish("net", vec![pair("a", "2")], names("a b")).await.unwrap();
+    store.publish("net", vec![pair("a", "1"), pair("b", "1"), pair("c", "1")]).await.unwrap();
+    store.publish("net", vec![pair("b", "1"), pair("a", "2")]).await.unwrap();
     assert_eq!(store.published("net").await.unwrap(), [pair("a", "2"), pair("b", "1")]);
     assert!(store.published("other").await.unwrap().is_empty());
 }
