@@ -1,1 +1,219 @@
-//! Client.
+//! A client of the `stackwire.v1.Runs` service, in this process or on a server.
+//!
+//! ```no_run
+//! use futures::TryStreamExt;
+//! use stackwire::client::{Client, LocalOptions};
+//! use stackwire::proto::v1::{StartRunsRequest, WatchRunRequest};
+//!
+//! # async fn example() -> Result<(), stackwire::client::Error> {
+//! let folder = std::path::Path::new("examples/hello");
+//! let client = Client::local(LocalOptions::new(folder))?;
+//! let request = StartRunsRequest {
+//!     stack: client.stack_name(folder).await?,
+//!     configuration: Some(client.configuration(folder).await?),
+//!     plan_only: true,
+//!     ..Default::default()
+//! };
+//! for run in client.start_runs(request).await?.runs {
+//!     let mut events = client.watch(WatchRunRequest { run: run.id, ..Default::default() });
+//!     while let Some(event) = events.try_next().await? {
+//!         println!("{event:?}");
+//!     }
+//! }
+//! client.close().await;
+//! # Ok(())
+//! # }
+//! ```
+
+mod error;
+mod transport;
+mod upload;
+mod watch;
+
+use std::path::{Path, PathBuf};
+
+use futures::stream::BoxStream;
+use tonic::Streaming;
+
+pub use self::error::Error;
+use self::transport::Stub;
+use crate::proto::terraform1::stacks::applied_change::RawChange;
+use crate::proto::v1::*;
+use crate::runs::{self, Role, Service};
+
+/// How to run stacks in this process.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct LocalOptions {
+    /// The folder that holds `.stackwire/`, and that a relative `store` starts from.
+    pub directory: PathBuf,
+    /// Where state is kept instead of in `.stackwire/`: a folder, a SQLite file or a URL.
+    pub store: Option<String>,
+    /// Unpacked provider mirrors.
+    pub plugin_dirs: Vec<PathBuf>,
+}
+
+impl LocalOptions {
+    pub fn new(directory: impl Into<PathBuf>) -> Self {
+        Self { directory: directory.into(), store: None, plugin_dirs: Vec::new() }
+    }
+}
+
+/// How to reach a `stackwire serve`.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct RemoteOptions {
+    /// `https://HOST:PORT`, or `http://` for a loopback address.
+    pub url: String,
+    pub token: String,
+    /// Certificates in PEM form to trust instead of the system's.
+    pub ca_certificate: Option<Vec<u8>>,
+}
+
+impl RemoteOptions {
+    pub fn new(url: impl Into<String>, token: impl Into<String>) -> Self {
+        Self { url: url.into(), token: token.into(), ca_certificate: None }
+    }
+}
+
+/// Cheap to clone. Its methods are the calls of `runs.proto`, which documents them, and need a Tokio runtime.
+#[derive(Clone)]
+pub struct Client {
+    stub: Stub,
+    local: Option<Service>,
+}
+
+macro_rules! unary_calls {
+    ($($(#[$doc:meta])* $name:ident($request:ty) -> $response:ty;)*) => {$(
+        $(#[$doc])*
+        pub async fn $name(&self, request: $request) -> Result<$response, Error> {
+            Ok(self.stub.clone().$name(request).await?.into_inner())
+        }
+    )*};
+}
+
+impl Client {
+    /// Runs stacks in this process. The store is opened by the first call that needs it.
+    pub fn local(options: LocalOptions) -> Result<Self, Error> {
+        Ok(Self::in_process(Service::new(runs::Options::local(options)?), Role::Owner))
+    }
+
+    /// Connects to a server, and checks that it takes the token.
+    pub async fn connect(options: RemoteOptions) -> Result<Self, Error> {
+        let client = Self { stub: transport::remote(&options)?, local: None };
+        client.get_server().await?;
+        Ok(client)
+    }
+
+    #[doc(hidden)]
+    pub fn in_process(service: Service, role: Role) -> Self {
+        Self { stub: transport::in_process(service.clone(), role), local: Some(service) }
+    }
+
+    #[doc(hidden)]
+    pub fn service(&self) -> Option<&Service> {
+        self.local.as_ref()
+    }
+
+    /// Stops the runs of this process gracefully, and waits until all is stored. Runs on a server go on.
+    pub async fn close(&self) {
+        if let Some(service) = &self.local {
+            service.close().await;
+        }
+    }
+
+    /// The stack in a folder: the folder itself in this process, or else its files and those of its local sources.
+    pub async fn configuration(&self, directory: &Path) -> Result<Configuration, Error> {
+        let directory = canonical(directory)?;
+        let source = if self.local.is_some() {
+            configuration::Source::Directory(upload::text_of(&directory)?.to_owned())
+        } else {
+            let limit = self.get_server().await?.max_upload_bytes;
+            configuration::Source::Upload(runs::blocking(move || upload::gather(&directory, limit)).await??)
+        };
+        Ok(Configuration { source: Some(source) })
+    }
+
+    /// The name that the stack in a folder goes by, which is the folder's. A folder that keeps its own state goes on
+    /// using the name that is there, so it can be renamed.
+    pub async fn stack_name(&self, directory: &Path) -> Result<String, Error> {
+        let directory = canonical(directory)?;
+        if self.local.as_ref().is_some_and(|service| service.has_store_in(&directory))
+            && let [only] = &self.list_stacks(ListStacksRequest::default()).await?.stacks[..]
+        {
+            return Ok(only.name.clone());
+        }
+        Ok(runs::stack_name_from(&directory.file_name().unwrap_or_default().to_string_lossy()))
+    }
+
+    /// Says what the server is, and what this client may do.
+    pub async fn get_server(&self) -> Result<Server, Error> {
+        Ok(self.stub.clone().get_server(GetServerRequest {}).await?.into_inner())
+    }
+
+    unary_calls! {
+        /// Checks a configuration.
+        validate(ValidateRequest) -> ValidateResponse;
+        /// Starts one run for each chosen deployment.
+        start_runs(StartRunsRequest) -> StartRunsResponse;
+        /// Lets a waiting run apply its plan.
+        approve_run(ApproveRunRequest) -> Run;
+        /// Asks a run to stop.
+        cancel_run(CancelRunRequest) -> Run;
+        /// Reads one run.
+        get_run(GetRunRequest) -> Run;
+        /// Lists runs, newest first.
+        list_runs(ListRunsRequest) -> ListRunsResponse;
+        /// Lists stacks with their deployments.
+        list_stacks(ListStacksRequest) -> ListStacksResponse;
+        /// Reads a deployment's outputs.
+        get_outputs(GetOutputsRequest) -> GetOutputsResponse;
+        /// Lists the kept versions of a deployment's state.
+        list_state_versions(ListStateVersionsRequest) -> ListStateVersionsResponse;
+        /// Changes state without touching real objects.
+        edit_state(EditStateRequest) -> EditStateResponse;
+    }
+
+    /// Streams a run's events to its last, each once and in order. When the connection is lost it resumes by itself,
+    /// and fails only after five minutes without one.
+    pub fn watch(&self, request: WatchRunRequest) -> BoxStream<'static, Result<Event, Error>> {
+        Box::pin(watch::resuming(self.clone(), request))
+    }
+
+    /// Reads what a deployment's state holds, gathered into one message.
+    pub async fn read_state(&self, request: ReadStateRequest) -> Result<ReadStateResponse, Error> {
+        let parts = self.stub.clone().read_state(request).await?.into_inner();
+        gather(parts, |whole, part| {
+            whole.components.extend(part.components);
+            whole.objects.extend(part.objects);
+            whole.notes.extend(part.notes);
+        })
+        .await
+    }
+
+    /// Reads a deployment's raw state, gathered into one message.
+    pub async fn export_state(&self, request: ExportStateRequest) -> Result<ExportStateResponse, Error> {
+        let parts = self.stub.clone().export_state(request).await?.into_inner();
+        gather(parts, |whole, part| whole.raw.extend(part.raw)).await
+    }
+
+    /// Replaces a deployment's state with raw state.
+    pub async fn import_state(&self, target: StateTarget, raw: Vec<RawChange>) -> Result<EditStateResponse, Error> {
+        let mut parts = vec![ImportStateRequest { target: Some(target), ..Default::default() }];
+        parts.extend(runs::in_batches(raw).into_iter().map(|raw| ImportStateRequest { raw, ..Default::default() }));
+        parts.push(ImportStateRequest { last: true, ..Default::default() });
+        Ok(self.stub.clone().import_state(tokio_stream::iter(parts)).await?.into_inner())
+    }
+}
+
+async fn gather<T: Default>(mut parts: Streaming<T>, add: impl Fn(&mut T, T)) -> Result<T, Error> {
+    let mut whole = parts.message().await?.unwrap_or_default();
+    while let Some(part) = parts.message().await? {
+        add(&mut whole, part);
+    }
+    Ok(whole)
+}
+
+fn canonical(directory: &Path) -> Result<PathBuf, Error> {
+    directory.canonicalize().map_err(Error::unreadable(directory))
+}

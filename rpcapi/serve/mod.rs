@@ -1,1 +1,146 @@
-//! Serve.
+//! Serves `Runs`, health, reflection and any further routes on one port.
+//!
+//! Invariant: of the routes made here, only health answers without a token.
+
+mod listener;
+mod tokens;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use http::StatusCode;
+use tonic::service::interceptor::InterceptedService;
+use tonic::service::{Interceptor, Routes};
+use tonic::{Request, Status};
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+
+pub use self::listener::{Listener, Tls};
+pub use self::tokens::Tokens;
+use crate::client::LocalOptions;
+use crate::proto::DESCRIPTORS;
+use crate::proto::v1::runs_server::SERVICE_NAME;
+use crate::runs::{self, Service};
+
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot listen on `{address}`: {source}")]
+    Listen { address: String, source: io::Error },
+    #[error("`{0}` can be reached from other machines, so it needs a TLS certificate and key")]
+    NeedsTls(String),
+    #[error("cannot use `{}` for TLS: {problem}", path.display())]
+    Tls { path: PathBuf, problem: String },
+    #[error("cannot use `{}`: {source}", path.display())]
+    File { path: PathBuf, source: io::Error },
+    #[error("cannot use the token in `{}`: {problem}", path.display())]
+    Token { path: PathBuf, problem: &'static str },
+    #[error("{}", .0.message())]
+    Service(#[from] Status),
+    #[error("cannot describe the services: {0}")]
+    Reflection(#[from] tonic_reflection::server::Error),
+}
+
+#[derive(Clone)]
+pub struct ServeOptions {
+    /// The store and the providers. The tokens are kept in `.stackwire/` of its directory.
+    pub local: LocalOptions,
+    pub listen: String,
+    pub tls: Option<Tls>,
+    /// How many runs plan or apply at once.
+    pub max_runs: usize,
+    /// How long runs under way may go on once the server is told to stop, before they are cancelled.
+    pub drain: Duration,
+}
+
+impl ServeOptions {
+    pub fn new(local: LocalOptions) -> Self {
+        let listen = DEFAULT_ADDRESS.to_owned();
+        Self { local, listen, tls: None, max_runs: runs::DEFAULT_MAX_RUNS, drain: Duration::from_secs(20) }
+    }
+}
+
+pub struct Server {
+    service: Service,
+    tokens: Arc<Tokens>,
+    listener: Listener,
+    router: Router,
+    health: HealthReporter,
+    drain: Duration,
+}
+
+impl Server {
+    /// Opens the store and the port. From now on it takes runs from the queue, and connections wait for `run`.
+    pub async fn bind(options: ServeOptions) -> Result<Self, Error> {
+        let listener = Listener::bind(&options.listen, options.tls.as_ref()).await?;
+        let runs_options = runs::Options::local(options.local)?;
+        let tokens = Arc::new(Tokens::load(&runs_options.home)?);
+        let service = Service::new(runs::Options { max_runs: options.max_runs, takes_any_run: true, ..runs_options });
+        service.store().await?;
+
+        let (health, health_service) = tonic_health::server::health_reporter();
+        health.set_service_status(SERVICE_NAME, ServingStatus::Serving).await;
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+                .with_service_name(SERVICE_NAME)
+                .with_service_name(tonic_health::pb::health_server::SERVICE_NAME)
+        };
+        let gate = Gate(tokens.clone());
+        let routes = Routes::from(Router::new().fallback(StatusCode::NOT_FOUND))
+            .add_service(health_service)
+            .add_service(InterceptedService::new(service.clone().into_grpc(), gate.clone()))
+            .add_service(InterceptedService::new(reflection().build_v1()?, gate.clone()))
+            .add_service(InterceptedService::new(reflection().build_v1alpha()?, gate));
+        Ok(Self { service, tokens, listener, router: routes.into_axum_router(), health, drain: options.drain })
+    }
+
+    pub fn url(&self) -> String {
+        self.listener.url()
+    }
+
+    pub fn tokens(&self) -> &Arc<Tokens> {
+        &self.tokens
+    }
+
+    /// For further routes: `Client::in_process(service, role)` makes calls with all the checks of that role.
+    pub fn service(&self) -> &Service {
+        &self.service
+    }
+
+    /// Adds routes, which check tokens themselves.
+    pub fn with_routes(self, routes: Router) -> Self {
+        Self { router: self.router.merge(routes), ..self }
+    }
+
+    /// Serves until `stop` resolves. It then takes no more runs, and ends those under way while watchers look on.
+    pub async fn run(self, stop: impl Future<Output = ()>) {
+        let Self { service, listener, router, health, drain, .. } = self;
+        let drained = async {
+            stop.await;
+            for name in ["", SERVICE_NAME] {
+                health.set_service_status(name, ServingStatus::NotServing).await;
+            }
+            service.drain(drain).await;
+        };
+        listener.serve(router, drained).await;
+        service.close().await;
+    }
+}
+
+/// Gives each call the role of its token, before its message is read.
+#[derive(Clone)]
+struct Gate(Arc<Tokens>);
+
+impl Interceptor for Gate {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        let role = self.0.authenticate(request.metadata().as_ref()).map_err(Status::unauthenticated)?;
+        request.extensions_mut().insert(role);
+        Ok(request)
+    }
+}

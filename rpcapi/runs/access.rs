@@ -1,0 +1,34 @@
+//! What each kind of caller may do.
+//!
+//! Invariant: a request that carries no role is refused, so a new way in is closed until it names one.
+
+use tonic::{Request, Status};
+
+/// Whoever lets a request in puts its role among the request's extensions. Each role includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Viewer,
+    Operator,
+    /// The process that the service runs in, which may also name folders of this machine.
+    Owner,
+}
+
+impl Role {
+    pub(super) fn of<T>(request: &Request<T>) -> Result<Self, Status> {
+        request.extensions().get().copied().ok_or_else(|| Status::unauthenticated("this call needs a token"))
+    }
+
+    pub(super) fn must_operate(self) -> Result<Self, Status> {
+        if self < Self::Operator {
+            return Err(Status::permission_denied("this needs an operator's token, not a viewer's"));
+        }
+        Ok(self)
+    }
+
+    pub(super) fn may_read(self, show_sensitive: bool) -> Result<(), Status> {
+        if show_sensitive && self < Self::Operator {
+            return Err(Status::permission_denied("sensitive values are shown only to operators"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,172 @@
+//! Finds and describes stacks, deployments and runs, and passes on approvals and cancellations.
+//!
+//! A run's stored spec is its `StartRunsRequest` without configuration and inputs, and its stored status is a
+//! `RunStatus`. Both are public messages, so they stay readable for ever.
+
+use jiff::Timestamp;
+use prost::Message;
+use stackwire_config::deployment::DEFAULT;
+use stackwire_lang::value::text::is_identifier;
+use stackwire_store::{DeploymentKey, RunFilter, RunRecord};
+use tonic::Status;
+
+use super::{Service, status_of};
+use crate::proto::v1::run_status::Phase;
+use crate::proto::v1::*;
+
+const LONGEST_NAME: usize = 200;
+const DEFAULT_PAGE_SIZE: u32 = 50;
+const LARGEST_PAGE_SIZE: u32 = 1000;
+
+fn is_name_character(character: char) -> bool {
+    character == '.' || is_identifier(&format!("_{character}"))
+}
+
+/// Names also become names of folders.
+pub(super) fn check_name(what: &str, name: &str) -> Result<(), Status> {
+    if name.is_empty() || name.len() > LONGEST_NAME || name.starts_with('.') || !name.chars().all(is_name_character) {
+        let shown: String = name.chars().take(LONGEST_NAME).collect();
+        return Err(Status::invalid_argument(format!(
+            "{shown:?} cannot name a {what}: use up to {LONGEST_NAME} letters, digits, `-`, `_` and inner `.`"
+        )));
+    }
+    Ok(())
+}
+
+/// The valid name that is closest to a folder's.
+pub(crate) fn stack_name_from(folder_name: &str) -> String {
+    let characters = folder_name.trim_start_matches('.').chars();
+    let mut name: String =
+        characters.map(|character| if is_name_character(character) { character } else { '-' }).collect();
+    name.truncate(name.floor_char_boundary(LONGEST_NAME));
+    if name.is_empty() { "stack".to_owned() } else { name }
+}
+
+pub(super) fn spec_of(run: &RunRecord) -> Result<StartRunsRequest, Status> {
+    Message::decode(run.spec.clone()).map_err(|error| damaged(run, &error))
+}
+
+pub(super) fn latest_status(run: &RunRecord) -> Result<RunStatus, Status> {
+    Message::decode(run.status.clone()).map_err(|error| damaged(run, &error))
+}
+
+fn damaged(run: &RunRecord, error: &prost::DecodeError) -> Status {
+    Status::data_loss(format!("run {} is damaged in the store: {error}", run.id))
+}
+
+pub(super) fn describe_run(run: RunRecord) -> Result<Run, Status> {
+    let (spec, status) = (spec_of(&run)?, latest_status(&run)?);
+    Ok(Run {
+        id: run.id,
+        stack: run.deployment.stack,
+        deployment: run.deployment.name,
+        mode: spec.mode,
+        plan_only: spec.plan_only,
+        started_by: spec.started_by,
+        create_time: Some(run.created.into()),
+        end_time: run.ended.map(Into::into),
+        status: Some(status),
+        last_sequence: run.last_sequence,
+        cancel_requested: run.cancel_requested,
+    })
+}
+
+/// What a run is doing, and who started it when.
+pub(super) fn describe_holder(run: &RunRecord) -> String {
+    let who = spec_of(run).ok().map(|spec| spec.started_by).filter(|who| !who.is_empty());
+    let who = who.map(|who| format!(" by {who}")).unwrap_or_default();
+    let when = Timestamp::try_from(run.created).unwrap_or_default();
+    format!("{}, started{who} at {when:.0}", in_words(latest_status(run).unwrap_or_default().phase()))
+}
+
+fn in_words(phase: Phase) -> String {
+    phase.as_str_name().to_lowercase().replace('_', " ")
+}
+
+fn unless_empty(text: String) -> Option<String> {
+    Some(text).filter(|text| !text.is_empty())
+}
+
+impl Service {
+    /// The deployment that a request about state means. Unless `may_be_new`, a named one must be known.
+    pub(super) async fn find_deployment(
+        &self,
+        stack: &str,
+        name: &str,
+        may_be_new: bool,
+    ) -> Result<DeploymentKey, Status> {
+        check_name("stack", stack)?;
+        let known = self.store().await?.deployments(Some(stack.to_owned())).await.map_err(status_of)?;
+        let known: Vec<&str> = known.iter().map(|record| record.key.name.as_str()).collect();
+        let choices =
+            || if known.is_empty() { "it has had no run".to_owned() } else { format!("it has {}", known.join(", ")) };
+        let name = match (name, &known[..]) {
+            ("", []) => DEFAULT,
+            ("", [only]) => only,
+            ("", _) => {
+                return Err(Status::invalid_argument(format!("name a deployment of stack `{stack}`; {}", choices())));
+            }
+            _ if may_be_new || known.contains(&name) || (known.is_empty() && name == DEFAULT) => name,
+            _ => return Err(Status::not_found(format!("stack `{stack}` has no deployment `{name}`; {}", choices()))),
+        };
+        check_name("deployment", name)?;
+        Ok(DeploymentKey { stack: stack.to_owned(), name: name.to_owned() })
+    }
+
+    pub(super) async fn get_run(&self, id: &str) -> Result<Run, Status> {
+        describe_run(self.settled_store().await?.run(id).await.map_err(status_of)?)
+    }
+
+    pub(super) async fn list_runs(&self, request: ListRunsRequest) -> Result<ListRunsResponse, Status> {
+        let before = unless_empty(request.page_token).map(|token| token.parse()).transpose();
+        let size = if request.page_size == 0 { DEFAULT_PAGE_SIZE } else { request.page_size.min(LARGEST_PAGE_SIZE) };
+        let filter = RunFilter {
+            stack: unless_empty(request.stack),
+            deployment: unless_empty(request.deployment),
+            before: before.map_err(|_| Status::invalid_argument("the page token is not one that this server gave"))?,
+            unfinished_only: false,
+            limit: size + 1,
+        };
+        let mut runs = self.settled_store().await?.runs(filter).await.map_err(status_of)?;
+        let has_more = runs.len() > size as usize;
+        runs.truncate(size as usize);
+        let next_page_token = runs.last().filter(|_| has_more).map(|run| run.number.to_string()).unwrap_or_default();
+        Ok(ListRunsResponse { runs: runs.into_iter().map(describe_run).collect::<Result<_, _>>()?, next_page_token })
+    }
+
+    pub(super) async fn list_stacks(&self, request: ListStacksRequest) -> Result<ListStacksResponse, Status> {
+        let records = self.settled_store().await?.deployments(unless_empty(request.stack)).await.map_err(status_of)?;
+        let mut stacks: Vec<Stack> = Vec::new();
+        for record in records {
+            let latest_run = record.latest_run.map(describe_run).transpose()?;
+            let deployment = Deployment { name: record.key.name, state_version: record.state_version, latest_run };
+            match stacks.last_mut().filter(|stack| stack.name == record.key.stack) {
+                Some(stack) => stack.deployments.push(deployment),
+                None => stacks.push(Stack { name: record.key.stack, deployments: vec![deployment] }),
+            }
+        }
+        Ok(ListStacksResponse { stacks })
+    }
+
+    pub(super) async fn approve_run(&self, request: ApproveRunRequest) -> Result<Run, Status> {
+        let ApproveRunRequest { run: id, round, all_rounds } = request;
+        let status = self.get_run(&id).await?.status.unwrap_or_default();
+        if status.phase() != Phase::AwaitingApproval {
+            let phase = in_words(status.phase());
+            return Err(Status::failed_precondition(format!(
+                "run {id} does not await approval: its status is {phase}"
+            )));
+        }
+        if round != 0 && round != status.round {
+            let message = format!("run {id} awaits approval of round {}, not of round {round}", status.round);
+            return Err(Status::failed_precondition(message));
+        }
+        describe_run(self.store().await?.approve(&id, status.round, all_rounds).await.map_err(status_of)?)
+    }
+
+    pub(super) async fn cancel_run(&self, request: CancelRunRequest) -> Result<Run, Status> {
+        // A run of this process stops even if the store cannot be written.
+        self.0.dispatcher.cancel(&request.run);
+        describe_run(self.store().await?.request_cancel(&request.run).await.map_err(status_of)?)
+    }
+}

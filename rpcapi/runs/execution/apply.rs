@@ -1,0 +1,139 @@
+//! The applying of a round.
+//!
+//! Invariant: the engine hears that a note or a result is safe only once the store has it.
+//! Invariant: an apply that changes nothing makes no new version of state, and so spoils no saved plan.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use prost::Message;
+use stackwire_engine::Inputs;
+use stackwire_lang::diagnostic::Diagnostics;
+use stackwire_store::StateChange;
+
+use super::plan::{Planned, for_engine};
+use super::{Execution, Stop};
+use crate::encoding::PlanReader;
+use crate::operation::{self, ApplyRequest, Batch};
+use crate::proto::terraform1::stacks::applied_change::RawChange;
+use crate::proto::terraform1::stacks::stack_change_progress::{self, ComponentInstanceChanges};
+use crate::proto::terraform1::stacks::{AppliedChange, PlanMode};
+use crate::proto::v1::Totals;
+use crate::proto::v1::event::Event;
+use crate::proto::v1::run_status::Phase;
+use crate::runs::blocking;
+use crate::runs::project::Project;
+
+/// What an apply has done so far.
+struct Progress {
+    /// The state as it will be once all is stored.
+    entries: HashMap<String, Bytes>,
+    has_changed_state: bool,
+    has_errors: bool,
+}
+
+impl Progress {
+    /// Nothing if the state is like that already.
+    fn patch(&mut self, RawChange { key, value }: RawChange) -> Option<StateChange> {
+        let value = value.map(|value| Bytes::from(value.encode_to_vec()));
+        let before = match &value {
+            Some(value) => self.entries.insert(key.clone(), value.clone()),
+            None => self.entries.remove(&key),
+        };
+        self.has_changed_state |= before != value;
+        (before != value).then_some((key, value))
+    }
+}
+
+impl Execution {
+    /// Says whether state has changed.
+    pub(super) async fn apply(&mut self, project: &Project, plan: Planned, approval: String) -> Result<bool, Stop> {
+        let Planned { snapshot, raw, .. } = plan;
+        let inputs = self.apply_inputs(project).await?;
+        let plan = blocking(|| PlanReader::read_all(raw)).await?;
+        let plan = plan.map_err(|problem| Stop::failed(format!("The plan cannot be applied: {problem}.")))?;
+        self.check_cancelled()?;
+        self.enter(Phase::Applying, vec![approval]);
+        self.log.begin_version(snapshot.version, self.summary());
+
+        let entries = snapshot.entries.into_iter().collect();
+        let mut progress = Progress { entries, has_changed_state: false, has_errors: false };
+        let request = ApplyRequest { plan, inputs, known_description_keys: Vec::new() };
+        let mut events = project.stack.apply(request, self.options());
+        while let Some(batch) = events.next_batch().await {
+            self.record(project, batch, &mut progress);
+            self.log.room().await;
+        }
+        self.flush().await?;
+        self.check_cancelled()?;
+        if progress.has_errors {
+            return Err(Stop::failed("The apply has errors."));
+        }
+        self.turn = None;
+        Ok(progress.has_changed_state)
+    }
+
+    /// The plan holds the values of all but ephemeral variables. The engine refuses a saved plan if another differs.
+    async fn apply_inputs(&self, project: &Project) -> Result<Inputs, Stop> {
+        let variables = &project.stack.config.root.variables;
+        let is_needed = |name: &str| self.applies_saved_plan() || variables.get(name).is_some_and(|it| it.ephemeral);
+        if !variables.keys().any(|name| is_needed(name)) {
+            return Ok(Inputs::new());
+        }
+        let mut diagnostics = Diagnostics::new();
+        let mut values = self.given_values(project, &mut diagnostics).await?;
+        self.refuse_errors(project, &diagnostics, "The variables have errors.")?;
+        values.retain(|name, _| is_needed(name));
+        Ok(for_engine(values))
+    }
+
+    fn summary(&self) -> String {
+        let what = match self.spec.mode() {
+            PlanMode::Normal => "apply",
+            PlanMode::RefreshOnly => "refresh",
+            PlanMode::Destroy => "destroy",
+        };
+        if self.status.round == 1 { what.to_owned() } else { format!("{what}, round {}", self.status.round) }
+    }
+
+    fn record(&mut self, project: &Project, batch: Batch<operation::Event<AppliedChange>>, progress: &mut Progress) {
+        let (mut changes, mut events) = (Vec::new(), Vec::with_capacity(batch.events.len()));
+        for event in batch.events {
+            match event {
+                operation::Event::Change(change) => {
+                    changes.extend(change.raw.into_iter().filter_map(|raw| progress.patch(raw)));
+                    events.extend(change.descriptions.into_iter().map(Event::AppliedChange));
+                }
+                operation::Event::Progress(event) => {
+                    if let Some(stack_change_progress::Event::ComponentInstanceChanges(counts)) = &event.event {
+                        add_to(self.status.applied.get_or_insert_default(), counts);
+                    }
+                    events.push(Event::Progress(event));
+                }
+                operation::Event::Diagnostic(diagnostic) => {
+                    progress.has_errors |= diagnostic.is_error();
+                    events.push(Event::Diagnostic(project.describe(&diagnostic)));
+                }
+            }
+        }
+        if changes.is_empty() {
+            events.into_iter().for_each(|event| self.log.push(event));
+            return batch.receipt.confirm();
+        }
+        self.log.record(changes, events.into_iter(), |stored| match stored {
+            Ok(()) => batch.receipt.confirm(),
+            Err(reason) => batch.receipt.fail(&reason),
+        });
+    }
+}
+
+/// What is deferred is not done, so it is left out.
+fn add_to(totals: &mut Totals, counts: &ComponentInstanceChanges) {
+    totals.add += counts.add.unsigned_abs();
+    totals.change += counts.change.unsigned_abs();
+    totals.remove += counts.remove.unsigned_abs();
+    totals.import += counts.import.unsigned_abs();
+    totals.r#move += counts.r#move.unsigned_abs();
+    totals.forget += counts.forget.unsigned_abs();
+    totals.action_invocation += counts.action_invocation.unsigned_abs();
+}

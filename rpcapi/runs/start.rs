@@ -1,0 +1,274 @@
+//! Checks a request for runs as far as can be done up front, and puts them in the queue.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use prost::Message;
+use sha2::{Digest, Sha256};
+use stackwire_lang::diagnostic::{Diagnostic, Diagnostics, did_you_mean};
+use stackwire_store::{DeploymentKey, NewRun, NewRuns, RunFilter, RunRecord, Store, StoredConfiguration};
+use tonic::Status;
+
+use super::catalog::{check_name, describe_holder, describe_run, spec_of};
+use super::execution::{Belongings, adoptions, reuses_variables};
+use super::log::ChunkBuilder;
+use super::project::{Project, Rejection, missing_configuration};
+use super::rollout::Rollout;
+use super::saved_plan::StoredPlan;
+use super::workspace::Workspace;
+use super::{Service, blocking, inputs, state, status_of};
+use crate::operation;
+use crate::proto::terraform1::stacks::PlanMode;
+use crate::proto::v1::configuration::Source;
+use crate::proto::v1::run_status::Phase;
+use crate::proto::v1::{self, *};
+
+const LONGEST_STARTED_BY: usize = 200;
+
+impl Service {
+    async fn load(&self, source: Source) -> Result<Result<Project, Rejection>, Status> {
+        let service = self.clone();
+        blocking(move || {
+            let options = &service.0.options;
+            Ok(match source {
+                Source::Directory(folder) => Project::in_place(folder.as_ref(), &options.plugin_dirs),
+                Source::Upload(upload) => {
+                    Project::unpacked(Workspace::temporary(&options.home, &upload)?, &options.plugin_dirs)
+                }
+            })
+        })
+        .await?
+    }
+
+    pub(super) async fn validate(&self, request: ValidateRequest) -> Result<ValidateResponse, Status> {
+        let source = request.configuration.and_then(|configuration| configuration.source);
+        let project = match self.load(source.ok_or_else(missing_configuration)?).await? {
+            Ok(project) => project,
+            Err(diagnostics) => return Ok(ValidateResponse { diagnostics }),
+        };
+        let mut diagnostics = project.warnings.clone();
+        for name in project.deployments.names() {
+            let of_deployment = project.deployments.inputs(name, None, &mut diagnostics);
+            inputs::resolve(&project.stack.config.root.variables, of_deployment, &[], &mut diagnostics);
+        }
+        diagnostics.extend(project.stack.validate(operation::Options::default()).await);
+        Ok(ValidateResponse { diagnostics: project.describe_all(diagnostics) })
+    }
+
+    pub(super) async fn start_runs(&self, mut request: StartRunsRequest) -> Result<StartRunsResponse, Status> {
+        check_request(&request)?;
+        if !request.saved_plan.is_empty() {
+            follow_saved_plan(self.settled_store().await?, &mut request).await?;
+        }
+        check_name("stack", &request.stack)?;
+        let source = request.configuration.take().and_then(|configuration| configuration.source);
+        let source = source.ok_or_else(missing_configuration)?;
+        let project = match self.load(source.clone()).await? {
+            Ok(project) => Arc::new(project),
+            Err(diagnostics) => return Ok(StartRunsResponse { runs: Vec::new(), diagnostics }),
+        };
+
+        let store = self.settled_store().await?;
+        let mut diagnostics = project.warnings.clone();
+        let names = choose(store, &project, &request, &mut diagnostics).await?;
+        for name in &names {
+            check_inputs(&project, name, &request, &mut diagnostics);
+        }
+        if !request.adoptions.is_empty() && names.len() > 1 {
+            return Err(Status::invalid_argument("name the one deployment that is to adopt the objects"));
+        }
+        let mut runs = Vec::new();
+        if !diagnostics.has_errors() {
+            for id in self.enqueue(store, &project, source, &names, request).await? {
+                runs.push(describe_run(store.run(&id).await.map_err(status_of)?)?);
+            }
+        }
+        Ok(StartRunsResponse { runs, diagnostics: project.describe_all(diagnostics) })
+    }
+
+    /// Gives the ids of the new runs.
+    async fn enqueue(
+        &self,
+        store: &Store,
+        project: &Arc<Project>,
+        source: Source,
+        names: &BTreeSet<String>,
+        mut request: StartRunsRequest,
+    ) -> Result<Vec<String>, Status> {
+        let inputs: Arc<[Input]> = std::mem::take(&mut request.inputs).into();
+        request.deployments.clear();
+        request.started_by.truncate(request.started_by.floor_char_boundary(LONGEST_STARTED_BY));
+        let configuration = match source {
+            Source::Directory(_) => None,
+            Source::Upload(upload) => Some(blocking(move || for_storing(&upload)).await?),
+        };
+        let filter = RunFilter {
+            stack: Some(request.stack.clone()),
+            unfinished_only: true,
+            limit: u32::MAX,
+            ..RunFilter::default()
+        };
+        let unfinished = store.runs(filter).await.map_err(status_of)?;
+
+        let (mut rollouts, mut runs, mut pinned) = (BTreeMap::new(), Vec::new(), Vec::new());
+        for name in names {
+            let rollout = project.deployments.group_of(name).and_then(|(group_name, group)| {
+                let rollout = Rollout::new(group_name.clone(), group.failure_tolerance.filter(|_| !request.plan_only)?);
+                Some(rollouts.entry(group_name).or_insert(Arc::new(rollout)).clone())
+            });
+            let belongings = Belongings {
+                project: configuration.is_none().then(|| project.clone()),
+                inputs: inputs.clone(),
+                rollout,
+            };
+            let mode = mode_of(project, name, &request).into();
+            let spec = StartRunsRequest { deployments: vec![name.clone()], mode, ..request.clone() };
+            let holder = unfinished.iter().rfind(|run| run.deployment.name == *name);
+            let run = new_run(&spec, name, holder, !belongings.is_empty() || !self.0.options.takes_any_run);
+            if run.pinned {
+                pinned.push((run.id.clone(), belongings));
+            }
+            runs.push(run);
+        }
+        let ids = runs.iter().map(|run| run.id.clone()).collect();
+        self.0
+            .dispatcher
+            .admit(pinned, store.create_runs(NewRuns { runs, configuration, queue: request.queue }))
+            .await?;
+        Ok(ids)
+    }
+}
+
+fn check_request(request: &StartRunsRequest) -> Result<(), Status> {
+    adoptions(request)?;
+    let has_saved_plan = !request.saved_plan.is_empty();
+    let problem = match PlanMode::try_from(request.mode) {
+        Err(_) => "this server does not know the requested mode",
+        Ok(_) if request.save_plan && !request.plan_only => "only a run that just plans can save its plan",
+        Ok(_) if has_saved_plan && (request.plan_only || !request.adoptions.is_empty()) => {
+            "a saved plan can only be applied"
+        }
+        Ok(PlanMode::Destroy) if !request.adoptions.is_empty() => "a destroy cannot adopt objects",
+        Ok(_) => return Ok(()),
+    };
+    Err(Status::invalid_argument(problem))
+}
+
+/// Fills in what the saved plan decides, and refuses a request that says otherwise.
+async fn follow_saved_plan(store: &Store, request: &mut StartRunsRequest) -> Result<(), Status> {
+    let planner = store.run(&request.saved_plan).await.map_err(status_of)?;
+    let (DeploymentKey { stack, name }, mode) = (planner.deployment.clone(), spec_of(&planner)?.mode);
+    let is_other_stack = !request.stack.is_empty() && request.stack != stack;
+    let is_other_mode = request.mode() != PlanMode::Normal && request.mode != mode;
+    if is_other_stack || is_other_mode || request.deployments.iter().any(|other| *other != name) {
+        let mode = PlanMode::try_from(mode).unwrap_or_default().as_str_name();
+        let message = format!("the saved plan is for deployment `{name}` of stack `{stack}`, in mode {mode}");
+        return Err(Status::invalid_argument(message));
+    }
+    let deployments = store.deployments(Some(stack.clone())).await.map_err(status_of)?;
+    let deployment = deployments.iter().find(|record| record.key.name == name);
+    StoredPlan::load(store, &planner.id, deployment.map_or(0, |record| record.state_version)).await?;
+
+    (request.stack, request.deployments, request.mode) = (stack, vec![name], mode);
+    if request.configuration.is_none() {
+        let stored = store.configuration(&planner.id).await.map_err(status_of)?.ok_or_else(missing_configuration)?;
+        let upload = Upload::decode(stored).map_err(|error| Status::data_loss(error.to_string()))?;
+        request.configuration = Some(Configuration { source: Some(Source::Upload(upload)) });
+    }
+    Ok(())
+}
+
+/// The deployments to run. One that has left the configuration is only ever destroyed, and only by name.
+async fn choose(
+    store: &Store,
+    project: &Project,
+    request: &StartRunsRequest,
+    diagnostics: &mut Diagnostics,
+) -> Result<BTreeSet<String>, Status> {
+    let declared = &project.deployments;
+    let mut orphans = BTreeSet::new();
+    for record in store.deployments(Some(request.stack.clone())).await.map_err(status_of)? {
+        if declared.get(&record.key.name).is_none()
+            && state::has_components(&store.read_state(&record.key, None).await.map_err(status_of)?)
+        {
+            orphans.insert(record.key.name);
+        }
+    }
+    let mut names: BTreeSet<String> = request.deployments.iter().cloned().collect();
+    for name in names.iter().filter(|name| declared.get(name).is_none()) {
+        if request.mode() != PlanMode::Destroy || !orphans.remove(name) {
+            let detail =
+                format!("The configuration has no deployment `{name}`.{}", did_you_mean(name, declared.names()));
+            diagnostics.push(Diagnostic::error("Unknown deployment", detail));
+        }
+    }
+    if names.is_empty() {
+        names.extend(declared.names().map(|name| name.to_string()));
+    }
+    if names.is_empty() {
+        diagnostics.push(Diagnostic::error("No deployment", "The deployment files hold no `deployment` block."));
+    }
+    for name in orphans {
+        let detail = format!(
+            "Deployment `{name}` has state, but the configuration no longer declares it. Its objects are left as \
+             they are. Declare it again, or destroy it with `stackwire destroy {name}`."
+        );
+        diagnostics.push(Diagnostic::warning("Deployment is no longer in the configuration", detail));
+    }
+    if !diagnostics.has_errors() {
+        names.iter().try_for_each(|name| check_name("deployment", name))?;
+    }
+    Ok(names)
+}
+
+fn mode_of(project: &Project, name: &str, request: &StartRunsRequest) -> PlanMode {
+    let is_doomed = project.deployments.get(name).is_some_and(|deployment| deployment.destroy);
+    if is_doomed && request.mode() == PlanMode::Normal && request.saved_plan.is_empty() {
+        PlanMode::Destroy
+    } else {
+        request.mode()
+    }
+}
+
+fn check_inputs(project: &Project, name: &str, request: &StartRunsRequest, diagnostics: &mut Diagnostics) {
+    let variables = &project.stack.config.root.variables;
+    let of_deployment = project.deployments.inputs(name, None, diagnostics);
+    // Inputs that come whole from a store or another stack are not known before the run.
+    let is_settled = !of_deployment.is_empty() || project.deployments.get(name).is_some_and(|it| !it.has_inputs());
+    let values = inputs::resolve(variables, of_deployment, &request.inputs, diagnostics);
+    if is_settled && !reuses_variables(request, mode_of(project, name, request)) {
+        inputs::require(variables, &values, name, diagnostics);
+    }
+}
+
+fn for_storing(upload: &Upload) -> StoredConfiguration {
+    let content = upload.encode_to_vec();
+    StoredConfiguration { digest: BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&content)), content: content.into() }
+}
+
+fn new_run(spec: &StartRunsRequest, deployment: &str, holder: Option<&RunRecord>, pinned: bool) -> NewRun {
+    // The first twelve digits of a UUID are all random.
+    let id = format!("run-{}", &uuid::Uuid::new_v4().simple().to_string()[..12]);
+    let waiting = |run: &RunRecord| format!("The deployment is held by run {} ({}).", run.id, describe_holder(run));
+    let status = RunStatus {
+        phase: Phase::Queued.into(),
+        reasons: holder.map(waiting).into_iter().collect(),
+        deployment: deployment.to_owned(),
+        mode: spec.mode,
+        plan_only: spec.plan_only,
+        ..RunStatus::default()
+    };
+    let mut log = ChunkBuilder::after(&id, 0);
+    log.push(v1::event::Event::Status(status.clone()));
+    let deployment = DeploymentKey { stack: spec.stack.clone(), name: deployment.to_owned() };
+    NewRun {
+        id,
+        deployment,
+        pinned,
+        spec: spec.encode_to_vec().into(),
+        status: status.encode_to_vec().into(),
+        log: log.take(),
+    }
+}
