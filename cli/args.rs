@@ -1,21 +1,71 @@
-//! The command line.
+//! The command line. Each command's own arguments are in its module.
 
 use clap::{Parser, Subcommand};
+
+use crate::commands::{output, record, replay, run, runs, serve, state, watch};
+use crate::context::Common;
 
 const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (matches Terraform 1.15.5)");
 
 /// Plans and applies Terraform Stacks on your own machines, and streams what it is doing.
 #[derive(Parser)]
-#[command(name = "stackwire", version = VERSION)]
+#[command(name = "stackwire", version = VERSION, max_term_width = 120)]
+#[command(after_help = "Data goes to stdout and chatter to stderr. The exit code is 0, or 1 for an error.
+
+Examples:
+  stackwire -C examples/hello apply
+  stackwire plan --var-file staging.tfvars
+  stackwire --server https://stacks.example.com:7420 runs list")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Check the configuration, without reading state
+    #[command(after_help = "Examples:\n  stackwire validate\n  stackwire -C stacks/web validate --json")]
+    Validate,
+    /// Show what an apply would change
+    Plan(run::PlanArgs),
+    /// Plan, ask and apply, round after round until nothing is deferred
+    Apply(run::ApplyArgs),
+    /// Destroy everything that a deployment manages
+    Destroy(run::DestroyArgs),
+    /// Show the stack's outputs
+    Output(output::OutputArgs),
+    /// Read and repair a deployment's state
+    State(state::StateArgs),
+    /// List, show, approve and cancel runs
+    Runs(runs::RunsArgs),
+    /// Follow a run, whether it is going on or has ended
+    Watch(watch::WatchArgs),
+    /// Write a run, or an agent's session with an rpcapi server, to a file
+    Record(record::RecordArgs),
+    /// Draw, serve or compare a recording
+    Replay(replay::ReplayArgs),
+    /// Serve runs over gRPC
+    Serve(serve::ServeArgs),
     /// Stand in for `terraform rpcapi`, as a server for an agent that keeps state itself
     Rpcapi,
     /// Print a shell's completion script
+    #[command(after_help = "Examples:\n  source <(stackwire completions bash)\n  stackwire completions fish | source")]
     Completions { shell: clap_complete::Shell },
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_command_is_well_formed_and_has_examples() {
+        let cli = super::Cli::command();
+        for command in cli.get_subcommands().filter(|command| command.get_name() != "rpcapi") {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.contains("Example"), "`{}` has no examples", command.get_name());
+        }
+        cli.debug_assert();
+    }
 }

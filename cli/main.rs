@@ -1,41 +1,102 @@
 //! The `stackwire` command: a client of the `Runs` service, in this process or on a server.
 
 mod args;
+mod commands;
+mod context;
+mod draw;
+mod failure;
+mod files;
+mod follow;
 mod rpcapi;
 mod signals;
+mod terminal;
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
+use std::{env, thread};
 
 use clap::{CommandFactory, Parser};
 use stackwire_lang::syntax::STACK_SIZE;
 use tracing_subscriber::EnvFilter;
 
 use self::args::{Cli, Command};
+use self::context::Context;
+use self::failure::{Failure, Outcome, exit_code};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    if std::env::var_os("RUST_LOG").is_some() {
-        tracing_subscriber::fmt().with_env_filter(EnvFilter::from_default_env()).with_writer(io::stderr).init();
+    if env::var_os("RUST_LOG").is_some() {
+        let logs = tracing_subscriber::fmt().with_env_filter(EnvFilter::from_default_env());
+        logs.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).log_internal_errors(false).init();
     }
-    match tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build() {
-        Ok(runtime) => runtime.block_on(run(cli)),
+    // Agents start one of these for each plan and each apply, so it does without building the parser.
+    if env::args_os().skip(1).eq(["rpcapi"]) {
+        return on_runtime(rpcapi::run);
+    }
+    match Cli::try_parse() {
+        Ok(cli) => on_runtime(|| run(cli)),
+        // Not clap's own exit code for a mistake, 2, which here means that there are changes.
         Err(error) => {
-            eprintln!("error: cannot start: {error}");
-            ExitCode::FAILURE
+            _ = error.print();
+            exit_code(!error.use_stderr())
         }
     }
 }
 
+/// Runs a command on threads that all have the stack that the nesting limit needs, which the main one has not.
+fn on_runtime<F: Future<Output = ExitCode>>(command: impl FnOnce() -> F + Send + 'static) -> ExitCode {
+    let body = || {
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build()?;
+        let code = runtime.block_on(command());
+        // Each command has waited for whatever matters.
+        runtime.shutdown_background();
+        Ok(code)
+    };
+    let spawned = thread::Builder::new().name("command".to_owned()).stack_size(STACK_SIZE).spawn(body);
+    spawned.and_then(|thread| thread.join().unwrap_or(Ok(ExitCode::FAILURE))).unwrap_or_else(|error: io::Error| {
+        eprintln!("error: cannot start: {error}");
+        ExitCode::FAILURE
+    })
+}
+
 async fn run(cli: Cli) -> ExitCode {
-    match cli.command {
-        Command::Rpcapi => rpcapi::run().await,
+    let mut context = Context::new(cli.common);
+    let outcome = dispatch(&mut context, cli.command).await;
+    context.terminal.flush();
+    context.close().await;
+    let lost_output =
+        context.terminal.take_error().map(|error| Failure::new(format!("cannot write to stdout: {error}")));
+    outcome.and_then(|code| lost_output.map_or(Ok(code), Err)).unwrap_or_else(|failure| {
+        context.terminal.err(&failure.text());
+        context.terminal.flush();
+        ExitCode::FAILURE
+    })
+}
+
+async fn dispatch(context: &mut Context, command: Command) -> Outcome {
+    if let Some(directory) = &context.options.directory {
+        env::set_current_dir(directory).map_err(Failure::cannot("change to", directory))?;
+    }
+    match command {
+        Command::Validate => commands::validate::run(context).await,
+        Command::Plan(args) => commands::run::plan(context, args).await,
+        Command::Apply(args) => commands::run::apply(context, args).await,
+        Command::Destroy(args) => commands::run::destroy(context, args).await,
+        Command::Output(args) => commands::output::run(context, args).await,
+        Command::State(args) => commands::state::run(context, args).await,
+        Command::Runs(args) => commands::runs::run(context, args).await,
+        Command::Watch(args) => commands::watch::run(context, args).await,
+        Command::Record(args) => commands::record::run(context, args).await,
+        Command::Replay(args) => commands::replay::run(context, args).await,
+        Command::Serve(args) => commands::serve::run(context, args).await,
+        Command::Rpcapi => Ok(rpcapi::run().await),
         Command::Completions { shell } => {
-            clap_complete::generate(shell, &mut Cli::command(), "stackwire", &mut io::stdout());
-            ExitCode::SUCCESS
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "stackwire", &mut script);
+            context.terminal.out_exactly(&String::from_utf8_lossy(&script));
+            Ok(ExitCode::SUCCESS)
         }
     }
 }

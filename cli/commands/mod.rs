@@ -1,0 +1,12 @@
+//! One module for each command, with its arguments and its help.
+
+pub mod inputs;
+pub mod output;
+pub mod record;
+pub mod replay;
+pub mod run;
+pub mod runs;
+pub mod serve;
+pub mod state;
+pub mod validate;
+pub mod watch;

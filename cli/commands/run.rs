@@ -1,0 +1,227 @@
+//! `stackwire plan`, `apply` and `destroy`.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+use serde::{Deserialize, Serialize};
+use stackwire::proto::terraform1::stacks::PlanMode;
+use stackwire::proto::v1::{Event, StartRunsRequest, event};
+
+use super::inputs::Inputs;
+use crate::context::Context;
+use crate::draw::diagnostic::is_error;
+use crate::draw::table::table;
+use crate::draw::words;
+use crate::failure::{CHANGES, Failure, Outcome, exit_code};
+use crate::files::Document;
+use crate::follow::{self, Followed, Unattended};
+use crate::signals::stop_on_signal;
+use crate::terminal::text::{PLAIN, Text};
+
+/// What every run takes.
+#[derive(Args, Default)]
+pub struct RunArgs {
+    /// The deployments to run [default: all]
+    #[arg(value_name = "DEPLOYMENT")]
+    pub deployments: Vec<String>,
+    #[command(flatten)]
+    pub inputs: Inputs,
+    /// Provider calls at once for each component instance [default: 10]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub parallelism: Option<u32>,
+    /// Wait in line if another run holds a deployment
+    #[arg(long)]
+    pub queue: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  stackwire plan
+  stackwire plan production --var-file production.tfvars --out next.plan
+  stackwire plan --refresh-only --detailed-exitcode")]
+pub struct PlanArgs {
+    #[command(flatten)]
+    run: RunArgs,
+    /// Plan to destroy everything
+    #[arg(long, conflicts_with = "refresh_only")]
+    destroy: bool,
+    /// Plan only to bring state up to date with the real objects
+    #[arg(long)]
+    refresh_only: bool,
+    /// Keep the plan in the store, and write a file that names it for `apply --plan`
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Exit with 2 if there are changes
+    #[arg(long)]
+    detailed_exitcode: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  stackwire apply
+  stackwire apply staging --var replicas=3 --auto-approve
+  stackwire apply --plan next.plan")]
+pub struct ApplyArgs {
+    #[command(flatten)]
+    run: RunArgs,
+    /// Apply the plan that `plan --out` saved, without asking. Only ephemeral variables can be set again
+    #[arg(long, value_name = "FILE", conflicts_with = "refresh_only")]
+    plan: Option<PathBuf>,
+    /// Only bring state up to date with the real objects
+    #[arg(long)]
+    refresh_only: bool,
+    /// Do not ask before each round
+    #[arg(long)]
+    auto_approve: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  stackwire destroy
+  stackwire destroy preview --auto-approve")]
+pub struct DestroyArgs {
+    #[command(flatten)]
+    run: RunArgs,
+    /// Do not ask before each round
+    #[arg(long)]
+    auto_approve: bool,
+}
+
+/// The plans themselves hold sensitive values, and stay in the store.
+#[derive(Serialize, Deserialize)]
+struct PlanFile {
+    stack: String,
+    /// The run that holds the plan of each deployment.
+    runs: BTreeMap<String, String>,
+}
+
+impl Document for PlanFile {
+    const FORMAT: &str = "stackwire-plan";
+    const VERSION: u32 = 1;
+    const WRITTEN_BY: &str = "stackwire plan --out";
+}
+
+pub async fn plan(context: &mut Context, args: PlanArgs) -> Outcome {
+    let mode = if args.destroy { PlanMode::Destroy } else { mode(args.refresh_only) };
+    let request = request(context, &args.run, mode).await?;
+    let stack = request.stack.clone();
+    let request = StartRunsRequest { plan_only: true, save_plan: args.out.is_some(), ..request };
+    let Some(runs) = carry_out(context, vec![request]).await? else { return Ok(ExitCode::FAILURE) };
+    if let Some(path) = &args.out {
+        let runs = runs.iter().map(|followed| (followed.run.deployment.clone(), followed.run.id.clone())).collect();
+        PlanFile { stack, runs }.write(path)?;
+        context.terminal.err(&Text::line(PLAIN, format!("To apply it: stackwire apply --plan {}", path.display())));
+    }
+    let has_changes =
+        |followed: &Followed| followed.view.status.has_changes || !followed.view.status.deferrals.is_empty();
+    Ok(if args.detailed_exitcode && runs.iter().any(has_changes) { CHANGES.into() } else { ExitCode::SUCCESS })
+}
+
+pub async fn apply(context: &mut Context, args: ApplyArgs) -> Outcome {
+    let mut requests = match &args.plan {
+        Some(path) => saved_plans(context, &args.run, path).await?,
+        None => vec![request(context, &args.run, mode(args.refresh_only)).await?],
+    };
+    requests.iter_mut().for_each(|request| request.auto_approve = args.auto_approve);
+    Ok(exit_code(carry_out(context, requests).await?.is_some()))
+}
+
+pub async fn destroy(context: &mut Context, args: DestroyArgs) -> Outcome {
+    let request = request(context, &args.run, PlanMode::Destroy).await?;
+    let request = StartRunsRequest { auto_approve: args.auto_approve, ..request };
+    Ok(exit_code(carry_out(context, vec![request]).await?.is_some()))
+}
+
+fn mode(refresh_only: bool) -> PlanMode {
+    if refresh_only { PlanMode::RefreshOnly } else { PlanMode::Normal }
+}
+
+/// A run of the configuration in the working directory.
+pub async fn request(context: &mut Context, args: &RunArgs, mode: PlanMode) -> Result<StartRunsRequest, Failure> {
+    let bare = bare_request(args)?;
+    Ok(StartRunsRequest {
+        configuration: Some(context.client().await?.configuration(&context.directory()?).await?),
+        stack: context.stack().await?,
+        deployments: args.deployments.clone(),
+        mode: mode.into(),
+        ..bare
+    })
+}
+
+fn bare_request(args: &RunArgs) -> Result<StartRunsRequest, Failure> {
+    let user = env::var("USER").or_else(|_| env::var("LOGNAME")).map(|user| user + "@").unwrap_or_default();
+    Ok(StartRunsRequest {
+        inputs: args.inputs.read()?,
+        parallelism: args.parallelism.unwrap_or_default(),
+        queue: args.queue,
+        started_by: user + &rustix::system::uname().nodename().to_string_lossy(),
+        ..Default::default()
+    })
+}
+
+async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Result<Vec<StartRunsRequest>, Failure> {
+    let PlanFile { stack, mut runs } = PlanFile::read(path)?;
+    if let Some(missing) = args.deployments.iter().find(|deployment| !runs.contains_key(*deployment)) {
+        return Err(Failure::new(format!("`{}` holds no plan for the deployment `{missing}`", path.display())));
+    }
+    runs.retain(|deployment, _| args.deployments.is_empty() || args.deployments.contains(deployment));
+    let mut request = StartRunsRequest { stack, ..bare_request(args)? };
+    // A server has kept the files that the plan was made from.
+    if context.options.server.is_none() {
+        request.configuration = Some(context.client().await?.configuration(&context.directory()?).await?);
+    }
+    Ok(runs.into_values().map(|saved_plan| StartRunsRequest { saved_plan, ..request.clone() }).collect())
+}
+
+/// Starts runs and follows them to their ends. Gives them only if all went well; anything else has been reported.
+pub async fn carry_out(
+    context: &mut Context,
+    requests: Vec<StartRunsRequest>,
+) -> Result<Option<Vec<Followed>>, Failure> {
+    let client = context.client().await?;
+    let stop = stop_on_signal()?;
+    let unattended = match (requests.iter().any(|request| request.auto_approve), &context.options.server) {
+        (true, _) => Unattended::Cancel { hint: "`--auto-approve` does not cover it, for the reason given above" },
+        (false, None) => Unattended::Cancel { hint: "pass `--auto-approve`" },
+        (false, Some(_)) => Unattended::Wait,
+    };
+    let (mut runs, mut refused) = (Vec::new(), false);
+    for request in requests {
+        // Runs that have started are followed, whatever becomes of the next request.
+        let response = match client.start_runs(request).await {
+            Ok(response) => response,
+            Err(error) => {
+                let is_held = error.code() == tonic::Code::Aborted;
+                let failure = Failure::from(error);
+                context.terminal.err(&if is_held { failure.hint("`--queue` waits in line") } else { failure }.text());
+                refused = true;
+                break;
+            }
+        };
+        runs.extend(response.runs);
+        refused |= response.diagnostics.iter().any(is_error);
+        if context.options.json {
+            for diagnostic in response.diagnostics {
+                let event = Event { event: Some(event::Event::Diagnostic(diagnostic)), ..Event::default() };
+                context.print_json("Event", &event)?;
+            }
+        } else {
+            context.print_diagnostics(&response.diagnostics);
+        }
+    }
+    let runs = follow::see_through(context, runs, stop, unattended).await?;
+    if runs.len() > 1 && !context.options.json {
+        context.terminal.out(Text::new().end().append(&summary(&runs)));
+    }
+    Ok((!refused && runs.iter().all(Followed::succeeded)).then_some(runs))
+}
+
+fn summary(runs: &[Followed]) -> Text {
+    let row = |Followed { run, view, .. }: &Followed| {
+        [run.deployment.clone(), words::phase(view.status.phase()), words::changes(&view.status)]
+    };
+    table(["DEPLOYMENT", "STATUS", "CHANGES"], &runs.iter().map(row).collect::<Vec<_>>())
+}

@@ -1,0 +1,128 @@
+//! The `state` commands that change it.
+//!
+//! Invariant: an edit is made only to the version of the state for which it was shown.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Args;
+use stackwire::client;
+use stackwire::proto::terraform1::stacks::PlanMode;
+use stackwire::proto::v1::edit_state_request::Edit;
+use stackwire::proto::v1::state_change::Action;
+use stackwire::proto::v1::{Adoption, EditStateRequest, EditStateResponse, StartRunsRequest, StateChange, StateTarget};
+
+use super::Target;
+use super::read::StateFile;
+use crate::commands::inputs::Inputs;
+use crate::commands::run::{self, RunArgs};
+use crate::context::Context;
+use crate::draw::words::counted;
+use crate::failure::{Failure, Outcome, exit_code};
+use crate::files::Document;
+use crate::terminal::prompt;
+use crate::terminal::text::{CYAN, GREEN, PLAIN, RED, Text, YELLOW};
+
+#[derive(Args, Clone, Copy)]
+pub struct Consent {
+    /// Only show what would change
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask
+    #[arg(long)]
+    auto_approve: bool,
+}
+
+pub async fn edit(context: &mut Context, target: Target, edit: Edit, consent: Consent) -> Outcome {
+    let client = context.client().await?;
+    let call =
+        async |target| client.edit_state(EditStateRequest { target: Some(target), edit: Some(edit.clone()) }).await;
+    show_then_do(context, target, consent, call).await
+}
+
+pub async fn import(context: &mut Context, target: Target, path: &Path, consent: Consent) -> Outcome {
+    let raw = StateFile::read(path)?.into_raw().map_err(Failure::cannot("use", path))?;
+    let client = context.client().await?;
+    show_then_do(context, target, consent, async |target| client.import_state(target, raw.clone()).await).await
+}
+
+/// Only the provider can read the object, so this takes a run, which changes nothing real.
+pub async fn adopt(
+    context: &mut Context,
+    target: Target,
+    address: String,
+    id: String,
+    inputs: Inputs,
+    consent: Consent,
+) -> Outcome {
+    let deployments = Some(target.deployment).filter(|name| !name.is_empty()).into_iter().collect();
+    let request =
+        run::request(context, &RunArgs { deployments, inputs, ..RunArgs::default() }, PlanMode::RefreshOnly).await?;
+    let request =
+        StartRunsRequest { adoptions: vec![Adoption { address, id }], auto_approve: consent.auto_approve, ..request };
+    Ok(exit_code(run::carry_out(context, vec![request]).await?.is_some()))
+}
+
+async fn show_then_do(
+    context: &mut Context,
+    Target { stack, deployment }: Target,
+    consent: Consent,
+    call: impl AsyncFn(StateTarget) -> Result<EditStateResponse, client::Error>,
+) -> Outcome {
+    let target = StateTarget { stack, deployment, dry_run: true, expected_version: None };
+    let mut response = call(target.clone()).await?;
+    let shown = changes(&response.changes);
+    if context.options.json {
+        context.terminal.err(&shown)
+    } else {
+        context.terminal.out(&shown)
+    }
+
+    let verdict = if response.changes.is_empty() {
+        "There is nothing to change.".to_owned()
+    } else if consent.dry_run {
+        "Nothing was changed.".to_owned()
+    } else {
+        if !consent.auto_approve {
+            ask(context, response.changes.len()).await?;
+        }
+        let before = response.previous_version;
+        response = call(StateTarget { dry_run: false, expected_version: Some(before), ..target }).await?;
+        let kept = if before > 0 { format!(" Version {before} is kept.") } else { String::new() };
+        format!("The state is now at version {}.{kept}", response.version)
+    };
+    context.terminal.err(&Text::line(PLAIN, verdict));
+    if context.options.json {
+        context.print_json("EditStateResponse", &response)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn ask(context: &mut Context, changes: usize) -> Result<(), Failure> {
+    if !prompt::can_ask() {
+        return Err(
+            Failure::new("this needs approval, and there is no terminal to ask on").hint("pass `--auto-approve`")
+        );
+    }
+    let question = format!("Make {} to the state? No real object is touched.", counted(changes, "change"));
+    prompt::ask(&mut context.terminal, &question).await;
+    if prompt::answer().await { Ok(()) } else { Err(Failure::new("not approved, so nothing was changed")) }
+}
+
+fn changes(changes: &[StateChange]) -> Text {
+    let mut text = Text::new();
+    for change in changes {
+        let (style, verb) = match change.action() {
+            Action::Add => (GREEN, "add"),
+            Action::Remove => (RED, "forget"),
+            Action::Move => (CYAN, "move"),
+            Action::Replace | Action::Unspecified => (YELLOW, "replace"),
+        };
+        text.cell(style, verb, 8).plain(&change.subject);
+        if !change.destination.is_empty() {
+            text.push(style, " -> ").plain(&change.destination);
+        }
+        text.end();
+    }
+    text
+}

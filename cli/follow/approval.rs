@@ -1,0 +1,102 @@
+//! Gets an answer for each run that awaits approval, one question at a time.
+//!
+//! Invariant: a yes approves only the round that was asked about, and a question that is settled elsewhere is
+//! withdrawn.
+
+use stackwire::client::Client;
+use stackwire::proto::v1::run_status::Phase;
+use stackwire::proto::v1::{ApproveRunRequest, CancelRunRequest};
+use tonic::Code;
+
+use super::{Followed, Reporter};
+use crate::draw::words;
+use crate::failure::Failure;
+use crate::terminal::prompt;
+use crate::terminal::text::Text;
+
+/// What to do about a plan that needs approval when there is no terminal to ask on.
+#[derive(Clone, Copy)]
+pub enum Unattended {
+    Cancel {
+        hint: &'static str,
+    },
+    /// Somebody can approve it from elsewhere.
+    Wait,
+}
+
+pub struct Approver {
+    client: Client,
+    unattended: Unattended,
+    /// For each run, the last round that has been dealt with.
+    settled: Vec<u32>,
+    /// The run and round of the question on the screen.
+    asking: Option<(usize, u32)>,
+}
+
+impl Approver {
+    pub fn new(client: Client, runs: usize, unattended: Unattended) -> Self {
+        Self { client, unattended, settled: vec![0; runs], asking: None }
+    }
+
+    pub fn is_asking(&self) -> bool {
+        self.asking.is_some()
+    }
+
+    /// Withdraws a question that no longer stands, and deals with runs that have begun to wait.
+    pub async fn review(&mut self, reporter: &mut Reporter<'_>) {
+        if self.asking.is_some_and(|(index, round)| waiting_round(&reporter.runs[index]) != Some(round)) {
+            self.asking = None;
+            reporter.terminal.interject(Text::new().plain("(settled elsewhere)").end());
+        }
+        for index in 0..reporter.runs.len() {
+            let followed = &reporter.runs[index];
+            let round = waiting_round(followed).filter(|&round| round > self.settled[index]);
+            let (Some(round), None) = (round, self.asking) else { continue };
+            let id = &followed.run.id;
+            if prompt::can_ask() {
+                let totals = words::planned(&followed.view.status.planned.unwrap_or_default());
+                let question = format!("Apply this plan to {} ({totals})?", followed.run.deployment);
+                prompt::ask(reporter.terminal, &question).await;
+                self.asking = Some((index, round));
+                continue;
+            }
+            self.settled[index] = round;
+            if let Unattended::Cancel { hint } = self.unattended {
+                let refusal = format!("{}the plan needs approval, and there is no terminal to ask on", followed.prefix);
+                reporter.terminal.err(&Failure::new(refusal).hint(hint).text());
+                self.send(reporter, index, round, false).await;
+            } else {
+                reporter.terminal.err(Text::new().paragraph(2, &format!("To go ahead: stackwire runs approve {id}")));
+            }
+        }
+    }
+
+    pub async fn answer(&mut self, reporter: &mut Reporter<'_>, yes: bool) {
+        if let Some((index, round)) = self.asking.take() {
+            self.send(reporter, index, round, yes).await;
+        }
+    }
+
+    async fn send(&mut self, reporter: &mut Reporter<'_>, index: usize, round: u32, yes: bool) {
+        let run = reporter.runs[index].run.id.clone();
+        let sent = if yes {
+            self.client.approve_run(ApproveRunRequest { run, round, all_rounds: false }).await
+        } else {
+            self.client.cancel_run(CancelRunRequest { run }).await
+        };
+        match sent {
+            // Otherwise somebody else was first, which the run's events will show.
+            Err(error) if error.code() != Code::FailedPrecondition => {
+                reporter.terminal.err(&Failure::from(error).text());
+                // With a terminal the question comes again; without one, nothing can be done for this run.
+                reporter.runs[index].lost = !prompt::can_ask();
+            }
+            _ => self.settled[index] = round,
+        }
+    }
+}
+
+fn waiting_round(followed: &Followed) -> Option<u32> {
+    let status = &followed.view.status;
+    (status.phase() == Phase::AwaitingApproval && !followed.lost).then_some(status.round)
+}
