@@ -277,7 +277,7 @@ def inspector(a: Asker):
 @query
 def inline(a: Asker):
     state = a.applied_state()
-    request = a.client.handles | {"input_values": input_values({"name": "other"}), "previous_state": state}
+    request = a.client.handles | {"input_values": input_values(INPUTS), "previous_state": state}
     plan = a.ask("state", "stacks.PlanStackChanges", request)
     a.ask(
         "state and handle", "stacks.PlanStackChanges", request | {"previous_state_handle": a.client.open_state(state)}

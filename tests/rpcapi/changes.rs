@@ -76,7 +76,10 @@ async fn a_replaced_object_that_cannot_be_deleted_stays_deposed() {
     agent.edit(&module("b")).await;
     agent.cloud.inject(Fault::new(Operation::Delete, Effect::Error).times(1));
     let applied = of_apply(&agent.plan_and_apply().await);
-    assert!(applied.contains("component.main lab_object.db deposed: APPLYING, ERRORED"), "{applied}");
+    assert!(
+        applied.contains("component.main lab_object.db deposed: PLANNING, PLANNED, APPLYING, ERRORED"),
+        "{applied}"
+    );
     assert_eq!(agent.keys("RSRC").len(), 2);
 
     let plan = agent.plan().await;
