@@ -94,7 +94,7 @@ struct Checker<'a> {
 
 impl Checker<'_> {
     fn exprs<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>, site: Site) {
-        let traversals = exprs.into_iter().flat_map(Expr::traversals);
+        let traversals = exprs.into_iter().flat_map(Expr::traversals_with_type_names);
         self.findings.extend(traversals.filter_map(|traversal| self.stack.check_reference(traversal, site).err()));
     }
 

@@ -44,7 +44,7 @@ pub async fn inspect(session: Session, state: Arc<State>, inputs: Inputs, stack:
 
 async fn evaluate(frame: &Arc<Frame>, expr: &Expr) -> Outcome<Value> {
     let undeclared = |traversal| frame.graph.stack.check_reference(traversal, config::Site::default()).err();
-    frame.tour.run.check(expr.traversals().into_iter().filter_map(undeclared))?;
+    frame.tour.run.check(expr.traversals_with_type_names().into_iter().filter_map(undeclared))?;
     StackScope { tolerant: false, ..frame.scope(Flags::NONE) }.evaluate(expr).await
 }
 

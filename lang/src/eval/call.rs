@@ -18,7 +18,7 @@ impl<'a> Evaluator<'a> {
         let Some(scope) = self.scope else {
             return self.fail("Function calls are not allowed here", "This value must be a constant.", span);
         };
-        let name = call.name.strip_prefix("core::").unwrap_or(&call.name);
+        let name = call.short_name();
         if SPECIAL_FORMS.contains(&name) {
             return self.special_form(name, call, span);
         }
@@ -65,7 +65,7 @@ impl<'a> Evaluator<'a> {
     }
 
     fn invoke(&mut self, scope: &dyn Scope, call: &Call, arguments: Vec<Value>, span: &Span) -> Value {
-        let renderer = Renderer::new(scope, &call.name);
+        let renderer = Renderer::new(scope, call.short_name());
         let outcome = match functions::lookup(&call.name) {
             Some(function) => {
                 function.call(arguments, &Context { environment: scope.environment(), templates: &renderer })

@@ -22,7 +22,7 @@ pub(super) enum TemplateFunction {
 
 impl TemplateFunction {
     fn named(name: &str) -> Option<Self> {
-        match name.strip_prefix("core::").unwrap_or(name) {
+        match name {
             "templatefile" => Some(Self::File),
             "templatestring" => Some(Self::String),
             _ => None,
@@ -79,7 +79,8 @@ impl TemplateRenderer for Renderer<'_> {
         let scope = TemplateScope { host: self.host, variables };
         let mut mistakes = Diagnostics::new();
         let template = parse_template(&SourceFile::new(name, source), &mut mistakes);
-        mistakes.extend(template.traversals().into_iter().filter_map(|traversal| scope.resolve(traversal).err()));
+        let references = template.traversals_with_type_names();
+        mistakes.extend(references.into_iter().filter_map(|traversal| scope.resolve(traversal).err()));
         if mistakes.has_errors() {
             return Err(mistakes.to_string());
         }

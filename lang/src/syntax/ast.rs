@@ -106,6 +106,13 @@ pub struct Call {
     pub expands_last: bool,
 }
 
+impl Call {
+    /// The name without the `core::` that may precede that of a built-in function.
+    pub(crate) fn short_name(&self) -> &str {
+        self.name.strip_prefix("core::").unwrap_or(&self.name)
+    }
+}
+
 pub(crate) struct Branch {
     pub condition: Expr,
     pub result: Expr,

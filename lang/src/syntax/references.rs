@@ -4,10 +4,21 @@ use super::ast::{Access, ExprKind};
 use super::{Call, Expr, Traversal};
 
 impl Expr {
-    /// Every reference, in source order, but for those to names that a `for` inside the expression binds.
+    /// Every reference, in source order, but for those to names that a `for` inside the expression binds. The type
+    /// in `convert(value, list(string))` holds no references.
     pub fn traversals(&self) -> Vec<&Traversal> {
+        self.references(false)
+    }
+
+    /// As [`traversals`](Self::traversals), but the `string` of `convert(value, string)` counts as a reference, which
+    /// is how Terraform reads it in stack files and template files.
+    pub fn traversals_with_type_names(&self) -> Vec<&Traversal> {
+        self.references(true)
+    }
+
+    fn references(&self, enters_types: bool) -> Vec<&Traversal> {
         let mut found = Vec::new();
-        self.walk(&mut Vec::new(), &mut |kind, bound| match kind {
+        self.walk(enters_types, &mut Vec::new(), &mut |kind, bound| match kind {
             ExprKind::Reference(traversal) | ExprKind::DottedKey(traversal) if !bound.contains(&&*traversal.root) => {
                 found.push(traversal);
             }
@@ -19,7 +30,7 @@ impl Expr {
     /// Every function call, in source order.
     pub fn calls(&self) -> Vec<&Call> {
         let mut found = Vec::new();
-        self.walk(&mut Vec::new(), &mut |kind, _| {
+        self.walk(false, &mut Vec::new(), &mut |kind, _| {
             if let ExprKind::Call(call) = kind {
                 found.push(&**call);
             }
@@ -28,9 +39,14 @@ impl Expr {
     }
 
     /// Visits each node, with the names that are bound around it.
-    fn walk<'a>(&'a self, bound: &mut Vec<&'a str>, visit: &mut dyn FnMut(&'a ExprKind, &[&'a str])) {
+    fn walk<'a>(
+        &'a self,
+        enters_types: bool,
+        bound: &mut Vec<&'a str>,
+        visit: &mut dyn FnMut(&'a ExprKind, &[&'a str]),
+    ) {
         visit(self.kind(), bound);
-        let mut walk = |child: &'a Expr| child.walk(bound, visit);
+        let mut walk = |child: &'a Expr| child.walk(enters_types, bound, visit);
         match self.kind() {
             ExprKind::Invalid
             | ExprKind::Literal(_)
@@ -53,7 +69,10 @@ impl Expr {
             ExprKind::Object(items) | ExprKind::JsonObject(items) => {
                 items.iter().flat_map(|item| [&item.key, &item.value]).for_each(walk);
             }
-            ExprKind::Call(call) => call.arguments.iter().for_each(walk),
+            ExprKind::Call(call) => match (call.short_name(), &call.arguments[..]) {
+                ("convert", [value, _]) if !enters_types && !call.expands_last => walk(value),
+                (_, arguments) => arguments.iter().for_each(walk),
+            },
             ExprKind::Binary(first, rest) => {
                 walk(first);
                 rest.iter().for_each(|(_, operand)| walk(operand));
@@ -68,7 +87,7 @@ impl Expr {
                 bound.extend(each.key_name.as_deref());
                 bound.push(&each.value_name);
                 for child in each.key.iter().chain([&each.value]).chain(&each.condition) {
-                    child.walk(bound, visit);
+                    child.walk(enters_types, bound, visit);
                 }
                 bound.truncate(outer);
             }

@@ -55,3 +55,10 @@ fn references_leave_out_bound_names_and_keys() {
         assert_eq!(written.calls().iter().map(|call| &*call.name).collect::<Vec<_>>(), ["f", "provider::p::g"]);
     }
 }
+
+#[test]
+fn the_type_given_to_convert_holds_no_references() {
+    let written = expr("convert(a.b, list(string))");
+    let references = [written.traversals(), written.traversals_with_type_names()];
+    assert_eq!(references.map(|all| all.iter().map(|it| &*it.root).collect::<Vec<_>>().join(" ")), ["a", "a string"]);
+}
