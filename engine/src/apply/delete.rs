@@ -10,7 +10,7 @@ use stackwire_providers::{self as providers, ApplyRequest};
 use super::Applier;
 use super::send::{Answer, Order};
 use crate::graph::{Flags, NodeIndex};
-use crate::module::ModuleScope;
+use crate::module::{CompiledProvisioner, ModuleScope};
 use crate::resource::{Subject, provision};
 use crate::run::{Failed, Outcome};
 use crate::values::Each;
@@ -37,8 +37,13 @@ impl Applier<'_> {
             let call = subject.connect().await?;
             subject.status(ResourceStatus::Planning);
             private = subject.conclude(ResourceStatus::Planned, subject.propose_delete(&call, prior).await)?.0;
-        } else if !prior.meta.tainted {
-            Box::pin(self.provision_for_delete(&subject, prior)).await?;
+        }
+        let provisioners = self.destroy_provisioners(&subject, prior);
+        if let Some((scope, provisioners)) = &provisioners {
+            subject.status(ResourceStatus::Applying);
+            Box::pin(provision::run_all(&subject, scope, provisioners, true))
+                .await
+                .inspect_err(|_| subject.status(ResourceStatus::Errored))?;
         }
         let (current, null) = (prior.unmarked(), subject.shape().null_value());
         let planned = providers::Object { value: null.clone(), private, identity: current.identity };
@@ -50,7 +55,9 @@ impl Applier<'_> {
             meta: subject.provider_meta(),
         };
         let order = Order { operation: Operation::Delete, request, value: &prior.value, preamble: Vec::new() };
-        let answer = self.send(&subject, order, None).await?;
+        let answer = self.send(&subject, order, None).await;
+        let answer =
+            answer.inspect_err(|_| provisioners.iter().for_each(|_| subject.status(ResourceStatus::Errored)))?;
         subject.conclude(ResourceStatus::Applied, self.record_delete(&subject, prior, answer).await)?;
         self.progress[index].deleted.store(true, Ordering::Relaxed);
         Ok(())
@@ -78,18 +85,29 @@ impl Applier<'_> {
         self.recorder.record(result.into_iter().chain(clear_note).collect()).await.and(outcome)
     }
 
-    async fn provision_for_delete(&self, subject: &Subject<'_>, prior: &Object) -> Outcome {
-        let (compiled, ObjectAddr { instance, .. }) = (&self.walk.compiled, &subject.addr);
-        let (module, provisioners) = match subject.block {
+    /// Those of the object's block, or of the `removed` block that covers it. As in Terraform, a tainted or
+    /// deposed object has none.
+    fn destroy_provisioners(
+        &self,
+        subject: &Subject<'_>,
+        prior: &Object,
+    ) -> Option<(ModuleScope, &[CompiledProvisioner])> {
+        let (compiled, ObjectAddr { instance, deposed }) = (&self.walk.compiled, &subject.addr);
+        let (module, provisioners) = match compiled.block(&instance.config()) {
             Some(block) => (block.module, &block.provisioners),
             None => {
-                let Some((declaring, removed)) = compiled.tree.removed_block(&instance.config()) else { return Ok(()) };
-                let module = compiled.tree.nodes.iter().position(|node| node.path == declaring.path);
-                module.zip(compiled.removed.get(&removed.span)).ok_or(Failed)?
+                let (declaring, removed) = compiled.tree.removed_block(&instance.config())?;
+                (
+                    compiled.tree.nodes.iter().position(|node| node.path == declaring.path)?,
+                    compiled.removed.get(&removed.span)?,
+                )
             }
         };
-        // These see only `self`, the instance's key and paths, since its module instance may be gone.
+        if prior.meta.tainted || deposed.is_some() || !provisioners.iter().any(|provisioner| provisioner.on_destroy) {
+            return None;
+        }
+        // They see only `self`, the instance's key and paths, since its module instance may be gone.
         let scope = ModuleScope { each: Each::of(&instance.key), ..self.walk.scope(module, 0, Flags::NONE) };
-        provision::run_all(subject, &scope.with_self(NodeIndex::end(), prior.value.clone()), provisioners, true).await
+        Some((scope.with_self(NodeIndex::end(), prior.value.clone()), provisioners))
     }
 }

@@ -145,9 +145,7 @@ impl<'a> Applier<'a> {
 
     /// Publishes a block's value even if some instances failed, for whoever reads only others.
     fn publish(&self, id: usize, mut flags: Flags) -> Flags {
-        if self.expansions[id].get().is_none() {
-            return flags;
-        }
+        let Some(expansions) = self.expansions[id].get() else { return flags };
         let block = &self.walk.compiled.resources[id];
         let mut instances = vec![Vec::new(); self.walk.module_instances(block.module).len()];
         for &index in &self.operations.members[id] {
@@ -169,7 +167,10 @@ impl<'a> Applier<'a> {
                     None => continue,
                 },
             };
-            if let Some(module) = self.walk.find_instance(block.module, &instance.module) {
+            let is_declared = |&module: &usize| {
+                !expansions[module].is_known() || expansions[module].position(&instance.key).is_some()
+            };
+            if let Some(module) = self.walk.find_instance(block.module, &instance.module).filter(is_declared) {
                 instances[module].push((instance.key.clone(), value));
             }
         }
@@ -225,7 +226,7 @@ impl<'a> Applier<'a> {
     }
 
     /// Counts as Terraform does, which clients expect: the old object of a create-first replacement is no removal,
-    /// and an import or a move counts only if nothing else was done to the object.
+    /// and an import or a move counts only if nothing else was planned for the object.
     pub fn counts(&self) -> ChangeCounts {
         let mut counts = ChangeCounts::default();
         for (object, progress) in self.objects.iter().zip(&self.progress) {
@@ -241,11 +242,12 @@ impl<'a> Applier<'a> {
                 Action::Update if written => counts.change += 1,
                 Action::DeleteThenCreate if deleted && began => counts.count(change.action),
                 Action::Delete | Action::DeleteThenCreate if deleted => counts.remove += 1,
-                action => {
-                    counts.forget += u32::from(action == Action::Forget);
+                action @ (Action::NoOp | Action::Forget) => {
+                    counts.count(action);
                     counts.import += u32::from(change.import.is_some());
                     counts.moved += u32::from(object.moved_from.is_some());
                 }
+                _ => {}
             }
         }
         counts

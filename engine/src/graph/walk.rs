@@ -25,6 +25,8 @@ impl Flags {
     pub const DEFERRED: Flags = Flags(2);
     /// Some value lacks instances that do not exist yet, so expressions may fail through no fault of theirs.
     pub const PARTIAL: Flags = Flags(4);
+    /// A stack's value could not be evaluated, although no component has failed.
+    pub const INVALID: Flags = Flags(8);
 
     pub fn has(self, any_of: Flags) -> bool {
         self.0 & any_of.0 != 0

@@ -133,7 +133,7 @@ impl Walk {
                 let detail = format!("`{name}` is made from a sensitive value, so it must declare `sensitive = true`.");
                 return Err(invalid(detail).at(&output.span));
             }
-            value = value.without_marks_deep(Marks::SENSITIVE).with_marks(Marks::SENSITIVE);
+            value = value.with_marks(Marks::SENSITIVE);
         }
         Ok(value.with_marks(declared_marks(output.sensitive, output.ephemeral)))
     }

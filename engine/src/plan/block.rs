@@ -1,7 +1,5 @@
 //! Plans all instances of one managed or data block, and publishes its value.
 
-use std::collections::BTreeMap;
-
 use stackwire_addrs::{InstanceKey, ResourceMode};
 use stackwire_lang::value::Value;
 
@@ -49,17 +47,11 @@ impl Planner {
             Box::pin(self.plan_leftover(addr, entry, module.map(|module| &expansions[module]), flags))
         })
         .await;
-        let mut orphans: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for ((addr, _), seen) in leftovers.iter().zip(&planned).filter(|((addr, _), _)| addr.deposed.is_none()) {
-            if let Ok(Seen { value: Some(value), .. }) = seen {
-                orphans.entry(&addr.instance.module).or_default().push((addr.instance.key.clone(), value.clone()));
-            }
-        }
-        added |= all_flags(planned.iter().map(|seen| seen.as_ref().map(|seen| seen.flags).map_err(|failed| *failed)))?;
+        added |= all_flags(planned)?;
 
         let absent = Value::unknown(block.schema.block.implied_type().clone());
         let mut seen = seen.into_iter().map(|seen| seen.value);
-        let values = expansions.iter().zip(walk.module_instances(block.module)).map(|(expansion, module)| {
+        let values = expansions.iter().map(|expansion| {
             let values: Vec<_> = seen.by_ref().take(expansion.len()).collect();
             match &block.config.repetition {
                 repetition if !expansion.is_known() => {
@@ -72,11 +64,7 @@ impl Planner {
                 _ if self.mode == Mode::Normal => expansion.gather(values.into_iter().flatten()),
                 repetition => {
                     let existing = expansion.iter().zip(values).filter_map(|(each, value)| Some((each.key, value?)));
-                    gather_existing(
-                        repetition,
-                        existing.chain(orphans.remove(&module.addr).unwrap_or_default()).collect(),
-                        &absent,
-                    )
+                    gather_existing(repetition, existing.collect(), &absent)
                 }
             }
         });

@@ -14,17 +14,15 @@ use crate::run::Outcome;
 use crate::values::Expansion;
 use crate::{ActionReason, Change, Mode, PlannedObject};
 
-const NOTHING: Seen = Seen { value: None, flags: Flags::NONE };
-
 impl Planner {
     /// The objects of blocks that have left the configuration.
     pub(super) async fn plan_undeclared(&self, flags: Flags) -> Outcome<Flags> {
         let objects: Vec<_> = std::mem::take(&mut *self.stored.lock()).into_values().flatten().collect();
-        let seen = for_all(objects.len(), |index| {
+        let planned = for_all(objects.len(), |index| {
             Box::pin(self.plan_leftover(&objects[index].0, &objects[index].1, None, flags))
         })
         .await;
-        all_flags(seen.into_iter().map(|seen| seen.map(|seen| seen.flags)))
+        all_flags(planned)
     }
 
     /// `expansion` is that of the object's block, if the block and its module instance are both declared.
@@ -34,7 +32,7 @@ impl Planner {
         entry: &Entry,
         expansion: Option<&Expansion>,
         flags: Flags,
-    ) -> Outcome<Seen> {
+    ) -> Outcome<Flags> {
         let (walk, instance) = (&self.walk, &addr.instance);
         let config = instance.config();
         let block = walk.compiled.block(&config);
@@ -50,16 +48,16 @@ impl Planner {
                 })
                 .await;
             }
-            return Ok(NOTHING);
+            return Ok(Flags::NONE);
         }
         let subject = Subject::stored(walk, addr.clone(), &entry.object.meta.provider).await?;
         if self.mode != Mode::Normal {
             let (object, deferred) = self.recall(&subject, entry, true).await?;
-            return Ok(self.keep_refreshed(&subject, object, deferred).await);
+            return Ok(self.keep_refreshed(&subject, object, deferred).await.flags);
         }
         if may_be_declared && addr.deposed.is_none() {
             self.emit(self.recall(&subject, entry, false).await?.0).await;
-            return Ok(NOTHING);
+            return Ok(Flags::NONE);
         }
         let forget =
             block.is_none() && walk.compiled.tree.removed_block(&config).is_some_and(|(_, removed)| !removed.destroy);
@@ -73,7 +71,7 @@ impl Planner {
             _ => ActionReason::DeleteBecauseWrongRepetition,
         };
         let removal = Removal { forget, reason: addr.deposed.is_none().then_some(reason), deferred, flags };
-        Ok(Seen { value: None, flags: self.plan_removal(&subject, object, removal).await? })
+        self.plan_removal(&subject, object, removal).await
     }
 
     /// Passes on an object that has been refreshed and is not planned, or not yet.

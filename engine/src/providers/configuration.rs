@@ -32,6 +32,11 @@ impl Configuration {
         Arc::new(Configuration { provider, settings, current: Mutex::default() })
     }
 
+    /// One whose settings could not be evaluated, which has been reported.
+    pub fn failed(provider: ProviderAddr) -> Arc<Self> {
+        Arc::new(Configuration { provider, settings: None, current: Mutex::new(Some(Err(Failed))) })
+    }
+
     /// The configured process. One that has crashed is replaced, so that a crash fails only its own calls.
     pub async fn connect(&self, run: &Run) -> Outcome<Call> {
         let mut current = self.current.lock().await;
@@ -59,6 +64,6 @@ impl Configuration {
         let check = |found: Vec<_>| run.check(found.into_iter().map(|it| body.place(it).or_at(span)));
         check(process.provider.validate_provider(value).await)?;
         check(run.unless_stopped(process.provider.configure(value)).await?)?;
-        Ok::<_, Failed>(process)
+        Ok(process)
     }
 }

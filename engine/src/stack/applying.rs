@@ -154,7 +154,7 @@ impl Applying {
 
     /// Leaves the instance to the second stage.
     async fn depart(&self, site: &Site, work: Work, module: &ComponentModule) {
-        let walk = match site.upstream.flags.has(Flags::FAILED) {
+        let walk = match site.is_blocked() {
             true => Err(Failed),
             false => self.walk_for(site, &work, module, Values::new()).await,
         };
@@ -273,7 +273,7 @@ impl Driver for Applying {
             return (value, Flags::PARTIAL);
         }
         let walk = async {
-            if site.upstream.flags.has(Flags::FAILED) {
+            if site.is_blocked() {
                 return Err(Failed);
             }
             self.walk_for(&site, &work, &block.module, site.scope.component_inputs(&block).await?).await

@@ -9,7 +9,7 @@ use stackwire_config::stack::{Component, ComponentModule, provider_config_type};
 use stackwire_lang::diagnostic::{Diagnostic, did_you_mean};
 use stackwire_lang::source::Span;
 use stackwire_lang::syntax::Expr;
-use stackwire_lang::value::Value;
+use stackwire_lang::value::{Marks, Value};
 
 use super::scope::StackScope;
 use crate::Values;
@@ -34,20 +34,15 @@ pub(super) fn warn_undeclared(name: &str, variables: &Variables) -> Diagnostic {
 impl StackScope {
     pub async fn component_inputs(&self, component: &Component) -> Outcome<Values> {
         let variables = &component.module.tree.root().module.variables;
-        self.inputs(component.inputs.as_ref(), &component.span, variables, assign).await
+        let mut inputs = self.inputs(component.inputs.as_ref(), &component.span, variables).await?;
+        // As in Terraform, an input that is wholly unknown is not sensitive until it has a value to hide.
+        for input in inputs.values_mut().filter(|input| !input.is_known()) {
+            *input = input.clone().without_marks(Marks::SENSITIVE);
+        }
+        Ok(inputs)
     }
 
-    pub async fn stack_inputs(&self, inputs: Option<&Expr>, block: &Span, variables: &Variables) -> Outcome<Values> {
-        self.inputs(inputs, block, variables, assign_in_stack).await
-    }
-
-    async fn inputs(
-        &self,
-        inputs: Option<&Expr>,
-        block: &Span,
-        variables: &Variables,
-        assign: fn(&Variable, Option<Value>) -> Result<Value, Diagnostic>,
-    ) -> Outcome<Values> {
+    pub async fn inputs(&self, inputs: Option<&Expr>, block: &Span, variables: &Variables) -> Outcome<Values> {
         let (value, place) = match inputs {
             Some(expr) => (self.evaluate(expr).await?, expr.span()),
             None => (Value::empty_object(), block),
@@ -57,7 +52,8 @@ impl StackScope {
         }
         let given = self.recover_with(split_inputs(value).map(Some).map_err(|error| error.at(place)), None)?;
         let value_of = |(name, variable): (&Arc<str>, &Arc<Variable>)| {
-            let value = given.as_ref().map_or(Ok(unknown_for(variable)), |given| assign(variable, given(name)));
+            let value =
+                given.as_ref().map_or(Ok(unknown_for(variable)), |given| assign_in_stack(variable, given(name)));
             Ok((name.clone(), self.recover_with(value.map_err(|error| error.at(place)), unknown_for(variable))?))
         };
         variables.iter().map(value_of).collect::<Vec<_>>().into_iter().collect()

@@ -10,7 +10,7 @@ use stackwire_config::Variable;
 use stackwire_config::stack::{Component, ComponentModule, Output, Removed};
 use stackwire_hooks::{Block, ChangeCounts, ComponentStatus, Event};
 use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::value::Value;
+use stackwire_lang::value::{Marks, Value};
 
 use super::catalog::Catalog;
 use super::frame::{Frame, Upstream};
@@ -65,6 +65,13 @@ pub(super) struct Site {
     pub upstream: Upstream,
     /// Whether an unknown `for_each` leaves it open if the block really claims the instance.
     pub tentative: bool,
+}
+
+impl Site {
+    /// Whether something that it needs has failed.
+    pub fn is_blocked(&self) -> bool {
+        self.upstream.flags.has(Flags::FAILED | Flags::INVALID)
+    }
 }
 
 /// One walk of the whole configuration.
@@ -142,12 +149,12 @@ pub(super) fn component_value(module: &ComponentModule, outputs: &Values) -> Val
     Value::object(declared.map(|name| (name.clone(), outputs.get(name).cloned().unwrap_or(Value::DYNAMIC))))
 }
 
-/// What a component's record keeps of an output. As in Terraform, a null is left out, and a value that comes
+/// What a component's record keeps of an output. As in Terraform, a null is left out, it is sensitive only as a whole, and a value that comes
 /// from a deferred object is null.
 pub(super) fn stored_output(value: &Value, flags: Flags) -> Option<Value> {
     match flags.has(Flags::DEFERRED) {
         _ if value.is_null() => None,
         true => Some(Value::null(value.ty().clone()).with_marks(value.marks())),
-        false => Some(value.unknown_as_null()),
+        false => Some(value.unknown_as_null().without_marks_deep(Marks::SENSITIVE).with_marks(value.marks())),
     }
 }

@@ -133,7 +133,9 @@ impl Frame {
             Node::Variable(variable) => self.variable(&scope, variable).await,
             Node::Local(local) => scope.evaluate(&local.expr).await,
             Node::Output(output) => self.output(&scope, output).await,
-            Node::Provider(provider, body) => Box::pin(self.provider(&scope, provider, body.as_ref())).await,
+            Node::Provider(provider, body) => {
+                Box::pin(self.provider(&scope, provider, body.as_ref(), upstream.flags)).await
+            }
             Node::Release(provider) => Ok(self.release(*provider).await),
             Node::Component(component) => Box::pin(self.component(&scope, component, &mut upstream)).await,
             Node::Call(call) => Box::pin(self.call(&scope, node, call, &mut upstream)).await,
@@ -141,7 +143,12 @@ impl Frame {
                 Box::pin(self.removed(&scope, node, removed, &upstream)).await.map(|()| Value::NULL)
             }
         };
-        upstream.flags |= Flags::FAILED.when(outcome.is_err());
+        match &self.graph.graph[node] {
+            // Only the calls that need the configuration fail, not all that is given it.
+            Node::Provider(..) if outcome.is_ok() => upstream.flags = upstream.flags.without(Flags::INVALID),
+            Node::Component(_) | Node::Call(_) => upstream.flags |= Flags::FAILED.when(outcome.is_err()),
+            _ => upstream.flags |= Flags::INVALID.when(outcome.is_err()),
+        }
         let _ = self.results[node.index()].set((outcome.unwrap_or(Value::DYNAMIC), upstream));
         Flags::NONE
     }
@@ -156,7 +163,7 @@ impl Frame {
             summary: "Invalid value for variable",
             severity: (!self.tour.driver.is_static()).then_some(Severity::Error),
             about: &|| format!("{}{}var.{}", self.addr, if self.addr.is_root() { "" } else { "." }, variable.name),
-            place: None,
+            place: Some(&variable.span),
         };
         check_conditions(
             &StackScope { validated: Some((variable.name.clone(), value.clone())), ..scope.clone() },
@@ -202,6 +209,7 @@ impl Frame {
         scope: &StackScope,
         provider: &Provider,
         body: Option<&Arc<CompiledBody>>,
+        flags: Flags,
     ) -> Outcome<Value> {
         let ty = provider_config_type(&provider.provider);
         let unknown = Value::unknown(if provider.for_each.is_some() { Type::map(ty.clone()) } else { ty.clone() });
@@ -228,7 +236,10 @@ impl Frame {
                 value.is_known().then(|| Settings { value, body: body.clone(), span: provider.span.clone() });
             let mut configurations = self.tour.configurations.lock();
             values.push(Value::object_of(&ty, |_, _| Value::number(configurations.len())));
-            configurations.push(Configuration::new(provider.provider.clone(), settings));
+            configurations.push(match flags.has(Flags::INVALID) {
+                true => Configuration::failed(provider.provider.clone()),
+                false => Configuration::new(provider.provider.clone(), settings),
+            });
         }
         Ok(expansion.gather(values))
     }

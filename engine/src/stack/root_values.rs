@@ -79,21 +79,14 @@ pub(super) fn at_apply(
     inputs: &Inputs,
 ) -> Result<Value, Diagnostic> {
     let (name, is_given) = (&variable.name, inputs.contains_key(&variable.name));
-    let error = |summary: &str, detail: String| Err(Diagnostic::error(summary, detail).at(&variable.span));
-    if variable.ephemeral && !is_given && planned.is_some_and(|planned| planned.required_on_apply) {
-        let detail = format!(
-            "`{name}` is ephemeral, so the plan does not hold it. It was given when planning, and must be given again."
-        );
-        return error("No value for required variable", detail);
-    }
     match planned.and_then(|planned| planned.after.as_ref()) {
         _ if variable.ephemeral => from_inputs(variable, inputs),
         Some(planned) if !is_given || from_inputs(variable, inputs)?.unmark_deep().0 == planned.unmark_deep().0 => {
             Ok(planned.clone())
         }
-        _ => error(
-            "Variable differs from the plan",
-            format!("`{name}` is not ephemeral, so it must have the value that was planned."),
-        ),
+        _ => {
+            let detail = format!("`{name}` is not ephemeral, so it must have the value that was planned.");
+            Err(Diagnostic::error("Variable differs from the plan", detail).at(&variable.span))
+        }
     }
 }

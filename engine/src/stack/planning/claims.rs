@@ -71,6 +71,11 @@ impl Planning {
             }
             // A parent can remove a component of an embedded stack only while that stack is there.
             if !claims.stacks.contains_key(&addr.component.stack) {
+                if !departure.tentative && !self.state_of(addr).objects.is_empty() {
+                    let detail =
+                        format!("{addr} lies in a stack that is no longer declared. Remove that whole stack instead.");
+                    self.run.report(Diagnostic::error("Invalid removed block", detail).at(place));
+                }
                 return false;
             }
             claims.components.insert(addr.clone(), departure.tentative);

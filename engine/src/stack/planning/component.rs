@@ -43,7 +43,7 @@ impl Planning {
     pub(super) async fn plan_declared(&self, site: Site, block: &Component) -> Outcome<(Value, Flags)> {
         let (addr, frame) = (&site.addr, &site.scope.frame);
         let is_needless = frame.caller.removal_forgets.is_some() && !self.exists(addr);
-        if site.upstream.flags.has(Flags::FAILED) || self.run.proceed().is_err() {
+        if site.is_blocked() || self.run.proceed().is_err() {
             return Err(Failed);
         }
         if !self.claim_component(addr, site.tentative) || is_needless {
