@@ -7,11 +7,14 @@ Statuses are compared by code and diagnostics by severity, since wording is free
 
 import argparse
 import json
+import re
 import sys
 import tempfile
 from pathlib import Path
 
 import grpc
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from kit import PLUGINS, REFERENCE, compare, observe, wire
 from kit.case import Step, new_bundle, write_files
@@ -139,6 +142,41 @@ class Asker:
         state = {}
         fold(self.client.apply(list(self.client.plan({}, INPUTS)), {}), state, {})
         return state
+
+
+def declarations(prefix: str, messages, enums):
+    """Each field and enum value, but for Stackwire's additions."""
+    for enum in enums:
+        yield f"{prefix}.{enum.name}", {value.name: value.number for value in enum.value}
+    for message in messages:
+        for field in (field for field in message.field if field.number < 1000):
+            oneof = message.oneof_decl[field.oneof_index].name if field.HasField("oneof_index") else ""
+            shape = [field.number, field.type, field.type_name, field.label, oneof]
+            yield f"{prefix}.{message.name}.{field.name}", shape
+        yield from declarations(f"{prefix}.{message.name}", message.nested_type, message.enum_type)
+
+
+@query
+def contract(a: Asker):
+    """What reflection says of every name that the reference has."""
+    stub = reflection_pb2_grpc.ServerReflectionStub(a.client.server.channel)
+    files = [wire.pool().FindFileContainingSymbol(name) for name in [*wire.SYMBOLS[:4], "terraform1.Diagnostic"]]
+    names = [
+        it.full_name for file in files for it in [*file.message_types_by_name.values(), *file.services_by_name.values()]
+    ]
+    requests = (reflection_pb2.ServerReflectionRequest(file_containing_symbol=name) for name in names)
+    replies = stub.ServerReflectionInfo(requests)
+    found = {}
+    for raw in {raw for reply in replies for raw in reply.file_descriptor_response.file_descriptor_proto}:
+        file = FileDescriptorProto.FromString(raw)
+        if file.package.startswith("terraform1"):
+            found |= declarations(file.package, file.message_type, file.enum_type)
+            for service in file.service:
+                for it in service.method:
+                    shape = [it.input_type, it.client_streaming, it.output_type, it.server_streaming]
+                    found[f"{file.package}.{service.name}.{it.name}"] = shape
+    added = r"StackChangeProgress\.(StillWorking|Retrying|WaitingForLimit|Ephemeral|StackInstances|ExpansionUnknown)"
+    a.answers |= {name: shape for name, shape in found.items() if not re.search(added, name)}
 
 
 @query

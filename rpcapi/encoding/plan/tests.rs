@@ -4,7 +4,7 @@ use std::sync::Arc;
 use bytes::Buf;
 use prost::Message;
 use prost_types::Any;
-use stackwire_addrs::{ComponentInstanceAddr, InstanceKey, StackCallAddr};
+use stackwire_addrs::{ComponentInstanceAddr, StackCallAddr};
 use stackwire_engine::{
     ActionReason, Change, ComponentRecord, Identity, Mode, Note, Object, ObjectMeta, Plan, PlanHeader, PlanItem,
     PlannedAction, PlannedComponent, PlannedObject, PlannedOutput, PlannedVariable, Values,
