@@ -19,3 +19,5 @@ pub mod serve;
 pub mod terraform1;
 #[doc(hidden)]
 pub mod view;
+#[doc(hidden)]
+pub mod web;

@@ -32,6 +32,11 @@ impl Tokens {
         Ok(Self { folder: folder.to_owned(), operator, viewer })
     }
 
+    /// Tokens that are in no file, and so end with this process.
+    pub(crate) fn unsaved() -> Self {
+        Self { folder: PathBuf::new(), operator: random(), viewer: random() }
+    }
+
     /// The file that holds a role's token.
     pub fn path(&self, role: Role) -> PathBuf {
         file(&self.folder, role)
@@ -77,12 +82,16 @@ fn load(path: &Path) -> Result<String, Error> {
     Ok(token.to_owned())
 }
 
+fn random() -> String {
+    format!("sw_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
+}
+
 /// The file appears whole and private. If another server is first, its token stands.
 fn create(path: &Path) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "sw_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())?;
+    writeln!(file, "{}", random())?;
     file.as_file().sync_all()?;
     match file.persist_noclobber(path) {
         Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),

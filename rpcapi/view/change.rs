@@ -87,16 +87,34 @@ impl Object {
             Action::Keep if planned.imported.is_some() => Diff::whole_resource(&new),
             _ => Diff::of_resource(&old, &new, &planned.replace_paths),
         };
-        let left_over = (!self.deposed_key.is_empty()).then_some("it is left over from an unfinished replacement");
         Some(Change {
             action,
-            reason: left_over.or_else(|| reason_text(&planned.action_reason)),
+            reason: self.reason(),
             deferred: self.deferred.map(deferral_text),
             moved_from: previous
                 .map(|addr| format!("{}.{}", addr.component_instance_addr, addr.resource_instance_addr)),
             import_id: planned.imported.as_ref().map(|imported| imported.import_id.clone()),
             diff,
         })
+    }
+
+    /// Why the plan does what it does to it. Completes "because …".
+    pub fn reason(&self) -> Option<&'static str> {
+        let planned = self.planned.as_ref()?;
+        let left_over = (!self.deposed_key.is_empty()).then_some("it is left over from an unfinished replacement");
+        left_over.or_else(|| reason_text(&planned.action_reason))
+    }
+
+    pub fn is_moved(&self) -> bool {
+        self.planned.as_ref().is_some_and(|planned| planned.moved.is_some())
+    }
+
+    pub fn is_imported(&self) -> bool {
+        self.planned.as_ref().is_some_and(|planned| planned.imported.is_some())
+    }
+
+    pub fn has_drifted(&self) -> bool {
+        self.planned.as_ref().is_some_and(|planned| planned.notable_change_outside)
     }
 
     /// How the object has changed since the last run, by other hands.

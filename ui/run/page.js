@@ -1,0 +1,129 @@
+// The page of one run. Each drawing comes from one answer of the server, so its parts always agree.
+
+/** @import { Answer, Session } from "../types.js" */
+/** @import { Panel } from "./panel.js" */
+import { follow, read } from "../api.js";
+import { draw, h } from "../dom.js";
+import { lookOf, problem } from "../marks.js";
+import { linkWith, option } from "../route.js";
+import { coalesced } from "../tasks.js";
+import { figure } from "../words.js";
+import { detailPane } from "./detail.js";
+import { diagnosticsPanel } from "./diagnostics.js";
+import { runHeader } from "./header.js";
+import { overviewPanel } from "./overview.js";
+import { planPanel } from "./plan.js";
+import { resourcesPanel } from "./resources.js";
+import { scrubber } from "./scrubber.js";
+import { timelinePanel } from "./timeline.js";
+
+/** @type {{ name: string, label: string, make: (refresh: () => void) => Panel }[]} */
+const TABS = [
+  { name: "", label: "Overview", make: overviewPanel },
+  { name: "plan", label: "Plan", make: planPanel },
+  { name: "resources", label: "Resources", make: resourcesPanel },
+  { name: "timeline", label: "Timeline", make: timelinePanel },
+  { name: "diagnostics", label: "Diagnostics", make: diagnosticsPanel },
+];
+
+/**
+ * @param {string} run
+ * @param {Session} session
+ * @param {AbortSignal} signal
+ * @returns {import("../main.js").Page}
+ */
+export function runPage(run, session, signal) {
+  const refresh = coalesced(update);
+  const header = runHeader(run, session, refresh);
+  const player = scrubber(session, refresh, signal);
+  const detail = detailPane();
+  const trouble = h("div", {}, h("p", "empty", "Reading the run…"));
+  const tabs = h("nav", { class: "tabs", "aria-label": "Views of the run" });
+  const slot = h("div", "panel");
+  const element = h(
+    "div",
+    "stacked",
+    trouble,
+    header.element,
+    player.element,
+    tabs,
+    h("div", "split", slot, detail.element),
+  );
+  let tab = currentTab();
+  let panel = tab.make(refresh);
+
+  async function update() {
+    if (tab !== currentTab()) {
+      tab = currentTab();
+      panel = tab.make(refresh);
+    }
+    const question = () => ({
+      ...player.moment(),
+      round: whole(option("round")),
+      resource: option("resource") || null,
+      panel: panel.question(),
+    });
+    try {
+      show(await read(`runs/${run}/view`, question, signal));
+    } catch (error) {
+      draw(trouble, problem(error));
+    }
+  }
+
+  /** @param {Answer} answer */
+  function show(answer) {
+    const { run, status } = answer.summary;
+    document.title = [lookOf(status.phase).word, run.deployment, run.stack, "Stackwire"].filter(Boolean).join(" · ");
+    element.classList.toggle("still", !answer.extent.isLive);
+    draw(trouble);
+    header.show(answer);
+    player.show(answer);
+    draw(tabs, tabLinks(answer));
+    if (slot.firstChild !== panel.element) slot.replaceChildren(panel.element);
+    detail.show(answer);
+    panel.show(answer);
+  }
+
+  follow(`runs/${run}/changes`, refresh, signal).catch((error) => draw(trouble, problem(error)));
+  addEventListener("keydown", shortcut, { signal });
+  return { element, refresh };
+}
+
+function currentTab() {
+  return TABS.find(({ name }) => name === option("tab")) ?? TABS[0];
+}
+
+/** @param {string} text */
+function whole(text) {
+  return /^\d{1,9}$/.test(text) ? Number(text) : null;
+}
+
+/** @param {string} tab */
+function tabLink(tab) {
+  return linkWith({ tab, resource: null, filter: null, component: null, search: null, page: null });
+}
+
+/** @param {Answer} answer */
+function tabLinks({ summary: { counts, errors, warnings } }) {
+  /** @type {Record<string, number>} */
+  const amounts = { plan: counts.changes, resources: counts.all, diagnostics: errors + warnings };
+  return TABS.map(({ name, label }, index) => {
+    const tone = name === "diagnostics" && errors > 0 ? "bad" : "quiet";
+    const isCurrent = name === currentTab().name;
+    const attributes = { href: tabLink(name), "aria-current": isCurrent && "page", "aria-keyshortcuts": index + 1 };
+    return h("a", attributes, label, amounts[name] > 0 && [" ", h("span", `tag ${tone}`, figure(amounts[name]))]);
+  });
+}
+
+/** @param {KeyboardEvent} event */
+function shortcut(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+  if (event.target instanceof HTMLInputElement && event.target.type === "search") return;
+  const search = document.querySelector("input[type=search]");
+  const tab = TABS[Number(event.key) - 1];
+  if (tab) location.hash = tabLink(tab.name);
+  else if (event.key === "Escape" && option("resource")) location.hash = linkWith({ resource: null });
+  else if (event.key === "/" && search instanceof HTMLElement) search.focus();
+  else return;
+  event.preventDefault();
+}
