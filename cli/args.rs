@@ -46,7 +46,7 @@ pub enum Command {
     Record(record::RecordArgs),
     /// Draw, serve or compare a recording
     Replay(replay::ReplayArgs),
-    /// Serve runs over gRPC
+    /// Serve runs over gRPC, and the web page
     Serve(serve::ServeArgs),
     /// Stand in for `terraform rpcapi`, as a server for an agent that keeps state itself
     Rpcapi,

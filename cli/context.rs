@@ -12,6 +12,7 @@ use stackwire::recording::json;
 use crate::draw::diagnostic::diagnostic;
 use crate::failure::Failure;
 use crate::terminal::Terminal;
+use crate::ui::Page;
 
 const TOKEN_VARIABLE: &str = "STACKWIRE_TOKEN";
 
@@ -47,6 +48,8 @@ pub struct Common {
 pub struct Context {
     pub options: Common,
     pub terminal: Terminal,
+    /// The web page of `--ui`, which outlasts the command.
+    pub page: Option<Page>,
     client: Option<Client>,
 }
 
@@ -56,7 +59,7 @@ impl Context {
         for option in [&mut options.server, &mut options.store, &mut options.stack] {
             option.take_if(|value| value.is_empty());
         }
-        Self { options, terminal: Terminal::new(), client: None }
+        Self { options, terminal: Terminal::new(), page: None, client: None }
     }
 
     /// The stack's folder, which is the working directory.

@@ -10,6 +10,7 @@ mod follow;
 mod rpcapi;
 mod signals;
 mod terminal;
+mod ui;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -65,6 +66,9 @@ async fn run(cli: Cli) -> ExitCode {
     let mut context = Context::new(cli.common);
     let outcome = dispatch(&mut context, cli.command).await;
     context.terminal.flush();
+    if let Some(page) = context.page.take().filter(|_| outcome.is_ok()) {
+        page.linger(&mut context.terminal).await;
+    }
     context.close().await;
     let lost_output =
         context.terminal.take_error().map(|error| Failure::new(format!("cannot write to stdout: {error}")));

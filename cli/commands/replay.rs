@@ -6,19 +6,23 @@ use std::process::ExitCode;
 use clap::Args;
 use futures::StreamExt;
 use stackwire::recording::{Ending, Recording, stand_in};
+use stackwire::web::Source;
 
 use super::record::serve_agent;
 use crate::context::Context;
 use crate::draw::words::counted;
 use crate::failure::{CHANGES, Failure, Outcome};
 use crate::follow::{self, Reporter};
+use crate::signals::stop_on_signal;
 use crate::terminal::text::{BOLD, GREEN, PLAIN, RED, Text};
+use crate::ui::Page;
 
 #[derive(Args)]
 #[command(after_help = "A recording that is cut off is used up to the cut, and the exit code is 1.
 
 Examples:
   stackwire replay apply.jsonl --speed 10
+  stackwire replay apply.jsonl --serve
   stackwire replay session.jsonl --rpcapi --speed max
   stackwire replay before.jsonl --compare after.jsonl")]
 pub struct ReplayArgs {
@@ -27,6 +31,9 @@ pub struct ReplayArgs {
     /// How many times as fast as it happened; `max` never waits
     #[arg(long, value_name = "X", default_value = "1", value_parser = parse_speed)]
     speed: f64,
+    /// Show it on a web page, with a scrubber, until Ctrl-C
+    #[arg(long, group = "instead")]
+    serve: bool,
     /// Serve it to an agent, in place of `terraform rpcapi`
     #[arg(long, group = "instead")]
     rpcapi: bool,
@@ -50,6 +57,10 @@ pub async fn run(context: &mut Context, args: ReplayArgs) -> Outcome {
         let other = open(path)?;
         code = compare(context, &recording, &other)?;
         whole(path, &other)?;
+    } else if args.serve {
+        let page = Page::open(Source::recording(recording, args.speed), stop_on_signal()?).await?;
+        page.announce(&mut context.terminal, &[]);
+        page.linger(&mut context.terminal).await;
     } else if args.rpcapi {
         serve_agent(stand_in::routes(recording, args.speed), async {}).await?;
     } else {

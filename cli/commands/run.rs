@@ -9,6 +9,7 @@ use clap::Args;
 use serde::{Deserialize, Serialize};
 use stackwire::proto::terraform1::stacks::PlanMode;
 use stackwire::proto::v1::{Event, StartRunsRequest, event};
+use stackwire::web::Source;
 
 use super::inputs::Inputs;
 use crate::context::Context;
@@ -20,6 +21,7 @@ use crate::files::Document;
 use crate::follow::{self, Followed, Unattended};
 use crate::signals::stop_on_signal;
 use crate::terminal::text::{PLAIN, Text};
+use crate::ui::Page;
 
 /// What every run takes.
 #[derive(Args, Default)]
@@ -35,6 +37,9 @@ pub struct RunArgs {
     /// Wait in line if another run holds a deployment
     #[arg(long)]
     pub queue: bool,
+    /// Also show the run on a web page, where it can be approved. The page stays up until Ctrl-C
+    #[arg(long)]
+    pub ui: bool,
 }
 
 #[derive(Args)]
@@ -109,7 +114,7 @@ pub async fn plan(context: &mut Context, args: PlanArgs) -> Outcome {
     let request = request(context, &args.run, mode).await?;
     let stack = request.stack.clone();
     let request = StartRunsRequest { plan_only: true, save_plan: args.out.is_some(), ..request };
-    let Some(runs) = carry_out(context, vec![request]).await? else { return Ok(ExitCode::FAILURE) };
+    let Some(runs) = carry_out(context, vec![request], args.run.ui).await? else { return Ok(ExitCode::FAILURE) };
     if let Some(path) = &args.out {
         let runs = runs.iter().map(|followed| (followed.run.deployment.clone(), followed.run.id.clone())).collect();
         PlanFile { stack, runs }.write(path)?;
@@ -126,13 +131,13 @@ pub async fn apply(context: &mut Context, args: ApplyArgs) -> Outcome {
         None => vec![request(context, &args.run, mode(args.refresh_only)).await?],
     };
     requests.iter_mut().for_each(|request| request.auto_approve = args.auto_approve);
-    Ok(exit_code(carry_out(context, requests).await?.is_some()))
+    Ok(exit_code(carry_out(context, requests, args.run.ui).await?.is_some()))
 }
 
 pub async fn destroy(context: &mut Context, args: DestroyArgs) -> Outcome {
     let request = request(context, &args.run, PlanMode::Destroy).await?;
     let request = StartRunsRequest { auto_approve: args.auto_approve, ..request };
-    Ok(exit_code(carry_out(context, vec![request]).await?.is_some()))
+    Ok(exit_code(carry_out(context, vec![request], args.run.ui).await?.is_some()))
 }
 
 fn mode(refresh_only: bool) -> PlanMode {
@@ -180,10 +185,13 @@ async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Resu
 pub async fn carry_out(
     context: &mut Context,
     requests: Vec<StartRunsRequest>,
+    with_page: bool,
 ) -> Result<Option<Vec<Followed>>, Failure> {
     let client = context.client().await?;
     let stop = stop_on_signal()?;
+    let page = if with_page { Some(Page::open(Source::client(client.clone()), stop.clone()).await?) } else { None };
     let unattended = match (requests.iter().any(|request| request.auto_approve), &context.options.server) {
+        _ if with_page => Unattended::Wait,
         (true, _) => Unattended::Cancel { hint: "`--auto-approve` does not cover it, for the reason given above" },
         (false, None) => Unattended::Cancel { hint: "pass `--auto-approve`" },
         (false, Some(_)) => Unattended::Wait,
@@ -211,6 +219,10 @@ pub async fn carry_out(
         } else {
             context.print_diagnostics(&response.diagnostics);
         }
+    }
+    if let Some(page) = page.filter(|_| !runs.is_empty()) {
+        page.announce(&mut context.terminal, &runs);
+        context.page = Some(page);
     }
     let runs = follow::see_through(context, runs, stop, unattended).await?;
     if runs.len() > 1 && !context.options.json {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::Args;
 use stackwire::runs::Role;
 use stackwire::serve::{DEFAULT_ADDRESS, ServeOptions, Server, Tls};
+use stackwire::web::{self, Hosts, Source};
 
 use crate::context::Context;
 use crate::failure::Outcome;
@@ -30,6 +31,9 @@ pub struct ServeArgs {
     /// Its private key, in PEM
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// Serve the web page under this name too, such as a proxy's; can be repeated
+    #[arg(long = "allow-host", value_name = "NAME")]
+    allowed_hosts: Vec<String>,
     /// How many runs plan or apply at once
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     max_runs: Option<u16>,
@@ -45,7 +49,10 @@ pub async fn run(context: &mut Context, args: ServeArgs) -> Outcome {
     options.max_runs = args.max_runs.map_or(options.max_runs, usize::from);
     options.drain = args.drain.map_or(options.drain, |seconds| Duration::from_secs(seconds.into()));
     let stop = stop_on_signal()?;
+    let hosts = Hosts::new(options.tls.as_ref(), args.allowed_hosts)?;
     let server = Server::bind(options).await?;
+    let page = web::routes(Source::service(server.service()), server.tokens().clone(), hosts);
+    let server = server.with_routes(page);
 
     let [operator, viewer] = [Role::Operator, Role::Viewer].map(|role| server.tokens().path(role));
     if context.options.json {

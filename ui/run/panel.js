@@ -37,8 +37,8 @@ export function selection() {
 
 /** @param {string[]} without the filters that make no sense in this panel */
 export function searchBar(without = []) {
-  const oninput = () => adjust({ search: input.value, page: null });
-  const input = h("input", { type: "search", placeholder: "Search addresses  ( / )", "aria-label": "Search", oninput });
+  const input = h("input", { type: "search", placeholder: "Search addresses  ( / )", "aria-label": "Search" });
+  input.oninput = () => adjust({ search: input.value, page: null });
   const chips = h("nav", { class: "chips", "aria-label": "Filters" });
   return {
     element: h("div", "toolbar", input, chips),

@@ -71,7 +71,7 @@ function entryCard(entry) {
     }
     case "removal":
       return card(
-        fateOf(entry),
+        fateOf({ action: entry.action }),
         entry.action === "destroy" ? "is removed, with all its objects" : "is forgotten; its objects stay as they are",
       );
     case "invocation": {

@@ -60,7 +60,7 @@ pub async fn adopt(
         run::request(context, &RunArgs { deployments, inputs, ..RunArgs::default() }, PlanMode::RefreshOnly).await?;
     let request =
         StartRunsRequest { adoptions: vec![Adoption { address, id }], auto_approve: consent.auto_approve, ..request };
-    Ok(exit_code(run::carry_out(context, vec![request]).await?.is_some()))
+    Ok(exit_code(run::carry_out(context, vec![request], false).await?.is_some()))
 }
 
 async fn show_then_do(

@@ -1,0 +1,167 @@
+// Real runs, watched and steered from the page.
+
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { Sandbox, component, launchBrowser, openTab, sees } from "./support.js";
+
+const browser = await launchBrowser();
+after(() => browser.close());
+
+function oneComponent(sandbox, module) {
+  sandbox.write({ "main.tfcomponent.hcl": component("app"), "app/main.tf": module });
+}
+
+async function approve(page, button = "Apply") {
+  await page.getByRole("button", { name: "Approve…" }).click();
+  await page.getByRole("button", { name: button, exact: true }).click();
+}
+
+test("a run is watched from expansion to finish, and each round is approved on the page", async (t) => {
+  const sandbox = new Sandbox(t, browser);
+  sandbox.write({
+    "main.tfcomponent.hcl": [
+      component("directory"),
+      component("site", "for_each = component.directory.regions"),
+      component("spare", "for_each = {}"),
+    ].join(""),
+    "directory/main.tf": `resource "terraform_data" "list" {\n input = ["eu", "us"]\n${sandbox.gate}\n}
+      output "regions" { value = toset(terraform_data.list.output) }`,
+    "site/main.tf": `resource "terraform_data" "page" {}`,
+    "spare/main.tf": "",
+  });
+  const { command, page } = await sandbox.show(["apply", "--ui"]);
+  await sees(page, ".phase", "Awaiting approval");
+  assert.doesNotMatch(page.url(), /token/);
+  await sees(page, ".node", "site", "Instances not known yet");
+  await sees(page, ".node", "spare", "No instances");
+  await approve(page);
+
+  await sees(page, ".node", "directory", "Applying");
+  await (await sees(page, ".row", "terraform_data.list", "Creating", "at the 2nd gate")).click();
+  await sees(page, ".detail .output", "at the 2nd gate");
+  sandbox.openGate();
+  await sees(page, ".round", "Round 2", "+2 to add");
+  await sees(page, ".node", "site", '["eu"]', '["us"]');
+  await approve(page);
+
+  await sees(page, ".phase", "Succeeded");
+  await sees(page, ".round", "Round 2", "+2 added");
+  await (await sees(page, ".round", "Round 1", "+1 added")).click();
+  await sees(page, ".node", "site", "Instances not known yet");
+  await command.prints(/stays up until Ctrl-C/);
+  assert.equal(await command.stop("SIGINT"), 0);
+});
+
+test("a viewer sees what a plan destroys but no secret, and only an operator can answer it", async (t) => {
+  const sandbox = new Sandbox(t, browser);
+  const database = (version) =>
+    `resource "terraform_data" "db" {\n triggers_replace = ${version}\n input = { key = sensitive("hunter${version}") }\n}\n`;
+  oneComponent(sandbox, `resource "terraform_data" "db" { triggers_replace = 1 }\nresource "terraform_data" "old" {}`);
+  await sandbox.run("apply", "--auto-approve");
+  oneComponent(sandbox, database(2));
+  const server = await sandbox.serve();
+  const apply = server.client("apply");
+
+  const viewer = await sandbox.open(server.url);
+  for (const token of ["not-the-token", server.token("viewer")]) {
+    await viewer.getByLabel("Token").fill(token);
+    await viewer.keyboard.press("Enter");
+    await (token === "not-the-token" ? sees(viewer, ".notice", "does not know") : sees(viewer, ".bar", "viewer"));
+  }
+  await (await sees(viewer, ".deployment", "Awaiting approval", "−2 to destroy")).getByRole("link").first().click();
+  await sees(viewer, ".destroys", "destroys 2 objects", "terraform_data.old");
+  const answer = viewer.waitForResponse((response) => /"name":"plan"/.test(response.request().postData()));
+  await openTab(viewer, "Plan");
+  assert.doesNotMatch(await (await answer).text(), /hunter/);
+  await sees(viewer, ".change", "terraform_data.old", "will be destroyed", "no longer in the configuration");
+  await sees(viewer, ".change", "will be replaced", "(sensitive value)", "(known after apply)");
+  await sees(viewer, ".line", "triggers_replace", "1 → 2", "forces replacement");
+  assert.equal(await viewer.getByRole("button", { name: /Approve|Cancel/ }).count(), 0);
+
+  const run = /runs\/[\w-]+/.exec(viewer.url())[0];
+  for (const action of ["approve", "cancel"]) {
+    const headers = { authorization: `Bearer ${server.token("viewer")}` };
+    const response = await fetch(`${server.url}/ui/api/${run}/${action}`, {
+      method: "POST",
+      headers,
+      body: '{"round":1}',
+    });
+    assert.equal(response.status, 403);
+  }
+  await approve(await sandbox.open(`${viewer.url()}&token=${server.token("operator")}`), "Apply, and destroy 2");
+  await sees(viewer, ".phase", "Succeeded");
+  assert.equal(await apply.exited, 0);
+});
+
+test("a run is cancelled on the page", async (t) => {
+  const sandbox = new Sandbox(t, browser);
+  oneComponent(sandbox, `resource "terraform_data" "a" {}`);
+  const { command, page } = await sandbox.show(["apply", "--ui"]);
+  await sees(page, ".phase", "Awaiting approval");
+  await page.getByRole("button", { name: "Cancel run" }).click();
+  await page.getByRole("button", { name: "Cancel the run" }).click();
+  await sees(page, ".phase", "Cancelled");
+  await command.prints(/stays up until Ctrl-C/);
+  assert.equal(await command.stop("SIGINT"), 1);
+});
+
+test("the page outlives its server, and catches up with what happened meanwhile", async (t) => {
+  const sandbox = new Sandbox(t, browser);
+  oneComponent(sandbox, `resource "terraform_data" "slow" {\n${sandbox.gate}\n}`);
+  const server = await sandbox.serve();
+  // Another process on the same store does the work, so the run goes on without the server.
+  const apply = sandbox.start("apply", "--auto-approve");
+  const page = await sandbox.open(`${server.url}/#/?token=${server.token("viewer")}`);
+  await page.getByRole("link", { name: "Apply shop / default" }).click();
+  await sees(page, ".row", "terraform_data.slow", "Creating");
+  await page.evaluate(() => (window.wasNotReloaded = true));
+
+  await server.command.stop("SIGKILL");
+  await sees(page, "#connection", "Reconnecting");
+  sandbox.openGate();
+  assert.equal(await apply.exited, 0);
+  await sandbox.serve(new URL(server.url).host);
+  await sees(page, ".phase", "Succeeded");
+  await sees(page, ".round", "+1 added");
+  assert.equal(await page.locator("#connection").innerText(), "");
+  assert.ok(await page.evaluate(() => window.wasNotReloaded));
+});
+
+test("hostile text is shown as text, in every view", async (t) => {
+  const sandbox = new Sandbox(t, browser);
+  const markup = "<img src=x onerror=alert(1)>";
+  sandbox.write({
+    "main.tfcomponent.hcl": component("app", `for_each = toset(["${markup}"])`),
+    "app/main.tf": `resource "terraform_data" "a" {
+      for_each = toset(["${markup}"])
+      input    = { "${markup}" = "</div><script>alert(2)</script>\\u202e" }
+      provisioner "local-exec" { command = "printf '\\\\033[31m${markup}'; exit 1" }
+    }
+    resource "terraform_data" "b" {
+      depends_on = [terraform_data.c]
+      lifecycle {
+        precondition {
+          condition     = terraform_data.c.id == "${markup}"
+          error_message = "${markup}"
+        }
+      }
+    }
+    resource "terraform_data" "c" {}`,
+  });
+  const { page } = await sandbox.show(["apply", "--ui", "--auto-approve"]);
+  await sees(page, ".phase", "Failed");
+  for (const [tab, selector, ...texts] of [
+    ["Overview", ".node", markup],
+    ["Plan", ".line", markup, "</div><script>alert(2)</script>\\u202e"],
+    ["Timeline", ".row", markup, "failed"],
+    ["Diagnostics", ".excerpt mark", markup],
+    ["Resources", ".row", `terraform_data.a["${markup}"]`, "Failed"],
+  ]) {
+    await openTab(page, tab);
+    await sees(page, selector, ...texts);
+    assert.equal(await page.locator("main img, main script").count(), 0);
+  }
+  await (await sees(page, ".row", "terraform_data.a")).click();
+  await page.reload();
+  await sees(page, ".detail .output", `\\u001b[31m${markup}`);
+});
