@@ -1,3 +1,10 @@
-//! End-to-end tests.
+//! Runs and deployments as users see them: the real program and its server, with this executable as the provider.
 
-fn main() {}
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod remote;
+
+fn main() {
+    support::main([remote::all()]);
+}

@@ -1,0 +1,81 @@
+//! A `stackwire serve` on loopback.
+
+use std::fs;
+use std::process::Command;
+
+use rustix::process::Signal;
+use stackwire::client::{Client, RemoteOptions};
+
+use super::{Output, Process, Stack};
+
+pub struct Server {
+    pub process: Process,
+    pub url: String,
+    pub operator_token: String,
+    pub viewer_token: String,
+    /// The stack whose folder its clients work in.
+    pub stack: Stack,
+}
+
+impl Stack {
+    /// `stackwire serve` in the folder `server` of the home, where it keeps its store and tokens.
+    pub fn serve_command(&self, args: &[&str]) -> Command {
+        let mut command = self.beside("server", "").command(&["serve", "--json"]);
+        if !args.contains(&"--listen") {
+            command.args(["--listen", "127.0.0.1:0"]);
+        }
+        command.args(args);
+        command
+    }
+
+    pub fn serve(&self, args: &[&str]) -> Server {
+        Server::start(self, &mut self.serve_command(args))
+    }
+}
+
+impl Server {
+    /// Blocks until the server of a [`Stack::serve_command`] listens.
+    pub fn start(stack: &Stack, command: &mut Command) -> Self {
+        let mut process = Process::start(command);
+        let ready = process.wait_for_text("viewerTokenFile").json();
+        let text = |name: &str| ready[name].as_str().unwrap().to_owned();
+        let token = |name| fs::read_to_string(text(name)).unwrap().trim().to_owned();
+        let (operator_token, viewer_token) = (token("operatorTokenFile"), token("viewerTokenFile"));
+        Self { process, url: text("url"), operator_token, viewer_token, stack: stack.clone() }
+    }
+
+    /// `HOST:PORT`.
+    pub fn address(&self) -> &str {
+        self.url.split_once("://").unwrap().1
+    }
+
+    /// The binary as an operator's client of this server.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.stack.bare_command();
+        command.env("STACKWIRE_SERVER", &self.url).env("STACKWIRE_TOKEN", &self.operator_token).args(args);
+        command
+    }
+
+    pub fn spawn(&self, args: &[&str]) -> Process {
+        Process::start(&mut self.command(args))
+    }
+
+    #[track_caller]
+    pub fn run(&self, args: &[&str]) -> Output {
+        self.spawn(args).wait()
+    }
+
+    pub async fn operator(&self) -> Client {
+        Client::connect(RemoteOptions::new(&self.url, &self.operator_token)).await.unwrap()
+    }
+
+    pub async fn viewer(&self) -> Client {
+        Client::connect(RemoteOptions::new(&self.url, &self.viewer_token)).await.unwrap()
+    }
+
+    /// Sends SIGTERM, and blocks until it has ended.
+    pub fn stop(&mut self) -> Output {
+        self.process.signal(Signal::TERM);
+        self.process.wait()
+    }
+}
