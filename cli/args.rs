@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{output, record, replay, run, runs, serve, state, watch};
+use crate::commands::{init, migrate, output, record, replay, run, runs, serve, state, watch};
 use crate::context::Common;
 
 const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (matches Terraform 1.15.5)");
@@ -25,6 +25,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Install modules and providers, and write .terraform.lock.hcl
+    Init(init::InitArgs),
     /// Check the configuration, without reading state
     #[command(after_help = "Examples:\n  stackwire validate\n  stackwire -C stacks/web validate --json")]
     Validate,
@@ -46,6 +48,8 @@ pub enum Command {
     Record(record::RecordArgs),
     /// Draw, serve or compare a recording
     Replay(replay::ReplayArgs),
+    /// Bring the objects of a classic Terraform state into a deployment
+    Migrate(migrate::MigrateArgs),
     /// Serve runs over gRPC, and the web page
     Serve(serve::ServeArgs),
     /// Stand in for `terraform rpcapi`, as a server for an agent that keeps state itself

@@ -84,6 +84,7 @@ async fn dispatch(context: &mut Context, command: Command) -> Outcome {
         env::set_current_dir(directory).map_err(Failure::cannot("change to", directory))?;
     }
     match command {
+        Command::Init(args) => commands::init::run(context, args).await,
         Command::Validate => commands::validate::run(context).await,
         Command::Plan(args) => commands::run::plan(context, args).await,
         Command::Apply(args) => commands::run::apply(context, args).await,
@@ -94,6 +95,7 @@ async fn dispatch(context: &mut Context, command: Command) -> Outcome {
         Command::Watch(args) => commands::watch::run(context, args).await,
         Command::Record(args) => commands::record::run(context, args).await,
         Command::Replay(args) => commands::replay::run(context, args).await,
+        Command::Migrate(args) => commands::migrate::run(context, args).await,
         Command::Serve(args) => commands::serve::run(context, args).await,
         Command::Rpcapi => Ok(rpcapi::run().await),
         Command::Completions { shell } => {

@@ -8,6 +8,8 @@ pub mod recording;
 #[doc(hidden)]
 pub mod encoding;
 #[doc(hidden)]
+pub mod migration;
+#[doc(hidden)]
 pub mod operation;
 #[doc(hidden)]
 pub mod progress;

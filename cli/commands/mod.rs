@@ -1,6 +1,8 @@
 //! One module for each command, with its arguments and its help.
 
+pub mod init;
 pub mod inputs;
+pub mod migrate;
 pub mod output;
 pub mod record;
 pub mod replay;

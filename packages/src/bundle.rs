@@ -64,7 +64,7 @@ impl Bundle {
     }
 
     /// A stack's own folder, with no modules.
-    pub(crate) fn only(folder: PathBuf) -> Self {
+    pub fn only(folder: PathBuf) -> Self {
         Bundle { working: Some(Location::new(Package::Working, folder, "")), ..Self::default() }
     }
 

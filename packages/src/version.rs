@@ -191,6 +191,13 @@ impl Constraints {
     }
 }
 
+/// Allows just that version.
+impl From<Version> for Constraints {
+    fn from(version: Version) -> Self {
+        Constraints(vec![Bound { version, operator: Operator::Exactly }])
+    }
+}
+
 impl FromStr for Constraints {
     type Err = VersionError;
 

@@ -1,12 +1,13 @@
 //! The addresses and enumerations that descriptions and progress events share.
 
 use stackwire_addrs::{self as addrs, ActionInstance, ComponentInstanceAddr, DeposedKey, ResourceInstance};
+use stackwire_engine::ObjectMeta;
 use stackwire_hooks::{Action, DeferredReason, Import, TriggerEvent};
 
 use crate::proto::terraform1::stacks::planned_change::ActionTriggerEvent;
 use crate::proto::terraform1::stacks::{
     ActionInvocationInstanceInStackAddr, ChangeType, ComponentInstanceInStackAddr, Deferred,
-    ResourceInstanceInStackAddr, ResourceInstanceObjectInStackAddr, ResourceMode, deferred,
+    ResourceInstanceInStackAddr, ResourceInstanceObjectInStackAddr, ResourceMode, applied_change, deferred,
 };
 
 /// Like `to_string`, but with room for a usual address from the start.
@@ -42,6 +43,23 @@ pub fn object(
         resource_instance_addr: text(instance),
         deposed_key: deposed.map(|key| key.to_string()).unwrap_or_default(),
     })
+}
+
+/// The description of an object in state, but for its value.
+pub fn stored_object(
+    component: &ComponentInstanceAddr,
+    addr: &addrs::ObjectAddr,
+    meta: &ObjectMeta,
+) -> applied_change::ResourceInstance {
+    let resource = &addr.instance.resource;
+    applied_change::ResourceInstance {
+        addr: object(component, &addr.instance, addr.deposed),
+        new_value: None,
+        resource_mode: mode(resource.mode),
+        resource_type: resource.type_name.as_ref().to_owned(),
+        provider_addr: meta.provider.provider.as_str().to_owned(),
+        interim: false,
+    }
 }
 
 pub fn invocation(

@@ -74,6 +74,10 @@ impl Stack {
         let mut locks = Locks::default();
         for (provider, constraints) in config.requirements.providers() {
             let selected = match locked.get(&provider) {
+                Some(lock) if !constraints.allows(&lock.version) => Err(format!(
+                    "a version that meets `{constraints}`; `--upgrade` replaces the locked {}",
+                    lock.version
+                )),
                 Some(lock) if cache.find(&provider, &lock.version).is_some() => Ok(lock.clone()),
                 Some(lock) => Err(format!("version {}, which `{}` selects", lock.version, Locks::FILE)),
                 None => newest(&offered, &provider, constraints),

@@ -9,6 +9,7 @@ mod dispatch;
 mod execution;
 mod grpc;
 mod inputs;
+mod locked_providers;
 mod log;
 mod project;
 mod publish;
@@ -32,7 +33,9 @@ pub use self::access::Role;
 pub(crate) use self::catalog::stack_name_from;
 use self::dispatch::Dispatcher;
 use self::log::Tails;
+pub use self::project::describe_unloaded;
 pub(crate) use self::workspace::MAX_UPLOAD_FILES;
+pub use self::workspace::create_home_in;
 use crate::client::LocalOptions;
 
 pub const DEFAULT_MAX_RUNS: usize = 8;

@@ -43,6 +43,13 @@ impl Project {
     }
 
     pub(super) fn unpacked(workspace: Workspace, plugin_dirs: &[PathBuf]) -> Result<Self, Rejection> {
+        // A server that was given folders of providers takes none from elsewhere.
+        if plugin_dirs.is_empty() {
+            let diagnostics = super::locked_providers::install(workspace.stack());
+            if diagnostics.has_errors() {
+                return Err(diagnostics.iter().map(describe_unloaded).collect());
+            }
+        }
         let project = Self::in_place(workspace.stack(), plugin_dirs)?;
         Ok(Self { _workspace: Some(workspace), ..project })
     }
@@ -59,6 +66,11 @@ impl Project {
 
 pub(super) fn missing_configuration() -> Status {
     Status::invalid_argument("the request has no configuration")
+}
+
+/// Describes a diagnostic that came up before there was a stack.
+pub fn describe_unloaded(diagnostic: &Diagnostic) -> v1::Diagnostic {
+    describe(diagnostic, None)
 }
 
 fn describe(diagnostic: &Diagnostic, stack: Option<&Stack>) -> v1::Diagnostic {

@@ -24,6 +24,12 @@ pub(super) fn create_home(home: &Path) -> Result<(), Status> {
     Ok(())
 }
 
+/// Makes that folder beside a stack, and gives its path.
+pub fn create_home_in(folder: &Path) -> Result<PathBuf, Status> {
+    let home = folder.join(super::HOME);
+    create_home(&home).map(|()| home)
+}
+
 /// A folder of unpacked files, which goes when this is dropped.
 pub(super) struct Workspace {
     root: PathBuf,

@@ -84,9 +84,9 @@ impl Dependencies for Server {
 
     async fn build_provider_plugin_cache(
         &self,
-        _: Request<build_provider_plugin_cache::Request>,
+        request: Request<build_provider_plugin_cache::Request>,
     ) -> Reply<Self::BuildProviderPluginCacheStream> {
-        Err(Status::unimplemented("this server does not install providers"))
+        self.build_cache(request.into_inner()).map(Response::new)
     }
 
     async fn open_provider_plugin_cache(
@@ -189,7 +189,7 @@ impl Server {
     }
 }
 
-fn platform(text: String) -> Result<String, Status> {
+pub(super) fn platform(text: String) -> Result<String, Status> {
     let is_word = |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
     match text.split_once('_') {
         Some((system, processor)) if is_word(system) && is_word(processor) => Ok(text),

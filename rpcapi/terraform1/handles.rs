@@ -33,6 +33,7 @@ kinds! {
     ProviderCache => "provider cache",
     Config => "stack configuration",
     RawState => "state",
+    crate::migration::ClassicState => "classic state",
     SavedPlan => "plan",
     super::stacks::Inspector => "stack inspector",
 }

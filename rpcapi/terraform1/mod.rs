@@ -7,8 +7,11 @@ mod delivery;
 mod dependencies;
 mod handles;
 mod inputs;
+mod migration;
 mod outline;
+mod packages;
 pub mod plugin;
+mod plugin_cache;
 mod schema;
 mod setup;
 mod stacks;
@@ -29,6 +32,7 @@ use self::handles::Handles;
 use self::plugin::ServeError;
 use crate::operation::{Audience, Options};
 use crate::proto::terraform1::dependencies::dependencies_server::DependenciesServer;
+use crate::proto::terraform1::packages::packages_server::PackagesServer;
 use crate::proto::terraform1::setup::handshake;
 use crate::proto::terraform1::setup::setup_server::SetupServer;
 use crate::proto::terraform1::stacks::stacks_server::StacksServer;
@@ -88,6 +92,7 @@ pub async fn serve(shutdown: CancellationToken) -> Result<(), ServeError> {
 fn routes(server: Arc<Server>) -> Routes {
     let setup = SetupServer::from_arc(server.clone());
     let dependencies = DependenciesServer::from_arc(server.clone()).max_decoding_message_size(MAX_BYTES);
+    let packages = PackagesServer::from_arc(server.clone());
     let stacks = StacksServer::from_arc(server.clone()).max_decoding_message_size(MAX_BYTES);
     let after_handshake = move |request: Request<()>| match server.client.get() {
         Some(_) => Ok(request),
@@ -95,6 +100,7 @@ fn routes(server: Arc<Server>) -> Routes {
     };
     let routes = Routes::new(setup)
         .add_service(InterceptedService::new(dependencies, after_handshake.clone()))
+        .add_service(InterceptedService::new(packages, after_handshake.clone()))
         .add_service(InterceptedService::new(stacks, after_handshake));
     routes.into_axum_router().layer(tower::util::MapResponseLayer::new(delivery::attach_receipts)).into()
 }

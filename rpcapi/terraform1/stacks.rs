@@ -19,6 +19,7 @@ use super::plugin::Flushes;
 use super::{Reply, Server, blocking, invalid, outline};
 use crate::encoding::values::{Encoded, describe_diagnostic};
 use crate::encoding::{PlanReader, RawState, SavedPlan, StateReader, describe};
+use crate::migration::ClassicState;
 use crate::operation::{ApplyRequest, Event, Events, PlanRequest, Stack};
 use crate::proto::terraform1::stacks::stacks_server::Stacks;
 use crate::proto::terraform1::stacks::*;
@@ -216,25 +217,26 @@ impl Stacks for Server {
 
     async fn open_terraform_state(
         &self,
-        _: Request<open_terraform_state::Request>,
+        request: Request<open_terraform_state::Request>,
     ) -> Reply<open_terraform_state::Response> {
-        Err(no_migration())
+        self.open_classic(request.into_inner()).await.map(Response::new)
     }
 
     async fn close_terraform_state(
         &self,
-        _: Request<close_terraform_state::Request>,
+        request: Request<close_terraform_state::Request>,
     ) -> Reply<close_terraform_state::Response> {
-        Err(no_migration())
+        self.handles.close::<ClassicState>(request.get_ref().state_handle)?;
+        Ok(Response::new(close_terraform_state::Response {}))
     }
 
     type MigrateTerraformStateStream = EventStream<migrate_terraform_state::Event>;
 
     async fn migrate_terraform_state(
         &self,
-        _: Request<migrate_terraform_state::Request>,
+        request: Request<migrate_terraform_state::Request>,
     ) -> Reply<Self::MigrateTerraformStateStream> {
-        Err(no_migration())
+        self.migrate(request.into_inner()).await.map(Response::new)
     }
 
     async fn list_resource_identities(
@@ -274,10 +276,6 @@ impl Server {
 
 fn flushes<T>(request: &Request<T>) -> Result<Flushes, Status> {
     request.extensions().get().cloned().ok_or_else(|| Status::internal("the call came by no known connection"))
-}
-
-fn no_migration() -> Status {
-    Status::unimplemented("this server does not migrate classic state")
 }
 
 /// An identity holds only primitives and lists of them, so its JSON says enough to encode it with no schema.

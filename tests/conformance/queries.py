@@ -358,10 +358,10 @@ def answers(command: list[str], name: str) -> dict:
             return asker.answers
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(description: str, names, answers) -> int:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("engine")
-    parser.add_argument("names", nargs="*", default=list(QUERIES))
+    parser.add_argument("names", nargs="*", default=list(names))
     parser.add_argument("--show", action="store_true", help="print the engine's answers instead")
     options = parser.parse_intermixed_args()
     wire.pool()
@@ -378,4 +378,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, QUERIES, answers))

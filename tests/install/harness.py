@@ -58,7 +58,8 @@ class Sandbox(unittest.TestCase):
 def end(process: subprocess.Popen):
     process.kill()
     process.wait()
-    process.stdout.close()
+    if process.stdout:
+        process.stdout.close()
 
 
 def free_port() -> int:

@@ -27,10 +27,25 @@ use crate::terminal::text::{CYAN, GREEN, PLAIN, RED, Text, YELLOW};
 pub struct Consent {
     /// Only show what would change
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
     /// Do not ask
     #[arg(long)]
     auto_approve: bool,
+}
+
+impl Consent {
+    pub async fn ask(self, context: &mut Context, question: &str) -> Result<(), Failure> {
+        if self.auto_approve {
+            return Ok(());
+        }
+        if !prompt::can_ask() {
+            return Err(
+                Failure::new("this needs approval, and there is no terminal to ask on").hint("pass `--auto-approve`")
+            );
+        }
+        prompt::ask(&mut context.terminal, question).await;
+        if prompt::answer().await { Ok(()) } else { Err(Failure::new("not approved, so nothing was changed")) }
+    }
 }
 
 pub async fn edit(context: &mut Context, target: Target, edit: Edit, consent: Consent) -> Outcome {
@@ -83,9 +98,8 @@ async fn show_then_do(
     } else if consent.dry_run {
         "Nothing was changed.".to_owned()
     } else {
-        if !consent.auto_approve {
-            ask(context, response.changes.len()).await?;
-        }
+        let changes = counted(response.changes.len(), "change");
+        consent.ask(context, &format!("Make {changes} to the state? No real object is touched.")).await?;
         let before = response.previous_version;
         response = call(StateTarget { dry_run: false, expected_version: Some(before), ..target }).await?;
         let kept = if before > 0 { format!(" Version {before} is kept.") } else { String::new() };
@@ -96,17 +110,6 @@ async fn show_then_do(
         context.print_json("EditStateResponse", &response)?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-async fn ask(context: &mut Context, changes: usize) -> Result<(), Failure> {
-    if !prompt::can_ask() {
-        return Err(
-            Failure::new("this needs approval, and there is no terminal to ask on").hint("pass `--auto-approve`")
-        );
-    }
-    let question = format!("Make {} to the state? No real object is touched.", counted(changes, "change"));
-    prompt::ask(&mut context.terminal, &question).await;
-    if prompt::answer().await { Ok(()) } else { Err(Failure::new("not approved, so nothing was changed")) }
 }
 
 fn changes(changes: &[StateChange]) -> Text {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use stackwire::proto::v1::edit_state_request::{ClearNote, Edit, Move, Remove};
 
-use self::edit::Consent;
+pub use self::edit::Consent;
 use super::inputs::Inputs;
 use crate::context::Context;
 use crate::failure::{Failure, Outcome};

@@ -11,6 +11,8 @@ use super::settings::{Services, Settings, normal_host};
 use super::{InstallError, Report};
 use crate::source::DEFAULT_HOST;
 
+const OPENTOFU_HOST: &str = "registry.opentofu.org";
+
 /// The connections, tokens and discovered services that all downloads share.
 pub struct Network {
     pub(super) http: Http,
@@ -24,13 +26,8 @@ impl Network {
         Network {
             http: Http::new(settings.tokens.clone()),
             services: Mutex::new(configured.collect()),
-            substitute: None,
+            substitute: settings.registry.as_deref().and_then(substitute),
         }
-    }
-
-    /// Asks `host`, such as OpenTofu's registry, for whatever the default registry would be asked for.
-    pub fn with_default_registry(self, host: Option<String>) -> Self {
-        Network { substitute: host.filter(|host| host != DEFAULT_HOST), ..self }
     }
 
     /// The host that answers in place of `host`, if another does.
@@ -62,4 +59,9 @@ impl Network {
             .filter_map(|(name, target)| Some((name, document.link(target.as_str()?).ok()?)))
             .collect())
     }
+}
+
+fn substitute(registry: &str) -> Option<String> {
+    let host = if registry == "opentofu" { OPENTOFU_HOST } else { registry };
+    (normal_host(host).as_deref() != Some(DEFAULT_HOST)).then(|| host.to_owned())
 }

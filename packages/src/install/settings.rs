@@ -30,6 +30,8 @@ pub struct Settings {
     implied_mirrors: Vec<PathBuf>,
     /// Where unpacked providers are shared between stacks.
     pub cache: Option<PathBuf>,
+    /// What to ask in place of the default registry: a host, or `opentofu`.
+    pub registry: Option<String>,
 }
 
 impl Settings {
@@ -57,6 +59,7 @@ impl Settings {
         }
         let own_cache = path("XDG_CACHE_HOME").or(in_home(".cache")).map(|cache| cache.join("stackwire/providers"));
         settings.cache = path("TF_PLUGIN_CACHE_DIR").or(settings.cache).or(own_cache);
+        settings.registry = variables.get("STACKWIRE_REGISTRY").cloned();
 
         let shared = variables.get("XDG_DATA_DIRS").map_or("/usr/local/share:/usr/share", String::as_str);
         let data =

@@ -95,14 +95,9 @@ fn convert(change: StateChange) -> Result<(Key, Update), PathError> {
 
 fn write_object(component: &ComponentInstanceAddr, addr: &ObjectAddr, object: Object) -> Result<Update, PathError> {
     let (plain, sensitive_paths) = values::storable(&object.value);
-    let resource = &addr.instance.resource;
     let description = Description::ResourceInstance(wire::ResourceInstance {
-        addr: describe::object(component, &addr.instance, addr.deposed),
         new_value: Some(Encoded::from_plain(&plain, sensitive_paths.clone(), &object.ty)?.described()),
-        resource_mode: describe::mode(resource.mode),
-        resource_type: resource.type_name.as_ref().to_owned(),
-        provider_addr: object.meta.provider.provider.as_str().to_owned(),
-        interim: false,
+        ..describe::stored_object(component, addr, &object.meta)
     });
     // The next refresh asks for the identity again, so one that cannot be stored must not cost the object.
     let identity = object.identity.and_then(|identity| {

@@ -28,7 +28,7 @@ struct Fixture {
 impl Fixture {
     async fn new() -> Fixture {
         let server = Server::start().await;
-        let network = server.network().with_default_registry(Some("example.com".into()));
+        let network = server.network();
         let versions = ["1.1.0", "1.2.0", "1.3.0-rc1", "2.0.0"].map(|version| json!({ "version": version }));
         server.serve("/providers/acme/lab/versions", json!({ "versions": versions }).to_string());
         let methods = vec![ProviderSource::Direct.into()];

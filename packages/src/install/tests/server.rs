@@ -57,12 +57,13 @@ impl Server {
         std::mem::take(&mut self.script.lock().unwrap().seen)
     }
 
-    /// A network where this server is the registry `example.com`, and has a token.
+    /// A network where this server is the registry `example.com`, which stands in for the default one, and has a token.
     pub fn network(&self) -> Network {
         let services =
             ["providers", "modules"].map(|it| (format!("{it}.v1"), self.url(&format!("/{it}/")).parse().unwrap()));
         let mut settings = Settings::default();
         settings.services.insert("example.com".into(), services.into());
+        settings.registry = Some("example.com".into());
         settings.tokens.insert(self.host.clone(), "sesame".into());
         Network::new(&settings)
     }
