@@ -33,7 +33,9 @@ ROOT = (
 resource "random_password" "admin" { length = 20 }
 resource "terraform_data" "login" {
   for_each = toset(["a=b", "é \\"q\\""])
-  input    = { user = each.key, passwords = [random_password.admin.result], big = 123456789012345678901234567890 }
+  input    = { user = each.key, big = 123456789012345678901234567890 }
+
+  triggers_replace = { passwords = [random_password.admin.result] }
 }
 module "names" {
   source = "../names"
