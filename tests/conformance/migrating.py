@@ -180,8 +180,15 @@ def resources(a: Asker):
     }.items():
         migrate(a, label, state, {"lab_item.a": target})
     counted = classic(resource("counted", item("c", index_key=0), item("d", index_key=1)))
-    migrate(a, "each instance", counted, {"lab_item.counted[0]": "component.one", "lab_item.counted[1]": "component.two"})
-    migrate(a, "each instance renamed", counted, {"lab_item.counted[0]": "component.one.lab_item.a", "lab_item.counted[1]": "component.two.lab_item.b"})
+    migrate(
+        a, "each instance", counted, {"lab_item.counted[0]": "component.one", "lab_item.counted[1]": "component.two"}
+    )
+    migrate(
+        a,
+        "each instance renamed",
+        counted,
+        {"lab_item.counted[0]": "component.one.lab_item.a", "lab_item.counted[1]": "component.two.lab_item.b"},
+    )
     echo = {"schema_version": 0, "attributes": {"input": None, "output": None}}
     data = classic(resource("e", echo, mode="data", type="lab_echo"))
     migrate(a, "a data source", data, {"data.lab_echo.e": "component.one"})
@@ -205,8 +212,15 @@ def modules(a: Asker):
         migrate(a, label, state, modules=mapping)
     migrate(a, "one resource apart", state, {"module.app.lab_item.a": "component.two"}, {"app": "one"})
     migrate(a, "one resource renamed", state, {"module.app.lab_item.a": "component.two.lab_item.b"}, {"app": "one"})
-    migrate(a, "a deep resource apart", state, {"module.app.module.inner.lab_item.deep": "component.two"}, {"app": "one"})
-    migrate(a, "kept as a module", classic(resource("deep", module="module.inner")), {"module.inner.lab_item.deep": "component.two"})
+    migrate(
+        a, "a deep resource apart", state, {"module.app.module.inner.lab_item.deep": "component.two"}, {"app": "one"}
+    )
+    migrate(
+        a,
+        "kept as a module",
+        classic(resource("deep", module="module.inner")),
+        {"module.inner.lab_item.deep": "component.two"},
+    )
     keyed = classic(resource("a", module='module.app["x"]'), resource("a", module='module.app["y"]'))
     migrate(a, "instances", keyed, modules={"app": "many"})
 

@@ -1,5 +1,6 @@
 """What the checks in this folder share: the binaries, and a throwaway folder and home to run them in."""
 
+import json
 import os
 import shutil
 import socket
@@ -48,6 +49,15 @@ class Sandbox(unittest.TestCase):
 
     def stackwire(self, *arguments, code: int = 0) -> str:
         return self.call(STACKWIRE, *arguments, code=code)
+
+    def serve(self, **variables) -> list:
+        """Starts a server in a folder of its own, and gives the options that reach it."""
+        folder = self.top / "server"
+        folder.mkdir()
+        settings = [f"{name}={value}" for name, value in variables.items()]
+        server = self.start("env", *settings, STACKWIRE, "serve", "--listen", "127.0.0.1:0", "--json", cwd=folder)
+        ready = json.loads(next(line for line in server.stdout if line.startswith("{")))
+        return ["--server", ready["url"], "--token-file", ready["operatorTokenFile"]]
 
     def assertSays(self, output: str, *phrases: str):
         """Looks for phrases in output that may have been wrapped."""

@@ -10,7 +10,7 @@ import subprocess
 import threading
 import unittest
 
-from harness import PLUGINS, STACKWIRE, TERRAFORM, Sandbox, end, eventually, free_port
+from harness import PLUGINS, STACKWIRE, TERRAFORM, Sandbox, end, eventually
 from registry import PLATFORM, PROXIED_NAME, Registry, Signer, random_package, zip_of
 
 LOCK = ".terraform.lock.hcl"
@@ -272,16 +272,7 @@ class Init(Sandbox):
 
     def test_a_server_runs_the_installed_modules_with_the_locked_providers(self):
         self.write_remote_stack()
-        folder, port = self.top / "server", free_port()
-        folder.mkdir()
-        own = self.env
-        self.env = own | {"HOME": str(folder)}
-        server = self.start(STACKWIRE, "serve", "--listen", f"127.0.0.1:{port}", cwd=folder)
-        self.env = own
-        next(line for line in server.stdout if str(port) in line)
-        token = folder / ".stackwire/operator.token"
-        remote = ["--server", f"http://127.0.0.1:{port}", "--token-file", token]
-
+        remote = self.serve(XDG_CACHE_HOME=str(self.top / "server-cache"))
         self.assertSays(self.stackwire(*remote, "plan", code=1), "stackwire init")
         self.stackwire("init")
         registry.publish_provider("acme/random", "3.9.0")

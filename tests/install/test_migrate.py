@@ -142,22 +142,30 @@ class Migrate(Sandbox):
         self.assertSays(self.migrate(code=1), "--deployment", "production, staging")
         options = ["-d", "production", "--auto-approve"]
         refused = self.migrate(*options, code=1)
-        self.assertSays(refused, "unmapped module.base.random_pet.name[1]", "unmapped terraform_data.stray", "4 objects")
+        self.assertSays(
+            refused, "unmapped module.base.random_pet.name[1]", "unmapped terraform_data.stray", "4 objects"
+        )
         self.assertSays(self.migrate(*options, "--map", "module.bass=core", code=1), "nothing at `module.bass`")
 
         self.write({"rules": "\ufeff# The rest go by name.\r\nmodule.base = component.core\r\n"})
         options += ["--map-file", "rules", "--skip", "terraform_data.stray"]
         self.assertSays(self.migrate(*options, "--skip", "module.site"), "Migrated 3 objects")
         piped = [STACKWIRE, "migrate", "-", "--json", *options, "--skip", "module.base"]
-        done = subprocess.run(piped, input=self.state.read_bytes(), cwd=self.stack, env=self.env, capture_output=True)
-        self.assertEqual(done.returncode, 0, done.stderr)
-        mapped = json.loads(done.stdout)["mapped"]
+        shown = subprocess.check_output(piped, input=self.state.read_bytes(), cwd=self.stack, env=self.env)
+        mapped = json.loads(shown)["mapped"]
         self.assertEqual(mapped['module.site["us"].terraform_data.both'], 'component.site["us"].terraform_data.both')
 
         self.assertEqual(len(self.listed("-d", "production")), 9)
         self.stackwire("plan", "production", "--detailed-exitcode")
         self.stackwire("destroy", "production", "--auto-approve")
         self.assertEqual(self.listed("-d", "production"), [])
+
+    def test_a_deployment_on_a_server_takes_the_objects(self):
+        self.prepare(ROOT, WHOLE)
+        remote = self.serve()
+        self.migrate(*remote, "--auto-approve")
+        self.stackwire(*remote, "plan", "--detailed-exitcode")
+        self.assertEqual((len(self.listed(*remote)), self.listed()), (6, []))
 
     def test_tainted_and_deposed_objects_are_still_replaced_and_destroyed(self):
         def swapped(generation: int, command: str | None = None) -> str:

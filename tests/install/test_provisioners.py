@@ -92,7 +92,9 @@ class Provisioners(Sandbox):
 
     def test_scripts_run_in_order_until_one_fails_and_are_removed(self):
         self.sshd()
-        self.write({"a": "test -t 1 && echo terminal", "b": "#!/bin/bash\necho ${BASH##*/} >&2; exit 7", "c": "echo no"})
+        self.write(
+            {"a": "test -t 1 && echo terminal", "b": "#!/bin/bash\necho ${BASH##*/} >&2; exit 7", "c": "echo no"}
+        )
         output = self.provision("remote-exec", {"scripts": [str(self.stack / name) for name in "abc"]}, code=1)
         self.assertRegex(output, r"(?s)terminal\n.*bash\n.*exit status 7")
         self.assertNotRegex(output, r"\bno\n")
@@ -124,7 +126,9 @@ class Provisioners(Sandbox):
     def test_a_host_that_starts_late_is_reached_through_a_bastion(self):
         bastion_port = free_port()
         bastion = self.sshd(bastion_port)
-        run = self.begin("remote-exec", {"inline": ["echo arrived"]}, bastion_host="127.0.0.1", bastion_port=bastion_port)
+        run = self.begin(
+            "remote-exec", {"inline": ["echo arrived"]}, bastion_host="127.0.0.1", bastion_port=bastion_port
+        )
         next(line for line in bastion.stdout if "connect_to" in line)
         self.sshd()
         self.assertSays(self.finish(run), "the bastion cannot reach", "arrived")
