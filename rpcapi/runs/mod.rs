@@ -7,6 +7,7 @@ mod access;
 mod catalog;
 mod dispatch;
 mod execution;
+mod graph;
 mod grpc;
 mod inputs;
 mod locked_providers;

@@ -15,6 +15,7 @@ use crate::proto::terraform1::stacks::PlanMode;
 use crate::proto::v1::event::Event;
 use crate::proto::v1::run_status::Phase;
 use crate::proto::v1::{self, StartRunsRequest};
+use crate::runs::graph::component_graph;
 use crate::runs::log::{events_of, persistently};
 use crate::runs::project::Project;
 use crate::runs::publish::Outside;
@@ -112,6 +113,11 @@ impl Execution {
     }
 
     async fn plan_afresh(&self, project: &Project, state: RawState, tally: &mut Tally) -> Result<Vec<Any>, Stop> {
+        if self.status.round == 1
+            && let Some(graph) = component_graph(&project.stack.config.root)
+        {
+            self.log.push(Event::Graph(graph));
+        }
         let inputs = self.plan_inputs(project, &state.state.variables).await?;
         let adoptions = if self.status.round == 1 { adoptions(&self.spec)? } else { Vec::new() };
         let keeps_raw = self.spec.save_plan || !self.spec.plan_only;

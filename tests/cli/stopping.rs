@@ -1,0 +1,131 @@
+//! Signals, and what becomes of changes and providers that are under way.
+
+use std::process::Command;
+use std::time::Duration;
+
+use rustix::process::Signal;
+use stackwire_test_provider::{Effect, Fault, Operation};
+
+use crate::pty::{CTRL_C, Pty};
+use crate::support::{self, Stack, wait_until};
+
+support::tests![
+    a_signal_lets_the_change_under_way_be_recorded,
+    ctrl_c_in_a_terminal_does_not_kill_the_provider_first,
+    a_second_ctrl_c_exits_at_once,
+    providers_end_with_a_killed_engine,
+    a_crashed_provider_is_an_error_and_leaves_a_note,
+];
+
+pub const APPLY: &[&str] = &["apply", "--auto-approve"];
+
+const CHAIN: &str = r#"
+ephemeral "lab_lease" "key" { name = "key" }
+resource "lab_object" "db" {
+  name     = "db"
+  password = ephemeral.lab_lease.key.token
+}
+resource "lab_object" "app" {
+  name  = "app"
+  needs = [lab_object.db.id]
+}
+"#;
+
+/// The create of `db` makes its object, and then waits to be stopped.
+pub fn hanging() -> Stack {
+    let stack = Stack::of_module(CHAIN);
+    stack.cloud.inject(Fault::new(Operation::Create, Effect::Hang).named("db").times(1));
+    stack
+}
+
+pub fn await_db(stack: &Stack) {
+    wait_until("the create of db", || stack.cloud.ids() == ["db-1"]);
+}
+
+/// The create of `db` makes nothing, and ignores a stop.
+pub fn stuck() -> Stack {
+    let stack = Stack::of_module(CHAIN);
+    stack.cloud.inject(Fault::new(Operation::Create, Effect::Delay).after(Duration::from_secs(3600)).times(1));
+    stack
+}
+
+pub fn await_fault(stack: &Stack) {
+    wait_until("the fault to strike", || stack.cloud.world().faults[0].times == Some(0));
+}
+
+fn has_providers(stack: &Stack) -> bool {
+    // One that nobody has reaped yet has ended all the same.
+    let is_alive = |id: &u32| {
+        let status = Command::new("ps").args(["-o", "stat=", "-p", &id.to_string()]).output().unwrap().stdout;
+        status.trim_ascii().first().is_some_and(|&state| state != b'Z')
+    };
+    stack.cloud.world().processes.iter().any(is_alive)
+}
+
+pub fn await_providers_end(stack: &Stack) {
+    wait_until("the providers to end", || !has_providers(stack));
+}
+
+#[track_caller]
+fn assert_stopped_gracefully(stack: &Stack) {
+    assert!(!has_providers(stack));
+    let world = stack.cloud.world();
+    assert_eq!((world.log, world.leases.len()), (vec!["create db-1".to_owned()], 0));
+    assert_eq!(stack.run(&["state", "list"]).succeeds().stdout, "component.main.lab_object.db (tainted)\n");
+    stack.run(&["runs", "list"]).says("cancelled");
+    stack.run(APPLY).succeeds().says("because it is tainted");
+    assert_eq!(stack.cloud.ids(), ["app-1", "db-2"]);
+}
+
+async fn a_signal_lets_the_change_under_way_be_recorded() {
+    for signal in [Signal::INT, Signal::TERM] {
+        let stack = hanging();
+        let mut apply = stack.spawn(APPLY);
+        await_db(&stack);
+        apply.signal(signal);
+        apply.wait().fails().says("Stopping:").says("Cancelled after").says("changes not made");
+        assert_stopped_gracefully(&stack);
+    }
+}
+
+async fn ctrl_c_in_a_terminal_does_not_kill_the_provider_first() {
+    let stack = hanging();
+    let mut terminal = Pty::start(&stack, APPLY, &[]);
+    await_db(&stack);
+    terminal.shows(&["creating", "lab_object.db"]);
+    terminal.types(CTRL_C);
+    let screen = terminal.exits(1);
+    // Only a provider that is still alive says this.
+    assert!(screen.contains("interrupted while waiting") && screen.contains("Stopping:"), "{screen}");
+    assert!(!screen.contains('░'), "the live area is left behind:\n{screen}");
+    assert_stopped_gracefully(&stack);
+}
+
+async fn a_second_ctrl_c_exits_at_once() {
+    let stack = stuck();
+    let mut terminal = Pty::start(&stack, APPLY, &[]);
+    await_fault(&stack);
+    terminal.types(CTRL_C);
+    terminal.shows(&["Ctrl-C again exits at once"]);
+    terminal.types(CTRL_C);
+    terminal.exits(130);
+    await_providers_end(&stack);
+    assert_eq!(stack.run(&["state", "resolve"]).succeeds().stdout, "component.main.lab_object.db\n");
+}
+
+async fn providers_end_with_a_killed_engine() {
+    let stack = stuck();
+    let mut apply = stack.spawn(APPLY);
+    await_fault(&stack);
+    assert!(has_providers(&stack));
+    apply.kill();
+    await_providers_end(&stack);
+    stack.run(&["runs", "list"]).succeeds().says("interrupted");
+}
+
+async fn a_crashed_provider_is_an_error_and_leaves_a_note() {
+    let stack = Stack::of_module(r#"resource "lab_object" "db" { name = "db" }"#);
+    stack.cloud.inject(Fault::new(Operation::Create, Effect::Crash));
+    stack.run(APPLY).fails().says("panic");
+    assert_eq!(stack.run(&["state", "resolve"]).succeeds().stdout, "component.main.lab_object.db\n");
+}
