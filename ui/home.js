@@ -96,7 +96,7 @@ function runTable(runs) {
       columns.map(([, kind, cell]) => h("td", kind, cell(run))),
     );
   const headings = columns.map(([name, kind]) => h("th", { class: kind, scope: "col" }, name));
-  return h("table", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, runs.map(row)));
+  return h("table", "runs", h("thead", {}, h("tr", {}, headings)), h("tbody", {}, runs.map(row)));
 }
 
 /**

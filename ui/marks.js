@@ -148,7 +148,9 @@ export function totals(counts, { done = false, brief = false } = {}) {
     const amount = h("b", {}, sign, figure(counts[name]));
     return h("span", { class: tone, title: brief && words }, amount, h("span", brief ? "unseen" : {}, ` ${words} `));
   };
-  return h("span", "totals", parts.length > 0 ? parts.map(part) : h("span", "quiet", "no resource changes"));
+  // A change that failed may still have touched its object.
+  const none = h("span", "quiet", done ? "no changes completed" : "no resource changes");
+  return h("span", "totals", parts.length > 0 ? parts.map(part) : none);
 }
 
 /**

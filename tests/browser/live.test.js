@@ -4,6 +4,9 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { Sandbox, component, launchBrowser, openTab, sees } from "./support.js";
 
+/** Only the shell's output reads "2nd", not the command. */
+const GATE = "at the $((1 + 1))nd gate";
+
 const browser = await launchBrowser();
 after(() => browser.close());
 
@@ -24,7 +27,7 @@ test("a run is watched from expansion to finish, and each round is approved on t
       component("site", "for_each = component.directory.regions"),
       component("spare", "for_each = {}"),
     ].join(""),
-    "directory/main.tf": `resource "terraform_data" "list" {\n input = ["eu", "us"]\n${sandbox.gate}\n}
+    "directory/main.tf": `resource "terraform_data" "list" {\n input = ["eu", "us"]\n${sandbox.gateSaying(GATE)}\n}
       output "regions" { value = toset(terraform_data.list.output) }`,
     "site/main.tf": `resource "terraform_data" "page" {}`,
     "spare/main.tf": "",
@@ -32,7 +35,7 @@ test("a run is watched from expansion to finish, and each round is approved on t
   const { command, page } = await sandbox.show(["apply", "--ui"]);
   await sees(page, ".phase", "Awaiting approval");
   assert.doesNotMatch(page.url(), /token/);
-  await sees(page, ".node", "site", "Instances not known yet");
+  await sees(page, ".node", "site", "Instances not known yet", "needs component.directory");
   await sees(page, ".node", "spare", "No instances");
   await approve(page);
 
@@ -107,7 +110,7 @@ test("a run is cancelled on the page", async (t) => {
 
 test("the page outlives its server, and catches up with what happened meanwhile", async (t) => {
   const sandbox = new Sandbox(t, browser);
-  oneComponent(sandbox, `resource "terraform_data" "slow" {\n${sandbox.gate}\n}`);
+  oneComponent(sandbox, `resource "terraform_data" "slow" {\n${sandbox.gateSaying(GATE)}\n}`);
   const server = await sandbox.serve();
   // Another process on the same store does the work, so the run goes on without the server.
   const apply = sandbox.start("apply", "--auto-approve");

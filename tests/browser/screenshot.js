@@ -33,7 +33,7 @@ sandbox.write({
 });
 
 try {
-  const viewport = { width: 1280, height: 690 };
+  const viewport = { width: 1280, height: 720 };
   const { page } = await sandbox.show(["apply", "--ui", "--auto-approve"], { viewport, locale: "en-GB" });
   await sees(page, ".row", "us-east", "healthy", /[3-9]\.\ds/);
   await page.screenshot({ path: FILE });

@@ -58,9 +58,9 @@ export class Sandbox {
   }
 
   /** A provisioner that prints a line, and then waits for `openGate` or for the end of the sandbox. */
-  get gate() {
+  gateSaying(line) {
     const wait = `while [ -d '${this.#root}' ] && [ ! -e '${this.#root}/open' ]; do sleep 0.1; done`;
-    return `provisioner "local-exec" {\n command = "echo at the $((1 + 1))nd gate; ${wait}"\n}`;
+    return `provisioner "local-exec" {\n command = "echo ${line}; ${wait}"\n}`;
   }
 
   openGate() {

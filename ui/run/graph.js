@@ -8,6 +8,7 @@ import { duration, figure } from "../words.js";
 
 /** In pixels. A node is a head, and a line for each instance that it lists. */
 const SIZE = { width: 248, head: 84, line: 24, across: 56, down: 16, lane: 2 };
+const LOOSE_COLUMNS = 4;
 const GAPS = { unknown: "Instances not known yet", empty: "No instances" };
 
 /**
@@ -91,18 +92,20 @@ function arrange(blocks) {
     /** @type {Place[]} */
     const trail = [];
     trails.set(address, trail);
-    const needed = block.requires.map(trailOf).filter((other) => other.length > 0);
-    const column = needed.reduce((most, [place]) => Math.max(most, place.column + 1), 0);
+    const inputs = block.requires.map(trailOf).filter((other) => other.length > 0);
+    const column = inputs.reduce((most, [place]) => Math.max(most, place.column + 1), 0);
     trail.push(
       add(
         block,
-        needed.map((other) => reach(other, column - 1)),
+        inputs.map((other) => reach(other, column - 1)),
         column,
       ),
     );
     return trail;
   };
-  blocks.forEach((block) => trailOf(block.address));
+  const needed = new Set(blocks.flatMap((block) => block.requires));
+  const isLoose = (/** @type {Block} */ block) => block.requires.length === 0 && !needed.has(block.address);
+  blocks.forEach((block) => isLoose(block) || trailOf(block.address));
 
   // Each place goes as near as it can to the middle of its inputs, which keeps edges short and mostly uncrossed.
   const aim = (/** @type {Place} */ { inputs }) =>
@@ -114,6 +117,18 @@ function arrange(blocks) {
       free = place.top + place.height + SIZE.down;
     }
   }
+
+  // Blocks with no edges go in rows below the rest, since a single column of them would hide most.
+  const loose = blocks.filter(isLoose);
+  const across = Math.max(columns.length, LOOSE_COLUMNS);
+  let top = 0;
+  loose.forEach((block, index) => {
+    if (index % across === 0) {
+      const lasts = columns.flatMap((column) => column.slice(-1));
+      top = Math.max(0, ...lasts.map((place) => place.top + place.height + SIZE.down));
+    }
+    add(block, [], index % across).top = top;
+  });
   return columns;
 }
 

@@ -89,6 +89,7 @@ export function runHeader(run, session, refresh) {
         session.replay?.isCutOff &&
           h("div", "notice warn", icon("alert"), h("p", {}, "This recording is cut off. It is shown up to the cut.")),
         reasons.length > 0 &&
+          phase !== "APPLYING" &&
           h(
             "div",
             `notice ${tone}`,
@@ -114,7 +115,7 @@ export function runHeader(run, session, refresh) {
  * @param {Summary} summary
  * @param {Session} session
  */
-function title({ run, status: { phase }, now }, { replay }) {
+function title({ run, status: { phase, reasons }, now }, { replay }) {
   const { stack, deployment } = run;
   const crumb = (/** @type {string} */ text, /** @type {Record<string, string>} */ options) =>
     h("a", { href: !replay && linkTo("", options) }, text);
@@ -127,6 +128,8 @@ function title({ run, status: { phase }, now }, { replay }) {
     run.startedBy && `by ${run.startedBy}`,
     run.created && moment(run.created),
     duration(now),
+    // What approved the plan calls for no attention.
+    phase === "APPLYING" && reasons.join(" ").replace(/\.$/, ""),
   ];
   return h(
     "div",

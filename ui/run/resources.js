@@ -83,7 +83,8 @@ function noteOn({ state, hold, lastLine, deferred, reason, operation }) {
 /** @param {Instance} instance */
 function instanceCells(instance) {
   const isWorking = lookOf(instance.status).shape === "spin";
-  const rollUp = totals(instance.applied ?? instance.planned, { done: instance.applied !== null });
+  const done = instance.applied !== null && Object.values(instance.planned ?? instance.applied).some(Boolean);
+  const rollUp = totals(done ? instance.applied : instance.planned, { done });
   return [
     h(
       "span",

@@ -85,6 +85,7 @@ function workCells(work, span) {
       "name",
       work.isCritical && h("span", { class: "later", role: "img", "aria-label": "on the critical path" }, "◆"),
       addressOf(work, true),
+      work.deposedKey && h("span", "tag warn", "deposed"),
       last.failed ? h("span", "bad", "✕ failed") : h("span", "quiet", last.word),
     ),
     h("span", "track", work.operations.map(stroke)),
