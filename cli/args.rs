@@ -1,5 +1,8 @@
 //! The command line. Each command's own arguments are in its module.
 
+use std::env;
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
 use crate::commands::{init, migrate, output, record, replay, run, runs, serve, state, watch};
@@ -21,6 +24,25 @@ pub struct Cli {
     pub command: Command,
     #[command(flatten)]
     pub common: Common,
+}
+
+impl Cli {
+    /// Reads the process's arguments. Whoever comes from Terraform writes long flags with one dash, and is told so.
+    pub fn read() -> Result<Self, clap::Error> {
+        Self::try_parse().map_err(|mut error| {
+            let unknown = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+            let is_long = |arg: &String| unknown.len() == 2 && arg.len() > 2 && arg.starts_with(&unknown);
+            let long = env::args_os().filter_map(|arg| arg.into_string().ok()).find(is_long);
+            if let Some(arg) = long.filter(|_| error.kind() == ErrorKind::UnknownArgument) {
+                // What follows `=` may be a secret.
+                let flag = arg.split('=').next().unwrap_or_default();
+                let tip = format!("a long flag takes two dashes, as in '-{flag}'");
+                error.insert(ContextKind::InvalidArg, ContextValue::String(flag.to_owned()));
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+            }
+            error
+        })
+    }
 }
 
 #[derive(Subcommand)]

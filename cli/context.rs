@@ -6,14 +6,16 @@ use std::{env, fs};
 use clap::Args;
 use prost::Message;
 use stackwire::client::{Client, LocalOptions, RemoteOptions};
-use stackwire::proto::v1::Diagnostic;
+use stackwire::proto::v1::{Configuration, Diagnostic};
 use stackwire::recording::json;
 
 use crate::draw::diagnostic::diagnostic;
 use crate::failure::Failure;
+use crate::files::read_text;
 use crate::terminal::Terminal;
 use crate::ui::Page;
 
+const DEFAULT_STORE: &str = ".stackwire";
 const TOKEN_VARIABLE: &str = "STACKWIRE_TOKEN";
 
 #[derive(Args)]
@@ -80,9 +82,22 @@ impl Context {
         let client = match (&self.client, &self.options.server) {
             (Some(client), _) => client.clone(),
             (None, Some(url)) => Client::connect(self.remote_options(url)?).await?,
-            (None, None) => Client::local(self.local_options()?)?,
+            (None, None) => {
+                // A command in the wrong folder is not to start a store there, and then find it empty.
+                if self.options.store.is_none() && !Path::new(DEFAULT_STORE).exists() {
+                    require_stack(&self.directory()?)?;
+                }
+                Client::local(self.local_options()?)?
+            }
         };
         Ok(self.client.insert(client).clone())
+    }
+
+    /// The stack's files, as a request names or carries them.
+    pub async fn configuration(&mut self) -> Result<Configuration, Failure> {
+        let directory = self.directory()?;
+        require_stack(&directory)?;
+        Ok(self.client().await?.configuration(&directory).await?)
     }
 
     pub async fn stack(&mut self) -> Result<String, Failure> {
@@ -115,16 +130,32 @@ impl Context {
                 .hint("a server uses those that `stackwire serve` was started with"));
         }
         let token = match &self.options.token_file {
-            Some(path) => fs::read_to_string(path).map_err(Failure::cannot("read", path))?,
+            Some(path) => read_text(path)?,
             None => env::var(TOKEN_VARIABLE).map_err(|_| {
                 Failure::new("the server needs a token")
                     .hint(format!("set {TOKEN_VARIABLE} or pass `--token-file`; `stackwire serve` says where its are"))
             })?,
         };
-        let mut options = RemoteOptions::new(url, token.trim_start_matches('\u{feff}'));
+        let mut options = RemoteOptions::new(url, &token);
         if let Some(path) = &self.options.ca_cert {
             options.ca_certificate = Some(fs::read(path).map_err(Failure::cannot("read", path))?);
         }
         Ok(options)
     }
+}
+
+/// To the engine, an empty folder is a valid stack. To a user it is the wrong folder.
+fn require_stack(directory: &Path) -> Result<(), Failure> {
+    let entries = fs::read_dir(directory).map_err(Failure::cannot("read", directory))?;
+    let names: Vec<_> = entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    // Loading explains the outdated `.tfstack.` itself.
+    if names.iter().any(|name| name.contains(".tfcomponent.") || name.contains(".tfstack.")) {
+        return Ok(());
+    }
+    let hint = if names.iter().any(|name| name.ends_with(".tf")) {
+        "this is a module; go to the stack that has it as a `component`, or name that folder with `-C`"
+    } else {
+        "go to a stack's folder, or name it with `-C`"
+    };
+    Err(Failure::new(format!("`{}` has no `*.tfcomponent.hcl` files", directory.display())).hint(hint))
 }

@@ -1,12 +1,13 @@
 //! The files that commands write and read back.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
 
 use crate::failure::Failure;
 
@@ -29,7 +30,7 @@ pub trait Document: Serialize + DeserializeOwned {
             return writeln!(create_private(path)?, "{json}").map_err(Failure::cannot("write", path));
         }
         let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+            let mut file = draft_beside(path)?;
             writeln!(file, "{json}")?;
             file.as_file().sync_all()?;
             file.persist(path).map(drop).map_err(|failed| failed.error)
@@ -38,19 +39,18 @@ pub trait Document: Serialize + DeserializeOwned {
     }
 
     fn read(path: &Path) -> Result<Self, Failure> {
-        let bytes = fs::read(path).map_err(Failure::cannot("read", path))?;
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let json = &read_text(path)?;
         let refuse = |problem: String| {
-            Failure::cannot("use", path)(problem).hint(format!("expected what `{}` writes, in UTF-8", Self::WRITTEN_BY))
+            Failure::cannot("use", path)(problem).hint(format!("expected what `{}` writes", Self::WRITTEN_BY))
         };
-        let label: Labelled<()> = serde_json::from_slice(json).map_err(|error| refuse(error.to_string()))?;
+        let label: Labelled<()> = serde_json::from_str(json).map_err(|error| refuse(error.to_string()))?;
         if label.format != Self::FORMAT {
             return Err(refuse(format!("it is a `{}` file", label.format)));
         }
         if label.version > Self::VERSION {
             return Err(Failure::cannot("use", path)("a later version of Stackwire wrote it"));
         }
-        serde_json::from_slice(json).map_err(|error| refuse(error.to_string()))
+        serde_json::from_str(json).map_err(|error| refuse(error.to_string()))
     }
 }
 
@@ -60,6 +60,34 @@ struct Labelled<T> {
     version: u32,
     #[serde(flatten)]
     content: T,
+}
+
+pub fn read_text(path: &Path) -> Result<String, Failure> {
+    match fs::read_to_string(path) {
+        Ok(text) => Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text)),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            Err(Failure::cannot("read", path)("it is not UTF-8 text")
+                .hint("if it is UTF-16, as PowerShell's `>` writes, save it as UTF-8"))
+        }
+        Err(error) => Err(Failure::cannot("read", path)(error)),
+    }
+}
+
+pub fn check_writable(path: &Path) -> Result<(), Failure> {
+    match path.symlink_metadata() {
+        _ if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        Ok(existing) if !existing.is_file() => Ok(()),
+        _ => draft_beside(path).map(drop),
+    }
+    .map_err(Failure::cannot("write", path))
+}
+
+fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
+    // The error would name the draft, which the user has never heard of.
+    NamedTempFile::new_in(path.parent().unwrap_or(path)).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
+        kind => kind.into(),
+    })
 }
 
 pub fn create_private(path: &Path) -> Result<File, Failure> {

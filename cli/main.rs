@@ -16,7 +16,7 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::{env, thread};
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use stackwire_lang::syntax::STACK_SIZE;
 use tracing_subscriber::EnvFilter;
 
@@ -36,7 +36,7 @@ fn main() -> ExitCode {
     if env::args_os().skip(1).eq(["rpcapi"]) {
         return on_runtime(rpcapi::run);
     }
-    match Cli::try_parse() {
+    match Cli::read() {
         Ok(cli) => on_runtime(|| run(cli)),
         // Not clap's own exit code for a mistake, 2, which here means that there are changes.
         Err(error) => {

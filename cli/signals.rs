@@ -11,10 +11,19 @@ const INTERRUPTED: i32 = 130;
 /// From now on the first signal cancels the token, and a Ctrl-C after that exits at once. A repeated SIGTERM does
 /// not, since supervisors often send one to the process and another to its group.
 pub fn stop_on_signal() -> io::Result<CancellationToken> {
+    // Under `nohup` there is no terminal, and the hang-up is meant to be ignored.
+    listen(io::IsTerminal::is_terminal(&io::stderr()))
+}
+
+/// The same for work that is done elsewhere. A lost terminal ends this process, and the work goes on.
+pub fn stop_on_request() -> io::Result<CancellationToken> {
+    listen(false)
+}
+
+fn listen(for_hang_up: bool) -> io::Result<CancellationToken> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
-    // Under `nohup` there is no terminal, and the hang-up is meant to be ignored.
-    let mut hang_up = io::IsTerminal::is_terminal(&io::stderr()).then(|| signal(SignalKind::hangup())).transpose()?;
+    let mut hang_up = for_hang_up.then(|| signal(SignalKind::hangup())).transpose()?;
     let stop = CancellationToken::new();
     let token = stop.clone();
     tokio::spawn(async move {

@@ -17,9 +17,9 @@ use crate::draw::diagnostic::is_error;
 use crate::draw::table::table;
 use crate::draw::words;
 use crate::failure::{CHANGES, Failure, Outcome, exit_code};
-use crate::files::Document;
+use crate::files::{self, Document};
 use crate::follow::{self, Followed, Unattended};
-use crate::signals::stop_on_signal;
+use crate::signals::{stop_on_request, stop_on_signal};
 use crate::terminal::text::{PLAIN, Text};
 use crate::ui::Page;
 
@@ -110,6 +110,8 @@ impl Document for PlanFile {
 }
 
 pub async fn plan(context: &mut Context, args: PlanArgs) -> Outcome {
+    // Planning can take long, so a place that cannot be written is refused first.
+    args.out.as_deref().map(files::check_writable).transpose()?;
     let mode = if args.destroy { PlanMode::Destroy } else { mode(args.refresh_only) };
     let request = request(context, &args.run, mode).await?;
     let stack = request.stack.clone();
@@ -148,7 +150,7 @@ fn mode(refresh_only: bool) -> PlanMode {
 pub async fn request(context: &mut Context, args: &RunArgs, mode: PlanMode) -> Result<StartRunsRequest, Failure> {
     let bare = bare_request(args)?;
     Ok(StartRunsRequest {
-        configuration: Some(context.client().await?.configuration(&context.directory()?).await?),
+        configuration: Some(context.configuration().await?),
         stack: context.stack().await?,
         deployments: args.deployments.clone(),
         mode: mode.into(),
@@ -176,7 +178,7 @@ async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Resu
     let mut request = StartRunsRequest { stack, ..bare_request(args)? };
     // A server has kept the files that the plan was made from.
     if context.options.server.is_none() {
-        request.configuration = Some(context.client().await?.configuration(&context.directory()?).await?);
+        request.configuration = Some(context.configuration().await?);
     }
     Ok(runs.into_values().map(|saved_plan| StartRunsRequest { saved_plan, ..request.clone() }).collect())
 }
@@ -188,7 +190,7 @@ pub async fn carry_out(
     with_page: bool,
 ) -> Result<Option<Vec<Followed>>, Failure> {
     let client = context.client().await?;
-    let stop = stop_on_signal()?;
+    let stop = if context.options.server.is_some() { stop_on_request() } else { stop_on_signal() }?;
     let page = if with_page { Some(Page::open(Source::client(client.clone()), stop.clone()).await?) } else { None };
     let unattended = match (requests.iter().any(|request| request.auto_approve), &context.options.server) {
         _ if with_page => Unattended::Wait,

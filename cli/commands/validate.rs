@@ -9,9 +9,8 @@ use crate::failure::{Outcome, exit_code};
 use crate::terminal::text::{GREEN, RED, Text};
 
 pub async fn run(context: &mut Context) -> Outcome {
-    let client = context.client().await?;
-    let configuration = Some(client.configuration(&context.directory()?).await?);
-    let response = client.validate(ValidateRequest { configuration }).await?;
+    let configuration = Some(context.configuration().await?);
+    let response = context.client().await?.validate(ValidateRequest { configuration }).await?;
     let errors = response.diagnostics.iter().filter(|diagnostic| is_error(diagnostic)).count();
     if context.options.json {
         context.print_json("ValidateResponse", &response)?;

@@ -4,7 +4,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer};
 use stackwire::proto::terraform1::diagnostic::Severity;
 use stackwire::proto::v1::{Diagnostic, Snippet};
 
-use crate::terminal::text::{Text, visible};
+use crate::terminal::text::{RED, Text, YELLOW, visible};
 
 pub fn is_error(diagnostic: &Diagnostic) -> bool {
     diagnostic.diagnostic.as_ref().is_some_and(|inner| inner.severity() != Severity::Warning)
@@ -35,6 +35,27 @@ pub fn diagnostic(prefix: &str, diagnostic: &Diagnostic) -> Text {
     }
     text.rendered(&Renderer::styled().render(&[group])).end().paragraph(2, &inner.detail).end();
     text
+}
+
+/// Like [`diagnostic`], but in one line if only its last paragraph, which names its object, tells it from `previous`.
+/// One cause often strikes every instance of a block.
+pub fn following(prefix: &str, previous: Option<&Diagnostic>, this: &Diagnostic) -> Text {
+    match (previous.and_then(gist), gist(this)) {
+        (Some((before, _)), Some((gist, object))) if before == gist => {
+            let (style, level) = if is_error(this) { (RED, "error") } else { (YELLOW, "warning") };
+            let mut text = Text::new();
+            text.push(style.bold(), level).plain(format!(": {prefix}The same again. {object}")).end();
+            text
+        }
+        _ => diagnostic(prefix, this),
+    }
+}
+
+/// All that a diagnostic says but its last paragraph, and that paragraph if it is one line.
+fn gist(diagnostic: &Diagnostic) -> Option<(impl PartialEq, &str)> {
+    let inner = diagnostic.diagnostic.as_ref()?;
+    let (rest, last) = inner.detail.rsplit_once("\n\n").unwrap_or(("", &inner.detail));
+    (!last.contains('\n')).then_some(((inner.severity, &inner.summary, inner.subject.as_ref()?, rest), last))
 }
 
 /// The source before, of and after the subject, safe to show.

@@ -134,7 +134,6 @@ pub fn phase(prefix: &str, run: &Run, view: &RunView) -> Text {
 /// Says how a run ended, and what it left undone.
 pub fn ending(prefix: &str, run: &Run, view: &RunView) -> Text {
     let mut text = Text::new();
-    let applied = words::applied(&view.status.applied.unwrap_or_default());
     let began_to_apply = view.round.stage == Stage::Apply || !view.earlier_rounds.is_empty();
     let took = duration(view.elapsed);
     let (style, verdict) = match view.status.phase() {
@@ -147,7 +146,13 @@ pub fn ending(prefix: &str, run: &Run, view: &RunView) -> Text {
     };
     if let Some(verdict) = verdict {
         let rounds = if view.status.round > 1 { format!(" and {} rounds", view.status.round) } else { String::new() };
-        let done = if began_to_apply { applied.as_str() } else { "nothing was changed" };
+        let is_short = view.status.phase() != Phase::Succeeded;
+        let done = match view.status.applied.unwrap_or_default() {
+            _ if !began_to_apply => "nothing was changed".to_owned(),
+            // A change that failed may still have touched its object.
+            totals if is_short && totals == Default::default() => "no changes completed".to_owned(),
+            totals => words::applied(&totals),
+        };
         text.push(style.bold(), format!("{prefix}{verdict}")).plain(format!(" after {took}{rounds}: {done}.")).end();
     }
     reasons(&mut text, view);
@@ -155,7 +160,7 @@ pub fn ending(prefix: &str, run: &Run, view: &RunView) -> Text {
         for component in view.round.sorted_components() {
             if component.steps_done < component.steps {
                 let left = counted(component.steps - component.steps_done, "change");
-                text.plain(format!("  {}: {left} not made", component.address)).end();
+                text.plain(format!("  {}: {left} not finished", component.address)).end();
             }
         }
     }

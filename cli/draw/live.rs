@@ -99,11 +99,12 @@ fn status(component: &Component) -> (Style, &'static str) {
 
 fn operation(text: &mut Text, object: &Object, now: Duration, width: usize) {
     let Some(operation) = object.running() else { return };
-    let room = if object.hold.is_some() { width * 2 / 5 } else { width.saturating_sub(23) };
+    let (hold, free) = (object.hold.as_ref().map(brief_hold), width.saturating_sub(23));
+    let room = free - hold.as_ref().map_or(0, |hold| (columns(hold) + 2).min(free / 2));
     text.push(DIM, format!("  {:>7} ", duration(now.saturating_sub(operation.began))));
     text.cell(CYAN, operation.verb.words().0, 11).plain(shortened(brief(&object.label()), room));
-    if let Some(hold) = &object.hold {
-        text.spaces(2).push(YELLOW, brief_hold(hold));
+    if let Some(hold) = hold {
+        text.spaces(2).push(YELLOW, hold);
     }
     text.end();
 }

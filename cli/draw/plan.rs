@@ -32,7 +32,10 @@ pub fn plan(prefix: &str, round: &Round, status: &RunStatus) -> Text {
             Some(Action::Forget) => "is forgotten; its objects stay as they are",
             _ => continue,
         };
-        now.spaces(4).push(BOLD, &component.address).plain(" ").plain(fate).end().end();
+        now.spaces(4).push(BOLD, &component.address).plain(" ").plain(fate).end();
+    }
+    if !now.is_empty() {
+        now.end();
     }
     for (object, change) in objects.iter().filter_map(|object| Some((object, object.change()?))) {
         draw_change(if change.deferred.is_some() { &mut later } else { &mut now }, object, &change);

@@ -72,7 +72,8 @@ impl Approver {
     }
 
     pub async fn answer(&mut self, reporter: &mut Reporter<'_>, yes: bool) {
-        if let Some((index, round)) = self.asking.take() {
+        // A terminal that has gone has not answered, so the next review treats the run as unattended.
+        if let Some((index, round)) = self.asking.take().filter(|_| prompt::can_ask()) {
             self.send(reporter, index, round, yes).await;
         }
     }

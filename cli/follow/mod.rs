@@ -101,7 +101,7 @@ async fn follow(reporter: &mut Reporter<'_>, events: Vec<Events<'_>>, mut owner:
                     owner.approver.answer(reporter, yes).await;
                 }
             }
-            _ = frames.tick(), if reporter.is_live() && !asking => reporter.draw(),
+            _ = frames.tick(), if reporter.follows_clock() && !asking => reporter.draw(),
             batch = batches.next() => {
                 let Some(batch) = batch else { break };
                 for (index, event) in batch {

@@ -7,7 +7,7 @@ use stackwire::proto::v1::{Event, Run};
 use stackwire::recording::json;
 use stackwire::view::{RunView, Update};
 
-use crate::draw::diagnostic::{diagnostic, is_error};
+use crate::draw::diagnostic::{following, is_error};
 use crate::draw::{lines, live, plan};
 use crate::failure::Failure;
 use crate::terminal::text::{BOLD, Text};
@@ -16,6 +16,7 @@ use crate::terminal::{Size, Terminal};
 /// The first errors are shown again at the end of a run if this many lines have scrolled them away.
 const SCREENFUL: usize = 20;
 const REPEATED_ERRORS: usize = 5;
+const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Followed {
     pub run: Run,
@@ -25,6 +26,8 @@ pub struct Followed {
     /// Its events stopped coming before its end.
     pub lost: bool,
     last_event: Instant,
+    /// It is queued for no stated reason, and that has not been said. Nearly every run is, for a moment.
+    is_quietly_queued: bool,
     /// How many lines of progress came before its first error.
     first_error_at: Option<usize>,
 }
@@ -50,6 +53,7 @@ impl<'t> Reporter<'t> {
             view: RunView::default(),
             lost: false,
             last_event: Instant::now(),
+            is_quietly_queued: false,
             first_error_at: None,
         };
         let live = !json && terminal.live_size().is_some();
@@ -70,7 +74,7 @@ impl<'t> Reporter<'t> {
 
     /// Queues whatever there is to say about the next event of the run at `index`.
     pub fn event(&mut self, index: usize, event: &Event) -> Result<(), Failure> {
-        let Followed { run, view, prefix, last_event, first_error_at, .. } = &mut self.runs[index];
+        let Followed { run, view, prefix, last_event, is_quietly_queued, first_error_at, .. } = &mut self.runs[index];
         *last_event = Instant::now();
         if self.json {
             // Only the statuses are needed, and the rest of a large run would take memory.
@@ -79,12 +83,16 @@ impl<'t> Reporter<'t> {
             return Ok(());
         }
         let terminal = &mut *self.terminal;
-        match view.fold(event).filter(|_| event.sequence >= self.first_shown) {
+        let update = view.fold(event).filter(|_| event.sequence >= self.first_shown);
+        *is_quietly_queued = update.is_some() && view.status.phase() == Phase::Queued && view.status.reasons.is_empty();
+        match update {
             None => {}
+            Some(Update::Phase) if *is_quietly_queued => {}
             Some(Update::Diagnostic) => {
-                if let Some(last) = view.diagnostics.last() {
+                if let [earlier @ .., last] = &view.diagnostics[..] {
                     *first_error_at = first_error_at.or(is_error(last).then_some(self.lines));
-                    terminal.err(&diagnostic(prefix, last));
+                    // A watcher that began later has not seen the one before.
+                    terminal.err(&following(prefix, earlier.last().filter(|_| self.first_shown <= 1), last));
                 }
             }
             Some(Update::Phase) => match view.status.phase() {
@@ -99,7 +107,8 @@ impl<'t> Reporter<'t> {
                     if first_error_at.is_some_and(|line| self.lines - line > SCREENFUL) {
                         let errors = view.diagnostics.iter().filter(|each| is_error(each)).take(REPEATED_ERRORS);
                         terminal.err(Text::new().end().push(BOLD, "From further up:").end());
-                        errors.for_each(|error| terminal.err(&diagnostic(prefix, error)));
+                        let mut previous = None;
+                        errors.for_each(|error| terminal.err(&following(prefix, previous.replace(error), error)));
                     }
                     terminal.err(&lines::ending(prefix, run, view));
                 }
@@ -115,8 +124,18 @@ impl<'t> Reporter<'t> {
         Ok(())
     }
 
+    /// Whether [`Self::draw`] can have something new to show without an event.
+    pub fn follows_clock(&self) -> bool {
+        self.live || self.runs.iter().any(|run| run.is_quietly_queued)
+    }
+
     /// Writes what is queued, with the live display below it.
     pub fn draw(&mut self) {
+        for followed in self.runs.iter_mut().filter(|run| run.last_event.elapsed() > NOTABLE_WAIT) {
+            if std::mem::take(&mut followed.is_quietly_queued) {
+                self.terminal.err(&lines::phase(&followed.prefix, &followed.run, &followed.view));
+            }
+        }
         let mut frame = Text::new();
         if let Some(size) = self.terminal.live_size().filter(|_| self.live) {
             let active: Vec<_> = self.runs.iter().filter(|run| !run.view.has_ended() && !run.lost).collect();

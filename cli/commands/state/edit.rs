@@ -73,8 +73,8 @@ pub async fn adopt(
     let deployments = Some(target.deployment).filter(|name| !name.is_empty()).into_iter().collect();
     let request =
         run::request(context, &RunArgs { deployments, inputs, ..RunArgs::default() }, PlanMode::RefreshOnly).await?;
-    let request =
-        StartRunsRequest { adoptions: vec![Adoption { address, id }], auto_approve: consent.auto_approve, ..request };
+    let Consent { dry_run: plan_only, auto_approve } = consent;
+    let request = StartRunsRequest { adoptions: vec![Adoption { address, id }], plan_only, auto_approve, ..request };
     Ok(exit_code(run::carry_out(context, vec![request], false).await?.is_some()))
 }
 

@@ -87,7 +87,7 @@ enum Command {
         #[arg(requires = "finding")]
         address: Option<String>,
         /// The object exists: adopt it by the id that its provider imports it by
-        #[arg(long, group = "finding", requires = "address", conflicts_with = "dry_run")]
+        #[arg(long, group = "finding", requires = "address")]
         id: Option<String>,
         /// No object was left behind: clear the note
         #[arg(long, group = "finding", requires = "address")]
