@@ -43,7 +43,12 @@ pub trait Document: Serialize + DeserializeOwned {
         let refuse = |problem: String| {
             Failure::cannot("use", path)(problem).hint(format!("expected what `{}` writes", Self::WRITTEN_BY))
         };
-        let label: Labelled<()> = serde_json::from_str(json).map_err(|error| refuse(error.to_string()))?;
+        let label: Labelled<()> =
+            serde_json::from_str(json).map_err(|error| match json.contains("\"terraform_version\"") {
+                true => Failure::cannot("use", path)("it is Terraform's own")
+                    .hint("`stackwire migrate` reads a classic state"),
+                false => refuse(error.to_string()),
+            })?;
         if label.format != Self::FORMAT {
             return Err(refuse(format!("it is a `{}` file", label.format)));
         }

@@ -192,11 +192,14 @@ pub async fn carry_out(
     let client = context.client().await?;
     let stop = if context.options.server.is_some() { stop_on_request() } else { stop_on_signal() }?;
     let page = if with_page { Some(Page::open(Source::client(client.clone()), stop.clone()).await?) } else { None };
-    let unattended = match (requests.iter().any(|request| request.auto_approve), &context.options.server) {
+    let approved_rounds = |request: &StartRunsRequest| match request.auto_approve {
+        true => u32::MAX,
+        false => u32::from(!request.saved_plan.is_empty()),
+    };
+    let unattended = match requests.first().map_or(0, approved_rounds) {
         _ if with_page => Unattended::Wait,
-        (true, _) => Unattended::Cancel { hint: "`--auto-approve` does not cover it, for the reason given above" },
-        (false, None) => Unattended::Cancel { hint: "pass `--auto-approve`" },
-        (false, Some(_)) => Unattended::Wait,
+        0 | 1 if context.options.server.is_some() => Unattended::Wait,
+        approved_rounds => Unattended::Cancel { approved_rounds },
     };
     let (mut runs, mut refused) = (Vec::new(), false);
     for request in requests {

@@ -18,7 +18,8 @@ use crate::terminal::text::Text;
 #[derive(Clone, Copy)]
 pub enum Unattended {
     Cancel {
-        hint: &'static str,
+        /// How many rounds the command line has approved. One of those that waits all the same needs a person.
+        approved_rounds: u32,
     },
     /// Somebody can approve it from elsewhere.
     Wait,
@@ -61,7 +62,11 @@ impl Approver {
                 continue;
             }
             self.settled[index] = round;
-            if let Unattended::Cancel { hint } = self.unattended {
+            if let Unattended::Cancel { approved_rounds } = self.unattended {
+                let hint = match round <= approved_rounds {
+                    true => "it cannot be approved in advance, for the reason given above",
+                    false => "pass `--auto-approve`",
+                };
                 let refusal = format!("{}the plan needs approval, and there is no terminal to ask on", followed.prefix);
                 reporter.terminal.err(&Failure::new(refusal).hint(hint).text());
                 self.send(reporter, index, round, false).await;

@@ -58,7 +58,8 @@ impl Server {
         let config = self.handles.get::<Config>(request.config_handle)?;
         let locks = self.handles.get::<Locks>(request.dependency_locks_handle)?;
         let cache = self.handles.get::<ProviderCache>(request.provider_cache_handle)?;
-        let request::MappingOneOf::Simple(rules) = request.mapping.ok_or_else(|| invalid("the request has no mapping"))?;
+        let request::MappingOneOf::Simple(rules) =
+            request.mapping.ok_or_else(|| invalid("the request has no mapping"))?;
 
         let mut diagnostics = Diagnostics::new();
         let mapping = read_mapping(rules, &mut diagnostics);

@@ -172,6 +172,8 @@ pub struct OutputChange {
 impl OutputChange {
     pub(super) fn new(output: &OutputValue) -> Self {
         let (old, new) = sides(output.values.as_ref());
+        // An earlier round stores an output that it has deferred as unknown, so it has had no value yet.
+        let old = if old == Data::Unknown && new != Data::Unknown { Data::default() } else { old };
         Self { action: Action::of(&output.actions), old, new }
     }
 

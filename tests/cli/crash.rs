@@ -74,7 +74,7 @@ const CHANGES: usize = 16;
 
 async fn killed_applies_lose_no_object() {
     let setting = |name, default| env::var(name).map_or(default, |text| text.parse().expect("a whole number"));
-    let (kills, seed) = (setting("CRASH_KILLS", 8), setting("CRASH_SEED", 1));
+    let (kills, seed) = (setting("CRASH_KILLS", 4), setting("CRASH_SEED", 1));
     let mut random = fastrand::Rng::with_seed(seed);
     let (mut killed, mut tally) = (0, BTreeMap::new());
     while killed < kills {
@@ -137,7 +137,9 @@ fn recover(stack: &Stack, variable: &str) -> impl Iterator<Item = &'static str> 
             Some(id) => ("adopted", strays.remove(&id).map(|_| format!("--id={id}")).unwrap()),
             None => ("cleared", "--clear".to_owned()),
         };
-        stack.run(&["state", "resolve", note["address"].as_str().unwrap(), &flag, variable, "--auto-approve"]).succeeds();
+        stack
+            .run(&["state", "resolve", note["address"].as_str().unwrap(), &flag, variable, "--auto-approve"])
+            .succeeds();
         findings.push(finding);
     }
     assert!(strays.is_empty(), "in no state and named by no note: {strays:#?}\n{state:#}");

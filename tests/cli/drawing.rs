@@ -11,8 +11,10 @@ support::tests![
     values_are_diffed_by_their_shape,
     each_action_says_why,
     a_failure_says_what_was_left_undone,
+    one_cause_is_explained_once,
     hostile_text_is_spelled_out,
     json_is_one_event_a_line,
+    the_graph_follows_references_through_everything,
 ];
 
 const CHAIN: &str = r#"
@@ -149,6 +151,15 @@ async fn a_failure_says_what_was_left_undone() {
     Session::new(&stack).run("apply --auto-approve").matches("failure");
 }
 
+async fn one_cause_is_explained_once() {
+    let stack = Stack::of_module("resource \"lab_item\" \"node\" {\ncount = 3\nname = \"node\"\n}");
+    stack.cloud.inject(Fault::new(Operation::Create, Effect::Error).saying("over quota"));
+    let output = stack.run(APPLY).fails();
+    let times = |text: &str| output.stderr.matches(text).count();
+    assert_eq!((times("over quota"), times("error: The same again.")), (1, 2), "{output}");
+    assert!((0..3).all(|index| times(&format!("about component.main.lab_item.node[{index}].")) == 1), "{output}");
+}
+
 async fn hostile_text_is_spelled_out() {
     let stack = Stack::of_module(
         r#"
@@ -179,7 +190,62 @@ async fn json_is_one_event_a_line() {
     let run = events[0]["run"].as_str().unwrap();
     assert_eq!(stack.run(&["watch", run, "--json", "--from", "3"]).succeeds().json_lines(), events[2..]);
 
-    stack.write("main/main.tf", "resource {");
+    stack.write("main.tfcomponent.hcl", "component {");
     let refusal = stack.run(&["plan", "--json"]).fails().json_lines();
     assert_eq!(refusal[0]["diagnostic"]["diagnostic"]["severity"], "ERROR");
+}
+
+async fn the_graph_follows_references_through_everything() {
+    let stack = Stack::new(
+        r#"
+#- main.tfcomponent.hcl
+locals { region = component.base.id }
+provider "lab" "main" {
+  config { region = local.region }
+}
+component "base" { source = "./plain" }
+component "by_provider" {
+  source    = "./user"
+  providers = { lab = provider.lab.main }
+}
+component "first" { source = "./plain" }
+stack "inner" {
+  source     = "./inner"
+  inputs     = { id = component.base.id }
+  depends_on = [component.first]
+}
+component "last" {
+  source = "./plain"
+  inputs = { id = stack.inner.id }
+}
+#- inner/main.tfcomponent.hcl
+variable "id" { type = string }
+component "deaf" { source = "../plain" }
+component "reader" {
+  source = "../plain"
+  inputs = { id = var.id }
+}
+output "id" {
+  type  = string
+  value = component.reader.id
+}
+#- plain/main.tf
+variable "id" { default = "a" }
+output "id" { value = var.id }
+#- user/main.tf
+resource "lab_item" "a" { name = "a" }
+"#,
+    );
+    let events = stack.run(&["plan", "--json"]).succeeds().json_lines();
+    let graphs: Vec<_> = events.iter().filter_map(|event| event["graph"].get("components")).collect();
+    let inner = ["stack.inner.component.deaf", "stack.inner.component.reader"];
+    let expected = serde_json::json!([
+        { "address": "component.base" },
+        { "address": "component.by_provider", "requires": ["component.base"] },
+        { "address": "component.first" },
+        { "address": "component.last", "requires": inner },
+        { "address": inner[0], "requires": ["component.first"] },
+        { "address": inner[1], "requires": ["component.base", "component.first"] },
+    ]);
+    assert_eq!(graphs, [&expected]);
 }

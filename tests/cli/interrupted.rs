@@ -48,6 +48,7 @@ async fn the_object_is_adopted_by_its_id() {
     let stack = killed(hanging(), await_db);
     stack.run(&["state", "resolve", DB, "--id", "db-9", "--auto-approve"]).fails();
     stack.run(&["state", "resolve", DB, "--id", "db-1"]).fails().says("--auto-approve");
+    stack.run(&["state", "resolve", DB, "--id", "db-1", "--dry-run"]).succeeds().says("1 to import");
     stack.run(&["state", "resolve"]).says(DB);
     stack.run(&["state", "resolve", DB, "--id", "db-1", "--auto-approve"]).succeeds().says("1 imported");
     stack.run(APPLY).succeeds().never_says(WARNING);

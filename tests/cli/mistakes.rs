@@ -74,6 +74,9 @@ async fn completions_know_the_commands() {
         stack.run(&["completions", shell]).succeeds().says("auto-approve");
     }
     let script = stack.run(&["completions", "bash"]).succeeds().stdout;
-    stack.write("complete.sh", &(script + "COMP_WORDS=(stackwire state res); COMP_CWORD=2; _stackwire stackwire res state; echo $COMPREPLY"));
+    stack.write(
+        "complete.sh",
+        &(script + "COMP_WORDS=(stackwire state res); COMP_CWORD=2; _stackwire stackwire res state; echo $COMPREPLY"),
+    );
     assert_eq!(Output::of(Command::new("bash").arg(stack.folder.join("complete.sh"))).succeeds().stdout, "resolve\n");
 }

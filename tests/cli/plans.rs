@@ -49,7 +49,8 @@ async fn a_plan_that_no_longer_fits_is_refused() {
 async fn a_plan_file_of_format_1_opens() {
     let stack = Stack::of_module(DB);
     let run = &stack.run(&words("plan --out next.plan --json")).succeeds().json_lines()[0]["run"];
-    let file = format!(r#"{{"format": "stackwire-plan", "version": 1, "stack": "demo", "runs": {{"default": {run}}}}}"#);
+    let file =
+        format!(r#"{{"format": "stackwire-plan", "version": 1, "stack": "demo", "runs": {{"default": {run}}}}}"#);
     stack.write("next.plan", &file);
     stack.run(&words("apply --plan next.plan")).succeeds();
     assert_eq!(stack.cloud.ids(), ["db-1"]);

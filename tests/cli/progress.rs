@@ -41,7 +41,10 @@ resource "lab_object" "db" {
 
 async fn retries_are_shown_with_their_cause() {
     let stack = Stack::of_module(DB);
-    stack.write("stackwire.hcl", "operations \"lab_*\" {\nretry {\non = [\"Throttl\"]\nattempts = 3\nbackoff = \"1ms\"\n}\n}");
+    stack.write(
+        "stackwire.hcl",
+        "operations \"lab_*\" {\nretry {\non = [\"Throttl\"]\nattempts = 3\nbackoff = \"1ms\"\n}\n}",
+    );
     stack.cloud.inject(Fault::new(Operation::Create, Effect::Error).saying("Throttled").times(5));
     Session::new(&stack).run("apply --auto-approve").run("apply --auto-approve").matches("retries");
     assert_eq!(stack.cloud.ids(), ["db-1"]);

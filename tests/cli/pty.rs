@@ -9,6 +9,7 @@ use std::{env, thread};
 
 use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 
@@ -38,6 +39,10 @@ pub struct Pty {
 
 impl Pty {
     pub fn start(stack: &Stack, args: &[&str], variables: &[(&str, &str)]) -> Self {
+        Self::of(stack.command(args).envs(variables.iter().copied()))
+    }
+
+    pub fn of(wanted: &Command) -> Self {
         let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
         grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
@@ -45,11 +50,16 @@ impl Pty {
         let keyboard = File::from(master);
         resize(&keyboard, 100);
 
-        let wanted = stack.command(args);
         let mut command = Command::new(env::current_exe().unwrap());
-        command.arg(LAUNCH).arg(wanted.get_program()).args(wanted.get_args()).current_dir(&stack.folder);
-        command.env_clear().envs(wanted.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        command.env("TERM", "xterm").envs(variables.iter().copied());
+        command
+            .arg(LAUNCH)
+            .arg(wanted.get_program())
+            .args(wanted.get_args())
+            .current_dir(wanted.get_current_dir().unwrap());
+        command
+            .env_clear()
+            .env("TERM", "xterm")
+            .envs(wanted.get_envs().filter_map(|(name, value)| Some((name, value?))));
         command.stdin(device.try_clone().unwrap()).stdout(device.try_clone().unwrap()).stderr(device);
 
         let (child, written) = (command.spawn().unwrap(), Arc::<Mutex<Vec<u8>>>::default());
@@ -65,6 +75,11 @@ impl Pty {
 
     pub fn types(&mut self, keys: &str) {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
+    }
+
+    /// Sends what a shell does when its terminal closes.
+    pub fn hang_up(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::HUP).unwrap();
     }
 
     pub fn resize(&self, columns: u16) {
@@ -105,9 +120,13 @@ impl Pty {
     /// Blocks until it has ended with this code, and gives the screen.
     #[track_caller]
     pub fn exits(&mut self, code: i32) -> String {
-        let status = wait_for("the end", || self.child.try_wait().unwrap().filter(|_| self.reader.is_finished()));
-        assert_eq!(status.code(), Some(code), "{}", self.screen());
+        assert_eq!(self.wait(), Some(code), "{}", self.screen());
         self.screen()
+    }
+
+    #[track_caller]
+    pub fn wait(&mut self) -> Option<i32> {
+        wait_for("the end", || self.child.try_wait().unwrap().filter(|_| self.reader.is_finished())).code()
     }
 }
 

@@ -4,7 +4,7 @@ use crate::support::{Output, Stack};
 
 const FILTERS: [(&str, &str); 6] = [
     // Only a very busy machine gets to these.
-    (r"(?m)^.*: still \w+, .*\n", ""),
+    (r"(?m)^(.*: still \w+, |Queued ).*\n", ""),
     (r"\brun-[0-9a-z]+\b", "[RUN]"),
     (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[TIME]"),
     (r"\b(in|after) (\d+\.\ds|\d+s|\d+m\d\ds)", "$1 [TOOK]"),

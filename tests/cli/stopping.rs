@@ -13,6 +13,7 @@ support::tests![
     a_signal_lets_the_change_under_way_be_recorded,
     ctrl_c_in_a_terminal_does_not_kill_the_provider_first,
     a_second_ctrl_c_exits_at_once,
+    a_hang_up_stops_only_a_local_run,
     providers_end_with_a_killed_engine,
     a_crashed_provider_is_an_error_and_leaves_a_note,
 ];
@@ -83,7 +84,7 @@ async fn a_signal_lets_the_change_under_way_be_recorded() {
         let mut apply = stack.spawn(APPLY);
         await_db(&stack);
         apply.signal(signal);
-        apply.wait().fails().says("Stopping:").says("Cancelled after").says("changes not made");
+        apply.wait().fails().says("Stopping:").says("Cancelled after").says("changes not finished");
         assert_stopped_gracefully(&stack);
     }
 }
@@ -111,6 +112,25 @@ async fn a_second_ctrl_c_exits_at_once() {
     terminal.exits(130);
     await_providers_end(&stack);
     assert_eq!(stack.run(&["state", "resolve"]).succeeds().stdout, "component.main.lab_object.db\n");
+}
+
+async fn a_hang_up_stops_only_a_local_run() {
+    let stack = hanging();
+    let mut terminal = Pty::start(&stack, APPLY, &[]);
+    await_db(&stack);
+    terminal.hang_up();
+    terminal.exits(1);
+    assert_stopped_gracefully(&stack);
+
+    let server = Stack::of_module(CHAIN).serve(&[]);
+    let mut terminal = Pty::of(&server.command(&["apply"]));
+    terminal.shows(&["Only `yes` goes ahead"]);
+    terminal.hang_up();
+    terminal.wait();
+    let runs = server.run(&["runs", "list", "--json"]).json();
+    let run = runs["runs"][0]["id"].as_str().unwrap();
+    server.run(&["runs", "approve", run]).succeeds();
+    server.run(&["watch", run]).succeeds().says("2 added");
 }
 
 async fn providers_end_with_a_killed_engine() {

@@ -83,7 +83,8 @@ impl Stack {
 
     /// The binary in the stack's folder, with no arguments, and with nothing of the user's environment but `PATH`.
     pub fn bare_command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_stackwire"));
+        let mut command =
+            Command::new(env::var_os("STACKWIRE_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_stackwire").into()));
         command.current_dir(&self.folder).env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
         command.env("HOME", self.home.path()).env("TMPDIR", self.home.path());
         command

@@ -97,10 +97,6 @@ pub async fn notes(context: &mut Context, target: Target) -> Outcome {
         notes.iter().for_each(|note| context.terminal.out(&Text::line(PLAIN, &note.address)));
         let advice = "Look for each object. Then run `stackwire state resolve ADDRESS` with `--id ID` or `--clear`.";
         context.terminal.err(&Text::line(PLAIN, advice));
-        for Note { address, .. } in notes.iter().filter(|note| note.has_late_result) {
-            let advice = format!("The create of {address} did end later, and `--clear` stores its result.");
-            context.terminal.err(&Text::line(PLAIN, advice));
-        }
     }
     Ok(ExitCode::SUCCESS)
 }
