@@ -1,7 +1,7 @@
 //! The `stackwire.v1.Runs` service: deployments, rounds, approval and state, around the engine and on a store.
 //!
 //! Invariant: whatever one call needs from another goes through the store, so any process on that store can answer
-//! it. Only a run's variables, and the folder that it uses in place, stay with the process that started it.
+//! it. Only a run's ephemeral inputs, and the folder that it uses in place, stay with the process that started it.
 
 mod access;
 mod catalog;
@@ -130,7 +130,7 @@ fn status_of(error: stackwire_store::Error) -> Status {
         Held(run) => Status::aborted(format!("{message} ({})", catalog::describe_holder(&run))),
         Stale { .. } | Fenced => Status::aborted(message),
         NoSuchRun(_) | NoSuchVersion(_) => Status::not_found(message),
-        UnknownScheme(_) => Status::invalid_argument(message),
+        UnknownScheme(_) | InvalidUrl(_) => Status::invalid_argument(message),
         File { .. } | NewerSchema { .. } => Status::failed_precondition(message),
         Full => Status::resource_exhausted(message),
         Unavailable(_) => Status::unavailable(message),

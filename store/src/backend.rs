@@ -1,11 +1,13 @@
 //! What differs between databases: transactions, and telling a live process from a dead one.
 
-use crate::Result;
+use crate::postgres::Postgres;
 use crate::sql::Job;
 use crate::sqlite::Sqlite;
+use crate::{Error, Result};
 
 pub(crate) enum Backend {
     Sqlite(Sqlite),
+    Postgres(Postgres),
 }
 
 impl Backend {
@@ -13,6 +15,7 @@ impl Backend {
     pub(crate) async fn read<T: Send + 'static>(&self, job: impl Job<T>) -> Result<T> {
         match self {
             Self::Sqlite(sqlite) => sqlite.read(job).await,
+            Self::Postgres(postgres) => postgres.read(job).await,
         }
     }
 
@@ -20,6 +23,15 @@ impl Backend {
     pub(crate) async fn write<T: Send + 'static>(&self, job: impl Job<T>) -> Result<T> {
         match self {
             Self::Sqlite(sqlite) => sqlite.write(job).await,
+            Self::Postgres(postgres) => postgres.write(job).await,
+        }
+    }
+
+    /// Begins to follow what other processes do, once the schema is there.
+    pub(crate) async fn join(&self) -> Result<()> {
+        match self {
+            Self::Sqlite(_) => Ok(()),
+            Self::Postgres(postgres) => postgres.join().await,
         }
     }
 
@@ -27,18 +39,30 @@ impl Backend {
     pub(crate) async fn holder(&self) -> Result<String> {
         match self {
             Self::Sqlite(sqlite) => sqlite.holder().await,
+            Self::Postgres(postgres) => postgres.holder().await,
         }
     }
 
-    pub(crate) async fn is_dead(&self, holder: &str) -> Result<bool> {
+    /// Whether a holder that has no row in `holders` is dead.
+    pub(crate) fn is_dead(&self, holder: &str) -> Result<bool> {
         match self {
             Self::Sqlite(sqlite) => sqlite.is_dead(holder),
+            Self::Postgres(postgres) => Ok(postgres.is_dead(holder)),
         }
     }
 
     pub(crate) async fn close(&self) {
         match self {
             Self::Sqlite(sqlite) => sqlite.close().await,
+            Self::Postgres(postgres) => postgres.close().await,
         }
     }
+}
+
+pub(crate) fn closed() -> Error {
+    Error::Database("it has been closed".to_owned())
+}
+
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Database(error.to_string()))?
 }

@@ -9,8 +9,10 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("a store cannot be kept at a `{0}://` address; name a folder")]
+    #[error("a store cannot be kept at a `{0}://` address; name a folder or a `postgres://` URL")]
     UnknownScheme(String),
+    #[error("the store's URL is not valid: {0}")]
+    InvalidUrl(String),
     #[error("cannot use `{}`: {source}", path.display())]
     File { path: PathBuf, source: io::Error },
     #[error("the store has schema version {found}, but this Stackwire knows only up to {known}; upgrade Stackwire")]

@@ -12,7 +12,9 @@
 mod backend;
 mod commit;
 mod error;
+mod late;
 mod model;
+mod postgres;
 mod queue;
 mod retention;
 mod runs;
@@ -28,6 +30,9 @@ use std::sync::Arc;
 use crate::backend::Backend;
 pub use crate::error::{Error, Result};
 pub use crate::model::*;
+pub use crate::postgres::Address;
+use crate::postgres::Postgres;
+use crate::queue::Doubts;
 pub use crate::retention::Retention;
 use crate::signals::Signals;
 pub use crate::signals::{Subscription, Topic};
@@ -38,13 +43,22 @@ use crate::sqlite::Sqlite;
 pub enum Location {
     /// A database file. A few more files are kept beside it.
     Sqlite(PathBuf),
+    Postgres(Box<Address>),
 }
 
 impl Location {
-    /// Reads a folder, a database file, or either behind `sqlite:`. A relative path starts at `base`.
+    /// Reads a folder, a database file, either behind `sqlite:`, or a `postgres://` URL. A relative path starts at `base`.
     pub fn parse(text: &str, base: &Path) -> Result<Self> {
+        let is_postgres = |scheme: &str| ["postgres", "postgresql"].contains(&&*scheme.trim().to_lowercase());
         let path = match text.split_once("://") {
             Some(("sqlite", path)) => path,
+            Some((scheme, rest)) if is_postgres(scheme) => {
+                return Ok(Self::Postgres(Box::new(Address::parse(rest.trim_end(), base)?)));
+            }
+            // A mistyped URL must not become the name of a folder, password and all.
+            _ if text.contains("password=") || text.split_once(':').is_some_and(|(start, _)| is_postgres(start)) => {
+                return Err(Error::InvalidUrl("write it as `postgres://USER@HOST/DATABASE`".to_owned()));
+            }
             Some((scheme, _)) => return Err(Error::UnknownScheme(scheme.to_owned())),
             None => text.strip_prefix("sqlite:").unwrap_or(text),
         };
@@ -65,6 +79,7 @@ impl Location {
 pub struct Store {
     backend: Arc<Backend>,
     signals: Arc<Signals>,
+    doubts: Arc<Doubts>,
     retention: Retention,
 }
 
@@ -74,9 +89,13 @@ impl Store {
         let signals = Arc::new(Signals::default());
         let backend = match location {
             Location::Sqlite(path) => Backend::Sqlite(Sqlite::open(path.clone(), signals.clone()).await?),
+            Location::Postgres(address) => {
+                Backend::Postgres(Postgres::open(Address::clone(address), signals.clone()).await?)
+            }
         };
-        let store = Self { backend: Arc::new(backend), signals, retention };
+        let store = Self { backend: Arc::new(backend), signals, doubts: Arc::default(), retention };
         store.migrate().await?;
+        store.backend.join().await?;
         Ok(store)
     }
 

@@ -85,6 +85,14 @@ pub struct Claim {
     pub run: RunRecord,
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Backlog {
+    pub queued: u64,
+    pub claimed: u64,
+    /// When the oldest queued run was created.
+    pub queued_since: Option<SystemTime>,
+}
+
 /// Which queued runs a process will take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Appetite {
@@ -125,6 +133,16 @@ pub struct StateWrite {
     pub summary: String,
     /// No key appears twice.
     pub changes: Vec<StateChange>,
+}
+
+/// What became of a change whose run was fenced before it could say.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LateResult {
+    /// The key of state that says the change has begun.
+    pub key: String,
+    pub value: Option<Bytes>,
+    /// Whether it is kept even after that key has left the state.
+    pub lasts: bool,
 }
 
 /// What a run writes in one step: all of it, or none. Making the same commit again changes nothing.

@@ -3,12 +3,33 @@
 //! Invariant: a deployment's runs are numbered under a lock on its row, so every process sees them in one order.
 //! Invariant: a run is handed out to be run at most once. After that it can only be handed out as abandoned.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::SystemTime;
+
+use parking_lot::Mutex;
 
 use crate::commit::append_log;
 use crate::runs::{SELECT_RUNS, find_run, run_from};
-use crate::sql::{Param, Tx, params};
-use crate::{Appetite, Claim, DeploymentKey, Error, Lease, NewRuns, Result, Store, Topic};
+use crate::sql::{Param, Row, Tx, params};
+use crate::{Appetite, Backlog, Claim, DeploymentKey, Error, Lease, NewRuns, Result, Store, Topic};
+
+/// Holds for an unfinished run whose holder has no lease.
+const IS_UNLEASED: &str = "ended IS NULL AND NOT EXISTS (SELECT 1 FROM holders WHERE name = runs.holder)";
+
+/// The runs that this process has tried to claim, without hearing whether it did.
+#[derive(Default)]
+pub(crate) struct Doubts {
+    runs: Mutex<BTreeSet<String>>,
+    /// Held for a whole claim, which another would otherwise take for a lost one.
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Doubts {
+    fn first(&self) -> Option<String> {
+        self.runs.lock().first().cloned()
+    }
+}
 
 impl Store {
     pub async fn create_runs(&self, new: NewRuns) -> Result<()> {
@@ -17,26 +38,36 @@ impl Store {
     }
 
     /// Takes the oldest queued run whose turn has come. A cancelled run is handed out ahead of its turn, and
-    /// then must only be ended.
+    /// then must only be ended. If a claim is made but its answer is lost, a later call gives that run.
     pub async fn claim(&self, appetite: Appetite) -> Result<Option<Claim>> {
+        let _turn = self.doubts.turn.lock().await;
         let holder = self.backend.holder().await?;
+        while let Some(id) = self.doubts.first().filter(|_| appetite != Appetite::Cancelled) {
+            let (run, holder) = (id.clone(), holder.clone());
+            let claim = self.backend.write(|tx| Box::pin(recover(tx, run, holder))).await?;
+            self.doubts.runs.lock().remove(&id);
+            if claim.is_some() {
+                return Ok(claim);
+            }
+        }
         // Most calls find nothing, and should not wait behind writers to learn that.
         let reader = holder.clone();
         let found = self.backend.read(move |tx| Box::pin(next_in_line(tx, reader, appetite, ""))).await?;
         if found.is_none() {
             return Ok(None);
         }
-        self.backend.write(move |tx| Box::pin(claim(tx, holder, appetite))).await
+        let doubts = self.doubts.clone();
+        let claim = self.backend.write(move |tx| Box::pin(claim(tx, holder, appetite, doubts))).await?;
+        Ok(claim.inspect(|claim| _ = self.doubts.runs.lock().remove(&claim.run.id)))
     }
 
     /// Takes over the unfinished runs of dead processes, so that the caller can end them.
     pub async fn claim_abandoned(&self) -> Result<Vec<Claim>> {
-        let statement = "SELECT DISTINCT holder FROM runs WHERE ended IS NULL AND holder IS NOT NULL";
-        let holders = self.backend.read(|tx| tx.query(statement, &[])).await?;
+        let holders = self.backend.read(|tx| Box::pin(holders_without_lease(tx))).await?;
         let mut claims = Vec::new();
         for mut row in holders {
             let holder: String = row.take()?;
-            if self.backend.is_dead(&holder).await? {
+            if self.backend.is_dead(&holder)? {
                 let heir = self.backend.holder().await?;
                 claims.extend(self.backend.write(|tx| Box::pin(take_over(tx, holder, heir))).await?);
             }
@@ -44,10 +75,18 @@ impl Store {
         Ok(claims)
     }
 
-    /// Every unfinished run that this process has claimed. A claim whose answer was lost is among them.
+    /// Counts the unfinished runs of all processes.
+    pub async fn backlog(&self) -> Result<Backlog> {
+        self.backend.read(|tx| Box::pin(backlog(tx))).await
+    }
+
+    /// Every unfinished run that this process has been handed, or has taken over without hearing so.
     pub async fn claimed(&self) -> Result<Vec<Claim>> {
         let holder = self.backend.holder().await?;
-        self.backend.read(|tx| Box::pin(claimed(tx, holder))).await
+        let mut claims = self.backend.read(|tx| Box::pin(claimed(tx, holder))).await?;
+        let doubtful = self.doubts.runs.lock();
+        claims.retain(|claim| !doubtful.contains(&claim.run.id));
+        Ok(claims)
     }
 }
 
@@ -113,17 +152,32 @@ async fn next_in_line(tx: Tx<'_>, holder: String, appetite: Appetite, locking: &
     tx.scalar(&statement, params![&holder, appetite == Appetite::Any, appetite != Appetite::Cancelled]).await
 }
 
-async fn claim(tx: Tx<'_>, holder: String, appetite: Appetite) -> Result<Option<Claim>> {
+async fn claim(tx: Tx<'_>, holder: String, appetite: Appetite, doubts: Arc<Doubts>) -> Result<Option<Claim>> {
     let Some(id) = next_in_line(tx, holder.clone(), appetite, "FOR UPDATE OF r SKIP LOCKED").await? else {
         return Ok(None);
     };
+    doubts.runs.lock().insert(id.clone());
     let statement = "UPDATE runs SET holder = $2, fence = fence + 1 WHERE id = $1 RETURNING id, fence";
     Ok(claims(tx, statement, params![&id, &holder]).await?.pop())
 }
 
+async fn recover(tx: Tx<'_>, id: String, holder: String) -> Result<Option<Claim>> {
+    // The first statement waits for a commit that is still on its way.
+    tx.query("SELECT id FROM runs WHERE id = $1 FOR UPDATE", params![&id]).await?;
+    let statement = "SELECT id, fence FROM runs WHERE id = $1 AND holder = $2 AND fence = 1 AND ended IS NULL";
+    Ok(claims(tx, statement, params![&id, &holder]).await?.pop())
+}
+
+async fn holders_without_lease(tx: Tx<'_>) -> Result<Vec<Row>> {
+    let statement = format!("SELECT DISTINCT holder FROM runs WHERE holder IS NOT NULL AND {IS_UNLEASED}");
+    tx.query(&statement, &[]).await
+}
+
 async fn take_over(tx: Tx<'_>, dead: String, heir: String) -> Result<Vec<Claim>> {
-    let statement =
-        "UPDATE runs SET holder = $2, fence = fence + 1 WHERE holder = $1 AND ended IS NULL RETURNING id, fence";
+    // A holder that was only paused may have renewed its lease by now, and claimed more.
+    let statement = &format!(
+        "UPDATE runs SET holder = $2, fence = fence + 1 WHERE holder = $1 AND {IS_UNLEASED} RETURNING id, fence"
+    );
     let claims = claims(tx, statement, params![&dead, &heir]).await?;
     for claim in &claims {
         tx.notify(Topic::Control(claim.run.id.clone()));
@@ -133,6 +187,14 @@ async fn take_over(tx: Tx<'_>, dead: String, heir: String) -> Result<Vec<Claim>>
 
 async fn claimed(tx: Tx<'_>, holder: String) -> Result<Vec<Claim>> {
     claims(tx, "SELECT id, fence FROM runs WHERE holder = $1 AND ended IS NULL AND fence > 0", params![&holder]).await
+}
+
+async fn backlog(tx: Tx<'_>) -> Result<Backlog> {
+    let statement = "SELECT COUNT(CASE WHEN fence = 0 THEN 1 END), COUNT(CASE WHEN fence > 0 THEN 1 END),
+                            MIN(CASE WHEN fence = 0 THEN created END)
+                     FROM runs WHERE ended IS NULL";
+    let Some(mut row) = tx.first_row(statement, &[]).await? else { return Ok(Backlog::default()) };
+    Ok(Backlog { queued: row.take()?, claimed: row.take()?, queued_since: row.take()? })
 }
 
 /// Runs a statement that gives runs' ids and fencing numbers.

@@ -2,6 +2,7 @@
 //!
 //! Invariant: the current state, unfinished runs and the latest run that ended are always kept.
 
+use crate::late::drop_overtaken;
 use crate::sql::{Tx, params};
 use crate::{Result, Store};
 
@@ -27,6 +28,7 @@ impl Store {
         let pruned = self.backend.write(move |tx| {
             Box::pin(async move {
                 prune_runs(tx, deployment, retention).await?;
+                drop_overtaken(tx, deployment).await?;
                 prune_state(tx, deployment, retention.state_versions.max(1)).await
             })
         });

@@ -67,6 +67,11 @@ macro_rules! params {
 }
 pub(crate) use params;
 
+/// Rows of parameters, as [`Transaction::execute_each`] takes them.
+pub(crate) fn lists<'a, const N: usize>(rows: &'a [[Param<'a>; N]]) -> Vec<&'a [Param<'a>]> {
+    rows.iter().map(|row| &row[..]).collect()
+}
+
 #[derive(Debug)]
 pub(crate) enum Cell {
     Null,

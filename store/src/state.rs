@@ -7,10 +7,11 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
+use crate::late::drop_settled;
 use crate::queue::{lock_deployment, refuse_if_held};
 use crate::runs::{SELECT_RUNS, run_from};
-use crate::sql::{FromCell, Param, Row, Tx, params};
-use crate::{DeploymentKey, DeploymentRecord, Error, Result, Snapshot, StateChange, StateWrite, Store, VersionRecord};
+use crate::sql::{FromCell, Param, Row, Tx, lists, params};
+use crate::{DeploymentKey, DeploymentRecord, Error, Result, Snapshot, StateWrite, Store, VersionRecord};
 
 impl Store {
     /// Lists the deployments of one stack or of all, in order.
@@ -38,21 +39,15 @@ impl Store {
 
     /// Makes a new version outside any run, and gives its number. Fails while a run holds the deployment.
     pub async fn edit_state(&self, key: &DeploymentKey, write: StateWrite) -> Result<u64> {
+        self.settle(key, write, Vec::new()).await
+    }
+
+    /// Edits state, and drops the late results with these keys, which the edit has dealt with.
+    pub async fn settle(&self, key: &DeploymentKey, write: StateWrite, settled: Vec<String>) -> Result<u64> {
         let (key, version) = (key.clone(), write.base + 1);
-        let deployment = self.backend.write(|tx| Box::pin(edit_state(tx, key, write))).await?;
+        let deployment = self.backend.write(|tx| Box::pin(edit_state(tx, key, write, settled))).await?;
         self.prune(deployment).await;
         Ok(version)
-    }
-
-    /// Keeps, beside state, changes that a fenced run could not commit. Each is dropped when an edit writes its key.
-    pub async fn keep_late_results(&self, key: &DeploymentKey, changes: Vec<StateChange>) -> Result<()> {
-        let key = key.clone();
-        self.backend.write(|tx| Box::pin(keep_late_results(tx, key, changes))).await
-    }
-
-    pub async fn late_results(&self, key: &DeploymentKey) -> Result<Vec<StateChange>> {
-        let key = key.clone();
-        self.backend.read(|tx| Box::pin(late_results(tx, key))).await
     }
 
     /// Replaces all that a stack has published.
@@ -132,17 +127,12 @@ async fn list_versions(tx: Tx<'_>, key: DeploymentKey) -> Result<Vec<VersionReco
     tx.query(statement, params![&key.stack, &key.name]).await?.into_iter().map(record).collect()
 }
 
-async fn edit_state(tx: Tx<'_>, key: DeploymentKey, write: StateWrite) -> Result<u64> {
+async fn edit_state(tx: Tx<'_>, key: DeploymentKey, write: StateWrite, settled: Vec<String>) -> Result<u64> {
     let deployment = lock_deployment(tx, &key).await?;
     refuse_if_held(tx, deployment).await?;
     write_state(tx, deployment, None, &write).await?;
-    let keys: Vec<[Param; 2]> = write.changes.iter().map(|(key, _)| [deployment.into(), key.into()]).collect();
-    tx.execute_each("DELETE FROM late_results WHERE deployment = $1 AND key = $2", &lists(&keys)).await?;
+    drop_settled(tx, deployment, &settled).await?;
     Ok(deployment)
-}
-
-fn lists<'a, const N: usize>(rows: &'a [[Param<'a>; N]]) -> Vec<&'a [Param<'a>]> {
-    rows.iter().map(|row| &row[..]).collect()
 }
 
 /// The caller holds the deployment, as a run or by a lock on its row.
@@ -178,21 +168,6 @@ pub(crate) async fn write_state(tx: Tx<'_>, deployment: u64, run: Option<&str>, 
     let statement = "DELETE FROM state_entries WHERE deployment = $1 AND key = $2 AND version = $3 AND NOT EXISTS (
                          SELECT 1 FROM state_entries WHERE deployment = $1 AND key = $2 AND version < $3)";
     tx.execute_each(statement, &deleted).await
-}
-
-async fn keep_late_results(tx: Tx<'_>, key: DeploymentKey, changes: Vec<StateChange>) -> Result<()> {
-    let deployment = lock_deployment(tx, &key).await?;
-    let rows: Vec<[Param; 3]> =
-        changes.iter().map(|(key, value)| [deployment.into(), key.into(), value.into()]).collect();
-    let statement = "INSERT INTO late_results (deployment, key, value) VALUES ($1, $2, $3)
-                     ON CONFLICT (deployment, key) DO UPDATE SET value = excluded.value";
-    tx.execute_each(statement, &lists(&rows)).await
-}
-
-async fn late_results(tx: Tx<'_>, key: DeploymentKey) -> Result<Vec<StateChange>> {
-    let statement = "SELECT l.key, l.value FROM late_results l JOIN deployments d ON d.id = l.deployment
-                     WHERE d.stack = $1 AND d.name = $2";
-    sorted_pairs(tx.query(statement, params![&key.stack, &key.name]).await?)
 }
 
 async fn published(tx: Tx<'_>, stack: &String) -> Result<Vec<(String, Bytes)>> {

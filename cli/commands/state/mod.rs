@@ -89,7 +89,7 @@ enum Command {
         /// The object exists: adopt it by the id that its provider imports it by
         #[arg(long, group = "finding", requires = "address")]
         id: Option<String>,
-        /// No object was left behind: clear the note
+        /// No object was left behind, or its result came late: clear the note
         #[arg(long, group = "finding", requires = "address")]
         clear: bool,
         #[command(flatten)]

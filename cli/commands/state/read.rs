@@ -97,6 +97,10 @@ pub async fn notes(context: &mut Context, target: Target) -> Outcome {
         notes.iter().for_each(|note| context.terminal.out(&Text::line(PLAIN, &note.address)));
         let advice = "Look for each object. Then run `stackwire state resolve ADDRESS` with `--id ID` or `--clear`.";
         context.terminal.err(&Text::line(PLAIN, advice));
+        for note in notes.iter().filter(|note| note.has_late_result) {
+            let advice = format!("The result for {} came late and is kept: `--clear` stores it.", note.address);
+            context.terminal.err(&Text::line(PLAIN, advice));
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -4,7 +4,7 @@
 //! Invariant: the result of a change is not given up while there is hope of storing it. The note of a change that
 //! was refused is, since that change never starts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::chunk::{ChunkBuilder, join};
 use crate::proto::v1::event;
-use crate::runs::state::is_note_key;
+use crate::runs::state::{is_note_key, late_results};
 
 /// How long events that nobody waits for may gather.
 const LINGER: Duration = Duration::from_millis(10);
@@ -96,6 +96,7 @@ impl Log {
             give_up,
             lease: claim.lease.clone(),
             deployment: claim.run.deployment.clone(),
+            open_notes: HashMap::new(),
             events: None,
             batch: Batch::default(),
         };
@@ -173,6 +174,8 @@ struct Committer {
     give_up: CancellationToken,
     lease: Lease,
     deployment: DeploymentKey,
+    /// The notes that this run has stored, and not yet replaced by results.
+    open_notes: HashMap<String, Bytes>,
     /// What has been taken from `shared`, and is not stored yet.
     events: Option<LogChunk>,
     batch: Batch,
@@ -230,7 +233,12 @@ impl Committer {
             return Ok(());
         }
         persistently(&self.give_up, || self.store.commit(&self.lease, commit.clone())).await?;
-        self.batch.changes.clear();
+        for (key, value) in std::mem::take(&mut self.batch.changes) {
+            match value {
+                Some(note) if is_note_key(&key) => self.open_notes.insert(key, note),
+                _ => self.open_notes.remove(&key),
+            };
+        }
         if whole {
             (self.events, self.batch.status, self.batch.plan) = (None, None, None);
         }
@@ -258,11 +266,11 @@ impl Committer {
     }
 
     async fn keep_late_results(&mut self) {
-        let changes = self.changes();
-        if changes.is_empty() {
+        let results = late_results(&self.batch.changes, &self.open_notes);
+        if results.is_empty() {
             return;
         }
-        match persistently(&self.give_up, || self.store.keep_late_results(&self.deployment, changes.clone())).await {
+        match persistently(&self.give_up, || self.store.keep_late_results(&self.deployment, results.clone())).await {
             Ok(()) => self.batch.changes.clear(),
             Err(error) => tracing::error!(run = self.lease.run, %error, "cannot keep the results of changes"),
         }

@@ -6,14 +6,14 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use prost::Message;
-use stackwire_addrs::DeposedKey;
 use stackwire_store::{Snapshot, StateWrite};
 use tonic::{Status, Streaming};
 
 use super::relocate::relocate;
-use super::selector::{Kind, Selector, address_of, subject_of};
+use super::resolve::clear_notes;
+use super::selector::{Selector, subject_of};
 use super::{Stored, decode};
-use crate::encoding::{Entry, Key};
+use crate::encoding::Key;
 use crate::proto::v1::edit_state_request::Edit;
 use crate::proto::v1::state_change::Action;
 use crate::proto::v1::*;
@@ -25,15 +25,17 @@ const MAX_IMPORT_BYTES: usize = 1 << 30;
 pub(super) struct Patch {
     pub(super) writes: BTreeMap<String, Option<Bytes>>,
     pub(super) changes: Vec<StateChange>,
+    /// The keys of the late results that it deals with.
+    pub(super) settled: Vec<String>,
 }
 
 impl Patch {
-    fn set(&mut self, action: Action, spelling: &str, key: &Key, value: Option<Bytes>) {
+    pub(super) fn set(&mut self, action: Action, spelling: &str, key: &Key, value: Option<Bytes>) {
         self.writes.insert(spelling.to_owned(), value);
         self.changes.push(StateChange { action: action.into(), subject: subject_of(key), destination: String::new() });
     }
 
-    fn remove(&mut self, stored: &Stored) {
+    pub(super) fn remove(&mut self, stored: &Stored) {
         self.set(Action::Remove, &stored.spelling, &stored.key, None);
     }
 }
@@ -55,7 +57,7 @@ impl Service {
             }
             Edit::ClearNote(edit) => {
                 let key = self.find_deployment(&target.stack, &target.deployment, false).await?;
-                let late = self.store().await?.late_results(&key).await.map_err(status_of)?.into_iter().collect();
+                let late = self.store().await?.late_results(&key).await.map_err(status_of)?;
                 let summary = format!("state resolve {}", edit.address);
                 self.patch(target, false, summary, move |entries| clear_notes(entries, &edit.address.parse()?, &late))
                     .await
@@ -103,7 +105,7 @@ impl Service {
         if let Some(expected) = target.expected_version.filter(|expected| *expected != base) {
             return Err(status_of(stackwire_store::Error::Stale { expected, current: base }));
         }
-        let Patch { writes, changes } = blocking(move || {
+        let Patch { writes, changes, settled } = blocking(move || {
             let mut entries = Stored::all(entries)?;
             entries.sort_by(|a, b| a.key.cmp(&b.key));
             work_out(&entries)
@@ -112,7 +114,7 @@ impl Service {
         let mut version = base;
         if !target.dry_run && !writes.is_empty() {
             let write = StateWrite { base, summary, changes: writes.into_iter().collect() };
-            version = store.edit_state(&key, write).await.map_err(status_of)?;
+            version = store.settle(&key, write, settled).await.map_err(status_of)?;
         }
         Ok(EditStateResponse { changes, previous_version: base, version })
     }
@@ -143,59 +145,4 @@ fn replace(entries: &[Stored], imported: Snapshot) -> Result<Patch, Status> {
     }
     old.into_values().for_each(|stored| patch.remove(stored));
     Ok(patch)
-}
-
-fn clear_notes(
-    entries: &[Stored],
-    selector: &Selector,
-    late: &BTreeMap<String, Option<Bytes>>,
-) -> Result<Patch, Status> {
-    if !matches!(selector.kind, Kind::Resource(_)) {
-        return Err(Status::invalid_argument("notes are cleared one resource instance at a time"));
-    }
-    let is_here = |key: &Key| selector.rest_of(key).is_some_and(|rest| rest.is_empty());
-    let here = || entries.iter().filter(|stored| is_here(&stored.key));
-    let mut patch = Patch::default();
-    here().filter(|stored| matches!(stored.key, Key::Note { .. })).for_each(|note| patch.remove(note));
-    if patch.writes.is_empty() {
-        return Err(Status::not_found(format!("the state holds no note of a change to `{}`", selector.text)));
-    }
-    if patch.writes.keys().any(|note| late.contains_key(note)) {
-        let results = late.iter().filter_map(|(spelling, value)| Some((spelling.parse().ok()?, value.clone())));
-        let results = results.filter(|(key, _)| matches!(key, Key::Object { .. }) && is_here(key));
-        accept_late_results(&here().collect::<Vec<_>>(), results.collect(), &mut patch)?;
-    }
-    Ok(patch)
-}
-
-/// Stores what a fenced run learned of one resource instance, in such a way that no stored object is lost.
-fn accept_late_results(stored: &[&Stored], late: Vec<(Key, Option<Bytes>)>, patch: &mut Patch) -> Result<(), Status> {
-    let json = |key: &Key, bytes: &Bytes| match Entry::read(key, super::unpack(bytes).ok()?) {
-        Ok(Entry::Object(object)) => Some(object.json),
-        _ => None,
-    };
-    let is_current = |key: &Key| matches!(key, Key::Object { addr, .. } if addr.deposed.is_none());
-    let was_create = |stored: &&Stored| matches!(stored.entry(), Ok(Entry::Note(stackwire_hooks::Operation::Create)));
-    // The next refresh settles an update or a delete by itself.
-    if !stored.iter().any(was_create) {
-        return Ok(());
-    }
-    let Some((key, Some(created))) = late.iter().find(|(key, _)| is_current(key)) else { return Ok(()) };
-    let mut key = key.clone();
-    if let Some(current) = stored.iter().find(|stored| is_current(&stored.key)) {
-        if json(&current.key, &current.bytes) == json(&key, created) {
-            return Ok(());
-        }
-        // The address is taken, so the next apply is to delete the extra object.
-        if let Key::Object { addr, .. } = &mut key {
-            let is_free = |candidate: &DeposedKey| {
-                stored
-                    .iter()
-                    .all(|stored| address_of(&stored.key).is_none_or(|(_, deposed)| deposed != Some(*candidate)))
-            };
-            addr.deposed = (1..).map(DeposedKey).find(is_free);
-        }
-    }
-    patch.set(Action::Add, &key.to_string(), &key, Some(created.clone()));
-    Ok(())
 }

@@ -3,6 +3,7 @@
 mod edit;
 mod read;
 mod relocate;
+mod resolve;
 mod selector;
 mod value;
 
@@ -14,6 +15,7 @@ use stackwire_lang::value::Value;
 use stackwire_store::Snapshot;
 use tonic::Status;
 
+pub(super) use self::resolve::late_results;
 use crate::encoding::{Entry, Key, RawState, StateReader};
 
 /// Whether a raw key is that of the note of a change.

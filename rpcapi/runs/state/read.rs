@@ -2,9 +2,10 @@
 
 use stackwire_hooks::Operation;
 use stackwire_lang::codec::json;
-use stackwire_store::{DeploymentKey, Snapshot};
+use stackwire_store::{DeploymentKey, LateResult, Snapshot};
 use tonic::Status;
 
+use super::resolve::forgotten_notes;
 use super::selector::{Selector, address_of};
 use super::{Stored, outputs, unpack, value};
 use crate::encoding::{Entry, Key};
@@ -32,8 +33,8 @@ impl Service {
     ) -> Result<Vec<ReadStateResponse>, Status> {
         let (key, snapshot) = self.snapshot(&request.stack, &request.deployment, request.version).await?;
         let late = self.store().await?.late_results(&key).await.map_err(status_of)?;
-        let late_keys: Vec<String> = late.into_iter().map(|(key, _)| key).collect();
-        blocking(move || describe_state(snapshot, &late_keys, &request)).await?
+        let late = if request.version == 0 { late } else { Vec::new() };
+        blocking(move || describe_state(snapshot, &late, &request)).await?
     }
 
     pub(in crate::runs) async fn list_state_versions(
@@ -80,11 +81,12 @@ fn describe_outputs(snapshot: Snapshot, show_sensitive: bool) -> Result<GetOutpu
 
 fn describe_state(
     snapshot: Snapshot,
-    late_keys: &[String],
+    late: &[LateResult],
     request: &ReadStateRequest,
 ) -> Result<Vec<ReadStateResponse>, Status> {
     let selectors = request.addresses.iter().map(|text| text.parse()).collect::<Result<Vec<Selector>, _>>()?;
     let mut entries = Stored::all(snapshot.entries)?;
+    entries.extend(forgotten_notes(&entries, late)?);
     entries.retain(|stored| selectors.is_empty() || selectors.iter().any(|selector| selector.picks(&stored.key)));
     entries.sort_by(|a, b| a.key.cmp(&b.key));
 
@@ -105,7 +107,7 @@ fn describe_state(
                 objects.push(StateObject { address, deposed_key, provider_addr, tainted, value });
             }
             Entry::Note(operation) => {
-                let has_late_result = late_keys.binary_search(&stored.spelling).is_ok();
+                let has_late_result = late.binary_search_by(|result| result.key.cmp(&stored.spelling)).is_ok();
                 notes.push(Note { address, deposed_key, change: change_type(operation).into(), has_late_result });
             }
             Entry::Component(_) | Entry::Value(_) | Entry::Foreign(_) => {}

@@ -67,12 +67,20 @@ CREATE TABLE state_entries (
     PRIMARY KEY (deployment, key, version)
 );
 
--- Changes to state that reached the store after their run had been taken from its holder.
+-- Results of changes that ended after their run had been taken from its holder.
 CREATE TABLE late_results (
     deployment BIGINT NOT NULL REFERENCES deployments (id),
     key        TEXT NOT NULL,
     value      BYTEA,
+    lasts      BIGINT NOT NULL,
     PRIMARY KEY (deployment, key)
+);
+
+-- The processes whose lease has not run out. Those on SQLite lock a file instead.
+CREATE TABLE holders (
+    name    TEXT PRIMARY KEY,
+    renewed BIGINT NOT NULL,
+    lease   BIGINT NOT NULL
 );
 
 CREATE TABLE published_outputs (

@@ -13,6 +13,7 @@ use tokio::sync::OnceCell;
 
 use self::files::{Files, HolderLock};
 use self::writer::Writer;
+use crate::backend::{blocking, closed};
 use crate::signals::Signals;
 use crate::sql::Job;
 use crate::{Error, Result};
@@ -74,12 +75,4 @@ impl Sqlite {
             lock.release();
         }
     }
-}
-
-fn closed() -> Error {
-    Error::Database("it has been closed".to_owned())
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Database(error.to_string()))?
 }

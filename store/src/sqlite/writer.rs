@@ -9,8 +9,8 @@ use std::time::Duration;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::closed;
 use super::connection::{command, run};
+use crate::backend::closed;
 use crate::signals::Signals;
 use crate::sql::Job;
 use crate::{Error, Result, Topic};

@@ -1,15 +1,26 @@
 //! The suite on SQLite, and its files.
 
+mod suite;
+mod support;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::*;
+use stackwire_store::*;
+use tempfile::TempDir;
 
-crate::run_suite!(Place::sqlite());
+use crate::support::*;
 
-fn database(place: &Place) -> PathBuf {
-    place.folder.path().join("store/store.db")
+run_suite!(place());
+
+fn place() -> (Place, TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    (Place { location: Location::folder(&folder.path().join("store")) }, folder)
+}
+
+fn database(folder: &TempDir) -> PathBuf {
+    folder.path().join("store/store.db")
 }
 
 fn assert_private(path: &Path) {
@@ -21,56 +32,51 @@ fn assert_private(path: &Path) {
 
 #[tokio::test]
 async fn files_are_private() {
-    let place = Place::sqlite();
+    let (place, folder) = place();
     let store = place.open().await;
     start(&store, "run", "prod").await;
-    assert_private(&place.folder.path().join("store"));
+    assert_private(&folder.path().join("store"));
 }
 
 #[tokio::test]
 async fn a_version_stores_only_what_it_changed() {
-    let place = Place::sqlite();
+    let (place, folder) = place();
     let store = place.open().await;
     let lease = start(&store, "run", "prod").await;
     for (base, changes) in [(0, "a=1 b=1 c=1"), (1, "note=x"), (1, "note b=2")] {
         store.commit(&lease, changing(base, changes)).await.unwrap();
     }
-    let connection = rusqlite::Connection::open(database(&place)).unwrap();
+    let connection = rusqlite::Connection::open(database(&folder)).unwrap();
     assert_eq!(connection.query_row("SELECT COUNT(*) FROM state_entries", [], |row| row.get::<_, i64>(0)).unwrap(), 4);
 }
 
 #[tokio::test]
 async fn a_store_of_version_1_opens() {
-    let place = Place::sqlite();
-    fs::create_dir(place.folder.path().join("store")).unwrap();
-    rusqlite::Connection::open(database(&place)).unwrap().execute_batch(include_str!("../fixtures/1.sql")).unwrap();
+    let (place, folder) = place();
+    fs::create_dir(folder.path().join("store")).unwrap();
+    rusqlite::Connection::open(database(&folder)).unwrap().execute_batch(include_str!("../fixtures/1.sql")).unwrap();
 
-    let store = place.open().await;
-    assert_eq!(state(&store, "prod", Some(1)).await, "v1 a=1 b=1");
-    assert_eq!(state(&store, "prod", None).await, "v2 a=2");
-    assert_eq!(store.read_log("old", 1).await.unwrap().chunks, [chunk(1, 1)]);
-    assert_eq!(store.plan("old").await.unwrap(), Some(bytes("plan")));
-    store.commit(&start(&store, "new", "prod").await, changing(2, "c=3")).await.unwrap();
+    suite::the_fixture_of_version_1_is_whole(&place).await;
 }
 
 #[tokio::test]
 async fn a_newer_store_is_refused() {
-    let place = Place::sqlite();
+    let (place, folder) = place();
     place.open().await.close().await;
-    rusqlite::Connection::open(database(&place)).unwrap().execute("INSERT INTO migrations VALUES (99)", []).unwrap();
+    rusqlite::Connection::open(database(&folder)).unwrap().execute("INSERT INTO migrations VALUES (99)", []).unwrap();
     let opened = Store::open(&place.location, Retention::default()).await;
     assert!(matches!(opened, Err(Error::NewerSchema { found: 99, .. })));
 }
 
 #[tokio::test]
 async fn another_kind_of_file_is_refused_and_left_alone() {
-    let place = Place::sqlite();
-    fs::create_dir(place.folder.path().join("store")).unwrap();
+    let (place, folder) = place();
+    fs::create_dir(folder.path().join("store")).unwrap();
     let text = "These are somebody's notes, and no database.\n".repeat(50);
-    fs::write(database(&place), &text).unwrap();
+    fs::write(database(&folder), &text).unwrap();
     let error = Store::open(&place.location, Retention::default()).await.err().unwrap();
     assert!(error.to_string().contains("store.db"), "{error}");
-    assert_eq!(fs::read_to_string(database(&place)).unwrap(), text);
+    assert_eq!(fs::read_to_string(database(&folder)).unwrap(), text);
 }
 
 #[test]
@@ -81,4 +87,8 @@ fn a_location_is_a_folder_or_a_file() {
     assert!(parse("sqlite:state.db").unwrap() == file("/nowhere/state.db"));
     assert!(parse("sqlite:///elsewhere/all.sqlite").unwrap() == file("/elsewhere/all.sqlite"));
     assert!(matches!(parse("s3://bucket"), Err(Error::UnknownScheme(_))));
+    assert!(matches!(parse("postgresql://db.example/x"), Ok(Location::Postgres(_))));
+    for mistyped in ["postgres:/ada:hush@db/x", "host=db password=hush"] {
+        assert!(matches!(parse(mistyped), Err(Error::InvalidUrl(_))), "{mistyped}");
+    }
 }

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use bytes::Bytes;
+use stackwire_store::*;
 use tokio::task::JoinSet;
 
-use super::*;
+use crate::support::*;
 
 async fn next_id(store: &Store, appetite: Appetite) -> Option<String> {
     store.claim(appetite).await.unwrap().map(|claim| claim.run.id)
@@ -216,12 +218,52 @@ pub async fn approvals_only_move_forward(place: &Place) {
     assert!(matches!(store.approve("other", 1, false).await, Err(Error::NoSuchRun(_))));
 }
 
-pub async fn late_results_last_until_an_edit_writes_them(place: &Place) {
+pub async fn late_results_last_until_they_are_settled_or_overtaken(place: &Place) {
+    let (store, prod) = (place.open().await, key("prod"));
+    let late = |key: &str, lasts| LateResult { key: key.to_owned(), value: Some(bytes("made")), lasts };
+    store.edit_state(&prod, write(0, "create=x update=x")).await.unwrap();
+    store.keep_late_results(&prod, vec![late("update", false), late("create", true)]).await.unwrap();
+    assert_eq!(state(&store, "prod", None).await, "v1 create=x update=x");
+    assert_eq!(store.late_results(&prod).await.unwrap(), [late("create", true), late("update", false)]);
+
+    store.edit_state(&prod, write(1, "create update")).await.unwrap();
+    assert_eq!(store.late_results(&prod).await.unwrap(), [late("create", true)]);
+    store.settle(&prod, write(2, "a=made"), vec!["create".to_owned()]).await.unwrap();
+    assert_eq!(store.late_results(&prod).await.unwrap(), []);
+}
+
+pub async fn any_text_and_bytes_are_kept_as_they_are(place: &Place) {
     let store = place.open().await;
-    store.keep_late_results(&key("prod"), write(0, "a=1 b").changes).await.unwrap();
-    assert_eq!(state(&store, "prod", None).await, "v0");
-    store.edit_state(&key("prod"), write(0, "a=1")).await.unwrap();
-    assert_eq!(store.late_results(&key("prod")).await.unwrap(), write(0, "b").changes);
+    let mut keys = ["\0", "\x010", "\x01\0\x011", "$1'; --\\", "名前🙂", ""].map(str::to_owned).to_vec();
+    keys.extend((0..1000).map(|index| format!("key{index}")));
+    keys.sort();
+    let entries: Vec<_> = keys.into_iter().map(|key| (key, Bytes::from_static(b"\0\xff"))).collect();
+    let changes = entries.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect();
+    store.edit_state(&key("prod"), StateWrite { base: 0, summary: "\0".to_owned(), changes }).await.unwrap();
+    assert_eq!(store.read_state(&key("prod"), None).await.unwrap().entries, entries);
+    assert!(matches!(store.request_cancel(&"\0".repeat(10_000)).await, Err(Error::NoSuchRun(_))));
+}
+
+pub async fn the_backlog_is_counted(place: &Place) {
+    let store = place.open().await;
+    assert_eq!(store.backlog().await.unwrap().queued_since, None);
+    end(&store, &start(&store, "ended", "prod").await).await;
+    start(&store, "claimed", "prod").await;
+    for id in ["first", "second"] {
+        enqueue(&store, new_run(id, "prod")).await;
+    }
+    let Backlog { queued, claimed, queued_since } = store.backlog().await.unwrap();
+    assert_eq!((queued, claimed, queued_since), (2, 1, Some(store.run("first").await.unwrap().created)));
+}
+
+/// For a place that the backend's fixture has been loaded into.
+pub async fn the_fixture_of_version_1_is_whole(place: &Place) {
+    let store = place.open().await;
+    assert_eq!(state(&store, "prod", Some(1)).await, "v1 a=1 b=1");
+    assert_eq!(state(&store, "prod", None).await, "v2 a=2");
+    assert_eq!(store.read_log("old", 1).await.unwrap().chunks, [chunk(1, 1)]);
+    assert_eq!(store.plan("old").await.unwrap(), Some(bytes("plan")));
+    store.commit(&start(&store, "new", "prod").await, changing(2, "c=3")).await.unwrap();
 }
 
 pub async fn outputs_are_published_and_withdrawn(place: &Place) {

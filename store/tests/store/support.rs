@@ -1,66 +1,57 @@
-//! One suite for every backend, and what only SQLite does.
-
-mod sqlite;
-mod suite;
+//! What the suite and each backend's own tests share.
 
 use bytes::Bytes;
 use stackwire_store::*;
 
 /// A store of its own for one test, which several "processes" can open.
 pub struct Place {
-    location: Location,
-    folder: tempfile::TempDir,
+    pub location: Location,
 }
 
 impl Place {
-    fn sqlite() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        Self { location: Location::folder(&folder.path().join("store")), folder }
-    }
-
-    async fn open(&self) -> Store {
+    pub async fn open(&self) -> Store {
         self.open_keeping(Retention::default()).await
     }
 
-    async fn open_keeping(&self, retention: Retention) -> Store {
+    pub async fn open_keeping(&self, retention: Retention) -> Store {
         Store::open(&self.location, retention).await.unwrap()
     }
 }
 
-fn key(name: &str) -> DeploymentKey {
+pub fn key(name: &str) -> DeploymentKey {
     DeploymentKey { stack: "shop".to_owned(), name: name.to_owned() }
 }
 
-fn bytes(text: &str) -> Bytes {
+pub fn bytes(text: &str) -> Bytes {
     Bytes::copy_from_slice(text.as_bytes())
 }
 
-fn chunk(first: u64, last: u64) -> LogChunk {
+pub fn chunk(first: u64, last: u64) -> LogChunk {
     LogChunk { first, last, public: bytes(&format!("{first}-{last}")), private: None }
 }
 
-fn new_run(id: &str, deployment: &str) -> NewRun {
+pub fn new_run(id: &str, deployment: &str) -> NewRun {
     let (spec, status) = (bytes("spec"), bytes("queued"));
     NewRun { id: id.to_owned(), deployment: key(deployment), pinned: false, spec, status, log: chunk(1, 1) }
 }
 
-async fn enqueue(store: &Store, run: NewRun) {
+pub async fn enqueue(store: &Store, run: NewRun) {
     store.create_runs(NewRuns { runs: vec![run], queue: true, ..NewRuns::default() }).await.unwrap();
 }
 
-async fn start(store: &Store, id: &str, deployment: &str) -> Lease {
+pub async fn start(store: &Store, id: &str, deployment: &str) -> Lease {
     enqueue(store, new_run(id, deployment)).await;
     let claim = store.claim(Appetite::Any).await.unwrap().unwrap();
     assert_eq!(claim.run.id, id);
     claim.lease
 }
 
-async fn end(store: &Store, lease: &Lease) {
+pub async fn end(store: &Store, lease: &Lease) {
     store.commit(lease, Commit { ends: true, ..Commit::default() }).await.unwrap();
 }
 
 /// Reads changes such as `a=1 b`, which sets `a` and deletes `b`.
-fn write(base: u64, changes: &str) -> StateWrite {
+pub fn write(base: u64, changes: &str) -> StateWrite {
     let change = |word: &str| match word.split_once('=') {
         Some((key, value)) => (key.to_owned(), Some(bytes(value))),
         None => (word.to_owned(), None),
@@ -68,16 +59,17 @@ fn write(base: u64, changes: &str) -> StateWrite {
     StateWrite { base, summary: changes.to_owned(), changes: changes.split(' ').map(change).collect() }
 }
 
-fn changing(base: u64, changes: &str) -> Commit {
+pub fn changing(base: u64, changes: &str) -> Commit {
     Commit { state: Some(write(base, changes)), ..Commit::default() }
 }
 
-async fn state(store: &Store, deployment: &str, version: Option<u64>) -> String {
+pub async fn state(store: &Store, deployment: &str, version: Option<u64>) -> String {
     let snapshot = store.read_state(&key(deployment), version).await.unwrap();
     let entries = snapshot.entries.iter().map(|(key, value)| format!(" {key}={}", String::from_utf8_lossy(value)));
     format!("v{}{}", snapshot.version, entries.collect::<String>())
 }
 
+/// Makes a test of each part of the suite. The argument gives a new place, and whatever must outlive it.
 #[macro_export]
 macro_rules! run_suite {
     ($place:expr) => {
@@ -95,7 +87,9 @@ macro_rules! run_suite {
             old_runs_and_versions_are_dropped,
             other_processes_are_woken,
             approvals_only_move_forward,
-            late_results_last_until_an_edit_writes_them,
+            late_results_last_until_they_are_settled_or_overtaken,
+            any_text_and_bytes_are_kept_as_they_are,
+            the_backlog_is_counted,
             outputs_are_published_and_withdrawn,
             runs_are_listed_newest_first,
             many_can_open_a_new_store_at_once
@@ -104,7 +98,8 @@ macro_rules! run_suite {
     ($place:expr => $($name:ident),*) => {$(
         #[tokio::test]
         async fn $name() {
-            $crate::suite::$name(&$place).await;
+            let (place, _keeper) = $place;
+            $crate::suite::$name(&place).await;
         }
     )*};
 }

@@ -1,0 +1,120 @@
+//! Clears the notes of interrupted changes, and stores the results that reached the store too late for their run.
+//!
+//! Invariant: a late result never displaces a stored object that it is not the later form of.
+//! Invariant: no real object gets two entries, since an apply would delete it by the deposed one.
+
+use std::collections::{BTreeMap, HashMap};
+
+use bytes::Bytes;
+use stackwire_addrs::DeposedKey;
+use stackwire_hooks::Operation;
+use stackwire_store::LateResult;
+use tonic::Status;
+
+use super::edit::Patch;
+use super::selector::{Kind, Selector, address_of};
+use super::{Stored, damaged, pack, unpack};
+use crate::encoding::{Entry, Key};
+use crate::proto::v1::state_change::Action;
+
+/// The results among changes that a run could not commit. `open_notes` holds the notes that it did commit.
+pub(in crate::runs) fn late_results(
+    changes: &BTreeMap<String, Option<Bytes>>,
+    open_notes: &HashMap<String, Bytes>,
+) -> Vec<LateResult> {
+    let result = |(spelling, note): (&String, &Bytes)| {
+        changes.get(spelling).filter(|cleared| cleared.is_none())?;
+        let key = spelling.parse().ok()?;
+        let value = changes.get(&object_of(&key)?.to_string())?.clone();
+        // The next refresh learns what any other change did. Only this tells of an object that a create made.
+        let is_create = matches!(Entry::read(&key, unpack(note).ok()?), Ok(Entry::Note(Operation::Create)));
+        (value.is_some() || !is_create).then(|| LateResult { key: spelling.clone(), value, lasts: is_create })
+    };
+    open_notes.iter().filter_map(result).collect()
+}
+
+/// The notes of creates whose results came in after someone had settled them in another way.
+pub(super) fn forgotten_notes(entries: &[Stored], late: &[LateResult]) -> Result<Vec<Stored>, Status> {
+    let notes = || entries.iter().filter(|stored| matches!(stored.key, Key::Note { .. }));
+    let forgotten = late.iter().filter(|result| result.lasts && notes().all(|note| note.spelling != result.key));
+    let note = |result: &LateResult| Ok((result.key.clone(), pack(Entry::Note(Operation::Create))?));
+    Stored::all(forgotten.map(note).collect::<Result<_, Status>>()?)
+}
+
+pub(super) fn clear_notes(entries: &[Stored], selector: &Selector, late: &[LateResult]) -> Result<Patch, Status> {
+    if !matches!(selector.kind, Kind::Resource(_)) {
+        return Err(Status::invalid_argument("notes are cleared one resource instance at a time"));
+    }
+    let is_note_here = |stored: &&Stored| {
+        matches!(stored.key, Key::Note { .. }) && selector.rest_of(&stored.key).is_some_and(|rest| rest.is_empty())
+    };
+    let forgotten = forgotten_notes(entries, late)?;
+    let is_of_instance = |stored: &&Stored| {
+        matches!(stored.key, Key::Object { .. }) && address_of(&stored.key).is_some_and(|(at, _)| at == selector.text)
+    };
+    let mut objects: Objects = entries
+        .iter()
+        .filter(is_of_instance)
+        .map(|it| (it.key.clone(), (it.spelling.clone(), it.bytes.clone())))
+        .collect();
+
+    let mut patch = Patch::default();
+    let in_state = entries.iter().filter(is_note_here).map(|note| (note, true));
+    for (note, is_in_state) in in_state.chain(forgotten.iter().filter(is_note_here).map(|note| (note, false))) {
+        patch.remove(note);
+        let Some((result, key)) = late.iter().find(|it| it.key == note.spelling).zip(object_of(&note.key)) else {
+            continue;
+        };
+        patch.settled.push(result.key.clone());
+        match &result.value {
+            Some(created) if result.lasts => add(&mut objects, key, created, is_in_state, &mut patch)?,
+            value => {
+                if let Some((spelling, _)) = objects.get(&key) {
+                    let action = if value.is_some() { Action::Replace } else { Action::Remove };
+                    patch.set(action, spelling, &key, value.clone());
+                }
+            }
+        }
+    }
+    if patch.writes.is_empty() {
+        return Err(Status::not_found(format!("the state holds no note of a change to `{}`", selector.text)));
+    }
+    Ok(patch)
+}
+
+/// The current and deposed objects of one resource instance, each with the spelling of its key.
+type Objects = BTreeMap<Key, (String, Bytes)>;
+
+/// `is_noted` says that the note was still there, so nobody has adopted the object.
+fn add(objects: &mut Objects, mut key: Key, created: &Bytes, is_noted: bool, patch: &mut Patch) -> Result<(), Status> {
+    let new = attributes(&key, created)?;
+    for (key, (_, stored)) in &*objects {
+        let old = attributes(key, stored)?;
+        let have_ids = !old["id"].is_null() && !new["id"].is_null();
+        if if have_ids { old["id"] == new["id"] } else { old == new || !is_noted } {
+            return Ok(());
+        }
+    }
+    // If the address is taken, the next apply is to delete the extra object.
+    let mut deposed_keys = (1..).map(DeposedKey);
+    while objects.contains_key(&key)
+        && let Key::Object { addr, .. } = &mut key
+    {
+        addr.deposed = deposed_keys.next();
+    }
+    patch.set(Action::Add, &key.to_string(), &key, Some(created.clone()));
+    objects.insert(key.clone(), (key.to_string(), created.clone()));
+    Ok(())
+}
+
+fn attributes(key: &Key, bytes: &Bytes) -> Result<serde_json::Value, Status> {
+    match Entry::read(key, unpack(bytes)?).map_err(damaged)? {
+        Entry::Object(object) => serde_json::from_slice(&object.json).map_err(damaged),
+        _ => Err(damaged(format!("`{key}` holds no object"))),
+    }
+}
+
+fn object_of(note: &Key) -> Option<Key> {
+    let Key::Note { component, addr, .. } = note else { return None };
+    Some(Key::Object { component: component.clone(), addr: addr.clone() })
+}

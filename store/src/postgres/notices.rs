@@ -1,0 +1,26 @@
+//! The form in which topics travel between processes, through `NOTIFY`.
+
+use crate::Topic;
+use crate::signals::Signals;
+
+pub(super) const CHANNEL: &str = "stackwire";
+
+pub(super) fn payload(sender: &str, topic: &Topic) -> String {
+    match topic {
+        Topic::Queue => format!("{sender} queue"),
+        Topic::Log(run) => format!("{sender} log {run}"),
+        Topic::Control(run) => format!("{sender} control {run}"),
+    }
+}
+
+/// Wakes those whom a payload concerns. A process has woken its own subscribers before its notice comes back.
+pub(super) fn deliver(payload: &str, receiver: &str, signals: &Signals) {
+    match payload.splitn(3, ' ').collect::<Vec<_>>()[..] {
+        [sender, ..] if sender == receiver => {}
+        [_, "queue"] => signals.notify(&Topic::Queue),
+        [_, "log", run] => signals.notify(&Topic::Log(run.to_owned())),
+        [_, "control", run] => signals.notify(&Topic::Control(run.to_owned())),
+        // Another release may have topics that this one does not know.
+        _ => signals.notify_all(),
+    }
+}
