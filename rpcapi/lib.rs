@@ -1,5 +1,7 @@
 //! Stackwire plans and applies Terraform Stacks, and streams what it is doing.
 
+mod metrics;
+
 pub mod client;
 pub mod proto;
 pub mod recording;

@@ -1,6 +1,6 @@
 //! Finds and describes stacks, deployments and runs, and passes on approvals and cancellations.
 //!
-//! A run's stored spec is its `StartRunsRequest` without configuration and inputs, and its stored status is a
+//! A run's stored spec is its `StartRunsRequest` without configuration and ephemeral inputs, and its stored status is a
 //! `RunStatus`. Both are public messages, so they stay readable for ever.
 
 use jiff::Timestamp;

@@ -5,11 +5,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use prost::Message;
-use stackwire_store::{Appetite, Claim, Commit, Error, Store, Topic};
+use stackwire_store::{Appetite, Claim, Commit, DeploymentKey, Error, Store, Topic};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -19,6 +19,7 @@ use super::Service;
 use super::catalog::latest_status;
 use super::execution::{self, Belongings};
 use super::log::ChunkBuilder;
+use crate::metrics::{Load, METRICS};
 use crate::proto::v1::run_status::Phase;
 use crate::proto::v1::{RunStatus, event};
 
@@ -26,6 +27,8 @@ use crate::proto::v1::{RunStatus, event};
 const TICK: Duration = Duration::from_secs(1);
 /// How long stopping waits for a store that is not available.
 const STORE_PATIENCE: Duration = Duration::from_secs(30);
+/// Well within the 10 seconds that Prometheus waits by default.
+const SCRAPE_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) struct Dispatcher {
     /// A run holds a permit while it plans or applies, and not while it waits for others.
@@ -33,6 +36,8 @@ pub(super) struct Dispatcher {
     /// The queued runs that only this process can execute.
     pinned: Mutex<HashMap<String, Belongings>>,
     executing: Mutex<HashMap<String, CancellationToken>>,
+    /// A run that has been taken from this process may still be winding down here, in its deployment's folder.
+    turns: Mutex<HashMap<DeploymentKey, Arc<tokio::sync::Mutex<()>>>>,
     /// Held from the making of a claim until the run is in `executing`.
     claiming: tokio::sync::Mutex<()>,
     /// Set when the store may count a run as ours that nothing here executes.
@@ -52,6 +57,7 @@ impl Dispatcher {
             room: Arc::new(Semaphore::new(max_runs.clamp(1, Semaphore::MAX_PERMITS))),
             pinned: Mutex::default(),
             executing: Mutex::default(),
+            turns: Mutex::default(),
             claiming: tokio::sync::Mutex::default(),
             has_strays: AtomicBool::new(false),
             draining: CancellationToken::new(),
@@ -95,6 +101,12 @@ impl Dispatcher {
         self.tasks.wait().await;
     }
 
+    fn turn_of(&self, deployment: &DeploymentKey) -> Arc<tokio::sync::Mutex<()>> {
+        let mut turns = self.turns.lock();
+        turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+        turns.entry(deployment.clone()).or_default().clone()
+    }
+
     pub(super) fn is_stopping(&self) -> bool {
         self.stopping.is_cancelled()
     }
@@ -121,6 +133,15 @@ impl Service {
         let store = self.store().await?;
         self.end_abandoned_runs(store).await;
         Ok(store)
+    }
+
+    pub(crate) async fn load_now(&self) -> Load {
+        let backlog = async { self.store().await.ok()?.backlog().await.ok() };
+        let backlog = tokio::time::timeout(SCRAPE_PATIENCE, backlog).await.ok().flatten();
+        let (dispatcher, limit) = (&self.0.dispatcher, self.0.options.max_runs);
+        let held = dispatcher.executing.lock().len();
+        // The search for a run to claim holds a permit too.
+        Load { backlog, held, working: limit.saturating_sub(dispatcher.room.available_permits()).min(held), limit }
     }
 
     pub(super) fn start_dispatching(&self, store: Store) {
@@ -163,17 +184,21 @@ impl Service {
             Some(_) if takes_any_run => Appetite::Any,
             Some(_) => Appetite::Pinned,
         };
-        let claimed = store.claim(appetite).await.inspect_err(|_| dispatcher.has_strays.store(true, Ordering::SeqCst));
-        let Some(claim) = claimed? else { return Ok(false) };
+        let Some(claim) = store.claim(appetite).await? else { return Ok(false) };
+        METRICS.run_claimed(claim.run.created);
 
         let (run, cancel) = (claim.run.id.clone(), dispatcher.stopping.child_token());
         let belongings = dispatcher.pinned.lock().remove(&run).unwrap_or_default();
         dispatcher.executing.lock().insert(run.clone(), cancel.clone());
-        let work = execution::execute(self.clone(), store.clone(), claim, belongings, cancel, permit);
+        let turn = dispatcher.turn_of(&claim.run.deployment);
+        let is_cancelled = claim.run.cancel_requested;
+        let work = execution::execute(self.clone(), store.clone(), claim, belongings, cancel.clone(), permit);
         let executing = Executing { service: self.clone(), run, has_ended: false };
         dispatcher.tasks.spawn(async move {
-            let mut executing = executing;
+            let (mut executing, began) = (executing, Instant::now());
+            let _turn = if is_cancelled { None } else { cancel.run_until_cancelled(turn.lock()).await };
             executing.has_ended = work.await;
+            METRICS.run_took(began);
         });
         Ok(true)
     }
@@ -239,5 +264,5 @@ async fn end_as_interrupted(store: &Store, claim: Claim) -> Result<(), Error> {
     events.push(event::Event::Status(status));
     tracing::info!(run = claim.run.id, "a run was interrupted");
     let commit = Commit { log: Some(events.take()), status: Some(encoded.into()), ends: true, ..Commit::default() };
-    store.commit(&claim.lease, commit).await
+    store.commit(&claim.lease, commit).await.inspect(|()| METRICS.run_ended(Phase::Interrupted))
 }

@@ -45,6 +45,25 @@ pub(super) fn resolve(
     given.into_iter().filter_map(value).collect()
 }
 
+/// The inputs that count, unless one may hold an ephemeral value. A file may, if only in a comment.
+pub(super) fn storable(variables: &Variables, inputs: &[Input]) -> Option<Vec<Input>> {
+    let mut storable = Vec::new();
+    for input in inputs {
+        match &input.source {
+            Some(input::Source::Variable(assignment) | input::Source::Environment(assignment)) => {
+                match variables.get(assignment.name.as_str()) {
+                    Some(variable) if variable.ephemeral => return None,
+                    Some(_) => storable.push(input.clone()),
+                    None => {}
+                }
+            }
+            Some(input::Source::File(_)) => return None,
+            None => {}
+        }
+    }
+    Some(storable)
+}
+
 /// Reports each variable that has neither a value nor a default.
 pub(super) fn require(variables: &Variables, values: &Values, deployment: &str, diagnostics: &mut Diagnostics) {
     for (name, variable) in variables {

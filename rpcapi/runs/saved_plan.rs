@@ -4,8 +4,10 @@ use bytes::Bytes;
 use prost::Message;
 use prost_types::Any;
 use stackwire_store::Store;
+use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
+use super::log::persistently;
 use super::status_of;
 
 const FORMAT_VERSION: u32 = 1;
@@ -27,8 +29,13 @@ impl StoredPlan {
     }
 
     /// The plan that a run saved, unless state has changed since.
-    pub(super) async fn load(store: &Store, run: &str, state_version: u64) -> Result<Self, Status> {
-        let bytes = store.plan(run).await.map_err(status_of)?;
+    pub(super) async fn load(
+        store: &Store,
+        run: &str,
+        state_version: u64,
+        give_up: &CancellationToken,
+    ) -> Result<Self, Status> {
+        let bytes = persistently(give_up, || store.plan(run)).await.map_err(status_of)?;
         let bytes = bytes.ok_or_else(|| Status::failed_precondition(format!("run {run} has saved no plan")))?;
         Self::read(bytes, state_version)
             .map_err(|problem| Status::failed_precondition(format!("the plan of run {run} {problem}; make a new plan")))

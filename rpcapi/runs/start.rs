@@ -9,6 +9,7 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 use stackwire_lang::diagnostic::{Diagnostic, Diagnostics, did_you_mean};
 use stackwire_store::{DeploymentKey, NewRun, NewRuns, RunFilter, RunRecord, Store, StoredConfiguration};
+use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use super::catalog::{check_name, describe_holder, describe_run, spec_of};
@@ -60,7 +61,7 @@ impl Service {
     pub(super) async fn start_runs(&self, mut request: StartRunsRequest) -> Result<StartRunsResponse, Status> {
         check_request(&request)?;
         if !request.saved_plan.is_empty() {
-            follow_saved_plan(self.settled_store().await?, &mut request).await?;
+            follow_saved_plan(self.settled_store().await?, &mut request, &self.0.dispatcher.draining).await?;
         }
         check_name("stack", &request.stack)?;
         let source = request.configuration.take().and_then(|configuration| configuration.source);
@@ -97,7 +98,13 @@ impl Service {
         names: &BTreeSet<String>,
         mut request: StartRunsRequest,
     ) -> Result<Vec<String>, Status> {
-        let inputs: Arc<[Input]> = std::mem::take(&mut request.inputs).into();
+        let mut inputs: Arc<[Input]> = std::mem::take(&mut request.inputs).into();
+        // Inputs in the store let any server take the run.
+        if self.0.options.takes_any_run
+            && let Some(storable) = inputs::storable(&project.stack.config.root.variables, &inputs)
+        {
+            (request.inputs, inputs) = (storable, Arc::default());
+        }
         request.deployments.clear();
         request.started_by.truncate(request.started_by.floor_char_boundary(LONGEST_STARTED_BY));
         let configuration = match source {
@@ -157,7 +164,11 @@ fn check_request(request: &StartRunsRequest) -> Result<(), Status> {
 }
 
 /// Fills in what the saved plan decides, and refuses a request that says otherwise.
-async fn follow_saved_plan(store: &Store, request: &mut StartRunsRequest) -> Result<(), Status> {
+async fn follow_saved_plan(
+    store: &Store,
+    request: &mut StartRunsRequest,
+    give_up: &CancellationToken,
+) -> Result<(), Status> {
     let planner = store.run(&request.saved_plan).await.map_err(status_of)?;
     let (DeploymentKey { stack, name }, mode) = (planner.deployment.clone(), spec_of(&planner)?.mode);
     let is_other_stack = !request.stack.is_empty() && request.stack != stack;
@@ -169,7 +180,7 @@ async fn follow_saved_plan(store: &Store, request: &mut StartRunsRequest) -> Res
     }
     let deployments = store.deployments(Some(stack.clone())).await.map_err(status_of)?;
     let deployment = deployments.iter().find(|record| record.key.name == name);
-    StoredPlan::load(store, &planner.id, deployment.map_or(0, |record| record.state_version)).await?;
+    StoredPlan::load(store, &planner.id, deployment.map_or(0, |record| record.state_version), give_up).await?;
 
     (request.stack, request.deployments, request.mode) = (stack, vec![name], mode);
     if request.configuration.is_none() {

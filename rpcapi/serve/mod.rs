@@ -1,8 +1,9 @@
-//! Serves `Runs`, health, reflection and any further routes on one port.
+//! Serves `Runs`, health, reflection, metrics and any further routes on one port.
 //!
 //! Invariant: of the routes made here, only health answers without a token.
 
 mod listener;
+mod scrape;
 mod tokens;
 
 use std::io;
@@ -97,7 +98,8 @@ impl Server {
             .add_service(InterceptedService::new(service.clone().into_grpc(), gate.clone()))
             .add_service(InterceptedService::new(reflection().build_v1()?, gate.clone()))
             .add_service(InterceptedService::new(reflection().build_v1alpha()?, gate));
-        Ok(Self { service, tokens, listener, router: routes.into_axum_router(), health, drain: options.drain })
+        let router = routes.into_axum_router().merge(scrape::routes(service.clone(), tokens.clone()));
+        Ok(Self { service, tokens, listener, router, health, drain: options.drain })
     }
 
     pub fn url(&self) -> String {

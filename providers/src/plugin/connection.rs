@@ -12,6 +12,7 @@ use tonic::{Code, Status, Streaming};
 use tracing::Instrument;
 
 use super::method::{Method, Protocol};
+use super::observer::observe;
 use super::schema::EncodedSchema;
 use super::{COOKIE, logs};
 use crate::ProviderDiagnostic;
@@ -57,6 +58,7 @@ impl Connection {
         subject: &str,
         request: impl Message,
     ) -> Result<Streaming<Bytes>, ProviderDiagnostic> {
+        let _observed = observe(&self.address, method.name);
         let call = self.plugin.call_streaming(method.path(self.protocol), request.encode_to_vec().into());
         match call.instrument(self.span(method, subject)).await {
             Ok(stream) => Ok(stream),
@@ -115,6 +117,7 @@ impl Connection {
     }
 
     async fn call_encoded(&self, method: Method, subject: &str, request: Bytes) -> Result<Bytes, Status> {
+        let _observed = observe(&self.address, method.name);
         // Boxed, since callers hold many futures that would each reserve room for this large one.
         Box::pin(self.plugin.call(method.path(self.protocol), request)).instrument(self.span(method, subject)).await
     }

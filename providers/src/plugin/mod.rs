@@ -7,9 +7,11 @@ mod convert;
 mod factory;
 mod logs;
 mod method;
+mod observer;
 mod schema;
 
 pub use factory::{PluginFactory, PluginPackage};
+pub use observer::{CallObserver, observe_calls};
 
 /// The variable, and its value, by which a provider knows that an engine started it.
 pub const COOKIE: (&str, &str) =

@@ -29,6 +29,7 @@ use super::project::{Project, missing_configuration};
 use super::rollout::{Rollout, Turn};
 use super::workspace::Workspace;
 use super::{Service, blocking, publish, status_of};
+use crate::metrics::METRICS;
 use crate::operation;
 use crate::proto::terraform1::stacks::PlanMode;
 use crate::proto::v1::event::Event;
@@ -276,6 +277,7 @@ impl Execution {
 
         while let Err(reason) = self.log.flush().await {
             if *self.log.trouble().borrow() == Some(Trouble::Fenced) {
+                METRICS.run_lost();
                 return true;
             }
             let message = format!("run {} has stopped, and its end cannot be stored: {reason}", self.id);
@@ -285,6 +287,7 @@ impl Execution {
             }
             tokio::time::sleep(END_RETRY_DELAY).await;
         }
+        METRICS.run_ended(phase);
         true
     }
 }

@@ -89,7 +89,8 @@ impl Execution {
         let outside = Outside::read(&self.store, &project.deployments, &self.cancel).await?;
         let of_deployment =
             project.deployments.inputs(&self.deployment.name, Some(&outside.surroundings()), diagnostics);
-        Ok(inputs::resolve(&project.stack.config.root.variables, of_deployment, &self.belongings.inputs, diagnostics))
+        let given = if self.spec.inputs.is_empty() { &self.belongings.inputs[..] } else { &self.spec.inputs };
+        Ok(inputs::resolve(&project.stack.config.root.variables, of_deployment, given, diagnostics))
     }
 
     async fn plan_inputs(&self, project: &Project, recorded: &Values) -> Result<Inputs, Stop> {
@@ -146,7 +147,7 @@ impl Execution {
     /// Copies the plan's events from the log of the run that made it, so that this run's log tells the whole story.
     async fn recall_saved_plan(&self, state_version: u64, tally: &mut Tally) -> Result<Vec<Any>, Stop> {
         let planner = &self.spec.saved_plan;
-        let plan = StoredPlan::load(&self.store, planner, state_version).await?;
+        let plan = StoredPlan::load(&self.store, planner, state_version, &self.cancel).await?;
         let mut next = 1;
         loop {
             let page = persistently(&self.cancel, || self.store.read_log(planner, next)).await.map_err(status_of)?;

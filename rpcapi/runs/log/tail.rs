@@ -17,6 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
 
 use super::{events_of, persistently};
+use crate::metrics::METRICS;
 use crate::proto::v1::{WatchRunRequest, WatchRunResponse};
 use crate::runs::{BATCH_BYTES, status_of};
 
@@ -84,13 +85,14 @@ impl Tails {
     ) -> impl Stream<Item = Result<WatchRunResponse, Status>> + use<> {
         let tail = self.tail(&store, &request.run);
         try_stream! {
+            let _counted = METRICS.watcher();
             let mut window = tail.window.subscribe();
             let mut next = request.from_sequence.max(1);
             loop {
                 let step = window.borrow_and_update().after(next, request.show_sensitive);
                 let encoded = match step {
                     Next::Send(encoded) => encoded,
-                    Next::ReadStore => read_stored(&store, &request, next).await?,
+                    Next::ReadStore => read_stored(&store, &request, next, &closed).await?,
                     Next::End(end) => break end?,
                     Next::Wait => {
                         if closed.run_until_cancelled(window.changed()).await.is_none() {
@@ -142,8 +144,13 @@ fn one_batch<'a>(events: impl Iterator<Item = &'a Bytes>) -> Vec<Bytes> {
     events.take_while(fits).cloned().collect()
 }
 
-async fn read_stored(store: &Store, request: &WatchRunRequest, next: u64) -> Result<Vec<Bytes>, Status> {
-    let page = store.read_log(&request.run, next).await.map_err(status_of)?;
+async fn read_stored(
+    store: &Store,
+    request: &WatchRunRequest,
+    next: u64,
+    closed: &CancellationToken,
+) -> Result<Vec<Bytes>, Status> {
+    let page = persistently(closed, || store.read_log(&request.run, next)).await.map_err(status_of)?;
     let first = page.chunks.first().map(|chunk| chunk.first).filter(|first| *first <= next);
     let first = first.ok_or_else(|| Status::data_loss(format!("event {next} is missing from the store")))?;
     let mut events = Vec::new();
