@@ -193,7 +193,7 @@ impl Subject<'_> {
         if !value.is_wholly_known() {
             value.walk(|path, part| {
                 if !part.is_known() {
-                    problems.push(PathError { path: path.clone(), message: "is unknown".into() });
+                    problems.push(PathError::at(path.clone(), "is unknown"));
                 }
                 !part.is_wholly_known()
             });

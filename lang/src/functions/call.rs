@@ -113,7 +113,7 @@ impl From<NumberError> for CallError {
 
 impl From<PathError> for CallError {
     fn from(error: PathError) -> CallError {
-        error.limit().map_or_else(|| CallError::new(error), CallError::from)
+        error.limit.map_or_else(|| CallError::new(error), CallError::from)
     }
 }
 

@@ -108,21 +108,17 @@ impl fmt::Display for Path {
 pub struct PathError {
     pub path: Path,
     pub message: String,
+    /// The limit that the value met, if that is what is wrong.
+    pub limit: Option<LimitError>,
 }
 
 impl PathError {
     pub fn new(message: impl Into<String>) -> PathError {
-        PathError { path: Path::new(), message: message.into() }
+        PathError { path: Path::new(), message: message.into(), limit: None }
     }
 
     pub fn at(path: Path, message: impl Into<String>) -> PathError {
         PathError { path, ..PathError::new(message) }
-    }
-
-    /// The limit that the value met, if that is what is wrong.
-    pub fn limit(&self) -> Option<LimitError> {
-        use LimitError::{Bytes, Depth, Elements, Exponent};
-        [Depth, Elements, Bytes, Exponent].into_iter().find(|limit| limit.to_string() == self.message)
     }
 
     /// The same error, as seen from the container that `step` starts at.
@@ -134,7 +130,7 @@ impl PathError {
 
 impl From<LimitError> for PathError {
     fn from(limit: LimitError) -> PathError {
-        PathError::new(limit.to_string())
+        PathError { limit: Some(limit), ..PathError::new(limit.to_string()) }
     }
 }
 

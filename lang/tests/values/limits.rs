@@ -63,7 +63,7 @@ fn deeper_input_is_refused() {
             msgpack::decode(&b"\x92\xc4\x09\"dynamic\"".repeat(100_000), &Type::Dynamic).err(),
         ];
         for (number, error) in errors.into_iter().enumerate() {
-            assert_eq!(error.and_then(|error| error.limit()), Some(LimitError::Depth), "input {number}");
+            assert_eq!(error.and_then(|error| error.limit), Some(LimitError::Depth), "input {number}");
         }
         let yaml = run(r#"yamldecode(replace(format("%5000s", ""), " ", "- "))"#);
         assert!(yaml.is_err_and(|message| message.contains("limit")));
