@@ -1,6 +1,7 @@
 //! One or two calls of each family of functions, and the rules that all of them share.
 
 use std::fs;
+use std::process::Command;
 
 use stackwire_lang::functions::{self, Environment, Phase};
 
@@ -91,7 +92,6 @@ fn encodings() {
         yamldecode("a: &a {x: on}\nb:\n  <<: *a\n  z: [\n0x10\n]") => {a = {x = true}, b = {x = true, z = [16]}}
         [yamldecode("|\n x"), yamldecode("|\n x\n"), yamldecode("2001-1-2")] => ["x", "x\n", "2001-01-02T00:00:00Z"]
         yamldecode("a: 1\nb: c: d") => error: line 2, column 5
-        yamldecode("[!a, b]") => error: malformed
         csvdecode("b,a\r\n\"1,\"\"\",2\r\n") => tolist([{a = "2", b = "1,\""}])
         base64gzip("hello hello hello hello") => "H4sIAAAAAAAA/8pIzcnJV8AgAQAAAP//AQAA///jUT2NFwAAAA=="
         [for e in ["UTF-16", "latin1", "IBM437"] : textencodebase64("é", e)] => ["/v8A6Q==", "6Q==", "gg=="]
@@ -144,4 +144,22 @@ fn files_are_found_from_the_base_directory() {
     ) {
         assert_outcome(source, run_in(&environment, source), expected);
     }
+}
+
+#[test]
+fn yaml_that_makes_its_parser_panic_is_an_error() {
+    check(
+        r#"
+        yamldecode("[!a, b]") => error: malformed
+        yamldecode("!%ED%A0%80 a") => error: YAML
+        "#,
+    );
+}
+
+#[test]
+fn the_panic_of_the_yaml_parser_is_not_printed() {
+    let test = ["--nocapture", "yaml_that_makes_its_parser_panic_is_an_error"];
+    let output = Command::new(std::env::current_exe().unwrap()).args(test).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"));
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
 }

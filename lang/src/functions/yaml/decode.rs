@@ -2,10 +2,11 @@
 //!
 //! Invariant: an alias shares its anchor's value, and counts in full toward the limits each time it is used.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::io::Read;
-use std::panic::catch_unwind;
-use std::sync::Arc;
+use std::panic::{self, UnwindSafe};
+use std::sync::{Arc, Once};
 
 use libyaml_safer::{EventData as Event, Mark, Parser};
 
@@ -21,8 +22,26 @@ const ADDED_BREAK: &str = "\u{2028}";
 
 pub(super) fn decode(source: &str) -> Outcome {
     // The parser panics on a tag that runs into a comma, as in `[!a, b]`, where it should report an error.
-    let outcome = catch_unwind(|| read_document(source.trim_start_matches('\u{feff}')));
-    outcome.unwrap_or_else(|_| Err(CallError::new("the YAML is malformed").discreet()))
+    let outcome = catch_silently(|| read_document(source.trim_start_matches('\u{feff}')));
+    outcome.unwrap_or_else(|| Err(CallError::new("the YAML is malformed").discreet()))
+}
+
+/// Catches a panic in `work` without printing it. Any other panic still reaches the hook that was there before.
+fn catch_silently<T>(work: impl FnOnce() -> T + UnwindSafe) -> Option<T> {
+    thread_local!(static SILENT: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let earlier = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !SILENT.get() {
+                earlier(panic);
+            }
+        }));
+    });
+    SILENT.set(true);
+    let outcome = panic::catch_unwind(work);
+    SILENT.set(false);
+    outcome.ok()
 }
 
 fn read_document(source: &str) -> Outcome {
