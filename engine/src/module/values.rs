@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use stackwire_config::Variable;
 use stackwire_config::module::{Check, Output};
+use stackwire_config::{Deprecation, Variable};
 use stackwire_lang::diagnostic::{Diagnostic, Severity};
 use stackwire_lang::value::{Marks, Value};
 
@@ -66,6 +66,7 @@ impl Walk {
 
     async fn variable(self: &Arc<Self>, scope: &ModuleScope, node: NodeIndex, variable: &Variable) -> Outcome<Value> {
         let (mut given, mut place) = (self.inputs.get(&variable.name).cloned(), &variable.span);
+        let warning = |it: &Deprecation| Diagnostic::warning("Deprecated variable given a value", &it.message);
         if let Some((parent, call)) = &self.compiled.tree.nodes[scope.module].parent {
             given = None;
             if let Some(argument) = call.arguments.get(&variable.name) {
@@ -78,11 +79,12 @@ impl Walk {
                 let value = caller.evaluate(&argument.expr).await?;
                 place = argument.expr.span();
                 if let Some(deprecation) = variable.deprecated.as_ref().filter(|_| !self.compiled.is_quiet(*parent)) {
-                    let warning = Diagnostic::warning("Deprecated variable given a value", &deprecation.message);
-                    self.run.check((!value.is_null()).then(|| warning.at(place)))?;
+                    self.run.check((!value.is_null()).then(|| warning(deprecation).at(place)))?;
                 }
                 given = Some(value);
             }
+        } else if let Some(deprecation) = variable.deprecated.as_ref().filter(|_| self.phase != Phase::Validate) {
+            self.run.check(given.iter().filter(|value| !value.is_null()).map(|_| warning(deprecation).at(place)))?;
         }
         let value = scope.recover(assign(variable, given).map_err(|error| error.at(place)))?;
         let rules = Rules {

@@ -80,6 +80,7 @@ impl Planner {
         entry: Option<Entry>,
         flags: Flags,
     ) -> Outcome<Seen> {
+        subject.check_provider_meta()?;
         let instance = &subject.addr.instance;
         if instance.key == InstanceKey::Wildcard {
             self.imports.lock().excuse(instance);

@@ -71,6 +71,16 @@ impl<'a> Subject<'a> {
         self.block?.meta.as_ref()
     }
 
+    /// A module must not say more to a provider than it can hear.
+    pub fn check_provider_meta(&self) -> Outcome {
+        let Some(block) = self.block.filter(|block| block.meta.is_none()) else { return Ok(()) };
+        let provider = &self.slot.provider;
+        let module = &self.walk.compiled.tree.nodes[block.module].module;
+        let Some(body) = module.provider_metas.get(provider) else { return Ok(()) };
+        let detail = format!("This version of `{}` takes no `provider_meta` block.", provider.short());
+        Err(self.walk.run.fail(Diagnostic::error("Unsupported provider_meta block", detail).at(body.span())))
+    }
+
     pub fn name(&self) -> String {
         self.walk.name_of(&self.addr)
     }
