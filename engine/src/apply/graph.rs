@@ -2,10 +2,10 @@
 //!
 //! Invariant: no I/O and no providers here; equal plans give equal graphs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use petgraph::visit::EdgeRef;
-use stackwire_addrs::{InstanceKey, ResourceMode};
+use stackwire_addrs::{ConfigResource, InstanceKey, ResourceMode};
 use stackwire_hooks::Action;
 
 use super::order::{self, Kind, Step};
@@ -52,6 +52,7 @@ impl OperationGraph {
         let mut members = vec![Vec::new(); compiled.resources.len()];
         let mut writes = vec![Writes::new(); compiled.resources.len()];
         let mut steps = Vec::new();
+        let postponed = postponed_deletes(objects);
         for (index, object) in objects.iter().enumerate() {
             let (action, instance) = (object.due_action(), &object.addr.instance);
             let block = block_of[index].map(|id| &compiled.resources[id]);
@@ -63,7 +64,8 @@ impl OperationGraph {
                 stored,
                 configured: block.map_or(&[], |it| &it.dependencies),
             };
-            if matches!(action, Action::Delete | Action::Forget) || action.is_replace() {
+            if (matches!(action, Action::Delete | Action::Forget) || action.is_replace()) && !postponed.contains(&index)
+            {
                 let node = graph.add_node(Task::Delete(index));
                 steps.extend((action != Action::Forget).then(|| step(node, delete_kind(object))));
             }
@@ -88,6 +90,32 @@ impl OperationGraph {
         }
         let given_up = order::order(&mut graph, &steps);
         OperationGraph { is_needed: needed(compiled, &writes), graph, members, block_of, given_up }
+    }
+}
+
+/// The old object of a create-first replacement stays deposed while something that may need it waits for a later
+/// round, and so does whatever it needs in turn. The plan is incomplete then, so that round deletes them.
+fn postponed_deletes(objects: &[PlannedObject]) -> HashSet<usize> {
+    let waits = |object: &&PlannedObject| match &object.change {
+        Some(change) => change.deferred.is_some() && change.action != Action::NoOp,
+        None => object.addr.instance.resource.mode == ResourceMode::Managed,
+    };
+    let needs = |object| PlannedObject::stored_dependencies(object).iter();
+    let mut needed: HashSet<_> = objects.iter().filter(waits).flat_map(needs).collect();
+    let (mut postponed, mut actions) = (HashSet::new(), &[Action::CreateThenDelete][..]);
+    while !needed.is_empty() {
+        let is_needed =
+            |it: &PlannedObject| actions.contains(&it.due_action()) && needed.contains(&it.addr.instance.config());
+        let found = (0..objects.len()).filter(|&index| is_needed(&objects[index]) && postponed.insert(index));
+        needed = found.flat_map(|index| needs(&objects[index])).collect();
+        actions = &[Action::CreateThenDelete, Action::Delete];
+    }
+    postponed
+}
+
+impl PlannedObject {
+    fn stored_dependencies(&self) -> &[ConfigResource] {
+        self.prior.as_ref().map_or(&[], |prior| &prior.meta.dependencies)
     }
 }
 

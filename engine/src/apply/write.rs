@@ -1,8 +1,9 @@
 //! Creates and updates objects, and reads data sources, during an apply.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use stackwire_addrs::DeposedKey;
+use stackwire_addrs::{ConfigResource, DeposedKey};
 use stackwire_hooks::{Action, Operation, ResourceStatus};
 use stackwire_lang::value::{Marks, PathError, Value};
 use stackwire_providers::ApplyRequest;
@@ -29,6 +30,13 @@ struct Write<'a> {
     proposal: Proposal,
     /// The object that is updated.
     prior: Option<&'a Object>,
+}
+
+impl Write<'_> {
+    /// Nobody knows how far an unfinished update came, so the object may need the old as well as the new.
+    fn dependencies_midway(&self, prior: &Object) -> Arc<[ConfigResource]> {
+        crate::model::merged(&prior.meta.dependencies, self.block.dependencies.iter())
+    }
 }
 
 impl Applier<'_> {
@@ -106,13 +114,23 @@ impl Applier<'_> {
                 meta: subject.provider_meta(),
             },
             value: &proposal.after,
-            preamble: self.depose(index),
+            preamble: prior.map_or_else(|| self.depose(index), |prior| self.widen_dependencies(&write, prior)),
         };
         let answer = self.send(subject, order, Some(permit)).await?;
         progress.write_began.store(true, Ordering::Relaxed);
         let value = subject.conclude(ResourceStatus::Applied, self.record_result(&write, answer).await)?;
         progress.written.store(true, Ordering::Relaxed);
         Ok(value)
+    }
+
+    /// If an update is interrupted, the object may already need what the configuration says.
+    fn widen_dependencies(&self, write: &Write<'_>, prior: &Object) -> Vec<StateChange> {
+        let dependencies = write.dependencies_midway(prior);
+        if dependencies == prior.meta.dependencies {
+            return Vec::new();
+        }
+        let widened = Object { meta: ObjectMeta { dependencies, ..prior.meta.clone() }, ..prior.clone() };
+        vec![StateChange::object(&self.walk.component, &write.subject.addr, Some(widened))]
     }
 
     /// Ahead of a create-first replacement, the old object makes way under a key of its own.
@@ -166,8 +184,7 @@ impl Applier<'_> {
         let mut meta =
             ObjectMeta { tainted: prior.is_none() && (outcome.is_err() || provisions), ..subject.fresh_meta() };
         if let Some(prior) = prior.filter(|_| outcome.is_err()) {
-            // Nobody knows how far the update came, so the object may need the old as well as the new.
-            meta.dependencies = crate::model::merged(&prior.meta.dependencies, block.dependencies.iter());
+            meta.dependencies = write.dependencies_midway(prior);
         }
         let mut object = subject.object(subject.storable(&returned.value, &proposal.sensitive), returned, meta);
         object.identity = object.identity.or_else(|| prior.and_then(|prior| prior.identity.clone()));

@@ -56,6 +56,7 @@ impl Planner {
             return Ok(self.keep_refreshed(&subject, object, deferred).await.flags);
         }
         if may_be_declared && addr.deposed.is_none() {
+            self.ledger.lock().needed_by_undecided.extend(entry.object.meta.dependencies.iter().cloned());
             self.emit(self.recall(&subject, entry, false).await?.0).await;
             return Ok(Flags::NONE);
         }
@@ -134,7 +135,10 @@ impl Planner {
         let (null, is_managed) =
             (subject.shape().null_value(), subject.addr.instance.resource.mode == ResourceMode::Managed);
         let before = if is_managed { prior.value.clone() } else { null.clone() };
-        let action = if removal.forget && is_managed { Action::Forget } else { Action::Delete };
+        // Also in a destroy: whoever wrote `destroy = false` has handed the object over.
+        let removed = self.walk.compiled.tree.removed_block(&subject.addr.instance.config());
+        let forget = removal.forget || (subject.block.is_none() && removed.is_some_and(|(_, it)| !it.destroy));
+        let action = if forget && is_managed { Action::Forget } else { Action::Delete };
         let mut change = Change { reason: removal.reason, ..Change::new(action, before, null) };
         if action == Action::Delete && is_managed {
             let _permit = self.walk.permit().await?;
@@ -165,18 +169,21 @@ impl Planner {
 
     /// Now that all else is planned: a delete waits if an object that needs it is staying for another round.
     pub(super) async fn release_held(&self) -> Flags {
-        let held = std::mem::take(&mut self.ledger.lock().held);
+        let mut held = std::mem::take(&mut self.ledger.lock().held);
         let mut flags = Flags::NONE;
-        for mut object in held {
-            let is_needed = {
-                let (ledger, block) = (self.ledger.lock(), object.addr.instance.config());
-                ledger.needed_by_undeleted.contains(&block)
-                    || (object.addr.deposed.is_some() && ledger.needed_by_unchanged.contains(&block))
-            };
-            if let Some(change) = object.change.as_mut().filter(|_| is_needed) {
-                change.deferred = Some(DeferredReason::DeferredPrerequisite);
-                flags = Flags::DEFERRED;
+        // One that waits can make others wait in turn.
+        loop {
+            let waiting: Vec<_> = held.extract_if(.., |object| self.is_needed(object)).collect();
+            if waiting.is_empty() {
+                break;
             }
+            flags = Flags::DEFERRED;
+            for mut object in waiting {
+                object.change.iter_mut().for_each(|it| it.deferred = Some(DeferredReason::DeferredPrerequisite));
+                self.emit(object).await;
+            }
+        }
+        for object in held {
             self.emit(object).await;
         }
         let forgotten = std::mem::take(&mut self.ledger.lock().forgotten);
@@ -187,6 +194,19 @@ impl Planner {
             self.walk.run.report(Diagnostic::warning("Some objects will no longer be managed", detail));
         }
         flags
+    }
+
+    fn is_needed(&self, object: &PlannedObject) -> bool {
+        let (ledger, compiled, block) = (self.ledger.lock(), &self.walk.compiled, object.addr.instance.config());
+        let goes_last = object.addr.deposed.is_some() || object.prior.iter().any(|it| it.meta.create_before_destroy);
+        // The keys may be unknown just because a data source waits for this very delete.
+        let is_awaited = || {
+            let id = compiled.by_addr.get(&block);
+            id.is_some_and(|id| compiled.resources.iter().any(|other| other.waits_for.contains(id)))
+        };
+        ledger.needed_by_undeleted.contains(&block)
+            || (goes_last && ledger.needed_by_unchanged.contains(&block))
+            || (ledger.needed_by_undecided.contains(&block) && !is_awaited())
     }
 }
 

@@ -56,6 +56,8 @@ struct Ledger {
     needed_by_undeleted: HashSet<ConfigResource>,
     /// Blocks that an object depends on whose update is deferred.
     needed_by_unchanged: HashSet<ConfigResource>,
+    /// Blocks that an object depends on whose own block has unknown keys.
+    needed_by_undecided: HashSet<ConfigResource>,
     /// By block, the module instances in which it has a change.
     pending: HashMap<usize, HashSet<ModuleInstance>>,
     /// The values before and after each update or replacement that `replace_triggered_by` may name.

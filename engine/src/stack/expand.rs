@@ -56,7 +56,10 @@ impl Frame {
         let mut each = Vec::new();
         if !expansion.is_known() && !driver.is_static() {
             each.extend(existing().collect::<BTreeSet<_>>().into_iter().map(Each::of));
-            run.hook(Event::ExpansionUnknown { block });
+            // Where everything goes, keys that have no instances leave nothing for a later round.
+            if !(self.is_leaving() && each.is_empty()) {
+                run.hook(Event::ExpansionUnknown { block });
+            }
         }
         if each.is_empty() {
             each.extend(expansion.iter());
