@@ -64,7 +64,8 @@ impl World {
         Ok(())
     }
 
-    pub(crate) fn delete(&mut self, id: &str) -> Result<(), String> {
+    /// Refuses while another object needs this one.
+    pub fn delete(&mut self, id: &str) -> Result<(), String> {
         if let Some((user, _)) = self.objects.iter().find(|(_, object)| needs(object).any(|needed| needed == id)) {
             return Err(format!("{id} is still needed by {user}"));
         }

@@ -1,0 +1,115 @@
+//! What has to hold of the state, of a plan and of the cloud.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
+use stackwire_engine::{Plan, PlannedObject, State};
+use stackwire_hooks::{Action, Operation};
+use stackwire_test_provider::World;
+
+use super::design::{self, Unit, Wanted};
+use crate::store;
+
+/// The text of a broken promise.
+pub type Verdict<T = ()> = Result<T, String>;
+
+pub fn ensure(holds: bool, otherwise: impl FnOnce() -> String) -> Verdict {
+    if holds { Ok(()) } else { Err(otherwise()) }
+}
+
+pub fn name_of(id: &str) -> &str {
+    id.rsplit_once('-').unwrap().0
+}
+
+/// No object is in the state twice, and each is in it, forgotten, or named by the note of its create. Returns the last.
+pub fn nothing_is_lost(state: &State, world: &World, forgotten: &BTreeSet<String>) -> Verdict<Vec<String>> {
+    let mut stored = BTreeMap::new();
+    for (id, component, addr) in store::objects(state) {
+        if let Some(other) = stored.insert(id, addr) {
+            return Err(format!("{id} is stored as {addr} and as {other}"));
+        }
+        ensure(state.components[component].record.is_some(), || format!("{component} has {id} but no record"))?;
+    }
+    let mut notes: Vec<_> = (state.components.iter())
+        .flat_map(|(component, it)| it.notes.iter().map(move |note| (component, note)))
+        .filter(|(_, note)| note.operation == Operation::Create)
+        .collect();
+    let strays = world.objects.keys().filter(|id| !stored.contains_key(id.as_str()) && !forgotten.contains(*id));
+    let claim_note = |id: &String| {
+        let found = notes.iter().position(|(component, note)| name_at(component, &note.object) == name_of(id));
+        notes.swap_remove(found.ok_or_else(|| format!("{id} is in no state, and no note names it"))?);
+        Ok(id.clone())
+    };
+    strays.map(claim_note).collect()
+}
+
+/// The name of the object that belongs at an address.
+fn name_at(component: &ComponentInstanceAddr, object: &ObjectAddr) -> String {
+    let path = component.to_string().replace("stack.", "").replace("component.", "").replace("[\"", ":");
+    let object = object.instance.to_string();
+    let name = match object.split('.').nth(1).and_then(|label| label.split_once('_')) {
+        None => "anchor".to_owned(),
+        Some((resource, _)) => {
+            let key = object.split_once('[').and_then(|(_, rest)| rest.chars().find(char::is_ascii_digit));
+            format!("{resource}:{}", key.unwrap_or('0'))
+        }
+    };
+    format!("{}/{name}", path.replace("\"]", "").replace('.', "/"))
+}
+
+/// The objects of a plan that exist, by id.
+pub fn planned(plan: &Plan) -> impl Iterator<Item = (&str, &PlannedObject)> {
+    let objects = plan.components.values().flat_map(|component| &component.objects);
+    objects.filter_map(|object| Some((object.prior.as_ref()?.value.get("id")?.as_str()?, object)))
+}
+
+pub fn due(object: &PlannedObject) -> Option<Action> {
+    object.change.as_ref().filter(|change| change.deferred.is_none()).map(|change| change.action)
+}
+
+/// Whether the plan does nothing, and puts off a component instance that is to go.
+pub fn is_stuck_on_a_departure(plan: &Plan) -> bool {
+    let mut summaries = plan.components.values().flat_map(|component| &component.summary);
+    let mut objects = plan.components.values().flat_map(|component| &component.objects);
+    objects.all(|object| due(object).is_none_or(|action| action == Action::NoOp))
+        && summaries.any(|it| !it.complete && matches!(it.action, Action::Delete | Action::Forget))
+}
+
+/// A plan forgets only what the design says to forget, and deletes none of that.
+pub fn removals_are_as_asked(plan: &Plan, design: &[Unit]) -> Verdict {
+    for (id, object) in planned(plan) {
+        let Some(action) = due(object) else { continue };
+        let is_right = (action == Action::Forget) == design::is_to_be_forgotten(design, name_of(id));
+        ensure(is_right, || format!("the plan has {action:?} for {id}"))?;
+    }
+    Ok(())
+}
+
+/// The cloud refuses to delete what is needed, and to write what needs something missing. Two early deletes are
+/// excused. The first half of a replacement cannot wait for an object whose change is deferred, since it may be what
+/// that is waiting for. And objects from before and after a dependency was reversed have no order, which the engine
+/// has to say.
+pub fn nothing_was_refused(diagnostics: &[String], plan: &Plan) -> Verdict {
+    let action = |wanted: &str| planned(plan).find(|(id, _)| *id == wanted).and_then(|(_, object)| due(object));
+    let has_warned = diagnostics.iter().any(|it| it.starts_with("Not every ordering can be kept"));
+    for diagnostic in diagnostics {
+        ensure(!diagnostic.contains("which does not exist"), || diagnostic.clone())?;
+        let Some((id, user)) = diagnostic.trim_start_matches("lab: ").split_once(" is still needed by ") else {
+            continue;
+        };
+        let user = user.split(": ").next().unwrap();
+        let cannot_wait = action(id) == Some(Action::DeleteThenCreate) && action(user).is_none();
+        ensure(cannot_wait || has_warned, || diagnostic.clone())?;
+    }
+    Ok(())
+}
+
+pub fn cloud_is_as_wanted(world: &World, wanted: &[Wanted], forgotten: &BTreeSet<String>) -> Verdict {
+    let managed = world.objects.iter().filter(|(id, _)| !forgotten.contains(*id));
+    let mut found = Vec::from_iter(managed.map(|(id, object)| {
+        let needs = object["needs"].as_array().into_iter().flatten().map(|id| name_of(id.as_str().unwrap()).to_owned());
+        Wanted { name: name_of(id).into(), value: object["value"].as_str().unwrap().into(), needs: needs.collect() }
+    }));
+    found.sort();
+    ensure(found == wanted, || format!("the cloud holds {found:#?}\nin place of {wanted:#?}"))
+}

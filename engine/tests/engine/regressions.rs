@@ -1,0 +1,152 @@
+//! What random histories have found wanting, each at its smallest.
+
+use std::time::Duration;
+
+use stackwire_engine::Mode;
+use stackwire_test_provider::{Effect, Fault, Operation};
+
+use crate::rig::Rig;
+
+const NOTHING: [&str; 0] = [];
+
+/// `user` needs `base`, and its count is unknown while `gate` changes.
+fn gated_user(gate: &str, base: &str, needs: &str) -> String {
+    format!(
+        r#"
+resource "lab_object" "gate" {{
+  name  = "gate"
+  value = "{gate}"
+}}
+{base}
+resource "lab_object" "user" {{
+  count = lab_object.gate.revision > 0 ? 1 : 0
+  name  = "user"
+  needs = [{needs}]
+}}"#
+    )
+}
+
+fn base(zone: &str) -> String {
+    let lifecycle = "lifecycle { create_before_destroy = true }";
+    format!("resource \"lab_object\" \"base\" {{\nname = \"base\"\nzone = \"{zone}\"\n{lifecycle}\n}}")
+}
+
+async fn with_user_of_base() -> Rig {
+    let mut rig = Rig::new();
+    rig.configure_module(&gated_user("old", &base("old"), "lab_object.base.id"));
+    rig.changes().await;
+    assert_eq!(rig.changes().await, ["create user-1"]);
+    rig
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replaced_object_stays_deposed_while_the_keys_of_its_user_are_unknown() {
+    let mut rig = with_user_of_base().await;
+    rig.configure_module(&gated_user("new", &base("new"), "lab_object.base.id"));
+    rig.changes().await;
+    assert_eq!(rig.stored_ids(), ["base-1", "base-2", "gate-1", "user-1"]);
+    assert_eq!(rig.changes().await, ["update user-1", "delete base-1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_removed_object_stays_while_the_keys_of_its_user_are_unknown() {
+    let mut rig = with_user_of_base().await;
+    rig.configure_module(&gated_user("new", "", ""));
+    assert_eq!(rig.changes().await, ["update gate-1"]);
+    assert_eq!(rig.changes().await, ["update user-1", "delete base-1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_removed_object_stays_while_the_update_of_its_user_is_deferred() {
+    let mut rig = with_user_of_base().await;
+    rig.configure_module(&gated_user("old", "", ""));
+    rig.cloud.inject(Fault::new(Operation::Plan, Effect::Defer).named("user").times(1));
+    assert_eq!(rig.changes().await, NOTHING);
+    assert_eq!(rig.changes().await, ["update user-1", "delete base-1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delete_does_not_wait_for_keys_that_wait_for_it() {
+    let module = r#"
+resource "lab_object" "node" {
+  count = NODES
+  name  = "node${count.index}"
+}
+data "lab_echo" "size" {
+  input      = 1
+  depends_on = [lab_object.node]
+}
+resource "lab_object" "user" {
+  count = data.lab_echo.size.output
+  name  = "user"
+}"#;
+    let mut rig = Rig::new();
+    rig.configure_module(&module.replace("NODES", "2"));
+    rig.changes().await;
+    assert_eq!(rig.changes().await, ["create user-1"]);
+    rig.configure_module(&module.replace("NODES", "1"));
+    assert_eq!(rig.changes().await, ["delete node1-1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_interrupted_update_may_have_made_the_object_need_another() {
+    let module =
+        |needs| format!("{}\nresource \"lab_object\" \"user\" {{\nname = \"user\"\nneeds = [{needs}]\n}}", base(""));
+    let mut rig = Rig::new();
+    rig.configure_module(&module(""));
+    rig.changes().await;
+    rig.configure_module(&module("lab_object.base.id"));
+    rig.cloud.inject(Fault::new(Operation::Update, Effect::Crash));
+    assert!(!rig.round(Mode::Normal).await);
+    rig.configure_module("");
+    rig.cloud.inject(Fault::new(Operation::Delete, Effect::Delay).named("user").after(Duration::from_secs(1)));
+    assert_eq!(rig.changes().await, ["delete user-1", "delete base-1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_destroy_forgets_what_a_removed_block_says_to_forget() {
+    let mut rig = Rig::new();
+    rig.configure_module(&base(""));
+    rig.changes().await;
+    rig.configure_module("removed {\nfrom = lab_object.base\nlifecycle { destroy = false }\n}");
+    assert!(rig.round(Mode::Destroy).await);
+    assert_eq!((rig.cloud.ids(), rig.stored_ids()), (vec!["base-1".into()], vec![]));
+}
+
+/// The keys of `site` are unknown while `gate` changes, or is missing.
+fn gated_component(gate: &str) -> String {
+    format!(
+        r#"
+#- main.tfcomponent.hcl
+@lab
+provider "lab" "main" {{}}
+component "gate" {{
+  source    = "./part"
+  inputs    = {{ name = "gate", value = "{gate}" }}
+  providers = {{ lab = provider.lab.main }}
+}}
+component "site" {{
+  for_each  = component.gate.revision > 0 ? {{ eu = 1 }} : {{}}
+  source    = "./part"
+  inputs    = {{ name = each.key, value = "" }}
+  providers = {{ lab = provider.lab.main }}
+}}
+#- part/main.tf
+@lab
+variable "name" {{ type = string }}
+variable "value" {{ type = string }}
+resource "lab_object" "this" {{
+  name  = var.name
+  value = var.value
+}}
+output "revision" {{ value = lab_object.this.revision }}"#
+    )
+}
+
+#[tokio::test(start_paused = true)]
+async fn unknown_keys_without_instances_leave_a_destroy_complete() {
+    let mut rig = Rig::new();
+    rig.configure(&gated_component("old"));
+    let plan = rig.plan(Mode::Destroy).await.unwrap();
+    assert!(rig.is_complete(&plan));
+}

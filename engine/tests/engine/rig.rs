@@ -1,0 +1,209 @@
+//! A stack, its state and its cloud, and short ways to plan and apply.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use stackwire_addrs::{ComponentInstanceAddr, ResourceInstance};
+use stackwire_config::Config;
+use stackwire_engine::{DEFAULT_PARALLELISM, Inputs, Mode, Plan, PlanItem, PlanRequest, PlanSink, Reporter, Session};
+use stackwire_hooks::{ComponentStatus, Event, Hooks, ResourceStatus};
+use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_packages::Bundle;
+use stackwire_providers::ProviderFactory;
+use stackwire_test_provider::{Cloud, LabFactory, address};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::store::{self, Store};
+
+const ONE_COMPONENT: &str = r#"
+#- main.tfcomponent.hcl
+@lab
+provider "lab" "main" {}
+component "main" {
+  source    = "./main"
+  providers = { lab = provider.lab.main }
+}
+#- main/main.tf
+@lab
+"#;
+
+pub struct Rig {
+    pub cloud: Cloud,
+    pub store: Arc<Store>,
+    pub stop: CancellationToken,
+    /// Of the latest plan and its apply.
+    pub heard: Arc<Listener>,
+    config: Option<Arc<Config>>,
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        let (cloud, stop) = (Cloud::in_memory(), CancellationToken::new());
+        Rig { cloud, store: Arc::default(), stop, heard: Arc::new(Listener::new()), config: None }
+    }
+
+    /// Each file starts with a line `#- PATH`. A line `@lab` stands for the `required_providers` block.
+    pub fn configure(&mut self, files: &str) {
+        let folder = tempfile::tempdir().unwrap();
+        for file in files.split("\n#- ").skip(1) {
+            let (name, text) = file.split_once('\n').unwrap_or((file, ""));
+            let required = match name.ends_with(".tf") {
+                true => "terraform {\nrequired_providers {\nlab = { source = \"example/lab\" }\n}\n}",
+                false => "required_providers {\nlab = { source = \"example/lab\", version = \"1.0.0\" }\n}",
+            };
+            let path = folder.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text.replace("@lab", required) + "\n").unwrap();
+        }
+        let bundle = Bundle::local(folder.path()).unwrap();
+        let (config, diagnostics) = Config::load(&bundle, bundle.working_folder().unwrap());
+        self.config = Some(Arc::new(config.unwrap_or_else(|| panic!("{diagnostics}{files}"))));
+    }
+
+    /// A stack of one component. The text starts with its module, and other files may follow.
+    pub fn configure_module(&mut self, text: &str) {
+        self.configure(&format!("{ONE_COMPONENT}{text}"));
+    }
+
+    fn session(&self) -> Session {
+        let factory: Arc<dyn ProviderFactory> = Arc::new(LabFactory::new(&self.cloud));
+        Session {
+            config: self.config.clone().unwrap(),
+            providers: BTreeMap::from([(address(), factory)]),
+            hooks: self.heard.clone(),
+            reporter: self.heard.clone(),
+            stop: self.stop.clone(),
+            parallelism: DEFAULT_PARALLELISM,
+            work_dir: std::env::temp_dir(),
+        }
+    }
+
+    pub async fn plan(&mut self, mode: Mode) -> Option<Plan> {
+        self.heard = Arc::new(Listener::new());
+        let request = PlanRequest { mode, state: Arc::new(self.store.state.lock().clone()), ..Default::default() };
+        let succeeded = stackwire_engine::plan(self.session(), request, self.heard.clone()).await;
+        succeeded.then(|| std::mem::take(&mut *self.heard.plan.lock()))
+    }
+
+    /// Whether the latest plan leaves nothing for a later round.
+    pub fn is_complete(&self, plan: &Plan) -> bool {
+        let mut summaries = plan.components.values().flat_map(|component| &component.summary);
+        self.heard.timeline("unknown keys").is_empty() && summaries.all(|it| it.complete)
+    }
+
+    pub async fn apply(&self, plan: Plan) -> bool {
+        stackwire_engine::apply(self.session(), plan, Inputs::new(), self.store.clone()).await
+    }
+
+    /// One plan and its apply. Says whether both succeeded.
+    pub async fn round(&mut self, mode: Mode) -> bool {
+        match self.plan(mode).await {
+            Some(plan) => self.apply(plan).await,
+            None => false,
+        }
+    }
+
+    /// One round that has to succeed. Returns what it did to the cloud.
+    pub async fn changes(&mut self) -> Vec<String> {
+        self.cloud.take_log();
+        assert!(self.round(Mode::Normal).await, "{:#?}", self.heard.diagnostics());
+        assert_eq!(self.cloud.world().misuse, [""; 0]);
+        self.cloud.take_log()
+    }
+
+    pub fn stored_ids(&self) -> Vec<String> {
+        let mut ids: Vec<_> = store::objects(&self.store.state.lock()).map(|(id, ..)| id.to_owned()).collect();
+        ids.sort();
+        ids
+    }
+}
+
+pub struct Listener {
+    began: Instant,
+    plan: Mutex<Plan>,
+    diagnostics: Mutex<Vec<Diagnostic>>,
+    waits: Mutex<Vec<(Duration, String)>>,
+    /// By component instance and object, how many statuses have begun and not ended.
+    open: Mutex<BTreeMap<(ComponentInstanceAddr, Option<ResourceInstance>), i32>>,
+}
+
+impl Listener {
+    fn new() -> Self {
+        let (plan, diagnostics, waits, open) = Default::default();
+        Listener { began: Instant::now(), plan, diagnostics, waits, open }
+    }
+
+    pub fn diagnostics(&self) -> Vec<String> {
+        self.diagnostics.lock().iter().map(|it| format!("{}: {}", it.summary, it.detail)).collect()
+    }
+
+    pub fn said(&self, words: &str) -> bool {
+        self.diagnostics().iter().any(|diagnostic| diagnostic.contains(words))
+    }
+
+    /// The errors, and the events about whatever has to wait or be kept alive, that start with these words. Each
+    /// comes with its time since the plan began.
+    pub fn timeline(&self, words: &str) -> Vec<(Duration, String)> {
+        self.waits.lock().iter().filter(|(_, line)| line.starts_with(words)).cloned().collect()
+    }
+
+    pub fn unended_statuses(&self) -> Vec<String> {
+        self.open.lock().iter().filter(|(_, open)| **open > 0).map(|(addr, _)| format!("{addr:?}")).collect()
+    }
+
+    fn count(&self, component: &ComponentInstanceAddr, instance: Option<&ResourceInstance>, begins: bool) {
+        *self.open.lock().entry((component.clone(), instance.cloned())).or_default() += if begins { 1 } else { -1 };
+    }
+
+    fn note(&self, line: String) {
+        self.waits.lock().push((self.began.elapsed(), line));
+    }
+}
+
+impl Hooks for Listener {
+    fn on(&self, event: Event<'_>) {
+        match event {
+            Event::ComponentStatus { status: ComponentStatus::Pending, .. } => {}
+            Event::ComponentStatus { component, status } => {
+                self.count(component, None, matches!(status, ComponentStatus::Planning | ComponentStatus::Applying))
+            }
+            Event::ResourceStatus { object, status } => {
+                use ResourceStatus::{Applying, Planning, Refreshing};
+                self.count(object.component, Some(object.instance), matches!(status, Refreshing | Planning | Applying))
+            }
+            Event::StillWorking { object, call, elapsed } => {
+                self.note(format!("working {} {} {elapsed:?}", call.as_str(), object.instance))
+            }
+            Event::Retrying { object, attempt, attempts, error, .. } => {
+                self.note(format!("retrying {} {attempt}/{attempts} {error}", object.instance))
+            }
+            Event::WaitingForLimit { object, key, .. } => {
+                self.note(format!("waiting {}.{} for {}", object.component, object.instance, key.unwrap_or("a turn")))
+            }
+            Event::ExpansionUnknown { .. } => self.note("unknown keys".into()),
+            Event::Ephemeral { status, .. } => self.note(format!("lease {status:?}")),
+            _ => {}
+        }
+    }
+}
+
+impl Reporter for Listener {
+    fn report(&self, diagnostic: Diagnostic) {
+        if diagnostic.is_error() {
+            self.note(format!("error {}", diagnostic.summary));
+        }
+        self.diagnostics.lock().push(diagnostic);
+    }
+}
+
+#[async_trait]
+impl PlanSink for Listener {
+    async fn add(&self, item: PlanItem) {
+        self.plan.lock().add(item);
+    }
+}
