@@ -145,7 +145,7 @@ impl Context {
 }
 
 /// To the engine, an empty folder is a valid stack. To a user it is the wrong folder.
-fn require_stack(directory: &Path) -> Result<(), Failure> {
+pub fn require_stack(directory: &Path) -> Result<(), Failure> {
     let entries = fs::read_dir(directory).map_err(Failure::cannot("read", directory))?;
     let names: Vec<_> = entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
     // Loading explains the outdated `.tfstack.` itself.

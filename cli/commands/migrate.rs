@@ -25,7 +25,7 @@ use stackwire_lang::value::Marks;
 use stackwire_packages::Bundle;
 
 use super::state::Consent;
-use crate::context::Context;
+use crate::context::{Context, require_stack};
 use crate::draw::words::counted;
 use crate::failure::{Failure, Outcome};
 use crate::terminal::text::{CYAN, DIM, GREEN, PLAIN, RED, Text, YELLOW};
@@ -158,6 +158,7 @@ fn read_mapping(args: &MigrateArgs, classic: &ClassicState) -> Result<Mapping, F
 /// Gives nothing if it has reported errors.
 fn load(context: &mut Context) -> Result<Option<(Config, Deployments)>, Failure> {
     let folder = context.directory()?;
+    require_stack(&folder)?;
     let bundle = Bundle::local(&folder)?;
     let (config, mut diagnostics) = bundle.working_folder().map(|root| Config::load(&bundle, root)).unwrap_or_default();
     let deployments = Deployments::load(&folder, &mut diagnostics);

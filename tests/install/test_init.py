@@ -144,8 +144,10 @@ class Init(Sandbox):
 
     def test_a_folder_without_a_stack_is_left_alone(self):
         (self.stack / "main.tfcomponent.hcl").unlink()
-        self.stackwire("init", code=1)
-        self.assertEqual(os.listdir(self.stack), ["main"])
+        self.write({LOCK: f'provider "{self.provider}" {{ version = "3.9.0" }}\n'})
+        self.assertSays(self.stackwire("init", code=1), "has no `*.tfcomponent.hcl` files")
+        self.assertEqual(sorted(os.listdir(self.stack)), [LOCK, "main"])
+        self.assertIn("3.9.0", self.lock())
 
     def test_a_package_that_cannot_be_trusted_leaves_nothing(self):
         registry.serve(PACKAGE, zip_of({"terraform-provider-random": "altered"}))

@@ -23,7 +23,7 @@ use stackwire_packages::install::{
 use stackwire_packages::{Bundle, Constraints, Location, Lock, Locks, ProviderCache, current_platform};
 
 use self::board::{Board, Kind};
-use crate::context::Context;
+use crate::context::{Context, require_stack};
 use crate::failure::{Failure, Outcome};
 use crate::signals::stop_on_signal;
 use crate::terminal::text::{GREEN, PLAIN, Text};
@@ -48,6 +48,7 @@ pub struct InitArgs {
 
 pub async fn run(context: &mut Context, args: InitArgs) -> Outcome {
     let (folder, plugin_dirs) = (context.directory()?, context.local_options()?.plugin_dirs);
+    require_stack(&folder)?;
     let (stop, board, mut diagnostics) = (stop_on_signal()?, Board::default(), Diagnostics::new());
     let mut settings = Settings::load(&mut diagnostics);
     settings.registry = args.registry.or(settings.registry);
@@ -97,7 +98,7 @@ impl Job<'_> {
     async fn carry_out(&self, diagnostics: &mut Diagnostics) -> Result<Option<bool>, Failure> {
         let bare = Bundle::only(self.folder.to_owned());
         let root = bare.working_folder().ok_or_else(|| Failure::new("there is no stack here"))?;
-        // A folder that holds no stack, or one that names nothing yet because of its mistakes, is left untouched.
+        // With no module to wait for, any mistake is real, and the folder is left untouched.
         let (requirements, found) = Requirements::discover(&bare, root);
         if requirements.sources.is_empty() {
             diagnostics.extend(found);
