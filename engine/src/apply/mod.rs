@@ -159,7 +159,7 @@ impl<'a> Applier<'a> {
                 Some(Change { action: Action::Delete | Action::Forget, .. }) => continue,
                 Some(Change { deferred: Some(_), .. }) => {
                     flags |= Flags::DEFERRED;
-                    Value::DYNAMIC
+                    continue;
                 }
                 _ if object.has_work() => self.progress[index].value.get().cloned().unwrap_or(Value::DYNAMIC),
                 _ => match &object.prior {
@@ -174,10 +174,10 @@ impl<'a> Applier<'a> {
                 instances[module].push((instance.key.clone(), value));
             }
         }
-        let flags = flags.without(Flags::FAILED);
+
         let gather = |instances| gather_existing(&block.config.repetition, instances, &Value::DYNAMIC);
-        self.walk.publish(block.node, instances.into_iter().map(gather).collect(), flags);
-        flags
+        self.walk.publish(block.node, instances.into_iter().map(gather).collect());
+        flags.without(Flags::FAILED)
     }
 
     /// The block of a planned instance, and the scope of its configuration.

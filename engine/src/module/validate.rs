@@ -39,7 +39,7 @@ async fn visit(walk: &Arc<Walk>, node: NodeIndex) -> Flags {
             if block.addr.resource.mode == ResourceMode::Ephemeral {
                 value = value.with_marks(Marks::EPHEMERAL);
             }
-            walk.publish(node, vec![value; walk.module_instances(block.module).len()], Flags::NONE);
+            walk.publish(node, vec![value; walk.module_instances(block.module).len()]);
             for scope in walk.scopes(block.module, Flags::NONE) {
                 resource(scope, block).await;
             }

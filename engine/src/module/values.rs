@@ -28,7 +28,7 @@ impl Walk {
         let kind = &self.compiled.graph[node];
         let module = match kind {
             Node::Done(module) => {
-                self.publish(node, self.call_values(*module), flags);
+                self.publish(node, self.call_values(*module));
                 return Ok(());
             }
             Node::Variable(module, _) | Node::Local(module, _) | Node::Output(module, _) | Node::Check(module, _) => {
@@ -46,7 +46,7 @@ impl Walk {
                 _ => Ok(Value::DYNAMIC),
             });
         }
-        self.publish(node, values.into_iter().collect::<Outcome<_>>()?, flags);
+        self.publish(node, values.into_iter().collect::<Outcome<_>>()?);
         Ok(())
     }
 

@@ -29,7 +29,7 @@ pub(crate) enum Phase {
     /// Every block has one instance, and every variable is unknown.
     Validate,
     Plan,
-    /// Objects are read but not planned, for a refresh-only plan or ahead of a destroy.
+    /// Nothing that is planned will be done: a refresh-only plan, or the pass ahead of a destroy.
     Refresh,
     Apply,
 }
@@ -66,7 +66,7 @@ pub(crate) struct Instance {
 /// What a node has worked out, for each instance of its module.
 pub(crate) struct Published {
     pub values: Vec<Value>,
-    pub flags: Flags,
+
     /// Only for actions.
     pub expansions: Vec<Expansion>,
 }
@@ -141,8 +141,8 @@ impl Walk {
         self.published[node.index()].get()
     }
 
-    pub fn publish(&self, node: NodeIndex, values: Vec<Value>, flags: Flags) {
-        let _ = self.published[node.index()].set(Published { values, flags, expansions: Vec::new() });
+    pub fn publish(&self, node: NodeIndex, values: Vec<Value>) {
+        let _ = self.published[node.index()].set(Published { values, expansions: Vec::new() });
     }
 
     /// Unknown if the node has failed or was not needed.
@@ -150,12 +150,11 @@ impl Walk {
         self.published(node).and_then(|published| published.values.get(instance)).cloned().unwrap_or(Value::DYNAMIC)
     }
 
-    /// The root outputs that were evaluated, each with the flags that reached it.
-    pub fn outputs(&self) -> impl Iterator<Item = (&Arc<str>, &Value, Flags)> {
-        self.compiled.modules[0].outputs.iter().filter_map(|(name, &node)| {
-            let published = self.published(node)?;
-            Some((name, published.values.first()?, published.flags))
-        })
+    /// The root outputs that were evaluated.
+    pub fn outputs(&self) -> Values {
+        let output =
+            |(name, &node): (&Arc<str>, _)| Some((name.clone(), self.published(node)?.values.first()?.clone()));
+        self.compiled.modules[0].outputs.iter().filter_map(output).collect()
     }
 
     /// The inputs as a plan or a state may hold them.
@@ -243,7 +242,7 @@ impl Walk {
     async fn expand_action(self: &Arc<Self>, id: usize, flags: Flags) -> Outcome {
         let block = &self.compiled.actions[id];
         let expansions = self.expand_all(block.module, &block.config.repetition, &block.config.span, flags).await?;
-        let _ = self.published[block.node.index()].set(Published { values: Vec::new(), flags, expansions });
+        let _ = self.published[block.node.index()].set(Published { values: Vec::new(), expansions });
         Ok(())
     }
 }

@@ -61,14 +61,14 @@ impl Planner {
                         absent.clone()
                     }
                 }
-                _ if self.mode == Mode::Normal => expansion.gather(values.into_iter().flatten()),
+                _ if self.mode != Mode::RefreshOnly => expansion.gather(values.into_iter().flatten()),
                 repetition => {
                     let existing = expansion.iter().zip(values).filter_map(|(each, value)| Some((each.key, value?)));
                     gather_existing(repetition, existing.collect(), &absent)
                 }
             }
         });
-        walk.publish(block.node, values.collect(), flags | added);
+        walk.publish(block.node, values.collect());
         Ok(added)
     }
 
@@ -85,18 +85,19 @@ impl Planner {
         if instance.key == InstanceKey::Wildcard {
             self.imports.lock().excuse(instance);
             return match self.mode {
-                Mode::Destroy => Ok(Seen { value: None, flags: Flags::NONE }),
-                _ => Box::pin(self.plan_placeholder(subject, scope)).await,
+                Mode::Normal => Box::pin(self.plan_placeholder(subject, scope)).await,
+                Mode::Destroy => Ok(Seen { value: None, flags: Flags::DEFERRED }),
+                Mode::RefreshOnly => Ok(Seen { value: None, flags: Flags::NONE }),
             };
         }
         if instance.resource.mode == ResourceMode::Data {
             return Box::pin(self.plan_data(subject, scope, entry.is_some(), flags)).await;
         }
-        if self.mode == Mode::Normal {
-            self.walk.run.check(self.walk.compiled.tree.moves.check_declared(instance))?;
-            self.plan_managed(id, subject, scope, entry, flags).await
-        } else {
-            Box::pin(self.refresh_managed(subject, scope, entry)).await
+        match self.mode {
+            Mode::RefreshOnly => return Box::pin(self.refresh_managed(subject, scope, entry)).await,
+            Mode::Normal => self.walk.run.check(self.walk.compiled.tree.moves.check_declared(instance))?,
+            Mode::Destroy => {}
         }
+        self.plan_managed(id, subject, scope, entry, flags).await
     }
 }

@@ -29,17 +29,19 @@ impl Planner {
             true => self.waits_for_a_change(block, scope).then_some(ActionReason::ReadBecauseDependencyPending),
         };
         let mut value = None;
-        if reason.is_none() && deferred.is_none() {
+        if reason.is_none() {
             let in_check = block.config.check.is_some();
-            if let Some((read, put_off)) = subject.read_data(&config, in_check || scope.tolerant).await? {
-                (value, deferred) = (Some(read.value.clone()), put_off);
-                object.prior = put_off.is_none().then_some(read);
-                reason = put_off.map(|_| ActionReason::ReadBecauseDependencyPending);
+            // What it looks for may be among the things that are deferred, so a failure then says nothing.
+            let lenient = in_check || scope.tolerant || deferred.is_some();
+            if let Some((read, put_off)) = subject.read_data(&config, lenient).await? {
+                (value, deferred) = (Some(read.value.clone()), put_off.or(deferred));
+                object.prior = deferred.is_none().then_some(read);
             }
+            reason = deferred.map(|_| ActionReason::ReadBecauseDependencyPending);
             if in_check && deferred.is_none() && self.mode == Mode::Normal {
                 (object.prior, reason) = (None, Some(ActionReason::ReadBecauseCheckNested));
             }
-        } else if self.mode == Mode::Normal {
+        } else if self.mode != Mode::RefreshOnly {
             subject.status(ResourceStatus::Planning);
             subject.status(ResourceStatus::Planned);
         }
@@ -60,7 +62,7 @@ impl Planner {
             // What was read last time stays until the round that reads it again.
             object.stored &= deferred.is_none();
         }
-        self.emit_refreshed(object).await;
+        self.emit_unless_destroying(object).await;
         if is_read || self.mode == Mode::Normal {
             subject.postconditions(scope, &value).await?;
         }

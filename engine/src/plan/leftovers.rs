@@ -40,20 +40,17 @@ impl Planner {
             && expansion
                 .map_or_else(|| walk.is_under_unknown_call(&instance.module), |expansion| !expansion.is_known());
         if instance.resource.mode != ResourceMode::Managed {
-            if !may_be_declared || self.mode == Mode::Destroy {
-                let provider = entry.object.meta.provider.provider.clone();
-                self.emit(PlannedObject {
-                    stored: true,
-                    ..PlannedObject::blank(&walk.component, addr, provider, Type::Dynamic)
-                })
-                .await;
-            }
+            let provider = entry.object.meta.provider.provider.clone();
+            let blank = PlannedObject::blank(&walk.component, addr, provider, Type::Dynamic);
+            self.emit(PlannedObject { stored: true, ..blank }).await;
             return Ok(Flags::NONE);
         }
         let subject = Subject::stored(walk, addr.clone(), &entry.object.meta.provider).await?;
         if self.mode != Mode::Normal {
             let (object, deferred) = self.recall(&subject, entry, true).await?;
-            return Ok(self.keep_refreshed(&subject, object, deferred).await.flags);
+            subject.status(ResourceStatus::Planning);
+            subject.status(ResourceStatus::Planned);
+            return Ok(self.keep_refreshed(object, deferred).await.flags);
         }
         if may_be_declared && addr.deposed.is_none() {
             self.ledger.lock().needed_by_undecided.extend(entry.object.meta.dependencies.iter().cloned());
@@ -62,7 +59,7 @@ impl Planner {
         }
         let forget =
             block.is_none() && walk.compiled.tree.removed_block(&config).is_some_and(|(_, removed)| !removed.destroy);
-        let (object, deferred) = self.recall(&subject, entry, !forget).await?;
+        let object = self.recall(&subject, entry, !forget).await?.0;
         let reason = match (block.map(|block| &block.config.repetition), &instance.key) {
             (None, _) if entry.moved_from.is_some() => ActionReason::DeleteBecauseNoMoveTarget,
             (None, _) => ActionReason::DeleteBecauseNoResourceConfig,
@@ -71,27 +68,17 @@ impl Planner {
             (Some(Repetition::ForEach(_)), InstanceKey::Str(_)) => ActionReason::DeleteBecauseEachKey,
             _ => ActionReason::DeleteBecauseWrongRepetition,
         };
-        let removal = Removal { forget, reason: addr.deposed.is_none().then_some(reason), deferred, flags };
+        let removal = Removal { forget, reason: addr.deposed.is_none().then_some(reason), flags };
         self.plan_removal(&subject, object, removal).await
     }
 
     /// Passes on an object that has been refreshed and is not planned, or not yet.
-    pub(super) async fn keep_refreshed(
-        &self,
-        subject: &Subject<'_>,
-        mut object: PlannedObject,
-        deferred: Option<DeferredReason>,
-    ) -> Seen {
+    pub(super) async fn keep_refreshed(&self, mut object: PlannedObject, deferred: Option<DeferredReason>) -> Seen {
         let value = object.prior.as_ref().map(|prior| prior.value.clone());
         if let Some(value) = value.clone().filter(|_| deferred.is_some()) {
             object.change = Some(Change { deferred, ..Change::new(Action::Read, value.clone(), value) });
-            self.ledger.lock().read_was_deferred = true;
         }
-        if self.refresh_counts_as_planning {
-            subject.status(ResourceStatus::Planning);
-            subject.status(ResourceStatus::Planned);
-        }
-        self.emit_refreshed(object).await;
+        self.emit_unless_destroying(object).await;
         Seen { value, flags: Flags::DEFERRED.when(deferred.is_some()) }
     }
 
@@ -105,11 +92,8 @@ impl Planner {
 
     /// Plans to delete, or to forget, all that the refresh has found.
     pub async fn destroy(&self, forget: bool, waits: bool) -> Flags {
-        let (objects, read_was_deferred) = {
-            let mut ledger = self.ledger.lock();
-            (std::mem::take(&mut ledger.refreshed), ledger.read_was_deferred)
-        };
-        let flags = Flags::DEFERRED.when(waits || read_was_deferred);
+        let objects = std::mem::take(&mut self.ledger.lock().refreshed);
+        let flags = Flags::DEFERRED.when(waits);
         let count = objects.len();
         let mut objects = objects.into_iter();
         let planned = for_all(count, |_| {
@@ -121,7 +105,7 @@ impl Planner {
                     return Ok(Flags::NONE);
                 };
                 let subject = Subject::stored(&self.walk, object.addr.clone(), &prior.meta.provider).await?;
-                self.plan_removal(&subject, object, Removal { forget, reason: None, deferred: None, flags }).await
+                self.plan_removal(&subject, object, Removal { forget, reason: None, flags }).await
             }
         });
         flags | all_flags(planned.await).unwrap_or(Flags::FAILED) | self.release_held().await
@@ -148,7 +132,7 @@ impl Planner {
                 subject.conclude(ResourceStatus::Planned, subject.propose_delete(&call, prior).await)?;
         }
         let inherited = removal.flags.has(Flags::DEFERRED).then_some(DeferredReason::DeferredPrerequisite);
-        change.deferred = removal.deferred.or(change.deferred).or(inherited);
+        change.deferred = change.deferred.or(inherited);
         let is_deferred = change.deferred.is_some();
         if action == Action::Delete && !is_deferred {
             subject.check_may_be_destroyed()?;
@@ -213,7 +197,6 @@ impl Planner {
 struct Removal {
     forget: bool,
     reason: Option<ActionReason>,
-    /// Why the provider has put off reading the object.
-    deferred: Option<DeferredReason>,
+
     flags: Flags,
 }

@@ -78,10 +78,11 @@ impl Planner {
         deferred = deferred
             .or(proposal.deferred)
             .or(flags.has(Flags::DEFERRED).then_some(DeferredReason::DeferredPrerequisite));
-        if action.is_replace() && deferred.is_none() {
+        let is_real = self.mode == Mode::Normal;
+        if is_real && action.is_replace() && deferred.is_none() {
             subject.check_may_be_destroyed()?;
         }
-        if !block.config.lifecycle.action_triggers.is_empty() {
+        if is_real && !block.config.lifecycle.action_triggers.is_empty() {
             let cause = Cause {
                 scope: scope.clone(),
                 instance: subject.addr.instance.clone(),
@@ -105,7 +106,7 @@ impl Planner {
         }
         object.change =
             Some(Change { reason, replace_paths, import, deferred, ..Change::new(action, before, after.clone()) });
-        self.emit(object).await;
+        self.emit_unless_destroying(object).await;
         subject.postconditions(scope, &after).await?;
         Ok(Seen { value: Some(after), flags: Flags::DEFERRED.when(deferred.is_some()) })
     }
@@ -136,9 +137,7 @@ impl Planner {
             }
             (None, None) => return Ok(Seen { value: None, flags: Flags::NONE }),
         };
-        if let Some((prior, block)) =
-            object.prior.as_mut().zip(subject.block).filter(|_| self.mode == Mode::RefreshOnly)
-        {
+        if let Some((prior, block)) = object.prior.as_mut().zip(subject.block) {
             // A dependency that has been reversed would otherwise be stored in both directions.
             let dependents = self.stored_dependents.get(&block.addr);
             let added =
@@ -148,7 +147,7 @@ impl Planner {
             }
             prior.meta.create_before_destroy = block.create_before_destroy;
         }
-        let seen = self.keep_refreshed(subject, object, deferred).await;
+        let seen = self.keep_refreshed(object, deferred).await;
         if let Some(value) = &seen.value {
             subject.preconditions(scope).await?;
             subject.postconditions(scope, value).await?;

@@ -29,8 +29,7 @@ pub(crate) struct Planner {
     pub walk: Arc<Walk>,
     sink: Arc<dyn PlanSink>,
     mode: Mode,
-    /// Whether the refresh is shown as a round of planning, as Terraform shows that of a removed component.
-    refresh_counts_as_planning: bool,
+
     /// The objects that no block has taken yet, under their addresses after all moves.
     stored: Mutex<BTreeMap<ConfigResource, BTreeMap<ObjectAddr, Entry>>>,
     /// For each block, the blocks whose stored objects depend on it.
@@ -66,7 +65,6 @@ struct Ledger {
     causes: HashMap<usize, Vec<Cause>>,
     imported: BTreeSet<ResourceInstance>,
     forgotten: Vec<ObjectAddr>,
-    read_was_deferred: bool,
 }
 
 impl Planner {
@@ -100,23 +98,11 @@ impl Planner {
         }
         let imports = Mutex::new(Imports::adopting(adoptions.iter().filter(|it| it.component == walk.component)));
         let stored = Mutex::new(stored);
-        Planner {
-            walk,
-            sink,
-            mode,
-            refresh_counts_as_planning: false,
-            stored,
-            stored_dependents,
-            imports,
-            ledger: Mutex::default(),
-        }
+        Planner { walk, sink, mode, stored, stored_dependents, imports, ledger: Mutex::default() }
     }
 
-    pub fn for_removal(self) -> Self {
-        Planner { refresh_counts_as_planning: true, ..self }
-    }
-
-    /// Walks the module: the whole of a normal or refresh-only plan, and the refresh that precedes a destroy.
+    /// Walks the module. Ahead of a destroy this is a normal plan whose changes are dropped: it refreshes the
+    /// objects, and gives other components outputs to work with.
     pub async fn walk(&self, inherited: Flags) -> Flags {
         let mut flags = graph::walk(&self.walk.compiled.graph, |node, flags| self.visit(node, flags | inherited)).await;
         if !flags.has(Flags::FAILED) {

@@ -35,11 +35,15 @@ impl Planner {
     }
 
     /// Ahead of a destroy, what has been read is only kept for the second pass.
-    pub(super) async fn emit_refreshed(&self, object: PlannedObject) {
-        match self.mode {
-            Mode::Destroy => self.ledger.lock().refreshed.push(PlannedObject { change: None, ..object }),
-            _ => self.emit(object).await,
+    pub(super) async fn emit_unless_destroying(&self, object: PlannedObject) {
+        if self.mode != Mode::Destroy {
+            return self.emit(object).await;
         }
+        let mut ledger = self.ledger.lock();
+        if object.has_work() {
+            ledger.note_pending(&self.walk, &object);
+        }
+        ledger.refreshed.push(PlannedObject { change: None, ..object });
     }
 
     /// The actions of one change wait together.

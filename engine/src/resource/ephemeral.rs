@@ -67,7 +67,7 @@ pub(crate) async fn open(walk: &Arc<Walk>, id: usize, flags: Flags) -> Outcome<F
         opened.iter().for_each(|(_, flags)| added |= *flags);
         values.push(expansion.gather(opened.into_iter().map(|(value, _)| value.with_marks(Marks::EPHEMERAL))));
     }
-    walk.publish(block.node, values, flags | added);
+    walk.publish(block.node, values);
     Ok(added)
 }
 

@@ -15,11 +15,11 @@ use stackwire_config::Repetition;
 use stackwire_lang::value::Value;
 pub(crate) use subject::Subject;
 
-/// The value of a block that may lack some of its instances, from those that exist.
+/// The value of a block that may lack some of its instances, from those that exist. `absent` fills the gaps in a `count`.
 pub(crate) fn gather_existing(repetition: &Repetition, instances: Vec<(InstanceKey, Value)>, absent: &Value) -> Value {
     let mut instances = instances.into_iter();
     match repetition {
-        Repetition::Single => instances.find(|(key, _)| *key == InstanceKey::None).map_or(absent.clone(), |it| it.1),
+        Repetition::Single => instances.find(|(key, _)| *key == InstanceKey::None).map_or(Value::DYNAMIC, |it| it.1),
         Repetition::ForEach(_) => Value::object(instances.filter_map(|(key, value)| match key {
             InstanceKey::Str(key) => Some((key, value)),
             _ => None,

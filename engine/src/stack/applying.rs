@@ -18,7 +18,9 @@ use stackwire_lang::value::Value;
 use tracing::Instrument;
 
 use super::catalog::Catalog;
-use super::driver::{Driver, Site, Tour, begin_component, component_value, end_component, spawned, stored_output};
+use super::driver::{
+    Driver, Site, Tour, begin_component, component_value, end_component, parting_value, spawned, stored_output,
+};
 use super::frame::Frame;
 use super::removal_order::{Member, dependents_first};
 use super::root_values;
@@ -195,30 +197,27 @@ impl Applying {
             return (Values::new(), Flags::FAILED);
         };
         begin_component(&self.run, &summary.addr, ComponentStatus::Applying);
-        let evaluates = matches!(summary.action, Action::Create | Action::Update);
-        let inputs = evaluates.then(|| walk.stored_inputs());
+        let only_refreshes = summary.action == Action::Read;
+        let inputs = (!work.is_leaving() && !only_refreshes).then(|| walk.stored_inputs());
         let earlier_outputs = summary.prior.as_ref().map(|prior| prior.outputs.clone()).unwrap_or_default();
         let first = self.record(work, earlier_outputs, inputs.clone(), false);
         let (mut flags, mut counts) = (Flags::FAILED, ChangeCounts::default());
         if self.recorder.record_prior(Some(first), summary, objects).await.is_ok() {
-            let applier = Applier::new(&walk, &self.recorder, objects, actions, evaluates);
-            flags = Flags::FAILED.when(applier.run(inherited).await.has(Flags::FAILED));
+            let applier = Applier::new(&walk, &self.recorder, objects, actions, !work.is_leaving());
+            flags = Flags::FAILED
+                .when(applier.run(inherited | Flags::PARTIAL.when(only_refreshes)).await.has(Flags::FAILED));
             // Terraform reports nothing at all for a destroy that has nothing to do.
             if !work.is_leaving() || objects.iter().any(PlannedObject::has_work) {
                 counts = applier.counts();
             }
         }
-        let mut results: Vec<_> = walk.outputs().collect();
-        if summary.action == Action::Read {
-            results.extend(summary.outputs.iter().map(|(name, value)| (name, value, Flags::NONE)));
-        }
-        let stored: Values = results
-            .iter()
-            .filter_map(|&(name, value, flags)| Some((name.clone(), stored_output(value, flags)?)))
-            .collect();
-        let outputs =
-            results.iter().map(|&(name, value, _)| (name.clone(), stored.get(name).unwrap_or(value).clone())).collect();
-        let is_settled = summary.complete && summary.action != Action::Read && !flags.has(Flags::FAILED);
+        let mut outputs = walk.outputs();
+        let stored: Values = outputs.iter().filter_map(|(name, it)| Some((name.clone(), stored_output(it)?))).collect();
+        let is_whole = summary.complete && !flags.has(Flags::FAILED);
+        // While something is missing, a null may only stand for a value that is still to come.
+        outputs.retain(|_, value| is_whole || !value.is_null());
+        outputs.extend(stored.clone());
+        let is_settled = is_whole && !only_refreshes;
         flags |= Flags::FAILED
             .when(self.recorder.record(vec![self.record(work, stored, inputs, is_settled)]).await.is_err());
         let status = if flags.has(Flags::FAILED) { ComponentStatus::Errored } else { ComponentStatus::Applied };
@@ -268,7 +267,7 @@ impl Driver for Applying {
         };
         if work.is_leaving() {
             // Its dependents go first, so they get the planned outputs rather than wait for it.
-            let value = component_value(&block.module, &work.summary.outputs);
+            let value = parting_value(&block.module, &work.summary.outputs, work.summary.prior.as_ref());
             self.depart(&site, work, &block.module).await;
             return (value, Flags::PARTIAL);
         }

@@ -15,10 +15,10 @@ use stackwire_lang::value::{Marks, Value};
 use super::catalog::Catalog;
 use super::frame::{Frame, Upstream};
 use super::scope::StackScope;
-use crate::Values;
 use crate::graph::Flags;
 use crate::providers::Configuration;
 use crate::run::{Failed, Outcome, Run};
+use crate::{ComponentRecord, Values};
 
 #[async_trait]
 pub(super) trait Driver: Send + Sync {
@@ -149,12 +149,18 @@ pub(super) fn component_value(module: &ComponentModule, outputs: &Values) -> Val
     Value::object(declared.map(|name| (name.clone(), outputs.get(name).cloned().unwrap_or(Value::DYNAMIC))))
 }
 
-/// What a component's record keeps of an output. As in Terraform, a null is left out, it is sensitive only as a whole, and a value that comes
-/// from a deferred object is null.
-pub(super) fn stored_output(value: &Value, flags: Flags) -> Option<Value> {
-    match flags.has(Flags::DEFERRED) {
-        _ if value.is_null() => None,
-        true => Some(Value::null(value.ty().clone()).with_marks(value.marks())),
-        false => Some(value.unknown_as_null().without_marks_deep(Marks::SENSITIVE).with_marks(value.marks())),
-    }
+/// What a component's record keeps of an output. As in Terraform, a null is left out, and a value is sensitive
+/// only as a whole.
+pub(super) fn stored_output(value: &Value) -> Option<Value> {
+    (!value.is_null()).then(|| value.unknown_as_null().without_marks_deep(Marks::SENSITIVE).with_marks(value.marks()))
+}
+
+/// The value of a component instance that is being destroyed. Changes that will never be made leave some planned
+/// outputs unknown; the stored ones stand in, or the providers of its dependents could never be configured.
+pub(super) fn parting_value(module: &ComponentModule, planned: &Values, prior: Option<&ComponentRecord>) -> Value {
+    let choose = |(name, value): (&Arc<str>, &Value)| {
+        let stored = prior.and_then(|prior| prior.outputs.get(name)).filter(|it| !it.is_null());
+        (name.clone(), stored.filter(|_| !value.is_wholly_known()).unwrap_or(value).clone())
+    };
+    component_value(module, &planned.iter().map(choose).collect())
 }

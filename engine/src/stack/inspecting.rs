@@ -25,7 +25,7 @@ use crate::{Inputs, Session, State, Values};
 /// The value of `expr` in one instance of a stack, where components have the outputs that the state holds.
 /// After an error it is unknown.
 pub async fn inspect(session: Session, state: Arc<State>, inputs: Inputs, stack: &StackInstance, expr: &Expr) -> Value {
-    let run = Run::new(session, Phase::Apply, Some(jiff::Timestamp::now()), false);
+    let run = Run::new(session, Phase::Plan, Some(jiff::Timestamp::now()), false);
     let mut value = Value::DYNAMIC;
     run.supervise(async {
         let driver = Arc::new(Inspecting { state, inputs, wanted: stack.clone(), found: Mutex::default() });

@@ -26,26 +26,27 @@ fn action(before: Option<&Value>, after: &Value) -> Action {
     }
 }
 
-pub(super) fn plan_variable(variable: &Variable, value: &Value, inputs: &Inputs, state: &State) -> PlanItem {
+pub(super) fn plan_variable(variable: &Variable, value: &Value, state: &State) -> PlanItem {
     let before = state.variables.get(&variable.name).cloned();
-    let is_given = inputs.get(&variable.name).is_some_and(|input| !input.value.is_null());
+
     PlanItem::Variable(PlannedVariable {
         name: variable.name.clone(),
         // Nothing is kept to compare an ephemeral value with, so it always counts as changed.
         action: action(before.as_ref(), value),
         after: Some(value.ephemeral_as_null()),
-        required_on_apply: variable.ephemeral && is_given,
+        required_on_apply: variable.ephemeral && !value.is_null(),
         before,
     })
 }
 
-pub(super) fn plan_output(output: &Output, value: Value, mode: Mode, state: &State) -> PlanItem {
+pub(super) fn plan_output(output: &Output, value: Value, mode: Mode, state: &State) -> Option<PlanItem> {
     let before = state.outputs.get(&output.name).cloned();
     let (action, after) = match mode {
+        Mode::Destroy if before.is_none() => return None,
         Mode::Destroy => (Action::Delete, Value::null(output.constraint.ty.clone())),
         _ => (action(before.as_ref(), &value), value),
     };
-    PlanItem::Output(PlannedOutput { name: output.name.clone(), action, before, after: Some(after) })
+    Some(PlanItem::Output(PlannedOutput { name: output.name.clone(), action, before, after: Some(after) }))
 }
 
 /// Deletes the variables and outputs that are no longer declared.

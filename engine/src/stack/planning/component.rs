@@ -14,7 +14,7 @@ use crate::graph::Flags;
 use crate::module::{Compiled, Phase, Providers, Walk};
 use crate::plan::Planner;
 use crate::run::{Failed, Outcome};
-use crate::stack::driver::{Site, begin_component, component_value, end_component, stored_output};
+use crate::stack::driver::{Site, begin_component, component_value, end_component, parting_value, stored_output};
 use crate::stack::removal_order::Member;
 use crate::values::{assign, unknown_for};
 use crate::{Mode, PlanItem, PlannedComponent, Values};
@@ -35,10 +35,6 @@ pub(super) enum Stage {
     Removed { compiled: Arc<Compiled>, providers: Providers, place: Span },
 }
 
-fn planned_outputs(walk: &Walk) -> Values {
-    walk.outputs().map(|(name, value, _)| (name.clone(), value.clone())).collect()
-}
-
 impl Planning {
     pub(super) async fn plan_declared(&self, site: Site, block: &Component) -> Outcome<(Value, Flags)> {
         let (addr, frame) = (&site.addr, &site.scope.frame);
@@ -57,11 +53,11 @@ impl Planning {
         let waits = mode != Mode::Destroy && (site.tentative || site.upstream.flags.has(Flags::DEFERRED));
         let partial = site.upstream.flags.has(Flags::PARTIAL) || (mode == Mode::Destroy && !self.exists(addr));
         let flags = planner.walk(Flags::DEFERRED.when(waits) | Flags::PARTIAL.when(partial)).await;
-        let outputs = planned_outputs(&planner.walk);
-        let value = component_value(&block.module, &outputs);
+        let outputs = planner.walk.outputs();
         let requires = (*site.upstream.components).clone();
         if mode == Mode::Destroy && !flags.has(Flags::FAILED) {
             let forget = frame.caller.removal_forgets == Some(true);
+            let value = parting_value(&block.module, &outputs, self.state_of(addr).record.as_ref());
             let stage = Stage::Refreshed(Box::new(planner));
             self.departures.lock().push(Departure {
                 addr: addr.clone(),
@@ -70,7 +66,7 @@ impl Planning {
                 forget,
                 stage,
             });
-            return Ok((value, flags));
+            return Ok((value, flags.without(Flags::DEFERRED)));
         }
         let action = match mode {
             Mode::RefreshOnly => Action::Read,
@@ -83,6 +79,7 @@ impl Planning {
             self.state_of(addr).record.as_ref(),
             Some(flags),
         ));
+        let value = component_value(&block.module, &outputs);
         self.finish(&planner, action, outputs, requires, flags).await;
         Ok((value, flags))
     }
@@ -133,21 +130,21 @@ impl Planning {
         let mut flags = Flags::FAILED.when(dependents.has(Flags::FAILED));
         let (planner, outputs) = match stage {
             Stage::Refreshed(planner) => {
-                let outputs = planned_outputs(&planner.walk);
+                let outputs = planner.walk.outputs();
                 (*planner, outputs)
             }
             Stage::Removed { .. } if self.run.has_failed() => return Flags::FAILED,
             Stage::Removed { compiled, providers, .. } => {
                 begin_component(&self.run, &addr, ComponentStatus::Planning);
                 let inputs = self.stored_inputs(&addr, &compiled);
-                let planner = self.planner(&addr, &compiled, inputs, providers, Mode::Destroy).for_removal();
+                let planner = self.planner(&addr, &compiled, inputs, providers, Mode::Destroy);
                 // The stored inputs are the only ones there are, so nothing that follows from them may block this.
                 flags |= Flags::FAILED.when(planner.walk(Flags::PARTIAL).await.has(Flags::FAILED));
-                let deferred = Flags::DEFERRED.when(tentative);
-                let output = |(name, value, flags): (&Arc<str>, _, Flags)| {
-                    (name.clone(), stored_output(value, flags | deferred).unwrap_or(Value::DYNAMIC))
-                };
-                let outputs = planner.walk.outputs().map(output).collect();
+                let mut outputs = planner.walk.outputs();
+                for value in outputs.values_mut() {
+                    let stored = stored_output(value).filter(|_| value.is_wholly_known()).unwrap_or(Value::DYNAMIC);
+                    *value = if tentative { Value::null(value.ty().clone()).with_marks(value.marks()) } else { stored };
+                }
                 (planner, outputs)
             }
         };

@@ -145,12 +145,14 @@ impl Driver for Planning {
 
     async fn root_variable(&self, variable: &Variable) -> Result<Value, Diagnostic> {
         let value = root_values::from_inputs(variable, &self.request.inputs)?;
-        self.sink.add(root_values::plan_variable(variable, &value, &self.request.inputs, &self.request.state)).await;
+        self.sink.add(root_values::plan_variable(variable, &value, &self.request.state)).await;
         Ok(value)
     }
 
     async fn root_output(&self, output: &Output, value: Value) {
-        self.sink.add(root_values::plan_output(output, value, self.request.mode, &self.request.state)).await;
+        if let Some(item) = root_values::plan_output(output, value, self.request.mode, &self.request.state) {
+            self.sink.add(item).await;
+        }
     }
 
     async fn settle_expansion(&self, block: Block<'_>, known: bool) -> bool {
