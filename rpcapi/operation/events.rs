@@ -12,7 +12,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
 /// With this many events queued, a paced sender waits for the reader.
-const BACKLOG: usize = 512;
+const BACKLOG: usize = 1024;
 
 /// Why an event was not delivered.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::{BitOr, BitOrAssign};
-use std::task::Poll;
+use std::task::{Context, Poll};
 
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -55,6 +55,11 @@ impl BitOrAssign for Flags {
     }
 }
 
+/// Yields every so often, between two pieces of work. Most finish without waiting, and would starve other tasks.
+fn may_start(context: &mut Context<'_>) -> Poll<()> {
+    tokio::task::coop::poll_proceed(context).map(|turn| turn.made_progress())
+}
+
 /// Visits every node of an acyclic graph, also after a failure, giving it the flags that its predecessors
 /// returned. Returns all flags together.
 pub(crate) async fn walk<N, E, F: Future<Output = Flags>>(
@@ -87,6 +92,7 @@ pub(crate) async fn walk<N, E, F: Future<Output = Flags>>(
             if running.len() >= MAX_IN_FLIGHT {
                 return Poll::Pending;
             }
+            std::task::ready!(may_start(context));
             let Some(node) = ready.pop_front() else {
                 return if running.is_empty() { Poll::Ready(all) } else { Poll::Pending };
             };
@@ -109,6 +115,7 @@ pub(crate) async fn for_all<F: Future>(count: usize, mut start: impl FnMut(usize
             if running.len() >= MAX_IN_FLIGHT {
                 return Poll::Pending;
             }
+            std::task::ready!(may_start(context));
             let Some(index) = waiting.next() else {
                 return if running.is_empty() { Poll::Ready(()) } else { Poll::Pending };
             };

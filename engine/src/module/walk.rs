@@ -96,7 +96,11 @@ impl Walk {
 
     /// Leave to call a provider.
     pub async fn permit(&self) -> Outcome<SemaphorePermit<'_>> {
-        let permit = self.permits.acquire().await.map_err(|_| Failed)?;
+        // Awaiting a free permit may yield all the same, which would leave many instances half done at once.
+        let permit = match self.permits.try_acquire() {
+            Ok(permit) => permit,
+            Err(_) => self.permits.acquire().await.map_err(|_| Failed)?,
+        };
         self.run.proceed().map(|()| permit)
     }
 

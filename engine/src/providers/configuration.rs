@@ -1,6 +1,6 @@
 //! One instance of a `provider` block.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use stackwire_addrs::ProviderAddr;
 use stackwire_lang::source::Span;
@@ -18,6 +18,8 @@ pub(crate) struct Configuration {
     settings: Option<Settings>,
     /// A failure to start or configure is remembered, so that it is tried and reported once.
     current: Mutex<Option<Outcome<Arc<Process>>>>,
+    /// The same process, for the many calls that need not queue behind its start.
+    ready: parking_lot::Mutex<Weak<Process>>,
 }
 
 pub(crate) struct Settings {
@@ -29,29 +31,42 @@ pub(crate) struct Settings {
 
 impl Configuration {
     pub fn new(provider: ProviderAddr, settings: Option<Settings>) -> Arc<Self> {
-        Arc::new(Configuration { provider, settings, current: Mutex::default() })
+        Arc::new(Configuration { provider, settings, current: Mutex::default(), ready: Default::default() })
     }
 
     /// One whose settings could not be evaluated, which has been reported.
     pub fn failed(provider: ProviderAddr) -> Arc<Self> {
-        Arc::new(Configuration { provider, settings: None, current: Mutex::new(Some(Err(Failed))) })
+        Arc::new(Configuration {
+            provider,
+            settings: None,
+            current: Mutex::new(Some(Err(Failed))),
+            ready: Default::default(),
+        })
     }
 
     /// The configured process. One that has crashed is replaced, so that a crash fails only its own calls.
     pub async fn connect(&self, run: &Run) -> Outcome<Call> {
+        // The call begins under the lock, so that a process that was let go gets no more once it is idle.
+        if let Some(process) = self.ready.lock().upgrade().filter(|process| !process.provider.has_ended()) {
+            return Ok(process.begin_call());
+        }
         let mut current = self.current.lock().await;
         current.take_if(|started| started.as_ref().is_ok_and(|process| process.provider.has_ended()));
         let started = match &*current {
             Some(started) => started,
             None => current.insert(Box::pin(self.start(run)).await),
         };
+        *self.ready.lock() = started.as_ref().map(Arc::downgrade).unwrap_or_default();
         started.clone().map(Process::begin_call)
     }
 
     /// Sends further calls to a fresh process. `only` restricts this to the case that it is the current one.
     pub async fn let_go(&self, only: Option<&Arc<Process>>) {
         let is_meant = |process: &Arc<Process>| only.is_none_or(|only| Arc::ptr_eq(only, process));
-        self.current.lock().await.take_if(|started| started.as_ref().is_ok_and(is_meant));
+        let mut current = self.current.lock().await;
+        if current.take_if(|started| started.as_ref().is_ok_and(is_meant)).is_some() {
+            *self.ready.lock() = Weak::new();
+        }
     }
 
     async fn start(&self, run: &Run) -> Outcome<Arc<Process>> {
