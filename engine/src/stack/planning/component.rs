@@ -142,8 +142,11 @@ impl Planning {
                 flags |= Flags::FAILED.when(planner.walk(Flags::PARTIAL).await.has(Flags::FAILED));
                 let mut outputs = planner.walk.outputs();
                 for value in outputs.values_mut() {
-                    let stored = stored_output(value).filter(|_| value.is_wholly_known()).unwrap_or(Value::DYNAMIC);
-                    *value = if tentative { Value::null(value.ty().clone()).with_marks(value.marks()) } else { stored };
+                    *value = match stored_output(value) {
+                        Some(_) if tentative => Value::null(value.ty().clone()).with_marks(value.marks()),
+                        Some(stored) if value.is_wholly_known() => stored,
+                        _ => Value::DYNAMIC,
+                    };
                 }
                 (planner, outputs)
             }
