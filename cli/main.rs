@@ -9,29 +9,25 @@ mod files;
 mod follow;
 mod rpcapi;
 mod signals;
+mod telemetry;
 mod terminal;
 mod ui;
 
-use std::io::{self, IsTerminal};
 use std::process::ExitCode;
-use std::{env, thread};
+use std::{env, io, thread};
 
 use clap::CommandFactory;
 use stackwire_lang::syntax::STACK_SIZE;
-use tracing_subscriber::EnvFilter;
 
 use self::args::{Cli, Command};
 use self::context::Context;
 use self::failure::{Failure, Outcome, exit_code};
+use self::telemetry::Telemetry;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    if env::var_os("RUST_LOG").is_some() {
-        let logs = tracing_subscriber::fmt().with_env_filter(EnvFilter::from_default_env());
-        logs.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).log_internal_errors(false).init();
-    }
     // Agents start one of these for each plan and each apply, so it does without building the parser.
     if env::args_os().skip(1).eq(["rpcapi"]) {
         return on_runtime(rpcapi::run);
@@ -50,7 +46,9 @@ fn main() -> ExitCode {
 fn on_runtime<F: Future<Output = ExitCode>>(command: impl FnOnce() -> F + Send + 'static) -> ExitCode {
     let body = || {
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build()?;
+        let telemetry = Telemetry::start(runtime.handle());
         let code = runtime.block_on(command());
+        drop(telemetry);
         // Each command has waited for whatever matters.
         runtime.shutdown_background();
         Ok(code)

@@ -147,7 +147,7 @@ impl Stack {
             work_dir: self.work_dir.clone(),
         };
         let (work, providers) = (work(session, relay.clone()), self.providers.clone());
-        tokio::spawn(async move {
+        let task = async move {
             if AssertUnwindSafe(work).catch_unwind().await.is_err() {
                 let detail = "The operation ended early because of a bug in Stackwire. Please report it, with what \
                               the program printed.";
@@ -155,7 +155,8 @@ impl Stack {
             }
             futures::future::join_all(providers.values().map(|provider| provider.release())).await;
             relay.end();
-        });
+        };
+        tokio::spawn(tracing::Instrument::in_current_span(task));
         events
     }
 }

@@ -20,7 +20,8 @@ use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
-use tracing::Instrument;
+use tracing::field::Empty;
+use tracing::{Instrument, Span};
 
 pub(super) use self::plan::{adoptions, reuses_variables};
 use super::catalog::{latest_status, spec_of};
@@ -100,7 +101,8 @@ pub(super) async fn execute(
     room: Option<OwnedSemaphorePermit>,
 ) -> bool {
     let (id, deployment) = (claim.run.id.clone(), claim.run.deployment.clone());
-    let span = tracing::info_span!("run", id, stack = deployment.stack, deployment = deployment.name);
+    let (stack, name) = (&deployment.stack, &deployment.name);
+    let span = tracing::info_span!("run", id, stack, deployment = name, outcome = Empty, otel.status_code = Empty);
     let (Ok(spec), Ok(status)) = (spec_of(&claim.run), latest_status(&claim.run)) else { return false };
     if claim.run.cancel_requested {
         cancel.cancel();
@@ -274,6 +276,8 @@ impl Execution {
         }
         (self.turn, self.room) = (None, None);
         self.enter(phase, reasons);
+        let status_code = (phase == Phase::Failed).then_some("error");
+        Span::current().record("outcome", phase.as_str_name()).record("otel.status_code", status_code);
 
         while let Err(reason) = self.log.flush().await {
             if *self.log.trouble().borrow() == Some(Trouble::Fenced) {
