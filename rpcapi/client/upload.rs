@@ -9,6 +9,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use stackwire_config::Config;
+use stackwire_config::deployment::Deployments;
+use stackwire_lang::diagnostic::Diagnostics;
 use stackwire_packages::Bundle;
 
 use super::Error;
@@ -29,7 +31,9 @@ pub(super) fn gather(stack: &Path, max_bytes: u64) -> Result<Upload, Error> {
     let mut folders = outside_folders(stack);
     folders.insert(stack.to_owned());
     let root = stack.ancestors().find(|root| folders.iter().all(|folder| folder.starts_with(root))).unwrap_or(stack);
-    let mut walk = Walk { root, max_bytes, bytes: 0, files: Vec::new(), above: Vec::new() };
+    let deployments = Deployments::load(stack, &mut Diagnostics::new());
+    let secrets = deployments.secret_files().filter_map(|path| path.canonicalize().ok()).collect();
+    let mut walk = Walk { root, secrets, max_bytes, bytes: 0, files: Vec::new(), above: Vec::new() };
     // Sorted, a folder comes right before those inside it.
     let mut outermost: Vec<PathBuf> = folders.into_iter().collect();
     outermost.dedup_by(|inner, outer| inner.starts_with(outer));
@@ -54,6 +58,8 @@ fn outside_folders(stack: &Path) -> BTreeSet<PathBuf> {
 
 struct Walk<'a> {
     root: &'a Path,
+    /// The real paths of the files that `store` blocks read.
+    secrets: BTreeSet<PathBuf>,
     max_bytes: u64,
     bytes: u64,
     files: Vec<File>,
@@ -97,6 +103,9 @@ impl Walk<'_> {
             Err(_) if is_hidden && path.is_symlink() => return Ok(()),
             real => real.map_err(Error::unreadable(path))?,
         };
+        if self.secrets.contains(&real) {
+            return Ok(());
+        }
         if path.is_symlink() && !real.starts_with(self.root) {
             let (path, root) = (path.display(), self.root.display());
             return Err(Error::invalid(format!("cannot upload `{path}`: it is a link to a place outside `{root}`")));

@@ -34,6 +34,12 @@ impl Outside {
         Ok(Self { upstream })
     }
 
+    /// The same, but the outputs of a stack that has published none are unknown rather than an error.
+    pub(super) fn excusing_missing(&self, deployments: &Deployments) -> Self {
+        let unknown = deployments.upstream_stacks().map(|stack| (stack.clone(), Value::DYNAMIC));
+        Self { upstream: unknown.chain(self.upstream.clone()).collect() }
+    }
+
     pub(super) fn surroundings(&self) -> Surroundings<'_> {
         Surroundings { environment: &|name| std::env::var(name).ok(), upstream: &self.upstream }
     }

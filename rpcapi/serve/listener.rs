@@ -28,7 +28,7 @@ use super::Error;
 const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
 /// How long responses under way may take to finish once the server stops.
-const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
 /// Lets file descriptors come free after a failed `accept`.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const STREAMS_PER_CONNECTION: u32 = 4096;

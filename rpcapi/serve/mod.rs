@@ -13,6 +13,9 @@ use std::time::Duration;
 
 use axum::Router;
 use http::StatusCode;
+use stackwire_lang::syntax::STACK_SIZE;
+use tokio::runtime::{Handle, Runtime};
+use tokio_util::sync::CancellationToken;
 use tonic::service::interceptor::InterceptedService;
 use tonic::service::{Interceptor, Routes};
 use tonic::{Request, Status};
@@ -40,6 +43,8 @@ pub enum Error {
     File { path: PathBuf, source: io::Error },
     #[error("cannot use the token in `{}`: {problem}", path.display())]
     Token { path: PathBuf, problem: &'static str },
+    #[error("cannot start threads: {0}")]
+    Threads(io::Error),
     #[error("{}", .0.message())]
     Service(#[from] Status),
     #[error("cannot describe the services: {0}")]
@@ -71,6 +76,7 @@ pub struct Server {
     listener: Listener,
     router: Router,
     health: HealthReporter,
+    threads: ConnectionThreads,
     drain: Duration,
 }
 
@@ -99,7 +105,8 @@ impl Server {
             .add_service(InterceptedService::new(reflection().build_v1()?, gate.clone()))
             .add_service(InterceptedService::new(reflection().build_v1alpha()?, gate));
         let router = routes.into_axum_router().merge(scrape::routes(service.clone(), tokens.clone()));
-        Ok(Self { service, tokens, listener, router, health, drain: options.drain })
+        let threads = ConnectionThreads::start().map_err(Error::Threads)?;
+        Ok(Self { service, tokens, listener, router, health, threads, drain: options.drain })
     }
 
     pub fn url(&self) -> String {
@@ -122,16 +129,40 @@ impl Server {
 
     /// Serves until `stop` resolves. It then takes no more runs, and ends those under way while watchers look on.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let Self { service, listener, router, health, drain, .. } = self;
-        let drained = async {
-            stop.await;
-            for name in ["", SERVICE_NAME] {
-                health.set_service_status(name, ServingStatus::NotServing).await;
-            }
-            service.drain(drain).await;
-        };
-        listener.serve(router, drained).await;
+        let Self { service, listener, router, health, drain, threads, .. } = self;
+        let drained = CancellationToken::new();
+        let serving = threads.handle.spawn(listener.serve(router, drained.clone().cancelled_owned()));
+        stop.await;
+        for name in ["", SERVICE_NAME] {
+            health.set_service_status(name, ServingStatus::NotServing).await;
+        }
+        service.drain(drain).await;
+        drained.cancel();
+        _ = serving.await;
         service.close().await;
+    }
+}
+
+/// The threads that serve connections. Runs have others, so that their steps never queue behind a crowd of watchers.
+struct ConnectionThreads {
+    handle: Handle,
+    runtime: Option<Runtime>,
+}
+
+impl ConnectionThreads {
+    fn start() -> io::Result<Self> {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime = builder.enable_all().thread_name("connections").thread_stack_size(STACK_SIZE).build()?;
+        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+    }
+}
+
+impl Drop for ConnectionThreads {
+    fn drop(&mut self) {
+        // A plain drop would block, which a task must not.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 

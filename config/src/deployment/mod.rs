@@ -107,6 +107,14 @@ impl Deployments {
         self.groups.get_key_value(self.get(deployment)?.group.as_ref()?)
     }
 
+    /// The files that `store` blocks read.
+    pub fn secret_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.stores.values().filter_map(|store| match store {
+            Store::Tfvars { path } => Some(self.folder.join(path)),
+            Store::Varset { .. } => None,
+        })
+    }
+
     /// The stacks whose published outputs are read.
     pub fn upstream_stacks(&self) -> impl Iterator<Item = &Arc<str>> {
         self.upstreams.values()

@@ -46,7 +46,7 @@ impl Evaluation<'_> {
                 let variable = variable_name(&["STACKWIRE_STORE", name, key]);
                 self.variable_or_file(around, &variable, Some(&format!("{prefix}{key}")))
             }
-            (Store::Tfvars { path }, Some(_)) => from_variable_file(&self.files.folder.join(path), key),
+            (Store::Tfvars { path }, Some(_)) => from_variable_file(&self.files.folder, path, key),
         };
         let marks = if is_stable { Marks::SENSITIVE } else { Marks::ALL };
         Ok((found.map_err(|problem| unavailable(problem, traversal))?.with_marks(marks), key_step + 1))
@@ -80,7 +80,14 @@ fn read(path: &Path) -> Result<std::sync::Arc<SourceFile>, String> {
     SourceFile::from_bytes(path.to_string_lossy(), bytes).map_err(|diagnostic| diagnostic.detail)
 }
 
-fn from_variable_file(path: &Path, key: &str) -> Result<Value, String> {
+fn from_variable_file(folder: &Path, written: &str, key: &str) -> Result<Value, String> {
+    let path = &folder.join(written);
+    if path.try_exists().is_ok_and(|exists| !exists) {
+        return Err(format!(
+            "There is no file `{written}` where the run takes place. A store's file is not uploaded, so on a server \
+             its path must be an absolute one there."
+        ));
+    }
     let mut diagnostics = Diagnostics::new();
     let assignments = read_variables(&read(path)?, &mut diagnostics);
     if let Some(error) = diagnostics.iter().find(|diagnostic| diagnostic.is_error()) {

@@ -1,9 +1,12 @@
 //! The planning of a round: by the engine, or from a saved plan.
 
+use std::sync::Arc;
+
 use prost_types::Any;
 use stackwire_addrs::ComponentInstanceAddr;
 use stackwire_engine::{Adoption, Input, Inputs, Values};
 use stackwire_lang::diagnostic::Diagnostics;
+use stackwire_lang::value::Value;
 use stackwire_store::Snapshot;
 use tonic::Status;
 
@@ -16,7 +19,7 @@ use crate::proto::v1::event::Event;
 use crate::proto::v1::run_status::Phase;
 use crate::proto::v1::{self, StartRunsRequest};
 use crate::runs::graph::component_graph;
-use crate::runs::log::{events_of, persistently};
+use crate::runs::log::{Piece, persistently};
 use crate::runs::project::Project;
 use crate::runs::publish::Outside;
 use crate::runs::saved_plan::StoredPlan;
@@ -86,11 +89,24 @@ impl Execution {
 
     /// The values that are given to variables. Secrets are read anew each time, since they may have been renewed.
     pub(super) async fn given_values(&self, project: &Project, diagnostics: &mut Diagnostics) -> Result<Values, Stop> {
-        let outside = Outside::read(&self.store, &project.deployments, &self.cancel).await?;
-        let of_deployment =
-            project.deployments.inputs(&self.deployment.name, Some(&outside.surroundings()), diagnostics);
+        let (variables, deployments) = (&project.stack.config.root.variables, &project.deployments);
+        let outside = Outside::read(&self.store, deployments, &self.cancel).await?;
         let given = if self.spec.inputs.is_empty() { &self.belongings.inputs[..] } else { &self.spec.inputs };
-        Ok(inputs::resolve(&project.stack.config.root.variables, of_deployment, given, diagnostics))
+        let evaluate = |outside: &Outside, diagnostics: &mut Diagnostics| {
+            let of_deployment = deployments.inputs(&self.deployment.name, Some(&outside.surroundings()), diagnostics);
+            inputs::resolve(variables, of_deployment, given, diagnostics)
+        };
+        // A stack can be destroyed after one that it reads, since its state has the values that it was applied with.
+        if self.spec.mode() == PlanMode::Destroy {
+            let mut excused = Diagnostics::new();
+            let mut values = evaluate(&outside.excusing_missing(deployments), &mut excused);
+            let is_at_hand = |(name, value): (&Arc<str>, &Value)| value.is_wholly_known() || !variables[name].ephemeral;
+            if !excused.has_errors() && values.iter().all(is_at_hand) {
+                values.retain(|_, value| value.is_wholly_known());
+                return Ok(values);
+            }
+        }
+        Ok(evaluate(&outside, diagnostics))
     }
 
     async fn plan_inputs(&self, project: &Project, recorded: &Values) -> Result<Inputs, Stop> {
@@ -153,8 +169,8 @@ impl Execution {
             let page = persistently(&self.cancel, || self.store.read_log(planner, next)).await.map_err(status_of)?;
             let Some(last) = page.chunks.last() else { return Ok(plan.raw) };
             next = last.last + 1;
-            for chunk in &page.chunks {
-                for event in events_of(chunk, true)?.events() {
+            for piece in Piece::all_of(&page.chunks)? {
+                for event in piece.from(piece.first, true).events() {
                     match event.map_err(|error| Status::data_loss(error.to_string()))?.event {
                         Some(Event::Status(_)) | None => {}
                         Some(event) => self.note(event, tally),

@@ -1,17 +1,12 @@
-//! Numbers, redacts and encodes events for the store, and takes stored chunks apart again.
+//! Numbers, redacts and encodes events for the store.
 
 use std::time::SystemTime;
 
 use bytes::{Bytes, BytesMut};
-use prost::Message;
 use stackwire_store::LogChunk;
-use tonic::Status;
 
 use crate::proto::v1::{Event, WatchRunResponse, event};
 use crate::view::data::{redact_applied, redact_planned};
-
-/// The field of `WatchRunResponse` that holds events.
-const EVENTS_FIELD: u32 = 1;
 
 /// Events that are not stored yet.
 pub(in crate::runs) struct ChunkBuilder {
@@ -82,7 +77,7 @@ impl ChunkBuilder {
 }
 
 fn encode(event: &Event, out: &mut BytesMut) {
-    prost::encoding::message::encode(EVENTS_FIELD, event, out);
+    prost::encoding::message::encode(WatchRunResponse::EVENTS_FIELD, event, out);
 }
 
 /// Joins two chunks that follow each other.
@@ -93,13 +88,6 @@ pub(super) fn join(earlier: &LogChunk, later: &LogChunk) -> LogChunk {
     LogChunk { first: earlier.first, last: later.last, public: both(&earlier.public, &later.public), private }
 }
 
-fn form(chunk: &LogChunk, show_sensitive: bool) -> &Bytes {
+pub(super) fn form(chunk: &LogChunk, show_sensitive: bool) -> &Bytes {
     chunk.private.as_ref().filter(|_| show_sensitive).unwrap_or(&chunk.public)
-}
-
-/// The events of a chunk. They share its memory.
-pub(in crate::runs) fn events_of(chunk: &LogChunk, show_sensitive: bool) -> Result<WatchRunResponse, Status> {
-    let decoded = WatchRunResponse::decode(form(chunk, show_sensitive).clone()).ok();
-    let whole = decoded.filter(|events| chunk.first + events.encoded.len() as u64 == chunk.last + 1);
-    whole.ok_or_else(|| Status::data_loss(format!("events {} to {} are damaged in the store", chunk.first, chunk.last)))
 }

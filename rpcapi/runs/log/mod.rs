@@ -4,9 +4,11 @@
 //! Invariant: a stored chunk is an encoded `WatchRunResponse`, and its public form holds no sensitive value.
 
 mod chunk;
+mod piece;
 mod tail;
 mod writer;
 
-pub(super) use chunk::{ChunkBuilder, events_of};
+pub(super) use chunk::ChunkBuilder;
+pub(super) use piece::Piece;
 pub(super) use tail::Tails;
 pub(super) use writer::{Log, Trouble, persistently};

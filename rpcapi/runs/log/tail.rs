@@ -1,31 +1,33 @@
-//! Feeds watchers. Those who keep up with a run share one read of each new chunk; the others read the store.
+//! Feeds watchers. All those of a run share each read of its log, and the bytes that it gave.
 //!
 //! Invariant: nothing waits for a watcher, and a watcher holds at most one page of the log.
+//! Invariant: however many watch a run, they make at most two reads of the store at once.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_stream::try_stream;
-use bytes::Bytes;
 use futures::Stream;
 use parking_lot::Mutex;
-use stackwire_store::{LogChunk, Store, Topic};
+use stackwire_store::{Store, Topic};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
 
-use super::{events_of, persistently};
+use super::{Piece, persistently};
 use crate::metrics::METRICS;
 use crate::proto::v1::{WatchRunRequest, WatchRunResponse};
-use crate::runs::{BATCH_BYTES, status_of};
+use crate::runs::status_of;
 
-/// How much of the end of a log is kept in memory.
-const WINDOW_BYTES: usize = 4 << 20;
+/// How much of a log is kept in memory. The more watchers there are, the further they spread out.
+const LEAST_WINDOW_BYTES: usize = 4 << 20;
+const WINDOW_BYTES_PER_WATCHER: usize = 256 << 10;
+const MOST_WINDOW_BYTES: usize = 64 << 20;
 /// The more watchers a run has, the less often they are woken, so that waking them takes a bounded share of time.
-const PAUSE_PER_WATCHER: Duration = Duration::from_micros(100);
-const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+const PAUSE_PER_WATCHER: Duration = Duration::from_micros(250);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(in crate::runs) struct Tails {
@@ -35,21 +37,26 @@ pub(in crate::runs) struct Tails {
 /// The end of one run's log. It is followed for as long as someone holds it.
 pub(in crate::runs) struct Tail {
     window: watch::Sender<Window>,
+    /// Held while a page from before the end is read, so that the next in line may find it in the window.
+    catching_up: tokio::sync::Mutex<()>,
     _feeder: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
 struct Window {
-    /// The latest events, in their public and their private form. The final one is number `last`.
-    events: VecDeque<(Bytes, Bytes)>,
+    /// The pieces that were read most recently, by the number of their last event.
+    pieces: BTreeMap<u64, Piece>,
+    /// Their keys, in the order of reading.
+    order: VecDeque<u64>,
     bytes: usize,
+    /// The number of the log's latest event.
     last: u64,
     /// Why no event follows `last`.
     end: Option<Result<(), Status>>,
 }
 
 enum Next {
-    Send(Vec<Bytes>),
+    Send(Piece),
     ReadStore,
     Wait,
     End(Result<(), Status>),
@@ -65,7 +72,7 @@ impl Tails {
         tails.retain(|_, tail| tail.strong_count() > 0);
         let window = watch::Sender::new(Window::default());
         let feeder = tokio::spawn(feed(store.clone(), run.to_owned(), window.clone()));
-        let tail = Arc::new(Tail { window, _feeder: AbortOnDropHandle::new(feeder) });
+        let tail = Arc::new(Tail { window, catching_up: Default::default(), _feeder: AbortOnDropHandle::new(feeder) });
         tails.insert(run.to_owned(), Arc::downgrade(&tail));
         tail
     }
@@ -89,75 +96,78 @@ impl Tails {
             let mut window = tail.window.subscribe();
             let mut next = request.from_sequence.max(1);
             loop {
-                let step = window.borrow_and_update().after(next, request.show_sensitive);
-                let encoded = match step {
-                    Next::Send(encoded) => encoded,
-                    Next::ReadStore => read_stored(&store, &request, next, &closed).await?,
+                let step = window.borrow_and_update().at(next);
+                let pieces = match step {
+                    Next::Send(piece) => vec![piece],
+                    Next::ReadStore => tail.catch_up(&store, &request.run, next).await?,
                     Next::End(end) => break end?,
                     Next::Wait => {
                         if closed.run_until_cancelled(window.changed()).await.is_none() {
-                            Err(Status::unavailable("the server is stopping"))?;
+                            // The server has just ended its runs, and the last of their events may be on their way.
+                            if store.run(&request.run).await.map_err(status_of)?.ended.is_none() {
+                                Err(Status::unavailable("the server is stopping"))?;
+                            }
+                            _ = window.changed().await;
                         }
                         continue;
                     }
                 };
-                next += encoded.len() as u64;
-                yield WatchRunResponse { encoded };
+                for piece in pieces {
+                    yield piece.from(next, request.show_sensitive);
+                    next = piece.last + 1;
+                }
             }
         }
     }
 }
 
+impl Tail {
+    /// Consecutive pieces, of which the first holds event `next`.
+    async fn catch_up(&self, store: &Store, run: &str, next: u64) -> Result<Vec<Piece>, Status> {
+        let _turn = self.catching_up.lock().await;
+        if let Next::Send(piece) = self.window.borrow().at(next) {
+            return Ok(vec![piece]);
+        }
+        let mut pieces = Piece::all_of(&store.read_log(run, next).await.map_err(status_of)?.chunks)?;
+        keep(&self.window, &pieces);
+        pieces.retain(|piece| piece.last >= next);
+        if pieces.first().is_none_or(|piece| piece.first > next) {
+            return Err(Status::data_loss(format!("event {next} is missing from the store")));
+        }
+        Ok(pieces)
+    }
+}
+
 impl Window {
-    fn after(&self, next: u64, show_sensitive: bool) -> Next {
-        if next > self.last {
-            return self.end.clone().map_or(Next::Wait, Next::End);
+    fn at(&self, next: u64) -> Next {
+        match self.pieces.range(next..).next() {
+            _ if next > self.last => self.end.clone().map_or(Next::Wait, Next::End),
+            Some((_, piece)) if piece.first <= next => Next::Send(piece.clone()),
+            _ => Next::ReadStore,
         }
-        let behind = usize::try_from(self.last - next + 1).unwrap_or(usize::MAX);
-        let Some(start) = self.events.len().checked_sub(behind) else { return Next::ReadStore };
-        let events = self.events.range(start..).map(|(public, private)| if show_sensitive { private } else { public });
-        Next::Send(one_batch(events))
     }
 
-    fn append(&mut self, chunk: &LogChunk) -> Result<(), Status> {
-        for (public, private) in events_of(chunk, false)?.encoded.into_iter().zip(events_of(chunk, true)?.encoded) {
-            self.bytes += private.len();
-            self.events.push_back((public, private));
-        }
-        self.last = chunk.last;
-        while self.bytes > WINDOW_BYTES
-            && let Some((_, private)) = self.events.pop_front()
+    fn insert(&mut self, piece: Piece, most_bytes: usize) {
+        while self.bytes + piece.bytes() > most_bytes
+            && let Some(oldest) = self.order.pop_front()
         {
-            self.bytes -= private.len();
+            self.bytes -= self.pieces.remove(&oldest).map_or(0, |piece| piece.bytes());
         }
-        Ok(())
+        self.bytes += piece.bytes();
+        self.order.push_back(piece.last);
+        self.bytes -= self.pieces.insert(piece.last, piece).map_or(0, |replaced| replaced.bytes());
     }
 }
 
-/// The first events that fit in a message, and at least one.
-fn one_batch<'a>(events: impl Iterator<Item = &'a Bytes>) -> Vec<Bytes> {
-    let mut bytes = 0;
-    let fits = |event: &&Bytes| {
-        bytes += event.len();
-        bytes == event.len() || bytes <= BATCH_BYTES
-    };
-    events.take_while(fits).cloned().collect()
-}
-
-async fn read_stored(
-    store: &Store,
-    request: &WatchRunRequest,
-    next: u64,
-    closed: &CancellationToken,
-) -> Result<Vec<Bytes>, Status> {
-    let page = persistently(closed, || store.read_log(&request.run, next)).await.map_err(status_of)?;
-    let first = page.chunks.first().map(|chunk| chunk.first).filter(|first| *first <= next);
-    let first = first.ok_or_else(|| Status::data_loss(format!("event {next} is missing from the store")))?;
-    let mut events = Vec::new();
-    for chunk in &page.chunks {
-        events.extend(events_of(chunk, request.show_sensitive)?.encoded);
-    }
-    Ok(one_batch(events.iter().skip((next - first) as usize)))
+/// Puts pieces in the window, and wakes nobody.
+fn keep(window: &watch::Sender<Window>, pieces: &[Piece]) {
+    let wanted = window.receiver_count().saturating_mul(WINDOW_BYTES_PER_WATCHER);
+    window.send_if_modified(|window| {
+        for piece in pieces {
+            window.insert(piece.clone(), wanted.clamp(LEAST_WINDOW_BYTES, MOST_WINDOW_BYTES));
+        }
+        false
+    });
 }
 
 async fn feed(store: Store, run: String, window: watch::Sender<Window>) {
@@ -182,12 +192,8 @@ async fn follow(store: &Store, run: &str, window: &watch::Sender<Window>) -> Res
             growth.changed().await;
         }
         page = persistently(&never, || store.read_log(run, last + 1)).await.map_err(status_of)?;
-        let mut appended = Ok(());
-        window.send_if_modified(|window| {
-            appended = page.chunks.iter().try_for_each(|chunk| window.append(chunk));
-            !page.chunks.is_empty()
-        });
-        appended?;
+        keep(window, &Piece::all_of(&page.chunks)?);
         last = page.chunks.last().map_or(page.last_sequence, |chunk| chunk.last);
+        window.send_if_modified(|window| std::mem::replace(&mut window.last, last) != last);
     }
 }
