@@ -1,9 +1,20 @@
 //! Stackwire plans and applies Terraform Stacks, and streams what it is doing.
+//!
+//! | Module | For |
+//! |---|---|
+//! | [`client`] | Starting, approving and watching runs and reading state, in this process or on a `stackwire serve`. |
+//! | [`recording`] | Writing, reading, playing and comparing recordings, with no engine or store. |
+//! | [`proto`] | The messages that both use, and gRPC stubs of the `stackwire.v1` and `terraform1` services. |
+//!
+//! These three are the whole public API, and programs written against them keep working in later releases. The
+//! `stackwire-*` crates that this one is built on are internal.
 
 mod metrics;
 
+#[warn(missing_docs)]
 pub mod client;
 pub mod proto;
+#[warn(missing_docs)]
 pub mod recording;
 
 // What follows serves the `stackwire` command alone, and may change in any release.

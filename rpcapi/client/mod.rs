@@ -41,6 +41,9 @@ use crate::proto::terraform1::stacks::applied_change::RawChange;
 use crate::proto::v1::*;
 use crate::runs::{self, Role, Service};
 
+/// What to give Tokio's `Builder::thread_stack_size` for a runtime that [runs stacks](Client::local).
+pub const THREAD_STACK_SIZE: usize = stackwire_lang::syntax::STACK_SIZE;
+
 /// How to run stacks in this process.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -54,6 +57,7 @@ pub struct LocalOptions {
 }
 
 impl LocalOptions {
+    /// State in the folder's `.stackwire/`, and no mirrors.
     pub fn new(directory: impl Into<PathBuf>) -> Self {
         Self { directory: directory.into(), store: None, plugin_dirs: Vec::new() }
     }
@@ -65,18 +69,20 @@ impl LocalOptions {
 pub struct RemoteOptions {
     /// `https://HOST:PORT`, or `http://` for a loopback address.
     pub url: String,
+    /// An operator's or a viewer's.
     pub token: String,
     /// Certificates in PEM form to trust instead of the system's.
     pub ca_certificate: Option<Vec<u8>>,
 }
 
 impl RemoteOptions {
+    /// Trusts the system's certificates.
     pub fn new(url: impl Into<String>, token: impl Into<String>) -> Self {
         Self { url: url.into(), token: token.into(), ca_certificate: None }
     }
 }
 
-/// Cheap to clone. Its methods are the calls of `runs.proto`, which documents them, and need a Tokio runtime.
+/// A handle on the service, cheap to clone. Its methods are the calls of `runs.proto`, which documents them, and need a Tokio runtime.
 #[derive(Clone)]
 pub struct Client {
     stub: Stub,
@@ -93,7 +99,10 @@ macro_rules! unary_calls {
 }
 
 impl Client {
-    /// Runs stacks in this process. The store is opened by the first call that needs it.
+    /// Runs stacks in this process. The store is opened by the first call that needs it. End with [`Self::close`].
+    ///
+    /// Runs execute on the caller's runtime. Configurations nested as deeply as is allowed need its threads to have
+    /// stacks of [`THREAD_STACK_SIZE`].
     pub fn local(options: LocalOptions) -> Result<Self, Error> {
         Ok(Self::in_process(Service::new(runs::Options::local(options)?), Role::Owner))
     }

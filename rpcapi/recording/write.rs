@@ -27,6 +27,8 @@ pub enum Secrets {
 pub struct Recorder<W> {
     out: W,
     secrets: Secrets,
+    created: Option<SystemTime>,
+    /// What times count from, once there is an event.
     origin: Option<SystemTime>,
 }
 
@@ -37,13 +39,15 @@ impl<W: Write> Recorder<W> {
         let run = Run { status: None, end_time: None, last_sequence: 0, cancel_requested: false, ..run.clone() };
         let recorded = json::to_recorded(json::descriptor(json::RUN)?, &run.encode_to_vec())?;
         out.write_all(&line(&header(Some(recorded), secrets))?)?;
-        Ok(Self { out, secrets, origin: run.create_time.and_then(|time| time.try_into().ok()) })
+        Ok(Self { out, secrets, created: run.create_time.and_then(|time| time.try_into().ok()), origin: None })
     }
 
     /// Writes the run's next event.
     pub fn record(&mut self, event: &Event) -> io::Result<()> {
         let time = time_of(event);
-        let at = time.duration_since(*self.origin.get_or_insert(time)).unwrap_or_default();
+        // A run's first event is made just before the run is stored.
+        let origin = *self.origin.get_or_insert(self.created.map_or(time, |created| created.min(time)));
+        let at = time.duration_since(origin).unwrap_or_default();
         let mut bare = Event { event: event.event.clone(), ..Event::default() };
         match (&mut bare.event, self.secrets) {
             (Some(event::Event::PlannedChange(change)), Secrets::LeftOut) => _ = redact_planned(change),
