@@ -3,8 +3,28 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod access;
+mod common;
+mod deployments;
+mod linked;
+mod recordings;
+mod relay;
 mod remote;
+mod secrets;
+mod store;
+mod telemetry;
+mod watching;
 
 fn main() {
-    support::main([remote::all()]);
+    support::main([
+        access::all(),
+        deployments::all(),
+        linked::all(),
+        recordings::all(),
+        remote::all(),
+        secrets::all(),
+        store::all(),
+        telemetry::all(),
+        watching::all(),
+    ]);
 }

@@ -1,0 +1,206 @@
+//! Tokens, roles, TLS, and what an upload may hold.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use bytes::Bytes;
+use prost::Message;
+use prost_reflect::DescriptorPool;
+use stackwire::proto::DESCRIPTORS;
+use stackwire::proto::v1::configuration::Source;
+use stackwire::proto::v1::*;
+use stackwire_providers::go_plugin::RawCodec;
+use tonic::client::Grpc;
+use tonic::transport::Channel;
+use tonic::{Code, Request, Status};
+
+use crate::common::{ONE_OBJECT, files_revealing, runs, walk};
+use crate::support::{self, Output, Server, Stack};
+
+support::tests![
+    every_call_refuses_the_tokens_that_it_should,
+    the_command_line_says_why_a_token_is_refused,
+    tokens_are_made_once_and_all_files_are_private,
+    only_loopback_goes_without_tls,
+    a_client_checks_the_servers_certificate,
+    an_upload_stays_inside_its_folder_and_its_size,
+    an_upload_takes_outside_modules_and_leaves_secrets_and_outside_links,
+];
+
+const FOR_VIEWERS: [&str; 8] =
+    ["GetServer", "GetRun", "ListRuns", "WatchRun", "ListStacks", "GetOutputs", "ReadState", "ListStateVersions"];
+
+/// The code of a call's first answer. On the wire, every kind of call can be a stream of answers to one message.
+async fn call(server: &Server, path: &str, token: Option<&str>, message: &impl Message) -> Code {
+    let mut grpc = Grpc::new(Channel::from_shared(server.url.clone()).unwrap().connect().await.unwrap());
+    let mut request = Request::new(Bytes::from(message.encode_to_vec()));
+    if let Some(token) = token {
+        request.metadata_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
+    }
+    grpc.ready().await.unwrap();
+    let answer: Result<_, Status> =
+        async { grpc.server_streaming(request, path.parse().unwrap(), RawCodec).await?.into_inner().message().await }
+            .await;
+    answer.map_or_else(|status| status.code(), |_| Code::Ok)
+}
+
+async fn every_call_refuses_the_tokens_that_it_should() {
+    let server = Stack::new(ONE_OBJECT).serve(&[]);
+    let (operator, viewer) = (&*server.operator_token, &*server.viewer_token);
+    let (longer, shorter) = (format!("{operator}0"), &operator[..operator.len() - 1]);
+    let wrong = [None, Some(""), Some("sw_0000000000000000"), Some(&*longer), Some(shorter)];
+    let is_let_in = |code| !matches!(code, Code::Unauthenticated | Code::PermissionDenied | Code::Unimplemented);
+
+    let service = DescriptorPool::decode(DESCRIPTORS).unwrap().get_service_by_name("stackwire.v1.Runs").unwrap();
+    assert!(service.methods().len() > FOR_VIEWERS.len());
+    for method in service.methods() {
+        let path = format!("/stackwire.v1.Runs/{}", method.name());
+        for token in wrong {
+            assert_eq!(call(&server, &path, token, &()).await, Code::Unauthenticated, "{path} with {token:?}");
+        }
+        assert!(is_let_in(call(&server, &path, Some(operator), &()).await), "{path}");
+        match call(&server, &path, Some(viewer), &()).await {
+            code if FOR_VIEWERS.contains(&method.name()) => assert!(is_let_in(code), "{path}"),
+            code => assert_eq!(code, Code::PermissionDenied, "{path}"),
+        }
+        if let Some(field) = method.input().get_field_by_name("show_sensitive") {
+            let mut message = prost_reflect::DynamicMessage::new(method.input());
+            message.set_field(&field, prost_reflect::Value::Bool(true));
+            assert_eq!(call(&server, &path, Some(viewer), &message).await, Code::PermissionDenied, "{path}");
+            assert!(is_let_in(call(&server, &path, Some(operator), &message).await), "{path}");
+        }
+    }
+    for version in ["v1", "v1alpha"] {
+        let path = format!("/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo");
+        assert_eq!(call(&server, &path, None, &()).await, Code::Unauthenticated);
+        assert!(is_let_in(call(&server, &path, Some(viewer), &()).await));
+    }
+    assert_eq!(call(&server, "/grpc.health.v1.Health/Check", None, &()).await, Code::Ok);
+}
+
+async fn the_command_line_says_why_a_token_is_refused() {
+    let stack = Stack::new(ONE_OBJECT);
+    let server = stack.serve(&[]);
+    server.run(&["apply", "--auto-approve"]).succeeds();
+    let run = runs(|args| server.run(args))[0]["id"].as_str().unwrap().to_owned();
+    let with = |token: &str, args: &[&str]| Output::of(server.command(args).env("STACKWIRE_TOKEN", token));
+
+    Output::of(server.command(&["runs", "list"]).env_remove("STACKWIRE_TOKEN")).fails().says("needs a token");
+    with("sw_0000000000000000", &["runs", "list"]).fails().says("does not know this token");
+    for args in [&["output"][..], &["state", "show"], &["watch", &run], &["record", &run, "-o", "seen.jsonl"]] {
+        with(&server.viewer_token, args).succeeds();
+    }
+    for args in [
+        &["plan"][..],
+        &["destroy", "--auto-approve"],
+        &["runs", "cancel", &run],
+        &["state", "export", "-o", "refused"],
+        &["state", "rm", "component.main", "--auto-approve"],
+        &["output", "--show-sensitive"],
+        &["record", &run, "-o", "refused", "--include-sensitive"],
+    ] {
+        with(&server.viewer_token, args).fails().says("operator");
+    }
+    assert!(!stack.folder.join("refused").exists());
+    server.run(&["state", "list"]).succeeds().says("lab_object.this");
+}
+
+async fn tokens_are_made_once_and_all_files_are_private() {
+    let stack = Stack::new(ONE_OBJECT);
+    let mut first = stack.serve(&[]);
+    first.run(&["apply", "--auto-approve"]).succeeds();
+    stack.run(&["plan", "--out", "next.plan"]).succeeds();
+    for path in [".stackwire", "../server/.stackwire"].iter().flat_map(|home| walk(&stack.folder.join(home))) {
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o077, 0, "{}", path.display());
+    }
+    first.stop().succeeds();
+
+    fs::remove_file(stack.folder.join("../server/.stackwire/viewer.token")).unwrap();
+    let second = stack.serve(&[]);
+    assert_eq!(second.operator_token, first.operator_token);
+    assert_ne!(second.viewer_token, first.viewer_token);
+
+    stack.write("../server/.stackwire/operator.token", "\n");
+    Output::of(&mut stack.serve_command(&[])).fails().says("operator.token").says("16 or more");
+}
+
+async fn only_loopback_goes_without_tls() {
+    let stack = Stack::new(ONE_OBJECT);
+    stack.run(&["serve", "--help"]).succeeds().says("127.0.0.1:7420]").says("run code on the server");
+    Output::of(&mut stack.serve_command(&["--listen", "0.0.0.0:0"])).fails().says("needs a TLS certificate");
+
+    // This leads to the same server, but is no loopback address.
+    let server = stack.serve(&[]);
+    let url = server.url.replace("127.0.0.1", "0.0.0.0");
+    server.run(&["--server", &url, "runs", "list"]).fails().says("would send the token unprotected");
+}
+
+async fn a_client_checks_the_servers_certificate() {
+    let stack = Stack::new(ONE_OBJECT);
+    for name in ["ours", "other"] {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        stack.write(format!("../{name}.pem"), &made.cert.pem());
+        stack.write(format!("../{name}.key"), &made.signing_key.serialize_pem());
+    }
+    let mismatched = ["--tls-cert", "../ours.pem", "--tls-key", "../other.key"];
+    Output::of(&mut stack.serve_command(&mismatched)).fails().says("ours.pem");
+
+    let server = stack.serve(&["--tls-cert", "../ours.pem", "--tls-key", "../ours.key"]);
+    assert!(server.url.starts_with("https://"));
+    server.run(&["apply", "--auto-approve"]).fails();
+    server.run(&["apply", "--auto-approve", "--ca-cert", "../other.pem"]).fails().says("certificate");
+    server.run(&["apply", "--auto-approve", "--server", &server.url.replace("https", "http")]).fails();
+    assert!(stack.cloud.ids().is_empty());
+    server.run(&["apply", "--auto-approve", "--ca-cert", "../ours.pem"]).succeeds();
+    assert_eq!(stack.cloud.ids(), ["a-1"]);
+}
+
+async fn an_upload_stays_inside_its_folder_and_its_size() {
+    let stack = Stack::new(ONE_OBJECT);
+    let server = stack.serve(&[]);
+    let client = server.operator().await;
+    let refusal = async |source| {
+        let configuration = Some(Configuration { source: Some(source) });
+        let validated = client.validate(ValidateRequest { configuration: configuration.clone() }).await.unwrap_err();
+        let request = StartRunsRequest { stack: "demo".to_owned(), configuration, ..Default::default() };
+        assert_eq!(client.start_runs(request).await.unwrap_err().code(), validated.code());
+        validated
+    };
+    let file = |path: &str, size| File { path: path.to_owned(), content: vec![b'#'; size].into(), executable: false };
+    let upload = |files| Source::Upload(Upload { files, ..Default::default() });
+
+    let absolute = stack.home.path().join("escaped");
+    for path in ["../escaped", "a/../../../escaped", absolute.to_str().unwrap(), "", "a//escaped", "escaped\0"] {
+        assert_eq!(refusal(upload(vec![file(path, 1)])).await.code(), Code::InvalidArgument, "{path}");
+    }
+    let outside = Upload { stack_path: "../escaped".to_owned(), ..Default::default() };
+    assert_eq!(refusal(Source::Upload(outside)).await.code(), Code::InvalidArgument);
+    assert_eq!(refusal(upload(vec![file("a", 1), file("a/b", 1)])).await.code(), Code::InvalidArgument);
+    assert_eq!(refusal(Source::Directory(stack.folder.display().to_string())).await.code(), Code::PermissionDenied);
+    let misnamed = StartRunsRequest { stack: "../escaped".to_owned(), ..crate::common::request(&client, &stack).await };
+    assert_eq!(client.start_runs(misnamed).await.unwrap_err().code(), Code::InvalidArgument);
+    assert!(!walk(stack.home.path()).iter().any(|path| path.ends_with("escaped")));
+
+    let limit = client.get_server().await.unwrap().max_upload_bytes;
+    let many = (0..=20_000).map(|index| file(&index.to_string(), 0)).collect();
+    for files in [vec![file("big", limit as usize), file("more", 1)], many] {
+        assert_eq!(refusal(upload(files)).await.to_string(), "an upload holds at most 50 MiB in 20000 files");
+    }
+    fs::File::create(stack.folder.join("big")).unwrap().set_len(limit + 1).unwrap();
+    server.run(&["plan"]).fails().says("big`: an upload holds at most 50 MiB");
+}
+
+async fn an_upload_takes_outside_modules_and_leaves_secrets_and_outside_links() {
+    let stack = Stack::new(&ONE_OBJECT.replace("./main", "../modules/main").replace("#- main/", "#- ../modules/main/"));
+    for name in ["prod.tfvars", ".env", "terraform.tfstate", ".git/config", "../unrelated/notes"] {
+        stack.write(name, "not-for-the-server");
+    }
+    let server = stack.serve(&[]);
+    server.run(&["apply", "--auto-approve"]).succeeds();
+    assert_eq!(stack.cloud.ids(), ["a-1"]);
+    assert!(files_revealing(&stack.home.path().join("server"), "not-for-the-server").is_empty());
+
+    let elsewhere = tempfile::tempdir().unwrap();
+    symlink(elsewhere.path(), stack.folder.join("link")).unwrap();
+    server.run(&["plan"]).fails().says("a link to a place outside");
+}

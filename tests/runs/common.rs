@@ -1,0 +1,128 @@
+//! Stacks and steps that several of these tests use.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
+use futures::TryStreamExt;
+use serde_json::Value as Json;
+use stackwire::client::Client;
+use stackwire::proto::v1::run_status::Phase;
+use stackwire::proto::v1::{Event, Run, StartRunsRequest, WatchRunRequest};
+
+use crate::support::{Output, Stack, wait_for};
+
+/// One object, whose `name` and `value` are the stack's variables and whose `id` is its output.
+pub const ONE_OBJECT: &str = r#"
+#- main.tfcomponent.hcl
+variable "name" {
+  type    = string
+  default = "a"
+}
+variable "value" {
+  type    = string
+  default = "one"
+}
+provider "lab" "main" {}
+component "main" {
+  source    = "./main"
+  inputs    = { name = var.name, value = var.value }
+  providers = { lab = provider.lab.main }
+}
+output "id" {
+  type  = string
+  value = component.main.id
+}
+#- main/main.tf
+variable "name" {}
+variable "value" {}
+resource "lab_object" "this" {
+  name  = var.name
+  value = var.value
+}
+output "id" { value = lab_object.this.id }
+"#;
+
+pub const DEPLOYMENTS: &str = "main.tfdeploy.hcl";
+
+/// [`ONE_OBJECT`] with this deployment file.
+pub fn deployed(deployments: &str) -> Stack {
+    let stack = Stack::new(ONE_OBJECT);
+    stack.write(DEPLOYMENTS, deployments);
+    stack
+}
+
+/// A `deployment` block whose object has the deployment's name.
+pub fn deployment(name: &str, more: &str) -> String {
+    format!("deployment \"{name}\" {{\n  inputs = {{ name = \"{name}\" }}\n  {more}\n}}\n")
+}
+
+/// The runs that `stackwire` lists, newest first.
+pub fn runs(stackwire: impl Fn(&[&str]) -> Output) -> Vec<Json> {
+    stackwire(&["runs", "list", "--json"]).succeeds().json()["runs"].as_array().cloned().unwrap_or_default()
+}
+
+/// Blocks until the latest run of a deployment is in a phase, and gives its id.
+pub fn run_in_phase(stackwire: impl Fn(&[&str]) -> Output, deployment: &str, phase: Phase) -> String {
+    wait_for(&format!("{deployment} to be {phase:?}"), || {
+        let run = runs(&stackwire).into_iter().find(|run| run["deployment"] == deployment)?;
+        (run["status"]["phase"] == phase.as_str_name()).then(|| run["id"].as_str().unwrap().to_owned())
+    })
+}
+
+/// A request for the stack's files, as they are now.
+pub async fn request(client: &Client, stack: &Stack) -> StartRunsRequest {
+    let configuration = Some(client.configuration(&stack.folder).await.unwrap());
+    StartRunsRequest { stack: "demo".to_owned(), configuration, ..Default::default() }
+}
+
+/// Starts the one run of a request.
+pub async fn start(client: &Client, request: StartRunsRequest) -> Run {
+    let response = client.start_runs(request).await.unwrap();
+    assert_eq!(response.runs.len(), 1, "{:#?}", response.diagnostics);
+    response.runs[0].clone()
+}
+
+pub fn watching(run: &str, from_sequence: u64) -> WatchRunRequest {
+    WatchRunRequest { run: run.to_owned(), from_sequence, ..Default::default() }
+}
+
+/// Follows a run to its end.
+pub async fn events(client: &Client, run: &str) -> Vec<Event> {
+    client.watch(watching(run, 0)).try_collect().await.unwrap()
+}
+
+/// Follows a run until a round is in a phase.
+pub async fn reach(client: &Client, run: &str, round: u32, phase: Phase) {
+    let (mut events, mut latest) = (client.watch(watching(run, 0)), None);
+    while let Some(event) = events.try_next().await.unwrap() {
+        if event.status().is_some_and(|status| (status.round, status.phase()) == (round, phase)) {
+            return;
+        }
+        latest = Some(event);
+    }
+    panic!("{run} ended without being {phase:?} in round {round}: {latest:#?}");
+}
+
+/// Whether some bytes hold a text, as it is or anywhere within base64.
+pub fn reveals(bytes: &[u8], text: &str) -> bool {
+    let encoded = |skipped: usize| {
+        let rest = &text.as_bytes()[skipped..];
+        BASE64_STANDARD_NO_PAD.encode(&rest[..rest.len() / 3 * 3])
+    };
+    let haystack = String::from_utf8_lossy(bytes);
+    haystack.contains(text) || (0..3).any(|skipped| haystack.contains(&encoded(skipped)))
+}
+
+/// Every file and folder at or below a path.
+pub fn walk(path: &Path) -> Vec<PathBuf> {
+    let inside = fs::read_dir(path).into_iter().flatten().flat_map(|entry| walk(&entry.unwrap().path()));
+    [path.to_owned()].into_iter().chain(inside).collect()
+}
+
+/// The files below a folder that hold a text.
+pub fn files_revealing(folder: &Path, text: &str) -> Vec<PathBuf> {
+    assert!(folder.is_dir(), "{}", folder.display());
+    walk(folder).into_iter().filter(|path| fs::read(path).is_ok_and(|bytes| reveals(&bytes, text))).collect()
+}

@@ -1,0 +1,142 @@
+//! Deployment files: approval, groups, and deployments that come and go.
+
+use stackwire::proto::v1::run_status::Phase;
+use stackwire_test_provider::{Effect, Fault, Operation};
+
+use crate::common::{DEPLOYMENTS, deployed, deployment, run_in_phase, runs};
+use crate::support::{self, wait_until};
+
+support::tests![
+    of_three_deployments_a_rule_approves_one_and_people_the_others,
+    a_rule_that_objects_gives_its_reason_and_waits,
+    deployments_apply_side_by_side,
+    a_group_stops_once_more_fail_than_it_tolerates,
+    a_group_goes_on_within_its_tolerance,
+    a_deployment_that_leaves_the_file_is_reported_and_destroyed_only_by_name,
+    destroy_in_the_file_destroys_that_deployment_alone,
+    an_orchestrate_block_is_told_what_replaces_it,
+];
+
+const ADDITIVE: &str = r#"
+deployment_auto_approve "additive" {
+  check {
+    condition = context.plan.changes.remove == 0
+    reason    = "${context.plan.changes.remove} deletion needs a reviewer."
+  }
+}
+deployment_group "early" { auto_approve_checks = [deployment_auto_approve.additive] }
+"#;
+const EARLY: &str = "deployment_group = deployment_group.early";
+
+async fn of_three_deployments_a_rule_approves_one_and_people_the_others() {
+    let stack = deployed(&[ADDITIVE, &deployment("qa", EARLY), &deployment("eu", ""), &deployment("us", "")].concat());
+    let server = stack.serve(&[]);
+    let remote = |args: &[&str]| server.run(args);
+    let mut apply = server.spawn(&["apply"]);
+
+    run_in_phase(remote, "qa", Phase::Succeeded);
+    let [eu, us] = ["eu", "us"].map(|name| run_in_phase(remote, name, Phase::AwaitingApproval));
+    assert_eq!(stack.cloud.ids(), ["qa-1"]);
+    server.run(&["runs", "show", &eu]).succeeds().says("awaiting approval").says("lab_object.this will be created");
+
+    server.run(&["runs", "approve", &eu, "--round", "2"]).fails().says("round 1, not of round 2");
+    server.run(&["runs", "approve", &eu]).succeeds();
+    run_in_phase(remote, "eu", Phase::Succeeded);
+    assert_eq!(stack.cloud.ids(), ["eu-1", "qa-1"]);
+    server.run(&["runs", "approve", &eu]).fails().says("does not await approval");
+
+    server.run(&["runs", "approve", &us]).succeeds();
+    apply.wait().succeeds().says("Approved by the auto-approve checks").says(&format!("runs approve {us}"));
+    for name in ["qa", "eu", "us"] {
+        assert_eq!(server.run(&["output", "id", "--raw", "-d", name]).succeeds().stdout, format!("{name}-1"));
+    }
+    server.run(&["output"]).fails().says("it has eu, qa, us");
+}
+
+async fn a_rule_that_objects_gives_its_reason_and_waits() {
+    let stack = deployed(&[ADDITIVE, &deployment("qa", EARLY)].concat());
+    let server = stack.serve(&[]);
+    server.run(&["apply"]).succeeds();
+
+    let mut replace = server.spawn(&["apply", "--var", "name=other"]);
+    let run = run_in_phase(|args| server.run(args), "qa", Phase::AwaitingApproval);
+    server.run(&["runs", "cancel", &run]).succeeds();
+    replace.wait().fails().says("Rule `additive`: 1 deletion needs a reviewer.").says("Cancelled");
+    assert_eq!(stack.cloud.take_log(), ["create qa-1"]);
+}
+
+async fn deployments_apply_side_by_side() {
+    let stack = deployed(&["a", "b", "c"].map(|name| deployment(name, "")).concat());
+    stack.cloud.inject(Fault::new(Operation::Create, Effect::Hang));
+    let mut apply = stack.spawn(&["apply", "--auto-approve"]);
+    wait_until("all three creates to be in flight", || stack.cloud.ids().len() == 3);
+
+    for run in runs(|args| stack.run(args)) {
+        stack.run(&["runs", "cancel", run["id"].as_str().unwrap()]).succeeds();
+    }
+    apply.wait().fails();
+    stack.run(&["state", "show", "-d", "b"]).succeeds().says("b-1").never_says("a-1");
+}
+
+fn group(tolerance: u32) -> String {
+    let members = ["a", "b", "c", "d"].map(|name| deployment(name, EARLY)).concat();
+    format!("deployment_group \"early\" {{ failure_tolerance = {tolerance} }}\n{members}{}", deployment("apart", ""))
+}
+
+async fn a_group_stops_once_more_fail_than_it_tolerates() {
+    let stack = deployed(&group(1));
+    for name in ["a", "b", "c", "d"] {
+        stack.cloud.inject(Fault::new(Operation::Create, Effect::Partial).named(name));
+    }
+    stack.run(&["apply", "--auto-approve"]).fails().says("than its failure tolerance of 1");
+
+    let runs = runs(|args| stack.run(args));
+    let count = |phase| runs.iter().filter(|run| run["status"]["phase"] == phase).count();
+    assert_eq!(["FAILED", "CANCELLED", "SUCCEEDED"].map(count), [2, 2, 1]);
+    assert_eq!(stack.cloud.ids().len(), 3);
+}
+
+async fn a_group_goes_on_within_its_tolerance() {
+    let stack = deployed(&group(1));
+    stack.cloud.inject(Fault::new(Operation::Create, Effect::Error).named("b"));
+    stack.run(&["apply", "--auto-approve"]).fails().never_says("failure tolerance");
+    assert_eq!(stack.cloud.ids(), ["a-1", "apart-1", "c-1", "d-1"]);
+}
+
+async fn a_deployment_that_leaves_the_file_is_reported_and_destroyed_only_by_name() {
+    let stack = deployed(&[deployment("kept", ""), deployment("old", "")].concat());
+    stack.run(&["apply", "--auto-approve"]).succeeds();
+    stack.write(DEPLOYMENTS, &deployment("kept", ""));
+
+    stack.run(&["apply", "--auto-approve"]).succeeds().says("stackwire destroy old");
+    stack.run(&["apply", "old", "--auto-approve"]).fails().says("no deployment `old`");
+    stack.run(&["destroy", "--auto-approve"]).succeeds().says("stackwire destroy old");
+    assert_eq!(stack.cloud.ids(), ["old-1"]);
+
+    stack.run(&["destroy", "old", "--auto-approve"]).succeeds();
+    assert!(stack.cloud.ids().is_empty());
+    stack.run(&["plan"]).succeeds().never_says("no longer");
+}
+
+async fn destroy_in_the_file_destroys_that_deployment_alone() {
+    let stack = deployed(&[deployment("kept", ""), deployment("old", "")].concat());
+    stack.run(&["apply", "--auto-approve"]).succeeds();
+    stack.write(DEPLOYMENTS, &[deployment("kept", ""), deployment("old", "destroy = true")].concat());
+
+    stack.run(&["apply"]).fails().says("needs approval");
+    assert_eq!(stack.cloud.ids(), ["kept-1", "old-1"]);
+    stack.run(&["apply", "--auto-approve"]).succeeds();
+    assert_eq!(stack.cloud.ids(), ["kept-1"]);
+
+    stack.run(&["plan", "--detailed-exitcode"]).succeeds();
+    stack.write(DEPLOYMENTS, &deployment("kept", ""));
+    stack.run(&["plan", "--detailed-exitcode"]).succeeds().never_says("no longer");
+}
+
+async fn an_orchestrate_block_is_told_what_replaces_it() {
+    let stack = deployed(&format!("{}orchestrate \"auto_approve\" \"safe\" {{}}\n", deployment("a", "")));
+    for command in ["validate", "apply"] {
+        stack.run(&[command]).fails().says("main.tfdeploy.hcl:5").says("`deployment_auto_approve`");
+    }
+    assert!(stack.cloud.ids().is_empty());
+}
