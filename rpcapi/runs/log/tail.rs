@@ -99,7 +99,7 @@ impl Tails {
                 let step = window.borrow_and_update().at(next);
                 let pieces = match step {
                     Next::Send(piece) => vec![piece],
-                    Next::ReadStore => tail.catch_up(&store, &request.run, next).await?,
+                    Next::ReadStore => tail.catch_up(&store, &request.run, next, &closed).await?,
                     Next::End(end) => break end?,
                     Next::Wait => {
                         if closed.run_until_cancelled(window.changed()).await.is_none() {
@@ -123,12 +123,19 @@ impl Tails {
 
 impl Tail {
     /// Consecutive pieces, of which the first holds event `next`.
-    async fn catch_up(&self, store: &Store, run: &str, next: u64) -> Result<Vec<Piece>, Status> {
+    async fn catch_up(
+        &self,
+        store: &Store,
+        run: &str,
+        next: u64,
+        closed: &CancellationToken,
+    ) -> Result<Vec<Piece>, Status> {
         let _turn = self.catching_up.lock().await;
         if let Next::Send(piece) = self.window.borrow().at(next) {
             return Ok(vec![piece]);
         }
-        let mut pieces = Piece::all_of(&store.read_log(run, next).await.map_err(status_of)?.chunks)?;
+        let page = persistently(closed, || store.read_log(run, next)).await.map_err(status_of)?;
+        let mut pieces = Piece::all_of(&page.chunks)?;
         keep(&self.window, &pieces);
         pieces.retain(|piece| piece.last >= next);
         if pieces.first().is_none_or(|piece| piece.first > next) {
