@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde::{Deserialize, Serialize};
 use stackwire::proto::terraform1::stacks::PlanMode;
-use stackwire::proto::v1::{Event, StartRunsRequest, event};
+use stackwire::proto::v1::{Event, StartRunsRequest, StartRunsResponse, event};
 use stackwire::web::Source;
 
 use super::inputs::Inputs;
@@ -116,7 +116,7 @@ pub async fn plan(context: &mut Context, args: PlanArgs) -> Outcome {
     let request = request(context, &args.run, mode).await?;
     let stack = request.stack.clone();
     let request = StartRunsRequest { plan_only: true, save_plan: args.out.is_some(), ..request };
-    let Some(runs) = carry_out(context, vec![request], args.run.ui).await? else { return Ok(ExitCode::FAILURE) };
+    let Some(runs) = carry_out(context, request, args.run.ui).await? else { return Ok(ExitCode::FAILURE) };
     if let Some(path) = &args.out {
         let runs = runs.iter().map(|followed| (followed.run.deployment.clone(), followed.run.id.clone())).collect();
         PlanFile { stack, runs }.write(path)?;
@@ -128,18 +128,18 @@ pub async fn plan(context: &mut Context, args: PlanArgs) -> Outcome {
 }
 
 pub async fn apply(context: &mut Context, args: ApplyArgs) -> Outcome {
-    let mut requests = match &args.plan {
+    let request = match &args.plan {
         Some(path) => saved_plans(context, &args.run, path).await?,
-        None => vec![request(context, &args.run, mode(args.refresh_only)).await?],
+        None => request(context, &args.run, mode(args.refresh_only)).await?,
     };
-    requests.iter_mut().for_each(|request| request.auto_approve = args.auto_approve);
-    Ok(exit_code(carry_out(context, requests, args.run.ui).await?.is_some()))
+    let request = StartRunsRequest { auto_approve: args.auto_approve, ..request };
+    Ok(exit_code(carry_out(context, request, args.run.ui).await?.is_some()))
 }
 
 pub async fn destroy(context: &mut Context, args: DestroyArgs) -> Outcome {
     let request = request(context, &args.run, PlanMode::Destroy).await?;
     let request = StartRunsRequest { auto_approve: args.auto_approve, ..request };
-    Ok(exit_code(carry_out(context, vec![request], args.run.ui).await?.is_some()))
+    Ok(exit_code(carry_out(context, request, args.run.ui).await?.is_some()))
 }
 
 fn mode(refresh_only: bool) -> PlanMode {
@@ -169,61 +169,52 @@ fn bare_request(args: &RunArgs) -> Result<StartRunsRequest, Failure> {
     })
 }
 
-async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Result<Vec<StartRunsRequest>, Failure> {
+async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Result<StartRunsRequest, Failure> {
     let PlanFile { stack, mut runs } = PlanFile::read(path)?;
     if let Some(missing) = args.deployments.iter().find(|deployment| !runs.contains_key(*deployment)) {
         return Err(Failure::new(format!("`{}` holds no plan for the deployment `{missing}`", path.display())));
     }
     runs.retain(|deployment, _| args.deployments.is_empty() || args.deployments.contains(deployment));
-    let mut request = StartRunsRequest { stack, ..bare_request(args)? };
+    // A request without saved plans would plan afresh.
+    if runs.is_empty() {
+        return Err(Failure::new(format!("`{}` holds no plan", path.display())));
+    }
+    let mut request = StartRunsRequest { stack, saved_plans: runs.into_values().collect(), ..bare_request(args)? };
     // A server has kept the files that the plan was made from.
     if context.options.server.is_none() {
         request.configuration = Some(context.configuration().await?);
     }
-    Ok(runs.into_values().map(|saved_plan| StartRunsRequest { saved_plan, ..request.clone() }).collect())
+    Ok(request)
 }
 
 /// Starts runs and follows them to their ends. Gives them only if all went well; anything else has been reported.
 pub async fn carry_out(
     context: &mut Context,
-    requests: Vec<StartRunsRequest>,
+    request: StartRunsRequest,
     with_page: bool,
 ) -> Result<Option<Vec<Followed>>, Failure> {
     let client = context.client().await?;
     let stop = if context.options.server.is_some() { stop_on_request() } else { stop_on_signal() }?;
     let page = if with_page { Some(Page::open(Source::client(client.clone()), stop.clone()).await?) } else { None };
-    let approved_rounds = |request: &StartRunsRequest| match request.auto_approve {
-        true => u32::MAX,
-        false => u32::from(!request.saved_plan.is_empty()),
-    };
-    let unattended = match requests.first().map_or(0, approved_rounds) {
+    let approved_rounds = if request.auto_approve { u32::MAX } else { u32::from(!request.saved_plans.is_empty()) };
+    let unattended = match approved_rounds {
         _ if with_page => Unattended::Wait,
         0 | 1 if context.options.server.is_some() => Unattended::Wait,
         approved_rounds => Unattended::Cancel { approved_rounds },
     };
-    let (mut runs, mut refused) = (Vec::new(), false);
-    for request in requests {
-        // Runs that have started are followed, whatever becomes of the next request.
-        let response = match client.start_runs(request).await {
-            Ok(response) => response,
-            Err(error) => {
-                let is_held = error.code() == tonic::Code::Aborted;
-                let failure = Failure::from(error);
-                context.terminal.err(&if is_held { failure.hint("`--queue` waits in line") } else { failure }.text());
-                refused = true;
-                break;
-            }
-        };
-        runs.extend(response.runs);
-        refused |= response.diagnostics.iter().any(is_error);
-        if context.options.json {
-            for diagnostic in response.diagnostics {
-                let event = Event { event: Some(event::Event::Diagnostic(diagnostic)), ..Event::default() };
-                context.print_json("Event", &event)?;
-            }
-        } else {
-            context.print_diagnostics(&response.diagnostics);
+    let StartRunsResponse { runs, diagnostics } = client.start_runs(request).await.map_err(|error| {
+        let is_held = error.code() == tonic::Code::Aborted;
+        let failure = Failure::from(error);
+        if is_held { failure.hint("`--queue` waits in line") } else { failure }
+    })?;
+    let refused = diagnostics.iter().any(is_error);
+    if context.options.json {
+        for diagnostic in diagnostics {
+            let event = Event { event: Some(event::Event::Diagnostic(diagnostic)), ..Event::default() };
+            context.print_json("Event", &event)?;
         }
+    } else {
+        context.print_diagnostics(&diagnostics);
     }
     if let Some(page) = page.filter(|_| !runs.is_empty()) {
         page.announce(&mut context.terminal, &runs);

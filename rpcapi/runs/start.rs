@@ -28,6 +28,9 @@ use crate::proto::v1::{self, *};
 
 const LONGEST_STARTED_BY: usize = 200;
 
+/// The run that saved a plan and its mode, by deployment.
+type SavedPlans = BTreeMap<String, (String, i32)>;
+
 impl Service {
     async fn load(&self, source: Source) -> Result<Result<Project, Rejection>, Status> {
         let service = self.clone();
@@ -60,8 +63,9 @@ impl Service {
 
     pub(super) async fn start_runs(&self, mut request: StartRunsRequest) -> Result<StartRunsResponse, Status> {
         check_request(&request)?;
-        if !request.saved_plan.is_empty() {
-            follow_saved_plan(self.settled_store().await?, &mut request, &self.0.dispatcher.draining).await?;
+        let mut plans = SavedPlans::new();
+        if !request.saved_plans.is_empty() {
+            plans = follow_saved_plans(self.settled_store().await?, &mut request, &self.0.dispatcher.draining).await?;
         }
         check_name("stack", &request.stack)?;
         let source = request.configuration.take().and_then(|configuration| configuration.source);
@@ -82,7 +86,7 @@ impl Service {
         }
         let mut runs = Vec::new();
         if !diagnostics.has_errors() {
-            for id in self.enqueue(store, &project, source, &names, request).await? {
+            for id in self.enqueue(store, &project, source, &names, &plans, request).await? {
                 runs.push(describe_run(store.run(&id).await.map_err(status_of)?)?);
             }
         }
@@ -96,6 +100,7 @@ impl Service {
         project: &Arc<Project>,
         source: Source,
         names: &BTreeSet<String>,
+        plans: &SavedPlans,
         mut request: StartRunsRequest,
     ) -> Result<Vec<String>, Status> {
         let mut inputs: Arc<[Input]> = std::mem::take(&mut request.inputs).into();
@@ -130,8 +135,11 @@ impl Service {
                 inputs: inputs.clone(),
                 rollout,
             };
-            let mode = mode_of(project, name, &request).into();
-            let spec = StartRunsRequest { deployments: vec![name.clone()], mode, ..request.clone() };
+            let (saved_plans, mode) = match plans.get(name) {
+                Some((planner, mode)) => (vec![planner.clone()], *mode),
+                None => (Vec::new(), mode_of(project, name, &request).into()),
+            };
+            let spec = StartRunsRequest { deployments: vec![name.clone()], mode, saved_plans, ..request.clone() };
             let holder = unfinished.iter().rfind(|run| run.deployment.name == *name);
             let run = new_run(&spec, name, holder, !belongings.is_empty() || !self.0.options.takes_any_run);
             if run.pinned {
@@ -150,7 +158,7 @@ impl Service {
 
 fn check_request(request: &StartRunsRequest) -> Result<(), Status> {
     adoptions(request)?;
-    let has_saved_plan = !request.saved_plan.is_empty();
+    let has_saved_plan = !request.saved_plans.is_empty();
     let problem = match PlanMode::try_from(request.mode) {
         Err(_) => "this server does not know the requested mode",
         Ok(_) if request.save_plan && !request.plan_only => "only a run that just plans can save its plan",
@@ -163,32 +171,51 @@ fn check_request(request: &StartRunsRequest) -> Result<(), Status> {
     Err(Status::invalid_argument(problem))
 }
 
-/// Fills in what the saved plan decides, and refuses a request that says otherwise.
-async fn follow_saved_plan(
+/// Fills in what the saved plans decide, and refuses a request that says otherwise.
+async fn follow_saved_plans(
     store: &Store,
     request: &mut StartRunsRequest,
     give_up: &CancellationToken,
-) -> Result<(), Status> {
-    let planner = store.run(&request.saved_plan).await.map_err(status_of)?;
-    let (DeploymentKey { stack, name }, mode) = (planner.deployment.clone(), spec_of(&planner)?.mode);
-    let is_other_stack = !request.stack.is_empty() && request.stack != stack;
-    let is_other_mode = request.mode() != PlanMode::Normal && request.mode != mode;
-    if is_other_stack || is_other_mode || request.deployments.iter().any(|other| *other != name) {
-        let mode = PlanMode::try_from(mode).unwrap_or_default().as_str_name();
-        let message = format!("the saved plan is for deployment `{name}` of stack `{stack}`, in mode {mode}");
-        return Err(Status::invalid_argument(message));
+) -> Result<SavedPlans, Status> {
+    let mut planners = Vec::new();
+    for id in &request.saved_plans {
+        planners.push(store.run(id).await.map_err(status_of)?);
     }
-    let deployments = store.deployments(Some(stack.clone())).await.map_err(status_of)?;
-    let deployment = deployments.iter().find(|record| record.key.name == name);
-    StoredPlan::load(store, &planner.id, deployment.map_or(0, |record| record.state_version), give_up).await?;
-
-    (request.stack, request.deployments, request.mode) = (stack, vec![name], mode);
-    if request.configuration.is_none() {
-        let stored = store.configuration(&planner.id).await.map_err(status_of)?.ok_or_else(missing_configuration)?;
+    if let Some(first) = planners.first().filter(|_| request.stack.is_empty()) {
+        request.stack.clone_from(&first.deployment.stack);
+    }
+    let deployments = store.deployments(Some(request.stack.clone())).await.map_err(status_of)?;
+    let mut plans = SavedPlans::new();
+    for planner in &planners {
+        let (DeploymentKey { stack, name }, mode) = (&planner.deployment, spec_of(planner)?.mode);
+        let is_other_mode = request.mode() != PlanMode::Normal && request.mode != mode;
+        if request.stack != *stack || is_other_mode || plans.insert(name.clone(), (planner.id.clone(), mode)).is_some()
+        {
+            let mode = PlanMode::try_from(mode).unwrap_or_default().as_str_name();
+            return Err(Status::invalid_argument(format!(
+                "the plan of run {} does not fit the request: it is for deployment `{name}` of stack `{stack}`, in \
+                 mode {mode}",
+                planner.id
+            )));
+        }
+        let deployment = deployments.iter().find(|record| record.key.name == *name);
+        StoredPlan::load(store, &planner.id, deployment.map_or(0, |record| record.state_version), give_up).await?;
+    }
+    if !request.deployments.is_empty() && !BTreeSet::from_iter(&request.deployments).into_iter().eq(plans.keys()) {
+        return Err(Status::invalid_argument("the saved plans are for other deployments than the request names"));
+    }
+    request.deployments = plans.keys().cloned().collect();
+    // Only a destroy may name a deployment that has left the configuration.
+    if plans.values().all(|(_, mode)| *mode == i32::from(PlanMode::Destroy)) {
+        request.set_mode(PlanMode::Destroy);
+    }
+    // A plan that was made from other files than the first one's refuses them when it is applied.
+    if let Some(first) = planners.first().filter(|_| request.configuration.is_none()) {
+        let stored = store.configuration(&first.id).await.map_err(status_of)?.ok_or_else(missing_configuration)?;
         let upload = Upload::decode(stored).map_err(|error| Status::data_loss(error.to_string()))?;
         request.configuration = Some(Configuration { source: Some(Source::Upload(upload)) });
     }
-    Ok(())
+    Ok(plans)
 }
 
 /// The deployments to run. One that has left the configuration is only ever destroyed, and only by name.
@@ -236,11 +263,7 @@ async fn choose(
 
 fn mode_of(project: &Project, name: &str, request: &StartRunsRequest) -> PlanMode {
     let is_doomed = project.deployments.get(name).is_some_and(|deployment| deployment.destroy);
-    if is_doomed && request.mode() == PlanMode::Normal && request.saved_plan.is_empty() {
-        PlanMode::Destroy
-    } else {
-        request.mode()
-    }
+    if is_doomed && request.mode() == PlanMode::Normal { PlanMode::Destroy } else { request.mode() }
 }
 
 fn check_inputs(project: &Project, name: &str, request: &StartRunsRequest, diagnostics: &mut Diagnostics) {

@@ -11,6 +11,7 @@ support::tests![
     a_rule_that_objects_gives_its_reason_and_waits,
     deployments_apply_side_by_side,
     a_group_stops_once_more_fail_than_it_tolerates,
+    the_plans_of_one_file_keep_their_modes_and_start_together_or_not_at_all,
     a_group_goes_on_within_its_tolerance,
     a_deployment_that_leaves_the_file_is_reported_and_destroyed_only_by_name,
     destroy_in_the_file_destroys_that_deployment_alone,
@@ -84,16 +85,39 @@ fn group(tolerance: u32) -> String {
 }
 
 async fn a_group_stops_once_more_fail_than_it_tolerates() {
-    let stack = deployed(&group(1));
-    for name in ["a", "b", "c", "d"] {
-        stack.cloud.inject(Fault::new(Operation::Create, Effect::Partial).named(name));
-    }
-    stack.run(&["apply", "--auto-approve"]).fails().says("than its failure tolerance of 1");
+    for apply in [["apply", "--auto-approve"].as_slice(), &["apply", "--plan", "all.plan"]] {
+        let stack = deployed(&group(1));
+        for name in ["a", "b", "c", "d"] {
+            stack.cloud.inject(Fault::new(Operation::Create, Effect::Partial).named(name));
+        }
+        stack.run(&["plan", "--out", "all.plan"]).succeeds();
+        stack.run(apply).fails().says("than its failure tolerance of 1");
 
-    let runs = runs(|args| stack.run(args));
-    let count = |phase| runs.iter().filter(|run| run["status"]["phase"] == phase).count();
-    assert_eq!(["FAILED", "CANCELLED", "SUCCEEDED"].map(count), [2, 2, 1]);
-    assert_eq!(stack.cloud.ids().len(), 3);
+        let runs = runs(|args| stack.run(args));
+        let count = |phase| runs[..5].iter().filter(|run| run["status"]["phase"] == phase).count();
+        assert_eq!(["FAILED", "CANCELLED", "SUCCEEDED"].map(count), [2, 2, 1]);
+        assert_eq!(stack.cloud.ids().len(), 3);
+    }
+}
+
+async fn the_plans_of_one_file_keep_their_modes_and_start_together_or_not_at_all() {
+    let stack = deployed(&[deployment("kept", ""), deployment("old", "")].concat());
+    let server = stack.serve(&[]);
+    server.run(&["apply", "--auto-approve"]).succeeds();
+    stack.write(DEPLOYMENTS, &[deployment("kept", ""), deployment("old", "destroy = true")].concat());
+    server.run(&["plan", "--out", "both.plan", "--var", "value=two"]).succeeds();
+    server.run(&["apply", "kept", "--auto-approve", "--var", "value=three"]).succeeds();
+    server.run(&["apply", "--plan", "both.plan"]).fails().says("is stale");
+    assert_eq!(stack.cloud.ids(), ["kept-1", "old-1"]);
+
+    server.run(&["plan", "--out", "both.plan", "--var", "value=two"]).succeeds();
+    server
+        .run(&["apply", "--plan", "both.plan"])
+        .succeeds()
+        .says("[old] Destroy complete")
+        .says("[kept] Apply complete");
+    assert_eq!(stack.cloud.ids(), ["kept-1"]);
+    assert_eq!(stack.cloud.world().objects["kept-1"]["value"], "two");
 }
 
 async fn a_group_goes_on_within_its_tolerance() {

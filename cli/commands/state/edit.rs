@@ -75,7 +75,7 @@ pub async fn adopt(
         run::request(context, &RunArgs { deployments, inputs, ..RunArgs::default() }, PlanMode::RefreshOnly).await?;
     let Consent { dry_run: plan_only, auto_approve } = consent;
     let request = StartRunsRequest { adoptions: vec![Adoption { address, id }], plan_only, auto_approve, ..request };
-    Ok(exit_code(run::carry_out(context, vec![request], false).await?.is_some()))
+    Ok(exit_code(run::carry_out(context, request, false).await?.is_some()))
 }
 
 async fn show_then_do(

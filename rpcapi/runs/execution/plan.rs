@@ -48,7 +48,7 @@ pub(in crate::runs) fn adoptions(request: &StartRunsRequest) -> Result<Vec<Adopt
 /// Whether a variable that is given no value keeps the one that it was last applied with, as suits a run that is
 /// not about a new configuration.
 pub(in crate::runs) fn reuses_variables(request: &StartRunsRequest, mode: PlanMode) -> bool {
-    mode == PlanMode::Destroy || !request.adoptions.is_empty() || !request.saved_plan.is_empty()
+    mode == PlanMode::Destroy || !request.adoptions.is_empty() || !request.saved_plans.is_empty()
 }
 
 pub(super) fn for_engine(values: Values) -> Inputs {
@@ -64,8 +64,8 @@ impl Execution {
         let (state, snapshot) = blocking(move || state::decode(&snapshot).map(|state| (state, snapshot))).await??;
 
         let mut tally = Tally::new(&state.state, self.spec.mode());
-        let raw = if self.applies_saved_plan() {
-            self.recall_saved_plan(snapshot.version, &mut tally).await?
+        let raw = if let Some(planner) = self.spec.saved_plans.first().filter(|_| self.applies_saved_plan()) {
+            self.recall_saved_plan(planner, snapshot.version, &mut tally).await?
         } else {
             self.plan_afresh(project, state, &mut tally).await?
         };
@@ -76,7 +76,7 @@ impl Execution {
     }
 
     pub(super) fn applies_saved_plan(&self) -> bool {
-        self.status.round == 1 && !self.spec.saved_plan.is_empty()
+        self.status.round == 1 && !self.spec.saved_plans.is_empty()
     }
 
     pub(super) async fn save(&self, plan: Planned) -> Result<(), Stop> {
@@ -117,7 +117,7 @@ impl Execution {
                 recorded.iter().filter(|(name, _)| variables.get(*name).is_some_and(|it| !it.ephemeral))
             {
                 // The later rounds of a saved plan go on with the values that it was made with.
-                if !self.spec.saved_plan.is_empty() || !values.contains_key(name) {
+                if !self.spec.saved_plans.is_empty() || !values.contains_key(name) {
                     values.insert(name.clone(), value.clone());
                 }
             }
@@ -161,8 +161,7 @@ impl Execution {
     }
 
     /// Copies the plan's events from the log of the run that made it, so that this run's log tells the whole story.
-    async fn recall_saved_plan(&self, state_version: u64, tally: &mut Tally) -> Result<Vec<Any>, Stop> {
-        let planner = &self.spec.saved_plan;
+    async fn recall_saved_plan(&self, planner: &str, state_version: u64, tally: &mut Tally) -> Result<Vec<Any>, Stop> {
         let plan = StoredPlan::load(&self.store, planner, state_version, &self.cancel).await?;
         let mut next = 1;
         loop {
