@@ -8,12 +8,12 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use prost::Message;
 use stackwire_engine::Inputs;
-use stackwire_lang::diagnostic::Diagnostics;
+use stackwire_lang::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_store::StateChange;
 
 use super::plan::{Planned, for_engine};
 use super::{Execution, Stop};
-use crate::encoding::PlanReader;
+use crate::encoding::{PlanReader, SavedPlan};
 use crate::operation::{self, ApplyRequest, Batch};
 use crate::proto::terraform1::stacks::applied_change::RawChange;
 use crate::proto::terraform1::stacks::stack_change_progress::{self, ComponentInstanceChanges};
@@ -49,9 +49,9 @@ impl Execution {
     /// Says whether state has changed.
     pub(super) async fn apply(&mut self, project: &Project, plan: Planned, approval: String) -> Result<bool, Stop> {
         let Planned { snapshot, raw, .. } = plan;
-        let inputs = self.apply_inputs(project).await?;
         let plan = blocking(|| PlanReader::read_all(raw)).await?;
         let plan = plan.map_err(|problem| Stop::failed(format!("The plan cannot be applied: {problem}.")))?;
+        let inputs = self.apply_inputs(project, &plan).await?;
         self.check_cancelled()?;
         self.enter(Phase::Applying, vec![approval]);
         self.log.begin_version(snapshot.version, self.summary());
@@ -74,7 +74,7 @@ impl Execution {
     }
 
     /// The plan holds the values of all but ephemeral variables. The engine refuses a saved plan if another differs.
-    async fn apply_inputs(&self, project: &Project) -> Result<Inputs, Stop> {
+    async fn apply_inputs(&self, project: &Project, plan: &SavedPlan) -> Result<Inputs, Stop> {
         let variables = &project.stack.config.root.variables;
         let is_needed = |name: &str| self.applies_saved_plan() || variables.get(name).is_some_and(|it| it.ephemeral);
         if !variables.keys().any(|name| is_needed(name)) {
@@ -82,6 +82,14 @@ impl Execution {
         }
         let mut diagnostics = Diagnostics::new();
         let mut values = self.given_values(project, &mut diagnostics).await?;
+        // The engine would fall back on a default, and apply something else than was meant.
+        for name in plan.required_inputs().filter(|name| !values.contains_key(*name)) {
+            let detail = format!(
+                "The plan was made with a value for `{name}`, which is ephemeral and so was not saved. Give it again \
+                 with `--var`, `--var-file` or TF_VAR_{name}."
+            );
+            diagnostics.push(Diagnostic::error("No value for ephemeral variable", detail));
+        }
         self.refuse_errors(project, &diagnostics, "The variables have errors.")?;
         values.retain(|name, _| is_needed(name));
         Ok(for_engine(values))
