@@ -60,7 +60,8 @@ async fn write(tx: Tx<'_>, lease: Lease, commit: Commit) -> Result<u64> {
     }
 
     let last = commit.log.as_ref().map_or(stored, |chunk| chunk.last);
-    let statement = "UPDATE runs SET last_sequence = $2, kept_bytes = kept_bytes + $3, status = COALESCE($4, status) WHERE number = $1";
+    let statement = "UPDATE runs SET last_sequence = $2, kept_bytes = kept_bytes + $3, status = COALESCE($4, status)
+                     WHERE number = $1";
     tx.execute(statement, params![run, last, kept_bytes as u64, &commit.status]).await?;
     if commit.ends {
         tx.execute("UPDATE runs SET ended = $2 WHERE number = $1", params![run, SystemTime::now()]).await?;

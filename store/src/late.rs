@@ -2,6 +2,7 @@
 //!
 //! Invariant: a late result never changes state by itself, and one that lasts goes only with an edit that names it.
 
+use crate::keys::StoredKey;
 use crate::queue::lock_deployment;
 use crate::sql::{Param, Row, Tx, lists, params};
 use crate::{DeploymentKey, LateResult, Result, Store};
@@ -26,16 +27,20 @@ impl Store {
 
 async fn keep(tx: Tx<'_>, key: DeploymentKey, results: Vec<LateResult>) -> Result<()> {
     let deployment = lock_deployment(tx, &key).await?;
-    let rows: Vec<[Param; 4]> =
-        results.iter().map(|it| [deployment.into(), (&it.key).into(), (&it.value).into(), it.lasts.into()]).collect();
-    let statement = "INSERT INTO late_results (deployment, key, value, lasts) VALUES ($1, $2, $3, $4)
+    let keyed: Vec<_> = results.iter().map(|result| (StoredKey::new(&result.key), result)).collect();
+    let rows: Vec<[Param; 5]> = keyed
+        .iter()
+        .map(|(key, it)| [deployment.into(), key.indexed(), (&it.value).into(), it.lasts.into(), key.long()])
+        .collect();
+    let statement = "INSERT INTO late_results (deployment, key, value, lasts, long_key) VALUES ($1, $2, $3, $4, $5)
                      ON CONFLICT (deployment, key) DO UPDATE SET value = excluded.value, lasts = excluded.lasts";
     tx.execute_each(statement, &lists(&rows)).await
 }
 
 async fn list(tx: Tx<'_>, key: DeploymentKey) -> Result<Vec<LateResult>> {
     let statement = format!(
-        "SELECT key, value, lasts FROM late_results JOIN deployments d ON d.id = late_results.deployment
+        "SELECT COALESCE(long_key, key), value, lasts
+         FROM late_results JOIN deployments d ON d.id = late_results.deployment
          WHERE d.stack = $1 AND d.name = $2 AND NOT ({IS_OVERTAKEN})"
     );
     let result = |mut row: Row| Ok(LateResult { key: row.take()?, value: row.take()?, lasts: row.take()? });
@@ -46,7 +51,8 @@ async fn list(tx: Tx<'_>, key: DeploymentKey) -> Result<Vec<LateResult>> {
 }
 
 pub(crate) async fn drop_settled(tx: Tx<'_>, deployment: u64, keys: &[String]) -> Result<()> {
-    let rows: Vec<[Param; 2]> = keys.iter().map(|key| [deployment.into(), key.into()]).collect();
+    let keys: Vec<_> = keys.iter().map(|key| StoredKey::new(key)).collect();
+    let rows: Vec<[Param; 2]> = keys.iter().map(|key| [deployment.into(), key.indexed()]).collect();
     tx.execute_each("DELETE FROM late_results WHERE deployment = $1 AND key = $2", &lists(&rows)).await
 }
 

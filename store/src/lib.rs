@@ -12,6 +12,7 @@
 mod backend;
 mod commit;
 mod error;
+mod keys;
 mod late;
 mod model;
 mod postgres;
@@ -47,7 +48,8 @@ pub enum Location {
 }
 
 impl Location {
-    /// Reads a folder, a database file, either behind `sqlite:`, or a `postgres://` URL. A relative path starts at `base`.
+    /// Reads a folder, a database file, either behind `sqlite:`, or a `postgres://` URL.
+    /// A relative path starts at `base`.
     pub fn parse(text: &str, base: &Path) -> Result<Self> {
         let is_postgres = |scheme: &str| ["postgres", "postgresql"].contains(&&*scheme.trim().to_lowercase());
         let path = match text.split_once("://") {

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
+use crate::keys::StoredKey;
 use crate::late::drop_settled;
 use crate::queue::{lock_deployment, refuse_if_held};
 use crate::runs::{SELECT_RUNS, run_from};
@@ -93,7 +94,7 @@ async fn read_state(tx: Tx<'_>, key: DeploymentKey, wanted: Option<u64>) -> Resu
         return wanted.map_or(Ok(Snapshot::default()), |version| Err(Error::NoSuchVersion(version)));
     };
     let (deployment, version): (u64, u64) = (row.take()?, row.take()?);
-    let statement = "SELECT e.key, e.value FROM state_entries e
+    let statement = "SELECT COALESCE(e.long_key, e.key), e.value FROM state_entries e
                      WHERE e.deployment = $1 AND e.version <= $2 AND NOT EXISTS (
                          SELECT 1 FROM state_entries later WHERE later.deployment = $1 AND later.key = e.key
                          AND later.version > e.version AND later.version <= $2)
@@ -153,12 +154,12 @@ pub(crate) async fn write_state(tx: Tx<'_>, deployment: u64, run: Option<&str>, 
         return Err(Error::Stale { expected: write.base, current });
     }
 
-    let rows: Vec<[Param; 4]> = write
-        .changes
+    let changes: Vec<_> = write.changes.iter().map(|(key, value)| (StoredKey::new(key), value)).collect();
+    let rows: Vec<[Param; 5]> = changes
         .iter()
-        .map(|(key, value)| [deployment.into(), key.into(), version.into(), value.into()])
+        .map(|(key, value)| [deployment.into(), key.indexed(), version.into(), (*value).into(), key.long()])
         .collect();
-    let statement = "INSERT INTO state_entries (deployment, key, version, value) VALUES ($1, $2, $3, $4)
+    let statement = "INSERT INTO state_entries (deployment, key, version, value, long_key) VALUES ($1, $2, $3, $4, $5)
                      ON CONFLICT (deployment, key, version) DO UPDATE SET value = excluded.value";
     tx.execute_each(statement, &lists(&rows)).await?;
 

@@ -64,6 +64,7 @@ CREATE TABLE state_entries (
     key        TEXT NOT NULL,
     version    BIGINT NOT NULL,
     value      BYTEA,
+    long_key   TEXT,
     PRIMARY KEY (deployment, key, version)
 );
 
@@ -73,6 +74,7 @@ CREATE TABLE late_results (
     key        TEXT NOT NULL,
     value      BYTEA,
     lasts      BIGINT NOT NULL,
+    long_key   TEXT,
     PRIMARY KEY (deployment, key)
 );
 

@@ -236,11 +236,20 @@ pub async fn any_text_and_bytes_are_kept_as_they_are(place: &Place) {
     let store = place.open().await;
     let mut keys = ["\0", "\x010", "\x01\0\x011", "$1'; --\\", "名前🙂", ""].map(str::to_owned).to_vec();
     keys.extend((0..1000).map(|index| format!("key{index}")));
+    // Random, since PostgreSQL would compress anything else to a size that it can index.
+    let long: String = (0..300).map(|_| format!("名{}", uuid::Uuid::new_v4())).collect();
+    keys.extend([format!("{long}a"), format!("{long}b")]);
     keys.sort();
     let entries: Vec<_> = keys.into_iter().map(|key| (key, Bytes::from_static(b"\0\xff"))).collect();
     let changes = entries.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect();
     store.edit_state(&key("prod"), StateWrite { base: 0, summary: "\0".to_owned(), changes }).await.unwrap();
     assert_eq!(store.read_state(&key("prod"), None).await.unwrap().entries, entries);
+
+    let late = LateResult { key: format!("{long}a"), value: None, lasts: false };
+    store.keep_late_results(&key("prod"), vec![late.clone()]).await.unwrap();
+    assert_eq!(store.late_results(&key("prod")).await.unwrap(), std::slice::from_ref(&late));
+    store.settle(&key("prod"), write(1, "other"), vec![late.key]).await.unwrap();
+    assert_eq!(store.late_results(&key("prod")).await.unwrap(), []);
     assert!(matches!(store.request_cancel(&"\0".repeat(10_000)).await, Err(Error::NoSuchRun(_))));
 }
 
