@@ -96,6 +96,18 @@ test("a viewer sees what a plan destroys but no secret, and only an operator can
   assert.equal(await apply.exited, 0);
 });
 
+test("a plan is shown until Ctrl-C, with nothing to approve, and keeps its exit code", async (t) => {
+  const sandbox = new Sandbox(t, browser);
+  oneComponent(sandbox, `resource "terraform_data" "a" {}`);
+  const { command, page } = await sandbox.show(["plan", "--ui", "--detailed-exitcode"]);
+  await sees(page, ".phase", "Succeeded");
+  await openTab(page, "Plan");
+  await sees(page, ".change", "terraform_data.a", "will be created");
+  assert.equal(await page.getByRole("button", { name: /Approve|Cancel/ }).count(), 0);
+  await command.prints(/stays up until Ctrl-C/);
+  assert.equal(await command.stop("SIGINT"), 2);
+});
+
 test("a run is cancelled on the page", async (t) => {
   const sandbox = new Sandbox(t, browser);
   oneComponent(sandbox, `resource "terraform_data" "a" {}`);

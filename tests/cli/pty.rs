@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
-use rustix::termios::{Winsize, tcsetwinsize};
+use rustix::termios::{LocalModes, OptionalActions, Winsize, tcgetattr, tcsetattr, tcsetwinsize};
 
 use crate::support::{Stack, wait_for};
 
@@ -47,6 +47,10 @@ impl Pty {
         grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let device = rustix::fs::open(ptsname(&master, Vec::new()).unwrap(), flags, Mode::empty()).unwrap();
+        // Otherwise Ctrl-C discards whatever output has not been read yet.
+        let mut modes = tcgetattr(&device).unwrap();
+        modes.local_modes |= LocalModes::NOFLSH;
+        tcsetattr(&device, OptionalActions::Now, &modes).unwrap();
         let keyboard = File::from(master);
         resize(&keyboard, 100);
 

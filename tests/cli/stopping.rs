@@ -1,6 +1,6 @@
 //! Signals, and what becomes of changes and providers that are under way.
 
-use std::process::Command;
+use std::fs;
 use std::time::Duration;
 
 use rustix::process::Signal;
@@ -56,10 +56,7 @@ pub fn await_fault(stack: &Stack) {
 
 fn has_providers(stack: &Stack) -> bool {
     // One that nobody has reaped yet has ended all the same.
-    let is_alive = |id: &u32| {
-        let status = Command::new("ps").args(["-o", "stat=", "-p", &id.to_string()]).output().unwrap().stdout;
-        status.trim_ascii().first().is_some_and(|&state| state != b'Z')
-    };
+    let is_alive = |id: &u32| fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
     stack.cloud.world().processes.iter().any(is_alive)
 }
 
