@@ -212,6 +212,10 @@ impl Applying {
             }
         }
         let mut outputs = walk.outputs();
+        if only_refreshes {
+            // What rests on objects that do not exist yet has no value, whatever it would be without them.
+            outputs.retain(|name, _| summary.outputs.get(name).is_some_and(Value::is_wholly_known));
+        }
         let stored: Values = outputs.iter().filter_map(|(name, it)| Some((name.clone(), stored_output(it)?))).collect();
         let is_whole = summary.complete && !flags.has(Flags::FAILED);
         // While something is missing, a null may only stand for a value that is still to come.
