@@ -96,12 +96,8 @@ impl OperationGraph {
 /// The old object of a create-first replacement stays deposed while something that may need it waits for a later
 /// round, and so does whatever it needs in turn. The plan is incomplete then, so that round deletes them.
 fn postponed_deletes(objects: &[PlannedObject]) -> HashSet<usize> {
-    let waits = |object: &&PlannedObject| match &object.change {
-        Some(change) => change.deferred.is_some() && change.action != Action::NoOp,
-        None => object.addr.instance.resource.mode == ResourceMode::Managed,
-    };
     let needs = |object| PlannedObject::stored_dependencies(object).iter();
-    let mut needed: HashSet<_> = objects.iter().filter(waits).flat_map(needs).collect();
+    let mut needed: HashSet<_> = objects.iter().filter(|object| object.waits()).flat_map(needs).collect();
     let (mut postponed, mut actions) = (HashSet::new(), &[Action::CreateThenDelete][..]);
     while !needed.is_empty() {
         let is_needed =

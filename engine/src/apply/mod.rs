@@ -26,7 +26,7 @@ use crate::module::{ModuleScope, Node, ResourceBlock, Walk};
 use crate::resource::{actions, gather_existing};
 use crate::run::{Failed, Outcome};
 use crate::values::Expansion;
-use crate::{Change, PlannedAction, PlannedObject};
+use crate::{Change, PlannedAction, PlannedObject, StateChange};
 
 pub(crate) struct Applier<'a> {
     walk: &'a Arc<Walk>,
@@ -61,6 +61,14 @@ impl PlannedObject {
 
     fn due_action(&self) -> Action {
         self.due().map_or(Action::NoOp, |change| change.action)
+    }
+
+    /// Whether a later round may still change or delete the object.
+    fn waits(&self) -> bool {
+        match &self.change {
+            Some(change) => change.deferred.is_some() && change.action != Action::NoOp,
+            None => self.prior.is_some() && self.addr.instance.resource.mode == ResourceMode::Managed,
+        }
     }
 
     pub(crate) fn has_work(&self) -> bool {
@@ -105,10 +113,31 @@ impl<'a> Applier<'a> {
         let status =
             |action: &PlannedAction, status| run.hook(Event::ActionStatus { action: action.action_ref(), status });
         self.actions.values().flatten().for_each(|(action, _)| status(action, ActionStatus::Pending));
-        let flags = walk(&self.operations.graph, |node, flags| self.visit(node, flags | inherited)).await;
+        let mut flags = walk(&self.operations.graph, |node, flags| self.visit(node, flags | inherited)).await;
+        if !flags.has(Flags::FAILED) {
+            flags |= Flags::FAILED.when(self.store_reversed_dependencies().await.is_err());
+        }
         let never_run = self.actions.values().flatten().filter(|(_, ended)| !ended.load(Ordering::Relaxed));
         never_run.for_each(|(action, _)| status(action, ActionStatus::Errored));
         flags
+    }
+
+    /// An unchanged object takes on a reversed dependency only now that the other side has let go of it.
+    async fn store_reversed_dependencies(&self) -> Outcome {
+        if self.objects.iter().any(PlannedObject::waits) {
+            return Ok(());
+        }
+        for (block, members) in self.walk.compiled.resources.iter().zip(&self.operations.members) {
+            for object in members.iter().map(|&index| &self.objects[index]) {
+                let is_unchanged = object.due().is_some_and(|change| change.action == Action::NoOp);
+                let prior =
+                    object.prior.as_ref().filter(|it| is_unchanged && it.meta.dependencies != block.dependencies);
+                let Some(mut stored) = prior.cloned() else { continue };
+                stored.meta.dependencies = block.dependencies.clone();
+                self.recorder.record(vec![StateChange::object(&object.component, &object.addr, Some(stored))]).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn visit(&self, node: NodeIndex, flags: Flags) -> Flags {

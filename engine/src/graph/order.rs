@@ -9,9 +9,11 @@ use super::{DiGraph, NodeIndex};
 /// configuration the future, so together they can form a cycle that neither has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Strength {
+    /// A delete is ordered against a write, although the other order takes nothing from an object that needs it.
+    Customary,
     /// An existing object is assumed to have a dependency that only its new configuration shows.
     Assumed,
-    /// A delete is ordered against a create or an update.
+    /// An object has to let go of another, by a delete or a write, before that other is changed.
     AroundWrite,
     /// A delete is ordered against another.
     BetweenDeletes,

@@ -1,6 +1,8 @@
 //! Plans one declared instance of a managed resource.
 
-use stackwire_addrs::{InstanceKey, ResourceMode};
+use std::sync::Arc;
+
+use stackwire_addrs::{ConfigResource, InstanceKey, ResourceMode};
 use stackwire_config::module::ReplaceTrigger;
 use stackwire_hooks::{Action, DeferredReason, ResourceStatus};
 use stackwire_lang::diagnostic::Diagnostic;
@@ -98,7 +100,7 @@ impl Planner {
         if let Some(prior) = &mut object.prior {
             prior.meta.create_before_destroy = block.create_before_destroy;
             if action == Action::NoOp && deferred.is_none() {
-                prior.meta.dependencies = block.dependencies.clone();
+                prior.meta.dependencies = self.unreversed_dependencies(block);
             }
         }
         if import.is_some() && deferred.is_some() {
@@ -138,12 +140,9 @@ impl Planner {
             (None, None) => return Ok(Seen { value: None, flags: Flags::NONE }),
         };
         if let Some((prior, block)) = object.prior.as_mut().zip(subject.block) {
-            // A dependency that has been reversed would otherwise be stored in both directions.
-            let dependents = self.stored_dependents.get(&block.addr);
-            let added =
-                block.dependencies.iter().filter(|it| dependents.is_none_or(|dependents| !dependents.contains(it)));
             if prior.meta.dependencies != block.dependencies {
-                prior.meta.dependencies = crate::model::merged(&prior.meta.dependencies, added);
+                prior.meta.dependencies =
+                    crate::model::merged(&prior.meta.dependencies, &*self.unreversed_dependencies(block));
             }
             prior.meta.create_before_destroy = block.create_before_destroy;
         }
@@ -153,6 +152,17 @@ impl Planner {
             subject.postconditions(scope, value).await?;
         }
         Ok(seen)
+    }
+
+    /// The block's dependencies, but for those whose objects still depend on it: stored in both directions, a
+    /// dependency would order nothing.
+    fn unreversed_dependencies(&self, block: &ResourceBlock) -> Arc<[ConfigResource]> {
+        let is_reversed =
+            |it: &ConfigResource| self.stored_dependents.get(&block.addr).is_some_and(|all| all.contains(it));
+        match block.dependencies.iter().any(is_reversed) {
+            true => block.dependencies.iter().filter(|it| !is_reversed(it)).cloned().collect(),
+            false => block.dependencies.clone(),
+        }
     }
 
     /// A preview of the instances that an unknown `count` or `for_each` stands for.

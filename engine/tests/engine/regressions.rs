@@ -9,6 +9,10 @@ use crate::rig::Rig;
 
 const NOTHING: [&str; 0] = [];
 
+fn object(name: &str, arguments: &str) -> String {
+    format!("resource \"lab_object\" \"{name}\" {{\nname = \"{name}\"\n{arguments}\n}}\n")
+}
+
 /// `user` needs `base`, and its count is unknown while `gate` changes.
 fn gated_user(gate: &str, base: &str, needs: &str) -> String {
     format!(
@@ -27,8 +31,7 @@ resource "lab_object" "user" {{
 }
 
 fn base(zone: &str) -> String {
-    let lifecycle = "lifecycle { create_before_destroy = true }";
-    format!("resource \"lab_object\" \"base\" {{\nname = \"base\"\nzone = \"{zone}\"\n{lifecycle}\n}}")
+    object("base", &format!("zone = \"{zone}\"\nlifecycle {{ create_before_destroy = true }}"))
 }
 
 async fn with_user_of_base() -> Rig {
@@ -90,8 +93,7 @@ resource "lab_object" "user" {
 
 #[tokio::test(start_paused = true)]
 async fn an_interrupted_update_may_have_made_the_object_need_another() {
-    let module =
-        |needs| format!("{}\nresource \"lab_object\" \"user\" {{\nname = \"user\"\nneeds = [{needs}]\n}}", base(""));
+    let module = |needs| base("") + &object("user", &format!("needs = [{needs}]"));
     let mut rig = Rig::new();
     rig.configure_module(&module(""));
     rig.changes().await;
@@ -149,4 +151,31 @@ async fn unknown_keys_without_instances_leave_a_destroy_complete() {
     rig.configure(&gated_component("old"));
     let plan = rig.plan(Mode::Destroy).await.unwrap();
     assert!(rig.is_complete(&plan));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cycle_is_broken_where_nothing_is_taken_from_its_user() {
+    let link = object("link", "needs = [lab_object.root.id]\nlifecycle { create_before_destroy = true }");
+    let mut rig = Rig::new();
+    rig.configure_module(&[object("root", ""), link, object("user", "needs = [lab_object.link.id]")].concat());
+    rig.changes().await;
+    rig.configure_module(&[object("root", "zone = \"new\""), object("user", "")].concat());
+    assert_eq!(rig.changes().await, ["update user-1", "delete link-1", "delete root-1", "create root-2"]);
+    assert_eq!(rig.heard.diagnostics(), NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reversed_dependency_is_stored_once_the_old_one_has_ended() {
+    for (effect, first) in [(Effect::Delay, "a"), (Effect::Error, "b")] {
+        let mut rig = Rig::new();
+        rig.configure_module(&(object("a", "") + &object("b", "needs = [lab_object.a.id]")));
+        rig.changes().await;
+        rig.configure_module(&(object("a", "depends_on = [lab_object.b]") + &object("b", "zone = \"new\"")));
+        rig.cloud.inject(Fault::new(Operation::Delete, effect).times(1));
+        assert_eq!(rig.round(Mode::Normal).await, effect == Effect::Delay);
+        rig.configure_module("");
+        rig.cloud.inject(Fault::new(Operation::Delete, Effect::Delay).named(first).after(Duration::from_secs(1)));
+        assert_eq!(rig.changes().await[0], format!("delete {first}-1"));
+        assert_eq!(rig.heard.diagnostics(), NOTHING);
+    }
 }

@@ -63,7 +63,11 @@ pub(super) fn order<N: Default>(graph: &mut DiGraph<N, Strength>, steps: &[Step<
                 let Some(theirs) = dependencies.barriers(graph, (dependency.clone(), within, other)) else { continue };
                 let ours = *barriers.get_or_insert_with(|| Barriers::around(graph, group.iter().map(|step| step.node)));
                 let (first, second) = if dependent_first { (ours, theirs) } else { (theirs, ours) };
-                graph.add_edge(first.end, second.start, if is_assumed { Strength::Assumed } else { strength });
+                graph.add_edge(
+                    first.end,
+                    second.start,
+                    if is_assumed { strength.min(Strength::Assumed) } else { strength },
+                );
             }
         }
     }
@@ -74,8 +78,9 @@ pub(super) fn order<N: Default>(graph: &mut DiGraph<N, Strength>, steps: &[Step<
 fn rule(dependent: Kind, dependency: Kind) -> Option<(bool, Strength)> {
     match (dependent, dependency) {
         (Kind::Write, Kind::Write) => None,
-        (Kind::Write, delete) => Some((delete == Kind::DeleteLast, Strength::AroundWrite)),
-        (delete, Kind::Write) => Some((delete != Kind::DeleteLast, Strength::AroundWrite)),
+        (Kind::Write, Kind::DeleteLast) => Some((true, Strength::AroundWrite)),
+        (Kind::Write, _) | (Kind::DeleteLast, Kind::Write) => Some((false, Strength::Customary)),
+        (_, Kind::Write) => Some((true, Strength::AroundWrite)),
         _ => Some((true, Strength::BetweenDeletes)),
     }
 }

@@ -180,6 +180,9 @@ impl History {
         ensure(succeeded || has_faults || was_refused, || "the round failed without a fault".into())?;
         plan.iter().try_for_each(|plan| promises::nothing_was_refused(&diagnostics, plan))?;
         self.resolve_notes()?;
+        if !has_faults && log.is_empty() && self.rig.heard.said(promises::NO_ORDER) {
+            self.untangle(&diagnostics);
+        }
         let is_last = succeeded && is_complete;
         if is_last && mode != Mode::RefreshOnly {
             self.check_result(mode)?;
@@ -283,6 +286,14 @@ impl History {
         self.rig.cloud.take_log();
         state.components.values_mut().for_each(|it| it.notes.retain(|note| note.operation != Change::Create));
         Ok(())
+    }
+
+    /// Where Terraform refuses to plan a cycle, the cloud refuses a delete. Either way the user has to step in.
+    fn untangle(&self, diagnostics: &[String]) {
+        for (id, user) in diagnostics.iter().filter_map(|diagnostic| promises::refusal(diagnostic)) {
+            self.tell(format!("  resolve: {user} is made to let go of {id} by hand"));
+            self.rig.cloud.with(|world| world.objects.get_mut(user).map(|object| object["needs"].take()));
+        }
     }
 
     fn check_result(&self, mode: Mode) -> Verdict {

@@ -10,6 +10,8 @@ use stackwire_test_provider::World;
 use super::design::{self, Unit, Wanted};
 use crate::store;
 
+pub const NO_ORDER: &str = "Not every ordering can be kept";
+
 /// The text of a broken promise.
 pub type Verdict<T = ()> = Result<T, String>;
 
@@ -87,21 +89,23 @@ pub fn removals_are_as_asked(plan: &Plan, design: &[Unit]) -> Verdict {
 
 /// The cloud refuses to delete what is needed, and to write what needs something missing. Two early deletes are
 /// excused. The first half of a replacement cannot wait for an object whose change is deferred, since it may be what
-/// that is waiting for. And objects from before and after a dependency was reversed have no order, which the engine
-/// has to say.
+/// that is waiting for. And stored and configured dependencies may allow no order at all, which the engine has to say.
 pub fn nothing_was_refused(diagnostics: &[String], plan: &Plan) -> Verdict {
     let action = |wanted: &str| planned(plan).find(|(id, _)| *id == wanted).and_then(|(_, object)| due(object));
-    let has_warned = diagnostics.iter().any(|it| it.starts_with("Not every ordering can be kept"));
+    let has_warned = diagnostics.iter().any(|it| it.starts_with(NO_ORDER));
     for diagnostic in diagnostics {
         ensure(!diagnostic.contains("which does not exist"), || diagnostic.clone())?;
-        let Some((id, user)) = diagnostic.trim_start_matches("lab: ").split_once(" is still needed by ") else {
-            continue;
-        };
-        let user = user.split(": ").next().unwrap();
+        let Some((id, user)) = refusal(diagnostic) else { continue };
         let cannot_wait = action(id) == Some(Action::DeleteThenCreate) && action(user).is_none();
         ensure(cannot_wait || has_warned, || diagnostic.clone())?;
     }
     Ok(())
+}
+
+/// The object that the cloud has refused to delete, and the one that needs it.
+pub fn refusal(diagnostic: &str) -> Option<(&str, &str)> {
+    let (id, rest) = diagnostic.strip_prefix("lab: ")?.split_once(" is still needed by ")?;
+    Some((id, rest.split_once(": ")?.0))
 }
 
 pub fn cloud_is_as_wanted(world: &World, wanted: &[Wanted], forgotten: &BTreeSet<String>) -> Verdict {
