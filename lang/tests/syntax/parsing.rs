@@ -69,7 +69,7 @@ fn mistakes_in_files_have_a_place_and_a_cause() {
         ("a {\n  b = 1\n", "f:1:3: Unclosed block"),
         ("a = 1\n}\n", "f:2:1: Invalid syntax"),
         ("a \"${b}\" {}\n", "f:1:3: Invalid block label"),
-        ("a = 1\rb = 2", "carriage return"),
+        ("a = 1\rb = 2\nc = 3", "carriage return"),
         ("{\n\"a\": 1,\n}", "f.json:2:7: Invalid JSON: JSON allows no comma"),
         ("{\"a\": [1", "f.json:1:7: Invalid JSON: This bracket is never closed"),
         ("{\"a\": 01}", "f.json:1:7: Invalid JSON"),

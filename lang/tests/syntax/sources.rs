@@ -23,6 +23,16 @@ fn byte_order_marks_and_line_ends_change_nothing() {
 }
 
 #[test]
+fn lines_that_end_in_cr_alone_are_refused() {
+    for text in ["# note\ra = 1\r", "# note\ra = 1\r\n", "a = 10\rb = 2"] {
+        let mistakes = reported(|diagnostics| drop(read_variables(&SourceFile::new("f", text), diagnostics)));
+        assert_reports(&mistakes, &["f:1:7: Unsupported line ends"]);
+    }
+    assert_eq!(variables("a.tfvars", "a = 1\r\n"), value("{ a = 1 }"));
+    assert_eq!(variables("a.json", "{\r\"a\": 1\r}"), value("{ a = 1 }"));
+}
+
+#[test]
 fn variable_files_are_constants() {
     assert_eq!(variables("a.json", r#"{"a": "${b}"}"#), value(r#"{ a = "$${b}" }"#));
     let file = SourceFile::new("f", "a = b\nc = upper(\"d\")\ne {}\n");

@@ -27,7 +27,7 @@ pub(super) type Parsed<T> = Result<T, Box<Diagnostic>>;
 
 pub(super) fn parse_body(file: &Arc<SourceFile>, diagnostics: &mut Diagnostics) -> Body {
     let input = Input::file(file);
-    match diagnostics.report(input.check_size()) {
+    match diagnostics.report(input.check_size().and_then(|()| input.check_line_ends())) {
         Some(()) => structure::parse_file(Parser::new(input, true), diagnostics),
         None => Body::empty(file.span(0..0)),
     }
@@ -94,6 +94,14 @@ impl<'a> Input<'a> {
 
     pub(super) fn check_size(&self) -> Result<(), Diagnostic> {
         SourceFile::check_size(self.file.name(), self.text.len() as u64)
+    }
+
+    /// With CR alone for a line end, a leading comment would swallow the file, and all that it declares.
+    fn check_line_ends(&self) -> Result<(), Diagnostic> {
+        let text = self.text.trim_end();
+        let Some(at) = text.find('\r').filter(|_| !text.contains('\n')) else { return Ok(()) };
+        let detail = format!("`{}` ends its lines with CR alone. Save it with LF or CRLF line ends.", self.file.name());
+        Err(Diagnostic::error("Unsupported line ends", detail).at(&self.span(at..at + 1)))
     }
 
     pub(super) fn span(&self, range: Range<usize>) -> Span {
