@@ -139,8 +139,9 @@ async fn old_runs_go_and_state_stays() {
 /// A limit on the size of files stands in for a full disk. `.ci/checks/full-disk` fills a real one.
 async fn a_store_that_cannot_grow_stops_the_apply_and_loses_nothing() {
     let stack = Stack::of_module("resource \"lab_item\" \"n\" {\n  count = 150\n  name = \"n${count.index}\"\n}");
-    stack.run(&["plan"]).succeeds();
-    let apply = stack.command(&["apply", "--auto-approve", "--parallelism", "2"]);
+    // How much a plan writes depends on its pace, so it is made beforehand.
+    stack.run(&["plan", "--out", "all.plan"]).succeeds();
+    let apply = stack.command(&["apply", "--plan", "all.plan", "--parallelism", "2"]);
     let mut limited = Command::new("bash");
     limited.args(["-c", r#"trap '' XFSZ; ulimit -f 1000; exec "$0" "$@""#]).arg(apply.get_program());
     limited.args(apply.get_args()).current_dir(&stack.folder).env_clear();
