@@ -13,7 +13,7 @@ const BODY_INDENT: usize = 6;
 /// The closing list of destroys stops here, so that the totals stay on the same screen as its heading.
 const MAX_LISTED: usize = 20;
 
-/// `prefix` goes before the totals.
+/// `prefix` goes before each heading.
 pub fn plan(prefix: &str, round: &Round, status: &RunStatus) -> Text {
     let components = round.sorted_components();
     let objects: Vec<_> = components.iter().flat_map(|component| round.notable_objects(component)).collect();
@@ -23,7 +23,7 @@ pub fn plan(prefix: &str, round: &Round, status: &RunStatus) -> Text {
     for (object, diff) in objects.iter().filter_map(|object| Some((object, object.drift()?))) {
         draw_drift(&mut drift, object, &diff);
     }
-    section(&mut text, "Changed outside Stackwire since the last run:", &drift);
+    section(&mut text, prefix, "Changed outside Stackwire since the last run:", &drift);
 
     let (mut now, mut later) = (Text::new(), Text::new());
     for component in &components {
@@ -55,10 +55,10 @@ pub fn plan(prefix: &str, round: &Round, status: &RunStatus) -> Text {
             because(&mut later, Some(deferral_text(deferral.reason()))).end();
         }
     }
-    section(&mut text, "Changes:", &now);
-    section(&mut text, "Deferred to a later round, and not applied by this one:", &later);
-    section(&mut text, "Changes to outputs:", &outputs(round));
-    destroys(&mut text, &objects);
+    section(&mut text, prefix, "Changes:", &now);
+    section(&mut text, prefix, "Deferred to a later round, and not applied by this one:", &later);
+    section(&mut text, prefix, "Changes to outputs:", &outputs(round));
+    destroys(&mut text, prefix, &objects);
 
     let totals = status.planned.unwrap_or_default();
     if status.has_changes || !later.is_empty() || !now.is_empty() {
@@ -69,9 +69,9 @@ pub fn plan(prefix: &str, round: &Round, status: &RunStatus) -> Text {
     text
 }
 
-fn section(text: &mut Text, heading: &str, body: &Text) {
+fn section(text: &mut Text, prefix: &str, heading: &str, body: &Text) {
     if !body.is_empty() {
-        text.push(BOLD, heading).end().end().append(body);
+        text.push(BOLD, format!("{prefix}{heading}")).end().end().append(body);
     }
 }
 
@@ -153,13 +153,13 @@ fn outputs(round: &Round) -> Text {
 }
 
 /// Repeats every destroy just above the totals, where the eye is when the question comes.
-fn destroys(text: &mut Text, objects: &[&Object]) {
+fn destroys(text: &mut Text, prefix: &str, objects: &[&Object]) {
     let is_doomed = |object: &&&Object| object.deferred.is_none() && object.action.is_some_and(Action::destroys);
     let doomed: Vec<_> = objects.iter().filter(is_doomed).collect();
     if doomed.is_empty() {
         return;
     }
-    text.push(RED.bold(), format!("This plan DESTROYS {}:", counted(doomed.len(), "object"))).end();
+    text.push(RED.bold(), format!("{prefix}This plan DESTROYS {}:", counted(doomed.len(), "object"))).end();
     for object in doomed.iter().take(MAX_LISTED) {
         let remark = if object.action == Some(Action::Destroy) { "" } else { " (replaced)" };
         text.push(RED, format!("  - {}{remark}", object.label())).end();

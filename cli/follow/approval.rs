@@ -57,6 +57,7 @@ impl Approver {
             if prompt::can_ask() {
                 let totals = words::planned(&followed.view.status.planned.unwrap_or_default());
                 let question = format!("Apply this plan to {} ({totals})?", followed.run.deployment);
+                reporter.bring_plan_down(index);
                 prompt::ask(reporter.terminal, &question).await;
                 self.asking = Some((index, round));
                 continue;

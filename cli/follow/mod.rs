@@ -95,6 +95,9 @@ async fn follow(reporter: &mut Reporter<'_>, events: Vec<Events<'_>>, mut owner:
                 owner = None;
                 let notice = "Stopping: changes under way will end and be recorded. Ctrl-C again exits at once.";
                 reporter.terminal.interject(&Text::line(YELLOW, notice));
+                if asking {
+                    reporter.terminal.interject(Text::new().end());
+                }
             }
             yes = prompt::answer(), if asking => {
                 if let Some(owner) = &mut owner {

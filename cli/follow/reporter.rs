@@ -42,6 +42,8 @@ pub struct Reporter<'t> {
     json: bool,
     live: bool,
     lines: usize,
+    /// The run whose plan was drawn last.
+    latest_plan: Option<usize>,
 }
 
 impl<'t> Reporter<'t> {
@@ -65,6 +67,7 @@ impl<'t> Reporter<'t> {
             json,
             live,
             lines: 0,
+            latest_plan: None,
         }
     }
 
@@ -99,6 +102,7 @@ impl<'t> Reporter<'t> {
                 Phase::Planned => {
                     terminal.err(lines::empty_expansions(prefix, &view.round).end());
                     terminal.out(&plan::plan(prefix, &view.round, &view.status));
+                    self.latest_plan = Some(index);
                 }
                 Phase::Succeeded => {
                     terminal.out(lines::ending(prefix, run, view).append(&lines::final_outputs(prefix, view)))
@@ -122,6 +126,15 @@ impl<'t> Reporter<'t> {
             }
         }
         Ok(())
+    }
+
+    /// Draws a run's plan again if another's has come since, so that a question never stands under the wrong plan.
+    pub fn bring_plan_down(&mut self, index: usize) {
+        if self.latest_plan.replace(index) != Some(index) && !self.json {
+            let Followed { run, view, prefix, .. } = &self.runs[index];
+            self.terminal.err(Text::new().end().append(&plan::plan(prefix, &view.round, &view.status)));
+            self.terminal.err(&lines::phase(prefix, run, view));
+        }
     }
 
     /// Whether [`Self::draw`] can have something new to show without an event.

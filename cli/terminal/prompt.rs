@@ -2,7 +2,7 @@
 //!
 //! Invariant: only what is typed after a question appears can answer it.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
 use std::thread;
 
@@ -34,5 +34,10 @@ pub async fn ask(terminal: &mut Terminal, question: &str) {
 
 /// Whether the next line is `yes`. The end of input is a no.
 pub async fn answer() -> bool {
-    LINES.lock().await.recv().await.is_some_and(|line| line.trim() == "yes")
+    let line = LINES.lock().await.recv().await;
+    if line.is_none() {
+        // Unlike Enter, Ctrl-D leaves the cursor on the question's line.
+        _ = io::stderr().write_all(b"\n");
+    }
+    line.is_some_and(|line| line.trim() == "yes")
 }

@@ -8,6 +8,7 @@ use crate::support::{self, Stack, wait_until};
 support::tests![
     the_live_display_follows_the_width,
     only_yes_applies,
+    each_question_stands_under_its_own_plan,
     a_question_can_be_answered_from_elsewhere,
     colour_follows_the_environment,
     an_edit_of_state_asks_first,
@@ -43,6 +44,23 @@ async fn only_yes_applies() {
     let screen = terminal.exits(0);
     assert!(screen.contains("lab_object.db: created in") && screen.ends_with(": 1 added.\n"), "{screen}");
     assert!(!screen.contains(['░', '█']), "the live area is left behind:\n{screen}");
+}
+
+async fn each_question_stands_under_its_own_plan() {
+    let stack = Stack::of_module(DB);
+    stack.write("main.tfdeploy.hcl", "deployment \"test\" {}\ndeployment \"live\" {}\n");
+    let mut terminal = Pty::start(&stack, &["apply"], &[]);
+    for number in 1..=2 {
+        wait_until("the next question", || terminal.screen().matches("Only `yes` goes ahead").count() == number);
+        let screen = terminal.screen();
+        let (above, question) = screen.rsplit_once("Apply this plan to ").unwrap();
+        let name = &question[..4];
+        assert!(above.rsplit_once(" Plan: ").unwrap().0.ends_with(&format!("[{name}]")), "{screen}");
+        terminal.types(if name == "test" { "yes\n" } else { "no\n" });
+    }
+    terminal.exits(1);
+    assert_eq!(stack.run(&["state", "list", "-d", "test"]).stdout, "component.main.lab_object.db\n");
+    assert_eq!(stack.cloud.ids(), ["db-1"]);
 }
 
 async fn a_question_can_be_answered_from_elsewhere() {
