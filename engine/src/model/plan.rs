@@ -22,6 +22,7 @@ pub enum Mode {
 
 /// The header comes first. A component instance's own item follows those of its objects and actions.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every item is the largest kind, an object")]
 pub enum PlanItem {
     Header(PlanHeader),
     Variable(PlannedVariable),

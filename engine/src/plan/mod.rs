@@ -22,7 +22,7 @@ use self::imports::Imports;
 use crate::graph::{self, Flags, NodeIndex};
 use crate::module::{Node, Walk};
 use crate::resource::actions::Cause;
-use crate::run::{Failed, Outcome};
+use crate::run::Outcome;
 use crate::{Adoption, ComponentState, Mode, Note, PlanSink, PlannedObject, StoredObject};
 
 pub(crate) struct Planner {
@@ -124,7 +124,7 @@ impl Planner {
             Node::AfterActions(id) => Box::pin(self.plan_late_actions(*id, flags)).await,
             _ => return self.walk.visit(node, flags).await,
         };
-        flags | outcome.unwrap_or_else(|Failed| Flags::FAILED)
+        flags | outcome.unwrap_or(Flags::FAILED)
     }
 
     pub fn counts(&self) -> ChangeCounts {
