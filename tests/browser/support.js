@@ -68,7 +68,7 @@ export class Sandbox {
   }
 
   start(...args) {
-    const env = { PATH: process.env.PATH, HOME: this.#root, USER: "ada" };
+    const env = { PATH: process.env.PATH, HOME: this.#root, USER: "ci" };
     const child = spawn(STACKWIRE, args, { cwd: this.folder, env, stdio: ["ignore", "pipe", "pipe"] });
     this.#commands.push(new Command(child));
     return this.#commands.at(-1);

@@ -42,7 +42,7 @@ async fn values_are_diffed_by_their_shape() {
 resource "lab_object" "web" {
   name   = "web"
   secret = "hunter1"
-  tags   = { team = "shop", stage = "test", "cost centre" = "17", owner = "ada" }
+  tags   = { team = "shop", stage = "test", "cost centre" = "17", owner = "ops" }
   value  = join("\n", [for n in range(12) : "step ${n}"])
   api    = jsonencode({ version = 1, statement = [{ effect = "allow", actions = ["read", "list"] }] })
   data   = { ports = [for n in range(10) : 8000 + n], ratio = 0.1, token = "hunter3", on = true }

@@ -50,11 +50,11 @@ variable "text" { type = string }
 output "text" { value = var.text }
 #- a.tfvars
 # Größe
-name  = "Zoë 東京 مصر"
+name  = "Köln 東京 مصر"
 sizes = { small = 1.5 }
 #- b.tfvars.json
 {
-  "name": "Zoë 東京 مصر",
+  "name": "Köln 東京 مصر",
   "sizes": { "small": 1.5 }
 }
 #- stackwire.hcl
@@ -71,7 +71,7 @@ async fn the_last_value_wins() {
     for (args, name, sizes) in [
         ("", "environment", json!({})),
         ("--var name=a=[1] --var sizes={a=1,b=0.1}", "a=[1]", json!({ "a": 1, "b": 0.1 })),
-        ("--var name=flag --var-file a.tfvars", "Zoë 東京 مصر", json!({ "small": 1.5 })),
+        ("--var name=flag --var-file a.tfvars", "Köln 東京 مصر", json!({ "small": 1.5 })),
         ("--var-file b.tfvars.json --var name=", "", json!({ "small": 1.5 })),
     ] {
         Output::of(stack.command(APPLY).args(words(args)).env("TF_VAR_name", "environment")).succeeds();
