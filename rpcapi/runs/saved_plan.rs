@@ -21,11 +21,14 @@ pub(super) struct StoredPlan {
     state_version: u64,
     #[prost(message, repeated, tag = "3")]
     pub(super) raw: Vec<Any>,
+    /// The names of the ephemeral variables that were given a value.
+    #[prost(string, repeated, tag = "4")]
+    pub(super) ephemeral_inputs: Vec<String>,
 }
 
 impl StoredPlan {
-    pub(super) fn encoded(state_version: u64, raw: Vec<Any>) -> Bytes {
-        Self { format_version: FORMAT_VERSION, state_version, raw }.encode_to_vec().into()
+    pub(super) fn encoded(state_version: u64, raw: Vec<Any>, ephemeral_inputs: Vec<String>) -> Bytes {
+        Self { format_version: FORMAT_VERSION, state_version, raw, ephemeral_inputs }.encode_to_vec().into()
     }
 
     /// The plan that a run saved, unless state has changed since.

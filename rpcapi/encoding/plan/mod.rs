@@ -69,11 +69,6 @@ pub struct SavedPlan {
 }
 
 impl SavedPlan {
-    /// The ephemeral variables that were given a value for the plan.
-    pub fn required_inputs(&self) -> impl Iterator<Item = &str> {
-        self.plan.variables.values().filter(|variable| variable.required_on_apply).map(|variable| &*variable.name)
-    }
-
     /// Whether the plan may be applied with the given configuration and providers.
     pub fn check(&self, now: &Provenance) -> Result<(), PlanError> {
         let (then, now_selected) = (&self.provenance.providers, &now.providers);

@@ -13,7 +13,7 @@ use stackwire_store::StateChange;
 
 use super::plan::{Planned, for_engine};
 use super::{Execution, Stop};
-use crate::encoding::{PlanReader, SavedPlan};
+use crate::encoding::PlanReader;
 use crate::operation::{self, ApplyRequest, Batch};
 use crate::proto::terraform1::stacks::applied_change::RawChange;
 use crate::proto::terraform1::stacks::stack_change_progress::{self, ComponentInstanceChanges};
@@ -48,10 +48,10 @@ impl Progress {
 impl Execution {
     /// Says whether state has changed.
     pub(super) async fn apply(&mut self, project: &Project, plan: Planned, approval: String) -> Result<bool, Stop> {
-        let Planned { snapshot, raw, .. } = plan;
+        let Planned { snapshot, raw, ephemeral_inputs, .. } = plan;
+        let inputs = self.apply_inputs(project, &ephemeral_inputs).await?;
         let plan = blocking(|| PlanReader::read_all(raw)).await?;
         let plan = plan.map_err(|problem| Stop::failed(format!("The plan cannot be applied: {problem}.")))?;
-        let inputs = self.apply_inputs(project, &plan).await?;
         self.check_cancelled()?;
         self.enter(Phase::Applying, vec![approval]);
         self.log.begin_version(snapshot.version, self.summary());
@@ -74,7 +74,7 @@ impl Execution {
     }
 
     /// The plan holds the values of all but ephemeral variables. The engine refuses a saved plan if another differs.
-    async fn apply_inputs(&self, project: &Project, plan: &SavedPlan) -> Result<Inputs, Stop> {
+    async fn apply_inputs(&self, project: &Project, ephemeral_inputs: &[String]) -> Result<Inputs, Stop> {
         let variables = &project.stack.config.root.variables;
         let is_needed = |name: &str| self.applies_saved_plan() || variables.get(name).is_some_and(|it| it.ephemeral);
         if !variables.keys().any(|name| is_needed(name)) {
@@ -83,7 +83,7 @@ impl Execution {
         let mut diagnostics = Diagnostics::new();
         let mut values = self.given_values(project, &mut diagnostics).await?;
         // The engine would fall back on a default, and apply something else than was meant.
-        for name in plan.required_inputs().filter(|name| !values.contains_key(*name)) {
+        for name in ephemeral_inputs.iter().filter(|name| !values.contains_key(name.as_str())) {
             let detail = format!(
                 "The plan was made with a value for `{name}`, which is ephemeral and so was not saved. Give it again \
                  with `--var`, `--var-file` or TF_VAR_{name}."

@@ -30,6 +30,8 @@ pub(super) struct Planned {
     /// The state that it was made from.
     pub(super) snapshot: Snapshot,
     pub(super) raw: Vec<Any>,
+    /// The names of the ephemeral variables that were given a value.
+    pub(super) ephemeral_inputs: Vec<String>,
     pub(super) tally: Tally,
 }
 
@@ -64,15 +66,16 @@ impl Execution {
         let (state, snapshot) = blocking(move || state::decode(&snapshot).map(|state| (state, snapshot))).await??;
 
         let mut tally = Tally::new(&state.state, self.spec.mode());
-        let raw = if let Some(planner) = self.spec.saved_plans.first().filter(|_| self.applies_saved_plan()) {
-            self.recall_saved_plan(planner, snapshot.version, &mut tally).await?
-        } else {
-            self.plan_afresh(project, state, &mut tally).await?
-        };
+        let (raw, ephemeral_inputs) =
+            if let Some(planner) = self.spec.saved_plans.first().filter(|_| self.applies_saved_plan()) {
+                self.recall_saved_plan(planner, snapshot.version, &mut tally).await?
+            } else {
+                self.plan_afresh(project, state, &mut tally).await?
+            };
         (self.status.planned, self.status.has_changes) = (Some(tally.totals()), tally.has_changes());
         self.status.deferrals = tally.deferrals();
         self.enter(Phase::Planned, tally.explain_deferrals());
-        Ok(Planned { snapshot, raw, tally })
+        Ok(Planned { snapshot, raw, ephemeral_inputs, tally })
     }
 
     pub(super) fn applies_saved_plan(&self) -> bool {
@@ -83,7 +86,7 @@ impl Execution {
         if !self.spec.save_plan {
             return Ok(());
         }
-        self.log.save_plan(StoredPlan::encoded(plan.snapshot.version, plan.raw));
+        self.log.save_plan(StoredPlan::encoded(plan.snapshot.version, plan.raw, plan.ephemeral_inputs));
         self.flush().await
     }
 
@@ -129,13 +132,21 @@ impl Execution {
         Ok(for_engine(values))
     }
 
-    async fn plan_afresh(&self, project: &Project, state: RawState, tally: &mut Tally) -> Result<Vec<Any>, Stop> {
+    async fn plan_afresh(
+        &self,
+        project: &Project,
+        state: RawState,
+        tally: &mut Tally,
+    ) -> Result<(Vec<Any>, Vec<String>), Stop> {
         if self.status.round == 1
             && let Some(graph) = component_graph(&project.stack.config.root)
         {
             self.log.push(Event::Graph(graph));
         }
         let inputs = self.plan_inputs(project, &state.state.variables).await?;
+        let is_ephemeral = |name: &str| project.stack.config.root.variables.get(name).is_some_and(|it| it.ephemeral);
+        let ephemeral = inputs.iter().filter(|(name, input)| is_ephemeral(name) && !input.value.is_null());
+        let ephemeral_inputs = ephemeral.map(|(name, _)| name.to_string()).collect();
         let adoptions = if self.status.round == 1 { adoptions(&self.spec)? } else { Vec::new() };
         let keeps_raw = self.spec.save_plan || !self.spec.plan_only;
         let mut events =
@@ -157,16 +168,21 @@ impl Execution {
             batch.receipt.confirm();
         }
         self.check_cancelled()?;
-        if tally.is_applyable() { Ok(raw) } else { Err(Stop::failed("The plan has errors.")) }
+        if tally.is_applyable() { Ok((raw, ephemeral_inputs)) } else { Err(Stop::failed("The plan has errors.")) }
     }
 
     /// Copies the plan's events from the log of the run that made it, so that this run's log tells the whole story.
-    async fn recall_saved_plan(&self, planner: &str, state_version: u64, tally: &mut Tally) -> Result<Vec<Any>, Stop> {
+    async fn recall_saved_plan(
+        &self,
+        planner: &str,
+        state_version: u64,
+        tally: &mut Tally,
+    ) -> Result<(Vec<Any>, Vec<String>), Stop> {
         let plan = StoredPlan::load(&self.store, planner, state_version, &self.cancel).await?;
         let mut next = 1;
         loop {
             let page = persistently(&self.cancel, || self.store.read_log(planner, next)).await.map_err(status_of)?;
-            let Some(last) = page.chunks.last() else { return Ok(plan.raw) };
+            let Some(last) = page.chunks.last() else { return Ok((plan.raw, plan.ephemeral_inputs)) };
             next = last.last + 1;
             for piece in Piece::all_of(&page.chunks)? {
                 for event in piece.from(piece.first, true).events() {
