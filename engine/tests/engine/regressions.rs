@@ -128,7 +128,7 @@ component "gate" {{
   providers = {{ lab = provider.lab.main }}
 }}
 component "site" {{
-  for_each  = component.gate.revision > 0 ? {{ eu = 1 }} : {{}}
+  for_each  = component.gate.status.revision > 0 ? {{ eu = 1 }} : {{}}
   source    = "./part"
   inputs    = {{ name = each.key, value = "" }}
   providers = {{ lab = provider.lab.main }}
@@ -141,7 +141,7 @@ resource "lab_object" "this" {{
   name  = var.name
   value = var.value
 }}
-output "revision" {{ value = lab_object.this.revision }}"#
+output "status" {{ value = {{ revision = lab_object.this.revision }} }}"#
     )
 }
 
@@ -151,6 +151,17 @@ async fn unknown_keys_without_instances_leave_a_destroy_complete() {
     rig.configure(&gated_component("old"));
     let plan = rig.plan(Mode::Destroy).await.unwrap();
     assert!(rig.is_complete(&plan));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_stored_output_of_a_vanished_object_does_not_block_a_destroy() {
+    let mut rig = Rig::new();
+    rig.configure(&gated_component("old"));
+    assert_eq!(rig.changes().await, ["create gate-1"]);
+    rig.cloud.with(|world| world.delete("gate-1")).unwrap();
+    assert!(rig.round(Mode::RefreshOnly).await);
+    assert!(rig.round(Mode::Destroy).await, "{:?}", rig.heard.diagnostics());
+    assert!(rig.store.state.lock().components.is_empty());
 }
 
 #[tokio::test(start_paused = true)]

@@ -66,7 +66,9 @@ impl Planning {
                 forget,
                 stage,
             });
-            return Ok((value, flags.without(Flags::DEFERRED)));
+            // A stored output that stands in for an unknown one may have nulls, which must not block the destroy.
+            let stands_in = !outputs.values().all(Value::is_wholly_known);
+            return Ok((value, flags.without(Flags::DEFERRED) | Flags::PARTIAL.when(stands_in)));
         }
         let action = match mode {
             Mode::RefreshOnly => Action::Read,
