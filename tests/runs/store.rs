@@ -93,8 +93,8 @@ async fn a_dead_holders_run_is_interrupted_without_an_unlock() {
 async fn a_plan_made_against_older_state_is_refused() {
     let stack = Stack::new(ONE_OBJECT);
     let server = stack.serve(&[]);
-    let places: [&dyn Fn(&[&str]) -> Output; 2] = [&|args| stack.run(args), &|args| server.run(args)];
-    for (run, name) in places.into_iter().zip(["name=here", "name=there"]) {
+    for name in ["name=here", "name=there"] {
+        let run = |args: &[&str]| if name == "name=here" { stack.run(args) } else { server.run(args) };
         run(&["plan", "--out", "first.plan", "--var", name]).succeeds();
         run(&["plan", "--out", "second.plan", "--var", name]).succeeds();
         run(&["apply", "--plan", "first.plan"]).succeeds();
