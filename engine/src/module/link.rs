@@ -17,7 +17,8 @@ use crate::graph::{self, NodeIndex};
 type Edge = (NodeIndex, NodeIndex, Option<InstanceKey>);
 
 pub(super) fn link(compiled: &mut Compiled, diagnostics: &mut Diagnostics) {
-    let edges_of = |node| Linker { compiled, node, module: 0, edges: Vec::new(), diagnostics }.link();
+    let edges_of =
+        |node| Linker { compiled, node, module: 0, may_name_itself: false, edges: Vec::new(), diagnostics }.link();
     let mut edges: Vec<_> = compiled.graph.node_indices().flat_map(edges_of).collect();
     edges.sort();
     edges.dedup();
@@ -45,6 +46,8 @@ struct Linker<'a> {
     node: NodeIndex,
     /// The module in which names are looked up.
     module: usize,
+    /// A variable's validation and a provisioner may name their own block.
+    may_name_itself: bool,
     edges: Vec<Edge>,
     diagnostics: &'a mut Diagnostics,
 }
@@ -68,8 +71,9 @@ impl<'a> Linker<'a> {
             }
             Node::Variable(module, variable) => {
                 self.belong_to(*module);
+                self.may_name_itself = true;
                 self.conditions(&variable.validations, Site::default());
-                self.forget_self_references();
+                self.may_name_itself = false;
                 let call = self.enter_caller(*module);
                 if let Some((call, argument)) = call.and_then(|call| Some((call, call.arguments.get(&variable.name)?)))
                 {
@@ -126,12 +130,11 @@ impl<'a> Linker<'a> {
         } else {
             self.belong_to(block.module)
         }
+        self.may_name_itself = matches!(config.repetition, Repetition::Single);
         for body in block.provisioners.iter().flat_map(|it| it.connections.iter().chain([&it.body])) {
             self.body(body, site.with_self());
         }
-        if matches!(config.repetition, Repetition::Single) {
-            self.forget_self_references();
-        }
+        self.may_name_itself = false;
         self.exprs(config.repetition.expr(), Site::default());
         self.body(&block.body, site);
         self.conditions(&config.preconditions, site);
@@ -186,11 +189,6 @@ impl<'a> Linker<'a> {
         Some(call)
     }
 
-    /// A variable's validation and a provisioner may name their own block.
-    fn forget_self_references(&mut self) {
-        self.edges.retain(|(from, to, _)| from != to);
-    }
-
     fn depends_on(&mut self, entries: &[Traversal]) {
         for entry in entries {
             if let Some(target) = named_by(self.compiled, self.module, entry) {
@@ -229,8 +227,14 @@ impl<'a> Linker<'a> {
                     Repetition::Count(_) => key.as_i64().map(InstanceKey::Int),
                     _ => key.as_shared_str().cloned().map(InstanceKey::Str),
                 });
-                self.edges.push((target, self.node, key));
+                if target != self.node {
+                    self.edges.push((target, self.node, key));
+                } else if !self.may_name_itself {
+                    let detail = format!("A block cannot refer to itself: {0} -> {0}.", block.config.addr);
+                    self.diagnostics.push(Diagnostic::error("Cycle", detail).at(&traversal.span));
+                }
             }
+            _ if target == self.node && self.may_name_itself => {}
             Node::Done(child) => {
                 let tree_node = &compiled.tree.nodes[*child];
                 match tree_node.parent.as_ref().and_then(|(_, call)| call.output_read_by(traversal)) {

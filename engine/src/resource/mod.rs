@@ -3,6 +3,7 @@
 pub(crate) mod actions;
 mod configured;
 pub(crate) mod ephemeral;
+mod fractions;
 mod propose;
 pub(crate) mod provision;
 mod read;

@@ -13,6 +13,7 @@ use stackwire_providers::{
 };
 use tokio::time::{Instant, sleep};
 
+use super::fractions::has_fraction;
 use super::{Configured, Subject};
 use crate::operations::Attempts;
 use crate::providers::deferred_reason;
@@ -69,7 +70,7 @@ impl Subject<'_> {
         let found = self.read_until_settled(&current, &mut began).await.and_then(|read| match read {
             Deferrable { deferred: Some(reason), .. } => Ok((Some(object.clone()), Some(deferred_reason(reason)))),
             Deferrable { value, .. } if value.value.is_null() => Ok((None, None)),
-            Deferrable { value: read, .. } if read.value == current.value => {
+            Deferrable { value: read, .. } if read.value == current.value && !has_fraction(&read.value) => {
                 let read = providers::Object { identity: read.identity.or(current.identity), ..read };
                 Ok((Some(self.object(object.value.clone(), read, object.meta.clone())), None))
             }

@@ -29,8 +29,8 @@ use crate::graph::Flags;
 use crate::module::{Phase, Walk};
 use crate::run::{Failed, Outcome, Run};
 use crate::{
-    ComponentRecord, Inputs, Journal, Mode, Plan, PlannedAction, PlannedComponent, PlannedObject, Session, StateChange,
-    Values,
+    ComponentRecord, Inputs, Journal, Mode, Object, Plan, PlannedAction, PlannedComponent, PlannedObject, Session,
+    StateChange, Values,
 };
 
 /// Applies a plan that was made with the session's configuration. Says whether all went well.
@@ -47,6 +47,7 @@ pub async fn apply(session: Session, mut plan: Plan, inputs: Inputs, journal: Ar
             .iter()
             .for_each(|it| _ = dependents.entry(it.clone()).or_default().insert(addr.component.clone()));
         component.objects.sort_by(|one, other| one.addr.cmp(&other.addr));
+        component.objects.iter_mut().filter_map(|it| it.prior.as_mut()).for_each(Object::read_fractions_as_decimals);
         waiting.insert(addr, Work { summary, objects: component.objects, actions: component.actions });
     }
     let applying = Arc::new(Applying {

@@ -21,7 +21,7 @@ use crate::values::{Names, assign, split_inputs, unknown_for};
 type Variables = BTreeMap<Arc<str>, Arc<Variable>>;
 
 /// In a stack, null stands for the default, if there is one.
-pub(super) fn assign_in_stack(variable: &Variable, given: Option<Value>) -> Result<Value, Diagnostic> {
+fn assign_in_stack(variable: &Variable, given: Option<Value>) -> Result<Value, Diagnostic> {
     assign(variable, given.filter(|given| !given.is_null() || variable.default.is_none()))
 }
 
@@ -34,7 +34,7 @@ pub(super) fn warn_undeclared(name: &str, variables: &Variables) -> Diagnostic {
 impl StackScope {
     pub async fn component_inputs(&self, component: &Component) -> Outcome<Values> {
         let variables = &component.module.tree.root().module.variables;
-        let mut inputs = self.inputs(component.inputs.as_ref(), &component.span, variables).await?;
+        let mut inputs = self.inputs(component.inputs.as_ref(), &component.span, variables, None).await?;
         // As in Terraform, an input that is wholly unknown is not sensitive until it has a value to hide.
         for input in inputs.values_mut().filter(|input| !input.is_known()) {
             *input = input.clone().without_marks(Marks::SENSITIVE);
@@ -42,7 +42,14 @@ impl StackScope {
         Ok(inputs)
     }
 
-    pub async fn inputs(&self, inputs: Option<&Expr>, block: &Span, variables: &Variables) -> Outcome<Values> {
+    /// `leaks_at` is where to report an ephemeral value that reaches a lasting variable, if not at the expression.
+    pub async fn inputs(
+        &self,
+        inputs: Option<&Expr>,
+        block: &Span,
+        variables: &Variables,
+        leaks_at: Option<&Span>,
+    ) -> Outcome<Values> {
         let (value, place) = match inputs {
             Some(expr) => (self.evaluate(expr).await?, expr.span()),
             None => (Value::empty_object(), block),
@@ -52,8 +59,12 @@ impl StackScope {
         }
         let given = self.recover_with(split_inputs(value).map(Some).map_err(|error| error.at(place)), None)?;
         let value_of = |(name, variable): (&Arc<str>, &Arc<Variable>)| {
-            let value =
-                given.as_ref().map_or(Ok(unknown_for(variable)), |given| assign_in_stack(variable, given(name)));
+            let Some(given) = given.as_ref().map(|given| given(name)) else {
+                return Ok((name.clone(), unknown_for(variable)));
+            };
+            let leaks = !variable.ephemeral && given.as_ref().is_some_and(|given| given.deep_marks().is_ephemeral());
+            let place = leaks_at.filter(|_| leaks).unwrap_or(place);
+            let value = assign_in_stack(variable, given);
             Ok((name.clone(), self.recover_with(value.map_err(|error| error.at(place)), unknown_for(variable))?))
         };
         variables.iter().map(value_of).collect::<Vec<_>>().into_iter().collect()

@@ -156,7 +156,7 @@ impl Frame {
         let (tour, inputs_upstream) = (&self.tour, self.upstream(block.node, Reason::Inputs));
         let upstream = self.upstream(block.node, Reason::Block);
         let scope = self.scope(upstream.flags | inputs_upstream.flags).with_each(each);
-        let variables = scope.inputs(block.inputs, block.place, &block.stack.variables).await?;
+        let variables = scope.inputs(block.inputs, block.place, &block.stack.variables, Some(block.place)).await?;
         if tour.driver.is_static() {
             let outputs = block.stack.outputs.iter().map(|(name, output)| {
                 (

@@ -63,8 +63,8 @@ impl StackGraph {
         for ((local_name, name), provider) in &stack.providers {
             let mut body = None;
             if with_schemas {
-                let place = stack.required_providers.get(local_name).map_or(&provider.span, |it| &it.span);
-                let schema = run.providers.schema(&provider.provider).await.map_err(|error| error.or_at(place));
+                let schema =
+                    run.providers.schema(&provider.provider).await.map_err(|error| error.or_at(&provider.span));
                 let schema = diagnostics.report(schema);
                 body = schema.map(|schema| {
                     Arc::new(CompiledBody::new(&provider.config, &schema.config.block, &mut diagnostics))

@@ -8,14 +8,14 @@ use stackwire_hooks::Action;
 use stackwire_lang::diagnostic::Diagnostic;
 use stackwire_lang::value::Value;
 
-use super::arguments::assign_in_stack;
+use crate::values::assign;
 use crate::{Inputs, Mode, PlanItem, PlannedOutput, PlannedVariable, State};
 
-/// The value that the caller's inputs, or else its default, give a variable.
+/// The value that the caller's inputs, or else its default, give a variable. Null counts as no input.
 pub(super) fn from_inputs(variable: &Variable, inputs: &Inputs) -> Result<Value, Diagnostic> {
-    let input = inputs.get(&variable.name);
+    let input = inputs.get(&variable.name).filter(|input| !input.value.is_null());
     let place = input.and_then(|input| input.span.as_ref()).unwrap_or(&variable.span);
-    assign_in_stack(variable, input.map(|input| input.value.clone())).map_err(|error| error.at(place))
+    assign(variable, input.map(|input| input.value.clone())).map_err(|error| error.at(place))
 }
 
 fn action(before: Option<&Value>, after: &Value) -> Action {

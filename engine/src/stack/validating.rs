@@ -44,15 +44,9 @@ pub(super) async fn check_all(run: &Arc<Run>) -> Arc<Catalog> {
 
 fn check_locks(run: &Run) {
     for required in &run.session.config.requirements.in_stacks {
-        let locked = match run.providers.version(&required.provider) {
-            Ok(locked) => locked,
-            Err(error) => {
-                run.report(error.at(&required.span));
-                continue;
-            }
-        };
         let constraints = &required.version;
-        if let Some(locked) = locked
+        // A provider that is not locked at all is reported at the blocks that configure it.
+        if let Ok(Some(locked)) = run.providers.version(&required.provider)
             && locked.parse().is_ok_and(|version| !constraints.allows(&version))
         {
             let detail = format!(

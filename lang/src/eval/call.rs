@@ -158,10 +158,11 @@ impl<'a> Evaluator<'a> {
         let value = value.filter(|_| !mistakes.has_errors());
         self.mistakes.extend(mistakes);
         let Some(value) = value else { return Value::DYNAMIC };
+        let (value, marks) = value.unmark_deep();
         match constraint.convert(&value) {
-            Ok(converted) => self.within_limits(converted, expr.span()),
+            Ok(converted) => self.within_limits(converted.with_marks(marks), expr.span()),
             Err(error) => {
-                let is_hidden = self.hides_values || !value.deep_marks().is_empty();
+                let is_hidden = self.hides_values || !marks.is_empty();
                 let reason = if is_hidden { HIDDEN_REASON.to_owned() } else { error.to_string() };
                 self.fail("Invalid function argument", format!("`convert` failed: {reason}."), expr.span())
             }
