@@ -13,11 +13,11 @@ use bytes::Bytes;
 use futures::StreamExt;
 use parking_lot::Mutex;
 use prost::Message;
+use stackwire_providers::go_plugin::Channel;
 use stackwire_providers::go_plugin::RawCodec;
 use tokio::sync::oneshot;
 use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
 use tonic::service::Routes;
-use tonic::transport::Channel;
 use tonic::{Request, Status, Streaming};
 
 use super::format::{CallStatus, Entry};

@@ -9,7 +9,6 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper_util::rt::TokioIo;
 use prost::Message;
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
@@ -19,14 +18,13 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tonic::client::Grpc;
 use tonic::codegen::http::uri::PathAndQuery;
-use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Status, Streaming};
 
 use super::output::{LogSink, Output, read_line};
 use super::process::Process;
 use super::{
-    Address, CLIENT_CERTIFICATE_VARIABLE, Handshake, HandshakeError, Identity, PROTOCOL_VERSIONS_VARIABLE, RawCodec,
-    SHUTDOWN_METHOD, SOCKET_FOLDER_VARIABLE, TlsError,
+    Address, CLIENT_CERTIFICATE_VARIABLE, Channel, Handshake, HandshakeError, Identity, PROTOCOL_VERSIONS_VARIABLE,
+    RawCodec, SHUTDOWN_METHOD, SOCKET_FOLDER_VARIABLE, TlsError,
 };
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -207,12 +205,7 @@ async fn connect(handshake: &Handshake, identity: Option<&Identity>) -> Result<C
     if let Some((identity, certificate)) = identity.zip(handshake.certificate.as_ref()) {
         transport = Box::new(identity.connect(transport, certificate).await?);
     }
-    let mut transport = Some(TokioIo::new(transport));
-    let connector = tower::service_fn(move |_| {
-        std::future::ready(transport.take().ok_or_else(|| io::Error::other("the connection has closed")))
-    });
-    let connecting = Endpoint::from_static("http://localhost");
-    connecting.connect_with_connector(connector).await.map_err(|error| LaunchError::Connect(io::Error::other(error)))
+    Channel::open(transport).await.map_err(|error| LaunchError::Connect(io::Error::other(error)))
 }
 
 async fn ready_client(channel: Channel) -> Result<Grpc<Channel>, Status> {

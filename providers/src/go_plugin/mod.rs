@@ -3,6 +3,7 @@
 //! The client makes an [`Identity`] and passes its certificate in [`CLIENT_CERTIFICATE_VARIABLE`]. The server makes
 //! its own and prints it in a [`Handshake`]. Each end then accepts exactly the other's certificate.
 
+mod channel;
 mod codec;
 mod handshake;
 mod launch;
@@ -10,6 +11,7 @@ mod output;
 mod process;
 mod tls;
 
+pub use channel::Channel;
 pub use codec::RawCodec;
 pub use handshake::{Address, Handshake, HandshakeError};
 pub use launch::{LaunchError, LaunchOptions, Plugin};

@@ -18,6 +18,9 @@ use super::{COOKIE, logs};
 use crate::ProviderDiagnostic;
 use crate::go_plugin::{LaunchOptions, Plugin};
 
+/// Up to this size a provider's heap is so small that collecting it less often saves much time for little memory.
+const LARGEST_SMALL_PROVIDER: u64 = 64 << 20;
+
 pub(super) struct Connection {
     pub address: ProviderAddr,
     pub plugin: Plugin,
@@ -28,6 +31,10 @@ impl Connection {
     pub async fn open(address: &ProviderAddr, executable: &Path) -> Result<Self, Diagnostic> {
         let mut command = Command::new(executable);
         let log = logs::configure(&mut command, address.type_name());
+        let is_small = executable.metadata().is_ok_and(|file| file.len() < LARGEST_SMALL_PROVIDER);
+        if is_small && env::var_os("GOGC").is_none() {
+            command.env("GOGC", "300");
+        }
         let mutual_tls = env::var_os("TF_DISABLE_PLUGIN_TLS").is_none_or(|value| value.is_empty());
         let options = LaunchOptions { cookie: COOKIE, protocol_versions: &[5, 6], mutual_tls, log };
         let span = tracing::debug_span!("provider_start", provider = %address);
