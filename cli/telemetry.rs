@@ -16,6 +16,7 @@ use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
 use tokio::runtime::Handle;
 use tracing::Metadata;
 use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{EnvFilter, fmt};
 
@@ -32,7 +33,7 @@ impl Telemetry {
         let provider = is_wanted().then(|| provider(runtime).inspect_err(|problem| warn(problem)).ok()).flatten();
         let logs = env::var_os("RUST_LOG").map(|_| {
             let lines = fmt::layer().with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
-            lines.log_internal_errors(false).with_filter(EnvFilter::from_default_env())
+            lines.with_span_events(FmtSpan::CLOSE).log_internal_errors(false).with_filter(EnvFilter::from_default_env())
         });
         let spans = provider.as_ref().map(|provider| {
             let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer(NAME));

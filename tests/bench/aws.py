@@ -1,6 +1,6 @@
 """Times a no-change plan with the real AWS provider beside the reference, against a simulator on loopback.
 
-usage: tests/conformance/check python tests/bench/aws.py ENGINE [--runs N]
+usage: tests/conformance/check python tests/bench/aws.py ENGINE [--runs N] [--cold]
 """
 
 import argparse
@@ -77,12 +77,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engine")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--cold", action="store_true", help="start every plan with an empty cache")
     options = parser.parse_args()
     wire.pool()
     commands = {"engine": engine_command(options), "reference": REFERENCE}
     with tempfile.TemporaryDirectory(prefix="bench") as folder, aws.account() as env:
         list(map(selection, CASE.providers))
-        bundle = Path(folder)
+        if not options.cold:
+            # Otherwise the kit gives each process an empty one.
+            env["XDG_CACHE_HOME"] = f"{folder}/cache"
+        bundle = Path(folder, "bundle")
+        bundle.mkdir()
         new_bundle(bundle)
         write_files(bundle, STEP)
         state = create(commands["engine"], bundle, env)
