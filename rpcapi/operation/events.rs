@@ -3,16 +3,20 @@
 //! Invariant: events arrive in the order in which they were sent, in batches of whatever has piled up.
 //! Invariant: a sender that waits goes on only when its batch is confirmed, so one commit or one write to a
 //! socket releases many changes at once.
+//! Invariant: events that are left to be made later are made in their order, and one at a time.
 
-use std::mem;
 use std::sync::Arc;
+use std::{mem, panic};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
+use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 /// With this many events queued, a paced sender waits for the reader.
 const BACKLOG: usize = 1024;
+/// Making this many events is worth another thread, beside which the operation goes on.
+const WORTH_A_THREAD: usize = 16;
 
 /// Why an event was not delivered.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,9 +66,28 @@ impl<E> Default for Batch<E> {
     }
 }
 
+enum Entry<E> {
+    Made(E),
+    Later(Box<dyn FnOnce() -> E + Send>),
+}
+
+impl<E> Batch<Entry<E>> {
+    fn unmade(&self) -> usize {
+        self.events.iter().filter(|entry| matches!(entry, Entry::Later(_))).count()
+    }
+
+    fn make(self) -> Batch<E> {
+        let make = |entry| match entry {
+            Entry::Made(event) => event,
+            Entry::Later(make) => make(),
+        };
+        Batch { events: self.events.into_iter().map(make).collect(), receipt: self.receipt }
+    }
+}
+
 struct Queue<E> {
     /// Absent once the reader has left.
-    pending: Mutex<Option<Batch<E>>>,
+    pending: Mutex<Option<Batch<Entry<E>>>>,
     arrived: Notify,
     ended: CancellationToken,
 }
@@ -73,25 +96,34 @@ struct Queue<E> {
 pub(super) fn queue<E>(cancel: CancellationToken) -> (Outbox<E>, Events<E>) {
     let pending = Mutex::new(Some(Batch::default()));
     let queue = Arc::new(Queue { pending, arrived: Notify::new(), ended: CancellationToken::new() });
-    (Outbox(queue.clone()), Events { queue, cancel })
+    (Outbox(queue.clone()), Events { queue, making: None, cancel })
 }
 
 /// The events of one operation. Dropping this stops the operation gracefully, and loses what it still reports.
 pub struct Events<E> {
     queue: Arc<Queue<E>>,
+    making: Option<JoinHandle<Batch<E>>>,
     cancel: CancellationToken,
 }
 
-impl<E> Events<E> {
+impl<E: Send + 'static> Events<E> {
     /// Everything sent since the last batch, or nothing once the operation has ended. Safe to use in `select!`.
     pub async fn next_batch(&mut self) -> Option<Batch<E>> {
         loop {
+            if let Some(making) = &mut self.making {
+                let made = making.await;
+                self.making = None;
+                // It is cancelled only when the whole runtime stops.
+                return made.map_err(|error| error.try_into_panic().map(panic::resume_unwind)).ok();
+            }
             let has_ended = self.queue.ended.is_cancelled();
             let batch = self.queue.pending.lock().as_mut().filter(|batch| !batch.events.is_empty()).map(mem::take);
-            if batch.is_some() || has_ended {
-                return batch;
+            match batch {
+                Some(batch) if batch.unmade() < WORTH_A_THREAD => return Some(batch.make()),
+                Some(batch) => self.making = Some(spawn_blocking(|| batch.make())),
+                None if has_ended => return None,
+                None => self.queue.arrived.notified().await,
             }
-            self.queue.arrived.notified().await;
         }
     }
 
@@ -114,17 +146,17 @@ pub(super) struct Outbox<E>(Arc<Queue<E>>);
 impl<E> Outbox<E> {
     /// Queues an event and never waits.
     pub fn push(&self, event: E) {
-        self.enqueue(event, usize::MAX);
+        self.enqueue(Entry::Made(event), usize::MAX);
     }
 
     /// Queues an event at once. The future completes when the event is delivered.
     pub fn deliver(&self, event: E) -> impl Future<Output = Result<(), Undelivered>> + use<E> {
-        answer(self.enqueue(event, 0))
+        answer(self.enqueue(Entry::Made(event), 0))
     }
 
-    /// Queues an event at once. The future waits only if the reader has fallen behind.
-    pub fn pace(&self, event: E) -> impl Future<Output = Result<(), Undelivered>> + use<E> {
-        answer(self.enqueue(event, BACKLOG))
+    /// Queues an event that the reader's side makes. The future waits only if the reader has fallen behind.
+    pub fn pace(&self, make: Box<dyn FnOnce() -> E + Send>) -> impl Future<Output = Result<(), Undelivered>> + use<E> {
+        answer(self.enqueue(Entry::Later(make), BACKLOG))
     }
 
     /// Says that no more events follow.
@@ -133,7 +165,7 @@ impl<E> Outbox<E> {
         self.0.arrived.notify_one();
     }
 
-    fn enqueue(&self, event: E, backlog: usize) -> Queued {
+    fn enqueue(&self, event: Entry<E>, backlog: usize) -> Queued {
         let mut pending = self.0.pending.lock();
         let Some(batch) = pending.as_mut() else { return Queued::Refused };
         batch.events.push(event);
@@ -196,8 +228,24 @@ mod tests {
     #[tokio::test]
     async fn a_paced_sender_waits_only_behind_a_backlog() {
         let (outbox, _events) = queue(CancellationToken::new());
-        assert!((0..BACKLOG).all(|event| outbox.pace(event).now_or_never() == Some(Ok(()))));
-        assert_eq!(outbox.pace(BACKLOG).now_or_never(), None);
+        assert!((0..BACKLOG).all(|event| outbox.pace(Box::new(move || event)).now_or_never() == Some(Ok(()))));
+        assert_eq!(outbox.pace(Box::new(|| BACKLOG)).now_or_never(), None);
+    }
+
+    #[tokio::test]
+    async fn a_batch_that_is_being_made_outlives_an_abandoned_read() {
+        let (outbox, mut events) = queue(CancellationToken::new());
+        let (open, gate) = std::sync::mpsc::channel();
+        drop(outbox.pace(Box::new(move || gate.recv().unwrap())));
+        (1..WORTH_A_THREAD).for_each(|event| drop(outbox.pace(Box::new(move || event))));
+        assert!(events.next_batch().now_or_never().is_none());
+
+        outbox.push(WORTH_A_THREAD);
+        outbox.end();
+        open.send(0).unwrap();
+        assert_eq!(events.next_batch().await.unwrap().events, Vec::from_iter(0..WORTH_A_THREAD));
+        assert_eq!(events.next_batch().await.unwrap().events, [WORTH_A_THREAD]);
+        assert!(events.next_batch().await.is_none());
     }
 
     #[tokio::test]

@@ -90,7 +90,7 @@ impl Stack {
         let writer = PlanWriter::new(self.provenance.clone(), &state, options.audience == Audience::Stackwire);
         let request = engine::PlanRequest { mode, state: state.state, inputs, adoptions };
         self.start(options, |session, relay| async move {
-            let planner = Arc::new(Planner { writer, relay });
+            let planner = Arc::new(Planner::new(writer, relay));
             planner.seal(engine::plan(session, request, planner.clone()).await);
         })
     }
@@ -162,7 +162,7 @@ impl Stack {
 }
 
 /// The last change and all the diagnostics of an operation that is not streamed.
-async fn gather<C>(mut events: Events<Event<C>>) -> (Option<C>, Diagnostics) {
+async fn gather<C: Send + 'static>(mut events: Events<Event<C>>) -> (Option<C>, Diagnostics) {
     let (mut last, mut diagnostics) = (None, Diagnostics::new());
     while let Some(batch) = events.next_batch().await {
         for event in batch.events {

@@ -1,5 +1,6 @@
 //! The engine's seams, each leading into an operation's one queue of events.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -54,29 +55,50 @@ impl<C: Send> Reporter for Relay<C> {
     }
 }
 
+/// Leaves encoding to the reader's side of the queue, so that even one component's plan uses two cores.
 pub(super) struct Planner {
-    pub writer: PlanWriter,
-    pub relay: Arc<Relay<PlannedChange>>,
+    encoder: Arc<Encoder>,
+    relay: Arc<Relay<PlannedChange>>,
+}
+
+struct Encoder {
+    writer: PlanWriter,
+    has_lost_an_item: AtomicBool,
 }
 
 impl Planner {
-    pub fn seal(&self, succeeded: bool) {
-        self.relay.push(self.writer.seal(succeeded && !self.relay.has_failed()));
+    pub fn new(writer: PlanWriter, relay: Arc<Relay<PlannedChange>>) -> Self {
+        Planner { encoder: Arc::new(Encoder { writer, has_lost_an_item: AtomicBool::new(false) }), relay }
     }
+
+    pub fn seal(&self, succeeded: bool) {
+        let (encoder, succeeded) = (self.encoder.clone(), succeeded && !self.relay.has_failed());
+        let seal = move || encoder.writer.seal(succeeded && !encoder.has_lost_an_item.load(Ordering::SeqCst));
+        drop(self.relay.outbox.pace(Box::new(move || Event::Change(seal()))));
+    }
+}
+
+impl Encoder {
+    fn encode(&self, item: &PlanItem) -> Event<PlannedChange> {
+        self.writer.write(item).map(Event::Change).unwrap_or_else(|problem| {
+            self.has_lost_an_item.store(true, Ordering::SeqCst);
+            Event::Diagnostic(lost_item(problem))
+        })
+    }
+}
+
+fn lost_item(problem: impl Display) -> Diagnostic {
+    Diagnostic::error("Cannot save the plan", format!("A part of it is lost: {problem}."))
 }
 
 #[async_trait]
 impl PlanSink for Planner {
     async fn add(&self, item: PlanItem) {
-        let sent = self.writer.write(&item, |change| self.relay.outbox.pace(Event::Change(change)));
-        drop(item);
-        let problem = match sent {
-            Ok(sent) => sent.await.err().map(|problem| problem.to_string()),
-            Err(problem) => Some(problem.to_string()),
-        };
+        let encoder = self.encoder.clone();
+        let sent = self.relay.outbox.pace(Box::new(move || encoder.encode(&item))).await;
         // One such error says it all: a reader that fails does so for every item.
-        if let Some(problem) = problem.filter(|_| !self.relay.has_failed()) {
-            self.relay.report(Diagnostic::error("Cannot save the plan", format!("A part of it is lost: {problem}.")));
+        if let Some(problem) = sent.err().filter(|_| !self.relay.has_failed()) {
+            self.relay.report(lost_item(problem));
         }
     }
 }

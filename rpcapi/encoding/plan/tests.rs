@@ -133,7 +133,7 @@ fn items() -> Vec<PlanItem> {
 
 fn pieces(is_applyable: bool) -> Vec<Any> {
     let writer = PlanWriter::new(provenance(1, "1.0.0"), &RawState::default(), false);
-    let mut pieces: Vec<_> = items().iter().flat_map(|item| writer.write(item, |change| change.raw).unwrap()).collect();
+    let mut pieces: Vec<_> = items().iter().flat_map(|item| writer.write(item).unwrap().raw).collect();
     pieces.extend(writer.seal(is_applyable).raw);
     pieces
 }

@@ -1,4 +1,4 @@
-//! Encodes a plan's items, from many threads, as a stream of planned changes.
+//! Encodes a plan's items as a stream of planned changes.
 //!
 //! Invariant: pieces are sent in the order in which they are digested, and after the shared pieces that they name.
 
@@ -72,13 +72,13 @@ impl PlanWriter {
         PlanWriter { describes_drift, sequence: Mutex::new(sequence) }
     }
 
-    /// Calls `send`, which must not wait, while no other thread can.
-    pub fn write<T>(&self, item: &PlanItem, send: impl FnOnce(PlannedChange) -> T) -> Result<T, PathError> {
+    /// The changes must be sent in the order in which they are made.
+    pub fn write(&self, item: &PlanItem) -> Result<PlannedChange, PathError> {
         let (piece, description) = self.encode(item)?;
         let piece = pack(piece);
         let mut sequence = self.sequence.lock();
         sequence.append(piece);
-        Ok(send(sequence.change(description)))
+        Ok(sequence.change(description))
     }
 
     /// The last change of the plan.
