@@ -78,15 +78,21 @@ impl Planner {
         let instances = state.objects.keys().map(|addr| &addr.instance);
         let moves = walk.compiled.tree.apply_moves(instances.filter(|it| it.resource.mode == ResourceMode::Managed));
         moves.blocked.iter().for_each(|blocked| walk.run.report(blocked.warning()));
-        let mut stored: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+        let mut by_block: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (addr, object) in &state.objects {
             let (instance, moved_from) = match moves.moved.get(&addr.instance) {
                 Some(moved) => (moved.clone(), Some(addr.instance.clone())),
                 None => (addr.instance.clone(), None),
             };
             let entry = Entry { object: object.clone(), moved_from };
-            stored.entry(instance.config()).or_default().insert(ObjectAddr { instance, deposed: addr.deposed }, entry);
+            by_block
+                .entry(instance.config())
+                .or_default()
+                .push((ObjectAddr { instance, deposed: addr.deposed }, entry));
         }
+        // They are in order but for moves, so building each map at once needs no search.
+        let mut stored: BTreeMap<_, _> =
+            by_block.into_iter().map(|(block, objects)| (block, BTreeMap::from_iter(objects))).collect();
         follow_moves(&mut stored, &moves.moved);
         let mut stored_dependents: HashMap<_, HashSet<_>> = HashMap::new();
         for (block, objects) in &stored {
