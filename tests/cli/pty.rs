@@ -12,6 +12,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{LocalModes, OptionalActions, Winsize, tcgetattr, tcsetattr, tcsetwinsize};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::support::{Stack, wait_for};
 
@@ -26,6 +27,9 @@ pub fn launch_if_asked() {
     {
         rustix::process::setsid().unwrap();
         rustix::process::ioctl_tiocsctty(io::stdin()).unwrap();
+        // Tests may run under `nohup`. An ignored signal stays so through exec, and a handled one gets its default.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+        let _handler = runtime.block_on(async { signal(SignalKind::hangup()).unwrap() });
         panic!("{}", Command::new(program).args(args).exec());
     }
 }
