@@ -244,7 +244,8 @@ impl Driver for Applying {
     async fn root_variable(&self, variable: &Variable) -> Result<Value, Diagnostic> {
         let value = root_values::at_apply(variable, self.plan.variables.get(&variable.name), &self.inputs)?;
         if !self.destroys_all() {
-            let change = StateChange::Variable { name: variable.name.clone(), value: Some(value.ephemeral_as_null()) };
+            let value = Some(root_values::kept(variable, &value));
+            let change = StateChange::Variable { name: variable.name.clone(), value };
             let _ = self.recorder.record(vec![change]).await;
         }
         Ok(value)

@@ -26,14 +26,18 @@ fn action(before: Option<&Value>, after: &Value) -> Action {
     }
 }
 
+/// What plans and state keep of a variable's value. Of an ephemeral one that is only its type.
+pub(super) fn kept(variable: &Variable, value: &Value) -> Value {
+    if variable.ephemeral { Value::null(value.ty().clone()) } else { value.ephemeral_as_null() }
+}
+
 pub(super) fn plan_variable(variable: &Variable, value: &Value, state: &State) -> PlanItem {
     let before = state.variables.get(&variable.name).cloned();
-
     PlanItem::Variable(PlannedVariable {
         name: variable.name.clone(),
         // Nothing is kept to compare an ephemeral value with, so it always counts as changed.
         action: action(before.as_ref(), value),
-        after: Some(value.ephemeral_as_null()),
+        after: Some(kept(variable, value)),
         required_on_apply: variable.ephemeral && !value.is_null(),
         before,
     })
