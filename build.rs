@@ -1,11 +1,10 @@
-//! Compiles every `.proto` file under `proto/`, with no `protoc`, and lays out the release binary.
+//! Compiles every `.proto` file under `proto/`, with no `protoc`.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 const ROOT: &str = "proto";
-const LAYOUT: &str = "cli/layout.ld";
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed={ROOT}");
@@ -26,16 +25,6 @@ fn main() -> Result<(), Box<dyn Error>> {
         .extern_path(".stackwire.v1.WatchRunResponse", "crate::proto::v1::WatchRunResponse")
         .emit_rerun_if_changed(false)
         .compile_fds(documented)?;
-    lay_out_binary()
-}
-
-fn lay_out_binary() -> Result<(), Box<dyn Error>> {
-    println!("cargo:rerun-if-changed={LAYOUT}");
-    // Not every linker reads such scripts.
-    let chose_linker = env::var_os("RUSTC_LINKER").is_some() || env::var("CARGO_ENCODED_RUSTFLAGS")?.contains("link");
-    if env::var("PROFILE")? == "release" && env::var("CARGO_CFG_TARGET_OS")? == "linux" && !chose_linker {
-        println!("cargo:rustc-link-arg-bins=-T{}", env::current_dir()?.join(LAYOUT).display());
-    }
     Ok(())
 }
 
