@@ -1,11 +1,11 @@
 //! The command line. Each command's own arguments are in its module.
 
-use std::env;
+use std::{env, iter};
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{init, migrate, output, record, replay, run, runs, serve, state, watch};
+use crate::commands::{deployments, init, migrate, output, record, replay, run, runs, serve, stacks, state, watch};
 use crate::context::Common;
 
 const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (matches Terraform 1.15.5)");
@@ -24,12 +24,21 @@ pub struct Cli {
     pub command: Command,
     #[command(flatten)]
     pub common: Common,
+    /// The words that name the command, such as `state list`.
+    #[arg(skip)]
+    pub words: String,
 }
 
 impl Cli {
     /// Reads the process's arguments. Whoever comes from Terraform writes long flags with one dash, and is told so.
     pub fn read() -> Result<Self, clap::Error> {
-        Self::try_parse().map_err(|mut error| {
+        let parse = || {
+            let matches = Self::command().try_get_matches()?;
+            let commands = iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
+            let words = commands.map(|(name, _)| name).collect::<Vec<_>>().join(" ");
+            Ok(Self { words, ..Self::from_arg_matches(&matches)? })
+        };
+        parse().map_err(|mut error: clap::Error| {
             let unknown = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
             let is_long = |arg: &String| unknown.len() == 2 && arg.len() > 2 && arg.starts_with(&unknown);
             let long = env::args_os().filter_map(|arg| arg.into_string().ok()).find(is_long);
@@ -62,6 +71,10 @@ pub enum Command {
     Output(output::OutputArgs),
     /// Read and repair a deployment's state
     State(state::StateArgs),
+    /// List the stacks in a store, or bind one to this folder
+    Stacks(stacks::StacksArgs),
+    /// List, rename and remove a stack's deployments
+    Deployments(deployments::DeploymentsArgs),
     /// List, show, approve and cancel runs
     Runs(runs::RunsArgs),
     /// Follow a run, whether it is going on or has ended

@@ -5,9 +5,11 @@ use std::{env, fs};
 
 use clap::Args;
 use prost::Message;
+use stackwire::checkout::{Checkout, Choice};
 use stackwire::client::{Client, LocalOptions, RemoteOptions};
-use stackwire::proto::v1::{Configuration, Diagnostic};
+use stackwire::proto::v1::{Configuration, Diagnostic, StateTarget};
 use stackwire::recording::json;
+use stackwire_config::stack::{NoStack, find_stack_files};
 
 use crate::draw::diagnostic::diagnostic;
 use crate::failure::Failure;
@@ -27,8 +29,8 @@ pub struct Common {
     /// Print JSON. A run prints one event a line
     #[arg(long, global = true)]
     pub json: bool,
-    /// Use a `stackwire serve`, with the token in STACKWIRE_TOKEN or --token-file
-    #[arg(long, value_name = "URL", env = "STACKWIRE_SERVER", global = true)]
+    /// Use a `stackwire serve`, with the token in STACKWIRE_TOKEN or --token-file [env: STACKWIRE_SERVER]
+    #[arg(long, value_name = "URL", global = true)]
     pub server: Option<String>,
     /// Read the server's token from FILE
     #[arg(long, value_name = "FILE", global = true)]
@@ -36,11 +38,11 @@ pub struct Common {
     /// Trust the certificates in this PEM file for the server
     #[arg(long, value_name = "FILE", env = "STACKWIRE_CA_CERT", global = true)]
     ca_cert: Option<PathBuf>,
-    /// Keep state here instead of in .stackwire/: a folder, a SQLite file or a URL
-    #[arg(long, value_name = "URL", env = "STACKWIRE_STORE", hide_env_values = true, global = true)]
+    /// Keep state here instead of in .stackwire/: a folder, a SQLite file or a URL [env: STACKWIRE_STORE]
+    #[arg(long, value_name = "URL", global = true)]
     store: Option<String>,
-    /// The stack's name in a shared store [default: its folder's name]
-    #[arg(long, value_name = "NAME", env = "STACKWIRE_STACK", global = true)]
+    /// The stack's name [env: STACKWIRE_STACK] [default: `stack` in stackwire.hcl, or its folder's name]
+    #[arg(long, value_name = "NAME", global = true)]
     pub stack: Option<String>,
     /// Take providers from this unpacked mirror; can be repeated
     #[arg(long = "plugin-dir", value_name = "DIR", global = true)]
@@ -53,15 +55,30 @@ pub struct Context {
     /// The web page of `--ui`, which outlasts the command.
     pub page: Option<Page>,
     client: Option<Client>,
+    /// What the options say about whose state is meant.
+    pub choice: Choice,
+    checkout: Option<Checkout>,
 }
 
 impl Context {
-    pub fn new(mut options: Common) -> Self {
-        // An empty variable in the environment means none.
+    /// `command` is the words that name the command, such as `state list`.
+    pub fn new(mut options: Common, command: String) -> Self {
+        // An empty value means none, so `--server ''` also sets the variable aside.
+        let variable = |name| env::var_os(name).map(|value| value.to_string_lossy().into_owned());
+        let is_given = |option: &Option<String>| option.as_ref().is_some_and(|value| !value.is_empty());
+        let stack_is_flag = is_given(&options.stack);
+        let store_is_flag = is_given(&options.server) || is_given(&options.store);
+        options.stack = options.stack.or_else(|| variable("STACKWIRE_STACK"));
+        // Either flag wins over both variables.
+        if !store_is_flag {
+            options.server = options.server.or_else(|| variable("STACKWIRE_SERVER"));
+            options.store = options.store.or_else(|| variable("STACKWIRE_STORE"));
+        }
         for option in [&mut options.server, &mut options.store, &mut options.stack] {
             option.take_if(|value| value.is_empty());
         }
-        Self { options, terminal: Terminal::new(), page: None, client: None }
+        let choice = Choice { stack: options.stack.clone(), stack_is_flag, store_is_flag, rebinds: false, command };
+        Self { options, terminal: Terminal::new(), page: None, client: None, choice, checkout: None }
     }
 
     /// The stack's folder, which is the working directory.
@@ -100,11 +117,28 @@ impl Context {
         Ok(self.client().await?.configuration(&directory).await?)
     }
 
+    /// Whose state the command takes. Fails if that is in doubt.
+    pub async fn checkout(&mut self) -> Result<&mut Checkout, Failure> {
+        let checkout = match self.checkout.take() {
+            Some(checkout) => checkout,
+            None => Checkout::open(&self.client().await?, &self.directory()?, self.choice.clone()).await?,
+        };
+        Ok(self.checkout.insert(checkout))
+    }
+
     pub async fn stack(&mut self) -> Result<String, Failure> {
-        match self.options.stack.clone() {
-            Some(stack) => Ok(stack),
-            None => Ok(self.client().await?.stack_name(&self.directory()?).await?),
-        }
+        Ok(self.checkout().await?.stack().to_owned())
+    }
+
+    /// The state that an edit is for. An empty `deployment` means the stack's only one.
+    pub async fn state_target(&mut self, deployment: String) -> Result<StateTarget, Failure> {
+        let checkout = self.checkout().await?;
+        Ok(StateTarget {
+            stack: checkout.stack().to_owned(),
+            origin: checkout.origin(),
+            deployment,
+            ..Default::default()
+        })
     }
 
     /// Prints a message of the `stackwire.v1` type `name` in protobuf's JSON form.
@@ -144,18 +178,14 @@ impl Context {
     }
 }
 
-/// To the engine, an empty folder is a valid stack. To a user it is the wrong folder.
 pub fn require_stack(directory: &Path) -> Result<(), Failure> {
-    let entries = fs::read_dir(directory).map_err(Failure::cannot("read", directory))?;
-    let names: Vec<_> = entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
-    // Loading explains the outdated `.tfstack.` itself.
-    if names.iter().any(|name| name.contains(".tfcomponent.") || name.contains(".tfstack.")) {
-        return Ok(());
-    }
-    let hint = if names.iter().any(|name| name.ends_with(".tf")) {
-        "this is a module; go to the stack that has it as a `component`, or name that folder with `-C`"
-    } else {
-        "go to a stack's folder, or name it with `-C`"
-    };
-    Err(Failure::new(format!("`{}` has no `*.tfcomponent.hcl` files", directory.display())).hint(hint))
+    find_stack_files(directory).map_err(|problem| {
+        Failure::new(problem.describe(&format!("`{}`", directory.display()))).hint(match problem {
+            NoStack::Capitals(_) => "rename it, with its extension in lower case",
+            NoStack::Module => {
+                "this is a module; go to the stack that has it as a `component`, or name that folder with `-C`"
+            }
+            NoStack::Empty | NoStack::Unreadable(_) => "go to a stack's folder, or name it with `-C`",
+        })
+    })
 }

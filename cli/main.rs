@@ -61,7 +61,7 @@ fn on_runtime<F: Future<Output = ExitCode>>(command: impl FnOnce() -> F + Send +
 }
 
 async fn run(cli: Cli) -> ExitCode {
-    let mut context = Context::new(cli.common);
+    let mut context = Context::new(cli.common, cli.words);
     let outcome = dispatch(&mut context, cli.command).await;
     context.terminal.flush();
     if let Some(page) = context.page.take().filter(|_| outcome.is_ok()) {
@@ -89,6 +89,8 @@ async fn dispatch(context: &mut Context, command: Command) -> Outcome {
         Command::Destroy(args) => commands::run::destroy(context, args).await,
         Command::Output(args) => commands::output::run(context, args).await,
         Command::State(args) => commands::state::run(context, args).await,
+        Command::Stacks(args) => commands::stacks::run(context, args).await,
+        Command::Deployments(args) => commands::deployments::run(context, args).await,
         Command::Runs(args) => commands::runs::run(context, args).await,
         Command::Watch(args) => commands::watch::run(context, args).await,
         Command::Record(args) => commands::record::run(context, args).await,

@@ -10,6 +10,7 @@
 //! `stackwire-*` crates that this one is built on are internal.
 
 mod metrics;
+mod origin;
 
 #[warn(missing_docs)]
 pub mod client;
@@ -18,6 +19,8 @@ pub mod proto;
 pub mod recording;
 
 // What follows serves the `stackwire` command alone, and may change in any release.
+#[doc(hidden)]
+pub mod checkout;
 #[doc(hidden)]
 pub mod encoding;
 #[doc(hidden)]

@@ -1,6 +1,7 @@
 //! `stackwire migrate`.
 //!
 //! Invariant: the classic state is only read, and nothing that a deployment's state holds is replaced.
+//! Invariant: an object that another deployment of the store holds is not migrated again.
 //! Invariant: a managed object stays behind only if `--skip` names it.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +15,7 @@ use serde_json::json;
 use stackwire::encoding::{Entry, Key};
 use stackwire::migration::{ClassicState, Mapping, Migration, Part, Placed, guess};
 use stackwire::proto::terraform1::stacks::applied_change::RawChange;
-use stackwire::proto::v1::{ExportStateRequest, ExportStateResponse, StateTarget};
+use stackwire::proto::v1::{Deployment, ExportStateRequest, ExportStateResponse, ListStacksRequest, StateTarget};
 use stackwire::runs::describe_unloaded;
 use stackwire_addrs::{ModuleInstance, ObjectAddr, ResourceInstance, ResourceMode};
 use stackwire_config::Config;
@@ -95,6 +96,7 @@ pub async fn run(context: &mut Context, args: MigrateArgs) -> Outcome {
         Err(error) if error.code() == tonic::Code::NotFound => ExportStateResponse::default(),
         other => other?,
     };
+    refuse_taken(context, &classic, &migration, (&stack, &deployment)).await?;
     let raw = merge(before.raw, migration, &classic, &config)?;
     if count == 0 || args.consent.dry_run {
         context.terminal.err(&Text::line(PLAIN, "Nothing was changed."));
@@ -104,13 +106,45 @@ pub async fn run(context: &mut Context, args: MigrateArgs) -> Outcome {
     args.consent
         .ask(context, &format!("Add {objects} to the deployment `{deployment}`? No real object is touched."))
         .await?;
-    client
-        .import_state(StateTarget { stack, deployment, dry_run: false, expected_version: Some(before.version) }, raw)
-        .await?;
+    let target = StateTarget { expected_version: Some(before.version), ..context.state_target(deployment).await? };
+    client.import_state(target, raw).await?;
+    context.checkout().await?.after_import().await?;
     context.terminal.err(&Text::line(GREEN.bold(), format!("Migrated {objects}.")));
     let next = "Check with `stackwire plan`. The classic state still names these objects, so do not apply it again.";
     context.terminal.err(&Text::line(PLAIN, next));
     Ok(ExitCode::SUCCESS)
+}
+
+/// Refuses objects that any other deployment of the store holds, since either could then delete them.
+async fn refuse_taken(
+    context: &mut Context,
+    classic: &ClassicState,
+    migration: &Migration,
+    own: (&str, &str),
+) -> Result<(), Failure> {
+    let client = context.client().await?;
+    for stack in client.list_stacks(ListStacksRequest::default()).await?.stacks {
+        for Deployment { name, .. } in stack.deployments.into_iter().filter(|deployment| deployment.holds_objects) {
+            if own == (&stack.name, &name) {
+                continue;
+            }
+            let request = ExportStateRequest { stack: stack.name.clone(), deployment: name.clone(), version: 0 };
+            let taken = migration.taken_by(classic, client.export_state(request).await?.raw)?;
+            if let Some((from, holder)) = taken.first() {
+                let more = if taken.len() > 1 {
+                    format!(", and {} more of these objects", taken.len() - 1)
+                } else {
+                    String::new()
+                };
+                return Err(Failure::new(format!(
+                    "deployment `{name}` of stack `{}` already holds `{from}` as `{holder}`{more}, so nothing was migrated",
+                    stack.name
+                ))
+                .hint("leave them out with `--skip`, or forget them there with `stackwire state rm`"));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn read_state(path: &Path) -> Result<ClassicState, Failure> {
@@ -211,6 +245,7 @@ fn merge(
     classic: &ClassicState,
     config: &Config,
 ) -> Result<Vec<RawChange>, Failure> {
+    migration.record_source(classic, &mut raw);
     let existing = raw.iter().map(|entry| entry.key.parse()).collect::<Result<BTreeSet<Key>, _>>()?;
     let objects = migration
         .objects

@@ -1,5 +1,6 @@
 //! One module for each command, with its arguments and its help.
 
+pub mod deployments;
 pub mod init;
 pub mod inputs;
 pub mod migrate;
@@ -9,6 +10,7 @@ pub mod replay;
 pub mod run;
 pub mod runs;
 pub mod serve;
+pub mod stacks;
 pub mod state;
 pub mod validate;
 pub mod watch;

@@ -15,7 +15,7 @@ use super::inputs::Inputs;
 use crate::context::Context;
 use crate::draw::diagnostic::is_error;
 use crate::draw::table::table;
-use crate::draw::words;
+use crate::draw::{lines, words};
 use crate::failure::{CHANGES, Failure, Outcome, exit_code};
 use crate::files::{self, Document};
 use crate::follow::{self, Followed, Unattended};
@@ -152,6 +152,7 @@ pub async fn request(context: &mut Context, args: &RunArgs, mode: PlanMode) -> R
     Ok(StartRunsRequest {
         configuration: Some(context.configuration().await?),
         stack: context.stack().await?,
+        origin: context.checkout().await?.origin(),
         deployments: args.deployments.clone(),
         mode: mode.into(),
         ..bare
@@ -179,16 +180,41 @@ async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Resu
     if runs.is_empty() {
         return Err(Failure::new(format!("`{}` holds no plan", path.display())));
     }
+    if let Some(named) = context.choice.stack.replace(stack.clone()).filter(|named| *named != stack) {
+        return Err(Failure::new(format!("`{}` holds a plan for the stack `{stack}`, not `{named}`", path.display())));
+    }
     let mut request = StartRunsRequest { stack, saved_plans: runs.into_values().collect(), ..bare_request(args)? };
     // A server has kept the files that the plan was made from.
     if context.options.server.is_none() {
         request.configuration = Some(context.configuration().await?);
+    }
+    // Outside a stack's folder, the plan's own origin stands.
+    let checkout = context.checkout().await?;
+    if checkout.is_stack_folder() {
+        request.origin = checkout.origin();
     }
     Ok(request)
 }
 
 /// Starts runs and follows them to their ends. Gives them only if all went well; anything else has been reported.
 pub async fn carry_out(
+    context: &mut Context,
+    request: StartRunsRequest,
+    with_page: bool,
+) -> Result<Option<Vec<Followed>>, Failure> {
+    if request.plan_only {
+        return start_and_follow(context, request, with_page).await;
+    }
+    context.checkout().await?.before_apply().await?;
+    let outcome = start_and_follow(context, request, with_page).await;
+    // If this fails, the checkout only goes on taking the stack for one that holds objects.
+    if let Err(error) = context.checkout().await?.after_apply().await {
+        tracing::warn!(%error, "cannot note what the stack holds");
+    }
+    outcome
+}
+
+async fn start_and_follow(
     context: &mut Context,
     request: StartRunsRequest,
     with_page: bool,
@@ -215,6 +241,10 @@ pub async fn carry_out(
         }
     } else {
         context.print_diagnostics(&diagnostics);
+    }
+    if !runs.is_empty() && !context.options.json {
+        let heading = lines::whose_state(&runs, context.checkout().await?.store_address());
+        context.terminal.err(&heading);
     }
     if let Some(page) = page.filter(|_| !runs.is_empty()) {
         page.announce(&mut context.terminal, &runs);

@@ -107,6 +107,17 @@ fn continues(object: &Object, now: Duration) -> Option<String> {
     Some(object.hold.as_ref().map_or_else(|| format!("still {}, {so_far}", operation.verb.words().0), words::hold))
 }
 
+/// Names the stack, the deployments and the store of runs that were started together.
+pub fn whose_state(runs: &[Run], store: &str) -> Text {
+    let stack = runs.first().map_or("", |run| &run.stack);
+    let names: Vec<_> = runs.iter().map(|run| run.deployment.as_str()).collect();
+    let noun = if names.len() == 1 { "deployment" } else { "deployments" };
+    let mut text = Text::new();
+    text.plain("Stack ").push(BOLD, stack).plain(format!(", {noun} ")).push(BOLD, names.join(", "));
+    text.plain("; store ").push(BOLD, store).end();
+    text
+}
+
 /// Says that a run has entered a phase that is not final.
 pub fn phase(prefix: &str, run: &Run, view: &RunView) -> Text {
     let round = view.status.round;

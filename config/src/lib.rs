@@ -11,6 +11,7 @@ mod decode;
 pub mod deployment;
 mod load;
 pub mod module;
+pub mod names;
 pub mod operations;
 mod references;
 pub mod stack;

@@ -23,7 +23,11 @@ impl Error {
         Self { code: Code::InvalidArgument, message: message.into() }
     }
 
-    pub(super) fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Self {
+    pub(crate) fn precondition(message: impl Into<String>) -> Self {
+        Self { code: Code::FailedPrecondition, message: message.into() }
+    }
+
+    pub(crate) fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |error| Self::invalid(format!("cannot read `{}`: {error}", path.display()))
     }
 }

@@ -10,6 +10,7 @@
 //! let client = Client::local(LocalOptions::new(folder))?;
 //! let request = StartRunsRequest {
 //!     stack: client.stack_name(folder).await?,
+//!     origin: client.origin(folder).await?,
 //!     configuration: Some(client.configuration(folder).await?),
 //!     plan_only: true,
 //!     ..Default::default()
@@ -31,12 +32,14 @@ mod upload;
 mod watch;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use futures::stream::BoxStream;
 use tonic::Streaming;
 
 pub use self::error::Error;
 use self::transport::Stub;
+use crate::checkout::{Checkout, Choice};
 use crate::proto::terraform1::stacks::applied_change::RawChange;
 use crate::proto::v1::*;
 use crate::runs::{self, Role, Service};
@@ -87,6 +90,7 @@ impl RemoteOptions {
 pub struct Client {
     stub: Stub,
     local: Option<Service>,
+    address: Arc<str>,
 }
 
 macro_rules! unary_calls {
@@ -109,14 +113,16 @@ impl Client {
 
     /// Connects to a server, and checks that it takes the token.
     pub async fn connect(options: RemoteOptions) -> Result<Self, Error> {
-        let client = Self { stub: transport::remote(&options)?, local: None };
+        let address = transport::without_credentials(&options.url).into();
+        let client = Self { stub: transport::remote(&options)?, local: None, address };
         client.get_server().await?;
         Ok(client)
     }
 
     #[doc(hidden)]
     pub fn in_process(service: Service, role: Role) -> Self {
-        Self { stub: transport::in_process(service.clone(), role), local: Some(service) }
+        let address = service.store_location().to_string().into();
+        Self { stub: transport::in_process(service.clone(), role), local: Some(service), address }
     }
 
     #[doc(hidden)]
@@ -143,16 +149,21 @@ impl Client {
         Ok(Configuration { source: Some(source) })
     }
 
-    /// The name that the stack in a folder goes by, which is the folder's. A folder that keeps its own state goes on
-    /// using the name that is there, so it can be renamed.
+    /// The name that the stack in a folder goes by: the one in its `stackwire.hcl`, the one that its state is kept
+    /// under, or else the folder's. Fails if that is in doubt, as in a folder that was copied with its state.
     pub async fn stack_name(&self, directory: &Path) -> Result<String, Error> {
-        let directory = canonical(directory)?;
-        if self.local.as_ref().is_some_and(|service| service.has_store_in(&directory))
-            && let [only] = &self.list_stacks(ListStacksRequest::default()).await?.stacks[..]
-        {
-            return Ok(only.name.clone());
-        }
-        Ok(runs::stack_name_from(&directory.file_name().unwrap_or_default().to_string_lossy()))
+        Ok(Checkout::open(self, directory, Choice::of_program()).await?.stack().to_owned())
+    }
+
+    /// Where the stack in a folder comes from. With it in its requests, a program cannot take the state of another
+    /// stack of the same name. Absent if the store is the folder's own.
+    pub async fn origin(&self, directory: &Path) -> Result<Option<Origin>, Error> {
+        Ok(Checkout::open(self, directory, Choice::of_program()).await?.origin())
+    }
+
+    /// The server's URL, or the store's path or URL, without credentials.
+    pub fn address(&self) -> &str {
+        &self.address
     }
 
     /// Says what the server is, and what this client may do.
@@ -175,6 +186,12 @@ impl Client {
         list_runs(ListRunsRequest) -> ListRunsResponse;
         /// Lists stacks with their deployments.
         list_stacks(ListStacksRequest) -> ListStacksResponse;
+        /// Binds a stack to another origin.
+        rebind_stack(RebindStackRequest) -> RebindStackResponse;
+        /// Gives a deployment another name.
+        rename_deployment(RenameDeploymentRequest) -> RenameDeploymentResponse;
+        /// Deletes a deployment that holds no objects.
+        delete_deployment(DeleteDeploymentRequest) -> DeleteDeploymentResponse;
         /// Reads a deployment's outputs.
         get_outputs(GetOutputsRequest) -> GetOutputsResponse;
         /// Lists the kept versions of a deployment's state.
@@ -223,6 +240,6 @@ async fn gather<T: Default>(mut parts: Streaming<T>, add: impl Fn(&mut T, T)) ->
     Ok(whole)
 }
 
-fn canonical(directory: &Path) -> Result<PathBuf, Error> {
+pub(crate) fn canonical(directory: &Path) -> Result<PathBuf, Error> {
     directory.canonicalize().map_err(Error::unreadable(directory))
 }

@@ -54,6 +54,11 @@ pub(super) fn remote(options: &RemoteOptions) -> Result<Stub, Error> {
     Ok(stub(Transport::new(transport)))
 }
 
+pub(super) fn without_credentials(url: &str) -> String {
+    let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+    format!("{scheme}://{}", rest.rsplit('@').next().unwrap_or_default().trim_end_matches('/'))
+}
+
 fn endpoint(options: &RemoteOptions) -> Result<Endpoint, Error> {
     let url = &options.url;
     let malformed = || Error::invalid(format!("`{url}` is not a server's URL, such as `https://HOST:PORT`"));

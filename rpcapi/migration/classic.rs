@@ -25,6 +25,8 @@ pub struct ClassicError(String);
 
 #[derive(Debug, Default)]
 pub struct ClassicState {
+    /// Tells the workspace from any other. Empty if the file has none.
+    pub lineage: String,
     pub objects: BTreeMap<ObjectAddr, StoredObject>,
     pub outputs: Values,
 }
@@ -52,7 +54,7 @@ impl ClassicState {
             }
             Header { version: None, .. } => return Err("it is not a Terraform state: it has no `version`".to_owned()),
         }
-        let File { resources, outputs } = parse(bytes)?;
+        let File { lineage, resources, outputs } = parse(bytes)?;
         let mut state = ClassicState::default();
         for resource in resources.into_iter().flatten() {
             state.add(resource)?;
@@ -63,7 +65,7 @@ impl ClassicState {
             let value = json::decode(output.value?.get().as_bytes(), &ty).ok()?;
             Some((name.into(), if output.sensitive { value.with_marks(Marks::SENSITIVE) } else { value }))
         });
-        Ok(ClassicState { outputs: outputs.collect(), ..state })
+        Ok(ClassicState { lineage: lineage.unwrap_or_default(), outputs: outputs.collect(), ..state })
     }
 
     fn add(&mut self, resource: Resource) -> Result<(), String> {
@@ -119,6 +121,7 @@ struct Header {
 
 #[derive(Deserialize)]
 struct File {
+    lineage: Option<String>,
     resources: Option<Vec<Resource>>,
     outputs: Option<BTreeMap<String, Output>>,
 }

@@ -5,6 +5,7 @@
 mod classic;
 mod mapping;
 mod records;
+mod taken;
 #[cfg(test)]
 mod tests;
 

@@ -1,45 +1,23 @@
-//! Finds and describes stacks, deployments and runs, and passes on approvals and cancellations.
+//! Finds and describes runs, and passes on approvals and cancellations.
 //!
 //! A run's stored spec is its `StartRunsRequest` without configuration and ephemeral inputs, and its stored status is a
 //! `RunStatus`. Both are public messages, so they stay readable for ever.
 
 use jiff::Timestamp;
 use prost::Message;
-use stackwire_config::deployment::DEFAULT;
-use stackwire_lang::value::text::is_identifier;
-use stackwire_store::{DeploymentKey, RunFilter, RunRecord};
+use stackwire_config::names;
+use stackwire_store::{RunFilter, RunRecord};
 use tonic::Status;
 
 use super::{Service, status_of};
 use crate::proto::v1::run_status::Phase;
 use crate::proto::v1::*;
 
-const LONGEST_NAME: usize = 200;
 const DEFAULT_PAGE_SIZE: u32 = 50;
 const LARGEST_PAGE_SIZE: u32 = 1000;
 
-fn is_name_character(character: char) -> bool {
-    character == '.' || is_identifier(&format!("_{character}"))
-}
-
-/// Names also become names of folders.
 pub(super) fn check_name(what: &str, name: &str) -> Result<(), Status> {
-    if name.is_empty() || name.len() > LONGEST_NAME || name.starts_with('.') || !name.chars().all(is_name_character) {
-        let shown: String = name.chars().take(LONGEST_NAME).collect();
-        return Err(Status::invalid_argument(format!(
-            "{shown:?} cannot name a {what}: use up to {LONGEST_NAME} letters, digits, `-`, `_` and inner `.`"
-        )));
-    }
-    Ok(())
-}
-
-/// The valid name that is closest to a folder's.
-pub(crate) fn stack_name_from(folder_name: &str) -> String {
-    let characters = folder_name.trim_start_matches('.').chars();
-    let mut name: String =
-        characters.map(|character| if is_name_character(character) { character } else { '-' }).collect();
-    name.truncate(name.floor_char_boundary(LONGEST_NAME));
-    if name.is_empty() { "stack".to_owned() } else { name }
+    names::check(what, name).map_err(Status::invalid_argument)
 }
 
 pub(super) fn spec_of(run: &RunRecord) -> Result<StartRunsRequest, Status> {
@@ -83,36 +61,11 @@ fn in_words(phase: Phase) -> String {
     phase.as_str_name().to_lowercase().replace('_', " ")
 }
 
-fn unless_empty(text: String) -> Option<String> {
+pub(super) fn unless_empty(text: String) -> Option<String> {
     Some(text).filter(|text| !text.is_empty())
 }
 
 impl Service {
-    /// The deployment that a request about state means. Unless `may_be_new`, a named one must be known.
-    pub(super) async fn find_deployment(
-        &self,
-        stack: &str,
-        name: &str,
-        may_be_new: bool,
-    ) -> Result<DeploymentKey, Status> {
-        check_name("stack", stack)?;
-        let known = self.store().await?.deployments(Some(stack.to_owned())).await.map_err(status_of)?;
-        let known: Vec<&str> = known.iter().map(|record| record.key.name.as_str()).collect();
-        let choices =
-            || if known.is_empty() { "it has had no run".to_owned() } else { format!("it has {}", known.join(", ")) };
-        let name = match (name, &known[..]) {
-            ("", []) => DEFAULT,
-            ("", [only]) => only,
-            ("", _) => {
-                return Err(Status::invalid_argument(format!("name a deployment of stack `{stack}`; {}", choices())));
-            }
-            _ if may_be_new || known.contains(&name) || (known.is_empty() && name == DEFAULT) => name,
-            _ => return Err(Status::not_found(format!("stack `{stack}` has no deployment `{name}`; {}", choices()))),
-        };
-        check_name("deployment", name)?;
-        Ok(DeploymentKey { stack: stack.to_owned(), name: name.to_owned() })
-    }
-
     pub(super) async fn get_run(&self, id: &str) -> Result<Run, Status> {
         describe_run(self.settled_store().await?.run(id).await.map_err(status_of)?)
     }
@@ -132,20 +85,6 @@ impl Service {
         runs.truncate(size as usize);
         let next_page_token = runs.last().filter(|_| has_more).map(|run| run.number.to_string()).unwrap_or_default();
         Ok(ListRunsResponse { runs: runs.into_iter().map(describe_run).collect::<Result<_, _>>()?, next_page_token })
-    }
-
-    pub(super) async fn list_stacks(&self, request: ListStacksRequest) -> Result<ListStacksResponse, Status> {
-        let records = self.settled_store().await?.deployments(unless_empty(request.stack)).await.map_err(status_of)?;
-        let mut stacks: Vec<Stack> = Vec::new();
-        for record in records {
-            let latest_run = record.latest_run.map(describe_run).transpose()?;
-            let deployment = Deployment { name: record.key.name, state_version: record.state_version, latest_run };
-            match stacks.last_mut().filter(|stack| stack.name == record.key.stack) {
-                Some(stack) => stack.deployments.push(deployment),
-                None => stacks.push(Stack { name: record.key.stack, deployments: vec![deployment] }),
-            }
-        }
-        Ok(ListStacksResponse { stacks })
     }
 
     pub(super) async fn approve_run(&self, request: ApproveRunRequest) -> Result<Run, Status> {

@@ -53,7 +53,8 @@ impl Runs for Grpc {
     async fn get_server(&self, request: Request<GetServerRequest>) -> Answer<Server> {
         let role = if Role::of(&request)? == Role::Viewer { server::Role::Viewer } else { server::Role::Operator };
         let version = env!("CARGO_PKG_VERSION").to_owned();
-        Ok(Response::new(Server { version, role: role.into(), max_upload_bytes: MAX_UPLOAD_BYTES }))
+        let store_id = self.0.store().await?.id().to_owned();
+        Ok(Response::new(Server { version, role: role.into(), max_upload_bytes: MAX_UPLOAD_BYTES, store_id }))
     }
 
     async fn validate(&self, request: Request<ValidateRequest>) -> Answer<ValidateResponse> {
@@ -91,6 +92,18 @@ impl Runs for Grpc {
 
     async fn list_stacks(&self, request: Request<ListStacksRequest>) -> Answer<ListStacksResponse> {
         self.0.list_stacks(for_viewers(request, |_| false)?).await.map(Response::new)
+    }
+
+    async fn rebind_stack(&self, request: Request<RebindStackRequest>) -> Answer<RebindStackResponse> {
+        self.0.rebind_stack(for_operators(request)?).await.map(Response::new)
+    }
+
+    async fn rename_deployment(&self, request: Request<RenameDeploymentRequest>) -> Answer<RenameDeploymentResponse> {
+        self.0.rename_deployment(for_operators(request)?).await.map(Response::new)
+    }
+
+    async fn delete_deployment(&self, request: Request<DeleteDeploymentRequest>) -> Answer<DeleteDeploymentResponse> {
+        self.0.delete_deployment(for_operators(request)?).await.map(Response::new)
     }
 
     async fn get_outputs(&self, request: Request<GetOutputsRequest>) -> Answer<GetOutputsResponse> {

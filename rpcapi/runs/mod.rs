@@ -4,7 +4,9 @@
 //! it. Only a run's ephemeral inputs, and the folder that it uses in place, stay with the process that started it.
 
 mod access;
+mod binding;
 mod catalog;
+mod deployments;
 mod dispatch;
 mod execution;
 mod graph;
@@ -20,8 +22,8 @@ mod start;
 mod state;
 mod workspace;
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use prost::Message;
@@ -31,7 +33,6 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 pub use self::access::Role;
-pub(crate) use self::catalog::stack_name_from;
 use self::dispatch::Dispatcher;
 use self::log::Tails;
 pub use self::project::describe_unloaded;
@@ -44,6 +45,13 @@ pub const DEFAULT_MAX_RUNS: usize = 8;
 pub(crate) const HOME: &str = ".stackwire";
 /// The size that messages of a stream keep to, well below the 4 MiB that gRPC clients take by default.
 const BATCH_BYTES: usize = 1 << 20;
+
+/// For a call to give up with, so that it does not wait for a store that is not available.
+static AT_ONCE: LazyLock<CancellationToken> = LazyLock::new(|| {
+    let token = CancellationToken::new();
+    token.cancel();
+    token
+});
 
 pub struct Options {
     /// Holds the folders that uploads are unpacked in.
@@ -104,9 +112,8 @@ impl Service {
         self.0.store.get_or_try_init(open).await
     }
 
-    /// Whether the store is the one that belongs to this folder.
-    pub(crate) fn has_store_in(&self, directory: &Path) -> bool {
-        self.0.options.store == Location::folder(&directory.join(HOME))
+    pub(crate) fn store_location(&self) -> &Location {
+        &self.0.options.store
     }
 
     /// Takes no more runs, gives those under way some time to end, and then cancels them and waits.
@@ -129,9 +136,11 @@ fn status_of(error: stackwire_store::Error) -> Status {
     match error {
         Held(run) => Status::aborted(format!("{message} ({})", catalog::describe_holder(&run))),
         Stale { .. } | Fenced => Status::aborted(message),
-        NoSuchRun(_) | NoSuchVersion(_) => Status::not_found(message),
+        DeploymentExists(_) => Status::already_exists(message),
+        NoSuchRun(_) | NoSuchVersion(_) | NoSuchDeployment(_) => Status::not_found(message),
         UnknownScheme(_) | InvalidUrl(_) => Status::invalid_argument(message),
-        File { .. } | NewerSchema { .. } => Status::failed_precondition(message),
+        Damaged { .. } => Status::data_loss(message),
+        File { .. } | NewerSchema { .. } | HardLink(_) | ReadOnly(_) => Status::failed_precondition(message),
         Full => Status::resource_exhausted(message),
         Unavailable(_) => Status::unavailable(message),
         LogGap { .. } | Database(_) => Status::internal(message),

@@ -19,7 +19,7 @@ use super::project::{Project, Rejection, missing_configuration};
 use super::rollout::Rollout;
 use super::saved_plan::StoredPlan;
 use super::workspace::Workspace;
-use super::{Service, blocking, inputs, state, status_of};
+use super::{Service, binding, blocking, inputs, state, status_of};
 use crate::operation;
 use crate::proto::terraform1::stacks::PlanMode;
 use crate::proto::v1::configuration::Source;
@@ -63,6 +63,7 @@ impl Service {
 
     pub(super) async fn start_runs(&self, mut request: StartRunsRequest) -> Result<StartRunsResponse, Status> {
         check_request(&request)?;
+        request.origin = binding::accept(request.origin.take())?;
         let mut plans = SavedPlans::new();
         if !request.saved_plans.is_empty() {
             plans = follow_saved_plans(self.settled_store().await?, &mut request, &self.0.dispatcher.draining).await?;
@@ -76,6 +77,7 @@ impl Service {
         };
 
         let store = self.settled_store().await?;
+        self.binding(&request.stack).await?.check(request.origin.as_ref()).await?;
         let mut diagnostics = project.warnings.clone();
         let names = choose(store, &project, &request, &mut diagnostics).await?;
         for name in &names {
@@ -183,6 +185,9 @@ async fn follow_saved_plans(
     }
     if let Some(first) = planners.first().filter(|_| request.stack.is_empty()) {
         request.stack.clone_from(&first.deployment.stack);
+    }
+    if let (None, Some(first)) = (&request.origin, planners.first()) {
+        request.origin = spec_of(first)?.origin;
     }
     let deployments = store.deployments(Some(request.stack.clone())).await.map_err(status_of)?;
     let mut plans = SavedPlans::new();

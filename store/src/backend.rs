@@ -27,6 +27,14 @@ impl Backend {
         }
     }
 
+    /// Runs a job that changes the schema. A store that cannot be written is changed in a copy in memory.
+    pub(crate) async fn migrate(&self, job: impl Job<()>) -> Result<()> {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.migrate(job).await,
+            Self::Postgres(postgres) => postgres.write(job).await,
+        }
+    }
+
     /// Begins to follow what other processes do, once the schema is there.
     pub(crate) async fn join(&self) -> Result<()> {
         match self {

@@ -66,6 +66,7 @@ async fn write(tx: Tx<'_>, lease: Lease, commit: Commit) -> Result<u64> {
     if commit.ends {
         tx.execute("UPDATE runs SET ended = $2 WHERE number = $1", params![run, SystemTime::now()]).await?;
         tx.notify(Topic::Queue);
+        tx.expect_idle();
     }
     tx.notify(Topic::Log(lease.run));
     Ok(deployment)

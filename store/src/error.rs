@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::RunRecord;
+use crate::{DeploymentKey, RunRecord};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -15,6 +15,24 @@ pub enum Error {
     InvalidUrl(String),
     #[error("cannot use `{}`: {source}", path.display())]
     File { path: PathBuf, source: io::Error },
+    #[error(
+        "the store `{}` {problem}. Restore it from a backup. To start again with no state, remove it and the files \
+         beside it whose names start the same",
+        path.display()
+    )]
+    Damaged { path: PathBuf, problem: &'static str },
+    #[error(
+        "the store `{}` is a hard link to another, and would not see that one's locks; name the other, or use a copy \
+         or a symbolic link",
+        .0.display()
+    )]
+    HardLink(PathBuf),
+    #[error("the store `{}` is read-only, so its state can only be read and exported", .0.display())]
+    ReadOnly(PathBuf),
+    #[error("stack `{}` has no deployment `{}`", .0.stack, .0.name)]
+    NoSuchDeployment(DeploymentKey),
+    #[error("stack `{}` already has a deployment `{}`", .0.stack, .0.name)]
+    DeploymentExists(DeploymentKey),
     #[error("the store has schema version {found}, but this Stackwire knows only up to {known}; upgrade Stackwire")]
     NewerSchema { found: u64, known: u64 },
     #[error("there is no run `{0}`; old runs are not kept for ever")]

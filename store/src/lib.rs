@@ -10,6 +10,7 @@
 //! Invariant: when a write returns `Ok`, it is on disk.
 
 mod backend;
+mod catalog;
 mod commit;
 mod error;
 mod keys;
@@ -25,6 +26,7 @@ mod sql;
 mod sqlite;
 mod state;
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -38,6 +40,8 @@ pub use crate::retention::Retention;
 use crate::signals::Signals;
 pub use crate::signals::{Subscription, Topic};
 use crate::sqlite::Sqlite;
+
+const DATABASE_FILE: &str = "store.db";
 
 /// Where a store is.
 #[derive(Clone, PartialEq, Eq)]
@@ -72,13 +76,28 @@ impl Location {
 
     /// The SQLite store in a folder.
     pub fn folder(path: &Path) -> Self {
-        Self::Sqlite(path.join("store.db"))
+        Self::Sqlite(path.join(DATABASE_FILE))
+    }
+}
+
+/// As `--store` takes it, but without credentials.
+impl fmt::Display for Location {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(path) => {
+                let path = sqlite::real_path(path).unwrap_or_else(|_| path.clone());
+                let folder = if path.ends_with(DATABASE_FILE) { path.parent() } else { None };
+                folder.unwrap_or(&path).display().fmt(out)
+            }
+            Self::Postgres(address) => address.fmt(out),
+        }
     }
 }
 
 /// One process's connection to a store. Dropping its last clone abandons the runs that it holds.
 #[derive(Clone)]
 pub struct Store {
+    id: Arc<str>,
     backend: Arc<Backend>,
     signals: Arc<Signals>,
     doubts: Arc<Doubts>,
@@ -95,10 +114,14 @@ impl Store {
                 Backend::Postgres(Postgres::open(Address::clone(address), signals.clone()).await?)
             }
         };
-        let store = Self { backend: Arc::new(backend), signals, doubts: Arc::default(), retention };
-        store.migrate().await?;
-        store.backend.join().await?;
-        Ok(store)
+        let id = schema::prepare(&backend).await?.into();
+        backend.join().await?;
+        Ok(Self { id, backend: Arc::new(backend), signals, doubts: Arc::default(), retention })
+    }
+
+    /// Tells this store from any other. A backup of it has the same id.
+    pub fn id(&self) -> &str {
+        &self.id
     }
 
     /// Wakes after any process has changed what the topic names. It may also wake for no reason.

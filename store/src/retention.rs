@@ -48,12 +48,16 @@ async fn prune_runs(tx: Tx<'_>, deployment: u64, retention: Retention) -> Result
         if newer > 0 && (newer >= retention.runs || bytes > retention.run_bytes) {
             let statement = "DELETE FROM runs WHERE deployment = $1 AND ended IS NOT NULL AND number <= $2";
             tx.execute(statement, params![deployment, number]).await?;
-            let statement = "DELETE FROM configurations
-                             WHERE NOT EXISTS (SELECT 1 FROM runs WHERE configuration = configurations.digest)";
-            return tx.execute(statement, &[]).await;
+            return drop_unused_configurations(tx).await;
         }
     }
     Ok(())
+}
+
+pub(crate) async fn drop_unused_configurations(tx: Tx<'_>) -> Result<()> {
+    let statement = "DELETE FROM configurations
+                     WHERE NOT EXISTS (SELECT 1 FROM runs WHERE configuration = configurations.digest)";
+    tx.execute(statement, &[]).await
 }
 
 async fn prune_state(tx: Tx<'_>, deployment: u64, kept: u64) -> Result<()> {

@@ -2,21 +2,23 @@
 //!
 //! Invariant: a released migration never changes. `tests/fixtures/` holds a store of each version.
 
+use crate::backend::Backend;
 use crate::sql::{Tx, params};
-use crate::{Error, Result, Store};
+use crate::{Error, Result};
 
 /// Migration N leads to version N. `SERIAL_KEY` and `BYTEA` become the backend's own types.
-const MIGRATIONS: [&str; 1] = [include_str!("schema/1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema/1.sql"), include_str!("schema/2.sql")];
 
-impl Store {
-    pub(crate) async fn migrate(&self) -> Result<()> {
-        // A store that is up to date opens without a write, so also on a full disk.
-        match self.backend.read(|tx| Box::pin(pending_migrations(tx))).await {
-            Ok([]) => Ok(()),
-            Err(error @ Error::NewerSchema { .. }) => Err(error),
-            Ok(_) | Err(_) => self.backend.write(|tx| Box::pin(migrate(tx))).await,
-        }
+/// Brings the schema up to date, and gives the store's id.
+pub(crate) async fn prepare(backend: &Backend) -> Result<String> {
+    // A store that is up to date opens without a write, so also on a full disk.
+    match backend.read(|tx| Box::pin(pending_migrations(tx))).await {
+        Ok([]) => {}
+        Err(error @ Error::NewerSchema { .. }) => return Err(error),
+        Ok(_) | Err(_) => backend.migrate(|tx| Box::pin(migrate(tx))).await?,
     }
+    let id = backend.read(|tx| Box::pin(async move { tx.scalar("SELECT id FROM store_id", &[]).await })).await?;
+    id.ok_or_else(|| Error::Database("its tables have been emptied; restore the database from a backup".to_owned()))
 }
 
 async fn pending_migrations(tx: Tx<'_>) -> Result<&'static [&'static str]> {
@@ -25,12 +27,13 @@ async fn pending_migrations(tx: Tx<'_>) -> Result<&'static [&'static str]> {
     pending.ok_or(Error::NewerSchema { found, known: MIGRATIONS.len() as u64 })
 }
 
-async fn migrate(tx: Tx<'_>) -> Result<()> {
+pub(crate) async fn migrate(tx: Tx<'_>) -> Result<()> {
     tx.define("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)").await?;
     let pending = pending_migrations(tx).await?;
     for (script, version) in pending.iter().zip((MIGRATIONS.len() - pending.len()) as u64 + 1..) {
         tx.define(script).await?;
         tx.execute("INSERT INTO migrations (version) VALUES ($1)", params![version]).await?;
     }
-    Ok(())
+    let statement = "INSERT INTO store_id (id) SELECT $1 WHERE NOT EXISTS (SELECT 1 FROM store_id)";
+    tx.execute(statement, params![&uuid::Uuid::new_v4().simple().to_string()]).await
 }

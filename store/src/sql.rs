@@ -152,6 +152,9 @@ pub(crate) trait Transaction: Send {
 
     /// Wakes the topic's subscribers, in every process, once the transaction has committed.
     fn notify(&mut self, topic: Topic);
+
+    /// Says that the store may be idle after this transaction, and so may be copied as soon as it has committed.
+    fn expect_idle(&mut self) {}
 }
 
 pub(crate) type Tx<'a> = &'a mut (dyn Transaction + 'a);

@@ -7,19 +7,14 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
+use crate::catalog::find_idle;
 use crate::keys::StoredKey;
 use crate::late::drop_settled;
 use crate::queue::{lock_deployment, refuse_if_held};
-use crate::runs::{SELECT_RUNS, run_from};
 use crate::sql::{FromCell, Param, Row, Tx, lists, params};
-use crate::{DeploymentKey, DeploymentRecord, Error, Result, Snapshot, StateWrite, Store, VersionRecord};
+use crate::{DeploymentKey, Error, Result, Snapshot, StateWrite, Store, VersionRecord};
 
 impl Store {
-    /// Lists the deployments of one stack or of all, in order.
-    pub async fn deployments(&self, stack: Option<String>) -> Result<Vec<DeploymentRecord>> {
-        self.backend.read(|tx| Box::pin(list_deployments(tx, stack))).await
-    }
-
     /// Reads a version of state, by default the current one. An unknown deployment is empty, at version 0.
     pub async fn read_state(&self, key: &DeploymentKey, version: Option<u64>) -> Result<Snapshot> {
         let key = key.clone();
@@ -63,29 +58,6 @@ impl Store {
     }
 }
 
-async fn list_deployments(tx: Tx<'_>, stack: Option<String>) -> Result<Vec<DeploymentRecord>> {
-    let statement = "SELECT stack, name, state_version FROM deployments WHERE stack = COALESCE($1, stack)";
-    let record = |mut row: Row| {
-        let key = DeploymentKey { stack: row.take()?, name: row.take()? };
-        Ok(DeploymentRecord { key, state_version: row.take()?, latest_run: None })
-    };
-    let mut records =
-        tx.query(statement, params![&stack]).await?.into_iter().map(record).collect::<Result<Vec<_>>>()?;
-    records.sort_by(|a, b| a.key.cmp(&b.key));
-
-    let statement = format!(
-        "{SELECT_RUNS} WHERE d.stack = COALESCE($1, d.stack)
-         AND r.number = (SELECT MAX(number) FROM runs WHERE deployment = d.id)"
-    );
-    for row in tx.query(&statement, params![&stack]).await? {
-        let run = run_from(row)?;
-        if let Ok(index) = records.binary_search_by(|record| record.key.cmp(&run.deployment)) {
-            records[index].latest_run = Some(run);
-        }
-    }
-    Ok(records)
-}
-
 async fn read_state(tx: Tx<'_>, key: DeploymentKey, wanted: Option<u64>) -> Result<Snapshot> {
     let statement = "SELECT v.deployment, v.version FROM state_versions v JOIN deployments d ON d.id = v.deployment
                      WHERE d.stack = $1 AND d.name = $2 AND v.version = COALESCE($3, d.state_version)";
@@ -103,15 +75,12 @@ async fn read_state(tx: Tx<'_>, key: DeploymentKey, wanted: Option<u64>) -> Resu
 }
 
 async fn read_idle_state(tx: Tx<'_>, key: DeploymentKey) -> Result<Snapshot> {
-    let statement = "SELECT id FROM deployments WHERE stack = $1 AND name = $2";
-    if let Some(deployment) = tx.scalar(statement, params![&key.stack, &key.name]).await? {
-        refuse_if_held(tx, deployment).await?;
-    }
+    find_idle(tx, &key, "").await?;
     read_state(tx, key, None).await
 }
 
 /// Sorts here, since a database's order of text depends on its locale.
-fn sorted_pairs<T: FromCell>(rows: Vec<Row>) -> Result<Vec<(String, T)>> {
+pub(crate) fn sorted_pairs<T: FromCell>(rows: Vec<Row>) -> Result<Vec<(String, T)>> {
     let pair = |mut row: Row| Ok((row.take()?, row.take()?));
     let mut pairs = rows.into_iter().map(pair).collect::<Result<Vec<(String, T)>>>()?;
     pairs.sort_by(|a, b| a.0.cmp(&b.0));
@@ -133,6 +102,7 @@ async fn edit_state(tx: Tx<'_>, key: DeploymentKey, write: StateWrite, settled: 
     refuse_if_held(tx, deployment).await?;
     write_state(tx, deployment, None, &write).await?;
     drop_settled(tx, deployment, &settled).await?;
+    tx.expect_idle();
     Ok(deployment)
 }
 

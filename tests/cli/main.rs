@@ -2,12 +2,14 @@
 
 mod crash;
 mod drawing;
+mod identity;
 mod inputs;
 mod interrupted;
 mod mistakes;
 mod plans;
 mod progress;
 mod pty;
+mod released;
 mod snapshot;
 mod state;
 mod stopping;
@@ -20,11 +22,13 @@ fn main() {
     support::main([
         crash::all(),
         drawing::all(),
+        identity::all(),
         inputs::all(),
         interrupted::all(),
         mistakes::all(),
         plans::all(),
         progress::all(),
+        released::all(),
         state::all(),
         stopping::all(),
         terminal::all(),

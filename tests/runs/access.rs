@@ -109,7 +109,7 @@ async fn tokens_are_made_once_and_all_files_are_private() {
     let stack = Stack::new(ONE_OBJECT);
     let mut first = stack.serve(&[]);
     first.run(&["apply", "--auto-approve"]).succeeds();
-    stack.run(&["plan", "--out", "next.plan"]).succeeds();
+    stack.run(&["plan", "--out", "next.plan", "--store", ".stackwire"]).succeeds();
     for path in [".stackwire", "../server/.stackwire"].iter().flat_map(|home| walk(&stack.folder.join(home))) {
         assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o077, 0, "{}", path.display());
     }

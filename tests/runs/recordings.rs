@@ -240,9 +240,11 @@ async fn replay_draws_what_the_live_run_drew() {
     let stack = with_more("toset([component.main.id])");
     let live = stack.run(&["apply", "--auto-approve"]).succeeds();
     record(&stack);
+    // A recording does not know its store.
+    let progress = live.stderr.strip_prefix("Stack demo, deployment default; store .stackwire\n").unwrap();
     for speed in ["max", "20"] {
         let replayed = Output::of(stack.bare_command().args(["replay", "run.jsonl", "--speed", speed])).succeeds();
-        assert_eq!((&replayed.stdout, &replayed.stderr), (&live.stdout, &live.stderr));
+        assert_eq!((&replayed.stdout, &*replayed.stderr), (&live.stdout, progress));
     }
 }
 

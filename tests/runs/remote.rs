@@ -28,9 +28,10 @@ async fn commands_print_the_same_with_and_without_a_server() {
 
     server.run(&["apply", "--auto-approve"]).succeeds();
     server.run(&["state", "export", "-o", "../state.json"]).succeeds();
-    stack.run(&["state", "import", "../state.json", "--auto-approve"]).succeeds();
+    let here = |args: &[&str]| stack.run(&[args, &["--store", ".stackwire"]].concat()).succeeds();
+    here(&["state", "import", "../state.json", "--auto-approve"]);
     for args in [&["output"][..], &["state", "list"], &["state", "show"], &["plan", "--destroy"], &["plan"]] {
-        same(args);
+        assert_eq!(server.run(args).succeeds().stdout, here(args).stdout);
     }
 
     stack.write("main/main.tf", "resource \"lab_object\" \"this\" {\n  name = missing.name\n}\n");

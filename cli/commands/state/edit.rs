@@ -2,7 +2,6 @@
 //!
 //! Invariant: an edit is made only to the version of the state for which it was shown.
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -13,13 +12,11 @@ use stackwire::proto::v1::state_change::Action;
 use stackwire::proto::v1::{Adoption, EditStateRequest, EditStateResponse, StartRunsRequest, StateChange, StateTarget};
 
 use super::Target;
-use super::read::StateFile;
 use crate::commands::inputs::Inputs;
 use crate::commands::run::{self, RunArgs};
 use crate::context::Context;
 use crate::draw::words::counted;
 use crate::failure::{Failure, Outcome, exit_code};
-use crate::files::Document;
 use crate::terminal::prompt;
 use crate::terminal::text::{CYAN, GREEN, PLAIN, RED, Text, YELLOW};
 
@@ -34,6 +31,11 @@ pub struct Consent {
 }
 
 impl Consent {
+    /// For a change that loses no object, and that a script may therefore make unasked.
+    pub async fn ask_if_attended(self, context: &mut Context, question: &str) -> Result<(), Failure> {
+        if prompt::can_ask() { self.ask(context, question).await } else { Ok(()) }
+    }
+
     pub async fn ask(self, context: &mut Context, question: &str) -> Result<(), Failure> {
         if self.auto_approve {
             return Ok(());
@@ -55,12 +57,6 @@ pub async fn edit(context: &mut Context, target: Target, edit: Edit, consent: Co
     show_then_do(context, target, consent, call).await
 }
 
-pub async fn import(context: &mut Context, target: Target, path: &Path, consent: Consent) -> Outcome {
-    let raw = StateFile::read(path)?.into_raw().map_err(Failure::cannot("use", path))?;
-    let client = context.client().await?;
-    show_then_do(context, target, consent, async |target| client.import_state(target, raw.clone()).await).await
-}
-
 /// Only the provider can read the object, so this takes a run, which changes nothing real.
 pub async fn adopt(
     context: &mut Context,
@@ -78,13 +74,13 @@ pub async fn adopt(
     Ok(exit_code(run::carry_out(context, request, false).await?.is_some()))
 }
 
-async fn show_then_do(
+pub async fn show_then_do(
     context: &mut Context,
-    Target { stack, deployment }: Target,
+    target: Target,
     consent: Consent,
     call: impl AsyncFn(StateTarget) -> Result<EditStateResponse, client::Error>,
 ) -> Outcome {
-    let target = StateTarget { stack, deployment, dry_run: true, expected_version: None };
+    let target = StateTarget { dry_run: true, ..context.state_target(target.deployment).await? };
     let mut response = call(target.clone()).await?;
     let shown = changes(&response.changes);
     if context.options.json {

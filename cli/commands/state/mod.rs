@@ -1,6 +1,8 @@
 //! `stackwire state`.
 
 mod edit;
+mod file;
+mod import;
 mod read;
 
 use std::path::PathBuf;
@@ -77,11 +79,7 @@ enum Command {
         version: Version,
     },
     /// Replace the state with what `state export` wrote
-    Import {
-        file: PathBuf,
-        #[command(flatten)]
-        consent: Consent,
-    },
+    Import(import::ImportArgs),
     /// Settle a create that was interrupted. With no address, list those that need it
     Resolve {
         #[arg(requires = "finding")]
@@ -122,7 +120,7 @@ pub async fn run(context: &mut Context, args: StateArgs) -> Outcome {
         }
         Command::History => read::history(context, target).await,
         Command::Export { output, version } => read::export(context, target, version.number, output.as_deref()).await,
-        Command::Import { file, consent } => edit::import(context, target, &file, consent).await,
+        Command::Import(args) => import::run(context, target, args).await,
         Command::Rm { addresses, consent } => {
             edit::edit(context, target, Edit::Remove(Remove { addresses }), consent).await
         }

@@ -1,13 +1,9 @@
 //! The `state` commands that only read.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::ExitCode;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Serialize};
 use stackwire::proto::terraform1::stacks::ChangeType;
-use stackwire::proto::terraform1::stacks::applied_change::RawChange;
 use stackwire::proto::v1::{
     ExportStateRequest, ListStateVersionsRequest, Note, ReadStateRequest, ReadStateResponse, StateObject, StateVersion,
 };
@@ -16,6 +12,7 @@ use stackwire::view::diff::Diff;
 use stackwire::view::object_label;
 
 use super::Target;
+use super::file::{Source, StateFile};
 use crate::context::Context;
 use crate::draw::diff::Pen;
 use crate::draw::table::table;
@@ -23,44 +20,6 @@ use crate::draw::words::{self, counted};
 use crate::failure::{Failure, Outcome};
 use crate::files::Document;
 use crate::terminal::text::{BOLD, DIM, PLAIN, Text, YELLOW};
-
-/// Terraform's raw state: the map that an rpcapi agent keeps, from key to `google.protobuf.Any`.
-#[derive(Serialize, Deserialize)]
-pub struct StateFile {
-    raw: BTreeMap<String, RawValue>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct RawValue {
-    type_url: String,
-    /// In base64.
-    #[serde(default)]
-    value: String,
-}
-
-impl Document for StateFile {
-    const FORMAT: &str = "stackwire-state";
-    const VERSION: u32 = 1;
-    const WRITTEN_BY: &str = "stackwire state export";
-}
-
-impl StateFile {
-    fn new(raw: Vec<RawChange>) -> Self {
-        let entry = |RawChange { key, value }| {
-            value.map(|any| (key, RawValue { type_url: any.type_url, value: BASE64_STANDARD.encode(any.value) }))
-        };
-        Self { raw: raw.into_iter().filter_map(entry).collect() }
-    }
-
-    pub fn into_raw(self) -> Result<Vec<RawChange>, String> {
-        let change = |(key, RawValue { type_url, value })| match BASE64_STANDARD.decode(value) {
-            Ok(value) => Ok(RawChange { key, value: Some(prost_types::Any { type_url, value }) }),
-            Err(error) => Err(format!("the value of `{key}` is not base64: {error}")),
-        };
-        self.raw.into_iter().map(change).collect()
-    }
-}
 
 pub async fn list(context: &mut Context, target: Target, addresses: Vec<String>, version: u64) -> Outcome {
     let request = ReadStateRequest { addresses, version, ..request(target) };
@@ -119,12 +78,15 @@ pub async fn history(context: &mut Context, Target { stack, deployment }: Target
 
 pub async fn export(context: &mut Context, target: Target, version: u64, path: Option<&Path>) -> Outcome {
     let Target { stack, deployment } = target;
-    let state = context.client().await?.export_state(ExportStateRequest { stack, deployment, version }).await?;
-    let file = StateFile::new(state.raw);
+    let request = ExportStateRequest { stack: stack.clone(), deployment, version };
+    let state = context.client().await?.export_state(request).await?;
+    let repository = context.checkout().await?.repository().await?;
+    let deployment = Some(state.deployment).filter(|name| !name.is_empty());
+    let file = StateFile::new(Source { stack: Some(stack), deployment, repository }, state.raw);
     match path {
         Some(path) => {
             file.write(path)?;
-            let (version, keys) = (state.version, counted(file.raw.len(), "key"));
+            let (version, keys) = (state.version, counted(file.keys(), "key"));
             context
                 .terminal
                 .err(&Text::line(PLAIN, format!("Wrote version {version}, {keys}, to {}.", path.display())));

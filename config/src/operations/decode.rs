@@ -1,6 +1,7 @@
 //! Reads `stackwire.hcl`, and checks it against the modules.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,12 +10,13 @@ use regex::Regex;
 use stackwire_lang::diagnostic::{Diagnostics, did_you_mean};
 use stackwire_lang::syntax::{Block, BodySchema, Content, Expr};
 use stackwire_lang::types::Type;
-use stackwire_packages::Location;
+use stackwire_packages::{Bundle, Location};
 
 use super::{Limit, OperationRule, Operations, Retry};
 use crate::decode::{self, Report, Schema, optional, sentence};
 use crate::load::Loader;
 use crate::module::{Module, ProvisionerKind};
+use crate::names;
 
 const FILE_NAME: &str = "stackwire.hcl";
 const DEFAULT_ATTEMPTS: u32 = 5;
@@ -24,16 +26,19 @@ const LONGEST: Duration = Duration::from_secs(365 * 86_400);
 
 impl Operations {
     pub(crate) fn load(loader: &mut Loader, folder: &Location, diagnostics: &mut Diagnostics) -> Self {
-        static FILE: Schema = Schema::new(|| optional(&["allow_local_exec"]).block("operations", &["resource types"]));
-        let exists = folder.child(FILE_NAME).path().symlink_metadata().is_ok();
-        let Some(body) = exists.then(|| loader.parse(folder, FILE_NAME, diagnostics)).flatten() else {
-            return Self::default();
-        };
-        let content = body.content(&FILE, diagnostics);
+        let Some(content) = read_file(loader, folder, diagnostics) else { return Self::default() };
+        stack_argument(&content, diagnostics);
         Self {
             allow_local_exec: decode::flag(&content, "allow_local_exec", diagnostics),
             rules: content.blocks.iter().filter_map(|block| rule(block, diagnostics)).map(Arc::new).collect(),
         }
+    }
+
+    /// The name that the file in a folder gives its stack. No other file is read, so their mistakes do not matter.
+    pub fn stack_name(folder: &Path, diagnostics: &mut Diagnostics) -> Option<String> {
+        let bundle = Bundle::only(folder.to_owned());
+        let content = read_file(&mut Loader::new(&bundle), bundle.working_folder()?, diagnostics)?;
+        stack_argument(&content, diagnostics)
     }
 
     pub(crate) fn check_against(&self, modules: &[&Module], findings: &mut Diagnostics) {
@@ -55,6 +60,23 @@ impl Operations {
             findings.warning(&rule.span, "Operations block matches nothing", detail);
         }
     }
+}
+
+fn read_file(loader: &mut Loader, folder: &Location, diagnostics: &mut Diagnostics) -> Option<Content> {
+    static FILE: Schema =
+        Schema::new(|| optional(&["stack", "allow_local_exec"]).block("operations", &["resource types"]));
+    folder.child(FILE_NAME).path().symlink_metadata().ok()?;
+    Some(loader.parse(folder, FILE_NAME, diagnostics)?.content(&FILE, diagnostics))
+}
+
+fn stack_argument(content: &Content, diagnostics: &mut Diagnostics) -> Option<String> {
+    let expr = content.expr("stack")?;
+    let name = decode::string(expr, diagnostics)?;
+    if let Err(problem) = names::check("stack", &name) {
+        diagnostics.error(expr.span(), "Invalid stack name", sentence(problem));
+        return None;
+    }
+    Some(name)
 }
 
 fn rule(block: &Block, diagnostics: &mut Diagnostics) -> Option<OperationRule> {

@@ -1,4 +1,4 @@
-//! `stackwire.hcl`: how to treat a slow or flaky cloud.
+//! `stackwire.hcl`: the stack's name, and how to treat a slow or flaky cloud.
 
 mod decode;
 

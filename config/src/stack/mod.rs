@@ -2,9 +2,11 @@
 
 mod check;
 mod decode;
+mod files;
 mod model;
 mod reference;
 
 pub(crate) use decode::decode;
+pub use files::{NoStack, find_stack_files};
 pub use model::*;
 pub use reference::{Reference, Site};

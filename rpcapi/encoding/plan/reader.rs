@@ -7,7 +7,7 @@ use prost_types::Any;
 use stackwire_addrs::{ConfigResource, ParseError, StackCallAddr};
 use stackwire_engine::{
     Change, Identity, Note, Object, ObjectMeta, Plan, PlanHeader, PlanItem, PlannedAction, PlannedComponent,
-    PlannedObject, PlannedOutput, PlannedVariable,
+    PlannedObject, PlannedOutput, PlannedVariable, SharedObject,
 };
 use stackwire_hooks::{ActionTrigger, Import};
 use stackwire_lang::codec::json;
@@ -112,6 +112,11 @@ impl PlanReader {
                 PlanItem::UnknownStack(StackCallAddr { stack: stack.parent.parse()?, name: stack.name.into() })
             }
             Piece::DroppedComponent(addr) => PlanItem::DroppedComponent(addr.parse()?),
+            Piece::SharedObject(object) => PlanItem::SharedObject(SharedObject {
+                component: object.component.parse()?,
+                addr: object.addr.parse()?,
+                other_owner: object.other_owner.into(),
+            }),
         };
         self.plan.add(item);
         Ok(())

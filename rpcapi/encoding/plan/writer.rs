@@ -123,6 +123,10 @@ impl PlanWriter {
                 (Piece::UnknownStack(raw::StackCall { parent: text(&call.stack), name: text(&call.name) }), None)
             }
             PlanItem::DroppedComponent(addr) => (Piece::DroppedComponent(text(addr)), None),
+            PlanItem::SharedObject(object) => {
+                let (component, addr) = (text(&object.component), text(&object.addr));
+                (Piece::SharedObject(raw::SharedObject { component, addr, other_owner: text(&object.other_owner) }), None)
+            }
         })
     }
 

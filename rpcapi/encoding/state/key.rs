@@ -38,6 +38,11 @@ pub enum Key {
     Discarded(String),
 }
 
+impl Key {
+    /// How the keys start that stand for a real object, or for one that may exist.
+    pub const OBJECT_PREFIXES: &[&str] = &[OBJECT, NOTE];
+}
+
 /// A key of an unknown kind is refused if its first letter is in upper case.
 impl FromStr for Key {
     type Err = StateError;

@@ -53,6 +53,7 @@ impl Execution {
         let plan = blocking(|| PlanReader::read_all(raw)).await?;
         let plan = plan.map_err(|problem| Stop::failed(format!("The plan cannot be applied: {problem}.")))?;
         self.check_cancelled()?;
+        self.binding().claim(self.spec.origin.as_ref()).await?;
         self.enter(Phase::Applying, vec![approval]);
         self.log.begin_version(snapshot.version, self.summary());
 

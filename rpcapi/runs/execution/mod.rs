@@ -24,6 +24,7 @@ use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
 pub(super) use self::plan::{adoptions, reuses_variables};
+use super::binding::Binding;
 use super::catalog::{latest_status, spec_of};
 use super::log::{Log, Trouble, persistently};
 use super::project::{Project, missing_configuration};
@@ -71,7 +72,7 @@ impl Stop {
 
 impl From<Status> for Stop {
     fn from(status: Status) -> Self {
-        Self::failed(format!("The run cannot go on: {}.", status.message()))
+        Self::failed(format!("The run cannot go on: {}.", status.message().trim_end_matches('.')))
     }
 }
 
@@ -149,6 +150,7 @@ async fn supervise(
 impl Execution {
     async fn run(&mut self) -> Result<(), Stop> {
         self.check_cancelled()?;
+        self.binding().check(self.spec.origin.as_ref()).await?;
         let project = self.project().await?;
         let mut outlines = HashSet::new();
         loop {
@@ -223,6 +225,10 @@ impl Execution {
         for diagnostic in diagnostics {
             self.report(project, &Diagnostic { severity: Severity::Warning, ..diagnostic });
         }
+    }
+
+    fn binding(&self) -> Binding<'_> {
+        Binding { store: &self.store, stack: &self.deployment.stack, give_up: &self.cancel }
     }
 
     fn options(&self) -> operation::Options {

@@ -17,7 +17,7 @@ use crate::encoding::Key;
 use crate::proto::v1::edit_state_request::Edit;
 use crate::proto::v1::state_change::Action;
 use crate::proto::v1::*;
-use crate::runs::{Service, blocking, status_of};
+use crate::runs::{Service, binding, blocking, status_of};
 
 const MAX_IMPORT_BYTES: usize = 1 << 30;
 
@@ -56,7 +56,7 @@ impl Service {
                 .await
             }
             Edit::ClearNote(edit) => {
-                let key = self.find_deployment(&target.stack, &target.deployment, false).await?;
+                let key = self.find_target(&target, false).await?;
                 let late = self.store().await?.late_results(&key).await.map_err(status_of)?;
                 let summary = format!("state resolve {}", edit.address);
                 self.patch(target, false, summary, move |entries| clear_notes(entries, &edit.address.parse()?, &late))
@@ -95,11 +95,11 @@ impl Service {
     async fn patch(
         &self,
         target: StateTarget,
-        may_be_new: bool,
+        is_import: bool,
         summary: String,
         work_out: impl FnOnce(&[Stored]) -> Result<Patch, Status> + Send + 'static,
     ) -> Result<EditStateResponse, Status> {
-        let key = self.find_deployment(&target.stack, &target.deployment, may_be_new).await?;
+        let key = self.find_target(&target, is_import).await?;
         let store = self.settled_store().await?;
         let Snapshot { version: base, entries } = store.read_idle_state(&key).await.map_err(status_of)?;
         if let Some(expected) = target.expected_version.filter(|expected| *expected != base) {
@@ -113,6 +113,9 @@ impl Service {
         .await??;
         let mut version = base;
         if !target.dry_run && !writes.is_empty() {
+            if is_import {
+                self.binding(&key.stack).await?.claim(binding::accept(target.origin)?.as_ref()).await?;
+            }
             let write = StateWrite { base, summary, changes: writes.into_iter().collect() };
             version = store.settle(&key, write, settled).await.map_err(status_of)?;
         }

@@ -56,14 +56,14 @@ impl Service {
         &self,
         request: ExportStateRequest,
     ) -> Result<Vec<ExportStateResponse>, Status> {
-        let (_, Snapshot { version, entries }) =
+        let (key, Snapshot { version, entries }) =
             self.snapshot(&request.stack, &request.deployment, request.version).await?;
         let raw = entries.into_iter().map(|(key, bytes)| Ok(RawChange { key, value: Some(unpack(&bytes)?) }));
         let mut batches = in_batches(raw.collect::<Result<_, Status>>()?);
         if batches.is_empty() {
             batches.push(Vec::new());
         }
-        Ok(batches.into_iter().map(|raw| ExportStateResponse { version, raw }).collect())
+        Ok(batches.into_iter().map(|raw| ExportStateResponse { version, raw, deployment: key.name.clone() }).collect())
     }
 }
 

@@ -1,38 +1,20 @@
 //! Runs the store's statements on a SQLite connection.
 
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use rusqlite::types::{Assign, ValueRef};
-use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags, ToSql, params_from_iter};
+use rusqlite::{CachedStatement, Connection, ErrorCode, ToSql, params_from_iter};
 
-use super::files::Files;
 use crate::sql::{Cell, Job, Param, Row, Transaction};
 use crate::{Error, Result, Topic};
 
-/// How long to wait for another process's transaction.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
-
-pub(super) fn open(files: &Files) -> Result<Connection> {
-    let open = || {
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection = Connection::open_with_flags(files.database(), flags)?;
-        connection.busy_timeout(BUSY_TIMEOUT)?;
-        connection.set_prepared_statement_cache_capacity(64);
-        connection.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
-             PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY;",
-        )?;
-        Ok(connection)
-    };
-    // SQLite does not wait for another process that is turning the write-ahead log on.
-    let _turn = files.opening_turn()?;
-    open().map_err(|error: rusqlite::Error| match error.into() {
-        Error::Database(reason) => Error::Database(format!("`{}`: {reason}", files.database().display())),
-        other => other,
-    })
+/// What a transaction asks to be done once it has committed.
+#[derive(Default)]
+pub(super) struct AfterCommit {
+    pub(super) topics: Vec<Topic>,
+    pub(super) checkpoint: bool,
 }
 
 pub(super) fn command(connection: &Connection, statement: &str) -> Result<()> {
@@ -40,9 +22,9 @@ pub(super) fn command(connection: &Connection, statement: &str) -> Result<()> {
     Ok(())
 }
 
-/// Runs a job to its end inside the connection's open transaction, and collects what it notifies.
-pub(super) fn run<T>(connection: &mut Connection, topics: &mut Vec<Topic>, job: impl Job<T>) -> Result<T> {
-    let mut transaction = SqliteTransaction { connection, topics };
+/// Runs a job to its end inside the connection's open transaction, and collects what it asks for.
+pub(super) fn run<T>(connection: &mut Connection, after: &mut AfterCommit, job: impl Job<T>) -> Result<T> {
+    let mut transaction = SqliteTransaction { connection, after };
     match job(&mut transaction).as_mut().poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(result) => result,
         Poll::Pending => Err(Error::Database("a transaction waited for something else than SQLite".to_owned())),
@@ -51,7 +33,7 @@ pub(super) fn run<T>(connection: &mut Connection, topics: &mut Vec<Topic>, job: 
 
 struct SqliteTransaction<'a> {
     connection: &'a mut Connection,
-    topics: &'a mut Vec<Topic>,
+    after: &'a mut AfterCommit,
 }
 
 impl SqliteTransaction<'_> {
@@ -87,7 +69,11 @@ impl Transaction for SqliteTransaction<'_> {
     }
 
     fn notify(&mut self, topic: Topic) {
-        self.topics.push(topic);
+        self.after.topics.push(topic);
+    }
+
+    fn expect_idle(&mut self) {
+        self.after.checkpoint = true;
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod connection;
 mod files;
+mod open;
 mod writer;
 
 use std::path::PathBuf;
@@ -11,6 +12,8 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::OnceCell;
 
+use self::connection::AfterCommit;
+pub(crate) use self::files::real_path;
 use self::files::{Files, HolderLock};
 use self::writer::Writer;
 use crate::backend::{blocking, closed};
@@ -20,7 +23,8 @@ use crate::{Error, Result};
 
 pub(crate) struct Sqlite {
     files: Files,
-    writer: Writer,
+    /// Absent if the store is read-only.
+    writer: Option<Writer>,
     /// Readers have a connection of their own, so that they never wait for the disk to sync.
     reader: Arc<Mutex<Option<Connection>>>,
     holder: OnceCell<HolderLock>,
@@ -29,10 +33,14 @@ pub(crate) struct Sqlite {
 impl Sqlite {
     pub(crate) async fn open(path: PathBuf, signals: Arc<Signals>) -> Result<Self> {
         blocking(move || {
-            let files = Files::create(path)?;
-            let writer = Writer::start(connection::open(&files)?, signals)?;
-            let reader = Arc::new(Mutex::new(Some(connection::open(&files)?)));
-            Ok(Self { files, writer, reader, holder: OnceCell::new() })
+            let files = Files::at(&path)?;
+            let (writer, reader) = if files.is_read_only() {
+                (None, open::read_only(&files)?)
+            } else {
+                let (writer, reader) = open::read_write(&files)?;
+                (Some(Writer::start(writer, signals)?), reader)
+            };
+            Ok(Self { files, writer, reader: Arc::new(Mutex::new(Some(reader))), holder: OnceCell::new() })
         })
         .await
     }
@@ -43,7 +51,7 @@ impl Sqlite {
             let mut reader = reader.lock();
             let connection = reader.as_mut().ok_or_else(closed)?;
             connection::command(connection, "BEGIN")?;
-            let result = connection::run(connection, &mut Vec::new(), job);
+            let result = connection::run(connection, &mut AfterCommit::default(), job);
             let ended = connection::command(connection, "ROLLBACK");
             result.and_then(|value| ended.map(|()| value))
         })
@@ -51,14 +59,32 @@ impl Sqlite {
     }
 
     pub(crate) async fn write<T: Send + 'static>(&self, job: impl Job<T>) -> Result<T> {
-        let result = self.writer.submit(job).await;
+        let result = self.writer()?.submit(job).await;
         if let Err(Error::Full) = result {
             self.files.release_reserve();
         }
         result
     }
 
+    pub(crate) async fn migrate(&self, job: impl Job<()>) -> Result<()> {
+        if self.writer.is_some() {
+            return self.write(job).await;
+        }
+        let reader = self.reader.clone();
+        blocking(move || {
+            let mut reader = reader.lock();
+            *reader = Some(open::changed_copy(reader.as_ref().ok_or_else(closed)?, job)?);
+            Ok(())
+        })
+        .await
+    }
+
+    fn writer(&self) -> Result<&Writer> {
+        self.writer.as_ref().ok_or_else(|| Error::ReadOnly(self.files.database().to_owned()))
+    }
+
     pub(crate) async fn holder(&self) -> Result<String> {
+        self.writer()?;
         let files = self.files.clone();
         let lock = self.holder.get_or_try_init(|| blocking(move || files.become_holder())).await?;
         Ok(lock.name().to_owned())
@@ -70,7 +96,9 @@ impl Sqlite {
 
     pub(crate) async fn close(&self) {
         self.reader.lock().take();
-        self.writer.close().await;
+        if let Some(writer) = &self.writer {
+            writer.close().await;
+        }
         if let Some(lock) = self.holder.get() {
             lock.release();
         }

@@ -1,6 +1,7 @@
 //! The thread that writes. Jobs that wait together share one transaction, and so one sync of the disk.
 //!
 //! Invariant: a job's caller hears of success only after the commit, and a job that fails spoils no other.
+//! Invariant: while the store is idle, the database file holds every commit, so a copy of it alone is a backup.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -9,17 +10,17 @@ use std::time::Duration;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::connection::{command, run};
+use super::connection::{AfterCommit, command, run};
 use crate::backend::closed;
 use crate::signals::Signals;
 use crate::sql::Job;
-use crate::{Error, Result, Topic};
+use crate::{Error, Result};
 
 /// How often to look for what other processes have written, since SQLite does not say.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Runs a job, unless no transaction could be begun, and gives the means to answer its caller.
-type Task = Box<dyn FnOnce(Result<&mut Connection>, &mut Vec<Topic>) -> Reply + Send>;
+type Task = Box<dyn FnOnce(Result<&mut Connection>, &mut AfterCommit) -> Reply + Send>;
 /// Takes the failure of the shared transaction, if it failed.
 type Reply = Box<dyn FnOnce(Option<&Error>)>;
 
@@ -36,7 +37,7 @@ impl Writer {
     pub(super) fn start(connection: Connection, signals: Arc<Signals>) -> Result<Self> {
         let (messages, inbox) = mpsc::channel();
         let seen_version = data_version(&connection);
-        let worker = Worker { connection, signals, seen_version };
+        let worker = Worker { connection, signals, seen_version, needs_checkpoint: true };
         let spawned = std::thread::Builder::new().name("store".to_owned()).spawn(move || worker.serve(&inbox));
         spawned.map_err(|error| Error::Database(format!("cannot start a thread: {error}")))?;
         Ok(Self { messages })
@@ -44,8 +45,8 @@ impl Writer {
 
     pub(super) async fn submit<T: Send + 'static>(&self, job: impl Job<T>) -> Result<T> {
         let (answer, answered) = oneshot::channel();
-        let task: Task = Box::new(move |connection, topics| {
-            let result = connection.and_then(|connection| run_apart(connection, topics, job));
+        let task: Task = Box::new(move |connection, after| {
+            let result = connection.and_then(|connection| run_apart(connection, after, job));
             Box::new(move |failure| {
                 let _ = answer.send(result.and_then(|value| failure.map_or(Ok(value), |error| Err(copy_of(error)))));
             })
@@ -63,9 +64,9 @@ impl Writer {
 }
 
 /// Runs a job so that its failure undoes only its own work.
-fn run_apart<T>(connection: &mut Connection, topics: &mut Vec<Topic>, job: impl Job<T>) -> Result<T> {
+fn run_apart<T>(connection: &mut Connection, after: &mut AfterCommit, job: impl Job<T>) -> Result<T> {
     command(connection, "SAVEPOINT job")?;
-    let result = run(connection, topics, job).and_then(|value| command(connection, "RELEASE job").map(|()| value));
+    let result = run(connection, after, job).and_then(|value| command(connection, "RELEASE job").map(|()| value));
     if result.is_err() && command(connection, "ROLLBACK TO job").is_err() {
         // Half a job must not be committed. This fails only if SQLite has rolled back by itself.
         let _ = command(connection, "ROLLBACK");
@@ -91,6 +92,8 @@ struct Worker {
     connection: Connection,
     signals: Arc<Signals>,
     seen_version: Option<i64>,
+    /// The write-ahead log may hold commits that the database file lacks.
+    needs_checkpoint: bool,
 }
 
 impl Worker {
@@ -111,6 +114,8 @@ impl Worker {
             }
             if !tasks.is_empty() {
                 self.commit_together(tasks);
+            } else if self.needs_checkpoint && closers.is_empty() {
+                self.checkpoint();
             }
             self.notice_other_processes();
         }
@@ -120,10 +125,10 @@ impl Worker {
 
     fn commit_together(&mut self, tasks: Vec<Task>) {
         let mut failure = command(&self.connection, "BEGIN IMMEDIATE").err();
-        let (mut topics, mut replies) = (Vec::new(), Vec::new());
+        let (mut after, mut replies) = (AfterCommit::default(), Vec::new());
         for task in tasks {
             let connection = failure.as_ref().map_or(Ok(&mut self.connection), |error| Err(copy_of(error)));
-            replies.push(task(connection, &mut topics));
+            replies.push(task(connection, &mut after));
             if failure.is_none() && self.connection.is_autocommit() {
                 failure = Some(Error::Unavailable("a write beside this one failed".to_owned()));
             }
@@ -132,17 +137,31 @@ impl Worker {
         if failure.is_some() {
             let _ = command(&self.connection, "ROLLBACK");
         } else {
-            topics.iter().for_each(|topic| self.signals.notify(topic));
+            self.needs_checkpoint = true;
+            if after.checkpoint {
+                self.checkpoint();
+            }
+            after.topics.iter().for_each(|topic| self.signals.notify(topic));
         }
         for reply in replies {
             reply(failure.as_ref());
         }
     }
 
+    /// Copies the write-ahead log into the database file. A reader can hold that up, and it is then tried again.
+    fn checkpoint(&mut self) {
+        let is_complete =
+            |row: &rusqlite::Row| Ok(!row.get::<_, bool>(0)? && row.get::<_, i64>(1)? == row.get::<_, i64>(2)?);
+        let result = self.connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], is_complete);
+        self.needs_checkpoint = !result.unwrap_or(false);
+    }
+
     fn notice_other_processes(&mut self) {
         let version = data_version(&self.connection);
         if version != self.seen_version {
             self.seen_version = version;
+            // The process that wrote may die before its own checkpoint.
+            self.needs_checkpoint = true;
             self.signals.notify_all();
         }
     }

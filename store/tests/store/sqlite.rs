@@ -4,8 +4,9 @@ mod suite;
 mod support;
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use stackwire_store::*;
 use tempfile::TempDir;
@@ -77,6 +78,59 @@ async fn another_kind_of_file_is_refused_and_left_alone() {
     let error = Store::open(&place.location, Retention::default()).await.err().unwrap();
     assert!(error.to_string().contains("store.db"), "{error}");
     assert_eq!(fs::read_to_string(database(&folder)).unwrap(), text);
+}
+
+async fn open_error(location: &Location) -> Error {
+    Store::open(location, Retention::default()).await.err().expect("the store is refused")
+}
+
+#[tokio::test]
+async fn a_store_that_is_cut_short_or_missing_is_refused_and_left_alone() {
+    let (place, folder) = place();
+    let store = place.open().await;
+    store.edit_state(&key("prod"), write(0, "a=1")).await.unwrap();
+    store.close().await;
+    let whole = fs::read(database(&folder)).unwrap();
+    for length in [0, 1, 100, 4096, whole.len() - 4096, whole.len() - 1] {
+        fs::write(database(&folder), &whole[..length]).unwrap();
+        assert!(matches!(open_error(&place.location).await, Error::Damaged { .. }), "{length} bytes");
+        assert_eq!(fs::read(database(&folder)).unwrap(), &whole[..length]);
+    }
+    fs::remove_file(database(&folder)).unwrap();
+    assert!(matches!(open_error(&place.location).await, Error::Damaged { .. }));
+    rusqlite::Connection::open(database(&folder)).unwrap().execute_batch("PRAGMA journal_mode = WAL").unwrap();
+    assert!(matches!(open_error(&place.location).await, Error::Damaged { .. }));
+
+    fs::write(database(&folder), whole).unwrap();
+    assert_eq!(state(&place.open().await, "prod", None).await, "v1 a=1");
+}
+
+#[tokio::test]
+async fn the_database_file_alone_holds_an_idle_store() {
+    let (place, folder) = place();
+    let store = place.open().await;
+    let lease = start(&store, "run", "prod").await;
+    store.commit(&lease, changing(0, "a=1")).await.unwrap();
+    end(&store, &lease).await;
+    // In another process, since closing the file here would drop SQLite's locks.
+    let copy = folder.path().join("copy.db");
+    assert!(Command::new("cp").arg(database(&folder)).arg(&copy).status().unwrap().success());
+    assert_eq!(state(&Place { location: Location::Sqlite(copy) }.open().await, "prod", None).await, "v1 a=1");
+}
+
+#[tokio::test]
+async fn a_holder_is_alive_under_every_path() {
+    let (place, folder) = place();
+    let (link, hard_link) = (folder.path().join("link.db"), folder.path().join("hard.db"));
+    // The link is there before the file.
+    symlink("store/store.db", &link).unwrap();
+    let linked = Place { location: Location::Sqlite(link) }.open().await;
+    start(&linked, "run", "prod").await;
+    assert!(place.open().await.claim_abandoned().await.unwrap().is_empty());
+
+    fs::hard_link(database(&folder), &hard_link).unwrap();
+    assert!(matches!(open_error(&Location::Sqlite(hard_link)).await, Error::HardLink(_)));
+    assert_eq!(place.open().await.id(), linked.id());
 }
 
 #[test]

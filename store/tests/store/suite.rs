@@ -275,6 +275,43 @@ pub async fn the_fixture_of_version_1_is_whole(place: &Place) {
     store.commit(&start(&store, "new", "prod").await, changing(2, "c=3")).await.unwrap();
 }
 
+pub async fn deployments_are_renamed_and_deleted(place: &Place) {
+    let store = place.open().await;
+    let holding = async || Vec::from_iter(store.deployments_holding(None, &["ob"]).await.unwrap());
+    let lease = start(&store, "apply", "old").await;
+    store.commit(&lease, changing(0, "object=1 output=1")).await.unwrap();
+    assert!(matches!(store.rename_deployment(&key("old"), "new").await, Err(Error::Held(_))));
+    end(&store, &lease).await;
+    end(&store, &start(&store, "plan", "new").await).await;
+    store.edit_state(&key("taken"), write(0, "output=2")).await.unwrap();
+
+    assert!(matches!(store.rename_deployment(&key("old"), "taken").await, Err(Error::DeploymentExists(_))));
+    assert!(matches!(store.rename_deployment(&key("none"), "x").await, Err(Error::NoSuchDeployment(_))));
+    store.rename_deployment(&key("old"), "new").await.unwrap();
+    assert_eq!(state(&store, "new", None).await, "v1 object=1 output=1");
+    assert_eq!(store.run("apply").await.unwrap().deployment, key("new"));
+    assert_eq!(holding().await, [key("new")]);
+
+    store.edit_state(&key("new"), write(1, "object")).await.unwrap();
+    assert_eq!(holding().await, []);
+    assert!(store.bind("shop", None, bytes("here")).await.unwrap());
+    assert!(matches!(store.delete_deployment(&key("new"), 1).await, Err(Error::Stale { .. })));
+    store.delete_deployment(&key("new"), 2).await.unwrap();
+    assert_eq!(store.origins(None).await.unwrap().len(), 1);
+    store.delete_deployment(&key("taken"), 1).await.unwrap();
+    assert!(store.deployments(None).await.unwrap().is_empty() && store.origins(None).await.unwrap().is_empty());
+}
+
+pub async fn a_stack_is_bound_once(place: &Place) {
+    let (store, other) = (place.open().await, place.open().await);
+    assert_eq!(store.id(), other.id());
+    assert!(store.bind("shop", None, bytes("first")).await.unwrap());
+    assert!(!other.bind("shop", None, bytes("second")).await.unwrap());
+    assert!(!other.bind("shop", Some(bytes("third")), bytes("second")).await.unwrap());
+    assert!(other.bind("shop", Some(bytes("first")), bytes("moved")).await.unwrap());
+    assert_eq!(store.origins(Some("shop".to_owned())).await.unwrap(), [("shop".to_owned(), bytes("moved"))]);
+}
+
 pub async fn outputs_are_published_and_withdrawn(place: &Place) {
     let store = place.open().await;
     let pair = |name: &str, value: &str| (name.to_owned(), bytes(value));

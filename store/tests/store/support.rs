@@ -90,6 +90,8 @@ macro_rules! run_suite {
             late_results_last_until_they_are_settled_or_overtaken,
             any_text_and_bytes_are_kept_as_they_are,
             the_backlog_is_counted,
+            deployments_are_renamed_and_deleted,
+            a_stack_is_bound_once,
             outputs_are_published_and_withdrawn,
             runs_are_listed_newest_first,
             many_can_open_a_new_store_at_once

@@ -42,6 +42,8 @@ pub enum Effect {
     Defer,
     /// A read finds nothing, as with eventual consistency.
     Invisible,
+    /// A create writes over the object that has its name, if there is one, as for a file.
+    Overwrite,
 }
 
 /// `Fault::new(Operation::Create, Effect::Error).named("db").times(1)`

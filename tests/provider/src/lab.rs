@@ -152,7 +152,7 @@ impl Lab {
         if stops.has_changed().unwrap_or(true) {
             return Err("interrupted".to_owned());
         }
-        *result = self.commit(request)?;
+        *result = self.commit(request, fault.as_ref().is_some_and(|fault| fault.effect == Effect::Overwrite))?;
 
         let Some(Fault { effect, message, .. }) = fault else { return Ok(()) };
         match effect {
@@ -169,14 +169,19 @@ impl Lab {
         Ok(())
     }
 
-    fn commit(&self, ApplyRequest { type_name, prior, planned, config, .. }: ApplyRequest) -> Outcome<Value> {
+    fn commit(&self, request: ApplyRequest, overwrites: bool) -> Outcome<Value> {
+        let ApplyRequest { type_name, prior, planned, config, .. } = request;
         let (planned, password) = (&planned.value, text(config, "password"));
         self.cloud.check_token(password)?;
         self.cloud.with(|world| {
             let (verb, id) = match text(prior, "id") {
                 Some(id) if planned.is_null() => return world.delete(id).map(|()| planned.clone()),
                 Some(id) => ("update", id.to_owned()),
-                None => ("create", world.new_id(name_of(planned))),
+                None => match world.objects.iter().find(|(_, object)| overwrites && object["name"] == name_of(planned))
+                {
+                    Some((id, _)) => ("create", id.clone()),
+                    None => ("create", world.new_id(name_of(planned))),
+                },
             };
             let region = self.settings.get().and_then(|settings| text(settings, "region"));
             let object =

@@ -11,6 +11,7 @@ use stackwire_lang::syntax::{Block, BodySchema};
 use stackwire_packages::Location;
 
 use self::calls::Caller;
+use super::files::{CURRENT, OUTDATED, has_suffix};
 use super::{RemovedTarget, Stack, check};
 use crate::decode::{self, Schema};
 use crate::load::Loader;
@@ -53,13 +54,9 @@ pub(crate) fn decode(loader: &mut Loader, folder: &Location, names: &[String], d
 
 /// The top-level blocks of all files, unless one of them cannot be parsed.
 fn read(loader: &mut Loader, folder: &Location, names: &[String], diagnostics: &mut Diagnostics) -> Option<Vec<Block>> {
-    // `.#NAME` is the lock of an editor that has the file open.
-    let with_suffix = |suffix: &'static str| {
-        let stems = names.iter().filter_map(|it| Some((it, it.strip_suffix(".hcl").or(it.strip_suffix(".json"))?)));
-        stems.filter(move |(name, stem)| stem.ends_with(suffix) && !name.starts_with(".#")).map(|(name, _)| name)
-    };
-    let bodies: Vec<_> = with_suffix(".tfcomponent").map(|name| loader.parse(folder, name, diagnostics)).collect();
-    if let Some(legacy) = with_suffix(".tfstack").next() {
+    let with_suffix = |suffix: &'static str| names.iter().filter(move |name| has_suffix(name, suffix));
+    let bodies: Vec<_> = with_suffix(CURRENT).map(|name| loader.parse(folder, name, diagnostics)).collect();
+    if let Some(legacy) = with_suffix(OUTDATED).next() {
         let (old, new) = (folder.child(legacy), legacy.replace(".tfstack.", ".tfcomponent."));
         let detail = format!("`{old}` is not read. Rename it to `{new}`, and every other `*.tfstack.*` file likewise.");
         let summary = "Stack file has an outdated name";

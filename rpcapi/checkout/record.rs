@@ -1,0 +1,116 @@
+//! `.stackwire/checkout.json`: which folder this is, and where and under which names its state is.
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use crate::client::Error;
+use crate::runs::{HOME, create_home_in};
+
+const FILE: &str = "checkout.json";
+const VERSION: u32 = 1;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Record {
+    version: u32,
+    /// The first `inode` that the folder had.
+    pub(super) folder_id: String,
+    /// The folder's inode number and time of creation. A rename keeps both, and a copy keeps neither.
+    inode: String,
+    pub(super) path: String,
+    /// The first is in the store that the checkout uses now.
+    pub(super) states: Vec<KnownState>,
+}
+
+/// A stack in a store, which this checkout has used.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct KnownState {
+    pub(super) store: StoreRef,
+    pub(super) stack: String,
+    /// The name came from a flag or from `stackwire.hcl`.
+    pub(super) named: bool,
+    /// It came from an export, so the checkout may be moving its state there.
+    pub(super) imported: bool,
+    /// As of the checkout's last command.
+    pub(super) holds_objects: bool,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct StoreRef {
+    pub(super) kind: StoreKind,
+    /// Empty for a server of a release that gives none.
+    pub(super) id: String,
+    pub(super) address: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum StoreKind {
+    /// In the folder's own `.stackwire/`.
+    Own,
+    File,
+    Database,
+    Server,
+}
+
+impl StoreRef {
+    /// A server's or a database's address can change. Two files with one id are a store and a copy of it.
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        let is_file = |store: &Self| matches!(store.kind, StoreKind::Own | StoreKind::File);
+        if self.id.is_empty() || other.id.is_empty() {
+            return self.address == other.address;
+        }
+        self.id == other.id && (self.address == other.address || !is_file(self) || !is_file(other))
+    }
+
+    /// The flag that names it, for a shell.
+    pub(super) fn flag(&self) -> String {
+        let name = if self.kind == StoreKind::Server { "--server" } else { "--store" };
+        format!("{name} {}", shlex::try_quote(&self.address).unwrap_or_default())
+    }
+}
+
+impl Record {
+    pub(super) fn new(folder: &Path) -> Result<Self, Error> {
+        let metadata = folder.metadata().map_err(Error::unreadable(folder))?;
+        let created = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let inode = format!("{:x}-{:x}", metadata.ino(), created.unwrap_or_default().as_nanos());
+        let path = folder.to_string_lossy().into_owned();
+        Ok(Self { version: VERSION, folder_id: inode.clone(), inode, path, states: Vec::new() })
+    }
+
+    pub(super) fn read(folder: &Path) -> Result<Option<Self>, Error> {
+        let path = folder.join(HOME).join(FILE);
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            read => read.map_err(Error::unreadable(&path))?,
+        };
+        match serde_json::from_slice::<Self>(&bytes) {
+            Ok(record) if record.version <= VERSION => Ok(Some(record)),
+            Ok(_) => Err(Error::precondition(format!("a later version of Stackwire wrote `{}`", path.display()))),
+            Err(error) => Err(Error::precondition(format!(
+                "`{}` is damaged: {error}\nIt says where this checkout's state is. Remove it, and name the stack and \
+                 its store in the next apply.",
+                path.display()
+            ))),
+        }
+    }
+
+    /// A folder that is restored at its old path, as from a backup or a CI cache, is still the same folder.
+    pub(super) fn is_of(&self, here: &Self) -> bool {
+        self.inode == here.inode || self.path == here.path
+    }
+
+    pub(super) fn write(&self, folder: &Path) -> io::Result<()> {
+        let home = create_home_in(folder).map_err(|status| io::Error::other(status.message()))?;
+        let mut draft = NamedTempFile::new_in(&home)?;
+        draft.write_all(&serde_json::to_vec_pretty(self)?)?;
+        draft.as_file().sync_all()?;
+        draft.persist(home.join(FILE)).map(drop).map_err(|failed| failed.error)
+    }
+}

@@ -1,0 +1,121 @@
+//! Compares the origins of stacks: a git remote with a path inside the repository, or else a folder.
+//!
+//! Invariant: a remote is stored and shown only as [`normalize_remote`] gives it, so without credentials.
+
+use std::fmt;
+
+use crate::proto::v1::Origin;
+
+/// `HOST/PATH`, which is the same for the ssh and https spellings of one repository.
+pub(crate) fn normalize_remote(url: &str) -> String {
+    let url = url.trim();
+    let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+    if scheme == "file" || rest.starts_with('/') {
+        return without_git_suffix(rest).to_owned();
+    }
+    // A password can hold any character, so all before the last `@` goes.
+    let rest = rest.rsplit('@').next().unwrap_or_default().split(['?', '#']).next().unwrap_or_default();
+    let host_end = if rest.starts_with('[') { rest.find(']').map(|at| at + 1) } else { rest.find([':', '/']) };
+    let (host, mut path) = rest.split_at(host_end.unwrap_or(rest.len()));
+    if !scheme.is_empty() {
+        // The port differs between ssh and https.
+        path = path.find('/').map_or("", |at| &path[at..]);
+    }
+    let host = host.to_lowercase();
+    let mut names: Vec<&str> = without_git_suffix(path.trim_start_matches(':')).split('/').collect();
+    // Azure DevOps and Bitbucket put one more name into the path of one spelling.
+    names.retain(|name| !matches!(*name, "" | "_git"));
+    let extra = if host == "ssh.dev.azure.com" { "v3" } else { "scm" };
+    if names.len() > 2 && names[0] == extra {
+        names.remove(0);
+    }
+    names.insert(0, host.trim_start_matches("ssh.").trim_start_matches("altssh."));
+    names.join("/")
+}
+
+fn without_git_suffix(path: &str) -> &str {
+    let path = path.trim_end_matches('/');
+    path.strip_suffix(".git").unwrap_or(path).trim_end_matches('/')
+}
+
+impl Origin {
+    pub(crate) fn normalized(&self) -> Self {
+        Self { remote: normalize_remote(&self.remote), path: self.path.trim_matches('/').to_owned(), ..self.clone() }
+    }
+
+    /// Whether both are one place in one repository or, where a remote is missing, one folder.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        if self.both_have_remotes(other) {
+            self.remote.eq_ignore_ascii_case(&other.remote) && self.path == other.path
+        } else {
+            !self.folder_id.is_empty() && self.folder_id == other.folder_id
+        }
+    }
+
+    fn both_have_remotes(&self, other: &Self) -> bool {
+        !self.remote.is_empty() && !other.remote.is_empty()
+    }
+
+    /// Refuses a caller from this origin unless it may use a stack that is bound to `bound`.
+    pub(crate) fn check_against(&self, bound: &Self, stack: &str) -> Result<(), String> {
+        if self.is_same(bound) || (self.named && !self.both_have_remotes(bound)) {
+            return Ok(());
+        }
+        let if_same = if self.both_have_remotes(bound) {
+            "If the stack has moved here, run `stackwire stacks rebind`.".to_owned()
+        } else {
+            format!(
+                "If this is the same stack, say so with `--stack {stack}`, or move it here with `stackwire stacks rebind`."
+            )
+        };
+        Err(format!(
+            "stack `{stack}` belongs to {bound}, and this is {self}\nIf this is another stack, give it a name of its \
+             own: `stack = \"NAME\"` in stackwire.hcl, or `--stack NAME`.\n{if_same}"
+        ))
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.remote.as_str(), self.path.as_str()) {
+            ("", _) => write!(out, "the folder {}", self.folder),
+            (remote, "") => out.write_str(remote),
+            (remote, path) => write!(out, "{remote}//{path}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_remote_gives_one_text_without_credentials() {
+        let spellings: [(&str, &[&str]); 5] = [
+            (
+                "git.example.com/acme/shop",
+                &[
+                    "https://git.example.com/acme/shop.git",
+                    "https://ci:hu/sh@h#ush@Git.Example.com:8443/acme/shop.git/",
+                    "https://git.example.com/acme/shop?token=hush",
+                    "https://git.example.com/scm/acme/shop.git",
+                    "git@git.example.com:acme/shop.git",
+                    "git.example.com:/acme/shop",
+                    "ssh://git@ssh.git.example.com:443/acme/shop.git",
+                ],
+            ),
+            (
+                "dev.azure.com/acme/web/shop",
+                &["https://acme@dev.azure.com/acme/web/_git/shop", "git@ssh.dev.azure.com:v3/acme/web/shop"],
+            ),
+            ("[::1]/shop", &["ssh://git@[::1]:2222/shop.git", "git@[::1]:shop"]),
+            ("/srv/git/shop", &["/srv/git/shop.git", "file:///srv/git/shop/.git"]),
+            ("", &["", " "]),
+        ];
+        for (expected, urls) in spellings {
+            for url in urls.iter().chain([&expected]) {
+                assert_eq!(normalize_remote(url), expected, "{url}");
+            }
+        }
+    }
+}
