@@ -45,6 +45,11 @@ impl Expr {
                 let text = self.span().text();
                 matches!(text, "true" | "false" | "null").then(|| name(text.into()))
             }
+            // Such as `null.side`, whose first name the parser has taken for a value.
+            ExprKind::Access(head, accesses) if matches!(head.kind(), ExprKind::Literal(_)) => {
+                let step = |access: &Access| if let Access::Step(step) = access { Some(step.clone()) } else { None };
+                Some(Traversal { steps: accesses.iter().map(step).collect::<Option<_>>()?, ..name(head.as_keyword()?) })
+            }
             ExprKind::JsonString(_) => self.string_as_expression()?.as_traversal(),
             _ => None,
         }

@@ -18,7 +18,11 @@ fn traversals_and_keywords() {
     }
     assert_eq!(both("all").map(|it| it.as_keyword()), [Some("all".into()), Some("all".into())]);
     assert_eq!(both("a.b.c").map(|it| it.as_traversal().unwrap().head_span(1).text().to_owned()), ["a.b", "a.b"]);
-    for text in ["a[b]", "(a)", "a[*]", "\"a\"", "f()"] {
+    for written in both("null.side") {
+        let traversal = written.as_traversal().unwrap();
+        assert_eq!((&*traversal.root, &**traversal.attribute(0).unwrap()), ("null", "side"));
+    }
+    for text in ["a[b]", "null[b]", "(a)", "a[*]", "\"a\"", "f()"] {
         assert!(both(text).iter().all(|written| written.as_traversal().is_none()), "{text}");
     }
     assert!(expr("\"a.b\"").string_as_expression().unwrap().as_traversal().is_some());
