@@ -10,6 +10,7 @@ mod graph;
 mod model;
 mod module;
 mod operations;
+mod ownership;
 mod plan;
 mod providers;
 mod provisioners;
@@ -20,5 +21,6 @@ mod stack;
 mod values;
 
 pub use model::*;
+pub use ownership::is_same_object;
 pub use request::{Adoption, DEFAULT_PARALLELISM, Input, Inputs, PlanRequest, Session};
 pub use stack::{apply, inspect, plan, validate};

@@ -38,8 +38,15 @@ impl Applier<'_> {
             subject.status(ResourceStatus::Planning);
             private = subject.conclude(ResourceStatus::Planned, subject.propose_delete(&call, prior).await)?.0;
         }
+        let mut permit = Some(self.walk.permit().await?);
+        let _call = self.deletions.begin_delete(object, &mut permit).await;
+        if self.deletions.forget_if_held(&self.walk.run, self.recorder, object).await? {
+            self.progress[index].forgotten.store(true, Ordering::Relaxed);
+            return Ok(());
+        }
         let provisioners = self.destroy_provisioners(&subject, prior);
         if let Some((scope, provisioners)) = &provisioners {
+            permit = None;
             subject.status(ResourceStatus::Applying);
             Box::pin(provision::run_all(&subject, scope, provisioners, true))
                 .await
@@ -55,12 +62,16 @@ impl Applier<'_> {
             meta: subject.provider_meta(),
         };
         let order = Order { operation: Operation::Delete, request, value: &prior.value, preamble: Vec::new() };
-        let answer = self.send(&subject, order, None).await;
+        let answer = self.send(&subject, order, permit).await;
         let answer =
             answer.inspect_err(|_| provisioners.iter().for_each(|_| subject.status(ResourceStatus::Errored)))?;
-        subject.conclude(ResourceStatus::Applied, self.record_delete(&subject, prior, answer).await)?;
-        self.progress[index].deleted.store(true, Ordering::Relaxed);
-        Ok(())
+        let in_time = answer.in_time;
+        let deleted = self.record_delete(&subject, prior, answer).await;
+        if deleted.is_ok() {
+            self.deletions.note_deleted(object);
+            self.progress[index].deleted.store(true, Ordering::Relaxed);
+        }
+        subject.conclude(ResourceStatus::Applied, deleted.and(in_time))
     }
 
     /// An object leaves the state only if its provider says, without an error, that it is gone.

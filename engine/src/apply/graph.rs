@@ -10,7 +10,7 @@ use stackwire_hooks::Action;
 
 use super::order::{self, Kind, Step};
 use crate::PlannedObject;
-use crate::graph::{self, Barriers, DiGraph, Incoming, NodeIndex, Strength};
+use crate::graph::{self, Barriers, Contradiction, DiGraph, Incoming, NodeIndex, Strength};
 use crate::module::{Compiled, Node};
 
 /// Numbers are indexes of blocks, and of planned objects.
@@ -36,7 +36,7 @@ pub(super) struct OperationGraph {
     /// For each block, its current objects.
     pub members: Vec<Vec<usize>>,
     pub block_of: Vec<Option<usize>>,
-    pub given_up: Option<Strength>,
+    pub given_up: Vec<Contradiction>,
 }
 
 /// The tasks that give the instances of one block their values.
@@ -61,6 +61,7 @@ impl OperationGraph {
                 node,
                 kind,
                 instance,
+                is_deposed: object.addr.deposed.is_some(),
                 stored,
                 configured: block.map_or(&[], |it| &it.dependencies),
             };
@@ -90,6 +91,28 @@ impl OperationGraph {
         }
         let given_up = order::order(&mut graph, &steps);
         OperationGraph { is_needed: needed(compiled, &writes), graph, members, block_of, given_up }
+    }
+
+    /// For each object, whether it has a delete that can follow all else in the component. The first half of a
+    /// replacement cannot, nor a delete that a data source waits for, nor any that has to precede one of those.
+    pub fn separable_deletes(&self, compiled: &Compiled, objects: &[PlannedObject]) -> Vec<bool> {
+        let reads = (0..objects.len()).filter(|&index| objects[index].due_action() == Action::Read);
+        let read_blocks: HashSet<_> = reads.filter_map(|index| self.block_of[index]).collect();
+        let read_after: HashSet<_> = read_blocks.into_iter().flat_map(|id| &compiled.resources[id].waits_for).collect();
+        let deletes = || {
+            self.graph.node_indices().filter_map(|node| match self.graph[node] {
+                Task::Delete(index) if objects[index].is_deleted() => Some((node, index)),
+                _ => None,
+            })
+        };
+        let bound = deletes().filter(|&(_, index)| {
+            objects[index].due_action() == Action::DeleteThenCreate
+                || self.block_of[index].is_some_and(|id| read_after.contains(&id))
+        });
+        let is_bound = graph::reachable(&self.graph, bound.map(|(node, _)| node), Incoming);
+        let mut separable = vec![false; objects.len()];
+        deletes().for_each(|(node, index)| separable[index] = !is_bound[node.index()]);
+        separable
     }
 }
 

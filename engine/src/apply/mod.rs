@@ -3,6 +3,7 @@
 //! Invariant: a provider is asked for a change only after its note is in the journal, and what depends on the
 //! change starts only after its result is.
 
+mod check;
 mod delete;
 mod graph;
 mod order;
@@ -14,6 +15,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+pub(crate) use check::{Deletes, check_order};
 pub(crate) use recorder::Recorder;
 use stackwire_addrs::{DeposedKey, InstanceKey, ResourceInstance, ResourceMode};
 use stackwire_hooks::{Action, ActionStatus, ChangeCounts, Event};
@@ -21,8 +23,9 @@ use stackwire_lang::diagnostic::Diagnostic;
 use stackwire_lang::value::Value;
 
 use self::graph::{OperationGraph, Task};
-use crate::graph::{Flags, NodeIndex, Strength, for_all, walk};
+use crate::graph::{Flags, NodeIndex, for_all, walk};
 use crate::module::{ModuleScope, Node, ResourceBlock, Walk};
+use crate::ownership::Deletions;
 use crate::resource::{actions, gather_existing};
 use crate::run::{Failed, Outcome};
 use crate::values::Expansion;
@@ -31,6 +34,7 @@ use crate::{Change, PlannedAction, PlannedObject, StateChange};
 pub(crate) struct Applier<'a> {
     walk: &'a Arc<Walk>,
     recorder: &'a Recorder,
+    deletions: &'a Deletions,
     objects: &'a [PlannedObject],
     /// Parallel to `objects`.
     progress: Vec<Progress>,
@@ -39,6 +43,14 @@ pub(crate) struct Applier<'a> {
     /// By block, for each instance of its module.
     expansions: Vec<OnceLock<Vec<Expansion>>>,
     operations: OperationGraph,
+    /// For each object, whether its delete is left to [`Applier::run_late_deletes`]. Empty if none is.
+    late: Vec<bool>,
+}
+
+/// How far an apply has come that has left some deletes for later.
+pub(crate) struct LateDeletes {
+    progress: Vec<Progress>,
+    late: Vec<bool>,
 }
 
 /// How far one object's change has come.
@@ -51,6 +63,8 @@ struct Progress {
     write_began: AtomicBool,
     written: AtomicBool,
     deleted: AtomicBool,
+    /// In place of the delete, since another address holds the object.
+    forgotten: AtomicBool,
 }
 
 impl PlannedObject {
@@ -59,12 +73,12 @@ impl PlannedObject {
         self.change.as_ref().filter(|change| change.deferred.is_none())
     }
 
-    fn due_action(&self) -> Action {
+    pub(crate) fn due_action(&self) -> Action {
         self.due().map_or(Action::NoOp, |change| change.action)
     }
 
     /// Whether a later round may still change or delete the object.
-    fn waits(&self) -> bool {
+    pub(crate) fn waits(&self) -> bool {
         match &self.change {
             Some(change) => change.deferred.is_some() && change.action != Action::NoOp,
             None => self.prior.is_some() && self.addr.instance.resource.mode == ResourceMode::Managed,
@@ -74,6 +88,12 @@ impl PlannedObject {
     pub(crate) fn has_work(&self) -> bool {
         self.due_action() != Action::NoOp
     }
+
+    /// Whether this round deletes a managed object here, also in a replacement.
+    pub(crate) fn is_deleted(&self) -> bool {
+        let action = self.due_action();
+        (action == Action::Delete || action.is_replace()) && self.addr.instance.resource.mode == ResourceMode::Managed
+    }
 }
 
 impl<'a> Applier<'a> {
@@ -81,6 +101,7 @@ impl<'a> Applier<'a> {
     pub fn new(
         walk: &'a Arc<Walk>,
         recorder: &'a Recorder,
+        deletions: &'a Deletions,
         objects: &'a [PlannedObject],
         planned_actions: &'a [PlannedAction],
         evaluate: bool,
@@ -93,28 +114,61 @@ impl<'a> Applier<'a> {
             progress: objects.iter().map(|_| Progress::default()).collect(),
             expansions: walk.compiled.resources.iter().map(|_| OnceLock::new()).collect(),
             operations: OperationGraph::new(&walk.compiled, objects, evaluate),
+            late: Vec::new(),
             walk,
             recorder,
+            deletions,
             objects,
             actions,
         }
     }
 
+    /// Has `run` leave out every delete that can follow all else.
+    pub fn put_off_deletes(&mut self) {
+        self.late = self.operations.separable_deletes(&self.walk.compiled, self.objects);
+    }
+
+    pub fn has_late_deletes(&self) -> bool {
+        self.late.contains(&true)
+    }
+
+    pub fn into_late_deletes(self) -> LateDeletes {
+        LateDeletes { progress: self.progress, late: self.late }
+    }
+
+    /// Goes on from where another applier of the same objects has stopped.
+    pub fn resume(self, LateDeletes { progress, late }: LateDeletes) -> Self {
+        Applier { progress, late, ..self }
+    }
+
+    pub async fn run_late_deletes(&self) -> Flags {
+        let visit = |node, flags: Flags| async move {
+            match self.operations.graph[node] {
+                Task::Delete(index) if self.is_late(index) && !flags.has(Flags::FAILED) => {
+                    Flags::FAILED.when(Box::pin(self.delete(index)).await.is_err())
+                }
+                _ => flags,
+            }
+        };
+        let flags = walk(&self.operations.graph, visit).await;
+        Flags::FAILED.when(flags.has(Flags::FAILED) || self.store_reversed_dependencies().await.is_err())
+    }
+
+    fn is_late(&self, index: usize) -> bool {
+        self.late.get(index) == Some(&true)
+    }
+
     pub async fn run(&self, inherited: Flags) -> Flags {
         let run = &self.walk.run;
-        if self.operations.given_up > Some(Strength::Assumed) {
-            let detail = format!(
-                "The stored and the configured dependencies in {} contradict each other, so some deletes do not wait \
-                 for all that they otherwise would.",
-                self.walk.component
-            );
-            run.report(Diagnostic::warning("Not every ordering can be kept", detail));
+        // Planning refuses a cycle, but an earlier release may have saved this plan.
+        if self.operations.refuse_cycle(self.walk, self.objects).is_err() {
+            return Flags::FAILED;
         }
         let status =
             |action: &PlannedAction, status| run.hook(Event::ActionStatus { action: action.action_ref(), status });
         self.actions.values().flatten().for_each(|(action, _)| status(action, ActionStatus::Pending));
         let mut flags = walk(&self.operations.graph, |node, flags| self.visit(node, flags | inherited)).await;
-        if !flags.has(Flags::FAILED) {
+        if !flags.has(Flags::FAILED) && !self.has_late_deletes() {
             flags |= Flags::FAILED.when(self.store_reversed_dependencies().await.is_err());
         }
         let never_run = self.actions.values().flatten().filter(|(_, ended)| !ended.load(Ordering::Relaxed));
@@ -148,6 +202,7 @@ impl<'a> Applier<'a> {
             _ if flags.has(Flags::FAILED) => Err(Failed),
             Task::Write(index) => Box::pin(self.write(index)).await,
             Task::Verify(index) => Box::pin(self.verify(index, flags)).await,
+            Task::Delete(index) if self.is_late(index) => Ok(()),
             Task::Delete(index) => Box::pin(self.delete(index)).await,
         };
         Flags::FAILED.when(outcome.is_err())
@@ -266,8 +321,11 @@ impl<'a> Applier<'a> {
             };
             let [began, written, deleted] =
                 [&progress.write_began, &progress.written, &progress.deleted].map(|it| it.load(Ordering::Relaxed));
+            let forgotten = progress.forgotten.load(Ordering::Relaxed);
+            counts.forget += u32::from(forgotten);
             match change.action {
                 Action::Create | Action::CreateThenDelete if written => counts.add += 1,
+                Action::DeleteThenCreate if forgotten && written => counts.add += 1,
                 Action::Update if written => counts.change += 1,
                 Action::DeleteThenCreate if deleted && began => counts.count(change.action),
                 Action::Delete | Action::DeleteThenCreate if deleted => counts.remove += 1,

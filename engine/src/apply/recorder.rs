@@ -32,7 +32,11 @@ impl Recorder {
 
     /// Fails if no new change may start: the run is stopping, or a result could not be kept.
     pub fn ready(&self) -> Outcome {
-        if self.broken.load(Ordering::Relaxed) { Err(Failed) } else { self.run.proceed() }
+        if self.is_broken() { Err(Failed) } else { self.run.proceed() }
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.broken.load(Ordering::Relaxed)
     }
 
     pub async fn record(&self, changes: Vec<StateChange>) -> Outcome {

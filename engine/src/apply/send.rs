@@ -30,7 +30,10 @@ pub(super) struct Answer {
     /// What the provider says exists now.
     pub object: Option<providers::Object>,
     pub legacy_type_system: bool,
+    /// What the provider says of the change, however long it took.
     pub outcome: Outcome,
+    /// A change that outlasts its timeout fails, but its result is recorded like any other.
+    pub in_time: Outcome,
     /// To be recorded with the result. Absent if nobody knows the result, so that the note stays.
     pub clear_note: Option<StateChange>,
 }
@@ -89,21 +92,15 @@ impl Applier<'_> {
             }
         };
 
-        let outcome = subject.check(reply.diagnostics).and(in_time);
+        let outcome = subject.check(reply.diagnostics);
         let clear_note = note.map(|note| StateChange::NoteCleared { component: component.clone(), note });
+        let failed = Answer { object: None, legacy_type_system: false, outcome: Err(Failed), in_time, clear_note };
         Ok(match reply.outcome {
-            ApplyOutcome::Returned { object, legacy_type_system } => Answer {
-                object: Some(object).filter(|it| !it.value.is_null()),
-                legacy_type_system,
-                outcome,
-                clear_note,
-            },
-            ApplyOutcome::NotSent => {
-                Answer { object: None, legacy_type_system: false, outcome: Err(Failed), clear_note }
+            ApplyOutcome::Returned { object, legacy_type_system } => {
+                Answer { object: Some(object).filter(|it| !it.value.is_null()), legacy_type_system, outcome, ..failed }
             }
-            ApplyOutcome::Unknown => {
-                Answer { object: None, legacy_type_system: false, outcome: Err(Failed), clear_note: None }
-            }
+            ApplyOutcome::NotSent => failed,
+            ApplyOutcome::Unknown => Answer { clear_note: None, ..failed },
         })
     }
 

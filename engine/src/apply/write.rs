@@ -14,6 +14,7 @@ use super::Applier;
 use super::send::{Answer, Order};
 use crate::graph::Flags;
 use crate::module::{ModuleScope, ResourceBlock};
+use crate::ownership::CallInFlight;
 use crate::resource::{Configured, Proposal, Subject, provision};
 use crate::run::{Failed, Outcome};
 use crate::{Change, Object, ObjectMeta, StateChange};
@@ -104,6 +105,11 @@ impl Applier<'_> {
             progress.written.store(stored.is_ok(), Ordering::Relaxed);
             return stored;
         }
+        let mut permit = Some(permit);
+        let call = match prior {
+            None => self.deletions.begin_create(subject, &proposal.planned, &mut permit).await,
+            Some(_) => None,
+        };
         let order = Order {
             operation: if prior.is_some() { Operation::Update } else { Operation::Create },
             request: ApplyRequest {
@@ -116,9 +122,9 @@ impl Applier<'_> {
             value: &proposal.after,
             preamble: prior.map_or_else(|| self.depose(index), |prior| self.widen_dependencies(&write, prior)),
         };
-        let answer = self.send(subject, order, Some(permit)).await?;
+        let answer = self.send(subject, order, permit).await?;
         progress.write_began.store(true, Ordering::Relaxed);
-        let value = subject.conclude(ResourceStatus::Applied, self.record_result(&write, answer).await)?;
+        let value = subject.conclude(ResourceStatus::Applied, self.record_result(&write, answer, call).await)?;
         progress.written.store(true, Ordering::Relaxed);
         Ok(value)
     }
@@ -153,10 +159,10 @@ impl Applier<'_> {
         ]
     }
 
-    async fn record_result(&self, write: &Write<'_>, answer: Answer) -> Outcome<Value> {
+    async fn record_result(&self, write: &Write<'_>, answer: Answer, call: Option<CallInFlight<'_>>) -> Outcome<Value> {
         let Write { index, block, subject, scope, proposal, prior, .. } = write;
         let (component, addr) = (&self.walk.component, &subject.addr);
-        let Answer { object, legacy_type_system, mut outcome, clear_note } = answer;
+        let Answer { object, legacy_type_system, mut outcome, in_time, clear_note } = answer;
         let Some(returned) = object else {
             if outcome.is_ok() {
                 let _ = subject.blame(INCONSISTENT_RESULT, vec![PathError::new("it returned no object, and no error")]);
@@ -192,7 +198,11 @@ impl Applier<'_> {
         if self.recorder.record(changes.collect()).await.is_err() && prior.is_none() {
             return Err(report_unrecorded(subject, &object));
         }
-        outcome?;
+        if prior.is_none() {
+            self.deletions.note_created(subject, &object, self.progress[*index].deposed_as.get().copied());
+        }
+        drop(call);
+        outcome.and(in_time)?;
         if !provisions {
             return Ok(object.value);
         }

@@ -8,7 +8,7 @@ mod order;
 mod walk;
 
 pub(crate) use cycles::report_cycles;
-pub(crate) use order::{Barriers, Strength, break_cycles};
+pub(crate) use order::{Barriers, Contradiction, Strength, break_cycles};
 pub(crate) use petgraph::Direction::{Incoming, Outgoing};
 pub(crate) use petgraph::graph::{DiGraph, NodeIndex};
 pub(crate) use walk::{Flags, for_all, walk};

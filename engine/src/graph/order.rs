@@ -1,6 +1,7 @@
 //! Ordering between groups of nodes, from sources that may contradict each other.
 
-use petgraph::algo::{has_path_connecting, kosaraju_scc};
+use petgraph::algo::{astar, has_path_connecting, kosaraju_scc};
+use petgraph::graph::EdgeReference;
 use petgraph::visit::EdgeRef;
 
 use super::{DiGraph, NodeIndex};
@@ -39,9 +40,26 @@ impl Barriers {
     }
 }
 
-/// Makes the graph acyclic, giving up only edges that contradict ones at least as strong. Returns the strongest
-/// that it gave up.
-pub(crate) fn break_cycles<N>(graph: &mut DiGraph<N, Strength>) -> Option<Strength> {
+/// An edge that was taken out of the graph, because a path leads back from `to` to `from`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Contradiction {
+    pub from: NodeIndex,
+    pub to: NodeIndex,
+    pub strength: Strength,
+}
+
+impl Contradiction {
+    /// The nodes of a shortest such path, from `to` to `from`, along edges at least as strong as this one.
+    pub fn cycle<N>(&self, graph: &DiGraph<N, Strength>) -> Vec<NodeIndex> {
+        let length =
+            |edge: EdgeReference<'_, Strength>| if *edge.weight() < self.strength { f64::INFINITY } else { 1.0 };
+        astar(graph, self.to, |node| node == self.from, length, |_| 0.0).map(|(_, path)| path).unwrap_or_default()
+    }
+}
+
+/// Makes the graph acyclic, taking out only edges that contradict ones at least as strong. Returns those, the
+/// strongest first.
+pub(crate) fn break_cycles<N>(graph: &mut DiGraph<N, Strength>) -> Vec<Contradiction> {
     let mut knot_of = vec![0; graph.node_count()];
     for (knot, members) in kosaraju_scc(&*graph).into_iter().enumerate() {
         members.into_iter().for_each(|member| knot_of[member.index()] = knot);
@@ -57,10 +75,10 @@ pub(crate) fn break_cycles<N>(graph: &mut DiGraph<N, Strength>) -> Option<Streng
         graph.remove_edge(id);
     }
     doubtful.sort_by_key(|&(.., strength)| std::cmp::Reverse(strength));
-    let mut given_up = None;
+    let mut given_up = Vec::new();
     for (_, from, to, strength) in doubtful {
         if has_path_connecting(&*graph, to, from, None) {
-            given_up = given_up.max(Some(strength));
+            given_up.push(Contradiction { from, to, strength });
         } else {
             graph.add_edge(from, to, strength);
         }

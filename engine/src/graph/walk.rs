@@ -27,6 +27,8 @@ impl Flags {
     pub const PARTIAL: Flags = Flags(4);
     /// A stack's value could not be evaluated, although no component has failed.
     pub const INVALID: Flags = Flags(8);
+    /// A component has only its planned outputs, because its apply waits until removed ones have been destroyed.
+    pub const PAUSED: Flags = Flags(16);
 
     pub fn has(self, any_of: Flags) -> bool {
         self.0 & any_of.0 != 0

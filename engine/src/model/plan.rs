@@ -36,6 +36,7 @@ pub enum PlanItem {
     UnknownStack(StackCallAddr),
     /// A component instance that owns no objects has left the configuration, so its record goes too.
     DroppedComponent(ComponentInstanceAddr),
+    SharedObject(SharedObject),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -134,6 +135,15 @@ pub enum ActionReason {
     ReadBecauseCheckNested,
 }
 
+/// An object that the plan deletes at one address while another address holds it. The apply only forgets it there.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SharedObject {
+    pub component: ComponentInstanceAddr,
+    pub addr: ObjectAddr,
+    /// The other address, for messages.
+    pub other_owner: Arc<str>,
+}
+
 /// One invocation of an action.
 #[derive(Clone, Debug)]
 pub struct PlannedAction {
@@ -157,6 +167,7 @@ pub struct Plan {
     pub unknown_components: BTreeSet<ComponentAddr>,
     pub unknown_stacks: BTreeSet<StackCallAddr>,
     pub dropped_components: Vec<ComponentInstanceAddr>,
+    pub shared_objects: Vec<SharedObject>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -186,6 +197,7 @@ impl Plan {
             PlanItem::UnknownComponent(component) => drop(self.unknown_components.insert(component)),
             PlanItem::UnknownStack(call) => drop(self.unknown_stacks.insert(call)),
             PlanItem::DroppedComponent(addr) => self.dropped_components.push(addr),
+            PlanItem::SharedObject(object) => self.shared_objects.push(object),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What follows from a module tree's acyclic graph: stored dependencies, create-before-destroy, and when data
 //! sources are read and ephemeral resources closed.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use petgraph::algo::{has_path_connecting, toposort};
@@ -33,6 +34,40 @@ pub(super) fn analyse(compiled: &mut Compiled) {
     }
     wait_for_after_actions(compiled);
     add_closes(compiled);
+}
+
+impl Compiled {
+    /// The nodes that are named in the `count` or `for_each` of a block, and of the module calls around it.
+    pub fn read_for_keys(&self, block: usize) -> Vec<NodeIndex> {
+        let block = &self.resources[block];
+        let callers = self.callers(block.module).map(|(caller, call)| (*caller, &call.repetition));
+        let mut nodes = Vec::new();
+        for (module, repetition) in callers.chain([(block.module, &block.config.repetition)]) {
+            let traversals = repetition.expr().into_iter().flat_map(|expr| expr.traversals());
+            nodes.extend(traversals.filter_map(|traversal| named_by(self, module, traversal)));
+        }
+        nodes
+    }
+
+    /// These nodes and all that their values may come from. A module call's `depends_on` gives no value.
+    pub fn value_sources(&self, mut nodes: Vec<NodeIndex>) -> HashSet<NodeIndex> {
+        let mut sources = HashSet::new();
+        while let Some(node) = nodes.pop() {
+            if !sources.insert(node) {
+                continue;
+            }
+            let Node::Expand(module) = self.graph[node] else {
+                nodes.extend(self.graph.neighbors_directed(node, Incoming));
+                continue;
+            };
+            if let Some((caller, call)) = &self.tree.nodes[module].parent {
+                let traversals = call.repetition.expr().into_iter().flat_map(|expr| expr.traversals());
+                nodes.extend(traversals.filter_map(|traversal| named_by(self, *caller, traversal)));
+                nodes.push(self.modules[*caller].expand);
+            }
+        }
+        sources
+    }
 }
 
 /// For each node, the sorted resource blocks that it depends on, directly or not.

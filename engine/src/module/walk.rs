@@ -16,6 +16,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::{Compiled, ModuleScope, Node};
 use crate::Values;
 use crate::graph::{Flags, NodeIndex};
+use crate::ownership::SettingsPrint;
 use crate::providers::Configuration;
 use crate::resource::ephemeral::{self, OpenLease};
 use crate::run::{Failed, Outcome, Run};
@@ -113,6 +114,10 @@ impl Walk {
             );
             self.run.fail(Diagnostic::error("Missing provider configuration", detail))
         })
+    }
+
+    pub fn settings_print(&self, slot: &ProviderConfigAddr) -> SettingsPrint {
+        self.providers.get(slot).map(|configuration| configuration.print.clone()).unwrap_or_default()
     }
 
     pub fn instances(&self, module: usize) -> Option<&Instances> {

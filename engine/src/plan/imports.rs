@@ -17,6 +17,7 @@ use stackwire_providers::object::coerce;
 use super::Planner;
 use crate::graph::Flags;
 use crate::module::ModuleScope;
+use crate::ownership::{Owner, Role};
 use crate::resource::Subject;
 use crate::run::Outcome;
 use crate::values::{Each, Names, instance_key};
@@ -86,18 +87,29 @@ impl Wanted {
         }
         Ok(())
     }
-
-    pub async fn fetch(&self, subject: &Subject<'_>) -> Outcome<(PlannedObject, Option<DeferredReason>)> {
-        let (prior, deferred) = match &self.name {
-            Name::Id(id) => subject.import(ImportTarget::Id(id)).await?,
-            Name::Identity(identity) => subject.import(ImportTarget::Identity(identity)).await?,
-            Name::Unknown => (None, Some(DeferredReason::ResourceConfigUnknown)),
-        };
-        Ok((PlannedObject { prior, ..subject.unplanned() }, deferred))
-    }
 }
 
 impl Planner {
+    pub(super) async fn import(
+        &self,
+        wanted: &Wanted,
+        subject: &Subject<'_>,
+    ) -> Outcome<(PlannedObject, Option<DeferredReason>)> {
+        let target = match &wanted.name {
+            Name::Id(id) => ImportTarget::Id(id),
+            Name::Identity(identity) => ImportTarget::Identity(identity),
+            Name::Unknown => return Ok((subject.unplanned(), Some(DeferredReason::ResourceConfigUnknown))),
+        };
+        let (prior, deferred) = subject.import(target).await?;
+        let place = wanted.place.clone().map(Box::new);
+        let owner = match &prior {
+            Some(prior) => Owner::new(&self.walk, &subject.addr, prior, Role::Imports(place)),
+            None => Owner::of_deferred_import(subject, target, place),
+        };
+        self.ledger.lock().owners.push(owner);
+        Ok((PlannedObject { prior, ..subject.unplanned() }, deferred))
+    }
+
     pub(super) async fn read_import(&self, import: &config::Import, flags: Flags) -> Outcome<Flags> {
         let scope = self.walk.scope(0, 0, flags);
         for each in repetitions(&scope, import).await? {

@@ -53,8 +53,9 @@ impl Planner {
             return Ok(self.keep_refreshed(object, deferred).await.flags);
         }
         if may_be_declared && addr.deposed.is_none() {
-            self.ledger.lock().needed_by_undecided.extend(entry.object.meta.dependencies.iter().cloned());
-            self.emit(self.recall(&subject, entry, false).await?.0).await;
+            let object = self.recall(&subject, entry, false).await?.0;
+            self.ledger.lock().deferrals.note_unknown_keys(&object);
+            self.emit(object).await;
             return Ok(Flags::NONE);
         }
         let forget =
@@ -108,7 +109,9 @@ impl Planner {
                 self.plan_removal(&subject, object, Removal { forget, reason: None, flags }).await
             }
         });
-        flags | all_flags(planned.await).unwrap_or(Flags::FAILED) | self.release_held().await
+        let flags = flags | all_flags(planned.await).unwrap_or(Flags::FAILED) | self.release_held().await;
+        self.warn_of_forgotten();
+        flags
     }
 
     async fn plan_removal(&self, subject: &Subject<'_>, mut object: PlannedObject, removal: Removal) -> Outcome<Flags> {
@@ -138,38 +141,11 @@ impl Planner {
             subject.check_may_be_destroyed()?;
         }
         object.change = Some(change);
-        if action == Action::Delete
-            && !is_deferred
-            && self.stored_dependents.contains_key(&subject.addr.instance.config())
-        {
-            let mut ledger = self.ledger.lock();
-            ledger.note_pending(&self.walk, &object);
-            ledger.held.push(object);
-        } else {
-            self.emit(object).await;
-        }
+        self.emit_or_hold(object).await;
         Ok(Flags::DEFERRED.when(is_deferred))
     }
 
-    /// Now that all else is planned: a delete waits if an object that needs it is staying for another round.
-    pub(super) async fn release_held(&self) -> Flags {
-        let mut held = std::mem::take(&mut self.ledger.lock().held);
-        let mut flags = Flags::NONE;
-        // One that waits can make others wait in turn.
-        loop {
-            let waiting: Vec<_> = held.extract_if(.., |object| self.is_needed(object)).collect();
-            if waiting.is_empty() {
-                break;
-            }
-            flags = Flags::DEFERRED;
-            for mut object in waiting {
-                object.change.iter_mut().for_each(|it| it.deferred = Some(DeferredReason::DeferredPrerequisite));
-                self.emit(object).await;
-            }
-        }
-        for object in held {
-            self.emit(object).await;
-        }
+    pub(super) fn warn_of_forgotten(&self) {
         let forgotten = std::mem::take(&mut self.ledger.lock().forgotten);
         if !forgotten.is_empty() {
             let list: String = forgotten.iter().map(|addr| format!("\n  - {}", self.walk.name_of(addr))).collect();
@@ -177,26 +153,11 @@ impl Planner {
                 format!("These objects leave the state but are not deleted. To manage them again, import them.{list}");
             self.walk.run.report(Diagnostic::warning("Some objects will no longer be managed", detail));
         }
-        flags
-    }
-
-    fn is_needed(&self, object: &PlannedObject) -> bool {
-        let (ledger, compiled, block) = (self.ledger.lock(), &self.walk.compiled, object.addr.instance.config());
-        let goes_last = object.addr.deposed.is_some() || object.prior.iter().any(|it| it.meta.create_before_destroy);
-        // The keys may be unknown just because a data source waits for this very delete.
-        let is_awaited = || {
-            let id = compiled.by_addr.get(&block);
-            id.is_some_and(|id| compiled.resources.iter().any(|other| other.waits_for.contains(id)))
-        };
-        ledger.needed_by_undeleted.contains(&block)
-            || (goes_last && ledger.needed_by_unchanged.contains(&block))
-            || (ledger.needed_by_undecided.contains(&block) && !is_awaited())
     }
 }
 
 struct Removal {
     forget: bool,
     reason: Option<ActionReason>,
-
     flags: Flags,
 }

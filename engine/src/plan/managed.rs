@@ -60,7 +60,7 @@ impl Planner {
                 wanted.map_or(Ok(()), |wanted| wanted.check_may_be_ignored(subject))?;
                 (self.recall(subject, &entry, true).await?, None)
             }
-            (None, Some(wanted)) => (Box::pin(wanted.fetch(subject)).await?, Some(wanted.description())),
+            (None, Some(wanted)) => (Box::pin(self.import(&wanted, subject)).await?, Some(wanted.description())),
             (None, None) => ((subject.unplanned(), None), None),
         };
         let triggered = self.is_triggered(block, scope).await?;
@@ -83,6 +83,9 @@ impl Planner {
         let is_real = self.mode == Mode::Normal;
         if is_real && action.is_replace() && deferred.is_none() {
             subject.check_may_be_destroyed()?;
+            if action == Action::DeleteThenCreate && self.stored_dependents.contains_key(&block.addr) {
+                self.ledger.lock().deferrals.hold_all_from_now_on();
+            }
         }
         if is_real && !block.config.lifecycle.action_triggers.is_empty() {
             let cause = Cause {
@@ -126,7 +129,7 @@ impl Planner {
                 self.recall(subject, &entry, true).await?
             }
             (None, Some(wanted)) => {
-                let (mut object, deferred) = wanted.fetch(subject).await?;
+                let (mut object, deferred) = self.import(&wanted, subject).await?;
                 let Some(value) = object.prior.as_ref().filter(|_| deferred.is_none()).map(|it| it.value.clone())
                 else {
                     return Err(subject.fail("Cannot adopt the object yet", "Its provider put the import off."));

@@ -5,6 +5,7 @@
 
 mod block;
 mod data;
+mod deferral;
 mod imports;
 mod leftovers;
 mod managed;
@@ -18,9 +19,12 @@ use stackwire_addrs::{ConfigResource, ModuleInstance, ObjectAddr, ResourceInstan
 use stackwire_hooks::{ChangeCounts, Operation};
 use stackwire_lang::value::Value;
 
+use self::deferral::Deferrals;
 use self::imports::Imports;
+use crate::apply;
 use crate::graph::{self, Flags, NodeIndex};
 use crate::module::{Node, Walk};
+use crate::ownership::Owner;
 use crate::resource::actions::Cause;
 use crate::run::Outcome;
 use crate::{Adoption, ComponentState, Mode, Note, PlanSink, PlannedObject, StoredObject};
@@ -29,7 +33,8 @@ pub(crate) struct Planner {
     pub walk: Arc<Walk>,
     sink: Arc<dyn PlanSink>,
     mode: Mode,
-
+    /// Without stored objects nothing is deleted, so there is no order to check.
+    has_stored_objects: bool,
     /// The objects that no block has taken yet, under their addresses after all moves.
     stored: Mutex<BTreeMap<ConfigResource, BTreeMap<ObjectAddr, Entry>>>,
     /// For each block, the blocks whose stored objects depend on it.
@@ -49,14 +54,10 @@ struct Ledger {
     counts: ChangeCounts,
     /// Objects that are refreshed and await the destroy plan.
     refreshed: Vec<PlannedObject>,
-    /// Deletes that something planned later may yet defer.
-    held: Vec<PlannedObject>,
-    /// Blocks that an object depends on whose delete is deferred.
-    needed_by_undeleted: HashSet<ConfigResource>,
-    /// Blocks that an object depends on whose update is deferred.
-    needed_by_unchanged: HashSet<ConfigResource>,
-    /// Blocks that an object depends on whose own block has unknown keys.
-    needed_by_undecided: HashSet<ConfigResource>,
+    deferrals: Deferrals,
+    /// The objects that change in this round or a later one, from which the order of the apply follows.
+    changing: Vec<PlannedObject>,
+    owners: Vec<Owner>,
     /// By block, the module instances in which it has a change.
     pending: HashMap<usize, HashSet<ModuleInstance>>,
     /// The values before and after each update or replacement that `replace_triggered_by` may name.
@@ -104,7 +105,8 @@ impl Planner {
         }
         let imports = Mutex::new(Imports::adopting(adoptions.iter().filter(|it| it.component == walk.component)));
         let stored = Mutex::new(stored);
-        Planner { walk, sink, mode, stored, stored_dependents, imports, ledger: Mutex::default() }
+        let has_stored_objects = !state.objects.is_empty();
+        Planner { walk, sink, mode, has_stored_objects, stored, stored_dependents, imports, ledger: Mutex::default() }
     }
 
     /// Walks the module. Ahead of a destroy this is a normal plan whose changes are dropped: it refreshes the
@@ -115,6 +117,7 @@ impl Planner {
             flags |= self.plan_undeclared(inherited).await.unwrap_or(Flags::FAILED);
             flags |= Flags::FAILED.when(self.check_imports_were_used().is_err());
             flags |= self.release_held().await;
+            self.warn_of_forgotten();
         }
         flags
     }
@@ -133,6 +136,16 @@ impl Planner {
         flags | outcome.unwrap_or(Flags::FAILED)
     }
 
+    /// Fails if the changes allow no order. Returns what they delete. Without `evaluate` the plan only deletes.
+    pub fn check_order(&self, evaluate: bool) -> Outcome<apply::Deletes> {
+        let changing = std::mem::take(&mut self.ledger.lock().changing);
+        apply::check_order(&self.walk, changing, evaluate)
+    }
+
+    pub fn take_owners(&self) -> Vec<Owner> {
+        std::mem::take(&mut self.ledger.lock().owners)
+    }
+
     pub fn counts(&self) -> ChangeCounts {
         self.ledger.lock().counts
     }
@@ -141,7 +154,10 @@ impl Planner {
     pub fn settled_notes(&self, notes: &[Note], complete: bool) -> Vec<Note> {
         let imported = &self.ledger.lock().imported;
         let is_settled = |note: &&Note| match note.operation {
-            Operation::Create => imported.contains(&note.object.instance),
+            Operation::Create => {
+                let noted = &note.object.instance;
+                imported.contains(self.walk.compiled.tree.apply_moves([noted]).moved.get(noted).unwrap_or(noted))
+            }
             Operation::Update | Operation::Delete => complete,
         };
         notes.iter().filter(is_settled).cloned().collect()

@@ -1,18 +1,23 @@
 //! Hands each decision to the hooks and the plan, and counts it.
 
 use bytes::Bytes;
-use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr, ProviderAddr};
+use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr, ProviderAddr, ResourceMode};
 use stackwire_hooks::{Action, DeferredReason, Event, ObjectRef};
 use stackwire_lang::types::Type;
 use stackwire_lang::value::Value;
 
 use super::{Ledger, Planner};
 use crate::module::Walk;
+use crate::ownership::{Owner, Role};
 use crate::resource::Subject;
 use crate::{Change, Mode, PlanItem, PlannedAction, PlannedObject};
 
 impl Planner {
     pub(super) async fn emit(&self, object: PlannedObject) {
+        self.note_owner(&object);
+        if self.has_stored_objects && self.mode != Mode::RefreshOnly && (object.has_work() || object.waits()) {
+            self.ledger.lock().changing.push(object.clone());
+        }
         if let Some(change) = &object.change {
             self.ledger.lock().enter(&self.walk, &object, change);
             let ObjectAddr { instance, deposed } = &object.addr;
@@ -34,10 +39,24 @@ impl Planner {
         }
     }
 
+    /// An import is noted as soon as it is read, since a deferred one keeps no object.
+    fn note_owner(&self, object: &PlannedObject) {
+        let Some(prior) = &object.prior else { return };
+        let role = match &object.change {
+            _ if object.addr.instance.resource.mode != ResourceMode::Managed => return,
+            Some(Change { import: Some(_), .. }) => return,
+            Some(Change { action: Action::Forget, .. }) => Role::Forgets,
+            _ if object.is_deleted() => Role::Deletes,
+            _ => Role::Keeps,
+        };
+        let owner = Owner::new(&self.walk, &object.addr, prior, role);
+        self.ledger.lock().owners.push(owner);
+    }
+
     /// Ahead of a destroy, what has been read is only kept for the second pass.
     pub(super) async fn emit_unless_destroying(&self, object: PlannedObject) {
         if self.mode != Mode::Destroy {
-            return self.emit(object).await;
+            return self.emit_or_hold(object).await;
         }
         let mut ledger = self.ledger.lock();
         if object.has_work() {
@@ -47,17 +66,24 @@ impl Planner {
     }
 
     /// The actions of one change wait together.
-    pub(super) async fn emit_actions(&self, actions: Vec<PlannedAction>, wait: bool) {
-        for mut action in actions {
-            action.deferred = action.deferred.or(wait.then_some(DeferredReason::DeferredPrerequisite));
-            if wait {
-                self.ledger.lock().counts.defer += 1;
-            } else {
-                self.ledger.lock().counts.action_invocation += 1;
-                self.walk.run.hook(Event::ActionPlanned { action: action.action_ref() });
-            }
-            self.sink.add(PlanItem::Action(action)).await;
+    pub(super) async fn emit_actions(&self, mut actions: Vec<PlannedAction>, wait: bool) {
+        if !wait {
+            actions = self.ledger.lock().deferrals.hold_actions(actions);
         }
+        for action in actions {
+            self.emit_action(action, wait).await;
+        }
+    }
+
+    pub(super) async fn emit_action(&self, mut action: PlannedAction, wait: bool) {
+        if wait {
+            action.deferred = action.deferred.or(Some(DeferredReason::DeferredPrerequisite));
+            self.ledger.lock().counts.defer += 1;
+        } else {
+            self.ledger.lock().counts.action_invocation += 1;
+            self.walk.run.hook(Event::ActionPlanned { action: action.action_ref() });
+        }
+        self.sink.add(PlanItem::Action(action)).await;
     }
 }
 
@@ -65,12 +91,7 @@ impl Ledger {
     fn enter(&mut self, walk: &Walk, object: &PlannedObject, change: &Change) {
         if change.deferred.is_some() {
             self.counts.defer += 1;
-            let needed = match change.action {
-                Action::Update => &mut self.needed_by_unchanged,
-                Action::Delete | Action::DeleteThenCreate | Action::CreateThenDelete => &mut self.needed_by_undeleted,
-                _ => return,
-            };
-            return needed.extend(object.prior.iter().flat_map(|prior| prior.meta.dependencies.iter().cloned()));
+            return self.deferrals.note_deferred(&walk.compiled, object);
         }
         self.counts.count(change.action);
         self.counts.moved += u32::from(object.moved_from.is_some());

@@ -10,10 +10,12 @@ use tokio::sync::Mutex;
 
 use super::stand_in::StandIn;
 use super::{Call, Process};
+use crate::ownership::SettingsPrint;
 use crate::run::{Failed, Outcome, Run};
 
 pub(crate) struct Configuration {
     pub provider: ProviderAddr,
+    pub print: SettingsPrint,
     /// Absent if it is not known yet which configuration is meant.
     settings: Option<Settings>,
     /// A failure to start or configure is remembered, so that it is tried and reported once.
@@ -31,13 +33,15 @@ pub(crate) struct Settings {
 
 impl Configuration {
     pub fn new(provider: ProviderAddr, settings: Option<Settings>) -> Arc<Self> {
-        Arc::new(Configuration { provider, settings, current: Mutex::default(), ready: Default::default() })
+        let print = settings.as_ref().map(|settings| SettingsPrint::of(&settings.value)).unwrap_or_default();
+        Arc::new(Configuration { provider, print, settings, current: Mutex::default(), ready: Default::default() })
     }
 
     /// One whose settings could not be evaluated, which has been reported.
     pub fn failed(provider: ProviderAddr) -> Arc<Self> {
         Arc::new(Configuration {
             provider,
+            print: SettingsPrint::default(),
             settings: None,
             current: Mutex::new(Some(Err(Failed))),
             ready: Default::default(),

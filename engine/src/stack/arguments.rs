@@ -3,20 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use stackwire_addrs::{ProviderAddr, ProviderConfigAddr};
+use stackwire_addrs::{InstanceKey, ProviderAddr, ProviderConfigAddr};
 use stackwire_config::Variable;
-use stackwire_config::stack::{Component, ComponentModule, provider_config_type};
+use stackwire_config::stack::{Component, ComponentModule, Provider, Reference, provider_config_type};
 use stackwire_lang::diagnostic::{Diagnostic, did_you_mean};
 use stackwire_lang::source::Span;
-use stackwire_lang::syntax::Expr;
+use stackwire_lang::syntax::{AddressStep, Expr};
 use stackwire_lang::value::{Marks, Value};
+use stackwire_providers::CompiledBody;
 
+use super::graph::{Node, Reason};
 use super::scope::StackScope;
 use crate::Values;
+use crate::graph::Flags;
 use crate::module::Providers;
-use crate::providers::Configuration;
+use crate::providers::{Configuration, Settings};
 use crate::run::Outcome;
-use crate::values::{Names, assign, split_inputs, unknown_for};
+use crate::values::{Each, Names, assign, split_inputs, unknown_for};
 
 type Variables = BTreeMap<Arc<str>, Arc<Variable>>;
 
@@ -91,7 +94,7 @@ impl StackScope {
         let unknown = Configuration::new(provider.clone(), None);
         let fits = value.ty().is_dynamic() || *value.ty() == provider_config_type(provider);
         if fits && !value.is_wholly_known() {
-            return Ok(unknown);
+            return Ok(Box::pin(self.configuration_by_key(expr, provider)).await.unwrap_or(unknown));
         }
         let found = self.frame.tour.configuration(&value).ok().filter(|_| fits).ok_or_else(|| {
             let detail = format!(
@@ -102,5 +105,57 @@ impl StackScope {
             Diagnostic::error("Invalid provider configuration", detail).at(expr.span())
         });
         self.recover_with(found, unknown)
+    }
+
+    /// The configuration of one instance of a `provider` block. `flags` are those of what the block reads.
+    pub async fn configuration(
+        &self,
+        block: &Provider,
+        body: &Arc<CompiledBody>,
+        flags: Flags,
+    ) -> Outcome<Arc<Configuration>> {
+        let value = self.evaluate(body).await?.unmark_deep().0;
+        if flags.has(Flags::INVALID) {
+            return Ok(Configuration::failed(block.provider.clone()));
+        }
+        let settings = value.is_known().then(|| Settings { value, body: body.clone(), span: block.span.clone() });
+        Ok(Configuration::new(block.provider.clone(), settings))
+    }
+
+    /// Where everything goes, `provider.NAME.LABEL[KEY]` is configured for that key although its `for_each` is unknown.
+    async fn configuration_by_key(&self, expr: &Expr, provider: &ProviderAddr) -> Option<Arc<Configuration>> {
+        if !self.frame.is_sure_to_leave() {
+            return None;
+        }
+        let address = expr.as_address()?;
+        let [
+            AddressStep::Attribute { name: local_name, .. },
+            AddressStep::Attribute { name, .. },
+            AddressStep::Index { key, .. },
+        ] = &address.steps[..]
+        else {
+            return None;
+        };
+        let node = self.frame.graph.find(Reference::Provider { local_name, name })?;
+        let Node::Provider(block, Some(body)) = &self.frame.graph.graph[node] else { return None };
+        if &*address.root != "provider" || block.provider != *provider || self.frame.value(node).is_known() {
+            return None;
+        }
+        let key = InstanceKey::Str(self.evaluate(key).await.ok()?.as_shared_str()?.clone());
+        let scope = self.frame.scope(Flags::PARTIAL);
+        let each = scope.each_by_key(Some(block.for_each.as_ref()?)).await(&key);
+        scope.with_each(each).configuration(block, body, self.frame.upstream(node, Reason::Block).flags).await.ok()
+    }
+
+    /// Gives `each` for an instance that is known only by its key. In a set, that is its value too.
+    pub async fn each_by_key(&self, for_each: Option<&Expr>) -> impl Fn(&InstanceKey) -> Each + use<> {
+        let mut is_set = false;
+        if let Some(expr) = for_each.filter(|_| self.frame.is_sure_to_leave()) {
+            is_set = self.evaluate(expr).await.is_ok_and(|collection| collection.ty().is_set());
+        }
+        move |key| match key {
+            InstanceKey::Str(name) if is_set => Each { key: key.clone(), value: Value::string(name.clone()) },
+            _ => Each::of(key),
+        }
     }
 }

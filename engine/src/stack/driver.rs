@@ -32,6 +32,11 @@ pub(super) trait Driver: Send + Sync {
         false
     }
 
+    /// Whether the hooks are told of the instances of each block.
+    fn reports_instances(&self) -> bool {
+        !self.is_static()
+    }
+
     /// Whether an error in an expression that these flags have reached is only a consequence of them.
     fn tolerates(&self, flags: Flags) -> bool;
 
@@ -71,6 +76,24 @@ impl Site {
     /// Whether something that it needs has failed.
     pub fn is_blocked(&self) -> bool {
         self.upstream.flags.has(Flags::FAILED | Flags::INVALID)
+    }
+}
+
+/// Which of the blocks that claim an instance gives the providers to destroy it with: the first in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Precedence {
+    Certain,
+    TentativeComponent,
+    TentativeRemoved,
+}
+
+impl Precedence {
+    pub fn of(tentative: bool, is_removed_block: bool) -> Self {
+        match (tentative, is_removed_block) {
+            (false, _) => Precedence::Certain,
+            (true, false) => Precedence::TentativeComponent,
+            (true, true) => Precedence::TentativeRemoved,
+        }
     }
 }
 

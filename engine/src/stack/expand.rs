@@ -25,7 +25,39 @@ use crate::values::{Each, Expansion, Names, declared_marks, expand_for_each, ins
 /// The instances to run, and the expansion that gathers their values.
 struct Instances {
     expansion: Expansion,
+    /// Those that the block is known to declare come first. The others are claimed tentatively.
     each: Vec<Each>,
+    /// Whether the existing instances take the place of unknown keys, because all of them go.
+    stands_in: bool,
+}
+
+impl Instances {
+    fn is_tentative(&self, position: usize) -> bool {
+        !self.expansion.is_known() || position >= self.expansion.len()
+    }
+
+    /// How many of them the block has, as far as anyone is told.
+    fn reported(&self) -> usize {
+        match &self.expansion {
+            _ if self.stands_in => self.each.len(),
+            Expansion::Unknown => 0,
+            known => known.len(),
+        }
+    }
+
+    fn flags(&self) -> Flags {
+        if self.stands_in { Flags::PARTIAL } else { Flags::DEFERRED.when(!self.expansion.is_known()) }
+    }
+
+    fn gather(&self, values: impl IntoIterator<Item = Value>) -> Value {
+        if !self.stands_in {
+            return self.expansion.gather(values);
+        }
+        Value::object(self.each.iter().zip(values).filter_map(|(each, value)| match &each.key {
+            InstanceKey::Str(key) => Some((key.clone(), value)),
+            _ => None,
+        }))
+    }
 }
 
 /// What a block says of the stack that it embeds or removes.
@@ -44,6 +76,7 @@ impl Frame {
         for_each: Option<&Expr>,
         block: Block<'_>,
         place: &Span,
+        flags: Flags,
         existing: impl FnOnce() -> I,
     ) -> Outcome<Instances> {
         let (run, driver) = (&self.tour.run, &self.tour.driver);
@@ -53,18 +86,28 @@ impl Frame {
         }
         run.reserve_instances(expansion.len())
             .map_err(|error| run.fail(error.at(for_each.map_or(place, Expr::span))))?;
-        let mut each = Vec::new();
-        if !expansion.is_known() && !driver.is_static() {
-            each.extend(existing().collect::<BTreeSet<_>>().into_iter().map(Each::of));
-            // Where everything goes, keys that have no instances leave nothing for a later round.
-            if !(self.is_leaving() && each.is_empty()) {
-                run.hook(Event::ExpansionUnknown { block });
+        let mut each = if expansion.is_known() { Vec::from_iter(expansion.iter()) } else { Vec::new() };
+        // Ahead of a destroy, keys may come from stored outputs, which say nothing of objects that have gone.
+        let may_lack_keys = for_each.is_some() && self.is_sure_to_leave() && flags.has(Flags::PARTIAL);
+        if (!expansion.is_known() || may_lack_keys) && !driver.is_static() {
+            let others: BTreeSet<_> = existing().filter(|key| expansion.position(key).is_none()).collect();
+            if !others.is_empty() {
+                each.extend(others.into_iter().map(scope.each_by_key(for_each).await));
             }
         }
-        if each.is_empty() {
-            each.extend(expansion.iter());
+        if expansion.is_known() {
+            return Ok(Instances { expansion, each, stands_in: false });
         }
-        Ok(Instances { expansion, each })
+        // Where everything goes, unknown keys leave nothing for a later round.
+        let is_settled = self.is_sure_to_leave() || (self.is_leaving() && each.is_empty());
+        if !is_settled && driver.reports_instances() {
+            run.hook(Event::ExpansionUnknown { block });
+        }
+        let stands_in = self.is_sure_to_leave() && !each.is_empty();
+        if each.is_empty() {
+            each.push(Each::UNKNOWN);
+        }
+        Ok(Instances { expansion, each, stands_in })
     }
 
     pub async fn component(
@@ -76,22 +119,23 @@ impl Frame {
         let (tour, addr) = (&self.tour, self.addr.component(block.name.clone()));
         let inherited = upstream.clone();
         upstream.components = Arc::new(BTreeSet::from([addr.clone()]));
-        let existing = || tour.existing_of(&addr).filter(|it| it.component == addr).map(|it| &it.key);
-        let Instances { expansion, each } =
-            self.instances(scope, block.for_each.as_ref(), Block::Component(&addr), &block.span, existing).await?;
+        let existing = || {
+            let from_first = tour.existing.range(addr.instance(InstanceKey::None)..);
+            from_first.take_while(|it| it.component == addr).map(|it| &it.key)
+        };
+        let (for_each, name) = (block.for_each.as_ref(), Block::Component(&addr));
+        let all = self.instances(scope, for_each, name, &block.span, upstream.flags, existing).await?;
+        let each = &all.each;
         let instances: Vec<_> = each.iter().map(|each| addr.instance(each.key.clone())).collect();
-        if !tour.driver.is_static() {
-            tour.run.hook(Event::ComponentInstances {
-                component: &addr,
-                instances: if expansion.is_known() { &instances } else { &[] },
-            });
+        if tour.driver.reports_instances() {
+            tour.run.hook(Event::ComponentInstances { component: &addr, instances: &instances[..all.reported()] });
         }
         let results = for_all(each.len(), |index| {
             let site = Site {
                 addr: instances[index].clone(),
                 scope: scope.with_each(each[index].clone()),
                 upstream: inherited.clone(),
-                tentative: self.caller.tentative || !expansion.is_known(),
+                tentative: self.caller.tentative || all.is_tentative(index),
             };
             let (driver, block) = (tour.driver.clone(), block.clone());
             let span = tracing::info_span!("component", addr = %site.addr);
@@ -100,13 +144,12 @@ impl Frame {
         .await;
         let (values, flags): (Vec<_>, Vec<_>) =
             results.into_iter().map(|it| it.unwrap_or((Value::DYNAMIC, Flags::FAILED))).unzip();
-        upstream.flags =
-            flags.into_iter().fold(upstream.flags | Flags::DEFERRED.when(!expansion.is_known()), |all, own| all | own);
+        upstream.flags = flags.into_iter().fold(upstream.flags | all.flags(), |all, own| all | own);
         Ok(match values.first() {
-            Some(one) if !expansion.is_known() && tour.driver.is_static() => {
+            Some(one) if !all.expansion.is_known() && tour.driver.is_static() => {
                 Value::unknown(Type::map(one.ty().clone()))
             }
-            _ => expansion.gather(values),
+            _ => all.gather(values),
         })
     }
 
@@ -118,16 +161,21 @@ impl Frame {
         upstream: &mut Upstream,
     ) -> Outcome<Value> {
         let call = StackCallAddr { stack: self.addr.clone(), name: block.name.clone() };
-        let (any, depth) = (call.instance(InstanceKey::Wildcard), self.addr.steps().len());
+        let depth = self.addr.steps().len();
         let existing = || {
-            let stacks = self.tour.existing_under(&any).map(|it| it.component.stack.steps());
-            stacks.filter(|steps| steps[..depth] == *self.addr.steps()).map(|steps| &steps[depth].key)
+            let first = call.instance(InstanceKey::None).component("").instance(InstanceKey::None);
+            let stacks = self.tour.existing.range(first..).map(|it| it.component.stack.steps());
+            stacks.map_while(|steps| {
+                let step = steps.get(depth)?;
+                if step.name == block.name && steps[..depth] == *self.addr.steps() { Some(&step.key) } else { None }
+            })
         };
-        let Instances { expansion, each } =
-            self.instances(scope, block.for_each.as_ref(), Block::Stack(&call), &block.span, existing).await?;
+        let (for_each, name) = (block.for_each.as_ref(), Block::Stack(&call));
+        let all = self.instances(scope, for_each, name, &block.span, upstream.flags, existing).await?;
+        let each = &all.each;
         let instances: Vec<_> = each.iter().map(|each| call.instance(each.key.clone())).collect();
-        if expansion.is_known() && !self.tour.driver.is_static() {
-            self.tour.run.hook(Event::StackInstances { call: &call, instances: &instances });
+        if (all.expansion.is_known() || all.stands_in) && self.tour.driver.reports_instances() {
+            self.tour.run.hook(Event::StackInstances { call: &call, instances: &instances[..all.reported()] });
         }
         let embedding = Embedding {
             node,
@@ -137,13 +185,13 @@ impl Frame {
             removal_forgets: None,
         };
         let results = for_all(each.len(), |index| {
-            self.embed(&embedding, instances[index].clone(), each[index].clone(), !expansion.is_known())
+            self.embed(&embedding, instances[index].clone(), each[index].clone(), all.is_tentative(index))
         })
         .await;
-        upstream.flags |= Flags::DEFERRED.when(!expansion.is_known());
+        upstream.flags |= all.flags();
         let results = results.into_iter().collect::<Outcome<Vec<_>>>()?;
         results.iter().for_each(|(_, inner)| upstream.add(inner));
-        Ok(expansion.gather(results.into_iter().map(|(value, _)| value)))
+        Ok(all.gather(results.into_iter().map(|(value, _)| value)))
     }
 
     async fn embed(
@@ -173,6 +221,7 @@ impl Frame {
             inputs_upstream,
             tentative: tentative || self.caller.tentative,
             removal_forgets: block.removal_forgets.or(self.caller.removal_forgets),
+            is_removed: self.caller.is_removed || (block.removal_forgets.is_some() && !tentative),
             place: Some(block.place.clone()),
         };
         spawned(&tour.run, Frame::new(tour, addr, tour.catalog.stack(block.stack)?, caller).walk()).await

@@ -19,7 +19,7 @@ use super::graph::{Node, Reason, StackGraph};
 use super::scope::StackScope;
 use crate::Values;
 use crate::graph::{self, Flags, Incoming, NodeIndex};
-use crate::providers::{Configuration, Settings};
+use crate::providers::Configuration;
 use crate::run::{Failed, Outcome};
 use crate::values::{Each, Names, Rules, check_conditions, declared_marks, expand_for_each, unknown_for};
 
@@ -43,6 +43,8 @@ pub(super) struct Caller {
     pub tentative: bool,
     /// Set under a `removed` block: whether it forgets the objects, rather than destroying them.
     pub removal_forgets: Option<bool>,
+    /// Whether it lies under a `removed` block that is known to name it.
+    pub is_removed: bool,
     pub place: Option<Span>,
 }
 
@@ -100,6 +102,11 @@ impl Frame {
     /// Whether its components are to go.
     pub fn is_leaving(&self) -> bool {
         self.caller.removal_forgets.is_some() || self.tour.driver.destroys_all()
+    }
+
+    /// Whether they go whatever an unknown `for_each` turns out to be. The state then says which instances there are.
+    pub fn is_sure_to_leave(&self) -> bool {
+        self.caller.is_removed || self.tour.driver.destroys_all()
     }
 
     pub fn value(&self, node: NodeIndex) -> Value {
@@ -231,15 +238,10 @@ impl Frame {
         }
         let mut values = Vec::new();
         for each in expansion.iter() {
-            let value = scope.with_each(each).evaluate(body).await?.unmark_deep().0;
-            let settings =
-                value.is_known().then(|| Settings { value, body: body.clone(), span: provider.span.clone() });
+            let configuration = scope.with_each(each).configuration(provider, body, flags).await?;
             let mut configurations = self.tour.configurations.lock();
             values.push(Value::object_of(&ty, |_, _| Value::number(configurations.len())));
-            configurations.push(match flags.has(Flags::INVALID) {
-                true => Configuration::failed(provider.provider.clone()),
-                false => Configuration::new(provider.provider.clone(), settings),
-            });
+            configurations.push(configuration);
         }
         Ok(expansion.gather(values))
     }

@@ -1,7 +1,8 @@
 //! Walks a stack and the stacks that it embeds, in every phase.
 //!
 //! A phase has two stages. The first goes forwards through every instance of every stack, and plans or applies
-//! the components that stay. The second takes the components that go, dependents first.
+//! the components that stay. The second takes the components that go, dependents first. An apply may destroy
+//! some of those earlier, as `removal_schedule` says.
 
 mod applying;
 mod arguments;
@@ -13,6 +14,7 @@ mod graph;
 mod inspecting;
 mod planning;
 mod removal_order;
+mod removal_schedule;
 mod root_values;
 mod scope;
 mod validating;

@@ -8,6 +8,7 @@ use crate::ComponentRecord;
 use crate::graph::{Barriers, DiGraph, Flags, NodeIndex, Strength, break_cycles, walk};
 
 /// One component instance of the second stage.
+#[derive(Clone)]
 pub(super) struct Member {
     pub block: ComponentAddr,
     /// What the configuration says that it requires.
@@ -16,6 +17,8 @@ pub(super) struct Member {
     pub stored_dependents: BTreeSet<ComponentAddr>,
     /// How it fared, if it stays. It then waits for nothing, but can hold back what it depends on.
     pub stays: Option<Flags>,
+    /// It stands for the deletes of an instance that stays. They follow all that depended on it, also through others.
+    pub deletes_late: bool,
 }
 
 impl Member {
@@ -31,7 +34,18 @@ impl Member {
             stored_dependencies: prior.map(|prior| prior.dependencies.clone()).unwrap_or_default(),
             stored_dependents: prior.map(|prior| prior.dependents.clone()).unwrap_or_default(),
             stays,
+            deletes_late: false,
         }
+    }
+
+    /// Each is a dependent and its dependency.
+    pub fn stored_relations(&self) -> impl Iterator<Item = (&ComponentAddr, &ComponentAddr)> {
+        let dependencies = self.stored_dependencies.iter().map(|dependency| (&self.block, dependency));
+        dependencies.chain(self.stored_dependents.iter().map(|dependent| (dependent, &self.block)))
+    }
+
+    pub fn configured_relations(&self) -> impl Iterator<Item = (&ComponentAddr, &ComponentAddr)> {
+        self.requires.iter().map(|required| (&self.block, required))
     }
 }
 
@@ -48,16 +62,22 @@ pub(super) async fn dependents_first<F: Future<Output = Flags>>(
     let mut relations = BTreeMap::new();
     for (position, member) in members.iter().enumerate() {
         blocks.entry(&member.block).or_default().push(graph.add_node(Some(position)));
-        for required in &member.requires {
-            relations.entry((&member.block, required)).or_insert(Strength::Assumed);
+        for relation in member.configured_relations() {
+            relations.entry(relation).or_insert(Strength::Assumed);
         }
-        let stored = member.stored_dependencies.iter().map(|dependency| (&member.block, dependency));
-        let stored = stored.chain(member.stored_dependents.iter().map(|dependent| (dependent, &member.block)));
-        relations.extend(stored.map(|relation| (relation, Strength::BetweenDeletes)));
+        // A record lists its dependents as they are configured, also before they have been applied.
+        for dependent in &member.stored_dependents {
+            let strength = relations.entry((dependent, &member.block)).or_insert(Strength::AroundWrite);
+            *strength = Strength::AroundWrite.max(*strength);
+        }
+        relations.extend(member.stored_dependencies.iter().map(|it| ((&member.block, it), Strength::BetweenDeletes)));
     }
     let mut barriers = BTreeMap::new();
     for (block, nodes) in blocks {
-        let leaving = nodes.iter().copied().filter(|node| members[node.index()].stays.is_none());
+        let leaving = nodes.iter().copied().filter(|node| {
+            let member = &members[node.index()];
+            member.stays.is_none() && !member.deletes_late
+        });
         barriers.insert(
             block,
             Barriers {
@@ -71,6 +91,9 @@ pub(super) async fn dependents_first<F: Future<Output = Flags>>(
             graph.add_edge(first.end, second.start, strength);
         }
     }
+    if members.iter().any(|member| member.deletes_late) {
+        order_late_deletes(&mut graph, members, &barriers);
+    }
     break_cycles(&mut graph);
     let (graph, remove) = (&graph, &remove);
     walk(graph, |node, flags| async move {
@@ -81,4 +104,23 @@ pub(super) async fn dependents_first<F: Future<Output = Flags>>(
         }
     })
     .await;
+}
+
+/// Gives each block a node that follows all that depended on it, directly or not.
+fn order_late_deletes(
+    graph: &mut DiGraph<Option<usize>, Strength>,
+    members: &[Member],
+    barriers: &BTreeMap<&ComponentAddr, Barriers>,
+) {
+    let unused: BTreeMap<_, _> = barriers.keys().map(|&block| (block, graph.add_node(None))).collect();
+    let relations: BTreeSet<_> = members.iter().flat_map(Member::stored_relations).collect();
+    for (dependent, dependency) in relations.into_iter().filter(|(one, other)| one != other) {
+        if let Some((first, &second)) = barriers.get(dependent).zip(unused.get(dependency)) {
+            graph.add_edge(first.end, second, Strength::AroundWrite);
+            graph.add_edge(unused[dependent], second, Strength::AroundWrite);
+        }
+    }
+    for (position, member) in members.iter().enumerate().filter(|(_, member)| member.deletes_late) {
+        graph.add_edge(unused[&member.block], NodeIndex::new(position), Strength::Required);
+    }
 }

@@ -6,7 +6,7 @@ use stackwire_engine::Mode;
 use stackwire_test_provider::{Effect, Fault, Operation};
 use tokio::time::Instant;
 
-use crate::rig::Rig;
+use crate::rig::{Rig, object};
 
 const DB: &str = r#"resource "lab_object" "db" { name = "db" }"#;
 
@@ -138,6 +138,33 @@ operations "lab_object" { timeout = "30m" }"#;
     let expected = [(30, "error Operation timed out"), (60, "error lab: interrupted while waiting")];
     assert_eq!(rig.heard.timeline("error"), expected.map(|(minutes, line)| (seconds(60 * minutes), line.into())));
     assert_eq!(rig.stored_ids(), ["db-1", "first-1", "later-1", "neighbour-1"]);
+}
+
+/// The late call is not stopped, since its neighbour in the process is still working.
+async fn outlast_timeout(rig: &mut Rig, operation: Operation, mode: Mode) {
+    rig.cloud.inject(slow(operation, seconds(120)).named("db").times(1));
+    rig.cloud.inject(slow(operation, seconds(180)).named("neighbour").times(1));
+    assert!(!rig.round(mode).await);
+    assert_eq!(rig.heard.timeline("error"), [(seconds(60), "error Operation timed out".into())]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_succeeds_late_is_recorded_as_done_unless_provisioners_are_owed() {
+    let provisioner = "provisioner \"local-exec\" { command = \"true\" }";
+    for (arguments, is_tainted) in [("", false), (provisioner, true)] {
+        let mut rig = Rig::new();
+        rig.configure_module(&format!(
+            "{}resource \"lab_item\" \"neighbour\" {{ name = \"neighbour\" }}\n#- stackwire.hcl\n\
+             allow_local_exec = true\noperations \"lab_object\" {{ timeout = \"1m\" }}",
+            object("db", arguments)
+        ));
+        outlast_timeout(&mut rig, Operation::Create, Mode::Normal).await;
+        let plan = rig.plan(Mode::Normal).await.unwrap();
+        let mut changes = plan.components.values().flat_map(|it| &it.objects).flat_map(|it| &it.change);
+        assert_eq!(changes.any(|change| change.action.is_replace()), is_tainted);
+        outlast_timeout(&mut rig, Operation::Delete, Mode::Destroy).await;
+        assert_eq!(rig.stored_ids(), [""; 0]);
+    }
 }
 
 #[tokio::test(start_paused = true)]

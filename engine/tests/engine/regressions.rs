@@ -5,13 +5,7 @@ use std::time::Duration;
 use stackwire_engine::Mode;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
-use crate::rig::Rig;
-
-const NOTHING: [&str; 0] = [];
-
-fn object(name: &str, arguments: &str) -> String {
-    format!("resource \"lab_object\" \"{name}\" {{\nname = \"{name}\"\n{arguments}\n}}\n")
-}
+use crate::rig::{NOTHING, Rig, object};
 
 /// `user` needs `base`, and its count is unknown while `gate` changes.
 fn gated_user(gate: &str, base: &str, needs: &str) -> String {

@@ -32,6 +32,13 @@ component "main" {
 @lab
 "#;
 
+pub const NOTHING: [&str; 0] = [];
+
+/// A `lab_object` that has the name of its block.
+pub fn object(name: &str, arguments: &str) -> String {
+    format!("resource \"lab_object\" \"{name}\" {{\nname = \"{name}\"\n{arguments}\n}}\n")
+}
+
 pub struct Rig {
     pub cloud: Cloud,
     pub store: Arc<Store>,
@@ -108,12 +115,28 @@ impl Rig {
         }
     }
 
+    /// Whether a plan fails, and says all of these words.
+    pub async fn refuses(&mut self, words: &[&str]) -> bool {
+        self.plan(Mode::Normal).await.is_none() && words.iter().all(|words| self.heard.said(words))
+    }
+
     /// One round that has to succeed. Returns what it did to the cloud.
     pub async fn changes(&mut self) -> Vec<String> {
+        self.changes_in(Mode::Normal).await
+    }
+
+    pub async fn changes_in(&mut self, mode: Mode) -> Vec<String> {
         self.cloud.take_log();
-        assert!(self.round(Mode::Normal).await, "{:#?}", self.heard.diagnostics());
+        assert!(self.round(mode).await, "{:#?}", self.heard.diagnostics());
         assert_eq!(self.cloud.world().misuse, [""; 0]);
         self.cloud.take_log()
+    }
+
+    /// Each stored object as `ADDRESS = ID`.
+    pub fn owners(&self) -> Vec<String> {
+        store::objects(&self.store.state.lock())
+            .map(|(id, component, addr)| format!("{component}.{addr} = {id}"))
+            .collect()
     }
 
     pub fn stored_ids(&self) -> Vec<String> {

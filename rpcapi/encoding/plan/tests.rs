@@ -151,6 +151,21 @@ fn every_item_reads_back_as_it_was_written() {
 }
 
 #[test]
+fn a_shared_object_reads_back_as_it_was_written() {
+    let shared = stackwire_engine::SharedObject {
+        component: "component.a".parse().unwrap(),
+        addr: "lab_object.db".parse().unwrap(),
+        other_owner: "component.b.lab_object.db".into(),
+    };
+    let writer = PlanWriter::new(provenance(1, "1.0.0"), &RawState::default(), false);
+    let items = items().into_iter().chain([PlanItem::SharedObject(shared.clone())]);
+    let mut pieces: Vec<_> = items.flat_map(|item| writer.write(&item).unwrap().raw).collect();
+    pieces.extend(writer.seal(true).raw);
+    let (plan, _) = PlanReader::read_all(pieces).unwrap().into_parts(&provenance(1, "1.0.0")).unwrap();
+    assert_eq!(plan.shared_objects, [shared]);
+}
+
+#[test]
 fn a_plan_of_format_1_is_read() {
     let mut fixture = &include_bytes!("format-1.plan")[..];
     let next = || fixture.has_remaining().then(|| Any::decode_length_delimited(&mut fixture).unwrap());

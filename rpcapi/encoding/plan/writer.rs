@@ -125,7 +125,10 @@ impl PlanWriter {
             PlanItem::DroppedComponent(addr) => (Piece::DroppedComponent(text(addr)), None),
             PlanItem::SharedObject(object) => {
                 let (component, addr) = (text(&object.component), text(&object.addr));
-                (Piece::SharedObject(raw::SharedObject { component, addr, other_owner: text(&object.other_owner) }), None)
+                (
+                    Piece::SharedObject(raw::SharedObject { component, addr, other_owner: text(&object.other_owner) }),
+                    None,
+                )
             }
         })
     }

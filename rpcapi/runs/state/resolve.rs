@@ -1,18 +1,19 @@
 //! Clears the notes of interrupted changes, and stores the results that reached the store too late for their run.
 //!
 //! Invariant: a late result never displaces a stored object that it is not the later form of.
-//! Invariant: no real object gets two entries, since an apply would delete it by the deposed one.
+//! Invariant: no real object gets two entries in one component instance.
 
 use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
 use stackwire_addrs::DeposedKey;
+use stackwire_engine::{StoredObject, is_same_object};
 use stackwire_hooks::Operation;
 use stackwire_store::LateResult;
 use tonic::Status;
 
 use super::edit::Patch;
-use super::selector::{Kind, Selector, address_of};
+use super::selector::{Kind, Selector};
 use super::{Stored, damaged, pack, unpack};
 use crate::encoding::{Entry, Key};
 use crate::proto::v1::state_change::Action;
@@ -49,25 +50,19 @@ pub(super) fn clear_notes(entries: &[Stored], selector: &Selector, late: &[LateR
         matches!(stored.key, Key::Note { .. }) && selector.rest_of(&stored.key).is_some_and(|rest| rest.is_empty())
     };
     let forgotten = forgotten_notes(entries, late)?;
-    let is_of_instance = |stored: &&Stored| {
-        matches!(stored.key, Key::Object { .. }) && address_of(&stored.key).is_some_and(|(at, _)| at == selector.text)
-    };
-    let mut objects: Objects = entries
-        .iter()
-        .filter(is_of_instance)
+    let mut objects: Objects = (entries.iter().filter(|stored| matches!(stored.key, Key::Object { .. })))
         .map(|it| (it.key.clone(), (it.spelling.clone(), it.bytes.clone())))
         .collect();
 
     let mut patch = Patch::default();
-    let in_state = entries.iter().filter(is_note_here).map(|note| (note, true));
-    for (note, is_in_state) in in_state.chain(forgotten.iter().filter(is_note_here).map(|note| (note, false))) {
+    for note in entries.iter().chain(&forgotten).filter(is_note_here) {
         patch.remove(note);
         let Some((result, key)) = late.iter().find(|it| it.key == note.spelling).zip(object_of(&note.key)) else {
             continue;
         };
         patch.settled.push(result.key.clone());
         match &result.value {
-            Some(created) if result.lasts => add(&mut objects, key, created, is_in_state, &mut patch)?,
+            Some(created) if result.lasts => add(&mut objects, key, created, &mut patch)?,
             value => {
                 if let Some((spelling, _)) = objects.get(&key) {
                     let action = if value.is_some() { Action::Replace } else { Action::Remove };
@@ -82,16 +77,14 @@ pub(super) fn clear_notes(entries: &[Stored], selector: &Selector, late: &[LateR
     Ok(patch)
 }
 
-/// The current and deposed objects of one resource instance, each with the spelling of its key.
+/// The stored objects, each with the spelling of its key.
 type Objects = BTreeMap<Key, (String, Bytes)>;
 
-/// `is_noted` says that the note was still there, so nobody has adopted the object.
-fn add(objects: &mut Objects, mut key: Key, created: &Bytes, is_noted: bool, patch: &mut Patch) -> Result<(), Status> {
-    let new = attributes(&key, created)?;
-    for (key, (_, stored)) in &*objects {
-        let old = attributes(key, stored)?;
-        let have_ids = !old["id"].is_null() && !new["id"].is_null();
-        if if have_ids { old["id"] == new["id"] } else { old == new || !is_noted } {
+/// Adds nothing if someone has adopted the object already.
+fn add(objects: &mut Objects, mut key: Key, created: &Bytes, patch: &mut Patch) -> Result<(), Status> {
+    let new = read_object(&key, created)?;
+    for (other, (_, stored)) in objects.iter().filter(|(other, _)| are_comparable(other, &key)) {
+        if is_same_object(&read_object(other, stored)?, &new) {
             return Ok(());
         }
     }
@@ -107,9 +100,22 @@ fn add(objects: &mut Objects, mut key: Key, created: &Bytes, is_noted: bool, pat
     Ok(())
 }
 
-fn attributes(key: &Key, bytes: &Bytes) -> Result<serde_json::Value, Status> {
+/// The state cannot say whether two components share a provider configuration. A plan can, and deletes no object that
+/// has another owner.
+fn are_comparable(one: &Key, other: &Key) -> bool {
+    let (Key::Object { component, addr }, Key::Object { component: other_component, addr: other_addr }) = (one, other)
+    else {
+        return false;
+    };
+    let (resource, other_resource) = (&addr.instance.resource, &other_addr.instance.resource);
+    component == other_component
+        && resource.mode == other_resource.mode
+        && resource.type_name == other_resource.type_name
+}
+
+fn read_object(key: &Key, bytes: &Bytes) -> Result<StoredObject, Status> {
     match Entry::read(key, unpack(bytes)?).map_err(damaged)? {
-        Entry::Object(object) => serde_json::from_slice(&object.json).map_err(damaged),
+        Entry::Object(object) => Ok(object),
         _ => Err(damaged(format!("`{key}` holds no object"))),
     }
 }

@@ -7,6 +7,9 @@
 //!
 //! Instances in different instances of one module are not ordered.
 //!
+//! Stored dependencies name blocks, so objects from before and after a dependency was reversed can name each other's
+//! blocks. Of two such objects, only a deposed one is taken to need a current one.
+//!
 //! Invariant: a dependency between two blocks passes through barriers, so the edge count grows with the number
 //! of instances, not with its square.
 
@@ -14,7 +17,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use stackwire_addrs::{ConfigResource, ModuleInstance, ResourceInstance};
 
-use crate::graph::{Barriers, DiGraph, NodeIndex, Strength, break_cycles};
+use crate::graph::{Barriers, Contradiction, DiGraph, NodeIndex, Strength, break_cycles};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum Kind {
@@ -31,15 +34,24 @@ pub(super) struct Step<'a> {
     pub node: NodeIndex,
     pub kind: Kind,
     pub instance: &'a ResourceInstance,
+    pub is_deposed: bool,
     /// Absent for an object that is new. Both lists are sorted.
     pub stored: Option<&'a [ConfigResource]>,
     pub configured: &'a [ConfigResource],
 }
 
-/// Adds the edges, and returns the strongest ordering that had to be given up.
-pub(super) fn order<N: Default>(graph: &mut DiGraph<N, Strength>, steps: &[Step<'_>]) -> Option<Strength> {
+impl Step<'_> {
+    /// Whether this object can need `other`, whose block is among its stored dependencies.
+    fn may_need(&self, other: &Step<'_>) -> bool {
+        let is_mutual = other.stored.is_some_and(|stored| stored.binary_search(&self.instance.config()).is_ok());
+        !is_mutual || (self.is_deposed && !other.is_deposed)
+    }
+}
+
+/// Adds the edges, and returns those that had to be left out.
+pub(super) fn order<N: Default>(graph: &mut DiGraph<N, Strength>, steps: &[Step<'_>]) -> Vec<Contradiction> {
     if steps.iter().all(|step| step.kind == Kind::Write) {
-        return None;
+        return Vec::new();
     }
     let steps = spread_create_first(steps);
     order_within_instances(graph, &steps);
@@ -47,20 +59,33 @@ pub(super) fn order<N: Default>(graph: &mut DiGraph<N, Strength>, steps: &[Step<
     let mut dependencies = Groups::default();
     for step in &steps {
         let (block, module) = (step.instance.config(), &step.instance.module);
-        dependencies.members.entry((block.clone(), None, step.kind)).or_default().push(step.node);
-        dependencies.members.entry((block.clone(), Some(module), step.kind)).or_default().push(step.node);
-        dependents.entry((block, module, step.kind, step.stored)).or_default().push(step);
+        dependencies.members.entry((block.clone(), None, step.kind)).or_default().push(step);
+        dependencies.members.entry((block.clone(), Some(module), step.kind)).or_default().push(step);
+        dependents.entry((block, module, step.kind, step.stored, step.is_deposed)).or_default().push(step);
     }
-    for ((block, module, kind, stored), group) in dependents {
+    let mut needs_of_deleted = HashSet::new();
+    for (block, _, _, stored, _) in dependents.keys().filter(|(_, _, kind, ..)| *kind != Kind::Write) {
+        needs_of_deleted.extend(stored.iter().copied().flatten().map(|dependency| (block, dependency)));
+    }
+    for (&(ref block, module, kind, stored, _), group) in &dependents {
         let mut barriers = None;
         let assumed =
             group[0].configured.iter().filter(|it| stored.is_none_or(|stored| stored.binary_search(it).is_err()));
         let all = stored.into_iter().flatten().map(|it| (it, false)).chain(assumed.map(|it| (it, stored.is_some())));
-        for (dependency, is_assumed) in all.filter(|(dependency, _)| **dependency != block) {
+        for (dependency, is_assumed) in all.filter(|(dependency, _)| *dependency != block) {
             for other in [Kind::Write, Kind::Delete, Kind::DeleteToReplace, Kind::DeleteLast] {
                 let Some((dependent_first, strength)) = rule(kind, other) else { continue };
                 let within = (dependency.module == block.module).then_some(module);
-                let Some(theirs) = dependencies.barriers(graph, (dependency.clone(), within, other)) else { continue };
+                let key = (dependency.clone(), within, other);
+                let theirs = if strength == Strength::BetweenDeletes && needs_of_deleted.contains(&(dependency, block))
+                {
+                    let needed =
+                        dependencies.members.get(&key).into_iter().flatten().filter(|it| group[0].may_need(it));
+                    Some(Barriers::around(graph, needed.map(|step| step.node)))
+                } else {
+                    dependencies.barriers(graph, key)
+                };
+                let Some(theirs) = theirs else { continue };
                 let ours = *barriers.get_or_insert_with(|| Barriers::around(graph, group.iter().map(|step| step.node)));
                 let (first, second) = if dependent_first { (ours, theirs) } else { (theirs, ours) };
                 graph.add_edge(
@@ -113,14 +138,14 @@ type GroupKey<'a> = (ConfigResource, Option<&'a ModuleInstance>, Kind);
 
 #[derive(Default)]
 struct Groups<'a> {
-    members: HashMap<GroupKey<'a>, Vec<NodeIndex>>,
+    members: HashMap<GroupKey<'a>, Vec<&'a Step<'a>>>,
     barriers: HashMap<GroupKey<'a>, Barriers>,
 }
 
 impl<'a> Groups<'a> {
     fn barriers<N: Default>(&mut self, graph: &mut DiGraph<N, Strength>, key: GroupKey<'a>) -> Option<Barriers> {
         let members = self.members.get(&key)?;
-        Some(*self.barriers.entry(key).or_insert_with(|| Barriers::around(graph, members.iter().copied())))
+        Some(*self.barriers.entry(key).or_insert_with(|| Barriers::around(graph, members.iter().map(|step| step.node))))
     }
 }
 

@@ -80,7 +80,14 @@ fn steps(operations: &[Operation]) -> Vec<Step<'_>> {
     let mut steps = Vec::new();
     for (index, Operation { instance, kind, dependencies }) in operations.iter().enumerate() {
         let node = NodeIndex::new(index);
-        steps.push(Step { node, kind: *kind, instance, stored: Some(dependencies), configured: dependencies });
+        steps.push(Step {
+            node,
+            kind: *kind,
+            instance,
+            is_deposed: false,
+            stored: Some(dependencies),
+            configured: dependencies,
+        });
     }
     steps
 }
@@ -92,7 +99,7 @@ fn barriers_order_exactly_what_the_pairwise_rules_order() {
         let naive = pairwise(&operations, must_precede);
         let are_writes = |one: &Operation, other: &Operation| one.kind == Kind::Write && other.kind == Kind::Write;
         let mut graph = pairwise(&operations, |one, other| are_writes(one, other) && must_precede(one, other));
-        assert_eq!(order(&mut graph, &steps(&operations)), None, "seed {seed}");
+        assert_eq!(order(&mut graph, &steps(&operations)), [], "seed {seed}");
         assert!(!is_cyclic_directed(&graph), "seed {seed}");
         for (one, other) in pairs(operations.len()) {
             let precedes = |graph| has_path_connecting(graph, NodeIndex::new(one), NodeIndex::new(other), None);

@@ -1,8 +1,9 @@
 //! Which block answers for each component instance. One that owns objects needs exactly one.
 //!
-//! A claim is tentative while the block's `for_each` is unknown. It then yields to others, and destroys nothing.
+//! A claim is tentative while the block's `for_each` is unknown. It then yields to others, and destroys nothing
+//! unless the instance goes in any case.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use stackwire_addrs::{ComponentInstanceAddr, ResourceMode, StackInstance};
@@ -11,16 +12,27 @@ use stackwire_lang::source::Span;
 
 use super::Planning;
 use super::component::{Departure, Stage};
-use crate::PlanItem;
 use crate::run::{Failed, Outcome};
-use crate::stack::driver::Tour;
+use crate::stack::driver::{Site, Tour};
 use crate::stack::frame::Frame;
+use crate::{Mode, PlanItem};
 
 #[derive(Default)]
 pub(super) struct Claims {
     /// Whether each claim is tentative.
     components: BTreeMap<ComponentInstanceAddr, bool>,
     stacks: BTreeMap<StackInstance, Claim>,
+    /// The instances that a tentative claim would forget, each with `true`, or would destroy, each with `false`.
+    tentative_fates: BTreeSet<(ComponentInstanceAddr, bool)>,
+}
+
+/// What has become of the claim of a `component` block.
+#[derive(PartialEq)]
+pub(super) enum Claimed {
+    First,
+    /// It takes the place of a tentative claim, under which planning has begun.
+    Instead,
+    Yields,
 }
 
 #[derive(Clone)]
@@ -40,9 +52,18 @@ impl Planning {
         })
     }
 
-    /// Whether the instance was still free.
-    pub(super) fn claim_component(&self, addr: &ComponentInstanceAddr, tentative: bool) -> bool {
-        self.claims.lock().components.insert(addr.clone(), tentative).is_none()
+    pub(super) fn claim_component(&self, site: &Site) -> Claimed {
+        let (mut claims, frame) = (self.claims.lock(), &site.scope.frame);
+        if site.tentative && frame.is_leaving() {
+            claims.tentative_fates.insert((site.addr.clone(), frame.caller.removal_forgets == Some(true)));
+        }
+        let claimed = match claims.components.get(&site.addr) {
+            None => Claimed::First,
+            Some(true) if !site.tentative && self.request.mode == Mode::Destroy => Claimed::Instead,
+            Some(_) => return Claimed::Yields,
+        };
+        claims.components.insert(site.addr.clone(), site.tentative);
+        claimed
     }
 
     pub(super) fn claim_stack(&self, frame: &Frame) -> Outcome {
@@ -58,28 +79,41 @@ impl Planning {
 
     /// Settles the claims of `removed` blocks, and returns the departures that are to be planned.
     pub(super) fn claim_departures(&self, mut departures: Vec<Departure>) -> Vec<Departure> {
-        departures.sort_by(|one, other| (one.tentative, &one.addr).cmp(&(other.tentative, &other.addr)));
+        departures.sort_by(|one, other| (one.precedence(), &one.addr).cmp(&(other.precedence(), &other.addr)));
         let mut claims = self.claims.lock();
-        departures.retain(|departure| {
-            let Stage::Removed { place, .. } = &departure.stage else { return true };
+        let tentative = departures.iter().filter(|departure| departure.tentative);
+        claims.tentative_fates.extend(tentative.map(|departure| (departure.addr.clone(), departure.forget)));
+        let refreshed = departures.iter().filter(|departure| matches!(departure.stage, Stage::Refreshed(_)));
+        let refreshed: BTreeSet<_> = refreshed.map(|departure| departure.addr.clone()).collect();
+        departures.retain_mut(|departure| {
             let addr = &departure.addr;
-            if let Some(&tentative) = claims.components.get(addr) {
-                if !tentative && !departure.tentative {
+            // Only the keys can say whether it is to be destroyed or forgotten.
+            if departure.tentative && claims.tentative_fates.contains(&(addr.clone(), !departure.forget)) {
+                departure.is_sure = false;
+            }
+            let Stage::Removed { place, has_begun, .. } = &mut departure.stage else {
+                return claims.components.get(addr) == Some(&departure.tentative);
+            };
+            match claims.components.get(addr) {
+                None => {}
+                Some(true) if !departure.tentative && refreshed.contains(addr) => *has_begun = true,
+                Some(false) if !departure.tentative => {
                     self.conflict(addr, Some(place.clone()));
+                    return false;
                 }
-                return false;
+                Some(_) => return false,
             }
             // A parent can remove a component of an embedded stack only while that stack is there.
             if !claims.stacks.contains_key(&addr.component.stack) {
                 if !departure.tentative && !self.state_of(addr).objects.is_empty() {
                     let detail =
                         format!("{addr} lies in a stack that is no longer declared. Remove that whole stack instead.");
-                    self.run.report(Diagnostic::error("Invalid removed block", detail).at(place));
+                    self.run.report(Diagnostic::error("Invalid removed block", detail).at(&*place));
                 }
                 return false;
             }
             claims.components.insert(addr.clone(), departure.tentative);
-            self.exists(addr)
+            *has_begun || self.exists(addr)
         });
         departures
     }
@@ -114,8 +148,7 @@ impl Planning {
                 format!("  from   = {stack}\n  source = \"THE STACK'S SOURCE\"\n  inputs = {{ THE STACK'S INPUTS }}\n")
             }
             None => {
-                let slots: std::collections::BTreeSet<_> =
-                    objects.values().map(|object| &object.meta.provider).collect();
+                let slots: BTreeSet<_> = objects.values().map(|object| &object.meta.provider).collect();
                 let entry = |slot: &&stackwire_addrs::ProviderConfigAddr| {
                     let (name, alias) = (slot.provider.type_name(), slot.alias.as_ref().map(|it| format!(".{it}")));
                     format!("    {name}{} = provider.{name}.NAME\n", alias.unwrap_or_default())
@@ -126,9 +159,10 @@ impl Planning {
         };
         let count = objects.keys().filter(|object| object.instance.resource.mode == ResourceMode::Managed).count();
         format!(
-            "The state has {addr}, with {count} managed object(s), but no block claims it. Declare it again, or add this \
-             block to destroy it:\n\nremoved {{\n{block}}}\n\nWith `lifecycle {{ destroy = false }}` in the block, the \
-             objects are forgotten instead."
+            "The state has {addr}, with {count} managed object(s), but no block claims it. If it has a new name or key, \
+             give its state that address with `stackwire state mv`. Otherwise declare it again, or add this block to \
+             destroy it:\n\nremoved {{\n{block}}}\n\nWith `lifecycle {{ destroy = false }}` in the block, the objects \
+             are forgotten instead."
         )
     }
 }

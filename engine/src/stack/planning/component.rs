@@ -10,12 +10,17 @@ use stackwire_lang::source::Span;
 use stackwire_lang::value::Value;
 
 use super::Planning;
+use super::claims::Claimed;
+use super::removals::handed_out;
 use crate::graph::Flags;
 use crate::module::{Compiled, Phase, Providers, Walk};
 use crate::plan::Planner;
 use crate::run::{Failed, Outcome};
-use crate::stack::driver::{Site, begin_component, component_value, end_component, parting_value, stored_output};
+use crate::stack::driver::{
+    Precedence, Site, begin_component, component_value, end_component, parting_value, stored_output,
+};
 use crate::stack::removal_order::Member;
+use crate::stack::removal_schedule::{Course, Instance};
 use crate::values::{assign, unknown_for};
 use crate::{Mode, PlanItem, PlannedComponent, Values};
 
@@ -24,6 +29,8 @@ pub(super) struct Departure {
     pub addr: ComponentInstanceAddr,
     pub requires: BTreeSet<ComponentAddr>,
     pub tentative: bool,
+    /// Whether it goes even if its claim is tentative, because everything around it does.
+    pub is_sure: bool,
     pub forget: bool,
     pub stage: Stage,
 }
@@ -32,7 +39,13 @@ pub(super) enum Stage {
     /// Still declared, so the first stage has refreshed it: others may need its outputs.
     Refreshed(Box<Planner>),
     /// Named by a `removed` block, whose claim has yet to be settled.
-    Removed { compiled: Arc<Compiled>, providers: Providers, place: Span },
+    Removed { compiled: Arc<Compiled>, providers: Providers, place: Span, has_begun: bool },
+}
+
+impl Departure {
+    pub fn precedence(&self) -> Precedence {
+        Precedence::of(self.tentative, matches!(self.stage, Stage::Removed { .. }))
+    }
 }
 
 impl Planning {
@@ -42,10 +55,13 @@ impl Planning {
         if site.is_blocked() || self.run.proceed().is_err() {
             return Err(Failed);
         }
-        if !self.claim_component(addr, site.tentative) || is_needless {
+        let claim = self.claim_component(&site);
+        if claim == Claimed::Yields || is_needless {
             return Ok((component_value(&block.module, &Values::new()), Flags::NONE));
         }
-        begin_component(&self.run, addr, ComponentStatus::Planning);
+        if claim == Claimed::First {
+            begin_component(&self.run, addr, ComponentStatus::Planning);
+        }
         let mode = if frame.is_leaving() { Mode::Destroy } else { self.request.mode };
         let planner = self.prepare_declared(&site, block, mode).await;
         let planner = planner
@@ -63,6 +79,7 @@ impl Planning {
                 addr: addr.clone(),
                 requires,
                 tentative: site.tentative,
+                is_sure: frame.is_sure_to_leave(),
                 forget,
                 stage,
             });
@@ -75,14 +92,10 @@ impl Planning {
             _ if self.exists(addr) => Action::Update,
             _ => Action::Create,
         };
-        self.staying.lock().push(Member::new(
-            &addr.component,
-            &requires,
-            self.state_of(addr).record.as_ref(),
-            Some(flags),
-        ));
         let value = component_value(&block.module, &outputs);
-        self.finish(&planner, action, outputs, requires, flags).await;
+        let flags = self.finish(&planner, action, outputs, requires.clone(), flags).await;
+        let record = self.state_of(addr).record.as_ref();
+        self.staying.lock().push(Member::new(&addr.component, &requires, record, Some(flags)));
         Ok((value, flags))
     }
 
@@ -120,24 +133,28 @@ impl Planning {
             addr: site.addr,
             requires: (*site.upstream.components).clone(),
             tentative: site.tentative,
+            is_sure: site.scope.frame.is_sure_to_leave(),
             forget: !block.destroy,
-            stage: Stage::Removed { compiled, providers, place: block.span.clone() },
+            stage: Stage::Removed { compiled, providers, place: block.span.clone(), has_begun: false },
         });
         Ok(())
     }
 
     /// `dependents` are the flags of the component instances that depend on this one.
     pub(super) async fn plan_departure(&self, departure: Departure, dependents: Flags) -> Flags {
-        let Departure { addr, requires, tentative, forget, stage } = departure;
+        let Departure { addr, requires, tentative, is_sure, forget, stage } = departure;
+        let is_undecided = tentative && !is_sure;
         let mut flags = Flags::FAILED.when(dependents.has(Flags::FAILED));
         let (planner, outputs) = match stage {
             Stage::Refreshed(planner) => {
                 let outputs = planner.walk.outputs();
                 (*planner, outputs)
             }
-            Stage::Removed { .. } if self.run.has_failed() => return Flags::FAILED,
-            Stage::Removed { compiled, providers, .. } => {
-                begin_component(&self.run, &addr, ComponentStatus::Planning);
+            Stage::Removed { has_begun: false, .. } if self.run.has_failed() => return Flags::FAILED,
+            Stage::Removed { compiled, providers, has_begun, .. } => {
+                if !has_begun {
+                    begin_component(&self.run, &addr, ComponentStatus::Planning);
+                }
                 let inputs = self.stored_inputs(&addr, &compiled);
                 let planner = self.planner(&addr, &compiled, inputs, providers, Mode::Destroy);
                 // The stored inputs are the only ones there are, so nothing that follows from them may block this.
@@ -145,7 +162,7 @@ impl Planning {
                 let mut outputs = planner.walk.outputs();
                 for value in outputs.values_mut() {
                     *value = match stored_output(value) {
-                        Some(_) if tentative => Value::null(value.ty().clone()).with_marks(value.marks()),
+                        Some(_) if is_undecided => Value::null(value.ty().clone()).with_marks(value.marks()),
                         Some(stored) if value.is_wholly_known() => stored,
                         _ => Value::DYNAMIC,
                     };
@@ -158,15 +175,14 @@ impl Planning {
         if only_refreshes && !flags.has(Flags::FAILED) {
             planner.keep_all().await;
         } else if self.exists(&addr) && !flags.has(Flags::FAILED) {
-            flags |= planner.destroy(forget, tentative || dependents.has(Flags::DEFERRED)).await;
+            flags |= planner.destroy(forget, is_undecided || dependents.has(Flags::DEFERRED)).await;
         }
         let action = match forget {
             _ if only_refreshes => Action::Read,
             true => Action::Forget,
             false => Action::Delete,
         };
-        self.finish(&planner, action, outputs, requires, flags).await;
-        flags
+        self.finish(&planner, action, outputs, requires, flags).await
     }
 
     /// What is missing or no longer fits, such as an ephemeral input, is unknown.
@@ -187,12 +203,28 @@ impl Planning {
         outputs: Values,
         requires: BTreeSet<ComponentAddr>,
         flags: Flags,
-    ) {
+    ) -> Flags {
         let (addr, complete) = (&planner.walk.component, !flags.has(Flags::DEFERRED));
-        if flags.has(Flags::FAILED) {
-            return end_component(&self.run, addr, planner.counts(), ComponentStatus::Errored);
-        }
-        let state = self.state_of(addr);
+        let goes = matches!(action, Action::Delete | Action::Forget);
+        let deletes = if flags.has(Flags::FAILED) { Err(Failed) } else { planner.check_order(!goes) };
+        let Ok(deletes) = deletes else {
+            end_component(&self.run, addr, planner.counts(), ComponentStatus::Errored);
+            return flags | Flags::FAILED;
+        };
+        let (state, mut owners) = (self.state_of(addr), planner.take_owners());
+        let course = if goes {
+            Course::Goes { deletes: action == Action::Delete && !owners.is_empty(), complete }
+        } else {
+            let handed_out = handed_out(&deletes.before_outputs, state.record.as_ref());
+            if !handed_out.is_empty() {
+                self.handed_out.lock().insert(addr.clone(), handed_out);
+            }
+            let ChangeCounts { add, change, remove, forget, .. } = planner.counts();
+            Course::Stays { changes: add + change + remove + forget > 0, deletes: deletes.has_any }
+        };
+        let member = Member::new(&addr.component, &requires, state.record.as_ref(), None);
+        self.planned.lock().push(Instance { addr: addr.clone(), member, course });
+        self.owners.lock().append(&mut owners);
         let settled_notes = planner.settled_notes(&state.notes, complete);
         self.settled_notes.lock().extend(settled_notes.iter().map(|note| (addr.clone(), note.id)));
         let inputs = planner.walk.stored_inputs();
@@ -206,5 +238,6 @@ impl Planning {
             planner.counts(),
             if complete { ComponentStatus::Planned } else { ComponentStatus::Deferred },
         );
+        flags
     }
 }

@@ -2,14 +2,15 @@
 
 mod claims;
 mod component;
+mod removals;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use stackwire_addrs::ComponentInstanceAddr;
+use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
 use stackwire_config::Variable;
 use stackwire_config::stack::{Component, ComponentModule, Output, Removed};
 use stackwire_hooks::{Block, Operation};
@@ -24,8 +25,10 @@ use super::arguments::warn_undeclared;
 use super::driver::{Driver, Site, Tour, spawned};
 use super::frame::Frame;
 use super::removal_order::{Member, dependents_first};
+use super::removal_schedule::Instance;
 use super::{root_values, validating};
 use crate::graph::Flags;
+use crate::ownership::{Owner, check_owners};
 use crate::run::{Outcome, Run};
 use crate::{ComponentState, Mode, PlanHeader, PlanItem, PlanRequest, PlanSink, Session};
 
@@ -44,6 +47,9 @@ pub async fn plan(session: Session, request: PlanRequest, sink: Arc<dyn PlanSink
         staying: Mutex::default(),
         departures: Mutex::default(),
         settled_notes: Mutex::default(),
+        owners: Mutex::default(),
+        planned: Mutex::default(),
+        handed_out: Mutex::default(),
     });
     run.supervise(planning.plan_all()).instrument(span).await
 }
@@ -58,7 +64,13 @@ struct Planning {
     staying: Mutex<Vec<Member>>,
     departures: Mutex<Vec<Departure>>,
     settled_notes: Mutex<BTreeSet<(ComponentInstanceAddr, u32)>>,
+    owners: Mutex<Vec<Owner>>,
+    planned: Mutex<Vec<Instance>>,
+    /// The objects that each instance deletes before it has its outputs, with what those have said of them.
+    handed_out: Mutex<BTreeMap<ComponentInstanceAddr, HandedOut>>,
 }
+
+type HandedOut = Vec<(ObjectAddr, Arc<str>)>;
 
 impl Planning {
     async fn plan_all(self: Arc<Self>) {
@@ -83,6 +95,11 @@ impl Planning {
         self.plan_departures().await;
         if !run.has_failed() && run.proceed().is_ok() {
             self.plan_unclaimed(&tour).await;
+            self.check_removal_schedule();
+            let owners = std::mem::take(&mut *self.owners.lock());
+            for object in check_owners(run, owners) {
+                self.sink.add(PlanItem::SharedObject(object)).await;
+            }
         }
         self.warn_of_interrupted_creates();
     }

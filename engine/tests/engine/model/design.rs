@@ -1,7 +1,8 @@
 //! A stack as plain data, and the objects that it asks for, worked out without the engine.
 //!
 //! An object's name is its way through the stack, such as `u1:0/u4/r7:2`: instance 0 of the embedded stack u1, its
-//! component u4, instance 2 of the resource r7. Moves never change it.
+//! component u4, instance 2 of the resource r7. Moves never change it, and a resource that goes to another
+//! component takes its name along.
 //!
 //! Invariant: every design can be reached from every other without deleting what is needed. So whatever needs an
 //! object is replaced along with it, unless that object is always created first, and other components need only a
@@ -59,6 +60,17 @@ pub struct Resource {
     pub zone: u32,
     pub creates_first: bool,
     pub always_creates_first: bool,
+    /// Set if it has come from another component.
+    pub origin: Option<Origin>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub resource: Id,
+    /// What the names of its objects start with, such as `u1/r5`.
+    pub name: String,
+    /// The id of the object that it has yet to import.
+    pub import: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,6 +97,8 @@ pub enum Link {
     /// Needs all instances, and is only updated when they change, if they are always created first.
     Loose,
     DependsOn,
+    /// As `All`, and its own keys are unknown until the ids of those instances are known.
+    Keys,
 }
 
 impl Resource {
@@ -114,12 +128,48 @@ impl Unit {
     }
 }
 
-/// Makes the keys of every unit known. Says whether any were gated.
-pub fn ungate(stack: &mut [Unit]) -> bool {
-    stack.iter_mut().fold(false, |any, unit| {
-        let inside = if let Body::Stack(inner) = &mut unit.body { ungate(inner) } else { false };
-        any | inside | std::mem::take(&mut unit.gated)
-    })
+/// Makes the keys of the units in a stack that is to be forgotten known. Says whether any were gated.
+pub fn ungate_forgotten(stack: &mut [Unit], is_forgotten: bool) -> bool {
+    let mut any = false;
+    for unit in stack {
+        if let Body::Stack(inner) = &mut unit.body {
+            any |= ungate_forgotten(inner, is_forgotten || unit.fate == Fate::Forgotten);
+        }
+        any |= is_forgotten && std::mem::take(&mut unit.gated);
+    }
+    any
+}
+
+/// Where a resource is declared, or was.
+pub struct Home<'a> {
+    /// Its way through the stack, such as `u1/u4/`, if the component is declared and has exactly one instance.
+    pub path: Option<String>,
+    pub module: &'a mut Vec<Resource>,
+}
+
+pub fn components(stack: &mut [Unit]) -> Vec<Home<'_>> {
+    let mut all = Vec::new();
+    for unit in stack {
+        let own =
+            if unit.fate == Fate::Declared && unit.keys.is_none() { Some(format!("u{}/", unit.id)) } else { None };
+        match &mut unit.body {
+            Body::Component { resources, .. } => all.push(Home { path: own, module: resources }),
+            Body::Stack(inner) => all.extend(components(inner).into_iter().map(|Home { path, module }| Home {
+                path: own.clone().zip(path).map(|(own, rest)| own + &rest),
+                module,
+            })),
+        }
+    }
+    all
+}
+
+pub fn resources(stack: &mut [Unit]) -> impl Iterator<Item = &mut Resource> {
+    components(stack).into_iter().flat_map(|home| home.module)
+}
+
+/// For each resource that has come from another component, such as `r9`, what its objects' names start with.
+pub fn kept_names(stack: &mut [Unit]) -> BTreeMap<String, String> {
+    resources(stack).filter_map(|it| Some((format!("r{}", it.id), it.origin.as_ref()?.name.clone()))).collect()
 }
 
 /// An object, with the names of those that it needs.
@@ -162,12 +212,15 @@ fn want_stack(stack: &[Unit], path: &str, outside: &BTreeSet<String>, all: &mut 
 }
 
 fn want_resources(module: &[Resource], path: &str, outside: &BTreeSet<String>, all: &mut Vec<Wanted>) {
-    let names = |it: &Resource| Vec::from_iter(it.keys().iter().map(|key| format!("{path}r{}:{key}", it.id)));
+    let names = |it: &Resource| {
+        let start = it.origin.as_ref().map_or_else(|| format!("{path}r{}", it.id), |origin| origin.name.clone());
+        Vec::from_iter(it.keys().iter().map(|key| format!("{start}:{key}")))
+    };
     for resource in module.iter().filter(|resource| resource.fate == Fate::Declared) {
         let mut needs = if resource.inherits { outside.clone() } else { BTreeSet::new() };
         for (other, link) in resource.links(module) {
             let count = match link {
-                Link::All | Link::Loose => ALL_KEYS.len(),
+                Link::All | Link::Loose | Link::Keys => ALL_KEYS.len(),
                 Link::First => 1,
                 Link::DependsOn => 0,
             };
@@ -178,7 +231,7 @@ fn want_resources(module: &[Resource], path: &str, outside: &BTreeSet<String>, a
     }
 }
 
-/// Whether the `removed` block that covers the object with this name says `destroy = false`.
+/// Whether the `removed` block that covers the address with this name says `destroy = false`.
 pub fn is_to_be_forgotten(mut stack: &[Unit], name: &str) -> bool {
     let mut steps = name.split('/').map(|step| step.split_once(':').unwrap_or((step, "")));
     let mut fate = Fate::Declared;

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::design::{ALL_KEYS, Body, Fate, Id, Keys, Link, Place, Repetition, Resource, Unit};
+use super::design::{self, ALL_KEYS, Body, Fate, Id, Keys, Link, Origin, Place, Repetition, Resource, Unit};
 
 const DEEPEST_STACK: usize = 2;
 
@@ -100,6 +100,7 @@ impl Editor {
             zone: 0,
             creates_first: always_creates_first || self.one_in(6),
             always_creates_first,
+            origin: None,
         }
     }
 
@@ -112,7 +113,7 @@ impl Editor {
     }
 
     fn link(&mut self) -> Option<Link> {
-        let links = [Link::All, Link::First, Link::Loose, Link::Loose, Link::DependsOn];
+        let links = [Link::All, Link::First, Link::Loose, Link::Loose, Link::DependsOn, Link::Keys];
         self.random.choice(links).filter(|_| !self.one_in(3))
     }
 
@@ -166,13 +167,63 @@ impl Editor {
                     resources.push(resource);
                     edit(description)
                 }
-                Body::Component { resources, .. } => self.edit_module(resources),
+                Body::Component { resources, .. } => {
+                    let at = self.random.usize(..resources.len());
+                    self.edit_module(resources, at)
+                }
             },
         }
     }
 
-    fn edit_module(&mut self, module: &mut [Resource]) -> Edit {
-        let (at, other) = (self.random.usize(..module.len()), self.random.usize(..module.len()));
+    /// Edits one resource in any way, or takes back what has been done to it since `earlier`.
+    pub fn edit_resource(&mut self, stack: &mut [Unit], earlier: &mut [Unit], id: Id) -> Option<Edit> {
+        let mut homes = design::components(stack).into_iter();
+        let (at, module) = homes.find_map(|it| Some((it.module.iter().position(|it| it.id == id)?, it.module)))?;
+        let Some(old) = design::resources(earlier).find(|it| it.id == id).filter(|_| self.random.bool()) else {
+            return Some(self.edit_module(module, at));
+        };
+        // A `moved` block cannot be taken back.
+        module[at] = Resource { places: module[at].places.clone(), origin: module[at].origin.clone(), ..old.clone() };
+        Some(edit(format!("r{id} is as it was before")))
+    }
+
+    /// Moves a resource to another component. `free_object` gives the id of the object with a name, if it can be handed
+    /// over: the new component then imports it. Otherwise it is deleted and created anew.
+    pub fn change_component(
+        &mut self,
+        stack: &mut [Unit],
+        free_object: impl Fn(&str) -> Option<String>,
+    ) -> Option<Edit> {
+        let mut homes: Vec<_> = design::components(stack).into_iter().filter(|home| home.path.is_some()).collect();
+        self.random.shuffle(&mut homes);
+        let from = homes.iter().position(|home| home.module.iter().any(|it| it.fate == Fate::Declared))?;
+        let (from, to) = (homes.swap_remove(from), homes.pop()?);
+        let old = from.module.iter_mut().rfind(|it| it.fate == Fate::Declared)?;
+        let name = old.origin.as_ref().map_or(format!("{}r{}", from.path?, old.id), |origin| origin.name.clone());
+        let import = if self.one_in(4) { None } else { free_object(&format!("{name}:0")) };
+        old.fate = if import.is_some() { Fate::Forgotten } else { Fate::Destroyed };
+        let new = Resource {
+            places: vec![Place::Root],
+            repetition: Repetition::Single,
+            zone: old.zone,
+            origin: Some(Origin { resource: old.id, name, import: import.clone() }),
+            ..self.resource(to.module)
+        };
+        let description = format!("r{} goes to {} as r{}, importing {import:?}", old.id, to.path?, new.id);
+        to.module.push(new);
+        Some(edit(description))
+    }
+
+    /// Replaces a resource that another is linked to.
+    pub fn replace_a_dependency(&mut self, stack: &mut [Unit]) -> Option<Edit> {
+        let linked: Vec<_> = design::resources(stack).flat_map(|it| it.links.keys().copied()).collect();
+        let id = self.random.choice(linked)?;
+        design::resources(stack).find(|it| it.id == id)?.zone += 1;
+        Some(edit(format!("replace r{id}")))
+    }
+
+    fn edit_module(&mut self, module: &mut [Resource], at: usize) -> Edit {
+        let other = self.random.usize(..module.len());
         let (id, other_id) = (module[at].id, module[other].id);
         let resource = &mut module[at];
         match self.random.u8(..14) {

@@ -93,6 +93,9 @@ output "anchors" {{ value = [{{ id = lab_object.anchor.id, revision = lab_object
             let (from, to) = (address(resource, version), address(resource, version + 1));
             text += &format!("moved {{\n  from = {from}\n  to = {to}\n}}\n");
         }
+        if let Some(id) = resource.origin.as_ref().and_then(|origin| origin.import.as_ref()) {
+            text += &format!("import {{\n  to = {}\n  id = \"{id}\"\n}}\n", address(resource, last));
+        }
         text += &match resource.fate {
             Fate::Declared => resource_blocks(resource, module, folder, all),
             Fate::Destroyed => String::new(),
@@ -136,11 +139,13 @@ fn resource_blocks(resource: &Resource, module: &[Resource], folder: &str, all: 
         links.iter().filter(|(_, it)| kinds.contains(it)).map(|(other, it)| ids(other, *it == Link::First)).collect()
     };
     let outside = resource.inherits.then(|| "var.needs[*].id".to_owned());
-    let needs = ids_of(&[Link::All, Link::First, Link::Loose]).into_iter().chain(outside);
+    let needs = ids_of(&[Link::All, Link::First, Link::Loose, Link::Keys]).into_iter().chain(outside);
     let needs = format!("flatten({})", list(needs));
-    let zone = format!("jsonencode(flatten([{}, {}]))", resource.zone, list(ids_of(&[Link::All, Link::First])));
+    let zone =
+        format!("jsonencode(flatten([{}, {}]))", resource.zone, list(ids_of(&[Link::All, Link::First, Link::Keys])));
     let waits = list(links.iter().filter(|(_, it)| *it == Link::DependsOn).map(|(other, _)| reference(other)));
     let gate = if resource.gated { "lab_object.anchor.revision > 0" } else { "true" };
+    let gate = &format!("({gate} && alltrue([for id in flatten({}) : length(id) > 0]))", list(ids_of(&[Link::Keys])));
     let repeat = |gate: &str| match &resource.repetition {
         Repetition::Single => String::new(),
         Repetition::Count(count) => format!("  count = {gate} ? {count} : 0\n"),
@@ -152,7 +157,10 @@ fn resource_blocks(resource: &Resource, module: &[Resource], folder: &str, all: 
         Repetition::ForEach(_) => "${each.key}",
     };
     let (id, label) = (resource.id, format!("r{}_{}", resource.id, resource.places.len() - 1));
-    let name = format!("\"${{var.path}}r{id}:{key}\"");
+    let name = match &resource.origin {
+        Some(origin) => format!("\"{}:{key}\"", origin.name),
+        None => format!("\"${{var.path}}r{id}:{key}\""),
+    };
     let lifecycle = if resource.creates_first { "  lifecycle { create_before_destroy = true }\n" } else { "" };
     let block = |label: &str, head: &str, name: &str, needs: &str, zone: &str| {
         let arguments =

@@ -6,16 +6,18 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use stackwire_engine::{Mode, Plan};
+use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
+use stackwire_engine::{Mode, Plan, PlannedObject};
 use stackwire_hooks::{Action, Operation as Change};
-use stackwire_test_provider::{Effect, Fault, Operation};
+use stackwire_test_provider::{Cloud, Effect, Fault, Operation};
 use tokio_util::sync::CancellationToken;
 
-use super::design::{self, Unit};
+use super::design::{self, Fate, Id, Link, Place, Repetition, Unit};
 use super::edits::Editor;
 use super::files::files;
 use super::promises::{self, Verdict, ensure, name_of};
 use crate::rig::Rig;
+use crate::store;
 
 /// Far more than the longest chain of unknown keys needs.
 const MOST_ROUNDS: usize = 20;
@@ -52,7 +54,8 @@ struct Round {
     /// The plan was complete, and it and its apply succeeded.
     is_last: bool,
     changed_cloud: bool,
-    is_stuck_on_a_departure: bool,
+    /// If the apply failed, the resources that it was to change.
+    unfinished: Vec<Id>,
 }
 
 impl History {
@@ -73,14 +76,21 @@ impl History {
         if is_settled {
             self.converge(Mode::Normal).await?;
         }
-        for _ in 0..self.random.u8(2..=4) {
-            let is_harmless = self.edit();
+        let (mut unfinished, mut earlier) = (Vec::new(), self.design.clone());
+        for _ in 0..self.random.u8(2..=5) {
+            let before = self.design.clone();
+            let defers_a_user = self.random.u8(..4) == 0;
+            let is_harmless = self.edit(&unfinished, &mut earlier, defers_a_user);
             let has_drifted = self.random.u8(..8) == 0 && self.drift();
             let mode = match self.random.u8(..16) {
                 0 => Mode::Destroy,
                 1 => Mode::RefreshOnly,
                 _ => Mode::Normal,
             };
+            self.import_is_refused_unless_forgotten().await?;
+            if defers_a_user {
+                self.defer_a_user();
+            }
             let has_faults = self.random.u8(..3) > 0;
             let round = self.round(mode, has_faults).await?;
             let must_not_change = match mode {
@@ -89,6 +99,7 @@ impl History {
             };
             ensure(!(must_not_change && round.changed_cloud), || "the cloud was changed for no reason".into())?;
             is_settled = round.is_last && mode == Mode::Normal;
+            (unfinished, earlier) = (round.unfinished, before);
         }
         if self.random.u8(..4) > 0 {
             self.converge(Mode::Normal).await?;
@@ -113,16 +124,87 @@ impl History {
         self.story.lock().extend([line.as_ref(), "\n"]);
     }
 
-    /// Says whether all the edits are harmless.
-    fn edit(&mut self) -> bool {
-        let mut are_harmless = true;
-        for _ in 0..self.random.u8(1..=4) {
-            let edit = self.editor.edit_stack(&mut self.design, 0);
-            self.tell(format!("edit: {}", edit.description));
-            are_harmless &= edit.is_harmless;
+    /// Says whether all the edits are harmless. `unfinished` are the resources that a failed apply was to change, and
+    /// `earlier` is the design before the edits which that apply was for.
+    fn edit(&mut self, unfinished: &[Id], earlier: &mut [Unit], replaces: bool) -> bool {
+        let mut edits = Vec::new();
+        for &id in unfinished {
+            if self.random.bool() {
+                edits.extend(self.editor.edit_resource(&mut self.design, earlier, id));
+            }
+        }
+        for _ in 0..self.random.u8(u8::from(edits.is_empty())..=3) {
+            edits.push(self.editor.edit_stack(&mut self.design, 0));
+        }
+        if replaces {
+            edits.extend(self.editor.replace_a_dependency(&mut self.design));
+        }
+        if self.random.u8(..3) == 0 {
+            let (world, stored) = (self.rig.cloud.world(), self.rig.stored_ids());
+            let free_object = |name: &str| {
+                let mut named = stored.iter().filter(|id| name_of(id) == name);
+                let id = named.next().filter(|_| named.next().is_none())?;
+                world.clone().delete(id).ok().map(|()| id.clone())
+            };
+            edits.extend(self.editor.change_component(&mut self.design, free_object));
+            for id in design::resources(&mut self.design).filter_map(|it| it.origin.as_ref()?.import.as_ref()) {
+                detach(&self.rig.cloud, id);
+            }
+        }
+        edits.iter().for_each(|edit| self.tell(format!("edit: {}", edit.description)));
+        self.drop_stale_imports();
+        self.rig.configure(&files(&self.design));
+        edits.iter().all(|edit| edit.is_harmless)
+    }
+
+    /// A user takes out an `import` block that has done its work, or that no longer fits. Says whether there was one.
+    fn drop_stale_imports(&mut self) -> bool {
+        let forgetting = design::resources(&mut self.design).filter(|it| it.fate == Fate::Forgotten);
+        let forgetting: Vec<_> = forgetting.map(|it| it.id).collect();
+        let (state, existing) = (self.rig.store.state.lock(), self.rig.cloud.ids());
+        let mut has_dropped = false;
+        for resource in design::resources(&mut self.design) {
+            let fits = resource.fate == Fate::Declared
+                && resource.places == [Place::Root]
+                && matches!(resource.repetition, Repetition::Single);
+            let Some(origin) = &mut resource.origin else { continue };
+            let is_free = |id: &String| {
+                let mut holders = store::objects(&state).filter(|(held, ..)| held == id);
+                holders.all(|(_, component, addr)| resource_at(component, addr) == Some(origin.resource))
+            };
+            let is_due = origin.import.as_ref().is_some_and(|id| existing.contains(id) && is_free(id));
+            if !(fits && is_due && forgetting.contains(&origin.resource)) {
+                has_dropped |= origin.import.take().is_some();
+            }
+        }
+        has_dropped
+    }
+
+    /// Tries an import without the `removed` block that goes with it.
+    async fn import_is_refused_unless_forgotten(&mut self) -> Verdict {
+        self.drop_stale_imports();
+        let (mut mistaken, stored) = (self.design.clone(), self.rig.stored_ids());
+        let declared = design::components(&mut mistaken).into_iter().filter(|home| home.path.is_some());
+        let mut resources: Vec<_> = declared.flat_map(|home| home.module).collect();
+        let mut origins = resources.iter().filter_map(|it| it.origin.clone());
+        let origin = origins.find(|origin| origin.import.as_ref().is_some_and(|id| stored.contains(id)));
+        let mut verdict = Ok(());
+        if let Some(old) = origin.and_then(|origin| resources.iter_mut().find(|it| it.id == origin.resource)) {
+            old.fate = Fate::Destroyed;
+            self.rig.configure(&files(&mistaken));
+            verdict = ensure(self.rig.plan(Mode::Normal).await.is_none(), || "a held object is imported".into());
         }
         self.rig.configure(&files(&self.design));
-        are_harmless
+        verdict
+    }
+
+    /// Has the provider defer, in the next plan, the change of an object that needs another.
+    fn defer_a_user(&mut self) {
+        let objects = self.rig.cloud.world().objects;
+        let users = objects.iter().filter(|(id, it)| !id.contains("anchor") && !it["needs"][0].is_null());
+        if let Some((id, _)) = self.random.choice(Vec::from_iter(users)) {
+            self.inject(Operation::Plan, Effect::Defer, name_of(id));
+        }
     }
 
     /// Changes or deletes an object behind the engine's back, if there is one.
@@ -143,10 +225,9 @@ impl History {
             if round.is_last {
                 return Ok(());
             }
-            // Keys stay unknown for good if they come from something that is to go and was never created. As in
-            // Terraform, nothing is deleted under them, so the user has to write them out.
-            if round.is_stuck_on_a_departure && design::ungate(&mut self.design) {
-                self.tell("edit: the keys of all units are written out");
+            // In such a stack, only the keys can say what is to be forgotten and what its own `removed` blocks destroy.
+            if !round.changed_cloud && design::ungate_forgotten(&mut self.design, false) {
+                self.tell("edit: the keys in the stacks that are to be forgotten are written out");
                 self.rig.configure(&files(&self.design));
             }
         }
@@ -176,22 +257,44 @@ impl History {
         let (unended, misuse) = (self.rig.heard.unended_statuses(), self.rig.cloud.with(|it| it.misuse.clone()));
         ensure(unended.is_empty(), || format!("statuses have not ended: {unended:?}"))?;
         ensure(misuse.is_empty(), || format!("the provider was misused: {misuse:?}"))?;
-        let was_refused = self.rig.heard.said("is still needed by");
-        ensure(succeeded || has_faults || was_refused, || "the round failed without a fault".into())?;
-        plan.iter().try_for_each(|plan| promises::nothing_was_refused(&diagnostics, plan))?;
+        promises::nothing_was_refused(&diagnostics)?;
+        let has_way_out = plan.is_none() && self.follow_advice();
+        ensure(succeeded || has_faults || has_way_out, || "the round failed without a fault".into())?;
         self.resolve_notes()?;
-        if !has_faults && log.is_empty() && self.rig.heard.said(promises::NO_ORDER) {
-            self.untangle(&diagnostics);
+        if self.drop_stale_imports() || has_way_out {
+            self.rig.configure(&files(&self.design));
         }
         let is_last = succeeded && is_complete;
         if is_last && mode != Mode::RefreshOnly {
             self.check_result(mode)?;
         }
-        Ok(Round {
-            is_last,
-            changed_cloud: !log.is_empty(),
-            is_stuck_on_a_departure: plan.iter().any(promises::is_stuck_on_a_departure),
-        })
+        let failed = plan.iter().filter(|_| !succeeded).flat_map(|plan| plan.components.values());
+        let changing =
+            failed.flat_map(|it| &it.objects).filter(|it| promises::due(it).is_some_and(|it| it != Action::NoOp));
+        let unfinished: BTreeSet<_> = changing.filter_map(|it| resource_at(&it.component, &it.addr)).collect();
+        Ok(Round { is_last, changed_cloud: !log.is_empty(), unfinished: Vec::from_iter(unfinished) })
+    }
+
+    /// Does what the error of a plan that allows no order says. Says whether that has changed the design.
+    fn follow_advice(&mut self) -> bool {
+        let (is_endless, is_cycle) =
+            (self.rig.heard.said("would wait for ever"), self.rig.heard.said("allow no order"));
+        let mut has_changed = false;
+        for resource in design::resources(&mut self.design) {
+            if is_cycle {
+                has_changed |= !std::mem::replace(&mut resource.creates_first, true);
+            }
+            if is_endless {
+                has_changed |= std::mem::take(&mut resource.gated);
+            }
+            for link in resource.links.values_mut().filter(|link| is_endless && **link == Link::Keys) {
+                (*link, has_changed) = (Link::All, true);
+            }
+        }
+        if has_changed {
+            self.tell("edit: as the error advises");
+        }
+        has_changed
     }
 
     async fn apply(&mut self, plan: &Plan, has_faults: bool) -> Verdict<bool> {
@@ -209,11 +312,12 @@ impl History {
 
         let (cloud, forgotten, verdict) =
             (self.rig.cloud.clone(), self.forgotten.clone(), Arc::new(Mutex::new(Ok(()))));
-        let first_breach = verdict.clone();
+        let (first_breach, kept_names) = (verdict.clone(), design::kept_names(&mut self.design));
         *self.rig.store.watcher.lock() = Some(Box::new(move |state| {
             let mut verdict = first_breach.lock();
             if verdict.is_ok() {
-                *verdict = cloud.with(|world| promises::nothing_is_lost(state, world, &forgotten).map(drop));
+                *verdict =
+                    cloud.with(|world| promises::nothing_is_lost(state, world, &forgotten, &kept_names).map(drop));
             }
         }));
         let stopping = async {
@@ -227,14 +331,22 @@ impl History {
         self.rig.cloud.clear_faults();
         // What is still in the state has not been forgotten after all.
         self.rig.stored_ids().iter().for_each(|id| _ = self.forgotten.remove(id));
+        // Nor has what was imported and then replaced.
+        let existing = self.rig.cloud.ids();
+        self.forgotten.retain(|id| existing.contains(id));
         verdict.lock().clone().map(|()| succeeded)
     }
 
-    /// Whoever takes a forgotten object over sees to it that it needs nothing of the stack.
     fn hand_over_forgotten(&mut self, plan: &Plan) {
-        for (id, _) in promises::planned(plan).filter(|(_, object)| promises::due(object) == Some(Action::Forget)) {
+        // Also a deferred one, if another address imports it in this round.
+        let is_forget = |it: &PlannedObject| it.change.as_ref().is_some_and(|change| change.action == Action::Forget);
+        for (id, object) in promises::planned(plan).filter(|(_, object)| is_forget(object)) {
+            if promises::due(object).is_none() && promises::planned(plan).filter(|(other, _)| *other == id).count() < 2
+            {
+                continue;
+            }
             self.forgotten.insert(id.to_owned());
-            self.rig.cloud.with(|world| world.objects.get_mut(id).map(|object| object["needs"].take()));
+            detach(&self.rig.cloud, id);
         }
     }
 
@@ -278,22 +390,14 @@ impl History {
 
     /// Does what the warning about an interrupted create asks: deletes the object by hand, and clears the note.
     fn resolve_notes(&mut self) -> Verdict {
-        let mut state = self.rig.store.state.lock();
-        for id in self.rig.cloud.with(|world| promises::nothing_is_lost(&state, world, &self.forgotten))? {
+        let (mut state, kept_names) = (self.rig.store.state.lock(), design::kept_names(&mut self.design));
+        for id in self.rig.cloud.with(|world| promises::nothing_is_lost(&state, world, &self.forgotten, &kept_names))? {
             self.tell(format!("  resolve: {id} is deleted by hand"));
             self.rig.cloud.with(|world| world.delete(&id))?;
         }
         self.rig.cloud.take_log();
         state.components.values_mut().for_each(|it| it.notes.retain(|note| note.operation != Change::Create));
         Ok(())
-    }
-
-    /// Where Terraform refuses to plan a cycle, the cloud refuses a delete. Either way the user has to step in.
-    fn untangle(&self, diagnostics: &[String]) {
-        for (id, user) in diagnostics.iter().filter_map(|diagnostic| promises::refusal(diagnostic)) {
-            self.tell(format!("  resolve: {user} is made to let go of {id} by hand"));
-            self.rig.cloud.with(|world| world.objects.get_mut(user).map(|object| object["needs"].take()));
-        }
     }
 
     fn check_result(&self, mode: Mode) -> Verdict {
@@ -304,4 +408,14 @@ impl History {
         let state = self.rig.store.state.lock();
         ensure(state.components.values().all(|it| it.notes.is_empty()), || "a note is left".into())
     }
+}
+
+/// Whoever takes a forgotten object over sees to it that it needs nothing of the stack.
+fn detach(cloud: &Cloud, id: &str) {
+    cloud.with(|world| world.objects.get_mut(id).map(|object| object["needs"].take()));
+}
+
+/// Absent for an anchor.
+fn resource_at(component: &ComponentInstanceAddr, addr: &ObjectAddr) -> Option<Id> {
+    promises::name_at(component, addr).rsplit_once("/r")?.1.split_once(':')?.0.parse().ok()
 }

@@ -10,8 +10,6 @@ use stackwire_test_provider::World;
 use super::design::{self, Unit, Wanted};
 use crate::store;
 
-pub const NO_ORDER: &str = "Not every ordering can be kept";
-
 /// The text of a broken promise.
 pub type Verdict<T = ()> = Result<T, String>;
 
@@ -24,7 +22,12 @@ pub fn name_of(id: &str) -> &str {
 }
 
 /// No object is in the state twice, and each is in it, forgotten, or named by the note of its create. Returns the last.
-pub fn nothing_is_lost(state: &State, world: &World, forgotten: &BTreeSet<String>) -> Verdict<Vec<String>> {
+pub fn nothing_is_lost(
+    state: &State,
+    world: &World,
+    forgotten: &BTreeSet<String>,
+    kept_names: &BTreeMap<String, String>,
+) -> Verdict<Vec<String>> {
     let mut stored = BTreeMap::new();
     for (id, component, addr) in store::objects(state) {
         if let Some(other) = stored.insert(id, addr) {
@@ -38,15 +41,20 @@ pub fn nothing_is_lost(state: &State, world: &World, forgotten: &BTreeSet<String
         .collect();
     let strays = world.objects.keys().filter(|id| !stored.contains_key(id.as_str()) && !forgotten.contains(*id));
     let claim_note = |id: &String| {
-        let found = notes.iter().position(|(component, note)| name_at(component, &note.object) == name_of(id));
+        let found = notes.iter().position(|(component, note)| {
+            let name = name_at(component, &note.object);
+            let kept = name.rsplit('/').next().and_then(|last| last.split_once(':'));
+            let kept = kept.and_then(|(resource, key)| Some(format!("{}:{key}", kept_names.get(resource)?)));
+            kept.unwrap_or(name) == name_of(id)
+        });
         notes.swap_remove(found.ok_or_else(|| format!("{id} is in no state, and no note names it"))?);
         Ok(id.clone())
     };
     strays.map(claim_note).collect()
 }
 
-/// The name of the object that belongs at an address.
-fn name_at(component: &ComponentInstanceAddr, object: &ObjectAddr) -> String {
+/// The name of the object that belongs at an address, unless its resource has come from another component.
+pub fn name_at(component: &ComponentInstanceAddr, object: &ObjectAddr) -> String {
     let path = component.to_string().replace("stack.", "").replace("component.", "").replace("[\"", ":");
     let object = object.instance.to_string();
     let name = match object.split('.').nth(1).and_then(|label| label.split_once('_')) {
@@ -69,43 +77,21 @@ pub fn due(object: &PlannedObject) -> Option<Action> {
     object.change.as_ref().filter(|change| change.deferred.is_none()).map(|change| change.action)
 }
 
-/// Whether the plan does nothing, and puts off a component instance that is to go.
-pub fn is_stuck_on_a_departure(plan: &Plan) -> bool {
-    let mut summaries = plan.components.values().flat_map(|component| &component.summary);
-    let mut objects = plan.components.values().flat_map(|component| &component.objects);
-    objects.all(|object| due(object).is_none_or(|action| action == Action::NoOp))
-        && summaries.any(|it| !it.complete && matches!(it.action, Action::Delete | Action::Forget))
-}
-
 /// A plan forgets only what the design says to forget, and deletes none of that.
 pub fn removals_are_as_asked(plan: &Plan, design: &[Unit]) -> Verdict {
     for (id, object) in planned(plan) {
         let Some(action) = due(object) else { continue };
-        let is_right = (action == Action::Forget) == design::is_to_be_forgotten(design, name_of(id));
+        let name = name_at(&object.component, &object.addr);
+        let is_right = (action == Action::Forget) == design::is_to_be_forgotten(design, &name);
         ensure(is_right, || format!("the plan has {action:?} for {id}"))?;
     }
     Ok(())
 }
 
-/// The cloud refuses to delete what is needed, and to write what needs something missing. Two early deletes are
-/// excused. The first half of a replacement cannot wait for an object whose change is deferred, since it may be what
-/// that is waiting for. And stored and configured dependencies may allow no order at all, which the engine has to say.
-pub fn nothing_was_refused(diagnostics: &[String], plan: &Plan) -> Verdict {
-    let action = |wanted: &str| planned(plan).find(|(id, _)| *id == wanted).and_then(|(_, object)| due(object));
-    let has_warned = diagnostics.iter().any(|it| it.starts_with(NO_ORDER));
-    for diagnostic in diagnostics {
-        ensure(!diagnostic.contains("which does not exist"), || diagnostic.clone())?;
-        let Some((id, user)) = refusal(diagnostic) else { continue };
-        let cannot_wait = action(id) == Some(Action::DeleteThenCreate) && action(user).is_none();
-        ensure(cannot_wait || has_warned, || diagnostic.clone())?;
-    }
-    Ok(())
-}
-
-/// The object that the cloud has refused to delete, and the one that needs it.
-pub fn refusal(diagnostic: &str) -> Option<(&str, &str)> {
-    let (id, rest) = diagnostic.strip_prefix("lab: ")?.split_once(" is still needed by ")?;
-    Some((id, rest.split_once(": ")?.0))
+/// The cloud refuses to delete what is needed, and to write what needs something missing.
+pub fn nothing_was_refused(diagnostics: &[String]) -> Verdict {
+    let is_refusal = |it: &&String| it.contains("which does not exist") || it.contains("is still needed by");
+    diagnostics.iter().find(is_refusal).map_or(Ok(()), |refusal| Err(refusal.clone()))
 }
 
 pub fn cloud_is_as_wanted(world: &World, wanted: &[Wanted], forgotten: &BTreeSet<String>) -> Verdict {

@@ -1,0 +1,153 @@
+//! Compares what a plan imports or deletes with what all other addresses hold.
+
+use std::collections::HashSet;
+
+use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
+use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_lang::source::Span;
+use stackwire_lang::value::Value;
+use stackwire_providers::ImportTarget;
+
+use super::SettingsPrint;
+use super::fingerprint::{Fingerprint, type_key};
+use super::index::Index;
+use crate::module::Walk;
+use crate::resource::Subject;
+use crate::run::Run;
+use crate::{Object, SharedObject};
+
+/// An address that holds a managed object, or is about to.
+pub(crate) struct Owner {
+    component: ComponentInstanceAddr,
+    addr: ObjectAddr,
+    object: Fingerprint,
+    settings: SettingsPrint,
+    role: Role,
+}
+
+/// What the plan does with the object at that address.
+pub(crate) enum Role {
+    /// Also if its delete is deferred.
+    Keeps,
+    Forgets,
+    /// Also in a replacement.
+    Deletes,
+    /// With the place of the `import` block. An adoption has none.
+    Imports(Option<Box<Span>>),
+    /// Its provider has deferred the import, so only the id or identity that it names is known.
+    ImportsLater(Option<Box<Span>>),
+}
+
+impl Owner {
+    pub fn new(walk: &Walk, addr: &ObjectAddr, object: &Object, role: Role) -> Self {
+        Owner {
+            component: walk.component.clone(),
+            addr: addr.clone(),
+            object: Fingerprint::of(addr, object),
+            settings: walk.settings_print(&object.meta.provider),
+            role,
+        }
+    }
+
+    pub fn of_deferred_import(subject: &Subject<'_>, target: ImportTarget<'_>, place: Option<Box<Span>>) -> Self {
+        let type_key = type_key(&subject.slot.provider, subject.type_name());
+        let object = match target {
+            ImportTarget::Id(id) => Fingerprint::new(type_key, &Value::object([("id", Value::string(id))]), None),
+            ImportTarget::Identity(identity) => {
+                let version = subject.schema.identity.as_ref().map(|schema| schema.version);
+                Fingerprint::new(type_key, &Value::NULL, version.map(|version| (version, identity)))
+            }
+        };
+        let (component, addr) = (subject.walk.component.clone(), subject.addr.clone());
+        Owner { component, addr, object, settings: subject.provider.print.clone(), role: Role::ImportsLater(place) }
+    }
+
+    fn name(&self) -> String {
+        format!("{}.{}", self.component, self.addr)
+    }
+}
+
+/// Reports each import of an object that has an owner. Returns the deletes that must only forget.
+pub(crate) fn check_owners(run: &Run, mut owners: Vec<Owner>) -> Vec<SharedObject> {
+    let in_question = owners.iter().filter(|owner| !matches!(owner.role, Role::Keeps | Role::Forgets));
+    let names: HashSet<_> = in_question.flat_map(|owner| owner.object.names()).collect();
+    if names.is_empty() {
+        return Vec::new();
+    }
+    owners.retain(|owner| owner.object.names().any(|name| names.contains(&name)));
+    owners.sort_by(|one, other| (&one.component, &one.addr).cmp(&(&other.component, &other.addr)));
+    check_imports(run, &owners);
+    shared_objects(run, &owners)
+}
+
+fn index_of(owners: &[Owner], has_role: impl Fn(&Role) -> bool) -> Index<&Owner> {
+    let mut index = Index::default();
+    owners.iter().filter(|owner| has_role(&owner.role)).for_each(|owner| index.insert(owner.object.clone(), owner));
+    index
+}
+
+fn check_imports(run: &Run, owners: &[Owner]) {
+    if !owners.iter().any(|owner| matches!(owner.role, Role::Imports(_) | Role::ImportsLater(_))) {
+        return;
+    }
+    let mut index = index_of(owners, |role| matches!(role, Role::Keeps | Role::Deletes));
+    for importer in owners {
+        let (Role::Imports(place) | Role::ImportsLater(place)) = &importer.role else { continue };
+        // The round that reads the object checks the import again, but by then a delete would have been made.
+        let is_read = matches!(importer.role, Role::Imports(_));
+        // A refusal loses nothing, so provider settings that are not known yet count as agreeing.
+        let conflicts = |owner: &&&Owner| {
+            (is_read || matches!(owner.role, Role::Deletes))
+                && owner.settings.agrees_with(&importer.settings) != Some(false)
+        };
+        if let Some(owner) = index.find(&importer.object).find(conflicts) {
+            let detail = explain_refusal(importer, owner, place.is_some());
+            let error = Diagnostic::error("The object already has an owner", detail);
+            run.report(Diagnostic { subject: place.as_deref().cloned(), ..error });
+        }
+        if is_read {
+            index.insert(importer.object.clone(), importer);
+        }
+    }
+}
+
+fn explain_refusal(importer: &Owner, owner: &Owner, has_block: bool) -> String {
+    let (new, old) = (importer.name(), owner.name());
+    if matches!(owner.role, Role::Imports(_)) {
+        return format!(
+            "{old} and {new} would both import the same object, and deleting either would delete it. Keep one of the \
+             imports."
+        );
+    }
+    let mut detail = format!(
+        "{new} would take the object that {old} holds, and deleting either would delete it. If the id is right, move \
+         the object with `stackwire state mv '{old}' '{new}'`"
+    );
+    detail += match has_block {
+        true => ", or have its old address forget it in the same plan, by a `removed` block with `destroy = false`.",
+        false => ", or first have its old address forget it, by a `removed` block with `destroy = false`.",
+    };
+    if owner.settings.agrees_with(&importer.settings).is_none() {
+        detail += "\n\nThe provider configuration of one of them is not known yet. If it leads to another object, apply \
+                   without this import first.";
+    }
+    detail
+}
+
+fn shared_objects(run: &Run, owners: &[Owner]) -> Vec<SharedObject> {
+    let index = index_of(owners, |role| matches!(role, Role::Keeps | Role::Forgets));
+    let mut shared = Vec::new();
+    for deleter in owners.iter().filter(|owner| matches!(owner.role, Role::Deletes)) {
+        let holds_it = |owner: &&&Owner| owner.settings.agrees_with(&deleter.settings) == Some(true);
+        let Some(owner) = index.find(&deleter.object).find(holds_it) else { continue };
+        let detail = format!(
+            "{} holds the same object as {}, so the apply forgets it at that address and does not delete it.",
+            deleter.name(),
+            owner.name()
+        );
+        run.report(Diagnostic::warning("An object will be forgotten, not deleted", detail));
+        let (component, addr) = (deleter.component.clone(), deleter.addr.clone());
+        shared.push(SharedObject { component, addr, other_owner: owner.name().into() });
+    }
+    shared
+}

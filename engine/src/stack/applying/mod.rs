@@ -1,0 +1,268 @@
+//! Applies the plan of a whole stack.
+//!
+//! If some instances are paused until removed ones have gone, the stack is walked twice. In the first walk they, and all
+//! that follows them, give their planned outputs, which is enough to configure the providers of the removed ones.
+
+mod component;
+mod removals;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr};
+use stackwire_config::Variable;
+use stackwire_config::stack::{Component, ComponentModule, Output, Removed};
+use stackwire_hooks::{Action, Block};
+use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_lang::functions::Phase as FunctionPhase;
+use stackwire_lang::value::Value;
+use tracing::Instrument;
+
+use self::component::{Unfinished, Work};
+use self::removals::{Departure, Holds, instances_to_schedule};
+use super::catalog::Catalog;
+use super::driver::{Driver, Precedence, Site, Tour, component_value, parting_value};
+use super::frame::Frame;
+use super::removal_order::Member;
+use super::removal_schedule::Instance;
+use super::root_values;
+use crate::apply::Recorder;
+use crate::graph::Flags;
+use crate::ownership::{Deletions, forget_before_import};
+use crate::run::{Failed, Outcome, Run};
+use crate::{Inputs, Journal, Mode, Object, Plan, PlannedObject, Session, StateChange, Values};
+
+/// Applies a plan that was made with the session's configuration. Says whether all went well.
+pub async fn apply(session: Session, mut plan: Plan, inputs: Inputs, journal: Arc<dyn Journal>) -> bool {
+    let run = Run::new(session, FunctionPhase::Apply, plan.header.timestamp.parse().ok(), true);
+    let mut works = Vec::new();
+    let mut dependents: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for (addr, mut component) in
+        std::mem::take(&mut plan.components).into_iter().filter(|(addr, _)| !addr.has_wildcard())
+    {
+        let Some(summary) = component.summary else { continue };
+        summary
+            .requires
+            .iter()
+            .for_each(|it| _ = dependents.entry(it.clone()).or_default().insert(addr.component.clone()));
+        component.objects.sort_by(|one, other| one.addr.cmp(&other.addr));
+        component.objects.iter_mut().filter_map(|it| it.prior.as_mut()).for_each(Object::read_fractions_as_decimals);
+        works.push(Work { summary, objects: component.objects, actions: component.actions });
+    }
+    let forgotten = forget_before_import(works.iter_mut().flat_map(|work| &mut work.objects).collect());
+    let deletions = Deletions::new(works.iter().flat_map(|work| &work.objects), &plan.shared_objects);
+    let instances = instances_to_schedule(&plan, &works);
+    let is_complete = works.iter().all(|work| work.summary.complete);
+    let (mut waiting, mut departures) = (BTreeMap::new(), BTreeMap::new());
+    for work in works.into_iter().map(Arc::new) {
+        if work.is_leaving() {
+            departures.insert(work.summary.addr.clone(), Departure { work, claim: None });
+        } else {
+            waiting.insert(work.summary.addr.clone(), work);
+        }
+    }
+    let applying = Arc::new(Applying {
+        recorder: Recorder::new(&run, journal),
+        run: run.clone(),
+        waiting: Mutex::new(waiting),
+        departures: Mutex::new(departures),
+        staying: Mutex::default(),
+        unfinished: Mutex::default(),
+        holds: Mutex::new(Holds::at_start(&instances)),
+        pass: Mutex::new(Pass::Only),
+        applied: Mutex::default(),
+        plan,
+        is_complete,
+        inputs,
+        dependents,
+        deletions,
+    });
+    run.supervise(applying.apply_all(instances, forgotten)).instrument(tracing::info_span!("apply")).await
+}
+
+struct Applying {
+    run: Arc<Run>,
+    recorder: Recorder,
+    deletions: Deletions,
+    /// Without its components, which are taken from `waiting` and `departures` one by one.
+    plan: Plan,
+    is_complete: bool,
+    inputs: Inputs,
+    dependents: BTreeMap<ComponentAddr, BTreeSet<ComponentAddr>>,
+    waiting: Mutex<BTreeMap<ComponentInstanceAddr, Arc<Work>>>,
+    departures: Mutex<BTreeMap<ComponentInstanceAddr, Departure>>,
+    /// The instances that have had their turn.
+    staying: Mutex<Vec<Member>>,
+    unfinished: Mutex<Vec<Unfinished>>,
+    holds: Mutex<Holds>,
+    pass: Mutex<Pass>,
+    /// The results of the first walk, for the second.
+    applied: Mutex<BTreeMap<ComponentInstanceAddr, (Value, Flags)>>,
+}
+
+/// Which walk of the stack is under way.
+#[derive(Clone, Copy, PartialEq)]
+enum Pass {
+    Only,
+    First,
+    Second,
+}
+
+impl Applying {
+    async fn apply_all(self: Arc<Self>, instances: Vec<Instance>, mut first_changes: Vec<StateChange>) {
+        let catalog = Arc::new(Catalog::new(&self.run, true).await);
+        first_changes.extend(self.dropped_entries());
+        if self.run.has_failed() || self.recorder.record(first_changes).await.is_err() {
+            return;
+        }
+        let existing: BTreeSet<_> = self.waiting.lock().keys().chain(self.departures.lock().keys()).cloned().collect();
+        if !self.holds.lock().paused.is_empty() {
+            *self.pass.lock() = Pass::First;
+            Frame::walk_root(&Tour::new(&self.run, &catalog, self.clone(), existing.clone())).await;
+            let ended = self.remove_early().await;
+            *self.holds.lock() = Holds::after(&instances, &ended);
+            *self.pass.lock() = Pass::Second;
+        }
+        Frame::walk_root(&Tour::new(&self.run, &catalog, self.clone(), existing)).await;
+        self.skip_unvisited().await;
+        self.remove_rest().await;
+        // Once a record has failed, nobody knows under which address a moved object is stored.
+        if !self.recorder.is_broken() {
+            let _ = self.recorder.record(self.deletions.forget_all_held(&self.run)).await;
+        }
+        // Another attempt at a destroy needs the variables, which may say where its objects are.
+        if self.destroys_all() && self.is_complete && !self.run.has_failed() && self.run.proceed().is_ok() {
+            let remove = |name: &Arc<str>| StateChange::Variable { name: name.clone(), value: None };
+            let _ = self.recorder.record(self.plan.variables.keys().map(remove).collect()).await;
+        }
+    }
+
+    fn pass(&self) -> Pass {
+        *self.pass.lock()
+    }
+
+    /// What leaves the state without any work: variables, outputs and components that own nothing.
+    fn dropped_entries(&self) -> Vec<StateChange> {
+        let variables = self.plan.variables.values().filter(|it| it.action == Action::Delete && !self.destroys_all());
+        let outputs = self.plan.outputs.values().filter(|output| output.action == Action::Delete);
+        let components =
+            self.plan.dropped_components.iter().map(|addr| StateChange::Component { addr: addr.clone(), record: None });
+        let variables = variables.map(|variable| StateChange::Variable { name: variable.name.clone(), value: None });
+        variables
+            .chain(outputs.map(|it| StateChange::Output { name: it.name.clone(), value: None }))
+            .chain(components)
+            .collect()
+    }
+
+    async fn skip_unvisited(&self) {
+        let mut unvisited: Vec<_> = std::mem::take(&mut *self.waiting.lock()).into_values().collect();
+        unvisited.extend(self.departures.lock().extract_if(.., |_, it| it.claim.is_none()).map(|(_, it)| it.work));
+        for work in unvisited {
+            let has_work = work.objects.iter().any(PlannedObject::has_work);
+            if has_work && !self.run.has_failed() && self.run.proceed().is_ok() {
+                let detail = format!(
+                    "{} is in the plan, but a `for_each` no longer declares it. Plan again.",
+                    work.summary.addr
+                );
+                self.run.report(Diagnostic::error("Planned instance is not declared", detail));
+            }
+            let flags = Flags::FAILED.when(has_work) | Flags::DEFERRED.when(!work.summary.complete);
+            self.staying.lock().push(work.member(Some(flags)));
+            self.skip(&work).await;
+        }
+    }
+
+    /// The planned outputs of an instance that is not applied in this walk.
+    fn paused_value(&self, site: &Site, module: &ComponentModule) -> Option<Value> {
+        if !site.upstream.flags.has(Flags::PAUSED) && !self.holds.lock().paused.contains(&site.addr) {
+            return None;
+        }
+        self.waiting.lock().get(&site.addr).map(|work| component_value(module, &work.summary.outputs))
+    }
+
+    async fn apply_staying(&self, site: &Site, block: &Component, work: Arc<Work>) -> (Value, Flags) {
+        let is_skipped = site.is_blocked() || self.holds.lock().skipped.contains(&site.addr);
+        let inputs = if is_skipped { Err(Failed) } else { site.scope.component_inputs(block).await };
+        let walk = self.walk_for(site, &work, &block.module, inputs).await;
+        let is_vague = site.tentative || site.upstream.flags != Flags::NONE;
+        let (outputs, flags) = self.apply_component(&work, walk, Flags::PARTIAL.when(is_vague)).await;
+        self.staying.lock().push(work.member(Some(flags)));
+        (component_value(&block.module, &outputs), flags | Flags::PARTIAL.when(work.summary.action == Action::Read))
+    }
+}
+
+#[async_trait]
+impl Driver for Applying {
+    fn destroys_all(&self) -> bool {
+        self.plan.header.mode == Mode::Destroy
+    }
+
+    fn reports_instances(&self) -> bool {
+        self.pass() != Pass::Second
+    }
+
+    fn tolerates(&self, flags: Flags) -> bool {
+        flags != Flags::NONE
+    }
+
+    async fn root_variable(&self, variable: &Variable) -> Result<Value, Diagnostic> {
+        let value = root_values::at_apply(variable, self.plan.variables.get(&variable.name), &self.inputs)?;
+        if !self.destroys_all() && self.pass() != Pass::Second {
+            let value = Some(root_values::kept(variable, &value));
+            let change = StateChange::Variable { name: variable.name.clone(), value };
+            let _ = self.recorder.record(vec![change]).await;
+        }
+        Ok(value)
+    }
+
+    async fn root_output(&self, output: &Output, value: Value) {
+        if !self.destroys_all() && self.pass() != Pass::First {
+            let _ =
+                self.recorder.record(vec![StateChange::Output { name: output.name.clone(), value: Some(value) }]).await;
+        }
+    }
+
+    async fn settle_expansion(&self, block: Block<'_>, known: bool) -> bool {
+        known
+            && match block {
+                Block::Component(component) => !self.plan.unknown_components.contains(component),
+                Block::Stack(call) => !self.plan.unknown_stacks.contains(call),
+            }
+    }
+
+    async fn component(&self, site: Site, block: Arc<Component>) -> (Value, Flags) {
+        let not_applied = || (component_value(&block.module, &Values::new()), Flags::DEFERRED);
+        let frame = &site.scope.frame;
+        if site.tentative && !frame.caller.tentative && !frame.is_sure_to_leave() {
+            return not_applied();
+        }
+        if let Some(work) = self.departing(&site.addr) {
+            self.claim(&site, &work, &block.module, Precedence::of(site.tentative, false)).await;
+            // Its dependents go first, so they get the planned outputs rather than wait for it.
+            return (parting_value(&block.module, &work.summary.outputs, work.summary.prior.as_ref()), Flags::PARTIAL);
+        }
+        if let Some(result) = self.applied.lock().get(&site.addr) {
+            return result.clone();
+        }
+        if let Some(value) = self.paused_value(&site, &block.module) {
+            return (value, Flags::PAUSED);
+        }
+        let Some(work) = self.waiting.lock().remove(&site.addr) else { return not_applied() };
+        let result = self.apply_staying(&site, &block, work).await;
+        if self.pass() == Pass::First {
+            self.applied.lock().insert(site.addr, result.clone());
+        }
+        result
+    }
+
+    async fn removed(&self, site: Site, _block: &Removed, module: &ComponentModule) -> Outcome {
+        if (!site.tentative || site.scope.frame.is_sure_to_leave())
+            && let Some(work) = self.departing(&site.addr)
+        {
+            self.claim(&site, &work, module, Precedence::of(site.tentative, true)).await;
+        }
+        Ok(())
+    }
+}
