@@ -1,9 +1,9 @@
 //! The command line. Each command's own arguments are in its module.
 
-use std::{env, iter};
+use std::env;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
 use crate::commands::{deployments, init, migrate, output, record, replay, run, runs, serve, stacks, state, watch};
 use crate::context::Common;
@@ -24,21 +24,12 @@ pub struct Cli {
     pub command: Command,
     #[command(flatten)]
     pub common: Common,
-    /// The words that name the command, such as `state list`.
-    #[arg(skip)]
-    pub words: String,
 }
 
 impl Cli {
     /// Reads the process's arguments. Whoever comes from Terraform writes long flags with one dash, and is told so.
     pub fn read() -> Result<Self, clap::Error> {
-        let parse = || {
-            let matches = Self::command().try_get_matches()?;
-            let commands = iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
-            let words = commands.map(|(name, _)| name).collect::<Vec<_>>().join(" ");
-            Ok(Self { words, ..Self::from_arg_matches(&matches)? })
-        };
-        parse().map_err(|mut error: clap::Error| {
+        Self::try_parse().map_err(|mut error| {
             let unknown = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
             let is_long = |arg: &String| unknown.len() == 2 && arg.len() > 2 && arg.starts_with(&unknown);
             let long = env::args_os().filter_map(|arg| arg.into_string().ok()).find(is_long);

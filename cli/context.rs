@@ -61,8 +61,7 @@ pub struct Context {
 }
 
 impl Context {
-    /// `command` is the words that name the command, such as `state list`.
-    pub fn new(mut options: Common, command: String) -> Self {
+    pub fn new(mut options: Common) -> Self {
         // An empty value means none, so `--server ''` also sets the variable aside.
         let variable = |name| env::var_os(name).map(|value| value.to_string_lossy().into_owned());
         let is_given = |option: &Option<String>| option.as_ref().is_some_and(|value| !value.is_empty());
@@ -77,7 +76,8 @@ impl Context {
         for option in [&mut options.server, &mut options.store, &mut options.stack] {
             option.take_if(|value| value.is_empty());
         }
-        let choice = Choice { stack: options.stack.clone(), stack_is_flag, store_is_flag, rebinds: false, command };
+        let arguments = env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect();
+        let choice = Choice { stack: options.stack.clone(), stack_is_flag, store_is_flag, rebinds: false, arguments };
         Self { options, terminal: Terminal::new(), page: None, client: None, choice, checkout: None }
     }
 
@@ -159,6 +159,10 @@ impl Context {
     }
 
     fn remote_options(&self, url: &str) -> Result<RemoteOptions, Failure> {
+        if self.options.store.is_some() && !self.choice.store_is_flag {
+            return Err(Failure::new("STACKWIRE_SERVER and STACKWIRE_STORE are both set")
+                .hint("unset one, or say which is meant with `--server` or `--store`"));
+        }
         if self.options.store.is_some() || !self.options.plugin_dirs.is_empty() {
             return Err(Failure::new("`--store` and `--plugin-dir` do not go with `--server`")
                 .hint("a server uses those that `stackwire serve` was started with"));

@@ -61,7 +61,7 @@ fn on_runtime<F: Future<Output = ExitCode>>(command: impl FnOnce() -> F + Send +
 }
 
 async fn run(cli: Cli) -> ExitCode {
-    let mut context = Context::new(cli.common, cli.words);
+    let mut context = Context::new(cli.common);
     let outcome = dispatch(&mut context, cli.command).await;
     context.terminal.flush();
     if let Some(page) = context.page.take().filter(|_| outcome.is_ok()) {

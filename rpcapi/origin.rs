@@ -4,17 +4,29 @@
 
 use std::fmt;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use sha2::{Digest, Sha256};
+
 use crate::proto::v1::Origin;
 
 /// `HOST/PATH`, which is the same for the ssh and https spellings of one repository.
 pub(crate) fn normalize_remote(url: &str) -> String {
     let url = url.trim();
+    match url.split_once("::") {
+        // The rest is a command line, which can hold anything.
+        Some(("ext", command)) => {
+            return format!("ext/{}", BASE64_URL_SAFE_NO_PAD.encode(&Sha256::digest(command)[..9]));
+        }
+        Some(("codecommit", rest)) if let Some((region, repository)) = rest.split_once("://") => {
+            return format!("codecommit/{region}/{}", without_credentials(repository));
+        }
+        _ => {}
+    }
     let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
     if scheme == "file" || rest.starts_with('/') {
         return without_git_suffix(rest).to_owned();
     }
-    // A password can hold any character, so all before the last `@` goes.
-    let rest = rest.rsplit('@').next().unwrap_or_default().split(['?', '#']).next().unwrap_or_default();
+    let rest = without_credentials(rest).split(['?', '#']).next().unwrap_or_default();
     let host_end = if rest.starts_with('[') { rest.find(']').map(|at| at + 1) } else { rest.find([':', '/']) };
     let (host, mut path) = rest.split_at(host_end.unwrap_or(rest.len()));
     if !scheme.is_empty() {
@@ -31,6 +43,16 @@ pub(crate) fn normalize_remote(url: &str) -> String {
     }
     names.insert(0, host.trim_start_matches("ssh.").trim_start_matches("altssh."));
     names.join("/")
+}
+
+fn without_credentials(rest: &str) -> &str {
+    match rest.split_once('@') {
+        // A password can hold any character, so all before the last `@` goes.
+        Some((user, _)) if user.split('/').next().is_some_and(|start| start.contains(':')) => {
+            rest.rsplit('@').next().unwrap_or_default()
+        }
+        _ => rest.split('/').next().and_then(|start| start.rfind('@')).map_or(rest, |at| &rest[at + 1..]),
+    }
 }
 
 fn without_git_suffix(path: &str) -> &str {
@@ -68,8 +90,13 @@ impl Origin {
                 "If this is the same stack, say so with `--stack {stack}`, or move it here with `stackwire stacks rebind`."
             )
         };
+        let this = if self.to_string() == bound.to_string() {
+            "a new folder at that path".to_owned()
+        } else {
+            self.to_string()
+        };
         Err(format!(
-            "stack `{stack}` belongs to {bound}, and this is {self}\nIf this is another stack, give it a name of its \
+            "stack `{stack}` belongs to {bound}, and this is {this}\nIf this is another stack, give it a name of its \
              own: `stack = \"NAME\"` in stackwire.hcl, or `--stack NAME`.\n{if_same}"
         ))
     }
@@ -91,7 +118,7 @@ mod tests {
 
     #[test]
     fn every_spelling_of_a_remote_gives_one_text_without_credentials() {
-        let spellings: [(&str, &[&str]); 5] = [
+        let spellings: [(&str, &[&str]); 8] = [
             (
                 "git.example.com/acme/shop",
                 &[
@@ -110,11 +137,15 @@ mod tests {
             ),
             ("[::1]/shop", &["ssh://git@[::1]:2222/shop.git", "git@[::1]:shop"]),
             ("/srv/git/shop", &["/srv/git/shop.git", "file:///srv/git/shop/.git"]),
+            ("git.example.com/shop@v1", &["https://hush@git.example.com/shop@v1"]),
+            ("codecommit/eu-west-1/shop", &["codecommit::eu-west-1://profile@shop"]),
+            (&normalize_remote("ext::sshpass -p hush ssh host"), &[]),
             ("", &["", " "]),
         ];
         for (expected, urls) in spellings {
             for url in urls.iter().chain([&expected]) {
                 assert_eq!(normalize_remote(url), expected, "{url}");
+                assert!(!expected.contains("hush"));
             }
         }
     }

@@ -40,6 +40,7 @@ export type Summary = {
   isOver: boolean;
   counts: Record<string, number>;
   doomed: string[];
+  hazards: { kind: string; message: string }[];
   errors: number;
   warnings: number;
 };
@@ -124,7 +125,8 @@ export type PlanEntry =
   | { kind: "removal"; label: string; action: Action }
   | { kind: "invocation"; label: string; trigger: string | null; deferred: string | null; config: Diff }
   | { kind: "unexpanded"; label: string }
-  | { kind: "output"; label: string; name: string; diff: Diff };
+  | { kind: "output"; label: string; name: string; diff: Diff }
+  | { kind: "stored"; label: string; name: string; words: string; isLoss: boolean; diff: Diff | null; users: string };
 
 export type Work = Identity & { operations: Operation[]; isCritical: boolean };
 export type Span = { stage: Stage; began: number; ended: number; critical: number };

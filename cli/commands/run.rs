@@ -5,12 +5,13 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
 use stackwire::proto::terraform1::stacks::PlanMode;
-use stackwire::proto::v1::{Event, StartRunsRequest, StartRunsResponse, event};
+use stackwire::proto::v1::{Event, StartRunsRequest, StartRunsResponse, event, hazard};
 use stackwire::web::Source;
 
+use super::deployments::declared;
 use super::inputs::Inputs;
 use crate::context::Context;
 use crate::draw::diagnostic::is_error;
@@ -78,9 +79,37 @@ pub struct ApplyArgs {
     /// Only bring state up to date with the real objects
     #[arg(long)]
     refresh_only: bool,
-    /// Do not ask before each round
+    #[command(flatten)]
+    approval: Approval,
+}
+
+#[derive(Args)]
+struct Approval {
+    /// Do not ask before each round, unless it has a hazard
     #[arg(long)]
     auto_approve: bool,
+    /// Do not stop for this kind of hazard; can be repeated
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    accept: Vec<HazardKind>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum HazardKind {
+    /// Create again an object whose create was interrupted
+    InterruptedCreate = hazard::Kind::InterruptedCreate as isize,
+    /// Delete an object that was applied with prevent_destroy, and whose block has gone
+    ProtectedObject = hazard::Kind::ProtectedObject as isize,
+    /// Withdraw a published value that another deployment was applied with
+    UsedOutput = hazard::Kind::UsedOutput as isize,
+    /// Build a deployment from nothing while another, no longer declared, holds objects
+    RenamedDeployment = hazard::Kind::RenamedDeployment as isize,
+}
+
+impl Approval {
+    fn add_to(&self, request: StartRunsRequest) -> StartRunsRequest {
+        let accept = self.accept.iter().map(|kind| *kind as i32).collect();
+        StartRunsRequest { auto_approve: self.auto_approve, accept, ..request }
+    }
 }
 
 #[derive(Args)]
@@ -90,9 +119,11 @@ pub struct ApplyArgs {
 pub struct DestroyArgs {
     #[command(flatten)]
     run: RunArgs,
-    /// Do not ask before each round
-    #[arg(long)]
-    auto_approve: bool,
+    /// Destroy every deployment. With several, `--auto-approve` needs this or their names
+    #[arg(long, conflicts_with = "deployments")]
+    all: bool,
+    #[command(flatten)]
+    approval: Approval,
 }
 
 /// The plans themselves hold sensitive values, and stay in the store.
@@ -101,6 +132,9 @@ struct PlanFile {
     stack: String,
     /// The run that holds the plan of each deployment.
     runs: BTreeMap<String, String>,
+    /// The deployments in the order in which they were named, if they were.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    order: Vec<String>,
 }
 
 impl Document for PlanFile {
@@ -119,7 +153,7 @@ pub async fn plan(context: &mut Context, args: PlanArgs) -> Outcome {
     let Some(runs) = carry_out(context, request, args.run.ui).await? else { return Ok(ExitCode::FAILURE) };
     if let Some(path) = &args.out {
         let runs = runs.iter().map(|followed| (followed.run.deployment.clone(), followed.run.id.clone())).collect();
-        PlanFile { stack, runs }.write(path)?;
+        PlanFile { stack, runs, order: args.run.deployments }.write(path)?;
         context.terminal.err(&Text::line(PLAIN, format!("To apply it: stackwire apply --plan {}", path.display())));
     }
     let has_changes =
@@ -132,14 +166,21 @@ pub async fn apply(context: &mut Context, args: ApplyArgs) -> Outcome {
         Some(path) => saved_plans(context, &args.run, path).await?,
         None => request(context, &args.run, mode(args.refresh_only)).await?,
     };
-    let request = StartRunsRequest { auto_approve: args.auto_approve, ..request };
-    Ok(exit_code(carry_out(context, request, args.run.ui).await?.is_some()))
+    Ok(exit_code(carry_out(context, args.approval.add_to(request), args.run.ui).await?.is_some()))
 }
 
 pub async fn destroy(context: &mut Context, args: DestroyArgs) -> Outcome {
     let request = request(context, &args.run, PlanMode::Destroy).await?;
-    let request = StartRunsRequest { auto_approve: args.auto_approve, ..request };
-    Ok(exit_code(carry_out(context, request, args.run.ui).await?.is_some()))
+    // A shell variable that is not set looks just like no name.
+    if args.approval.auto_approve
+        && args.run.deployments.is_empty()
+        && !args.all
+        && let Some(names) = declared(context).await?.filter(|names| names.len() > 1)
+    {
+        return Err(Failure::new(format!("this would destroy {} without asking", names.join(", ")))
+            .hint("name the deployments to destroy, or pass `--all`"));
+    }
+    Ok(exit_code(carry_out(context, args.approval.add_to(request), args.run.ui).await?.is_some()))
 }
 
 fn mode(refresh_only: bool) -> PlanMode {
@@ -171,7 +212,7 @@ fn bare_request(args: &RunArgs) -> Result<StartRunsRequest, Failure> {
 }
 
 async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Result<StartRunsRequest, Failure> {
-    let PlanFile { stack, mut runs } = PlanFile::read(path)?;
+    let PlanFile { stack, mut runs, order } = PlanFile::read(path)?;
     if let Some(missing) = args.deployments.iter().find(|deployment| !runs.contains_key(*deployment)) {
         return Err(Failure::new(format!("`{}` holds no plan for the deployment `{missing}`", path.display())));
     }
@@ -183,7 +224,9 @@ async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Resu
     if let Some(named) = context.choice.stack.replace(stack.clone()).filter(|named| *named != stack) {
         return Err(Failure::new(format!("`{}` holds a plan for the stack `{stack}`, not `{named}`", path.display())));
     }
-    let mut request = StartRunsRequest { stack, saved_plans: runs.into_values().collect(), ..bare_request(args)? };
+    let deployments = if args.deployments.is_empty() { order } else { args.deployments.clone() };
+    let mut request =
+        StartRunsRequest { stack, deployments, saved_plans: runs.into_values().collect(), ..bare_request(args)? };
     // A server has kept the files that the plan was made from.
     if context.options.server.is_none() {
         request.configuration = Some(context.configuration().await?);

@@ -41,7 +41,8 @@ pub async fn run(context: &mut Context, args: StacksArgs) -> Outcome {
 
 async fn list(context: &mut Context) -> Result<(), Failure> {
     let stack = context.options.stack.clone().unwrap_or_default();
-    let response = context.client().await?.list_stacks(ListStacksRequest { stack }).await?;
+    let client = context.client().await?;
+    let response = client.list_stacks(ListStacksRequest { stack }).await?;
     if context.options.json {
         return context.print_json("ListStacksResponse", &response);
     }
@@ -50,7 +51,7 @@ async fn list(context: &mut Context) -> Result<(), Failure> {
         [name, deployments.join(", "), origin.map(|origin| origin.to_string()).unwrap_or_default()]
     };
     match &response.stacks.into_iter().map(row).collect::<Vec<_>>()[..] {
-        [] => context.terminal.err(&Text::line(PLAIN, "The store has no stacks.")),
+        [] => context.terminal.err(&Text::line(PLAIN, format!("The store {} has no stacks.", client.address()))),
         rows => context.terminal.out(&table(["STACK", "DEPLOYMENTS", "ORIGIN"], rows)),
     }
     Ok(())
@@ -62,14 +63,24 @@ async fn rebind(context: &mut Context, consent: Consent) -> Result<(), Failure> 
     let checkout = context.checkout().await?;
     let (stack, origin) = (checkout.stack().to_owned(), checkout.origin());
     let store = checkout.store_address().to_owned();
-    let Some(listed) = checkout.listed().await? else {
-        return Err(Failure::new(format!("{store} has no state of a stack `{stack}`"))
-            .hint("`stackwire stacks list` lists its stacks, and `--stack` names one"));
-    };
-    let from = listed.origin.as_ref().map(|bound| format!(" from {bound}")).unwrap_or_default();
+    let listed = checkout.listed().await?;
     let to = origin.as_ref().map_or("this folder".to_owned(), ToString::to_string);
-    let change = format!("stack `{stack}` in {store}{from} to {to}");
-    let mut response = RebindStackResponse { previous_origin: listed.origin, origin: origin.clone() };
+    let mut change = match (&listed, checkout.other_store()) {
+        (Some(Stack { origin: Some(bound), .. }), _) => {
+            format!("stack `{stack}` in {store}, with all its objects, from {bound} to {to}")
+        }
+        (Some(_), _) => format!("stack `{stack}` in {store}, with all its objects, to {to}"),
+        (None, Some(_)) => format!("this folder to {store}, where stack `{stack}` has no state"),
+        (None, None) => {
+            return Err(Failure::new(format!("{store} has no state of a stack `{stack}`"))
+                .hint("`stackwire stacks list` lists its stacks, and `--stack` names one"));
+        }
+    };
+    if let Some(other) = checkout.other_store() {
+        change += &format!(", and no longer to the state that it had in {other}");
+    }
+    let origin = listed.as_ref().and(origin);
+    let mut response = RebindStackResponse { previous_origin: listed.and_then(|it| it.origin), origin: origin.clone() };
     if consent.dry_run {
         context.terminal.err(&Text::line(PLAIN, format!("This would rebind {change}. Nothing was changed.")));
     } else {

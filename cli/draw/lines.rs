@@ -12,6 +12,7 @@ use stackwire::view::{
 };
 
 use super::diff::Pen;
+use super::plan;
 use super::words::{self, counted, duration};
 use crate::terminal::text::{BOLD, DIM, GREEN, PLAIN, RED, Text, YELLOW};
 
@@ -137,7 +138,10 @@ pub fn phase(prefix: &str, run: &Run, view: &RunView) -> Text {
         Phase::Applying => "Applying".to_owned(),
         _ => return Text::new(),
     };
-    let mut text = Text::line(BOLD, format!("{prefix}{heading}"));
+    // A long plan has scrolled its hazards away by the time that someone is asked.
+    let is_asked = view.status.phase() == Phase::AwaitingApproval;
+    let mut text = if is_asked { plan::hazards(prefix, &view.status) } else { Text::new() };
+    text.push(BOLD, format!("{prefix}{heading}")).end();
     reasons(&mut text, view);
     text
 }

@@ -1,9 +1,9 @@
-//! Draws the plan of a round: drift, then changes by component, what waits, outputs, destroys and the totals.
+//! Draws the plan of a round: hazards, drift, then changes by component, what waits, outputs, destroys and the totals.
 
 use anstyle::Style;
-use stackwire::proto::v1::RunStatus;
+use stackwire::proto::v1::{RunStatus, stored_change};
 use stackwire::view::diff::{Diff, Edit};
-use stackwire::view::{Action, Change, Expansion, Invocation, Object, Round, deferral_text};
+use stackwire::view::{Action, Change, Expansion, Invocation, Object, Round, StoredChange, deferral_text};
 
 use super::diff::{Pen, quoted};
 use super::words::{self, counted};
@@ -17,7 +17,7 @@ const MAX_LISTED: usize = 20;
 pub fn plan(prefix: &str, round: &Round, status: &RunStatus) -> Text {
     let components = round.sorted_components();
     let objects: Vec<_> = components.iter().flat_map(|component| round.notable_objects(component)).collect();
-    let mut text = Text::new();
+    let mut text = hazards(prefix, status);
 
     let mut drift = Text::new();
     for (object, diff) in objects.iter().filter_map(|object| Some((object, object.drift()?))) {
@@ -58,6 +58,10 @@ pub fn plan(prefix: &str, round: &Round, status: &RunStatus) -> Text {
     section(&mut text, prefix, "Changes:", &now);
     section(&mut text, prefix, "Deferred to a later round, and not applied by this one:", &later);
     section(&mut text, prefix, "Changes to outputs:", &outputs(round));
+    let (published, others) =
+        round.stored_changes.iter().partition(|it| it.kind == stored_change::Kind::PublishedOutput);
+    section(&mut text, prefix, "Changes to published outputs:", &stored_changes(published));
+    section(&mut text, prefix, "Other changes to the state:", &stored_changes(others));
     destroys(&mut text, prefix, &objects);
 
     let totals = status.planned.unwrap_or_default();
@@ -65,6 +69,37 @@ pub fn plan(prefix: &str, round: &Round, status: &RunStatus) -> Text {
         text.push(BOLD, format!("{prefix}Plan: ")).plain(words::planned(&totals)).plain(".").end();
     } else {
         text.push(GREEN.bold(), format!("{prefix}No changes.")).end();
+    }
+    text
+}
+
+pub fn hazards(prefix: &str, status: &RunStatus) -> Text {
+    let mut text = Text::new();
+    if !status.hazards.is_empty() {
+        text.push(RED.bold(), format!("{prefix}This plan has HAZARDS:")).end().end();
+    }
+    for hazard in &status.hazards {
+        text.push(RED.bold(), format!("  ! {}", hazard.kind().flag_value())).end().paragraph(4, &hazard.message).end();
+    }
+    text
+}
+
+fn stored_changes(changes: Vec<&StoredChange>) -> Text {
+    let mut text = Text::new();
+    for change in changes {
+        let (mark, style) = match change.values.action {
+            Action::Create => (("+", GREEN), PLAIN),
+            Action::Destroy => (("-", RED), RED.bold()),
+            _ => (("~", YELLOW), PLAIN),
+        };
+        headline(&mut text, mark, &change.label(), (style, change.words()));
+        if !change.users.is_empty() {
+            text.spaces(4).plain("used by ").plain(&change.users).end();
+        }
+        if let Some(diff) = change.diff() {
+            Pen::with_marks(&mut text).entries(&[(change.name.clone(), diff)], 0, Edit::Update, BODY_INDENT);
+        }
+        text.end();
     }
     text
 }

@@ -54,9 +54,11 @@ impl Approver {
             let round = waiting_round(followed).filter(|&round| round > self.settled[index]);
             let (Some(round), None) = (round, self.asking) else { continue };
             let id = &followed.run.id;
+            let has_hazards = !followed.view.status.hazards.is_empty();
             if prompt::can_ask() {
                 let totals = words::planned(&followed.view.status.planned.unwrap_or_default());
-                let question = format!("Apply this plan to {} ({totals})?", followed.run.deployment);
+                let despite = if has_hazards { "Despite the hazards above, apply" } else { "Apply" };
+                let question = format!("{despite} this plan to {} ({totals})?", followed.run.deployment);
                 reporter.bring_plan_down(index);
                 prompt::ask(reporter.terminal, &question).await;
                 self.asking = Some((index, round));
@@ -66,13 +68,16 @@ impl Approver {
             if let Unattended::Cancel { approved_rounds } = self.unattended {
                 let hint = match round <= approved_rounds {
                     true => "it cannot be approved in advance, for the reason given above",
+                    false if has_hazards => "pass `--auto-approve`, and `--accept` for each kind of hazard",
                     false => "pass `--auto-approve`",
                 };
                 let refusal = format!("{}the plan needs approval, and there is no terminal to ask on", followed.prefix);
                 reporter.terminal.err(&Failure::new(refusal).hint(hint).text());
                 self.send(reporter, index, round, false).await;
             } else {
-                reporter.terminal.err(Text::new().paragraph(2, &format!("To go ahead: stackwire runs approve {id}")));
+                reporter.terminal.err(
+                    Text::new().paragraph(2, &format!("To go ahead: stackwire runs approve {id} --round {round}")),
+                );
             }
         }
     }

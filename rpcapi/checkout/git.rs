@@ -17,6 +17,7 @@ pub(super) fn remote_and_path(folder: &Path) -> Option<(String, String)> {
     let (_, url) = fetched.min_by_key(|(name, _)| *name != "origin")?;
     let remote = match top.join(url).canonicalize() {
         Ok(on_this_machine) => normalize_remote(&on_this_machine.to_string_lossy()),
+        Err(_) if url.starts_with('.') => normalize_remote(&top.join(url).to_string_lossy()),
         Err(_) => normalize_remote(url),
     };
     Some((remote, folder.strip_prefix(top).ok()?.to_string_lossy().into_owned()))

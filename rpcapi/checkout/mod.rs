@@ -31,14 +31,20 @@ pub struct Choice {
     pub store_is_flag: bool,
     /// The checkout is to become the stack's home, whatever it remembers.
     pub rebinds: bool,
-    /// Such as `plan`, for messages that say how to go on.
-    pub command: String,
+    /// Those of the command, for messages that say how to go on.
+    pub arguments: Vec<String>,
 }
 
 impl Choice {
     /// A program has chosen its store itself, by making its client.
     pub(crate) fn of_program() -> Self {
-        Self { stack: None, stack_is_flag: false, store_is_flag: true, rebinds: false, command: "COMMAND".to_owned() }
+        Self {
+            stack: None,
+            stack_is_flag: false,
+            store_is_flag: true,
+            rebinds: false,
+            arguments: vec!["COMMAND".to_owned()],
+        }
     }
 }
 
@@ -122,7 +128,8 @@ impl Checkout {
 
     /// `original` is the path of the folder that this one is a copy of.
     async fn decide(&mut self, name_in_file: Option<String>, original: Option<String>) -> Result<(), Error> {
-        let is_remembered = self.choose_name(name_in_file.clone())?;
+        self.update_names().await?;
+        let is_remembered = self.choose_name(name_in_file.clone(), original.is_some())?;
         if let Some(original) = &original {
             self.check_copy(original)?;
         }
@@ -131,6 +138,8 @@ impl Checkout {
             // The copy is a checkout of its own from its first change of state on.
             self.record.states.clear();
         }
+        // Only now is a new store made, so that a command that stops leaves none behind.
+        self.store.id = self.client.get_server().await?.store_id;
         let mut listed = self.listed().await?;
         if !is_remembered && self.choice.stack.is_none() && listed.is_none() {
             listed = self.find_by_origin(name_in_file.is_some()).await?;
@@ -158,8 +167,20 @@ impl Checkout {
         Ok(())
     }
 
+    /// Which of several names in this store is meant depends on which hold objects now.
+    async fn update_names(&mut self) -> Result<(), Error> {
+        let known: Vec<_> = self.record.states.iter_mut().filter(|state| state.store.is_same(&self.store)).collect();
+        if known.len() > 1 {
+            let stacks = self.client.list_stacks(ListStacksRequest::default()).await?.stacks;
+            for state in known {
+                state.holds_objects = stacks.iter().any(|stack| stack.name == state.stack && holds_objects(stack));
+            }
+        }
+        Ok(())
+    }
+
     /// Says whether the checkout remembers that name in this store.
-    fn choose_name(&mut self, name_in_file: Option<String>) -> Result<bool, Error> {
+    fn choose_name(&mut self, name_in_file: Option<String>, is_copy: bool) -> Result<bool, Error> {
         let all = &self.record.states;
         let mut known: Vec<&KnownState> = all.iter().filter(|state| state.store.is_same(&self.store)).collect();
         let is_known_store = !known.is_empty();
@@ -170,22 +191,26 @@ impl Checkout {
         if known.iter().any(|state| state.holds_objects) {
             known.retain(|state| state.holds_objects);
         }
-        let in_use = known.iter().find(|state| state.holds_objects && is_known_store && !self.choice.rebinds);
+        let may_differ = self.choice.stack_is_flag || self.choice.rebinds || is_copy || !is_known_store;
+        let in_use = known.iter().find(|state| state.holds_objects && !may_differ);
         let unnamed = known.iter().find(|state| !state.named);
-        let (stack, named) = match (self.choice.stack.clone(), name_in_file, unnamed, &known[..]) {
-            (Some(name), ..) => (name, true),
-            (None, Some(name), ..) => match in_use {
-                Some(state) if known.iter().all(|state| state.stack != name) => {
-                    return Err(self.stop(&Doubt::NameChanged { state, name: &name }));
+        let given = match (self.choice.stack.clone(), name_in_file) {
+            (Some(name), _) => Some((name, "STACKWIRE_STACK")),
+            (None, name) => name.map(|name| (name, "stackwire.hcl")),
+        };
+        let (stack, named) = match (given, unnamed, &known[..]) {
+            (Some((name, source)), ..) => match in_use {
+                Some(state) if all.iter().all(|state| state.stack != name) => {
+                    return Err(self.stop(&Doubt::NameChanged { stack: &state.stack, name: &name, source }));
                 }
                 _ => (name, true),
             },
-            (None, None, Some(state), _) | (None, None, None, [state]) => (state.stack.clone(), state.named),
-            (None, None, None, [first, ..]) if first.holds_objects => {
+            (None, Some(state), _) | (None, None, [state]) => (state.stack.clone(), state.named),
+            (None, None, [first, ..]) if first.holds_objects => {
                 let stacks = known.iter().map(|state| state.stack.as_str()).collect();
                 return Err(self.stop(&Doubt::SeveralNames { stacks }));
             }
-            (None, None, None, _) => (folder_name(&self.folder), false),
+            (None, None, _) => (folder_name(&self.folder), false),
         };
         (self.stack, self.origin.named) = (stack, named);
         Ok(self.position().is_some())
@@ -202,15 +227,25 @@ impl Checkout {
 
     fn check_store(&self) -> Result<(), Error> {
         let states = &self.record.states;
-        let Some(state) = states.iter().find(|state| state.holds_objects) else { return Ok(()) };
+        let mut in_use = states.iter().filter(|state| state.holds_objects && !self.choice.rebinds);
+        let Some(state) = in_use.clone().next() else { return Ok(()) };
+        let is_replaced = |it: &&KnownState| it.store.address == self.store.address && !it.store.is_same(&self.store);
+        // A flag that leads to a store that has gone does not say that a new one is meant. Ports are used again.
+        if let Some(state) = in_use.clone().find(is_replaced)
+            && (self.store.kind != StoreKind::Server || !self.choice.store_is_flag)
+            && self.position().is_none()
+        {
+            return Err(self.stop(&Doubt::StoreReplaced { state }));
+        }
         let is_known = match self.store.kind {
             // No variable was set, which is also what forgetting one looks like.
             StoreKind::Own => state.store.is_same(&self.store),
             _ => states.iter().any(|state| state.store.is_same(&self.store)),
         };
-        if is_known || self.choice.store_is_flag || self.choice.rebinds {
+        if is_known || self.choice.store_is_flag {
             return Ok(());
         }
+        let state = in_use.find(|it| it.stack == self.stack && !it.store.is_same(&self.store)).unwrap_or(state);
         Err(self.stop(&Doubt::StateElsewhere { state, chosen: &self.store }))
     }
 
@@ -218,13 +253,20 @@ impl Checkout {
     async fn find_by_origin(&mut self, is_named_in_file: bool) -> Result<Option<Stack>, Error> {
         let Some(origin) = self.origin() else { return Ok(None) };
         let mut stacks = self.client.list_stacks(ListStacksRequest::default()).await?.stacks;
-        stacks.retain(|stack| holds_objects(stack) && stack.origin.as_ref().is_some_and(|it| it.is_same(&origin)));
+        stacks.retain(holds_objects);
+        let moved = stacks.iter().find(|stack| stack.origin.as_ref().is_some_and(|bound| self.has_lost_folder(bound)));
+        let moved = moved.and_then(|stack| Some((stack.name.clone(), stack.origin.clone()?)));
+        stacks.retain(|stack| stack.origin.as_ref().is_some_and(|bound| bound.is_same(&origin)));
         let unnamed = stacks.iter().find(|stack| stack.origin.as_ref().is_some_and(|origin| !origin.named));
         match (unnamed.or(stacks.first()), unnamed.is_some()) {
-            (None, _) => Ok(None),
+            (None, _) => match moved {
+                Some((stack, bound)) if !is_named_in_file => {
+                    Err(self.stop(&Doubt::MovedInRepository { stack: &stack, bound: &bound, name: &self.stack }))
+                }
+                _ => Ok(None),
+            },
             (Some(stack), _) if is_named_in_file => {
-                let state = KnownState { stack: stack.name.clone(), ..self.as_state(true) };
-                Err(self.stop(&Doubt::NameChanged { state: &state, name: &self.stack }))
+                Err(self.stop(&Doubt::NameChanged { stack: &stack.name, name: &self.stack, source: "stackwire.hcl" }))
             }
             (Some(stack), true) => {
                 self.stack.clone_from(&stack.name);
@@ -236,8 +278,15 @@ impl Checkout {
         }
     }
 
+    /// Whether an origin is in this repository, at a path where this checkout has no stack.
+    fn has_lost_folder(&self, bound: &Origin) -> bool {
+        let top = self.folder.ancestors().nth(Path::new(&self.origin.path).components().count());
+        let is_same_repository = !bound.remote.is_empty() && bound.remote.eq_ignore_ascii_case(&self.origin.remote);
+        is_same_repository && top.is_some_and(|top| find_stack_files(&top.join(&bound.path)).is_err())
+    }
+
     fn stop(&self, doubt: &Doubt) -> Error {
-        doubt.error(&self.choice.command)
+        doubt.error(&self.choice.arguments)
     }
 
     pub fn stack(&self) -> &str {
@@ -263,6 +312,12 @@ impl Checkout {
     /// The server's URL, or the store's path or URL.
     pub fn store_address(&self) -> &str {
         &self.store.address
+    }
+
+    /// The address of another store in which the checkout remembers objects.
+    pub fn other_store(&self) -> Option<&str> {
+        let other = self.record.states.iter().find(|state| state.holds_objects && !state.store.is_same(&self.store));
+        other.map(|state| state.store.address.as_str())
     }
 
     /// The stack as the store lists it, if it does.
@@ -375,7 +430,11 @@ async fn store_of(client: &Client, folder: &Path) -> Result<StoreRef, Error> {
         Some(Location::Sqlite(_)) if client.address() == own => (StoreKind::Own, HOME),
         Some(Location::Sqlite(_)) => (StoreKind::File, client.address()),
     };
-    Ok(StoreRef { kind, id: client.get_server().await?.store_id, address: address.to_owned() })
+    let id = match client.service().map(|service| service.store_location()) {
+        Some(Location::Sqlite(database)) if !database.exists() => StoreRef::NEW.to_owned(),
+        _ => client.get_server().await?.store_id,
+    };
+    Ok(StoreRef { kind, id, address: address.to_owned() })
 }
 
 /// What a folder without a record has in its `.stackwire/`, as after the applies of a program or an earlier release.
@@ -385,7 +444,7 @@ async fn states_in_own_store(client: &Client, chosen: &StoreRef, folder: &Path) 
         Ok::<_, Error>((store_of(client, folder).await?, stacks))
     };
     let (store, mut stacks) = match Location::folder(&folder.join(HOME)) {
-        _ if chosen.kind == StoreKind::Own => list(client).await?,
+        _ if chosen.kind == StoreKind::Own && chosen.id != StoreRef::NEW => list(client).await?,
         Location::Sqlite(database) if database.exists() => {
             let own = Client::local(LocalOptions::new(folder))?;
             let listed = list(&own).await;

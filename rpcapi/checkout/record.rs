@@ -59,19 +59,21 @@ pub(super) enum StoreKind {
 }
 
 impl StoreRef {
-    /// A server's or a database's address can change. Two files with one id are a store and a copy of it.
+    /// The id of a file that does not exist yet.
+    pub(super) const NEW: &str = "new";
+
+    /// Whether `other` is this remembered store. An address can change, but two files with one id are a store and a copy.
     pub(super) fn is_same(&self, other: &Self) -> bool {
         let is_file = |store: &Self| matches!(store.kind, StoreKind::Own | StoreKind::File);
         if self.id.is_empty() || other.id.is_empty() {
             return self.address == other.address;
         }
-        self.id == other.id && (self.address == other.address || !is_file(self) || !is_file(other))
+        let has_moved = || self.kind == StoreKind::File && !Path::new(&self.address).exists();
+        self.id == other.id && (self.address == other.address || !is_file(self) || !is_file(other) || has_moved())
     }
 
-    /// The flag that names it, for a shell.
-    pub(super) fn flag(&self) -> String {
-        let name = if self.kind == StoreKind::Server { "--server" } else { "--store" };
-        format!("{name} {}", shlex::try_quote(&self.address).unwrap_or_default())
+    pub(super) fn flag(&self) -> (&'static str, &str) {
+        (if self.kind == StoreKind::Server { "--server" } else { "--store" }, &self.address)
     }
 }
 

@@ -194,6 +194,8 @@ impl Client {
         delete_deployment(DeleteDeploymentRequest) -> DeleteDeploymentResponse;
         /// Reads a deployment's outputs.
         get_outputs(GetOutputsRequest) -> GetOutputsResponse;
+        /// Reads what a stack publishes, and who uses it.
+        get_published_outputs(GetPublishedOutputsRequest) -> GetPublishedOutputsResponse;
         /// Lists the kept versions of a deployment's state.
         list_state_versions(ListStateVersionsRequest) -> ListStateVersionsResponse;
         /// Changes state without touching real objects.
@@ -225,7 +227,17 @@ impl Client {
 
     /// Replaces a deployment's state with raw state.
     pub async fn import_state(&self, target: StateTarget, raw: Vec<RawChange>) -> Result<EditStateResponse, Error> {
-        let mut parts = vec![ImportStateRequest { target: Some(target), ..Default::default() }];
+        self.import_state_with_files(target, raw, Vec::new()).await
+    }
+
+    /// The same, with the stack's deployment files, which give the published values that the state does not hold.
+    pub async fn import_state_with_files(
+        &self,
+        target: StateTarget,
+        raw: Vec<RawChange>,
+        deployment_files: Vec<File>,
+    ) -> Result<EditStateResponse, Error> {
+        let mut parts = vec![ImportStateRequest { target: Some(target), deployment_files, ..Default::default() }];
         parts.extend(runs::in_batches(raw).into_iter().map(|raw| ImportStateRequest { raw, ..Default::default() }));
         parts.push(ImportStateRequest { last: true, ..Default::default() });
         Ok(self.stub.clone().import_state(tokio_stream::iter(parts)).await?.into_inner())

@@ -203,6 +203,7 @@ impl Instance {
                 provider: ProviderConfigAddr { provider: provider.clone(), alias: None },
                 schema_version: self.schema_version,
                 tainted,
+                prevent_destroy: false,
                 create_before_destroy: self.create_before_destroy,
                 dependencies: dependencies.map_err(|problem| format!("has a damaged dependency: {problem}"))?,
                 private: STANDARD.decode(&self.private).map_err(|_| "has private data that is not Base64")?.into(),

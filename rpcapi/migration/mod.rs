@@ -72,6 +72,8 @@ impl Migration {
             components.insert(component.clone(), declaration);
             let mut object = object.clone();
             object.meta.provider = provider;
+            let block = declaration.1.module.tree.resource(&instance.config());
+            object.meta.prevent_destroy = block.is_some_and(|block| block.lifecycle.prevent_destroy);
             let addr = ObjectAddr { instance, deposed: from.deposed };
             migration.objects.push(Placed { from: from.clone(), component, addr, object });
         }

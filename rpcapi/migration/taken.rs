@@ -8,7 +8,7 @@ use prost::Message;
 use prost_types::{Any, ListValue, value};
 use sha2::{Digest, Sha256};
 use stackwire_addrs::{ObjectAddr, ResourceMode};
-use stackwire_engine::StoredObject;
+use stackwire_engine::{StoredObject, is_same_object};
 
 use super::{ClassicState, Migration, Placed};
 use crate::encoding::{StateError, StateReader};
@@ -74,7 +74,9 @@ impl Migration {
         let holder = |placed: &Placed| {
             let alike = held.get(&(&placed.addr.instance.resource.type_name, id_of(&placed.object)))?;
             let was_migrated = migrated.contains(&placed.from.to_string());
-            let (address, _) = alike.iter().find(|(_, object)| was_migrated || object.json == placed.object.json)?;
+            // Two deployments can give one provider configuration different aliases.
+            let is_same = |held: &StoredObject| held.json == placed.object.json || is_same_object(held, &placed.object);
+            let (address, _) = alike.iter().find(|(_, held)| was_migrated || is_same(held))?;
             Some((placed.from.clone(), address.clone()))
         };
         Ok(self.managed().filter_map(holder).collect())

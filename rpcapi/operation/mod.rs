@@ -25,7 +25,7 @@ use sinks::{Planner, Recorder, Relay};
 pub(crate) use stack::plugin;
 pub use stack::{NotInstalled, Stack};
 
-use crate::encoding::{PlanWriter, RawState, SavedPlan};
+use crate::encoding::{PlanError, PlanWriter, RawState, SavedPlan};
 use crate::proto::terraform1::stacks::{AppliedChange, PlanMode, PlannedChange, StackChangeProgress};
 
 /// What an operation streams. `C` is its kind of change.
@@ -43,7 +43,7 @@ pub enum Audience {
     Terraform,
     /// Also the added kinds of progress.
     ExtendedProgress,
-    /// Also drift, in the descriptions of a plan.
+    /// Also drift, in the descriptions of a plan, and unknown for an output that is only a preview.
     #[default]
     Stackwire,
 }
@@ -99,19 +99,22 @@ impl Stack {
     /// and a change's dependents start after the batch with its result is.
     pub fn apply(&self, request: ApplyRequest, options: Options) -> Events<Event<AppliedChange>> {
         let ApplyRequest { plan, inputs, known_description_keys } = request;
+        let hides_previews = options.audience == Audience::Stackwire;
         let checked = plan.into_parts(&self.provenance);
         self.start(options, |session, relay| async move {
             match checked {
                 Ok((plan, writer)) => {
                     writer.discard(known_description_keys).into_iter().for_each(|change| relay.push(change));
-                    engine::apply(session, plan, inputs, Arc::new(Recorder { writer, relay })).await;
+                    engine::apply(session, plan, inputs, Arc::new(Recorder { writer, relay, hides_previews })).await;
                 }
-                Err(problem) => {
-                    let detail = format!("Nothing was changed: {problem}. Make a new plan.");
-                    relay.report(Diagnostic::error("Cannot apply this plan", detail));
-                }
+                Err(problem) => relay.report(refusal(&problem)),
             }
         })
+    }
+
+    /// The error that [`Self::apply`] would give for a plan that was made from something else.
+    pub fn check_plan(&self, plan: &SavedPlan) -> Result<(), Diagnostic> {
+        plan.check(&self.provenance).map_err(|problem| refusal(&problem))
     }
 
     /// Evaluates `expr` in one instance of a stack, where each component's value is what `state` has.
@@ -159,6 +162,10 @@ impl Stack {
         tokio::spawn(tracing::Instrument::in_current_span(task));
         events
     }
+}
+
+fn refusal(problem: &PlanError) -> Diagnostic {
+    Diagnostic::error("Cannot apply this plan", format!("Nothing was changed: {problem}. Make a new plan."))
 }
 
 /// The last change and all the diagnostics of an operation that is not streamed.

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use stackwire_engine::{Journal, JournalError, PlanItem, PlanSink, Reporter, StateChange};
 use stackwire_hooks::{self as hooks, Hooks};
 use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_lang::value::Value;
 
 use super::Event;
 use super::events::Outbox;
@@ -106,13 +107,22 @@ impl PlanSink for Planner {
 pub(super) struct Recorder {
     pub writer: StateWriter,
     pub relay: Arc<Relay<AppliedChange>>,
+    /// Gives an output that is only a preview as unknown. Terraform stores the preview.
+    pub hides_previews: bool,
 }
 
 #[async_trait]
 impl Journal for Recorder {
-    async fn record(&self, changes: Vec<StateChange>) -> Result<(), JournalError> {
+    async fn record(&self, mut changes: Vec<StateChange>) -> Result<(), JournalError> {
         if changes.is_empty() {
             return Ok(());
+        }
+        for change in &mut changes {
+            if let StateChange::Output { value: Some(value), is_preview: true, .. } = change
+                && self.hides_previews
+            {
+                *value = Value::unknown(value.ty().clone()).with_marks(value.deep_marks());
+            }
         }
         let change = self.writer.write(changes).map_err(|problem| JournalError(problem.to_string()))?;
         self.relay.outbox.deliver(Event::Change(change)).await.map_err(|problem| JournalError(problem.to_string()))

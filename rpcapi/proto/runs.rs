@@ -7,7 +7,7 @@ use prost::encoding::{self, DecodeContext, WireType};
 use prost::{DecodeError, Message};
 
 use super::v1::run_status::Phase;
-use super::v1::{Event, Run, RunStatus, event};
+use super::v1::{Event, OutputUser, Run, RunStatus, event, hazard};
 
 /// Consecutive events of a run. They stay encoded, so that one copy serves any number of watchers.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -88,5 +88,19 @@ impl Run {
     /// The phase of its latest status.
     pub fn phase(&self) -> Phase {
         self.status.as_ref().map_or(Phase::Unspecified, RunStatus::phase)
+    }
+}
+
+impl OutputUser {
+    /// Such as `shop/production, blog/staging`.
+    pub fn list(users: &[Self]) -> String {
+        users.iter().map(|user| format!("{}/{}", user.stack, user.deployment)).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl hazard::Kind {
+    /// As `--accept` takes it, such as `used-output`.
+    pub fn flag_value(self) -> String {
+        self.as_str_name().to_lowercase().replace('_', "-")
     }
 }

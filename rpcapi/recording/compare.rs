@@ -13,7 +13,7 @@ use super::json;
 use crate::proto::terraform1::stacks::stack_change_progress::Event as Progress;
 use crate::proto::v1::run_status::Phase;
 use crate::proto::v1::{Event, RunStatus, event};
-use crate::view::data::{redact_applied, redact_planned};
+use crate::view::data::{redact_applied, redact_planned, redact_stored};
 
 /// Fields that say what an event is about.
 const NAMING: [&str; 9] = [
@@ -143,6 +143,7 @@ fn repeatable(mut event: event::Event) -> Option<event::Event> {
         },
         event::Event::PlannedChange(change) => _ = redact_planned(change),
         event::Event::AppliedChange(change) => _ = redact_applied(change),
+        event::Event::StoredChange(change) => _ = redact_stored(change),
         event::Event::Diagnostic(diagnostic) => diagnostic.snippet = None,
         event::Event::Graph(_) => return None,
     }
@@ -157,7 +158,7 @@ fn kind_and_body(event: event::Event) -> Option<(String, Json)> {
     };
     let (kind, body) = outer.into_iter().next()?;
     let Json::Object(mut fields) = body else { return None };
-    if kind == "status" || kind == "diagnostic" {
+    if ["status", "diagnostic", "storedChange"].contains(&kind.as_str()) {
         return Some((kind, fields.into()));
     }
     let key = fields.remove("key");

@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use super::format::{self, Entry, Header};
 use super::{json, time_of};
 use crate::proto::v1::{Event, Run, event};
-use crate::view::data::{redact_applied, redact_planned};
+use crate::view::data::{redact_applied, redact_planned, redact_stored};
 
 /// What becomes of sensitive values in a recording.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +52,7 @@ impl<W: Write> Recorder<W> {
         match (&mut bare.event, self.secrets) {
             (Some(event::Event::PlannedChange(change)), Secrets::LeftOut) => _ = redact_planned(change),
             (Some(event::Event::AppliedChange(change)), Secrets::LeftOut) => _ = redact_applied(change),
+            (Some(event::Event::StoredChange(change)), Secrets::LeftOut) => _ = redact_stored(change),
             _ => {}
         }
         let recorded = json::to_recorded(json::descriptor(json::EVENT)?, &bare.encode_to_vec())?;

@@ -100,6 +100,13 @@ impl Service {
             let message = format!("run {id} awaits approval of round {}, not of round {round}", status.round);
             return Err(Status::failed_precondition(message));
         }
+        if round == 0 && all_rounds && !status.hazards.is_empty() {
+            return Err(Status::failed_precondition(format!(
+                "round {0} of run {id} has a hazard, which `--all-rounds` does not cover; read it with `stackwire runs \
+                 show {id}`, and approve it with `--round {0}`",
+                status.round
+            )));
+        }
         describe_run(self.store().await?.approve(&id, status.round, all_rounds).await.map_err(status_of)?)
     }
 

@@ -10,7 +10,7 @@ use stackwire_store::{DeploymentKey, Error};
 use tonic::Status;
 
 use super::catalog::{check_name, describe_run, unless_empty};
-use super::{Service, binding, status_of};
+use super::{AT_ONCE, Service, binding, publish, status_of};
 use crate::encoding::Key;
 use crate::proto::v1::run_status::Phase;
 use crate::proto::v1::*;
@@ -114,10 +114,32 @@ impl Service {
                  destroy {name}`."
             )));
         }
+        self.refuse_if_publishing(&key).await?;
         if !target.dry_run {
             self.store().await?.delete_deployment(&key, version).await.map_err(status_of)?;
         }
         Ok(DeleteDeploymentResponse {})
+    }
+
+    /// Only a plan may withdraw a deployment's values. Those that read no deployment go with the stack's last.
+    async fn refuse_if_publishing(&self, key: &DeploymentKey) -> Result<(), Status> {
+        let store = self.store().await?;
+        let published = store.published(&key.stack).await.map_err(status_of)?;
+        if let Some((name, _)) = published.values.iter().find(|(_, value)| value.sources.contains(&key.name)) {
+            return Err(Status::failed_precondition(format!(
+                "deployment `{0}` still publishes `{name}`; `stackwire destroy {0}` withdraws it",
+                key.name
+            )));
+        }
+        let deployments = store.deployments(Some(key.stack.clone())).await.map_err(status_of)?;
+        let is_last = deployments.iter().all(|other| other.key == *key || other.state_version == 0);
+        match publish::users(store, &key.stack, &published, &AT_ONCE).await?.first_key_value() {
+            Some((name, users)) if is_last => Err(Status::failed_precondition(format!(
+                "with its last deployment the stack would withdraw `{name}`, which is used by {}",
+                OutputUser::list(users)
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// A named deployment that no run holds, and the version of its state.

@@ -110,6 +110,13 @@ impl Runs for Grpc {
         self.0.get_outputs(for_viewers(request, |request| request.show_sensitive)?).await.map(Response::new)
     }
 
+    async fn get_published_outputs(
+        &self,
+        request: Request<GetPublishedOutputsRequest>,
+    ) -> Answer<GetPublishedOutputsResponse> {
+        self.0.get_published_outputs(for_viewers(request, |request| request.show_sensitive)?).await.map(Response::new)
+    }
+
     async fn read_state(&self, request: Request<ReadStateRequest>) -> Answer<Self::ReadStateStream> {
         streamed(self.0.read_state(for_viewers(request, |request| request.show_sensitive)?).await?)
     }

@@ -135,7 +135,7 @@ fn status_of(error: stackwire_store::Error) -> Status {
     let message = error.to_string();
     match error {
         Held(run) => Status::aborted(format!("{message} ({})", catalog::describe_holder(&run))),
-        Stale { .. } | Fenced => Status::aborted(message),
+        Stale { .. } | Fenced | PublishedMeanwhile => Status::aborted(message),
         DeploymentExists(_) => Status::already_exists(message),
         NoSuchRun(_) | NoSuchVersion(_) | NoSuchDeployment(_) => Status::not_found(message),
         UnknownScheme(_) | InvalidUrl(_) => Status::invalid_argument(message),

@@ -5,6 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use stackwire_config::deployment::Deployments;
+use stackwire_config::stack::find_stack_files;
 use stackwire_lang::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_lang::source::Span;
 use tonic::Status;
@@ -32,6 +33,11 @@ pub(super) type Rejection = Vec<v1::Diagnostic>;
 impl Project {
     /// This and [`Project::unpacked`] block.
     pub(super) fn in_place(folder: &Path, plugin_dirs: &[PathBuf]) -> Result<Self, Rejection> {
+        if let Err(problem) = find_stack_files(folder) {
+            let detail =
+                format!("{}. An upload names the stack's folder in `stack_path`.", problem.describe("The folder"));
+            return Err(vec![describe_unloaded(&Diagnostic::error("No stack", detail))]);
+        }
         let (stack, mut diagnostics) = Stack::open(folder, plugin_dirs);
         let deployments = Deployments::load(folder, &mut diagnostics);
         match stack {

@@ -1,5 +1,6 @@
-//! Holds the runs that one request started for one deployment group to its failure tolerance.
+//! Holds the runs that one request started for one deployment group to its order and its failure tolerance.
 //!
+//! Invariant: no run starts to apply before each run ahead of it has started to, or has ended.
 //! Invariant: however the applies under way turn out, at most one more deployment fails in an apply than is tolerated.
 
 use std::sync::Arc;
@@ -8,59 +9,87 @@ use tokio::sync::watch;
 
 pub(super) struct Rollout {
     group: Arc<str>,
-    tolerance: u64,
-    counts: watch::Sender<Counts>,
+    tolerance: usize,
+    /// In the order of their turns.
+    runs: watch::Sender<Vec<Stage>>,
 }
 
-#[derive(Default)]
-struct Counts {
-    applying: u64,
-    failed: u64,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    Waiting,
+    /// From its first apply to its end, so that its later rounds come before the next run's first.
+    Applying,
+    Succeeded,
+    Failed,
+    Cancelled,
 }
 
-/// The right to apply. Count a failure before dropping it.
-pub(super) struct Turn(Arc<Rollout>);
+/// One run's place in a rollout. A run that never says how it ended counts as cancelled.
+pub(super) struct Member {
+    rollout: Arc<Rollout>,
+    index: usize,
+}
 
 impl Rollout {
-    pub(super) fn new(group: Arc<str>, tolerance: u64) -> Self {
-        Self { group, tolerance, counts: watch::Sender::default() }
+    pub(super) fn new(group: Arc<str>, tolerance: u64) -> Arc<Self> {
+        let tolerance = tolerance.try_into().unwrap_or(usize::MAX);
+        Arc::new(Self { group, tolerance, runs: watch::Sender::default() })
     }
 
-    /// Waits until one more failure could be borne. The error says why the rollout has stopped.
-    pub(super) async fn turn(self: Arc<Self>) -> Result<Turn, String> {
-        let mut changes = self.counts.subscribe();
-        loop {
-            let mut failed = 0;
-            let is_granted = self.counts.send_if_modified(|counts| {
-                failed = counts.failed;
-                let has_room = counts.applying + counts.failed <= self.tolerance;
-                counts.applying += u64::from(has_room);
-                has_room
+    /// Adds a run behind all the others.
+    pub(super) fn join(self: &Arc<Self>) -> Member {
+        self.runs.send_modify(|runs| runs.push(Stage::Waiting));
+        Member { rollout: self.clone(), index: self.runs.borrow().len() - 1 }
+    }
+}
+
+fn count(runs: &[Stage], stage: Stage) -> usize {
+    runs.iter().filter(|run| **run == stage).count()
+}
+
+impl Member {
+    /// A cancelled run has not succeeded, so it holds back those behind it as a failure does.
+    fn failures(&self, runs: &[Stage]) -> usize {
+        count(runs, Stage::Failed) + count(&runs[..self.index], Stage::Cancelled)
+    }
+
+    /// Waits until it is next, and one more failure could be borne. It never is once the rollout has stopped.
+    pub(super) async fn turn(&self) {
+        let mut changes = self.rollout.runs.subscribe();
+        while changes.borrow_and_update()[self.index] == Stage::Waiting {
+            self.rollout.runs.send_if_modified(|runs| {
+                let is_next = !runs[..self.index].contains(&Stage::Waiting);
+                let may_start = is_next && count(runs, Stage::Applying) + self.failures(runs) <= self.rollout.tolerance;
+                if may_start {
+                    runs[self.index] = Stage::Applying;
+                }
+                may_start
             });
-            if is_granted {
-                return Ok(Turn(self));
-            }
-            if failed > self.tolerance {
-                return Err(self.stopped().await);
-            }
             let _ = changes.changed().await;
         }
     }
 
     /// Resolves once too many have failed, with a sentence that says so.
     pub(super) async fn stopped(&self) -> String {
-        let _ = self.counts.subscribe().wait_for(|counts| counts.failed > self.tolerance).await;
-        format!("More deployments of group `{}` failed than its failure tolerance of {}.", self.group, self.tolerance)
+        let Rollout { group, tolerance, runs } = &*self.rollout;
+        let _ = runs.subscribe().wait_for(|runs| self.failures(runs) > *tolerance).await;
+        format!(
+            "More deployments of group `{group}` failed or were cancelled than its failure tolerance of {tolerance}."
+        )
     }
 
-    pub(super) fn count_failure(&self) {
-        self.counts.send_modify(|counts| counts.failed += 1);
+    pub(super) fn end(&self, stage: Stage) {
+        self.rollout.runs.send_modify(|runs| {
+            if matches!(runs[self.index], Stage::Waiting | Stage::Applying) {
+                runs[self.index] = stage;
+            }
+        });
     }
 }
 
-impl Drop for Turn {
+impl Drop for Member {
     fn drop(&mut self) {
-        self.0.counts.send_modify(|counts| counts.applying -= 1);
+        self.end(Stage::Cancelled);
     }
 }
 
@@ -70,21 +99,32 @@ mod tests {
 
     use super::*;
 
+    fn may_start(member: &Member) -> bool {
+        member.turn().now_or_never().is_some()
+    }
+
     #[test]
-    fn a_failure_takes_a_turn_away_for_good() {
-        let rollout = Arc::new(Rollout::new("g".into(), 1));
-        let turn = || rollout.clone().turn().now_or_never();
-        let (first, second) = (turn().unwrap().unwrap(), turn().unwrap().unwrap());
-        assert!(turn().is_none());
+    fn turns_go_in_order_and_a_failure_takes_one_away_for_good() {
+        let rollout = Rollout::new("g".into(), 1);
+        let [a, b, c, d] = [(); 4].map(|()| rollout.join());
+        assert!(!may_start(&b));
+        assert!(may_start(&a) && may_start(&b) && !may_start(&c));
 
-        rollout.count_failure();
-        drop(first);
-        assert!(turn().is_none());
+        a.end(Stage::Failed);
+        assert!(!may_start(&c));
+        b.end(Stage::Succeeded);
+        assert!(!may_start(&d) && may_start(&c) && may_start(&c));
+
+        c.end(Stage::Failed);
+        assert!(!may_start(&d) && d.stopped().now_or_never().is_some());
+    }
+
+    #[test]
+    fn a_cancelled_run_stops_only_those_behind_it() {
+        let rollout = Rollout::new("g".into(), 0);
+        let [first, second, third] = [(); 3].map(|()| rollout.join());
         drop(second);
-        let third = turn().unwrap().unwrap();
-
-        rollout.count_failure();
-        drop(third);
-        assert!(turn().unwrap().is_err());
+        assert!(may_start(&first) && first.stopped().now_or_never().is_none());
+        assert!(third.stopped().now_or_never().is_some());
     }
 }

@@ -1,13 +1,16 @@
 //! A plan as a run keeps it for another to apply. Its descriptions are in that run's log.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use prost::Message;
 use prost_types::Any;
-use stackwire_store::Store;
+use stackwire_store::{Store, Use};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use super::log::persistently;
+use super::publish::{PublishPlan, Upstream};
 use super::status_of;
 
 const FORMAT_VERSION: u32 = 1;
@@ -24,11 +27,61 @@ pub(super) struct StoredPlan {
     /// The names of the ephemeral variables that were given a value.
     #[prost(string, repeated, tag = "4")]
     pub(super) ephemeral_inputs: Vec<String>,
+    /// Absent in a plan of a release that did not plan what it publishes.
+    #[prost(message, optional, tag = "5")]
+    links: Option<Links>,
+}
+
+/// What a plan has to do with other stacks.
+#[derive(Clone, PartialEq, Message)]
+struct Links {
+    /// A digest of each upstream value that it read, by `STACK/NAME`.
+    #[prost(btree_map = "string, bytes", tag = "1")]
+    upstream: BTreeMap<String, Vec<u8>>,
+    /// A digest of each change to a published value, by its name.
+    #[prost(btree_map = "string, bytes", tag = "2")]
+    published: BTreeMap<String, Vec<u8>>,
+}
+
+impl Links {
+    fn new(upstream: &Upstream, publish: &PublishPlan) -> Self {
+        let read = |read: &Use| (format!("{}/{}", read.stack, read.name), read.digest.to_vec());
+        let published = publish.digests().into_iter().map(|(name, digest)| (name, digest.to_vec())).collect();
+        Self { upstream: upstream.reads().iter().map(read).collect(), published }
+    }
 }
 
 impl StoredPlan {
-    pub(super) fn encoded(state_version: u64, raw: Vec<Any>, ephemeral_inputs: Vec<String>) -> Bytes {
-        Self { format_version: FORMAT_VERSION, state_version, raw, ephemeral_inputs }.encode_to_vec().into()
+    pub(super) fn new(raw: Vec<Any>, ephemeral_inputs: Vec<String>) -> Self {
+        Self { format_version: FORMAT_VERSION, raw, ephemeral_inputs, ..Self::default() }
+    }
+
+    pub(super) fn encoded(self, state_version: u64, upstream: &Upstream, publish: &PublishPlan) -> Bytes {
+        Self { state_version, links: Some(Links::new(upstream, publish)), ..self }.encode_to_vec().into()
+    }
+
+    /// Refuses the plan if an upstream value has changed since. A destroy can do without one that has gone.
+    pub(super) fn check_upstream(&self, upstream: &Upstream, is_destroy: bool) -> Result<(), String> {
+        let Some(saved) = &self.links else { return Ok(()) };
+        let now = Links::new(upstream, &PublishPlan::default()).upstream;
+        let digest = |of: &BTreeMap<String, Vec<u8>>, key: &String| of.get(key).cloned().unwrap_or_default();
+        let has_changed = |key: &&String| {
+            digest(&saved.upstream, key) != digest(&now, key) && !(is_destroy && digest(&now, key).is_empty())
+        };
+        match saved.upstream.keys().chain(now.keys()).find(has_changed).and_then(|key| key.split_once('/')) {
+            Some((stack, name)) => Err(stale(&format!("its upstream stack `{stack}` has changed `{name}`"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses the plan if it would now publish anything that it did not show.
+    pub(super) fn check_published(&self, publish: &PublishPlan) -> Result<(), String> {
+        let Some(saved) = &self.links else { return Ok(()) };
+        let now = Links::new(&Upstream::default(), publish).published;
+        match now.iter().find(|(name, digest)| saved.published.get(*name) != Some(digest)) {
+            Some((name, _)) => Err(stale(&format!("what it would publish as `{name}` has changed"))),
+            None => Ok(()),
+        }
     }
 
     /// The plan that a run saved, unless state has changed since.
@@ -57,6 +110,10 @@ impl StoredPlan {
         }
         Ok(plan)
     }
+}
+
+fn stale(cause: &str) -> String {
+    format!("The saved plan is stale: {cause} since it was made. Make a new plan.")
 }
 
 #[cfg(test)]

@@ -7,7 +7,8 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use prost::Message;
 use sha2::{Digest, Sha256};
-use stackwire_lang::diagnostic::{Diagnostic, Diagnostics, did_you_mean};
+use stackwire_lang::diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean};
+use stackwire_lang::eval::Assignment;
 use stackwire_store::{DeploymentKey, NewRun, NewRuns, RunFilter, RunRecord, Store, StoredConfiguration};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
@@ -53,10 +54,19 @@ impl Service {
             Err(diagnostics) => return Ok(ValidateResponse { diagnostics }),
         };
         let mut diagnostics = project.warnings.clone();
+        let root = &project.stack.config.root;
         for name in project.deployments.names() {
             let of_deployment = project.deployments.inputs(name, None, &mut diagnostics);
-            inputs::resolve(&project.stack.config.root.variables, of_deployment, &[], &mut diagnostics);
+            let is_settled = are_inputs_settled(&project, name, &of_deployment);
+            let values = inputs::resolve(&root.variables, of_deployment, &[], &mut diagnostics);
+            // A run can still be given the value. Without deployment files, that is the only way.
+            if is_settled && project.deployments.get(name).is_some_and(|it| it.span.is_some() && !it.destroy) {
+                let mut missing = Diagnostics::new();
+                inputs::require(&root.variables, &values, name, &mut missing);
+                diagnostics.extend(missing.into_iter().map(|it| Diagnostic { severity: Severity::Warning, ..it }));
+            }
         }
+        project.deployments.check_published(&root.outputs, &mut diagnostics);
         diagnostics.extend(project.stack.validate(operation::Options::default()).await);
         Ok(ValidateResponse { diagnostics: project.describe_all(diagnostics) })
     }
@@ -79,9 +89,12 @@ impl Service {
         let store = self.settled_store().await?;
         self.binding(&request.stack).await?.check(request.origin.as_ref()).await?;
         let mut diagnostics = project.warnings.clone();
-        let names = choose(store, &project, &request, &mut diagnostics).await?;
+        let names = choose(store, &project, &request, &plans, &mut diagnostics).await?;
         for name in &names {
             check_inputs(&project, name, &request, &mut diagnostics);
+        }
+        if request.mode() != PlanMode::Destroy {
+            project.deployments.check_published(&project.stack.config.root.outputs, &mut diagnostics);
         }
         if !request.adoptions.is_empty() && names.len() > 1 {
             return Err(Status::invalid_argument("name the one deployment that is to adopt the objects"));
@@ -101,7 +114,7 @@ impl Service {
         store: &Store,
         project: &Arc<Project>,
         source: Source,
-        names: &BTreeSet<String>,
+        names: &[String],
         plans: &SavedPlans,
         mut request: StartRunsRequest,
     ) -> Result<Vec<String>, Status> {
@@ -128,10 +141,13 @@ impl Service {
 
         let (mut rollouts, mut runs, mut pinned) = (BTreeMap::new(), Vec::new(), Vec::new());
         for name in names {
-            let rollout = project.deployments.group_of(name).and_then(|(group_name, group)| {
-                let rollout = Rollout::new(group_name.clone(), group.failure_tolerance.filter(|_| !request.plan_only)?);
-                Some(rollouts.entry(group_name).or_insert(Arc::new(rollout)).clone())
-            });
+            let mut rollout = None;
+            if let Some((group_name, group)) = project.deployments.group_of(name)
+                && let (Some(tolerance), false) = (group.failure_tolerance, request.plan_only)
+            {
+                let shared = rollouts.entry(group_name).or_insert_with(|| Rollout::new(group_name.clone(), tolerance));
+                rollout = Some(Arc::new(shared.join()));
+            }
             let belongings = Belongings {
                 project: configuration.is_none().then(|| project.clone()),
                 inputs: inputs.clone(),
@@ -162,6 +178,9 @@ fn check_request(request: &StartRunsRequest) -> Result<(), Status> {
     adoptions(request)?;
     let has_saved_plan = !request.saved_plans.is_empty();
     let problem = match PlanMode::try_from(request.mode) {
+        _ if request.accept().count() < request.accept.len() => {
+            "this server does not know a kind of hazard in `accept`"
+        }
         Err(_) => "this server does not know the requested mode",
         Ok(_) if request.save_plan && !request.plan_only => "only a run that just plans can save its plan",
         Ok(_) if has_saved_plan && (request.plan_only || !request.adoptions.is_empty()) => {
@@ -204,12 +223,12 @@ async fn follow_saved_plans(
             )));
         }
         let deployment = deployments.iter().find(|record| record.key.name == *name);
-        StoredPlan::load(store, &planner.id, deployment.map_or(0, |record| record.state_version), give_up).await?;
+        let version = deployment.map_or(0, |record| record.state_version);
+        StoredPlan::load(store, &planner.id, version, give_up).await?;
     }
     if !request.deployments.is_empty() && !BTreeSet::from_iter(&request.deployments).into_iter().eq(plans.keys()) {
         return Err(Status::invalid_argument("the saved plans are for other deployments than the request names"));
     }
-    request.deployments = plans.keys().cloned().collect();
     // Only a destroy may name a deployment that has left the configuration.
     if plans.values().all(|(_, mode)| *mode == i32::from(PlanMode::Destroy)) {
         request.set_mode(PlanMode::Destroy);
@@ -223,13 +242,14 @@ async fn follow_saved_plans(
     Ok(plans)
 }
 
-/// The deployments to run. One that has left the configuration is only ever destroyed, and only by name.
+/// The deployments to run, in the order of their turns. One that has left the configuration is only ever destroyed, and only by name.
 async fn choose(
     store: &Store,
     project: &Project,
     request: &StartRunsRequest,
+    plans: &SavedPlans,
     diagnostics: &mut Diagnostics,
-) -> Result<BTreeSet<String>, Status> {
+) -> Result<Vec<String>, Status> {
     let declared = &project.deployments;
     let mut orphans = BTreeSet::new();
     for record in store.deployments(Some(request.stack.clone())).await.map_err(status_of)? {
@@ -239,7 +259,16 @@ async fn choose(
             orphans.insert(record.key.name);
         }
     }
-    let mut names: BTreeSet<String> = request.deployments.iter().cloned().collect();
+    let mut names = request.deployments.clone();
+    if names.is_empty() {
+        names.extend(declared.names_as_declared().into_iter().map(ToString::to_string));
+        if !plans.is_empty() {
+            names.retain(|name| plans.contains_key(name));
+            names.extend(plans.keys().cloned());
+        }
+    }
+    let mut seen = BTreeSet::new();
+    names.retain(|name| seen.insert(name.clone()));
     for name in names.iter().filter(|name| declared.get(name).is_none()) {
         if request.mode() != PlanMode::Destroy || !orphans.remove(name) {
             let detail =
@@ -248,15 +277,13 @@ async fn choose(
         }
     }
     if names.is_empty() {
-        names.extend(declared.names().map(|name| name.to_string()));
-    }
-    if names.is_empty() {
         diagnostics.push(Diagnostic::error("No deployment", "The deployment files hold no `deployment` block."));
     }
     for name in orphans {
         let detail = format!(
             "Deployment `{name}` has state, but the configuration no longer declares it. Its objects are left as \
-             they are. Declare it again, or destroy it with `stackwire destroy {name}`."
+             they are. If its label has changed, run `stackwire deployments rename {name} NEW`. Otherwise declare it \
+             again, or destroy it with `stackwire destroy {name}`."
         );
         diagnostics.push(Diagnostic::warning("Deployment is no longer in the configuration", detail));
     }
@@ -271,11 +298,15 @@ fn mode_of(project: &Project, name: &str, request: &StartRunsRequest) -> PlanMod
     if is_doomed && request.mode() == PlanMode::Normal { PlanMode::Destroy } else { request.mode() }
 }
 
+/// Inputs that come whole from a store or another stack are not known before the run.
+fn are_inputs_settled(project: &Project, name: &str, of_deployment: &[Assignment]) -> bool {
+    !of_deployment.is_empty() || project.deployments.get(name).is_some_and(|it| !it.has_inputs())
+}
+
 fn check_inputs(project: &Project, name: &str, request: &StartRunsRequest, diagnostics: &mut Diagnostics) {
     let variables = &project.stack.config.root.variables;
     let of_deployment = project.deployments.inputs(name, None, diagnostics);
-    // Inputs that come whole from a store or another stack are not known before the run.
-    let is_settled = !of_deployment.is_empty() || project.deployments.get(name).is_some_and(|it| !it.has_inputs());
+    let is_settled = are_inputs_settled(project, name, &of_deployment);
     let values = inputs::resolve(variables, of_deployment, &request.inputs, diagnostics);
     if is_settled && !reuses_variables(request, mode_of(project, name, request)) {
         inputs::require(variables, &values, name, diagnostics);

@@ -5,12 +5,13 @@
 use serde::Serialize;
 
 use super::data::Data;
-use super::diff::Diff;
+use super::diff::{Diff, Edit};
 use super::{ComponentId, Object};
 use crate::proto::terraform1::stacks::deferred::Reason;
 use crate::proto::terraform1::stacks::planned_change::action_invocation_instance::ActionTrigger;
 use crate::proto::terraform1::stacks::planned_change::{ActionInvocationInstance, OutputValue};
 use crate::proto::terraform1::stacks::{ActionInvocationInstanceInStackAddr, ChangeType, DynamicValueChange};
+use crate::proto::v1::{self, stored_change};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -172,14 +173,72 @@ pub struct OutputChange {
 impl OutputChange {
     pub(super) fn new(output: &OutputValue) -> Self {
         let (old, new) = sides(output.values.as_ref());
-        // An earlier round stores an output that it has deferred as unknown, so it has had no value yet.
-        let old = if old == Data::Unknown && new != Data::Unknown { Data::default() } else { old };
-        Self { action: Action::of(&output.actions), old, new }
+        let action = Action::of(&output.actions);
+        // An output that is stored as unknown has had no value yet.
+        if old == Data::Unknown && action == Action::Update {
+            return Self { action: Action::Create, old: Data::default(), new };
+        }
+        Self { action, old, new }
     }
 
-    /// Nothing if the output stays as it is.
+    /// Nothing if the output stays as it is. One that is null, or changes only its type, is still shown.
     pub fn diff(&self) -> Option<Diff> {
-        (self.action != Action::Keep && self.old != self.new).then(|| Diff::of_value(&self.old, &self.new))
+        let diff = Diff::of_value(&self.old, &self.new);
+        match self.action {
+            Action::Keep => None,
+            _ if self.old != self.new => Some(diff),
+            Action::Create => Some(Diff { edit: Edit::Add, ..diff }),
+            Action::Destroy => Some(Diff { edit: Edit::Remove, ..diff }),
+            _ => Some(Diff { edit: Edit::Update, ..diff }),
+        }
+    }
+}
+
+/// A change to what is stored that touches no real object and no output.
+#[derive(Debug)]
+pub struct StoredChange {
+    pub kind: stored_change::Kind,
+    pub name: String,
+    /// Only a published output and a variable have values.
+    pub values: OutputChange,
+    /// Who uses a published output, as `STACK/DEPLOYMENT, …`.
+    pub users: String,
+}
+
+impl StoredChange {
+    pub(super) fn new(change: &v1::StoredChange) -> Self {
+        let (old, new) = sides(change.values.as_ref());
+        let values = OutputChange { action: Action::of(&[change.change]), old, new };
+        Self { kind: change.kind(), name: change.name.clone(), values, users: v1::OutputUser::list(&change.users) }
+    }
+
+    pub fn label(&self) -> String {
+        match self.kind {
+            stored_change::Kind::PublishedOutput => format!("publish_output.{}", self.name),
+            stored_change::Kind::Variable => format!("var.{}", self.name),
+            _ => self.name.clone(),
+        }
+    }
+
+    /// Completes a sentence that starts with the label.
+    pub fn words(&self) -> &'static str {
+        use stored_change::Kind::*;
+        match (self.kind, self.values.action) {
+            (PublishedOutput, Action::Create) => "will be published",
+            (PublishedOutput, Action::Destroy) => "will be WITHDRAWN",
+            (Protection, Action::Create) => "will be protected by prevent_destroy",
+            (Protection, _) => "will NO LONGER be protected by prevent_destroy",
+            (_, Action::Create) => "will be added to the state",
+            (_, Action::Destroy) => "will be removed from the state",
+            _ => "will change",
+        }
+    }
+
+    pub fn diff(&self) -> Option<Diff> {
+        match self.kind {
+            stored_change::Kind::PublishedOutput | stored_change::Kind::Variable => self.values.diff(),
+            _ => None,
+        }
     }
 }
 

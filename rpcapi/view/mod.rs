@@ -17,7 +17,7 @@ mod tests;
 
 use std::time::{Duration, SystemTime};
 
-pub use self::change::{Action, Change, Invocation, OutputChange, deferral_text};
+pub use self::change::{Action, Change, Invocation, OutputChange, StoredChange, deferral_text};
 pub use self::component::{Component, ComponentId, ComponentStatus, Expansion};
 pub use self::object::{Hold, Object, ObjectId, Operation, Verb, object_label};
 pub use self::order::natural_order;
@@ -77,6 +77,7 @@ impl RunView {
             }
             event::Event::PlannedChange(change) => self.round.planned(change.description.as_ref()?),
             event::Event::AppliedChange(change) => self.round.applied(change.description.as_ref()?),
+            event::Event::StoredChange(change) => self.round.stored_changes.push(StoredChange::new(change)),
             event::Event::Graph(graph) => self.graph = graph.clone(),
         }
         None
@@ -93,6 +94,7 @@ impl RunView {
             let ended = std::mem::replace(&mut self.round, Round::new(status.round));
             self.earlier_rounds.extend((ended.number > 0).then_some(ended));
         }
+        self.round.hazards.clone_from(&status.hazards);
         if status.phase() == Phase::Applying {
             self.round.begin_apply();
         }

@@ -7,12 +7,15 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::data::Data;
-use super::{Action, Component, ComponentId, Expansion, Invocation, Object, ObjectId, OutputChange, natural_order};
+use super::{
+    Action, Component, ComponentId, Expansion, Invocation, Object, ObjectId, OutputChange, StoredChange, natural_order,
+};
 use crate::proto::terraform1::stacks::applied_change::change_description::Description as Applied;
 use crate::proto::terraform1::stacks::deferred::Reason;
 use crate::proto::terraform1::stacks::planned_change::change_description::Description as Planned;
 use crate::proto::terraform1::stacks::planned_change::{ActionInvocationInstance, ResourceInstance};
 use crate::proto::terraform1::stacks::{Deferred, ResourceInstanceObjectInStackAddr};
+use crate::proto::v1::Hazard;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +38,8 @@ pub struct Round {
     pub invocations: Vec<Invocation>,
     /// What the plan does to the stack's outputs, by name.
     pub output_changes: BTreeMap<String, OutputChange>,
+    pub stored_changes: Vec<StoredChange>,
+    pub hazards: Vec<Hazard>,
     /// The outputs that the apply has stored.
     pub outputs: BTreeMap<String, Data>,
     pub(super) running: BTreeSet<(Duration, ObjectId)>,

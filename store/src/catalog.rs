@@ -10,7 +10,7 @@ use crate::queue::refuse_if_held;
 use crate::retention::drop_unused_configurations;
 use crate::runs::{SELECT_RUNS, run_from};
 use crate::sql::{Row, Tx, params};
-use crate::state::sorted_pairs;
+use crate::state::{key_starts_with, sorted_pairs};
 use crate::{DeploymentKey, DeploymentRecord, Error, Result, Store};
 
 const LOCK: &str = "FOR UPDATE";
@@ -91,14 +91,13 @@ async fn list_deployments(tx: Tx<'_>, stack: Option<String>) -> Result<Vec<Deplo
 }
 
 async fn deployments_holding(tx: Tx<'_>, stack: Option<String>, prefixes: &[&str]) -> Result<BTreeSet<DeploymentKey>> {
-    let starts = prefixes.iter().map(|prefix| format!("substr(e.key, 1, {}) = '{prefix}'", prefix.len()));
     let statement = format!(
         "SELECT d.stack, d.name FROM deployments d WHERE d.stack = COALESCE($1, d.stack) AND (
              EXISTS (SELECT 1 FROM state_entries e WHERE e.deployment = d.id AND ({}) AND e.value IS NOT NULL
                      AND NOT EXISTS (SELECT 1 FROM state_entries later WHERE later.deployment = d.id
                                      AND later.key = e.key AND later.version > e.version))
              OR EXISTS (SELECT 1 FROM late_results WHERE deployment = d.id AND lasts = 1))",
-        starts.collect::<Vec<_>>().join(" OR ")
+        key_starts_with(prefixes)
     );
     let key = |mut row: Row| Ok(DeploymentKey { stack: row.take()?, name: row.take()? });
     tx.query(&statement, params![&stack]).await?.into_iter().map(key).collect()

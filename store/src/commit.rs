@@ -4,6 +4,7 @@
 
 use std::time::SystemTime;
 
+use crate::published::write_uses;
 use crate::sql::{Tx, params};
 use crate::state::write_state;
 use crate::{Commit, Error, Lease, LogChunk, Result, Store, Topic};
@@ -51,6 +52,9 @@ async fn write(tx: Tx<'_>, lease: Lease, commit: Commit) -> Result<u64> {
     }
     if let Some(state) = &commit.state {
         write_state(tx, deployment, Some(&lease.run), state).await?;
+    }
+    if let Some(uses) = &commit.uses {
+        write_uses(tx, deployment, uses).await?;
     }
     if let Some(plan) = &commit.plan {
         let statement = "INSERT INTO plans (run, content) VALUES ($1, $2)

@@ -16,8 +16,8 @@ pub enum Error {
     #[error("cannot use `{}`: {source}", path.display())]
     File { path: PathBuf, source: io::Error },
     #[error(
-        "the store `{}` {problem}. Restore it from a backup. To start again with no state, remove it and the files \
-         beside it whose names start the same",
+        "the store `{}` {problem}. Restore it from a backup. To start again with no state, remove it with the files \
+         and the folder beside it whose names start the same",
         path.display()
     )]
     Damaged { path: PathBuf, problem: &'static str },
@@ -43,6 +43,8 @@ pub enum Error {
     Held(Box<RunRecord>),
     #[error("state is at version {current}, not at version {expected}")]
     Stale { expected: u64, current: u64 },
+    #[error("another deployment of the stack has stored its outputs meanwhile")]
+    PublishedMeanwhile,
     #[error("this process no longer holds the run")]
     Fenced,
     #[error("the log has {stored} events, so the next cannot be number {first}")]

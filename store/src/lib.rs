@@ -17,6 +17,7 @@ mod keys;
 mod late;
 mod model;
 mod postgres;
+mod published;
 mod queue;
 mod retention;
 mod runs;

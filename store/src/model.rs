@@ -1,5 +1,6 @@
 //! The plain data that goes in and out of a store.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use bytes::Bytes;
@@ -133,6 +134,45 @@ pub struct StateWrite {
     pub summary: String,
     /// No key appears twice.
     pub changes: Vec<StateChange>,
+    /// Stored with them, or not at all.
+    pub publish: Option<PublishWrite>,
+}
+
+/// Changes to what a deployment's stack publishes. One without any still moves [`Published::version`] on.
+#[derive(Clone, Debug, Default)]
+pub struct PublishWrite {
+    /// Fails with [`crate::Error::PublishedMeanwhile`] unless this is still the version.
+    pub expected_version: Option<u64>,
+    /// By name. `None` withdraws the value.
+    pub changes: BTreeMap<String, Option<PublishedValue>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PublishedValue {
+    pub value: Bytes,
+    /// The deployments of the stack that it was made from.
+    pub sources: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Published {
+    pub version: u64,
+    pub values: BTreeMap<String, PublishedValue>,
+}
+
+/// A published value that a deployment is applied with.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Use {
+    pub stack: String,
+    pub name: String,
+    pub digest: Bytes,
+}
+
+#[derive(Clone, Debug)]
+pub enum UsesWrite {
+    /// Before an apply, whose objects may come to hold either the old values or these.
+    Add(Vec<Use>),
+    Replace(Vec<Use>),
 }
 
 /// What became of a change whose run was fenced before it could say.
@@ -152,6 +192,7 @@ pub struct Commit {
     pub status: Option<Bytes>,
     pub state: Option<StateWrite>,
     pub plan: Option<Bytes>,
+    pub uses: Option<UsesWrite>,
     /// Ends the run, and lets go of its deployment.
     pub ends: bool,
 }

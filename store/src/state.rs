@@ -1,24 +1,29 @@
-//! Deployments' state with its history, and the outputs that stacks publish.
+//! Deployments' state with its history.
 //!
 //! Invariant: a version stores only the keys that it changed.
 //! Invariant: state changes only from the version that the writer started from.
 
 use std::time::SystemTime;
 
-use bytes::Bytes;
-
 use crate::catalog::find_idle;
 use crate::keys::StoredKey;
 use crate::late::drop_settled;
+use crate::published::{write_published, write_uses};
 use crate::queue::{lock_deployment, refuse_if_held};
 use crate::sql::{FromCell, Param, Row, Tx, lists, params};
-use crate::{DeploymentKey, Error, Result, Snapshot, StateWrite, Store, VersionRecord};
+use crate::{DeploymentKey, Error, Result, Snapshot, StateWrite, Store, Use, UsesWrite, VersionRecord};
 
 impl Store {
     /// Reads a version of state, by default the current one. An unknown deployment is empty, at version 0.
     pub async fn read_state(&self, key: &DeploymentKey, version: Option<u64>) -> Result<Snapshot> {
         let key = key.clone();
-        self.backend.read(move |tx| Box::pin(read_state(tx, key, version))).await
+        self.backend.read(move |tx| Box::pin(read_state(tx, key, version, &[""]))).await
+    }
+
+    /// Reads only the keys of the current state that start with one of the prefixes.
+    pub async fn read_part_of_state(&self, key: &DeploymentKey, prefixes: &'static [&'static str]) -> Result<Snapshot> {
+        let key = key.clone();
+        self.backend.read(move |tx| Box::pin(read_state(tx, key, None, prefixes))).await
     }
 
     /// Reads the current state to edit it. Fails while a run holds the deployment, since that may add to the version.
@@ -35,30 +40,26 @@ impl Store {
 
     /// Makes a new version outside any run, and gives its number. Fails while a run holds the deployment.
     pub async fn edit_state(&self, key: &DeploymentKey, write: StateWrite) -> Result<u64> {
-        self.settle(key, write, Vec::new()).await
+        self.settle(key, write, Vec::new(), Vec::new()).await
     }
 
     /// Edits state, and drops the late results with these keys, which the edit has dealt with.
-    pub async fn settle(&self, key: &DeploymentKey, write: StateWrite, settled: Vec<String>) -> Result<u64> {
+    /// The deployment also becomes a user of `uses`.
+    pub async fn settle(
+        &self,
+        key: &DeploymentKey,
+        write: StateWrite,
+        settled: Vec<String>,
+        uses: Vec<Use>,
+    ) -> Result<u64> {
         let (key, version) = (key.clone(), write.base + 1);
-        let deployment = self.backend.write(|tx| Box::pin(edit_state(tx, key, write, settled))).await?;
+        let deployment = self.backend.write(|tx| Box::pin(edit_state(tx, key, write, settled, uses))).await?;
         self.prune(deployment).await;
         Ok(version)
     }
-
-    /// Replaces all that a stack has published.
-    pub async fn publish(&self, stack: &str, values: Vec<(String, Bytes)>) -> Result<()> {
-        let stack = stack.to_owned();
-        self.backend.write(|tx| Box::pin(publish(tx, stack, values))).await
-    }
-
-    pub async fn published(&self, stack: &str) -> Result<Vec<(String, Bytes)>> {
-        let stack = stack.to_owned();
-        self.backend.read(|tx| Box::pin(async move { published(tx, &stack).await })).await
-    }
 }
 
-async fn read_state(tx: Tx<'_>, key: DeploymentKey, wanted: Option<u64>) -> Result<Snapshot> {
+async fn read_state(tx: Tx<'_>, key: DeploymentKey, wanted: Option<u64>, prefixes: &[&str]) -> Result<Snapshot> {
     let statement = "SELECT v.deployment, v.version FROM state_versions v JOIN deployments d ON d.id = v.deployment
                      WHERE d.stack = $1 AND d.name = $2 AND v.version = COALESCE($3, d.state_version)";
     let version = wanted.map_or(Param::Integer(None), Param::from);
@@ -66,17 +67,26 @@ async fn read_state(tx: Tx<'_>, key: DeploymentKey, wanted: Option<u64>) -> Resu
         return wanted.map_or(Ok(Snapshot::default()), |version| Err(Error::NoSuchVersion(version)));
     };
     let (deployment, version): (u64, u64) = (row.take()?, row.take()?);
-    let statement = "SELECT COALESCE(e.long_key, e.key), e.value FROM state_entries e
-                     WHERE e.deployment = $1 AND e.version <= $2 AND NOT EXISTS (
-                         SELECT 1 FROM state_entries later WHERE later.deployment = $1 AND later.key = e.key
-                         AND later.version > e.version AND later.version <= $2)
-                     AND e.value IS NOT NULL";
-    Ok(Snapshot { version, entries: sorted_pairs(tx.query(statement, params![deployment, version]).await?)? })
+    let statement = format!(
+        "SELECT COALESCE(e.long_key, e.key), e.value FROM state_entries e
+         WHERE e.deployment = $1 AND e.version <= $2 AND ({}) AND NOT EXISTS (
+             SELECT 1 FROM state_entries later WHERE later.deployment = $1 AND later.key = e.key
+             AND later.version > e.version AND later.version <= $2)
+         AND e.value IS NOT NULL",
+        key_starts_with(prefixes)
+    );
+    Ok(Snapshot { version, entries: sorted_pairs(tx.query(&statement, params![deployment, version]).await?)? })
+}
+
+/// A condition on `e.key`. A range would depend on the database's order of text.
+pub(crate) fn key_starts_with(prefixes: &[&str]) -> String {
+    let conditions = prefixes.iter().map(|prefix| format!("substr(e.key, 1, {}) = '{prefix}'", prefix.len()));
+    conditions.collect::<Vec<_>>().join(" OR ")
 }
 
 async fn read_idle_state(tx: Tx<'_>, key: DeploymentKey) -> Result<Snapshot> {
     find_idle(tx, &key, "").await?;
-    read_state(tx, key, None).await
+    read_state(tx, key, None, &[""]).await
 }
 
 /// Sorts here, since a database's order of text depends on its locale.
@@ -97,17 +107,34 @@ async fn list_versions(tx: Tx<'_>, key: DeploymentKey) -> Result<Vec<VersionReco
     tx.query(statement, params![&key.stack, &key.name]).await?.into_iter().map(record).collect()
 }
 
-async fn edit_state(tx: Tx<'_>, key: DeploymentKey, write: StateWrite, settled: Vec<String>) -> Result<u64> {
+async fn edit_state(
+    tx: Tx<'_>,
+    key: DeploymentKey,
+    write: StateWrite,
+    settled: Vec<String>,
+    uses: Vec<Use>,
+) -> Result<u64> {
     let deployment = lock_deployment(tx, &key).await?;
     refuse_if_held(tx, deployment).await?;
     write_state(tx, deployment, None, &write).await?;
     drop_settled(tx, deployment, &settled).await?;
+    if !uses.is_empty() {
+        write_uses(tx, deployment, &UsesWrite::Add(uses)).await?;
+    }
     tx.expect_idle();
     Ok(deployment)
 }
 
 /// The caller holds the deployment, as a run or by a lock on its row.
 pub(crate) async fn write_state(tx: Tx<'_>, deployment: u64, run: Option<&str>, write: &StateWrite) -> Result<()> {
+    write_entries(tx, deployment, run, write).await?;
+    match &write.publish {
+        Some(publish) => write_published(tx, deployment, publish).await,
+        None => Ok(()),
+    }
+}
+
+async fn write_entries(tx: Tx<'_>, deployment: u64, run: Option<&str>, write: &StateWrite) -> Result<()> {
     let version = write.base + 1;
     let statement = "SELECT version, run FROM state_versions WHERE deployment = $1 ORDER BY version DESC LIMIT 1";
     let (current, author): (u64, Option<String>) = match tx.first_row(statement, params![deployment]).await? {
@@ -139,17 +166,4 @@ pub(crate) async fn write_state(tx: Tx<'_>, deployment: u64, run: Option<&str>, 
     let statement = "DELETE FROM state_entries WHERE deployment = $1 AND key = $2 AND version = $3 AND NOT EXISTS (
                          SELECT 1 FROM state_entries WHERE deployment = $1 AND key = $2 AND version < $3)";
     tx.execute_each(statement, &deleted).await
-}
-
-async fn published(tx: Tx<'_>, stack: &String) -> Result<Vec<(String, Bytes)>> {
-    sorted_pairs(tx.query("SELECT name, value FROM published_outputs WHERE stack = $1", params![stack]).await?)
-}
-
-async fn publish(tx: Tx<'_>, stack: String, values: Vec<(String, Bytes)>) -> Result<()> {
-    // Publishers of one stack take turns.
-    tx.query("SELECT id FROM deployments WHERE stack = $1 ORDER BY id LIMIT 1 FOR UPDATE", params![&stack]).await?;
-    tx.execute("DELETE FROM published_outputs WHERE stack = $1", params![&stack]).await?;
-    let rows: Vec<[Param; 3]> =
-        values.iter().map(|(name, value)| [(&stack).into(), name.into(), value.into()]).collect();
-    tx.execute_each("INSERT INTO published_outputs (stack, name, value) VALUES ($1, $2, $3)", &lists(&rows)).await
 }

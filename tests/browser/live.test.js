@@ -96,6 +96,18 @@ test("a viewer sees what a plan destroys but no secret, and only an operator can
   assert.equal(await apply.exited, 0);
 });
 
+test("a plan's hazards come first, on the page and in the question", async (t) => {
+  const sandbox = new Sandbox(t, browser);
+  oneComponent(sandbox, `resource "terraform_data" "db" {\n lifecycle { prevent_destroy = true }\n}`);
+  await sandbox.run("apply", "--auto-approve");
+  oneComponent(sandbox, `resource "terraform_data" "other" {}`);
+  const { page } = await sandbox.show(["apply", "--ui", "--auto-approve"]);
+  await sees(page, ".phase", "Awaiting approval");
+  assert.match(await page.locator(".notice").first().innerText(), /protected-object: .*terraform_data\.db/);
+  await page.getByRole("button", { name: "Approve…" }).click();
+  await sees(page, "dialog .hazards", "protected-object");
+});
+
 test("a plan is shown until Ctrl-C, with nothing to approve, and keeps its exit code", async (t) => {
   const sandbox = new Sandbox(t, browser);
   oneComponent(sandbox, `resource "terraform_data" "a" {}`);

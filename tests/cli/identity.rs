@@ -102,6 +102,12 @@ async fn a_repository_that_has_moved_is_rebound_on_purpose() {
     through(&server, &stack, &words("stacks rebind")).succeeds();
     through(&server, &stack, PLAN).succeeds();
     through(&server, &behind, PLAN).fails().says("money/pay");
+
+    // A fresh clone, in which the stack has another folder.
+    let clone = in_repository(stack_at(&home, "clone/deploy", "ledger"), "clone", "https://git.test/money/pay");
+    through(&server, &clone, APPLY).fails().says("stackwire --stack infra stacks rebind");
+    through(&server, &clone, &words("--stack infra stacks rebind")).succeeds();
+    through(&server, &clone, PLAN).succeeds();
 }
 
 async fn a_clone_in_a_folder_of_another_name_finds_its_state() {
@@ -152,9 +158,17 @@ async fn outside_git_only_a_name_lets_another_folder_in() {
 async fn a_new_name_in_the_file_does_not_start_from_nothing() {
     let stack = applied(&item("ledger"));
     stack.write("stackwire.hcl", "stack = \"payments\"");
-    stack.run(APPLY).fails().says("stack = \"demo\"").says("stackwire --stack payments apply");
+    stack.run(APPLY).fails().says("under the name `demo`").says("`stackwire --stack payments --plugin-dir");
+    Output::of(stack.command(APPLY).env("STACKWIRE_STACK", "left-over")).fails().says("STACKWIRE_STACK names");
     stack.write("stackwire.hcl", "stack = \"demo\"");
     stack.run(PLAN).succeeds();
+
+    // A rename by export leaves the checkout with the name that holds the objects.
+    stack.write("stackwire.hcl", "");
+    stack.run(&words("state export -o state.json")).succeeds();
+    stack.run(&words("state import state.json --stack payments --allow-other-source --auto-approve")).succeeds();
+    stack.run(&words("state rm component.main --stack demo --auto-approve")).succeeds();
+    stack.run(PLAN).succeeds().says("Stack payments,");
 }
 
 async fn a_copied_folder_stops_and_a_renamed_one_goes_on() {
@@ -184,14 +198,20 @@ async fn a_variable_alone_does_not_change_the_store() {
     let mut server = stack.serve(&[]);
     // As after an earlier release, which kept no record.
     fs::remove_file(stack.folder.join(".stackwire/checkout.json")).unwrap();
-    server.run(APPLY).fails().says("STACKWIRE_SERVER names").says("stackwire --store .stackwire apply");
+    server
+        .run(APPLY)
+        .fails()
+        .says("STACKWIRE_SERVER names")
+        .says("`stackwire --store .stackwire apply --auto-approve`");
     Output::of(stack.command(PLAN).env("STACKWIRE_STORE", "../other")).fails().says("STACKWIRE_STORE names");
     Output::of(stack.command(PLAN).args(["--store", ".stackwire"]).env("STACKWIRE_SERVER", &server.url)).succeeds();
 
     // Once nothing is left here, the stack can start afresh there.
     stack.run(&words("destroy --auto-approve")).succeeds();
     server.run(APPLY).succeeds();
-    stack.run(&["output"]).fails().says(&format!("stackwire --server {} output", server.url));
+    let refusal = Output::of(stack.bare_command().args(["destroy", "default", "--var", "key=hush", "--stack=demo"]));
+    let command = format!("`stackwire --server {} destroy default --var 'key=VALUE' --stack demo`", server.url);
+    refusal.fails().says(&command).never_says("hush");
     stack.run(&words("apply --auto-approve --store ../scratch")).succeeds();
     server.run(PLAN).succeeds();
 
@@ -214,10 +234,16 @@ async fn a_store_that_was_replaced_is_noticed() {
     let stack = Stack::of_module(&item("ledger"));
     let shared = |args: &[&str]| Output::of(stack.command(args).env("STACKWIRE_STORE", "../store"));
     shared(APPLY).succeeds();
-    fs::remove_dir_all(stack.home.path().join("store")).unwrap();
-    for _ in 0..2 {
-        shared(APPLY).fails().says("is another one");
-    }
+    let (store, elsewhere) = (stack.home.path().join("store"), stack.home.path().join("elsewhere"));
+    fs::rename(&store, &elsewhere).unwrap();
+    shared(APPLY).fails().says("is gone");
+    stack.run(&words("apply --auto-approve --store ../store")).fails().says("is gone");
+    assert!(!store.exists());
+    Output::of(stack.command(PLAN).env("STACKWIRE_STORE", &elsewhere)).succeeds();
+
+    shared(APPLY).fails().says("elsewhere");
+    shared(&words("stacks rebind")).succeeds().says("has no state");
+    shared(PLAN).exits(2);
     assert_eq!(stack.cloud.ids(), ["ledger-1"]);
 }
 

@@ -27,8 +27,17 @@ support::tests![
     an_upload_takes_outside_modules_and_leaves_secrets_and_outside_links,
 ];
 
-const FOR_VIEWERS: [&str; 8] =
-    ["GetServer", "GetRun", "ListRuns", "WatchRun", "ListStacks", "GetOutputs", "ReadState", "ListStateVersions"];
+const FOR_VIEWERS: [&str; 9] = [
+    "GetPublishedOutputs",
+    "GetServer",
+    "GetRun",
+    "ListRuns",
+    "WatchRun",
+    "ListStacks",
+    "GetOutputs",
+    "ReadState",
+    "ListStateVersions",
+];
 
 /// The code of a call's first answer. On the wire, every kind of call can be a stream of answers to one message.
 async fn call(server: &Server, path: &str, token: Option<&str>, message: &impl Message) -> Code {

@@ -13,6 +13,7 @@ support::tests![
     a_group_stops_once_more_fail_than_it_tolerates,
     the_plans_of_one_file_keep_their_modes_and_start_together_or_not_at_all,
     a_group_goes_on_within_its_tolerance,
+    a_group_takes_turns_as_named_or_else_as_declared,
     a_deployment_that_leaves_the_file_is_reported_and_destroyed_only_by_name,
     destroy_in_the_file_destroys_that_deployment_alone,
     an_orchestrate_block_is_told_what_replaces_it,
@@ -125,6 +126,25 @@ async fn a_group_goes_on_within_its_tolerance() {
     stack.cloud.inject(Fault::new(Operation::Create, Effect::Error).named("b"));
     stack.run(&["apply", "--auto-approve"]).fails().never_says("failure tolerance");
     assert_eq!(stack.cloud.ids(), ["a-1", "apart-1", "c-1", "d-1"]);
+}
+
+async fn a_group_takes_turns_as_named_or_else_as_declared() {
+    let members = ["z", "m", "a"].map(|name| deployment(name, EARLY)).concat();
+    let stack = deployed(&format!("deployment_group \"early\" {{ failure_tolerance = 0 }}\n{members}"));
+    stack.run(&["apply", "--auto-approve"]).succeeds();
+    assert_eq!(stack.cloud.take_log(), ["create z-1", "create m-1", "create a-1"]);
+    stack.run(&["plan", "m", "z", "a", "--var", "value=two", "--out", "next.plan"]).succeeds();
+    stack.run(&["apply", "--plan", "next.plan"]).succeeds();
+    assert_eq!(stack.cloud.take_log(), ["update m-1", "update z-1", "update a-1"]);
+
+    // An approved run waits for the one ahead of it, and does not go on once that has been turned down.
+    let server = stack.serve(&["--store", "../demo/.stackwire"]);
+    let mut apply = server.spawn(&["apply", "a", "z"]);
+    let [first, second] = ["a", "z"].map(|name| run_in_phase(|args| server.run(args), name, Phase::AwaitingApproval));
+    server.run(&["runs", "approve", &second]).succeeds();
+    server.run(&["runs", "cancel", &first]).succeeds();
+    apply.wait().fails().says("failure tolerance of 0");
+    assert!(stack.cloud.take_log().is_empty());
 }
 
 async fn a_deployment_that_leaves_the_file_is_reported_and_destroyed_only_by_name() {

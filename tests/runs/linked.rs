@@ -1,9 +1,29 @@
 //! Stacks of one store that pass outputs on.
 
-use crate::common::{DEPLOYMENTS, ONE_OBJECT, deployed, deployment};
+use futures::TryStreamExt;
+use stackwire::client::{Client, Error};
+use stackwire::proto::terraform1::stacks::PlanMode;
+use stackwire::proto::v1::configuration::Source;
+use stackwire::proto::v1::run_status::Phase;
+use stackwire::proto::v1::{ApproveRunRequest, RunStatus, WatchRunRequest};
+use stackwire_test_provider::{Effect, Fault, Operation};
+
+use crate::common::{DEPLOYMENTS, ONE_OBJECT, deployed, deployment, request, reveals, runs};
 use crate::support::{self, Output, Stack};
 
-support::tests![a_stack_reads_what_another_has_published, a_published_value_stays_sensitive];
+support::tests![
+    a_stack_reads_what_another_has_published,
+    a_published_value_stays_sensitive,
+    an_output_that_a_failure_left_open_is_stale_or_unknown,
+    a_publish_output_is_checked_against_the_stack,
+    a_saved_plan_goes_stale_with_what_it_reads_or_publishes,
+    a_value_of_several_deployments_is_computed_at_the_last_commit,
+    a_state_publishes_in_the_store_that_it_moves_to,
+    a_change_that_touches_no_object_is_shown_and_needs_approval,
+    a_request_without_a_stack_is_refused,
+    a_restored_state_withdraws_and_uses_values,
+    a_plan_that_waited_is_checked_against_other_stacks
+];
 
 const DOWNSTREAM: &str = r#"
 upstream_input "base" {
@@ -40,7 +60,9 @@ async fn a_stack_reads_what_another_has_published() {
     assert_eq!(value(), "wider-1");
 
     // What is gone is no longer published, and that does not keep the other stack from going too.
-    shared(&upstream, &["destroy", "--auto-approve"]).succeeds();
+    shared(&upstream, &["output", "--published"]).says("id = \"wider-1\"").says("used by app/app");
+    shared(&upstream, &["destroy", "--auto-approve"]).fails().says("used-output").says("app/app");
+    shared(&upstream, &["destroy", "--auto-approve", "--accept", "used-output"]).succeeds();
     shared(&downstream, &["plan"]).fails().says("has published outputs");
     shared(&downstream, &["destroy", "--auto-approve"]).succeeds();
     assert!(upstream.cloud.ids().is_empty());
@@ -57,8 +79,200 @@ output "key" {
   sensitive = true
 }"#,
     );
-    shared(&upstream, &["apply", "--auto-approve"]).succeeds();
+    shared(&upstream, &["apply", "--auto-approve"]).succeeds().never_says("PUBLISHED-SECRET");
+    shared(&upstream, &["output", "--published"]).succeeds().never_says("PUBLISHED-SECRET");
+    let run = runs(|args| shared(&upstream, args))[0]["id"].as_str().unwrap().to_owned();
+    shared(&upstream, &["record", &run, "-o", "run.jsonl"]).succeeds();
+    assert!(!reveals(upstream.read("run.jsonl").as_bytes(), "PUBLISHED-SECRET"));
+    assert!(!reveals(shared(&upstream, &["watch", &run, "--json"]).stdout.as_bytes(), "PUBLISHED-SECRET"));
     shared(&downstream, &["apply", "--auto-approve"]).succeeds().never_says("PUBLISHED-SECRET");
     shared(&downstream, &["state", "show"]).succeeds().never_says("PUBLISHED-SECRET");
     assert_eq!(upstream.cloud.world().objects["app-1"]["value"], "PUBLISHED-SECRET");
+}
+
+const APPLY: &[&str] = &["apply", "--auto-approve"];
+
+async fn an_output_that_a_failure_left_open_is_stale_or_unknown() {
+    let stack = Stack::new(ONE_OBJECT);
+    let fail_once = || stack.cloud.inject(Fault::new(Operation::Create, Effect::Error).times(1));
+    let output = || stack.run(&["output", "--json"]).succeeds().json()["id"].clone();
+    fail_once();
+    stack.run(APPLY).fails();
+    assert_eq!(output(), serde_json::json!({"sensitive": false, "unknown": true}));
+    stack.run(&["output", "id", "--raw"]).fails().says("not known yet");
+
+    stack.run(APPLY).succeeds();
+    fail_once();
+    stack.run(&["apply", "--auto-approve", "--var", "name=b"]).fails();
+    assert_eq!((&output()["value"], &output()["stale"]), (&"a-1".into(), &true.into()));
+    stack.run(&["apply", "--auto-approve", "--refresh-only"]).succeeds();
+    assert_eq!(stack.run(&["output", "id", "--raw"]).succeeds().says("last known value").stdout, "a-1");
+
+    stack.run(APPLY).succeeds();
+    assert_eq!(output(), serde_json::json!({"sensitive": false, "type": "string", "value": "a-2"}));
+    stack.cloud.inject(Fault::new(Operation::Delete, Effect::Error).times(1));
+    stack.run(&["destroy", "--auto-approve"]).fails();
+    assert_eq!((&output()["value"], &output()["stale"]), (&"a-2".into(), &true.into()));
+    stack.run(&["destroy", "--auto-approve"]).succeeds();
+    assert_eq!(stack.run(&["output", "--json"]).stdout, "{}\n");
+}
+
+async fn a_publish_output_is_checked_against_the_stack() {
+    for mistake in ["deployment.net.idd", "try(deployment.net[\"idd\"], null)"] {
+        let (upstream, _) = pair(mistake);
+        for command in ["validate", "plan"] {
+            shared(&upstream, &[command]).fails().says("no output `idd`").says("main.tfdeploy.hcl:5");
+        }
+    }
+    let stack = deployed(&deployment("net", ""));
+    stack.write("more.tfcomponent.hcl", "variable \"region\" { type = string }");
+    stack.run(&["validate"]).succeeds().says("`net` gives no value to `region`");
+}
+
+async fn a_saved_plan_goes_stale_with_what_it_reads_or_publishes() {
+    let (upstream, downstream) = pair("deployment.net.id");
+    shared(&upstream, &["plan", "--out", "next.plan"]).succeeds().says("publish_output.id will be published");
+    let file = upstream.read(DEPLOYMENTS);
+    upstream.write(DEPLOYMENTS, &file.replace("deployment.net.id", "upper(deployment.net.id)"));
+    shared(&upstream, &["apply", "--plan", "next.plan"]).fails().says("what it would publish as `id` has changed");
+    upstream.write(DEPLOYMENTS, &file);
+    shared(&upstream, &["apply", "--plan", "next.plan"]).succeeds();
+
+    shared(&downstream, &["plan", "--out", "next.plan"]).succeeds();
+    shared(&upstream, &["apply", "--auto-approve", "--var", "name=wider"]).succeeds();
+    shared(&downstream, &["apply", "--plan", "next.plan"]).fails().says("its upstream stack `demo` has changed `id`");
+    assert_eq!(upstream.cloud.ids(), ["wider-1"]);
+}
+
+async fn a_value_of_several_deployments_is_computed_at_the_last_commit() {
+    let names = ["a", "b", "c", "d"];
+    let ids = names.map(|name| format!("deployment.{name}.id")).join(", ");
+    let blocks = names.map(|name| deployment(name, "")).concat();
+    let stack = deployed(&format!("{blocks}publish_output \"ids\" {{ value = join(\" \", [{ids}]) }}"));
+    let published = || stack.run(&["output", "--published", "ids", "--raw"]).succeeds().stdout;
+    stack.run(APPLY).succeeds().says("+ ids = (known after apply)");
+    assert_eq!(published(), "a-1 b-1 c-1 d-1");
+    stack.run(&["plan", "--detailed-exitcode"]).succeeds();
+
+    stack.run(&["state", "export", "-d", "b", "-o", "b.json"]).succeeds();
+    stack.run(&["apply", "b", "c", "--auto-approve", "--var", "value=two"]).succeeds().never_says("publish_output");
+    stack.run(&["apply", "b", "--auto-approve", "--var", "name=x"]).succeeds();
+    stack.run(&["apply", "c", "--auto-approve", "--var", "name=y"]).succeeds();
+    stack.run(&["state", "import", "b.json", "--auto-approve"]).succeeds().says("replace publish_output.ids");
+    assert_eq!(published(), "a-1 b-1 y-1 d-1");
+}
+
+async fn a_state_publishes_in_the_store_that_it_moves_to() {
+    let (upstream, downstream) = pair("deployment.net.id");
+    upstream.run(APPLY).succeeds();
+    upstream.run(&["state", "export", "-o", "state.json"]).succeeds();
+    // An edit that no plan has shown is not what the state holds.
+    upstream.write(DEPLOYMENTS, &upstream.read(DEPLOYMENTS).replace("deployment.net.id", "upper(deployment.net.id)"));
+    shared(&upstream, &["state", "import", "state.json", "--auto-approve"]).succeeds();
+    shared(&downstream, APPLY).succeeds();
+    assert_eq!(upstream.cloud.world().objects["app-1"]["value"], "net-1");
+
+    shared(&upstream, &["state", "rm", "component.main", "--auto-approve"]).succeeds();
+    shared(&upstream, &["deployments", "rm", "net"]).fails().says("still publishes `id`");
+}
+
+async fn a_change_that_touches_no_object_is_shown_and_needs_approval() {
+    let stack = Stack::new(ONE_OBJECT);
+    stack.write("region.tfcomponent.hcl", "variable \"region\" {\n  type = string\n  default = \"eu\"\n}");
+    stack.write("empty/main.tf", "");
+    stack.run(APPLY).succeeds();
+    let empty = "component \"empty\" { source = \"./empty\" }";
+    let null = "output \"nothing\" {\n  type = string\n  value = null\n}";
+    for (more, var, shown) in [
+        ("", "region=us", "\"eu\" -> \"us\""),
+        (empty, "region=us", "component.empty will be added to the state"),
+        ("", "region=us", "component.empty will be removed from the state"),
+        (null, "region=us", "+ nothing = null"),
+        ("", "region=us", "- nothing = null"),
+    ] {
+        stack.write("more.tfcomponent.hcl", more);
+        stack.run(&["plan", "--detailed-exitcode", "--var", var]).exits(2).says(shown).never_says("No changes");
+        stack.run(&["apply", "--var", var]).fails().says("needs approval");
+        stack.run(&["apply", "--auto-approve", "--var", var]).succeeds();
+        stack.run(&["apply", "--var", var]).succeeds().says("No changes");
+    }
+}
+
+async fn a_request_without_a_stack_is_refused() {
+    let stack = Stack::new(ONE_OBJECT);
+    let server = stack.serve(&[]);
+    let client = server.operator().await;
+    for (name, cause) in [("notes.txt", "no `*.tfcomponent.hcl` files"), ("main.tfcomponent.HCL", "capital letters")] {
+        let mut request = request(&client, &stack).await;
+        let Some(Source::Upload(upload)) = &mut request.configuration.as_mut().unwrap().source else { panic!() };
+        upload.files.truncate(1);
+        upload.files[0].path = name.to_owned();
+        let response = client.start_runs(request).await.unwrap();
+        assert!(response.runs.is_empty() && format!("{:?}", response.diagnostics).contains(cause), "{response:?}");
+    }
+    stack.beside("loud", "#- main.TFCOMPONENT.hcl\n").run(&["plan"]).fails().says("capital letters");
+}
+
+async fn a_restored_state_withdraws_and_uses_values() {
+    let (upstream, downstream) = pair("deployment.net.id");
+    let (publishing, silent) = (upstream.read(DEPLOYMENTS), deployment("net", ""));
+    upstream.write(DEPLOYMENTS, &silent);
+    shared(&upstream, APPLY).succeeds();
+    shared(&upstream, &["state", "export", "-o", "silent.json"]).succeeds();
+    upstream.write(DEPLOYMENTS, &publishing);
+    shared(&upstream, &["apply", "--auto-approve", "--var", "name=wider"]).succeeds();
+
+    shared(&downstream, APPLY).succeeds();
+    shared(&downstream, &["state", "export", "-o", "app.json"]).succeeds();
+    shared(&downstream, &["destroy", "--auto-approve"]).succeeds();
+    shared(&downstream, &["state", "import", "app.json", "--auto-approve"]).succeeds();
+    shared(&upstream, &["output", "--published"]).says("used by app/app");
+
+    upstream.write(DEPLOYMENTS, &silent);
+    shared(&upstream, &["state", "import", "silent.json", "--auto-approve"]).succeeds().says("publish_output.id");
+    shared(&upstream, &["output", "--published"]).says("publishes no outputs");
+
+    upstream.write(DEPLOYMENTS, &publishing.replace("deployment.net.id", "timestamp()"));
+    shared(&upstream, &["plan"]).fails().says("never known");
+}
+
+async fn a_plan_that_waited_is_checked_against_other_stacks() {
+    let (upstream, downstream) = pair("deployment.net.id");
+    let server = upstream.serve(&[]);
+    let client = server.operator().await;
+    let start = async |stack: &Stack, name: &str, mode: PlanMode, auto_approve: bool| {
+        let mut request = request(&client, stack).await;
+        (request.stack, request.mode, request.auto_approve) = (name.to_owned(), mode.into(), auto_approve);
+        let run = client.start_runs(request).await.unwrap().runs.remove(0).id;
+        (next_stop(&client, &run, Phase::AwaitingApproval).await, run)
+    };
+    let approve = async |run: String, round, all_rounds| {
+        client.approve_run(ApproveRunRequest { run: run.clone(), round, all_rounds }).await?;
+        Ok::<_, Error>(next_stop(&client, &run, Phase::Succeeded).await)
+    };
+    start(&upstream, "demo", PlanMode::Normal, true).await;
+    let (waiting, destroy) = start(&upstream, "demo", PlanMode::Destroy, false).await;
+    assert!(waiting.hazards.is_empty());
+    start(&downstream, "app", PlanMode::Normal, true).await;
+    let refused = approve(destroy, 1, false).await.unwrap();
+    assert!(refused.reasons[0].contains("app/app started to use `id`"), "{refused:?}");
+    assert_eq!(upstream.cloud.ids().len(), 2);
+
+    downstream.write(DEPLOYMENTS, &DOWNSTREAM.replace("name = \"app\"", "name = \"other\""));
+    let (_, apply) = start(&downstream, "app", PlanMode::Normal, false).await;
+    let (_, destroy) = start(&upstream, "demo", PlanMode::Destroy, false).await;
+    assert!(approve(destroy.clone(), 0, true).await.unwrap_err().to_string().contains("has a hazard"));
+    assert_eq!(approve(destroy, 1, false).await.unwrap().phase(), Phase::Succeeded);
+    assert!(approve(apply, 1, false).await.unwrap().reasons[0].contains("has withdrawn `id`"));
+}
+
+/// The run's status once it has ended, or is in `phase`.
+async fn next_stop(client: &Client, run: &str, phase: Phase) -> RunStatus {
+    let mut events = client.watch(WatchRunRequest { run: run.to_owned(), ..Default::default() });
+    loop {
+        let event = events.try_next().await.unwrap().unwrap();
+        if let Some(status) = event.status().filter(|status| status.phase().is_final() || status.phase() == phase) {
+            return status.clone();
+        }
+    }
 }

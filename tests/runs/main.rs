@@ -6,7 +6,9 @@ pub mod support;
 mod access;
 mod common;
 mod deployments;
+mod hazards;
 mod linked;
+mod linked_model;
 mod recordings;
 mod relay;
 mod remote;
@@ -19,7 +21,9 @@ fn main() {
     support::main([
         access::all(),
         deployments::all(),
+        hazards::all(),
         linked::all(),
+        linked_model::all(),
         recordings::all(),
         remote::all(),
         secrets::all(),

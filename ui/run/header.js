@@ -1,4 +1,4 @@
-// What heads a run: its name and phase, its rounds, what it destroys, and approving and cancelling.
+// What heads a run: its name and phase, its hazards, its rounds, what it destroys, and approving and cancelling.
 //
 // Invariant: an approval names the round whose plan was on the screen when the question was asked.
 
@@ -41,9 +41,9 @@ export function runHeader(run, session, refresh) {
   function approve(summary) {
     const { destroy } = summary.counts;
     const question = `Apply this plan to ${summary.run.deployment}?`;
-    const body = [totals(summary.status.planned), destroy > 0 && destroys(summary, false)];
+    const body = [hazards(summary), totals(summary.status.planned), destroy > 0 && destroys(summary, false)];
     const yes = destroy > 0 ? `Apply, and destroy ${figure(destroy)}` : "Apply";
-    confirm({ question, body, yes, isGrave: destroy > 0 }, () =>
+    confirm({ question, body, yes, isGrave: destroy > 0 || summary.hazards.length > 0 }, () =>
       call(`runs/${run}/approve`, { round: summary.round.number }),
     );
   }
@@ -86,6 +86,7 @@ export function runHeader(run, session, refresh) {
           title(summary, session),
           h("div", "actions", controls(answer)),
         ),
+        hazards(summary),
         session.replay?.isCutOff &&
           h("div", "notice warn", icon("alert"), h("p", {}, "This recording is cut off. It is shown up to the cut.")),
         reasons.length > 0 &&
@@ -172,6 +173,16 @@ function roundCard(round, summary) {
     ),
     line("Apply", round.stage === "apply" ? (apply ?? fraction(round)) : "not started"),
   );
+}
+
+/**
+ * Comes first on the page, and again in the question before an apply.
+ * @param {Summary} summary
+ */
+function hazards({ hazards }) {
+  const items = hazards.map(({ kind, message }) => h("li", "prose", h("b", {}, `${kind}: `), message));
+  const heading = h("p", {}, h("b", {}, "This plan has hazards"));
+  return items.length > 0 && h("div", "notice bad hazards", icon("alert"), h("div", {}, heading, h("ul", {}, items)));
 }
 
 /**

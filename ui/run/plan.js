@@ -83,5 +83,12 @@ function entryCard(entry) {
       return card(DEFERRED, "is deferred", because("its for_each is not known yet"));
     case "output":
       return card({ tone: "quiet", sign: "=", words: "set" }, "will change", entriesDiff([[entry.name, entry.diff]]));
+    case "stored":
+      return card(
+        entry.isLoss ? { tone: "bad", sign: "-", words: "removed" } : { tone: "quiet", sign: "=", words: "set" },
+        entry.words,
+        entry.users && h("p", {}, `Used by ${entry.users}`),
+        entry.diff && entriesDiff([[entry.name, entry.diff]]),
+      );
   }
 }

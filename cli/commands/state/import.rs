@@ -4,9 +4,13 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::Args;
-use stackwire_config::deployment::DEFAULT;
+use stackwire::proto::v1::File;
+use stackwire_config::deployment::{DEFAULT, Deployments};
+use stackwire_lang::diagnostic::Diagnostics;
+use stackwire_lang::source::SourceFile;
 
 use super::edit::show_then_do;
 use super::file::{Source, StateFile};
@@ -57,16 +61,23 @@ pub async fn run(context: &mut Context, mut target: Target, args: ImportArgs) ->
     }
     let repository = context.checkout().await?.repository().await?;
     if let (false, Some(difference)) = (args.allow_other_source, difference(&file.source, &target, repository)) {
-        let problem = format!("`{}` is the state of {difference}, so both would own its objects", args.file.display());
-        return Err(Failure::new(problem).hint(
-            "if the objects are to change owner, pass `--allow-other-source`, and remove them from the other with \
-             `stackwire state rm`",
+        return Err(Failure::new(format!("`{}` is the state of {difference}", args.file.display())).hint(
+            "two deployments that hold one object can each delete it; if this one is to be its only owner, pass \
+             `--allow-other-source`",
         ));
     }
 
     let raw = file.into_raw().map_err(Failure::cannot("use", &args.file))?;
     let client = context.client().await?;
-    show_then_do(context, target, args.consent, async |target| client.import_state(target, raw.clone()).await).await?;
+    let files = Deployments::read_files(&context.directory()?, &mut Diagnostics::new());
+    let file = |file: &Arc<SourceFile>| File {
+        path: file.name().to_owned(),
+        content: file.text().to_owned().into(),
+        executable: false,
+    };
+    let call =
+        async |target| client.import_state_with_files(target, raw.clone(), files.iter().map(file).collect()).await;
+    show_then_do(context, target, args.consent, call).await?;
     if !args.consent.dry_run {
         context.checkout().await?.after_import().await?;
     }

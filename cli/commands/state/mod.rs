@@ -82,13 +82,14 @@ enum Command {
     Import(import::ImportArgs),
     /// Settle a create that was interrupted. With no address, list those that need it
     Resolve {
-        #[arg(requires = "finding")]
-        address: Option<String>,
+        /// With `--clear`, also several, or a resource, module, component or stack for all that is inside it
+        #[arg(value_name = "ADDRESS", requires = "finding")]
+        addresses: Vec<String>,
         /// The object exists: adopt it by the id that its provider imports it by
-        #[arg(long, group = "finding", requires = "address")]
+        #[arg(long, group = "finding", requires = "addresses")]
         id: Option<String>,
         /// No object was left behind, or its result came late: clear the note
-        #[arg(long, group = "finding", requires = "address")]
+        #[arg(long, group = "finding", requires = "addresses")]
         clear: bool,
         #[command(flatten)]
         inputs: Inputs,
@@ -125,13 +126,17 @@ pub async fn run(context: &mut Context, args: StateArgs) -> Outcome {
             edit::edit(context, target, Edit::Remove(Remove { addresses }), consent).await
         }
         Command::Mv { from, to, consent } => edit::edit(context, target, Edit::Move(Move { from, to }), consent).await,
-        Command::Resolve { address: None, .. } => read::notes(context, target).await,
-        Command::Resolve { address: Some(address), id: None, consent, .. } => {
-            edit::edit(context, target, Edit::ClearNote(ClearNote { address }), consent).await
-        }
-        Command::Resolve { address: Some(address), id: Some(id), inputs, consent, .. } => {
-            edit::adopt(context, target, address, id, inputs, consent).await
-        }
+        Command::Resolve { mut addresses, id, inputs, consent, .. } => match (addresses.pop(), id) {
+            (None, _) => read::notes(context, target).await,
+            (Some(address), None) => {
+                let clear = ClearNote { address, more_addresses: addresses };
+                edit::edit(context, target, Edit::ClearNote(clear), consent).await
+            }
+            (Some(address), Some(id)) if addresses.is_empty() => {
+                edit::adopt(context, target, address, id, inputs, consent).await
+            }
+            (Some(_), Some(_)) => Err(Failure::new("`--id` adopts one object, so it takes one address")),
+        },
     }
 }
 

@@ -15,19 +15,23 @@ use stackwire_lang::value::text::is_identifier;
 
 use super::approval::unknown_context;
 use super::scope::{Evaluation, Place, declared};
-use super::{Check, DEFAULT, Deployment, Deployments, Group, Named, Store, may_be_published};
+use super::{Check, DEFAULT, Deployment, Deployments, Group, Named, Publication, Store};
 
 const SUFFIXES: [&str; 2] = [".tfdeploy.hcl", ".tfdeploy.json"];
 
 impl Deployments {
     /// Reads the deployment files in a stack's folder. Diagnostics name each by its file name.
     pub fn load(folder: &Path, diagnostics: &mut Diagnostics) -> Self {
-        let names = diagnostics.report(file_names(folder).map_err(|error| unreadable(folder, &error)));
-        let files: Vec<_> = names.iter().flatten().filter_map(|name| diagnostics.report(read(folder, name))).collect();
-        Self::decode(folder, &files, diagnostics)
+        Self::decode(folder, &Self::read_files(folder, diagnostics), diagnostics)
     }
 
-    pub(super) fn decode(folder: &Path, files: &[Arc<SourceFile>], diagnostics: &mut Diagnostics) -> Self {
+    pub fn read_files(folder: &Path, diagnostics: &mut Diagnostics) -> Vec<Arc<SourceFile>> {
+        let names = diagnostics.report(file_names(folder).map_err(|error| unreadable(folder, &error)));
+        names.iter().flatten().filter_map(|name| diagnostics.report(read(folder, name))).collect()
+    }
+
+    /// Relative paths in the files start at `folder`.
+    pub fn decode(folder: &Path, files: &[Arc<SourceFile>], diagnostics: &mut Diagnostics) -> Self {
         let schema = ["deployment", "deployment_group", "deployment_auto_approve", "identity_token"]
             .into_iter()
             .chain(["publish_output", "upstream_input"])
@@ -140,7 +144,7 @@ impl Decoder<'_> {
             }
             "publish_output" => {
                 let content = self.content(block, BodySchema::new().required("value").optional("description"));
-                self.files.published.extend(content.expr("value").map(|value| (name, value.clone())));
+                self.files.published.extend(content.expr("value").map(|value| (name, Publication::new(value.clone()))));
             }
             _ => {
                 let detail = "Put the `check` blocks of an `auto_approve` rule into a `deployment_auto_approve` block, \
@@ -277,8 +281,8 @@ impl Decoder<'_> {
             check.reason(&mut evaluation, diagnostics);
         }
         evaluation.place = Place::Output(&no_outputs);
-        for expr in files.published.values() {
-            may_be_published(&evaluation.evaluate(expr, diagnostics), expr, diagnostics);
+        for publication in files.published.values() {
+            publication.evaluate(&mut evaluation, diagnostics);
         }
         for name in files.names() {
             files.inputs(name, None, diagnostics);

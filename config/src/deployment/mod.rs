@@ -7,12 +7,13 @@
 mod approval;
 mod decode;
 mod locals;
+mod publish;
 mod scope;
 mod secrets;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ use stackwire_lang::value::Value;
 
 pub use self::approval::{Counts, PlanFacts};
 use self::locals::Locals;
+pub use self::publish::{Publication, Reads};
 use self::scope::{Evaluation, Place};
 
 /// The name of the one deployment of a stack without deployment files.
@@ -43,7 +45,7 @@ pub struct Deployments {
     identity_tokens: Named<()>,
     /// The name of the stack that each `upstream_input` reads.
     upstreams: Named<Arc<str>>,
-    published: Named<Expr>,
+    published: Named<Publication>,
 }
 
 #[derive(Debug, Default)]
@@ -103,6 +105,15 @@ impl Deployments {
         self.deployments.keys()
     }
 
+    /// In the order of their files' names, and within a file as they are written.
+    pub fn names_as_declared(&self) -> Vec<&Arc<str>> {
+        let mut all: Vec<_> = self.deployments.iter().collect();
+        all.sort_by_key(|(_, deployment)| {
+            deployment.span.as_ref().map(|span| (span.file().name(), span.range().start))
+        });
+        all.into_iter().map(|(name, _)| name).collect()
+    }
+
     pub fn group_of(&self, deployment: &str) -> Option<(&Arc<str>, &Group)> {
         self.groups.get_key_value(self.get(deployment)?.group.as_ref()?)
     }
@@ -118,12 +129,6 @@ impl Deployments {
     /// The stacks whose published outputs are read.
     pub fn upstream_stacks(&self) -> impl Iterator<Item = &Arc<str>> {
         self.upstreams.values()
-    }
-
-    /// The deployments whose outputs `publish_output` blocks read.
-    pub fn publishing_deployments(&self) -> BTreeSet<&Arc<str>> {
-        let traversals = self.published.values().flat_map(Expr::traversals);
-        traversals.filter(|traversal| &*traversal.root == "deployment").filter_map(|found| found.attribute(0)).collect()
     }
 
     /// The values that a deployment gives to variables. Without surroundings, what comes from there is unknown.
@@ -146,29 +151,4 @@ impl Deployments {
         };
         inputs.entries().map(assignment).collect()
     }
-
-    /// The values of `publish_output` blocks, given an object of outputs for each deployment that has any. A block
-    /// that reads another deployment has no value yet, and is left out.
-    pub fn publish(
-        &self,
-        outputs: &BTreeMap<Arc<str>, Value>,
-        around: &Surroundings,
-        diagnostics: &mut Diagnostics,
-    ) -> Vec<(Arc<str>, Value)> {
-        let mut evaluation = Evaluation::new(self, Some(around), Place::Output(outputs));
-        let values = self.published.iter().filter_map(|(name, expr)| {
-            let value = evaluation.evaluate(expr, diagnostics);
-            (value.is_wholly_known() && may_be_published(&value, expr, diagnostics)).then(|| (name.clone(), value))
-        });
-        values.collect()
-    }
-}
-
-fn may_be_published(value: &Value, expr: &Expr, diagnostics: &mut Diagnostics) -> bool {
-    let is_ephemeral = value.deep_marks().is_ephemeral();
-    if is_ephemeral {
-        let detail = "A published output is stored, so it cannot come from a `store` or an `identity_token`.";
-        diagnostics.push(Diagnostic::error("Ephemeral value not allowed", detail).at(expr.span()));
-    }
-    !is_ephemeral
 }

@@ -63,13 +63,24 @@ impl<'a> Evaluation<'a> {
     fn upstream(&self, traversal: &Traversal) -> Result<Value, Diagnostic> {
         let (_, stack) = declared(&self.files.upstreams, traversal)?;
         let Some(around) = self.around else { return Ok(Value::DYNAMIC) };
-        around.upstream.get(stack).cloned().ok_or_else(|| {
+        let published = around.upstream.get(stack).ok_or_else(|| {
             let detail = format!(
                 "No stack named `{stack}` has published outputs in this store. Give it a `publish_output` block, and \
                  apply it with the same store."
             );
             Diagnostic::error("Upstream outputs not available", detail).at(&traversal.head_span(1))
-        })
+        })?;
+        // `try` and `can` catch this error, as they do any other.
+        if let Some(name) = traversal.attribute(1)
+            && published.is_known()
+            && !published.keys().contains(name)
+        {
+            let detail = format!(
+                "Stack `{stack}` does not publish `{name}`. `stackwire output --published` there lists its values."
+            );
+            return Err(Diagnostic::error("Upstream output not available", detail).at(&traversal.span));
+        }
+        Ok(published.clone())
     }
 }
 

@@ -140,8 +140,30 @@ fn an_output_is_published_once_its_deployment_has_outputs() {
         publish_output "b_url" { value = deployment.b.url }"#,
     );
     let outputs = [("a".into(), Value::object([("url", Value::string("here"))]))].into();
-    let published = around(&[], &Named::new(), |around| files.publish(&outputs, around, &mut Diagnostics::new()));
-    assert_eq!(published, [("a_url".into(), Value::string("here"))]);
+    let value = |publication| {
+        around(&[], &Named::new(), |around| {
+            files.published_value(publication, &outputs, around, &mut Diagnostics::new())
+        })
+    };
+    assert_eq!(Vec::from_iter(files.publications().values().map(value)), [Value::string("here"), Value::DYNAMIC]);
+}
+
+#[test]
+fn a_deployment_reads_upstream_values_through_locals_and_published_outputs() {
+    let files = decode(
+        r#"
+        upstream_input "net" {
+          type   = "stack"
+          source = "acme/network"
+        }
+        locals { vpc = upstream_input.net["vpc"] }
+        deployment "a" { inputs = { vpc = local.vpc } }
+        deployment "b" { inputs = upstream_input.net }
+        publish_output "zone" { value = "${deployment.a.name}.${upstream_input.net.zone}" }"#,
+    );
+    let reads = |deployment| files.upstream_reads(deployment).remove("network");
+    assert_eq!(reads("a"), Some(Reads::Names(["vpc".into(), "zone".into()].into())));
+    assert_eq!((reads("b"), reads("c")), (Some(Reads::All), None));
 }
 
 #[test]

@@ -193,3 +193,15 @@ impl RemovedTarget {
         }
     }
 }
+
+impl Stack {
+    /// The block of a component instance, in this stack or below it, whatever the keys on the way.
+    pub fn component_at(&self, addr: &stackwire_addrs::ComponentAddr) -> Option<&Arc<Component>> {
+        addr.stack
+            .steps()
+            .iter()
+            .try_fold(self, |stack, step| Some(&*stack.calls.get(&step.name)?.stack))?
+            .components
+            .get(&addr.name)
+    }
+}

@@ -154,6 +154,7 @@ impl PlanReader {
                 provider: stored.provider_config.parse()?,
                 schema_version: stored.schema_version,
                 tainted: stored.tainted,
+                prevent_destroy: stored.prevent_destroy,
                 create_before_destroy: stored.create_before_destroy,
                 dependencies: shared(&self.dependencies, stored.dependencies)?,
                 private: stored.private,

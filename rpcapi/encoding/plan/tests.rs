@@ -41,6 +41,7 @@ fn object(addr: &str, action: Action, id: Value) -> PlannedObject {
             schema_version: 2,
             tainted: true,
             create_before_destroy: true,
+            prevent_destroy: false,
             dependencies: Arc::new(["module.m.lab_object.z".parse().unwrap()]),
             private: "private".into(),
         },

@@ -194,6 +194,7 @@ impl PlanWriter {
             provider_config: text(&prior.meta.provider),
             schema_version: prior.meta.schema_version,
             tainted: prior.meta.tainted,
+            prevent_destroy: prior.meta.prevent_destroy,
             create_before_destroy: prior.meta.create_before_destroy,
             dependencies: self.dependencies_number(&prior.meta.dependencies),
             private: prior.meta.private.clone(),

@@ -41,6 +41,12 @@ pub enum Key {
 impl Key {
     /// How the keys start that stand for a real object, or for one that may exist.
     pub const OBJECT_PREFIXES: &[&str] = &[OBJECT, NOTE];
+    pub const OUTPUT_PREFIX: &str = "OTPToutput.";
+
+    /// The name in the key of an output, without parsing any other kind.
+    pub fn output_name(key: &str) -> Option<&str> {
+        key.strip_prefix(Self::OUTPUT_PREFIX)
+    }
 }
 
 /// A key of an unknown kind is refused if its first letter is in upper case.

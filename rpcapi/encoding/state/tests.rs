@@ -43,6 +43,7 @@ fn additions() -> Vec<StateChange> {
             schema_version: 1,
             tainted: true,
             create_before_destroy: true,
+            prevent_destroy: false,
             dependencies: Arc::new([]),
             private: Default::default(),
         },

@@ -86,7 +86,7 @@ fn convert(change: StateChange) -> Result<(Key, Update), PathError> {
             let describe = |new_value| Description::InputVariable(wire::InputVariable { name: text(&name), new_value });
             (Key::Variable(name.clone()), write_value(value, describe)?)
         }
-        StateChange::Output { name, value } => {
+        StateChange::Output { name, value, .. } => {
             let describe = |new_value| Description::OutputValue(wire::OutputValue { name: text(&name), new_value });
             (Key::Output(name.clone()), write_value(value, describe)?)
         }

@@ -11,6 +11,7 @@ use stackwire_engine::Inputs;
 use stackwire_lang::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_store::StateChange;
 
+use super::outputs::RoundOutputs;
 use super::plan::{Planned, for_engine};
 use super::{Execution, Stop};
 use crate::encoding::PlanReader;
@@ -28,6 +29,7 @@ use crate::runs::project::Project;
 struct Progress {
     /// The state as it will be once all is stored.
     entries: HashMap<String, Bytes>,
+    outputs: RoundOutputs,
     has_changed_state: bool,
     has_errors: bool,
 }
@@ -47,44 +49,50 @@ impl Progress {
 
 impl Execution {
     /// Says whether state has changed.
-    pub(super) async fn apply(&mut self, project: &Project, plan: Planned, approval: String) -> Result<bool, Stop> {
-        let Planned { snapshot, raw, ephemeral_inputs, .. } = plan;
-        let inputs = self.apply_inputs(project, &ephemeral_inputs).await?;
-        let plan = blocking(|| PlanReader::read_all(raw)).await?;
-        let plan = plan.map_err(|problem| Stop::failed(format!("The plan cannot be applied: {problem}.")))?;
+    pub(super) async fn apply(&mut self, project: &Project, mut plan: Planned, approval: String) -> Result<bool, Stop> {
+        let inputs = self.apply_inputs(project, &plan)?;
+        let raw = std::mem::take(&mut plan.stored.raw);
+        let saved = blocking(|| PlanReader::read_all(raw)).await?;
+        let saved = saved.map_err(|problem| Stop::failed(format!("The plan cannot be applied: {problem}.")))?;
+        // Before anything is stored, so that a plan that is refused leaves no trace.
+        if let Err(refusal) = project.stack.check_plan(&saved) {
+            self.report(project, &refusal);
+            return Err(Stop::failed("The apply has errors."));
+        }
         self.check_cancelled()?;
         self.binding().claim(self.spec.origin.as_ref()).await?;
         self.enter(Phase::Applying, vec![approval]);
-        self.log.begin_version(snapshot.version, self.summary());
+        self.log.begin_version(plan.snapshot.version, self.summary());
+        let outputs = self.begin_outputs(&plan).await?;
 
-        let entries = snapshot.entries.into_iter().collect();
-        let mut progress = Progress { entries, has_changed_state: false, has_errors: false };
-        let request = ApplyRequest { plan, inputs, known_description_keys: Vec::new() };
+        let entries = std::mem::take(&mut plan.snapshot.entries).into_iter().collect();
+        let mut progress = Progress { entries, outputs, has_changed_state: false, has_errors: false };
+        let request = ApplyRequest { plan: saved, inputs, known_description_keys: Vec::new() };
         let mut events = project.stack.apply(request, self.options());
         while let Some(batch) = events.next_batch().await {
             self.record(project, batch, &mut progress);
             self.log.room().await;
         }
         self.flush().await?;
-        self.check_cancelled()?;
-        if progress.has_errors {
-            return Err(Stop::failed("The apply has errors."));
-        }
-        self.turn = None;
-        Ok(progress.has_changed_state)
+        let outcome = match self.check_cancelled() {
+            Ok(()) if progress.has_errors => Err(Stop::failed("The apply has errors.")),
+            outcome => outcome,
+        };
+        let has_new_outputs = self.end_outputs(project, &plan, progress.outputs, outcome.is_ok()).await?;
+        outcome.map(|()| progress.has_changed_state || has_new_outputs)
     }
 
     /// The plan holds the values of all but ephemeral variables. The engine refuses a saved plan if another differs.
-    async fn apply_inputs(&self, project: &Project, ephemeral_inputs: &[String]) -> Result<Inputs, Stop> {
+    fn apply_inputs(&self, project: &Project, plan: &Planned) -> Result<Inputs, Stop> {
         let variables = &project.stack.config.root.variables;
         let is_needed = |name: &str| self.applies_saved_plan() || variables.get(name).is_some_and(|it| it.ephemeral);
         if !variables.keys().any(|name| is_needed(name)) {
             return Ok(Inputs::new());
         }
         let mut diagnostics = Diagnostics::new();
-        let mut values = self.given_values(project, &mut diagnostics).await?;
+        let mut values = self.given_values(project, &plan.upstream, &mut diagnostics);
         // The engine would fall back on a default, and apply something else than was meant.
-        for name in ephemeral_inputs.iter().filter(|name| !values.contains_key(name.as_str())) {
+        for name in plan.stored.ephemeral_inputs.iter().filter(|name| !values.contains_key(name.as_str())) {
             let detail = format!(
                 "The plan was made with a value for `{name}`, which is ephemeral and so was not saved. Give it again \
                  with `--var`, `--var-file` or TF_VAR_{name}."
@@ -96,7 +104,7 @@ impl Execution {
         Ok(for_engine(values))
     }
 
-    fn summary(&self) -> String {
+    pub(super) fn summary(&self) -> String {
         let what = match self.spec.mode() {
             PlanMode::Normal => "apply",
             PlanMode::RefreshOnly => "refresh",
@@ -109,7 +117,8 @@ impl Execution {
         let (mut changes, mut events) = (Vec::new(), Vec::with_capacity(batch.events.len()));
         for event in batch.events {
             match event {
-                operation::Event::Change(change) => {
+                operation::Event::Change(mut change) => {
+                    progress.outputs.hold_back(&mut change);
                     changes.extend(change.raw.into_iter().filter_map(|raw| progress.patch(raw)));
                     events.extend(change.descriptions.into_iter().map(Event::AppliedChange));
                 }

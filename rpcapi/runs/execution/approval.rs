@@ -1,7 +1,8 @@
 //! Decides whether a round's plan may be applied, and waits for a person where it must.
 //!
-//! Invariant: only a person's approval of this very round lets an interrupted create be made again.
+//! Invariant: a hazard passes only if a person approves this very round, or the request accepts its kind.
 
+use std::collections::BTreeSet;
 use std::future::pending;
 
 use stackwire_lang::diagnostic::{Diagnostic, Diagnostics, Severity};
@@ -10,10 +11,6 @@ use super::plan::Planned;
 use super::{Execution, Stop};
 use crate::proto::v1::run_status::Phase;
 use crate::runs::project::Project;
-use crate::runs::publish::Outside;
-
-/// How many interrupted creates are named in a status.
-const MOST_NAMED: usize = 20;
 
 enum Verdict {
     Approved(&'static str),
@@ -24,7 +21,7 @@ enum Verdict {
 impl Execution {
     /// Gives a sentence that says what approved the plan, once it is this run's turn to apply.
     pub(super) async fn approval(&mut self, project: &Project, plan: &Planned) -> Result<String, Stop> {
-        let approval = match self.verdict(project, plan).await? {
+        let approval = match self.verdict(project, plan) {
             Verdict::Approved(how) => how,
             Verdict::Ask(reasons) => {
                 self.enter(Phase::AwaitingApproval, reasons);
@@ -38,47 +35,46 @@ impl Execution {
             }
         };
         if let Some(rollout) = self.belongings.rollout.clone() {
-            self.turn = Some(self.wait_for(rollout.turn()).await?.map_err(Stop::Cancelled)?);
+            self.wait_for(rollout.turn()).await?;
         }
         Ok(approval.to_owned())
     }
 
-    async fn verdict(&self, project: &Project, plan: &Planned) -> Result<Verdict, Stop> {
-        let repeated = plan.tally.repeated_creates();
-        if !repeated.is_empty() {
-            let reasons = repeated.iter().take(MOST_NAMED).map(|address| {
-                format!(
-                    "An earlier create of {address} was interrupted, so the object may exist. Settle that with \
-                     `stackwire state resolve`, or approve creating it again."
-                )
-            });
-            let more = repeated.len().checked_sub(MOST_NAMED).filter(|more| *more > 0);
-            return Ok(Verdict::Ask(reasons.chain(more.map(|more| format!("So were {more} more."))).collect()));
+    fn verdict(&self, project: &Project, plan: &Planned) -> Verdict {
+        let kinds = self.status.hazards.iter().filter(|hazard| !self.spec.accept.contains(&hazard.kind));
+        let kinds: BTreeSet<_> = kinds.map(|hazard| hazard.kind().flag_value()).collect();
+        if !kinds.is_empty() {
+            let reason = |kind| {
+                format!("The plan has a hazard, so it needs a person's approval of this round, or `--accept {kind}`.")
+            };
+            return Verdict::Ask(kinds.into_iter().map(reason).collect());
         }
-        Ok(match () {
-            () if !plan.tally.has_changes() => Verdict::Approved("The plan has no changes, so it needs no approval."),
-            () if self.applies_saved_plan() => Verdict::Approved("Applying a saved plan."),
-            () if self.spec.auto_approve => Verdict::Approved("Approved in advance."),
-            () if self.record.borrow().later_rounds_approved => Verdict::Approved("Approved with an earlier round."),
-            () => self.verdict_of_rules(project, plan).await?,
-        })
+        if !plan.tally.has_changes() {
+            Verdict::Approved("The plan has no changes, so it needs no approval.")
+        } else if self.applies_saved_plan() {
+            Verdict::Approved("Applying a saved plan.")
+        } else if self.spec.auto_approve {
+            Verdict::Approved("Approved in advance.")
+        } else if self.record.borrow().later_rounds_approved {
+            Verdict::Approved("Approved with an earlier round.")
+        } else {
+            self.verdict_of_rules(project, plan)
+        }
     }
 
-    async fn verdict_of_rules(&self, project: &Project, plan: &Planned) -> Result<Verdict, Stop> {
-        let (outside, mut diagnostics) =
-            (Outside::read(&self.store, &project.deployments, &self.cancel).await?, Diagnostics::new());
-        let facts = plan.tally.facts(self.status.round - 1);
-        let objections =
-            project.deployments.objections(&self.deployment.name, &facts, &outside.surroundings(), &mut diagnostics);
+    fn verdict_of_rules(&self, project: &Project, plan: &Planned) -> Verdict {
+        let (facts, around) = (plan.tally.facts(self.status.round - 1), plan.upstream.surroundings());
+        let mut diagnostics = Diagnostics::new();
+        let objections = project.deployments.objections(&self.deployment.name, &facts, &around, &mut diagnostics);
         for diagnostic in diagnostics {
             self.report(project, &Diagnostic { severity: Severity::Warning, ..diagnostic });
         }
-        Ok(match objections {
+        match objections {
             Some(objections) if objections.is_empty() => {
                 Verdict::Approved("Approved by the auto-approve checks of its group.")
             }
             objections => Verdict::Ask(objections.unwrap_or_default()),
-        })
+        }
     }
 
     /// Waits for something outside the run, and lets another run have its room meanwhile.

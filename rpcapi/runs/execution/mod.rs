@@ -5,7 +5,11 @@
 
 mod apply;
 mod approval;
+mod hazards;
+mod outputs;
 mod plan;
+mod review;
+mod stored_changes;
 mod tally;
 
 use std::collections::HashSet;
@@ -14,8 +18,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use prost::Message;
-use stackwire_lang::diagnostic::{Diagnostic, Diagnostics, Severity};
-use stackwire_store::{Claim, DeploymentKey, RunRecord, Store, Topic};
+use stackwire_lang::diagnostic::{Diagnostic, Diagnostics};
+use stackwire_store::{Claim, DeploymentKey, Lease, RunRecord, Store, Topic};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -28,15 +32,16 @@ use super::binding::Binding;
 use super::catalog::{latest_status, spec_of};
 use super::log::{Log, Trouble, persistently};
 use super::project::{Project, missing_configuration};
-use super::rollout::{Rollout, Turn};
+use super::publish::{Publisher, Upstream};
+use super::rollout::{Member, Stage};
 use super::workspace::Workspace;
-use super::{Service, blocking, publish, status_of};
+use super::{Service, blocking, status_of};
 use crate::metrics::METRICS;
 use crate::operation;
 use crate::proto::terraform1::stacks::PlanMode;
 use crate::proto::v1::event::Event;
 use crate::proto::v1::run_status::Phase;
-use crate::proto::v1::{Input, RunStatus, StartRunsRequest, Upload};
+use crate::proto::v1::{Input, RunStatus, StartRunsRequest, Upload, hazard};
 
 /// More than any real chain of deferrals needs.
 const MAX_ROUNDS: u32 = 100;
@@ -49,7 +54,7 @@ pub(super) struct Belongings {
     /// A configuration that is used in place.
     pub(super) project: Option<Arc<Project>>,
     pub(super) inputs: Arc<[Input]>,
-    pub(super) rollout: Option<Arc<Rollout>>,
+    pub(super) rollout: Option<Arc<Member>>,
 }
 
 impl Belongings {
@@ -80,6 +85,7 @@ struct Execution {
     service: Service,
     store: Store,
     id: String,
+    lease: Lease,
     deployment: DeploymentKey,
     spec: StartRunsRequest,
     belongings: Belongings,
@@ -89,7 +95,6 @@ struct Execution {
     /// The run as the store has it, for its approvals.
     record: watch::Receiver<RunRecord>,
     room: Option<OwnedSemaphorePermit>,
-    turn: Option<Turn>,
 }
 
 /// Says whether the run has ended in the store.
@@ -109,11 +114,12 @@ pub(super) async fn execute(
         cancel.cancel();
     }
     let log = Log::open(store.clone(), &claim, service.0.dispatcher.out_of_patience.clone());
+    let lease = claim.lease;
     let (updates, record) = watch::channel(claim.run);
     let _supervisor =
         AbortOnDropHandle::new(tokio::spawn(supervise(store.clone(), updates, log.trouble(), cancel.clone())));
     let mut execution =
-        Execution { service, store, id, deployment, spec, belongings, log, status, cancel, record, room, turn: None };
+        Execution { service, store, id, lease, deployment, spec, belongings, log, status, cancel, record, room };
     let work = async {
         let outcome = execution.run().await;
         execution.end(outcome).await
@@ -157,15 +163,12 @@ impl Execution {
             self.status =
                 RunStatus { round: self.status.round + 1, planned: None, has_changes: false, ..self.status.clone() };
             self.status.deferrals.clear();
+            self.status.hazards.clear();
             let span = tracing::info_span!("round", number = self.status.round);
             if self.round(&project, &mut outlines).instrument(span).await? {
-                break;
+                return Ok(());
             }
         }
-        if !self.spec.plan_only {
-            self.publish(&project).await;
-        }
-        Ok(())
     }
 
     /// Says whether it was the last. `outlines` holds those of the rounds before.
@@ -183,6 +186,7 @@ impl Execution {
             ));
         }
         let approval = self.approval(project, &plan).await?;
+        self.check_links(project, &plan).await?;
         let has_changed_state = self.apply(project, plan, approval).await?;
         // Refreshing creates nothing, so another round would find the same.
         if is_complete || self.spec.mode() == PlanMode::RefreshOnly {
@@ -216,14 +220,15 @@ impl Execution {
         })
     }
 
-    /// The changes are made by now, so a failure here is only a warning.
-    async fn publish(&self, project: &Project) {
-        let published = publish::publish(&self.store, &self.deployment.stack, &project.deployments, &self.cancel).await;
-        let failure =
-            |status: Status| vec![Diagnostic::error("Cannot publish outputs", format!("{}.", status.message()))];
-        let diagnostics = published.map_or_else(failure, |diagnostics| diagnostics.into_iter().collect());
-        for diagnostic in diagnostics {
-            self.report(project, &Diagnostic { severity: Severity::Warning, ..diagnostic });
+    fn publisher<'a>(&'a self, project: &'a Project, upstream: &'a Upstream) -> Publisher<'a> {
+        Publisher {
+            store: &self.store,
+            deployment: &self.deployment,
+            files: &project.deployments,
+            declared: project.stack.config.root.outputs.keys().cloned().collect(),
+            upstream,
+            may_withdraw_used_values: self.spec.accept().any(|kind| kind == hazard::Kind::UsedOutput),
+            give_up: &self.service.0.dispatcher.out_of_patience,
         }
     }
 
@@ -277,10 +282,14 @@ impl Execution {
             Err(Stop::Failed(reasons)) => (Phase::Failed, reasons),
             Err(Stop::Cancelled(reason)) => (Phase::Cancelled, vec![reason]),
         };
-        if let Some(rollout) = self.belongings.rollout.as_ref().filter(|_| phase == Phase::Failed) {
-            rollout.count_failure();
+        if let Some(rollout) = &self.belongings.rollout {
+            rollout.end(match phase {
+                Phase::Succeeded => Stage::Succeeded,
+                Phase::Failed => Stage::Failed,
+                _ => Stage::Cancelled,
+            });
         }
-        (self.turn, self.room) = (None, None);
+        self.room = None;
         self.enter(phase, reasons);
         let status_code = (phase == Phase::Failed).then_some("error");
         Span::current().record("outcome", phase.as_str_name()).record("otel.status_code", status_code);

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use prost_types::Any;
 use stackwire_addrs::ComponentInstanceAddr;
 use stackwire_engine::{Adoption, Input, Inputs, Values};
 use stackwire_lang::diagnostic::Diagnostics;
@@ -10,9 +9,10 @@ use stackwire_lang::value::Value;
 use stackwire_store::Snapshot;
 use tonic::Status;
 
+use super::review::{Review, Reviewed};
 use super::tally::Tally;
 use super::{Execution, Stop};
-use crate::encoding::RawState;
+use crate::encoding::{Key, RawState};
 use crate::operation::{self, PlanRequest};
 use crate::proto::terraform1::stacks::PlanMode;
 use crate::proto::v1::event::Event;
@@ -21,7 +21,7 @@ use crate::proto::v1::{self, StartRunsRequest};
 use crate::runs::graph::component_graph;
 use crate::runs::log::{Piece, persistently};
 use crate::runs::project::Project;
-use crate::runs::publish::Outside;
+use crate::runs::publish::{PlannedOutputs, PublishPlan, Upstream};
 use crate::runs::saved_plan::StoredPlan;
 use crate::runs::{blocking, inputs, state, status_of};
 
@@ -29,10 +29,12 @@ use crate::runs::{blocking, inputs, state, status_of};
 pub(super) struct Planned {
     /// The state that it was made from.
     pub(super) snapshot: Snapshot,
-    pub(super) raw: Vec<Any>,
-    /// The names of the ephemeral variables that were given a value.
-    pub(super) ephemeral_inputs: Vec<String>,
+    pub(super) stored: StoredPlan,
     pub(super) tally: Tally,
+    /// What other stacks had published when it was made.
+    pub(super) upstream: Upstream,
+    pub(super) outputs: PlannedOutputs,
+    pub(super) publish: PublishPlan,
 }
 
 pub(in crate::runs) fn adoptions(request: &StartRunsRequest) -> Result<Vec<Adoption>, Status> {
@@ -65,17 +67,42 @@ impl Execution {
         let snapshot = read.await.map_err(status_of)?;
         let (state, snapshot) = blocking(move || state::decode(&snapshot).map(|state| (state, snapshot))).await??;
 
-        let mut tally = Tally::new(&state.state, self.spec.mode());
-        let (raw, ephemeral_inputs) =
-            if let Some(planner) = self.spec.saved_plans.first().filter(|_| self.applies_saved_plan()) {
-                self.recall_saved_plan(planner, snapshot.version, &mut tally).await?
-            } else {
-                self.plan_afresh(project, state, &mut tally).await?
-            };
-        (self.status.planned, self.status.has_changes) = (Some(tally.totals()), tally.has_changes());
+        let upstream = Upstream::read(&self.store, &project.deployments, &self.deployment.name, &self.cancel).await?;
+
+        let mut review = Review::new(&state.state, &project.stack.config.root, self.spec.mode());
+        let stored = match self.spec.saved_plans.first() {
+            Some(planner) if self.applies_saved_plan() => {
+                let stored = StoredPlan::load(&self.store, planner, snapshot.version, &self.cancel).await?;
+                stored.check_upstream(&upstream, self.spec.mode() == PlanMode::Destroy).map_err(Stop::failed)?;
+                self.copy_plan_events(planner, &mut review).await?;
+                stored
+            }
+            _ => self.plan_afresh(project, state, &upstream, &mut review).await?,
+        };
+        let mut diagnostics = Diagnostics::new();
+        let publish =
+            self.publisher(project, &upstream).plan(self.spec.mode(), &review.outputs, &mut diagnostics).await?;
+        self.refuse_errors(project, &diagnostics, "The published outputs have errors.")?;
+        stored.check_published(&publish).map_err(Stop::failed)?;
+        let undeclared =
+            if review.builds_from_nothing() { self.undeclared_with_objects(project).await? } else { Vec::new() };
+
+        let Reviewed { tally, outputs, stored_changes, hazards } =
+            review.finish(&publish, &self.deployment.name, &undeclared)?;
+        stored_changes.into_iter().for_each(|change| self.log.push(Event::StoredChange(change)));
+        self.status.planned = Some(tally.totals());
+        self.status.has_changes = tally.has_changes();
         self.status.deferrals = tally.deferrals();
+        self.status.hazards = hazards;
         self.enter(Phase::Planned, tally.explain_deferrals());
-        Ok(Planned { snapshot, raw, ephemeral_inputs, tally })
+        Ok(Planned { snapshot, stored, tally, upstream, outputs, publish })
+    }
+
+    /// The stack's deployments that hold objects and have left the configuration.
+    async fn undeclared_with_objects(&self, project: &Project) -> Result<Vec<String>, Stop> {
+        let read = || self.store.deployments_holding(Some(self.deployment.stack.clone()), Key::OBJECT_PREFIXES);
+        let names = persistently(&self.cancel, read).await.map_err(status_of)?.into_iter().map(|key| key.name);
+        Ok(names.filter(|name| project.deployments.get(name).is_none()).collect())
     }
 
     pub(super) fn applies_saved_plan(&self) -> bool {
@@ -86,35 +113,34 @@ impl Execution {
         if !self.spec.save_plan {
             return Ok(());
         }
-        self.log.save_plan(StoredPlan::encoded(plan.snapshot.version, plan.raw, plan.ephemeral_inputs));
+        self.log.save_plan(plan.stored.encoded(plan.snapshot.version, &plan.upstream, &plan.publish));
         self.flush().await
     }
 
     /// The values that are given to variables. Secrets are read anew each time, since they may have been renewed.
-    pub(super) async fn given_values(&self, project: &Project, diagnostics: &mut Diagnostics) -> Result<Values, Stop> {
+    pub(super) fn given_values(&self, project: &Project, upstream: &Upstream, diagnostics: &mut Diagnostics) -> Values {
         let (variables, deployments) = (&project.stack.config.root.variables, &project.deployments);
-        let outside = Outside::read(&self.store, deployments, &self.cancel).await?;
         let given = if self.spec.inputs.is_empty() { &self.belongings.inputs[..] } else { &self.spec.inputs };
-        let evaluate = |outside: &Outside, diagnostics: &mut Diagnostics| {
-            let of_deployment = deployments.inputs(&self.deployment.name, Some(&outside.surroundings()), diagnostics);
+        let evaluate = |upstream: &Upstream, diagnostics: &mut Diagnostics| {
+            let of_deployment = deployments.inputs(&self.deployment.name, Some(&upstream.surroundings()), diagnostics);
             inputs::resolve(variables, of_deployment, given, diagnostics)
         };
         // A stack can be destroyed after one that it reads, since its state has the values that it was applied with.
         if self.spec.mode() == PlanMode::Destroy {
             let mut excused = Diagnostics::new();
-            let mut values = evaluate(&outside.excusing_missing(deployments), &mut excused);
+            let mut values = evaluate(&upstream.with_missing_as_unknown(deployments), &mut excused);
             let is_at_hand = |(name, value): (&Arc<str>, &Value)| value.is_wholly_known() || !variables[name].ephemeral;
             if !excused.has_errors() && values.iter().all(is_at_hand) {
                 values.retain(|_, value| value.is_wholly_known());
-                return Ok(values);
+                return values;
             }
         }
-        Ok(evaluate(&outside, diagnostics))
+        evaluate(upstream, diagnostics)
     }
 
-    async fn plan_inputs(&self, project: &Project, recorded: &Values) -> Result<Inputs, Stop> {
+    fn plan_inputs(&self, project: &Project, upstream: &Upstream, recorded: &Values) -> Result<Inputs, Stop> {
         let (variables, mut diagnostics) = (&project.stack.config.root.variables, Diagnostics::new());
-        let mut values = self.given_values(project, &mut diagnostics).await?;
+        let mut values = self.given_values(project, upstream, &mut diagnostics);
         if reuses_variables(&self.spec, self.spec.mode()) {
             for (name, value) in
                 recorded.iter().filter(|(name, _)| variables.get(*name).is_some_and(|it| !it.ephemeral))
@@ -136,14 +162,15 @@ impl Execution {
         &self,
         project: &Project,
         state: RawState,
-        tally: &mut Tally,
-    ) -> Result<(Vec<Any>, Vec<String>), Stop> {
+        upstream: &Upstream,
+        review: &mut Review<'_>,
+    ) -> Result<StoredPlan, Stop> {
         if self.status.round == 1
             && let Some(graph) = component_graph(&project.stack.config.root)
         {
             self.log.push(Event::Graph(graph));
         }
-        let inputs = self.plan_inputs(project, &state.state.variables).await?;
+        let inputs = self.plan_inputs(project, upstream, &state.state.variables)?;
         let is_ephemeral = |name: &str| project.stack.config.root.variables.get(name).is_some_and(|it| it.ephemeral);
         let ephemeral = inputs.iter().filter(|(name, input)| is_ephemeral(name) && !input.value.is_null());
         let ephemeral_inputs = ephemeral.map(|(name, _)| name.to_string()).collect();
@@ -158,37 +185,35 @@ impl Execution {
                 match event {
                     operation::Event::Change(change) => {
                         raw.extend(change.raw.into_iter().filter(|_| keeps_raw));
-                        change.descriptions.into_iter().for_each(|it| self.note(Event::PlannedChange(it), tally));
+                        change.descriptions.into_iter().for_each(|it| self.note(Event::PlannedChange(it), review));
                     }
-                    operation::Event::Progress(progress) => self.note(Event::Progress(progress), tally),
-                    operation::Event::Diagnostic(it) => self.note(Event::Diagnostic(project.describe(&it)), tally),
+                    operation::Event::Progress(progress) => self.note(Event::Progress(progress), review),
+                    operation::Event::Diagnostic(it) => self.note(Event::Diagnostic(project.describe(&it)), review),
                 }
             }
             self.log.room().await;
             batch.receipt.confirm();
         }
         self.check_cancelled()?;
-        if tally.is_applyable() { Ok((raw, ephemeral_inputs)) } else { Err(Stop::failed("The plan has errors.")) }
+        if !review.tally.is_applyable() {
+            return Err(Stop::failed("The plan has errors."));
+        }
+        Ok(StoredPlan::new(raw, ephemeral_inputs))
     }
 
-    /// Copies the plan's events from the log of the run that made it, so that this run's log tells the whole story.
-    async fn recall_saved_plan(
-        &self,
-        planner: &str,
-        state_version: u64,
-        tally: &mut Tally,
-    ) -> Result<(Vec<Any>, Vec<String>), Stop> {
-        let plan = StoredPlan::load(&self.store, planner, state_version, &self.cancel).await?;
+    /// Copies a saved plan's events from the log of the run that made it, so that this run's log is complete.
+    async fn copy_plan_events(&self, planner: &str, review: &mut Review<'_>) -> Result<(), Stop> {
         let mut next = 1;
         loop {
             let page = persistently(&self.cancel, || self.store.read_log(planner, next)).await.map_err(status_of)?;
-            let Some(last) = page.chunks.last() else { return Ok((plan.raw, plan.ephemeral_inputs)) };
+            let Some(last) = page.chunks.last() else { return Ok(()) };
             next = last.last + 1;
             for piece in Piece::all_of(&page.chunks)? {
                 for event in piece.from(piece.first, true).events() {
                     match event.map_err(|error| Status::data_loss(error.to_string()))?.event {
-                        Some(Event::Status(_)) | None => {}
-                        Some(event) => self.note(event, tally),
+                        // Stored changes are worked out again, since they depend on other deployments too.
+                        Some(Event::Status(_) | Event::StoredChange(_)) | None => {}
+                        Some(event) => self.note(event, review),
                     }
                 }
                 self.log.room().await;
@@ -196,8 +221,8 @@ impl Execution {
         }
     }
 
-    fn note(&self, event: Event, tally: &mut Tally) {
-        tally.add(&event);
+    fn note(&self, mut event: Event, review: &mut Review) {
+        review.add(&mut event);
         self.log.push(event);
     }
 }

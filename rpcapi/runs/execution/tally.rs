@@ -5,7 +5,6 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use stackwire_config::deployment::{Counts, PlanFacts};
 use stackwire_engine::State;
-use stackwire_hooks::Operation;
 
 use crate::proto::terraform1::diagnostic::Severity;
 use crate::proto::terraform1::stacks::deferred::Reason;
@@ -13,7 +12,7 @@ use crate::proto::terraform1::stacks::planned_change::change_description::Descri
 use crate::proto::terraform1::stacks::planned_change::{ComponentInstance, ResourceInstance};
 use crate::proto::terraform1::stacks::{ChangeType, Deferred, PlanMode, stack_change_progress};
 use crate::proto::v1::event::Event;
-use crate::proto::v1::{Deferral, Totals};
+use crate::proto::v1::{Deferral, Totals, stored_change};
 
 const MOST_DEFERRALS: usize = 100;
 /// How many addresses a sentence names.
@@ -23,14 +22,12 @@ const MOST_NAMED: usize = 3;
 pub(super) struct Tally {
     mode: PlanMode,
     components_in_state: HashSet<String>,
-    /// The full addresses of the resource instances whose create was interrupted.
-    interrupted: HashSet<String>,
-    repeated_creates: BTreeSet<String>,
     /// By the address of each component instance.
     totals: BTreeMap<String, Totals>,
     deferrals: BTreeMap<String, Reason>,
     incomplete_components: BTreeSet<String>,
     has_other_changes: bool,
+    published_changes: u32,
     is_applyable: bool,
     warnings: Vec<(String, String)>,
     /// The sum of a hash of each change, which is the same in any order.
@@ -39,12 +36,8 @@ pub(super) struct Tally {
 
 impl Tally {
     pub(super) fn new(state: &State, mode: PlanMode) -> Self {
-        let interrupted = state.components.iter().flat_map(|(addr, component)| {
-            let creates = component.notes.iter().filter(|note| note.operation == Operation::Create);
-            creates.map(move |note| format!("{addr}.{}", note.object.instance))
-        });
         let components_in_state = state.components.keys().map(ToString::to_string).collect();
-        Self { mode, components_in_state, interrupted: interrupted.collect(), ..Self::default() }
+        Self { mode, components_in_state, ..Self::default() }
     }
 
     pub(super) fn add(&mut self, event: &Event) {
@@ -60,6 +53,10 @@ impl Tally {
             Event::Diagnostic(diagnostic) => {
                 let warning = diagnostic.diagnostic.iter().filter(|it| it.severity() == Severity::Warning);
                 self.warnings.extend(warning.map(|it| (it.summary.clone(), it.detail.clone())));
+            }
+            Event::StoredChange(change) => {
+                self.has_other_changes = true;
+                self.published_changes += u32::from(change.kind() == stored_change::Kind::PublishedOutput);
             }
             Event::Status(_) | Event::AppliedChange(_) | Event::Graph(_) => {}
         }
@@ -85,9 +82,7 @@ impl Tally {
             }
             Description::ComponentInstancePlanned(component) => self.add_component(component),
             Description::OutputValuePlanned(output) => {
-                // A destroy of nothing still lists each declared output.
-                let is_real = self.mode != PlanMode::Destroy || !self.components_in_state.is_empty();
-                self.has_other_changes |= is_real && output.actions().any(|action| action != ChangeType::Noop);
+                self.has_other_changes |= output.actions().any(|action| action != ChangeType::Noop);
             }
             Description::PlanApplyable(applyable) => self.is_applyable = *applyable,
             Description::InputVariablePlanned(_) => {}
@@ -100,11 +95,9 @@ impl Tally {
         if !component.plan_complete {
             self.incomplete_components.insert(addr.clone());
         } else if self.mode != PlanMode::RefreshOnly {
-            let is_stored = self.components_in_state.contains(addr);
             let is_leaving =
                 component.actions().any(|action| matches!(action, ChangeType::Delete | ChangeType::Forget));
-            // It comes into the state, or leaves it.
-            self.has_other_changes |= is_stored == is_leaving;
+            self.has_other_changes |= is_leaving && self.components_in_state.contains(addr);
         }
     }
 
@@ -125,16 +118,8 @@ impl Tally {
                 ChangeType::Noop | ChangeType::Read => {}
             }
         }
-        let (is_change, is_create) = (*totals != before, totals.add > before.add);
-        if is_change {
+        if *totals != before {
             self.changes_hash = self.changes_hash.wrapping_add(hash_of((addr, &resource.actions)));
-        }
-        if is_create && !self.interrupted.is_empty() {
-            let address = |component: &str, resource: &str| format!("{component}.{resource}");
-            let now = address(&addr.component_instance_addr, &addr.resource_instance_addr);
-            let earlier = resource.moved.as_ref().and_then(|moved| moved.prev_addr.as_ref());
-            let earlier = earlier.map(|addr| address(&addr.component_instance_addr, &addr.resource_instance_addr));
-            self.repeated_creates.extend([now].into_iter().chain(earlier).filter(|it| self.interrupted.contains(it)));
         }
     }
 
@@ -170,11 +155,6 @@ impl Tally {
             defer: sum.defer + part.defer,
             action_invocation: sum.action_invocation + part.action_invocation,
         })
-    }
-
-    /// The interrupted creates that this plan would make again.
-    pub(super) fn repeated_creates(&self) -> &BTreeSet<String> {
-        &self.repeated_creates
     }
 
     /// Equal for plans that change and defer the same objects.
@@ -221,7 +201,9 @@ impl Tally {
             PlanMode::Destroy => "destroy",
         };
         let component_changes = self.totals.iter().map(|(addr, totals)| (addr.clone(), counts(totals))).collect();
-        PlanFacts { mode, changes: counts(&self.totals()), component_changes, replans, warnings: self.warnings.clone() }
+        let mut changes = counts(&self.totals());
+        changes.total += self.published_changes;
+        PlanFacts { mode, changes, component_changes, replans, warnings: self.warnings.clone() }
     }
 }
 

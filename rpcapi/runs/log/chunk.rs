@@ -6,7 +6,7 @@ use bytes::{Bytes, BytesMut};
 use stackwire_store::LogChunk;
 
 use crate::proto::v1::{Event, WatchRunResponse, event};
-use crate::view::data::{redact_applied, redact_planned};
+use crate::view::data::{redact_applied, redact_planned, redact_stored};
 
 /// Events that are not stored yet.
 pub(in crate::runs) struct ChunkBuilder {
@@ -55,6 +55,7 @@ impl ChunkBuilder {
         match self.envelope.event.as_ref()? {
             PlannedChange(change) => changed(change, redact_planned).map(PlannedChange),
             AppliedChange(change) => changed(change, redact_applied).map(AppliedChange),
+            StoredChange(change) => changed(change, redact_stored).map(StoredChange),
             Status(_) | Progress(_) | Diagnostic(_) | Graph(_) => None,
         }
     }

@@ -222,7 +222,7 @@ impl Committer {
     /// Commits the changes to state, and the rest too if `whole`.
     async fn commit(&mut self, whole: bool) -> Result<(), Error> {
         let version = self.batch.version.clone().filter(|_| !self.batch.changes.is_empty());
-        let state = version.map(|(base, summary)| StateWrite { base, summary, changes: self.changes() });
+        let state = version.map(|(base, summary)| StateWrite { base, summary, changes: self.changes(), publish: None });
         let mut commit = Commit { state, ..Commit::default() };
         if whole {
             let Batch { status, plan, ends, .. } = &self.batch;

@@ -1,6 +1,7 @@
 //! Reads and edits a deployment's state, which the store keeps as raw keys with encoded `Any` values.
 
 mod edit;
+mod outputs;
 mod read;
 mod relocate;
 mod resolve;
@@ -10,11 +11,11 @@ mod value;
 use bytes::Bytes;
 use prost::Message;
 use prost_types::Any;
-use stackwire_engine::Values;
-use stackwire_lang::value::Value;
 use stackwire_store::Snapshot;
 use tonic::Status;
 
+pub(super) use self::outputs::{StoredOutputs, pack_value, read_value, unpack_value};
+pub(super) use self::read::describe_output;
 pub(super) use self::resolve::late_results;
 use crate::encoding::{Entry, Key, RawState, StateReader};
 
@@ -63,31 +64,9 @@ pub(super) fn decode(snapshot: &Snapshot) -> Result<RawState, Status> {
     Ok(reader.finish())
 }
 
-pub(super) fn outputs(snapshot: Snapshot) -> Result<Values, Status> {
-    let mut outputs = Values::new();
-    for stored in Stored::all(snapshot.entries)? {
-        if let Key::Output(name) = &stored.key
-            && let Entry::Value(value) = stored.entry()?
-        {
-            outputs.insert(name.clone(), value);
-        }
-    }
-    Ok(outputs)
-}
-
 /// Whether there is anything in it to destroy.
 pub(super) fn has_components(snapshot: &Snapshot) -> bool {
     let is_of_component =
         |key: &str| matches!(key.parse(), Ok(Key::Component(_) | Key::Object { .. } | Key::Note { .. }));
     snapshot.entries.iter().any(|(key, _)| is_of_component(key))
-}
-
-/// A published output is stored as an output in state is.
-pub(super) fn pack_published(value: Value) -> Result<Bytes, Status> {
-    pack(Entry::Value(value))
-}
-
-pub(super) fn unpack_published(published: Vec<(String, Bytes)>) -> Result<Value, Status> {
-    let entries = published.into_iter().map(|(name, bytes)| (Key::Output(name.into()).to_string(), bytes)).collect();
-    Ok(Value::object(outputs(Snapshot { version: 0, entries })?))
 }

@@ -1,5 +1,7 @@
 //! The calls that read state.
 
+use std::sync::Arc;
+
 use stackwire_hooks::Operation;
 use stackwire_lang::codec::json;
 use stackwire_store::{DeploymentKey, LateResult, Snapshot};
@@ -7,7 +9,7 @@ use tonic::Status;
 
 use super::resolve::forgotten_notes;
 use super::selector::{Selector, address_of};
-use super::{Stored, outputs, unpack, value};
+use super::{Stored, StoredOutputs, unpack, value};
 use crate::encoding::{Entry, Key};
 use crate::proto::terraform1::stacks::ChangeType;
 use crate::proto::terraform1::stacks::applied_change::RawChange;
@@ -23,8 +25,19 @@ impl Service {
     }
 
     pub(in crate::runs) async fn get_outputs(&self, request: GetOutputsRequest) -> Result<GetOutputsResponse, Status> {
-        let (_, snapshot) = self.snapshot(&request.stack, &request.deployment, 0).await?;
-        blocking(move || describe_outputs(snapshot, request.show_sensitive)).await?
+        let key = self.find_deployment(&request.stack, &request.deployment, false).await?;
+        let read = self.store().await?.read_part_of_state(&key, StoredOutputs::PREFIXES).await.map_err(status_of)?;
+        blocking(move || {
+            let stored = StoredOutputs::read(&read.entries)?;
+            let describe = |(name, value): (&Arc<str>, _)| {
+                Ok(Output {
+                    stale: stored.stale.contains(name),
+                    ..describe_output(name, value, request.show_sensitive)?
+                })
+            };
+            Ok(GetOutputsResponse { outputs: stored.values.iter().map(describe).collect::<Result<_, Status>>()? })
+        })
+        .await?
     }
 
     pub(in crate::runs) async fn read_state(
@@ -67,16 +80,19 @@ impl Service {
     }
 }
 
-fn describe_outputs(snapshot: Snapshot, show_sensitive: bool) -> Result<GetOutputsResponse, Status> {
-    let mut response = GetOutputsResponse::default();
-    for (name, stored) in outputs(snapshot)? {
-        let value = value::describe(&stored, show_sensitive)?;
-        // The type of an object spells out its keys.
-        let ty = (show_sensitive || value.sensitive.is_empty()).then(|| json::encode_type(stored.ty()));
-        let type_json = String::from_utf8_lossy(&ty.unwrap_or_default()).into_owned();
-        response.outputs.push(Output { name: name.to_string(), value: Some(value), type_json });
+pub(in crate::runs) fn describe_output(
+    name: &str,
+    stored: &stackwire_lang::value::Value,
+    show_sensitive: bool,
+) -> Result<Output, Status> {
+    if !stored.is_wholly_known() {
+        return Ok(Output { name: name.to_owned(), unknown: true, ..Output::default() });
     }
-    Ok(response)
+    let value = value::describe(stored, show_sensitive)?;
+    // The type of an object spells out its keys.
+    let ty = if show_sensitive || value.sensitive.is_empty() { json::encode_type(stored.ty()) } else { Vec::new() };
+    let type_json = String::from_utf8_lossy(&ty).into_owned();
+    Ok(Output { name: name.to_owned(), value: Some(value), type_json, ..Output::default() })
 }
 
 fn describe_state(

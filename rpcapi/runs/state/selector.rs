@@ -6,6 +6,7 @@ use std::str::FromStr;
 use stackwire_addrs::{ComponentInstanceAddr, DeposedKey, ModuleInstance, Resource, StackInstance};
 use tonic::Status;
 
+use super::outputs::subject_of_addition;
 use crate::encoding::Key;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,7 +89,7 @@ pub(super) fn subject_of(key: &Key) -> String {
         Key::Note { .. } => format!("{address}{deposed} (note of an interrupted change)"),
         Key::Output(name) => format!("output.{name}"),
         Key::Variable(name) => format!("var.{name}"),
-        Key::Kept(key) | Key::Discarded(key) => key.clone(),
+        Key::Kept(key) | Key::Discarded(key) => subject_of_addition(key).unwrap_or_else(|| key.clone()),
     }
 }
 

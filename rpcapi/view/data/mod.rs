@@ -18,7 +18,7 @@ use stackwire_lang::limits::MAX_DEPTH;
 
 use self::msgpack::{Malformed, Reader, Token};
 pub(super) use self::paths::Paths;
-pub use self::redact::{redact, redact_applied, redact_planned};
+pub use self::redact::{redact, redact_applied, redact_planned, redact_stored};
 use crate::proto::terraform1::stacks::DynamicValue;
 
 /// What stands for a sensitive value wherever one is left out.

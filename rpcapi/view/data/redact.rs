@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::{MAX_DEPTH, Malformed, Paths, Reader, SENSITIVE, Token};
 use crate::proto::terraform1::stacks::{DynamicValue, DynamicValueChange, applied_change, planned_change};
+use crate::proto::v1::StoredChange;
 
 /// Stands for a sensitive part that differs from the one before the change.
 const CHANGED: &str = "(new sensitive value)";
@@ -44,6 +45,10 @@ pub fn redact_applied(change: &mut applied_change::ChangeDescription) -> bool {
         Some(Description::ComponentInstance(component)) => redact_each(component.output_values.values_mut()),
         Some(Description::Deleted(_) | Description::Moved(_)) | None => false,
     }
+}
+
+pub fn redact_stored(change: &mut StoredChange) -> bool {
+    redact_series(sides(&mut change.values).collect())
 }
 
 fn redact_each<'a>(values: impl IntoIterator<Item = &'a mut DynamicValue>) -> bool {

@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::Window;
 use super::objects::{self, Filter, Selection};
-use crate::view::{Action, Component, Expansion, Invocation, Object, OutputChange};
+use crate::view::{Action, Component, Expansion, Invocation, Object, OutputChange, StoredChange};
 use crate::web::log::Scene;
 
 enum Entry<'s> {
@@ -15,6 +15,7 @@ enum Entry<'s> {
     /// A component or an embedded stack whose `for_each` is not known.
     Unexpanded(&'s str),
     Output(&'s str, &'s OutputChange),
+    Stored(&'s StoredChange),
 }
 
 impl Entry<'_> {
@@ -26,7 +27,7 @@ impl Entry<'_> {
             Self::Object(object) if !objects::has_change(object) => 3,
             Self::Object(_) | Self::Invocation(_) => 2,
             Self::Unexpanded(_) => 4,
-            Self::Output(..) => 5,
+            Self::Output(..) | Self::Stored(_) => 5,
         }
     }
 }
@@ -55,10 +56,10 @@ pub fn plan(scene: &Scene<'_>, selection: &Selection, window: Window) -> Json {
         );
     }
     for (name, change) in &round.output_changes {
-        let changes = change.action != Action::Keep && change.old != change.new;
-        let is_shown = changes && shows(Filter::Changes, &format!("output.{name}"));
+        let is_shown = change.action != Action::Keep && shows(Filter::Changes, &format!("output.{name}"));
         entries.extend(is_shown.then_some(Entry::Output(name, change)));
     }
+    entries.extend(round.stored_changes.iter().filter(|it| shows(Filter::Changes, &it.label())).map(Entry::Stored));
     entries.sort_by_key(Entry::rank);
     window.show(&entries, |entry| describe(scene, entry))
 }
@@ -77,6 +78,10 @@ fn describe(scene: &Scene<'_>, entry: &Entry<'_>) -> Json {
         Entry::Invocation(Invocation { address, trigger, deferred, config, .. }) => {
             json!({"kind": "invocation", "label": address, "trigger": trigger, "deferred": deferred, "config": config})
         }
+        Entry::Stored(change) => json!({
+            "kind": "stored", "label": change.label(), "name": change.name, "words": change.words(),
+            "isLoss": change.values.action == Action::Destroy, "diff": change.diff(), "users": change.users,
+        }),
         Entry::Unexpanded(address) => json!({"kind": "unexpanded", "label": address}),
         Entry::Output(name, change) => {
             json!({"kind": "output", "label": format!("output.{name}"), "name": name, "diff": change.diff()})

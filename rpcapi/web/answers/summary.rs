@@ -33,6 +33,7 @@ pub fn summary(scene: &Scene<'_>) -> Json {
         "isOver": scene.is_over,
         "counts": counts,
         "doomed": Json::from_iter(doomed().take(LISTED).map(|object| object.label())),
+        "hazards": Json::from_iter(round.hazards.iter().map(|it| json!({"kind": it.kind().flag_value(), "message": it.message}))),
         "errors": errors,
         "warnings": view.diagnostics.len() - errors,
     })

@@ -228,7 +228,7 @@ pub async fn late_results_last_until_they_are_settled_or_overtaken(place: &Place
 
     store.edit_state(&prod, write(1, "create update")).await.unwrap();
     assert_eq!(store.late_results(&prod).await.unwrap(), [late("create", true)]);
-    store.settle(&prod, write(2, "a=made"), vec!["create".to_owned()]).await.unwrap();
+    store.settle(&prod, write(2, "a=made"), vec!["create".to_owned()], Vec::new()).await.unwrap();
     assert_eq!(store.late_results(&prod).await.unwrap(), []);
 }
 
@@ -242,13 +242,16 @@ pub async fn any_text_and_bytes_are_kept_as_they_are(place: &Place) {
     keys.sort();
     let entries: Vec<_> = keys.into_iter().map(|key| (key, Bytes::from_static(b"\0\xff"))).collect();
     let changes = entries.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect();
-    store.edit_state(&key("prod"), StateWrite { base: 0, summary: "\0".to_owned(), changes }).await.unwrap();
+    store
+        .edit_state(&key("prod"), StateWrite { base: 0, summary: "\0".to_owned(), changes, publish: None })
+        .await
+        .unwrap();
     assert_eq!(store.read_state(&key("prod"), None).await.unwrap().entries, entries);
 
     let late = LateResult { key: format!("{long}a"), value: None, lasts: false };
     store.keep_late_results(&key("prod"), vec![late.clone()]).await.unwrap();
     assert_eq!(store.late_results(&key("prod")).await.unwrap(), std::slice::from_ref(&late));
-    store.settle(&key("prod"), write(1, "other"), vec![late.key]).await.unwrap();
+    store.settle(&key("prod"), write(1, "other"), vec![late.key], Vec::new()).await.unwrap();
     assert_eq!(store.late_results(&key("prod")).await.unwrap(), []);
     assert!(matches!(store.request_cancel(&"\0".repeat(10_000)).await, Err(Error::NoSuchRun(_))));
 }
@@ -314,11 +317,29 @@ pub async fn a_stack_is_bound_once(place: &Place) {
 
 pub async fn outputs_are_published_and_withdrawn(place: &Place) {
     let store = place.open().await;
-    let pair = |name: &str, value: &str| (name.to_owned(), bytes(value));
-    store.publish("net", vec![pair("a", "1"), pair("b", "1"), pair("c", "1")]).await.unwrap();
-    store.publish("net", vec![pair("b", "1"), pair("a", "2")]).await.unwrap();
-    assert_eq!(store.published("net").await.unwrap(), [pair("a", "2"), pair("b", "1")]);
-    assert!(store.published("other").await.unwrap().is_empty());
+    let value = |text| PublishedValue { value: bytes(text), sources: ["prod".to_owned()].into() };
+    let publishing = |base, expected_version, changes: &[(&str, Option<&'static str>)]| {
+        let changes = changes.iter().map(|(name, text)| (name.to_string(), text.map(value))).collect();
+        StateWrite { publish: Some(PublishWrite { expected_version, changes }), ..write(base, &format!("a={base}")) }
+    };
+    let prod = key("prod");
+    store.edit_state(&prod, publishing(0, Some(0), &[("a", Some("1")), ("b", Some("1"))])).await.unwrap();
+    let late = store.edit_state(&prod, publishing(1, Some(0), &[("a", None)])).await;
+    assert!(matches!(late, Err(Error::PublishedMeanwhile)));
+    assert_eq!(state(&store, "prod", None).await, "v1 a=0");
+    store.edit_state(&prod, publishing(1, None, &[("a", Some("2")), ("b", None)])).await.unwrap();
+    let published = store.published("shop").await.unwrap();
+    assert_eq!((published.version, published.values), (2, [("a".to_owned(), value("2"))].into()));
+    assert!(store.published("other").await.unwrap().values.is_empty());
+
+    let lease = start(&store, "run", "app").await;
+    let used = |name: &str, digest| Use { stack: "net".to_owned(), name: name.to_owned(), digest: bytes(digest) };
+    let record = async |uses| store.commit(&lease, Commit { uses: Some(uses), ..Commit::default() }).await.unwrap();
+    record(UsesWrite::Add(vec![used("a", "old")])).await;
+    record(UsesWrite::Add(vec![used("a", "new")])).await;
+    assert_eq!(store.users("net").await.unwrap(), [(key("app"), used("a", "old"))]);
+    record(UsesWrite::Replace(vec![used("b", "new")])).await;
+    assert_eq!(store.users("net").await.unwrap(), [(key("app"), used("b", "new"))]);
 }
 
 pub async fn runs_are_listed_newest_first(place: &Place) {

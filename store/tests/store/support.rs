@@ -56,7 +56,7 @@ pub fn write(base: u64, changes: &str) -> StateWrite {
         Some((key, value)) => (key.to_owned(), Some(bytes(value))),
         None => (word.to_owned(), None),
     };
-    StateWrite { base, summary: changes.to_owned(), changes: changes.split(' ').map(change).collect() }
+    StateWrite { base, summary: changes.to_owned(), changes: changes.split(' ').map(change).collect(), publish: None }
 }
 
 pub fn changing(base: u64, changes: &str) -> Commit {

@@ -1,0 +1,86 @@
+//! The values that stacks publish, and which deployments were applied with them.
+//!
+//! Invariant: a published value changes only in the transaction that changes its deployment's state.
+
+use std::collections::BTreeSet;
+
+use crate::sql::{Param, Row, Tx, lists, params};
+use crate::{DeploymentKey, Error, PublishWrite, Published, PublishedValue, Result, Store, Use, UsesWrite};
+
+impl Store {
+    pub async fn published(&self, stack: &str) -> Result<Published> {
+        let stack = stack.to_owned();
+        self.backend.read(|tx| Box::pin(read_published(tx, stack))).await
+    }
+
+    /// The deployments that were applied with a stack's values, in order.
+    pub async fn users(&self, stack: &str) -> Result<Vec<(DeploymentKey, Use)>> {
+        let stack = stack.to_owned();
+        self.backend.read(|tx| Box::pin(read_users(tx, stack))).await
+    }
+}
+
+async fn read_published(tx: Tx<'_>, stack: String) -> Result<Published> {
+    let version = tx.scalar("SELECT version FROM publishers WHERE stack = $1", params![&stack]).await?;
+    let mut published = Published { version: version.unwrap_or(0), ..Published::default() };
+    for mut row in tx.query("SELECT name, value FROM published_outputs WHERE stack = $1", params![&stack]).await? {
+        published.values.insert(row.take()?, PublishedValue { value: row.take()?, sources: BTreeSet::new() });
+    }
+    let statement = "SELECT s.name, d.name FROM published_sources s JOIN deployments d ON d.id = s.deployment
+                     WHERE s.stack = $1";
+    for mut row in tx.query(statement, params![&stack]).await? {
+        if let Some(value) = published.values.get_mut(&row.take::<String>()?) {
+            value.sources.insert(row.take()?);
+        }
+    }
+    Ok(published)
+}
+
+async fn read_users(tx: Tx<'_>, stack: String) -> Result<Vec<(DeploymentKey, Use)>> {
+    let statement = "SELECT d.stack, d.name, u.name, u.digest
+                     FROM published_uses u JOIN deployments d ON d.id = u.deployment WHERE u.stack = $1";
+    let user = |mut row: Row| {
+        let key = DeploymentKey { stack: row.take()?, name: row.take()? };
+        Ok((key, Use { stack: stack.clone(), name: row.take()?, digest: row.take()? }))
+    };
+    let mut users = tx.query(statement, params![&stack]).await?.into_iter().map(user).collect::<Result<Vec<_>>>()?;
+    users.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(users)
+}
+
+pub(crate) async fn write_published(tx: Tx<'_>, deployment: u64, write: &PublishWrite) -> Result<()> {
+    let stack: Option<String> = tx.scalar("SELECT stack FROM deployments WHERE id = $1", params![deployment]).await?;
+    // This also locks the row, so the publishers of one stack take turns.
+    let statement = "INSERT INTO publishers (stack, version) VALUES ($1, 1)
+                     ON CONFLICT (stack) DO UPDATE SET version = publishers.version + 1 RETURNING version";
+    let version: Option<u64> = tx.scalar(statement, params![&stack]).await?;
+    if write.expected_version.is_some_and(|expected| version != Some(expected + 1)) {
+        return Err(Error::PublishedMeanwhile);
+    }
+    for (name, published) in &write.changes {
+        for table in ["published_outputs", "published_sources"] {
+            tx.execute(&format!("DELETE FROM {table} WHERE stack = $1 AND name = $2"), params![&stack, name]).await?;
+        }
+        let Some(PublishedValue { value, sources }) = published else { continue };
+        let statement = "INSERT INTO published_outputs (stack, name, value) VALUES ($1, $2, $3)";
+        tx.execute(statement, params![&stack, name, value]).await?;
+        let rows: Vec<[Param; 3]> =
+            sources.iter().map(|source| [(&stack).into(), name.into(), source.into()]).collect();
+        let statement = "INSERT INTO published_sources (stack, name, deployment)
+                         SELECT stack, $2, id FROM deployments WHERE stack = $1 AND name = $3";
+        tx.execute_each(statement, &lists(&rows)).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn write_uses(tx: Tx<'_>, deployment: u64, write: &UsesWrite) -> Result<()> {
+    let (UsesWrite::Add(uses) | UsesWrite::Replace(uses)) = write;
+    if let UsesWrite::Replace(_) = write {
+        tx.execute("DELETE FROM published_uses WHERE deployment = $1", params![deployment]).await?;
+    }
+    let rows: Vec<[Param; 4]> =
+        uses.iter().map(|it| [deployment.into(), (&it.stack).into(), (&it.name).into(), (&it.digest).into()]).collect();
+    let statement = "INSERT INTO published_uses (deployment, stack, name, digest) VALUES ($1, $2, $3, $4)
+                     ON CONFLICT (deployment, stack, name) DO NOTHING";
+    tx.execute_each(statement, &lists(&rows)).await
+}
