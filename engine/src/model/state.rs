@@ -75,6 +75,8 @@ pub struct ObjectMeta {
     /// Its create did not finish, so the next plan replaces it.
     pub tainted: bool,
     pub create_before_destroy: bool,
+    /// Its block set `prevent_destroy` when it was last applied.
+    pub prevent_destroy: bool,
     /// Every resource block that it depends on, directly or not, sorted. Instances of a block share one list.
     pub dependencies: Arc<[ConfigResource]>,
     pub private: Bytes,
@@ -121,6 +123,8 @@ pub enum StateChange {
     Output {
         name: Arc<str>,
         value: Option<Value>,
+        /// The value rests on changes that are deferred, or has nulls in place of what is not known.
+        is_preview: bool,
     },
 }
 

@@ -103,6 +103,7 @@ impl Planner {
         if let Some(prior) = &mut object.prior {
             prior.meta.create_before_destroy = block.create_before_destroy;
             if action == Action::NoOp && deferred.is_none() {
+                prior.meta.prevent_destroy = block.config.lifecycle.prevent_destroy;
                 prior.meta.dependencies = self.unreversed_dependencies(block);
             }
         }

@@ -184,6 +184,7 @@ impl<'a> Subject<'a> {
             provider: self.slot.clone(),
             schema_version: self.schema.version,
             tainted: false,
+            prevent_destroy: self.block.is_some_and(|block| block.config.lifecycle.prevent_destroy),
             create_before_destroy: self.block.is_some_and(|block| block.create_before_destroy),
             dependencies: self.block.map_or_else(Arc::default, |block| block.dependencies.clone()),
             private: Bytes::new(),

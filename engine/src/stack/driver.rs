@@ -46,7 +46,7 @@ pub(super) trait Driver: Send + Sync {
 
     async fn root_variable(&self, variable: &Variable) -> Result<Value, Diagnostic>;
 
-    async fn root_output(&self, _output: &Output, _value: Value) {}
+    async fn root_output(&self, _output: &Output, _value: Value, _upstream: Flags) {}
 
     /// Told whether a block's instances are known, says whether to treat them so.
     async fn settle_expansion(&self, _block: Block<'_>, known: bool) -> bool {

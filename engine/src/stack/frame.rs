@@ -139,7 +139,7 @@ impl Frame {
         let outcome = match &self.graph.graph[node] {
             Node::Variable(variable) => self.variable(&scope, variable).await,
             Node::Local(local) => scope.evaluate(&local.expr).await,
-            Node::Output(output) => self.output(&scope, output).await,
+            Node::Output(output) => self.output(&scope, output, upstream.flags).await,
             Node::Provider(provider, body) => {
                 Box::pin(self.provider(&scope, provider, body.as_ref(), upstream.flags)).await
             }
@@ -180,7 +180,7 @@ impl Frame {
         Ok(value)
     }
 
-    async fn output(&self, scope: &StackScope, output: &Output) -> Outcome<Value> {
+    async fn output(&self, scope: &StackScope, output: &Output, upstream: Flags) -> Outcome<Value> {
         let is_root = self.addr.is_root();
         let value = match is_root && self.is_leaving() {
             true => Value::DYNAMIC,
@@ -206,7 +206,7 @@ impl Frame {
         let value = scope.recover_with(checked, Value::unknown(output.constraint.ty.clone()))?;
         let value = value.with_marks(declared_marks(output.sensitive, output.ephemeral));
         if is_root {
-            self.tour.driver.root_output(output, value.clone()).await;
+            self.tour.driver.root_output(output, value.clone(), upstream).await;
         }
         Ok(value)
     }

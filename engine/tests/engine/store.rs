@@ -55,8 +55,8 @@ fn enter(state: &mut State, change: StateChange) {
         StateChange::Component { addr, record } => components.entry(addr).or_default().record = record,
         StateChange::Variable { name, value: Some(value) } => drop(state.variables.insert(name, value)),
         StateChange::Variable { name, value: None } => drop(state.variables.remove(&name)),
-        StateChange::Output { name, value: Some(value) } => drop(state.outputs.insert(name, value)),
-        StateChange::Output { name, value: None } => drop(state.outputs.remove(&name)),
+        StateChange::Output { name, value: Some(value), .. } => drop(state.outputs.insert(name, value)),
+        StateChange::Output { name, value: None, .. } => drop(state.outputs.remove(&name)),
     }
 }
 

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use stackwire_addrs::ResourceMode;
 use stackwire_config::stack::ComponentModule;
@@ -156,6 +157,7 @@ impl Applying {
         let is_whole = summary.complete && !flags.has(Flags::FAILED);
         // While something is missing, a null may only stand for a value that is still to come.
         outputs.retain(|_, value| is_whole || !value.is_null());
+        self.has_nulled_unknowns.fetch_or(!outputs.values().all(Value::is_wholly_known), Ordering::SeqCst);
         outputs.extend(stored.clone());
         let record = self.record(work, stored.clone(), inputs, is_whole && !only_refreshes && late.is_none());
         flags |= Flags::FAILED.when(self.recorder.record(vec![record]).await.is_err());

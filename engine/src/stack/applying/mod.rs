@@ -8,6 +8,7 @@ mod removals;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -72,6 +73,7 @@ pub async fn apply(session: Session, mut plan: Plan, inputs: Inputs, journal: Ar
         unfinished: Mutex::default(),
         holds: Mutex::new(Holds::at_start(&instances)),
         pass: Mutex::new(Pass::Only),
+        has_nulled_unknowns: AtomicBool::new(false),
         applied: Mutex::default(),
         plan,
         is_complete,
@@ -98,6 +100,8 @@ struct Applying {
     unfinished: Mutex<Vec<Unfinished>>,
     holds: Mutex<Holds>,
     pass: Mutex<Pass>,
+    /// Some component instance has handed on an output with null in place of an unknown part, as in Terraform.
+    has_nulled_unknowns: AtomicBool,
     /// The results of the first walk, for the second.
     applied: Mutex<BTreeMap<ComponentInstanceAddr, (Value, Flags)>>,
 }
@@ -151,7 +155,7 @@ impl Applying {
             self.plan.dropped_components.iter().map(|addr| StateChange::Component { addr: addr.clone(), record: None });
         let variables = variables.map(|variable| StateChange::Variable { name: variable.name.clone(), value: None });
         variables
-            .chain(outputs.map(|it| StateChange::Output { name: it.name.clone(), value: None }))
+            .chain(outputs.map(|it| StateChange::Output { name: it.name.clone(), value: None, is_preview: false }))
             .chain(components)
             .collect()
     }
@@ -217,10 +221,12 @@ impl Driver for Applying {
         Ok(value)
     }
 
-    async fn root_output(&self, output: &Output, value: Value) {
+    async fn root_output(&self, output: &Output, value: Value, upstream: Flags) {
         if !self.destroys_all() && self.pass() != Pass::First {
-            let _ =
-                self.recorder.record(vec![StateChange::Output { name: output.name.clone(), value: Some(value) }]).await;
+            let may_hold_nulls = upstream != Flags::NONE && self.has_nulled_unknowns.load(Ordering::SeqCst);
+            let is_preview = upstream.has(Flags::DEFERRED) || may_hold_nulls;
+            let change = StateChange::Output { name: output.name.clone(), value: Some(value), is_preview };
+            let _ = self.recorder.record(vec![change]).await;
         }
     }
 

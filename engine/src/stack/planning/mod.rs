@@ -166,7 +166,7 @@ impl Driver for Planning {
         Ok(value)
     }
 
-    async fn root_output(&self, output: &Output, value: Value) {
+    async fn root_output(&self, output: &Output, value: Value, _upstream: Flags) {
         if let Some(item) = root_values::plan_output(output, value, self.request.mode, &self.request.state) {
             self.sink.add(item).await;
         }
