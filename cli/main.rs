@@ -49,8 +49,9 @@ fn on_runtime<F: Future<Output = ExitCode>>(command: impl FnOnce() -> F + Send +
         let telemetry = Telemetry::start(runtime.handle());
         let code = runtime.block_on(command());
         drop(telemetry);
-        // Each command has waited for whatever matters.
-        runtime.shutdown_background();
+        // Each command has waited for whatever matters. A shutdown that does not wait would detach threads as they
+        // exit, which can crash in glibc when their stacks are this large.
+        std::mem::forget(runtime);
         Ok(code)
     };
     let spawned = thread::Builder::new().name("command".to_owned()).stack_size(STACK_SIZE).spawn(body);

@@ -30,6 +30,7 @@ use crate::proto::v1::runs_server::SERVICE_NAME;
 use crate::runs::{self, Service};
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
+const THREADS_EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -140,6 +141,7 @@ impl Server {
         drained.cancel();
         _ = serving.await;
         service.close().await;
+        threads.join().await;
     }
 }
 
@@ -154,6 +156,12 @@ impl ConnectionThreads {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.enable_all().thread_name("connections").thread_stack_size(STACK_SIZE).build()?;
         Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+    }
+
+    /// Detaching threads as they exit, as a drop does, can crash in glibc when their stacks are this large.
+    async fn join(mut self) {
+        let runtime = self.runtime.take();
+        _ = tokio::task::spawn_blocking(move || runtime.map(|it| it.shutdown_timeout(THREADS_EXIT_TIMEOUT))).await;
     }
 }
 
