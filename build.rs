@@ -1,41 +1,12 @@
-//! Compiles every `.proto` file under `proto/`, with no `protoc`.
+//! Stamps the version that `stackwire --version` prints.
 
-use std::error::Error;
-use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+/// The release of Terraform that the conformance kit compares Stackwire with.
+const TERRAFORM_VERSION: &str = "1.15.5";
 
-const ROOT: &str = "proto";
-
-fn main() -> Result<(), Box<dyn Error>> {
-    println!("cargo:rerun-if-changed={ROOT}");
-    let mut files = Vec::new();
-    find_protos(Path::new(ROOT), &mut files)?;
-    files.sort();
-
-    let mut compiler = protox::Compiler::new([ROOT])?;
-    compiler.include_imports(true).include_source_info(true).open_files(&files)?;
-    // Comments become the generated code's documentation, but would only weigh down the embedded descriptors.
-    let documented = compiler.file_descriptor_set();
-    let descriptors = compiler.include_source_info(false).encode_file_descriptor_set();
-    fs::write(Path::new(&env::var("OUT_DIR")?).join("descriptors.bin"), descriptors)?;
-
-    tonic_prost_build::configure()
-        .bytes(".")
-        .btree_map(".")
-        .extern_path(".stackwire.v1.WatchRunResponse", "crate::proto::v1::WatchRunResponse")
-        .emit_rerun_if_changed(false)
-        .compile_fds(documented)?;
-    Ok(())
-}
-
-fn find_protos(folder: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        if path.is_dir() {
-            find_protos(&path, found)?;
-        } else if path.extension().is_some_and(|extension| extension == "proto") {
-            found.push(path);
-        }
-    }
-    Ok(())
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!(
+        "cargo::rustc-env=STACKWIRE_VERSION={} (matches Terraform {TERRAFORM_VERSION})",
+        env!("CARGO_PKG_VERSION")
+    );
 }

@@ -1,12 +1,12 @@
 //! What the fuzz targets share.
 
-use stackwire_lang::diagnostic::Diagnostics;
-use stackwire_lang::eval::{Bindings, EmptyScope, evaluate, type_constraint};
-use stackwire_lang::functions::Environment;
-use stackwire_lang::source::SourceFile;
-use stackwire_lang::syntax::{Body, BodySchema, Expr, STACK_SIZE, parse_by_name};
-use stackwire_lang::types::Type;
-use stackwire_lang::value::{Marks, Value};
+use stackwire_hcl::diagnostic::Diagnostics;
+use stackwire_hcl::eval::{Bindings, EmptyScope, evaluate, type_constraint};
+use stackwire_hcl::functions::Environment;
+use stackwire_hcl::source::SourceFile;
+use stackwire_hcl::syntax::{Body, BodySchema, Expr, STACK_SIZE, parse_by_name};
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::{Marks, Value};
 
 /// Runs `work` with the stack that the engine's threads have.
 pub fn with_stack(work: impl FnOnce() + Send) {

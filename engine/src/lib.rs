@@ -13,7 +13,6 @@ mod operations;
 mod ownership;
 mod plan;
 mod providers;
-mod provisioners;
 mod request;
 mod resource;
 mod run;

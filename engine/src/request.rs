@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use stackwire_addrs::{ComponentInstanceAddr, ProviderAddr, ResourceInstance};
 use stackwire_config::Config;
+use stackwire_hcl::source::Span;
+use stackwire_hcl::value::Value;
 use stackwire_hooks::Hooks;
-use stackwire_lang::source::Span;
-use stackwire_lang::value::Value;
-use stackwire_providers::ProviderFactory;
+use stackwire_providers::{ProviderFactory, Provisioners};
 use tokio_util::sync::CancellationToken;
 
 use crate::{Mode, Reporter, State};
@@ -18,12 +18,13 @@ use crate::{Mode, Reporter, State};
 /// How many provider calls one component instance has in flight unless told otherwise, as in Terraform.
 pub const DEFAULT_PARALLELISM: NonZeroUsize = NonZeroUsize::new(10).unwrap();
 
-/// What every phase needs. Threads that run it need the stack size that `stackwire_lang` names.
+/// What every phase needs. Threads that run it need the stack size that `stackwire_hcl` names.
 #[derive(Clone)]
 pub struct Session {
     pub config: Arc<Config>,
     /// One for each locked provider. The built-in provider is always there.
     pub providers: BTreeMap<ProviderAddr, Arc<dyn ProviderFactory>>,
+    pub provisioners: Arc<dyn Provisioners>,
     pub hooks: Arc<dyn Hooks>,
     pub reporter: Arc<dyn Reporter>,
     /// Starts nothing new, and asks providers to stop. Go on awaiting the phase: it records what they answer.

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::functions::{self, Environment};
+use stackwire_hcl::source::Span;
 use stackwire_hooks::Event;
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::functions::{self, Environment};
-use stackwire_lang::source::Span;
 
 use crate::Session;
 use crate::operations::Limits;

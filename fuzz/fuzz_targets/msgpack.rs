@@ -1,7 +1,7 @@
 #![no_main]
 
-use stackwire_lang::codec::msgpack::{decode, encode};
-use stackwire_lang::types::Type;
+use stackwire_hcl::codec::msgpack::{decode, encode};
+use stackwire_hcl::types::Type;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| stackwire_fuzz::with_stack(|| {
     let Ok(value) = decode(bytes, &Type::Dynamic) else { return };

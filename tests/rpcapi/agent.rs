@@ -9,7 +9,6 @@ use std::time::Duration;
 use futures::{TryStreamExt, stream};
 use hyper_util::rt::TokioIo;
 use prost_types::Any;
-use stackwire::encoding::values::Encoded;
 use stackwire::proto::terraform1::dependencies::dependencies_client::DependenciesClient;
 use stackwire::proto::terraform1::dependencies::{
     create_dependency_locks, open_provider_plugin_cache, open_source_bundle,
@@ -20,11 +19,12 @@ use stackwire::proto::terraform1::stacks::applied_change::RawChange;
 use stackwire::proto::terraform1::stacks::stacks_client::StacksClient;
 use stackwire::proto::terraform1::stacks::*;
 use stackwire::proto::terraform1::{ProviderPackage, SourceAddress};
-use stackwire::terraform1::plugin::COOKIE;
-use stackwire_lang::value::Value;
-use stackwire_packages::ProviderCache;
-use stackwire_providers::go_plugin::{Address, Handshake};
+use stackwire_hcl::value::Value;
+use stackwire_rpcapi::encoding::values::Encoded;
+use stackwire_rpcapi::terraform1::APPLICATION;
+use stackwire_sources::ProviderCache;
 use stackwire_test_provider::{Cloud, Installed, SOURCE, VERSION, install};
+use stackwire_transport::{Address, Handshake};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
@@ -60,7 +60,8 @@ pub struct Server {
 
 impl Server {
     pub async fn start(mut command: Command) -> Self {
-        let mut process = command.env(COOKIE.0, COOKIE.1).stdout(Stdio::piped()).spawn().unwrap();
+        let mut process =
+            command.env(APPLICATION.cookie.0, APPLICATION.cookie.1).stdout(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(process.stdout.as_mut().unwrap()).lines().next_line().await.unwrap().unwrap();
         let Address::Unix(socket) = line.parse::<Handshake>().unwrap().address else { panic!("{line}") };
         Server { process, channel: connect(&socket, None), socket }

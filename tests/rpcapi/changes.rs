@@ -4,8 +4,8 @@ use insta::assert_snapshot;
 use prost::Message;
 use stackwire::proto::terraform1::setup::ClientCapabilities;
 use stackwire::proto::terraform1::stacks::PlanMode;
-use stackwire_lang::types::Type;
-use stackwire_lang::value::Value;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::Value;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
 use crate::agent::Agent;

@@ -7,7 +7,7 @@ use stackwire::proto::terraform1::dependencies::{
 };
 use stackwire::proto::terraform1::stacks::*;
 use stackwire::proto::terraform1::{ProviderPackage, SourcePos, SourceRange};
-use stackwire_lang::value::Value;
+use stackwire_hcl::value::Value;
 use stackwire_test_provider::{SOURCE, VERSION};
 use tonic::Code;
 

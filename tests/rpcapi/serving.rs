@@ -5,10 +5,8 @@ use stackwire::proto::terraform1::setup::handshake;
 use stackwire::proto::terraform1::setup::setup_client::SetupClient;
 use stackwire::proto::terraform1::stacks::close_stack_state;
 use stackwire::proto::terraform1::stacks::stacks_client::StacksClient;
-use stackwire::terraform1::plugin::{COOKIE, PROTOCOL_VERSION};
-use stackwire_providers::go_plugin::{
-    CLIENT_CERTIFICATE_VARIABLE, Identity, LaunchOptions, Plugin, RawCodec, SHUTDOWN_METHOD,
-};
+use stackwire_rpcapi::terraform1::APPLICATION;
+use stackwire_transport::{CLIENT_CERTIFICATE_VARIABLE, Identity, LaunchOptions, Plugin, RawCodec, SHUTDOWN_METHOD};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tonic::{Code, Request};
@@ -33,7 +31,7 @@ crate::tests![
 
 async fn a_person_who_runs_it_is_told_what_it_is() {
     let folder = tempfile::tempdir().unwrap();
-    let output = command(folder.path()).env_remove(COOKIE.0).output().await.unwrap();
+    let output = command(folder.path()).env_remove(APPLICATION.cookie.0).output().await.unwrap();
     assert_eq!((output.status.code(), &output.stdout[..]), (Some(1), &b""[..]));
     assert!(String::from_utf8_lossy(&output.stderr).contains("a server for other programs"));
 }
@@ -51,7 +49,12 @@ async fn the_handshake_comes_first_and_once() {
 
 async fn a_host_with_a_certificate_gets_health_and_reflection() {
     let folder = tempfile::tempdir().unwrap();
-    let options = LaunchOptions { cookie: COOKIE, protocol_versions: &[PROTOCOL_VERSION], mutual_tls: true, log: None };
+    let options = LaunchOptions {
+        cookie: APPLICATION.cookie,
+        protocol_versions: &[APPLICATION.protocol_version],
+        mutual_tls: true,
+        log: None,
+    };
     let plugin = Plugin::launch(command(folder.path()).into_std(), options).await.unwrap();
     let health = HealthClient::new(plugin.channel()).check(HealthCheckRequest { service: "plugin".into() }).await;
     assert_eq!(health.unwrap().into_inner().status(), ServingStatus::Serving);

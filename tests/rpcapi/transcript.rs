@@ -4,14 +4,14 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use stackwire::encoding::values::read_described;
 use stackwire::proto::terraform1::Diagnostic;
 use stackwire::proto::terraform1::stacks::applied_change::change_description::Description as Applied;
 use stackwire::proto::terraform1::stacks::planned_change::change_description::Description as Planned;
 use stackwire::proto::terraform1::stacks::stack_change_progress::Event as Progress;
 use stackwire::proto::terraform1::stacks::*;
-use stackwire_lang::codec::json;
-use stackwire_lang::value::Marks;
+use stackwire_hcl::codec::json;
+use stackwire_hcl::value::Marks;
+use stackwire_rpcapi::encoding::values::read_described;
 
 use crate::agent::{ApplyEvents, PlanEvents};
 

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures::TryStreamExt;
 use serde_json::{Value as Json, json};
 use stackwire::client::Client;
 use stackwire::proto::terraform1::stacks::applied_change::RawChange;
@@ -15,7 +16,6 @@ use stackwire_test_provider::{Effect, Fault, Operation};
 
 use crate::common::{DEPLOYMENTS, request, start, watching};
 use crate::support::{self, Stack};
-use futures::TryStreamExt;
 
 const STEPS: usize = 30;
 const NAMES: [&str; 2] = ["dev", "prod"];

@@ -16,9 +16,9 @@ use stackwire::proto::terraform1::stacks::{
 use stackwire::proto::v1::run_status::Phase;
 use stackwire::proto::v1::{Event, RunStatus, event};
 use stackwire::recording::{Ending, ReadError, Recorder, Recording, Secrets};
-use stackwire::terraform1::plugin::{COOKIE, PROTOCOL_VERSION};
-use stackwire_providers::go_plugin::{LaunchOptions, Plugin};
+use stackwire_rpcapi::terraform1::APPLICATION;
 use stackwire_test_provider::{Effect, Fault, Operation};
+use stackwire_transport::{LaunchOptions, Plugin};
 
 use crate::common::{ONE_OBJECT, runs};
 use crate::support::{self, Output, Process, Stack};
@@ -252,7 +252,12 @@ async fn a_recorded_run_is_served_to_an_agent_round_by_round() {
     let stack = Stack::new("");
     let mut command = stack.bare_command();
     command.arg("replay").arg(fixture("deferral")).args(["--rpcapi", "--speed", "max"]);
-    let options = LaunchOptions { cookie: COOKIE, protocol_versions: &[PROTOCOL_VERSION], mutual_tls: true, log: None };
+    let options = LaunchOptions {
+        cookie: APPLICATION.cookie,
+        protocol_versions: &[APPLICATION.protocol_version],
+        mutual_tls: true,
+        log: None,
+    };
     let server = Plugin::launch(command, options).await.unwrap();
     let mut stacks = StacksClient::new(server.channel());
 

@@ -11,7 +11,7 @@ use opentelemetry_proto::tonic::trace::v1::Span;
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode as Outcome;
 use parking_lot::Mutex;
 use prost::Message;
-use stackwire::serve::Listener;
+use stackwire_server::Listener;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
 use crate::common::{ONE_OBJECT, reveals};

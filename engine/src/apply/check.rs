@@ -1,8 +1,8 @@
 //! Finds out, while planning, whether the changes of a component instance allow an order.
 
 use stackwire_addrs::ResourceMode;
+use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hooks::Action;
-use stackwire_lang::diagnostic::Diagnostic;
 
 use super::graph::{OperationGraph, Task};
 use crate::PlannedObject;

@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering;
 
 use stackwire_addrs::{ObjectAddr, ResourceMode};
+use stackwire_hcl::value::{Marks, PathError};
 use stackwire_hooks::{Action, Operation, ResourceStatus};
-use stackwire_lang::value::{Marks, PathError};
 use stackwire_providers::{self as providers, ApplyRequest};
 
 use super::Applier;

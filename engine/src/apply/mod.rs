@@ -18,9 +18,9 @@ use std::sync::{Arc, OnceLock};
 pub(crate) use check::{Deletes, check_order};
 pub(crate) use recorder::Recorder;
 use stackwire_addrs::{DeposedKey, InstanceKey, ResourceInstance, ResourceMode};
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::value::Value;
 use stackwire_hooks::{Action, ActionStatus, ChangeCounts, Event};
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::value::Value;
 
 use self::graph::{OperationGraph, Task};
 use crate::graph::{Flags, NodeIndex, for_all, walk};

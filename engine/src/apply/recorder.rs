@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
-use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_hcl::diagnostic::Diagnostic;
 
 use crate::run::{Failed, Outcome, Run};
 use crate::{Journal, Object, PlannedComponent, PlannedObject, StateChange};

@@ -4,8 +4,8 @@
 
 use std::pin::pin;
 
+use stackwire_hcl::value::Value;
 use stackwire_hooks::{Operation, ProviderCall, ResourceStatus};
-use stackwire_lang::value::Value;
 use stackwire_providers::{self as providers, ApplyOutcome, ApplyReply, ApplyRequest};
 use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
 use tokio::time::{sleep, timeout};

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use stackwire_addrs::{ConfigResource, DeposedKey};
+use stackwire_hcl::value::{Marks, PathError, Value};
 use stackwire_hooks::{Action, Operation, ResourceStatus};
-use stackwire_lang::value::{Marks, PathError, Value};
 use stackwire_providers::ApplyRequest;
 use stackwire_providers::object::check_compatible;
 use tokio::sync::SemaphorePermit;

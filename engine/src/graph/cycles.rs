@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use petgraph::algo::kosaraju_scc;
-use stackwire_lang::diagnostic::{Diagnostic, Diagnostics};
-use stackwire_lang::source::Span;
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
+use stackwire_hcl::source::Span;
 
 use super::{DiGraph, Incoming, NodeIndex};
 

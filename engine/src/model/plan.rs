@@ -6,9 +6,9 @@ use std::sync::Arc;
 use stackwire_addrs::{
     ActionInstance, ComponentAddr, ComponentInstanceAddr, ObjectAddr, ProviderAddr, ResourceInstance, StackCallAddr,
 };
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::{Path, Value};
 use stackwire_hooks::{Action, ActionTrigger, DeferredReason, Import};
-use stackwire_lang::types::Type;
-use stackwire_lang::value::{Path, Value};
 
 use super::{ComponentRecord, Note, Object, Values};
 

@@ -1,7 +1,7 @@
 //! Where diagnostics, plans and state go. Each is called from many threads at once.
 
 use async_trait::async_trait;
-use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_hcl::diagnostic::Diagnostic;
 
 use super::{PlanItem, StateChange};
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr, ConfigResource, ObjectAddr, ProviderConfigAddr};
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::{Path, Value};
 use stackwire_hooks::Operation;
-use stackwire_lang::types::Type;
-use stackwire_lang::value::{Path, Value};
 
 /// Variables or outputs by name. A value may hold unknowns and sensitive marks, never ephemeral ones.
 pub type Values = BTreeMap<Arc<str>, Value>;

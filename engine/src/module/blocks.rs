@@ -4,18 +4,17 @@ use std::sync::Arc;
 
 use stackwire_addrs::{ConfigResource, ProviderAddr, ProviderConfigAddr};
 use stackwire_config::module::{self as config, IgnoreChanges, ModuleNode, ProvisionerKind, Provisioning};
-use stackwire_lang::diagnostic::Diagnostics;
-use stackwire_lang::eval::EmptyScope;
-use stackwire_lang::source::Span;
-use stackwire_lang::syntax::Body;
-use stackwire_lang::value::{Path, Value};
+use stackwire_hcl::diagnostic::Diagnostics;
+use stackwire_hcl::eval::EmptyScope;
+use stackwire_hcl::source::Span;
+use stackwire_hcl::syntax::Body;
+use stackwire_hcl::value::{Path, Value};
 use stackwire_providers::CompiledBody;
 use stackwire_providers::object::check_ignored_path;
 use stackwire_providers::schema::{Block, Kind, ProviderSchema, Schema};
 
 use crate::graph::NodeIndex;
 use crate::operations::Policy;
-use crate::provisioners;
 use crate::run::Run;
 
 pub(crate) struct ResourceBlock {
@@ -118,12 +117,13 @@ impl Reader<'_> {
     }
 
     pub fn provisioners(&mut self, provisioning: &Provisioning) -> Vec<CompiledProvisioner> {
+        let provisioners = self.run.session.provisioners.clone();
         let compile = |provisioner: &config::Provisioner| {
             let connections = provisioning.connection.iter().chain(&provisioner.connection);
             Some(CompiledProvisioner {
                 kind: provisioner.kind,
-                body: self.body(&provisioner.config, &provisioners::schema(provisioner.kind.name())?),
-                connections: connections.map(|it| self.body(&it.config, &provisioners::connection_schema())).collect(),
+                body: self.body(&provisioner.config, &provisioners.schema(provisioner.kind.name())?),
+                connections: connections.map(|it| self.body(&it.config, &provisioners.connection_schema())).collect(),
                 on_destroy: provisioner.on_destroy,
                 continues_on_failure: provisioner.continues_on_failure,
                 span: provisioner.span.clone(),

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use stackwire_addrs::{self as addrs, ConfigResource, InstanceKey};
 use stackwire_config::module::{Check, Import, ModuleCall, ModuleTree, Output};
 use stackwire_config::{Local, Variable};
-use stackwire_lang::diagnostic::Diagnostics;
-use stackwire_lang::source::Span;
-use stackwire_lang::value::Value;
+use stackwire_hcl::diagnostic::Diagnostics;
+use stackwire_hcl::source::Span;
+use stackwire_hcl::value::Value;
 
 use super::blocks::Reader;
 use super::{ActionBlock, CompiledProvisioner, ResourceBlock, analysis, link};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use stackwire_addrs::{InstanceKey, Resource};
 use stackwire_config::module::{ActionEvent, ImportedObject, ModuleCall, Reference, Site};
 use stackwire_config::{Condition, Deprecation, Repetition};
-use stackwire_lang::diagnostic::{Diagnostic, Diagnostics};
-use stackwire_lang::source::Span;
-use stackwire_lang::syntax::{AddressStep, Expr, Traversal, TraversalStep};
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
+use stackwire_hcl::source::Span;
+use stackwire_hcl::syntax::{AddressStep, Expr, Traversal, TraversalStep};
 use stackwire_providers::CompiledBody;
 use stackwire_providers::object::check_traversal;
 

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use stackwire_addrs::{InstanceKey, ModuleInstance, ProviderAddr, Resource, ResourceMode};
 use stackwire_config::module::{PathKind, Reference};
-use stackwire_lang::convert::convert;
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::syntax::{Traversal, TraversalStep};
-use stackwire_lang::types::Type;
-use stackwire_lang::value::{Marks, Value};
+use stackwire_hcl::convert::convert;
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::syntax::{Traversal, TraversalStep};
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::{Marks, Value};
 
 use super::{Phase, Walk};
 use crate::graph::NodeIndex;

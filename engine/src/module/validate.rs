@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use stackwire_addrs::{InstanceKey, ProviderAddr, ResourceMode, StackInstance};
 use stackwire_config::Repetition;
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::source::Span;
-use stackwire_lang::value::{Marks, Value};
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::source::Span;
+use stackwire_hcl::value::{Marks, Value};
 use stackwire_providers::CompiledBody;
 use stackwire_providers::object::mark_sensitive;
 use stackwire_providers::schema::Kind;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use stackwire_config::module::{Check, Output};
 use stackwire_config::{Deprecation, Variable};
-use stackwire_lang::diagnostic::{Diagnostic, Severity};
-use stackwire_lang::value::{Marks, Value};
+use stackwire_hcl::diagnostic::{Diagnostic, Severity};
+use stackwire_hcl::value::{Marks, Value};
 
 use super::{ModuleScope, Node, Phase, Walk};
 use crate::graph::{Flags, NodeIndex};

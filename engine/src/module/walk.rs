@@ -8,9 +8,9 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use stackwire_addrs::{ComponentInstanceAddr, InstanceKey, ModuleInstance, ProviderConfigAddr};
 use stackwire_config::Repetition;
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::source::Span;
-use stackwire_lang::value::Value;
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::source::Span;
+use stackwire_hcl::value::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Compiled, ModuleScope, Node};

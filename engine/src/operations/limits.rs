@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use stackwire_config::operations::Limit;
+use stackwire_hcl::diagnostic::Diagnostics;
+use stackwire_hcl::eval::{self, Bindings, EmptyScope};
+use stackwire_hcl::source::Span;
+use stackwire_hcl::value::Value;
 use stackwire_hooks::{Event, ObjectRef};
-use stackwire_lang::diagnostic::Diagnostics;
-use stackwire_lang::eval::{self, Bindings, EmptyScope};
-use stackwire_lang::source::Span;
-use stackwire_lang::value::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Policy;

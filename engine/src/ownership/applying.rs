@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use stackwire_addrs::{ComponentInstanceAddr, DeposedKey, ObjectAddr, ProviderConfigAddr, ResourceMode};
+use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hooks::Action;
-use stackwire_lang::diagnostic::Diagnostic;
 use tokio::sync::{Notify, SemaphorePermit};
 
 use super::SettingsPrint;

@@ -8,8 +8,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use stackwire_addrs::{ObjectAddr, ProviderAddr};
-use stackwire_lang::codec::json;
-use stackwire_lang::value::{Kind, Value};
+use stackwire_hcl::codec::json;
+use stackwire_hcl::value::{Kind, Value};
 
 use crate::{Object, StoredObject};
 

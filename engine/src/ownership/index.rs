@@ -79,7 +79,7 @@ impl<T> Index<T> {
 mod tests {
     use std::collections::BTreeSet;
 
-    use stackwire_lang::value::Value;
+    use stackwire_hcl::value::Value;
 
     use super::*;
 

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::source::Span;
-use stackwire_lang::value::Value;
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::source::Span;
+use stackwire_hcl::value::Value;
 use stackwire_providers::ImportTarget;
 
 use super::SettingsPrint;

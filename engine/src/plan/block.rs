@@ -1,7 +1,7 @@
 //! Plans all instances of one managed or data block, and publishes its value.
 
 use stackwire_addrs::{InstanceKey, ResourceMode};
-use stackwire_lang::value::Value;
+use stackwire_hcl::value::Value;
 
 use super::{Entry, Planner, all_flags};
 use crate::Mode;

@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use stackwire_addrs::ConfigResource;
+use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hooks::{Action, DeferredReason};
-use stackwire_lang::diagnostic::Diagnostic;
 
 use super::Planner;
 use crate::graph::{self, Flags, Incoming, NodeIndex, Outgoing};

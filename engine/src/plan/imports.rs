@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use stackwire_addrs::{InstanceKey, ModuleInstance, ResourceInstance};
 use stackwire_config::module::{self as config, ImportedObject};
+use stackwire_hcl::convert::convert;
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::source::Span;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::Value;
 use stackwire_hooks::{DeferredReason, Import};
-use stackwire_lang::convert::convert;
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::source::Span;
-use stackwire_lang::types::Type;
-use stackwire_lang::value::Value;
 use stackwire_providers::ImportTarget;
 use stackwire_providers::object::coerce;
 

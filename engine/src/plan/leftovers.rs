@@ -2,9 +2,9 @@
 
 use stackwire_addrs::{InstanceKey, ObjectAddr, ResourceMode};
 use stackwire_config::Repetition;
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::types::Type;
 use stackwire_hooks::{Action, DeferredReason, ResourceStatus};
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::types::Type;
 
 use super::block::Seen;
 use super::{Entry, Planner, all_flags};

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use stackwire_addrs::{ConfigResource, InstanceKey, ResourceMode};
 use stackwire_config::module::ReplaceTrigger;
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::eval;
+use stackwire_hcl::syntax::AddressStep;
+use stackwire_hcl::value::Value;
 use stackwire_hooks::{Action, DeferredReason, ResourceStatus};
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::eval;
-use stackwire_lang::syntax::AddressStep;
-use stackwire_lang::value::Value;
 use stackwire_providers::object::planned_unread;
 
 use super::block::Seen;

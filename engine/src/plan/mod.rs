@@ -16,18 +16,17 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use stackwire_addrs::{ConfigResource, ModuleInstance, ObjectAddr, ResourceInstance, ResourceMode};
+use stackwire_hcl::value::Value;
 use stackwire_hooks::{ChangeCounts, Operation};
-use stackwire_lang::value::Value;
 
 use self::deferral::Deferrals;
 use self::imports::Imports;
-use crate::apply;
 use crate::graph::{self, Flags, NodeIndex};
 use crate::module::{Node, Walk};
 use crate::ownership::Owner;
 use crate::resource::actions::Cause;
 use crate::run::Outcome;
-use crate::{Adoption, ComponentState, Mode, Note, PlanSink, PlannedObject, StoredObject};
+use crate::{Adoption, ComponentState, Mode, Note, PlanSink, PlannedObject, StoredObject, apply};
 
 pub(crate) struct Planner {
     pub walk: Arc<Walk>,

@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr, ProviderAddr, ResourceMode};
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::Value;
 use stackwire_hooks::{Action, DeferredReason, Event, ObjectRef};
-use stackwire_lang::types::Type;
-use stackwire_lang::value::Value;
 
 use super::{Ledger, Planner};
 use crate::module::Walk;

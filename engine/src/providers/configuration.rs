@@ -3,8 +3,8 @@
 use std::sync::{Arc, Weak};
 
 use stackwire_addrs::ProviderAddr;
-use stackwire_lang::source::Span;
-use stackwire_lang::value::Value;
+use stackwire_hcl::source::Span;
+use stackwire_hcl::value::Value;
 use stackwire_providers::CompiledBody;
 use tokio::sync::Mutex;
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use stackwire_addrs::ProviderAddr;
-use stackwire_lang::diagnostic::Diagnostic;
+use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_providers::schema::ProviderSchema;
 use stackwire_providers::{BuiltinFactory, ProviderFactory};
 use tokio_util::task::TaskTracker;

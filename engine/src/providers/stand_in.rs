@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use stackwire_lang::value::Value;
+use stackwire_hcl::value::Value;
 use stackwire_providers::object::planned_unread;
 use stackwire_providers::schema::{Kind, ProviderSchema};
 use stackwire_providers::{

@@ -3,11 +3,11 @@
 use futures::StreamExt;
 use stackwire_addrs::{ActionInstance, InstanceKey, ResourceInstance};
 use stackwire_config::module::{self as config, ActionEvent, TriggeredAction};
+use stackwire_hcl::convert::convert;
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::source::Span;
+use stackwire_hcl::types::Type;
 use stackwire_hooks::{Action, ActionRef, ActionStatus, ActionTrigger, DeferredReason, Event, TriggerEvent};
-use stackwire_lang::convert::convert;
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::source::Span;
-use stackwire_lang::types::Type;
 use stackwire_providers::object::null_write_only;
 use stackwire_providers::schema::Kind;
 use stackwire_providers::{self as providers, ProviderDiagnostic};

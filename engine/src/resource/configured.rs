@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::value::{Marks, Path, Value};
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::value::{Marks, Path, Value};
 use stackwire_providers::CompiledBody;
 use stackwire_providers::object::{mark_sensitive, write_only_paths};
 use stackwire_providers::schema::{Block, Kind};

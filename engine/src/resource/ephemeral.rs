@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use stackwire_addrs::ObjectAddr;
+use stackwire_hcl::value::{Marks, PathError, Value};
 use stackwire_hooks::{EphemeralStatus, Event, ProviderCall};
-use stackwire_lang::value::{Marks, PathError, Value};
 use stackwire_providers::object::{check_plan, planned_unread};
 use stackwire_providers::{Deferrable, Lease, Opened};
 use tokio::task::JoinHandle;

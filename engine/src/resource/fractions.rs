@@ -1,8 +1,8 @@
 //! Two fractions that print alike are equal, but a provider's float and a stored decimal give different results in
 //! arithmetic and on the wire. Terraform plans with the first and applies with the second, and so does this.
 
-use stackwire_lang::codec::json;
-use stackwire_lang::value::{Marks, Value};
+use stackwire_hcl::codec::json;
+use stackwire_hcl::value::{Marks, Value};
 
 use crate::Object;
 

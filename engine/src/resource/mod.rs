@@ -13,7 +13,7 @@ pub(crate) use configured::Configured;
 pub(crate) use propose::Proposal;
 use stackwire_addrs::InstanceKey;
 use stackwire_config::Repetition;
-use stackwire_lang::value::Value;
+use stackwire_hcl::value::Value;
 pub(crate) use subject::Subject;
 
 /// The value of a block that may lack some of its instances, from those that exist. `absent` fills the gaps in a `count`.

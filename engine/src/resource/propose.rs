@@ -1,8 +1,8 @@
 //! Asks a provider what a change would do, and decides which action that is.
 
 use bytes::Bytes;
+use stackwire_hcl::value::{Marks, Path, PathError, Value};
 use stackwire_hooks::{Action, DeferredReason, ProviderCall};
-use stackwire_lang::value::{Marks, Path, PathError, Value};
 use stackwire_providers::object::{
     check_plan, check_shape, check_write_only_is_null, ignore_all_changes, ignore_changes, proposed_new,
     replacing_paths,

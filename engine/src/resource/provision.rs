@@ -1,12 +1,12 @@
 //! Runs an object's provisioners after it is created, or before it is deleted.
 
+use stackwire_hcl::diagnostic::{Diagnostic, Severity};
+use stackwire_hcl::value::{Marks, Value};
 use stackwire_hooks::{Event, ProvisionerStatus};
-use stackwire_lang::diagnostic::{Diagnostic, Severity};
-use stackwire_lang::value::{Marks, Value};
+use stackwire_providers::ProvisionRequest;
 
 use super::Subject;
 use crate::module::{CompiledProvisioner, ModuleScope};
-use crate::provisioners;
 use crate::run::Outcome;
 use crate::values::Names;
 
@@ -37,8 +37,7 @@ async fn evaluate(scope: &ModuleScope, provisioner: &CompiledProvisioner) -> Out
 /// Finds what is wrong whatever the unknown values turn out to be.
 pub(crate) async fn validate(scope: &ModuleScope, provisioner: &CompiledProvisioner) -> Outcome {
     let Arguments { config, connection, .. } = evaluate(scope, provisioner).await?;
-    let checked = provisioners::validate(provisioner.kind.name(), &config);
-    let checked = checked.and_then(|()| connection.as_ref().map_or(Ok(()), provisioners::validate_connection));
+    let checked = scope.run().session.provisioners.validate(provisioner.kind.name(), &config, connection.as_ref());
     checked.map_err(|problem| scope.run().fail(Diagnostic::error("Invalid provisioner", problem).at(&provisioner.span)))
 }
 
@@ -65,9 +64,15 @@ pub(crate) async fn run_all(
                 say(line);
             }
         };
-        let result =
-            provisioners::run(name, &config, connection.as_ref(), &run.session.work_dir, &run.session.stop, &output)
-                .await;
+        let request = ProvisionRequest {
+            type_name: name,
+            config: &config,
+            connection: connection.as_ref(),
+            work_dir: &run.session.work_dir,
+            stop: &run.session.stop,
+            output: &output,
+        };
+        let result = run.session.provisioners.run(request).await;
         let status = if result.is_ok() { ProvisionerStatus::Provisioned } else { ProvisionerStatus::Errored };
         run.hook(Event::ProvisionerStatus { object, name, status });
         if let Err(problem) = result {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use stackwire_addrs::ResourceInstance;
+use stackwire_hcl::value::{Marks, Path, PathError, Value};
 use stackwire_hooks::{DeferredReason, ProviderCall, ResourceStatus};
-use stackwire_lang::value::{Marks, Path, PathError, Value};
 use stackwire_providers::object::{
     check_shape, check_write_only_is_null, mark_sensitive, normalize_blocks, null_write_only,
 };

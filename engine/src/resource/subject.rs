@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use stackwire_addrs::{ObjectAddr, ProviderConfigAddr};
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::{PathError, Value};
 use stackwire_hooks::{Event, ObjectRef, ProviderCall, ResourceStatus};
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::types::Type;
-use stackwire_lang::value::{PathError, Value};
 use stackwire_providers::schema::{Block, Schema};
 use stackwire_providers::{ProviderDiagnostic, Reply};
 use tokio::time::{Instant, timeout_at};

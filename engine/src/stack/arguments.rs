@@ -6,10 +6,10 @@ use std::sync::Arc;
 use stackwire_addrs::{InstanceKey, ProviderAddr, ProviderConfigAddr};
 use stackwire_config::Variable;
 use stackwire_config::stack::{Component, ComponentModule, Provider, Reference, provider_config_type};
-use stackwire_lang::diagnostic::{Diagnostic, did_you_mean};
-use stackwire_lang::source::Span;
-use stackwire_lang::syntax::{AddressStep, Expr};
-use stackwire_lang::value::{Marks, Value};
+use stackwire_hcl::diagnostic::{Diagnostic, did_you_mean};
+use stackwire_hcl::source::Span;
+use stackwire_hcl::syntax::{AddressStep, Expr};
+use stackwire_hcl::value::{Marks, Value};
 use stackwire_providers::CompiledBody;
 
 use super::graph::{Node, Reason};

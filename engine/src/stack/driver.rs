@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr, InstanceKey, StackInstance};
 use stackwire_config::Variable;
 use stackwire_config::stack::{Component, ComponentModule, Output, Removed};
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::value::{Marks, Value};
 use stackwire_hooks::{Block, ChangeCounts, ComponentStatus, Event};
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::value::{Marks, Value};
 
 use super::catalog::Catalog;
 use super::frame::{Frame, Upstream};

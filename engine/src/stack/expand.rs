@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use stackwire_addrs::{InstanceKey, StackCallAddr, StackInstance};
 use stackwire_config::stack::{Component, Removed, RemovedTarget, Stack, StackCall};
+use stackwire_hcl::source::Span;
+use stackwire_hcl::syntax::Expr;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::Value;
 use stackwire_hooks::{Block, Event};
-use stackwire_lang::source::Span;
-use stackwire_lang::syntax::Expr;
-use stackwire_lang::types::Type;
-use stackwire_lang::value::Value;
 use tracing::Instrument;
 
 use super::driver::{Site, spawned};

@@ -8,10 +8,10 @@ use petgraph::visit::EdgeRef;
 use stackwire_addrs::{ComponentAddr, StackInstance};
 use stackwire_config::Variable;
 use stackwire_config::stack::{Output, Provider, provider_config_type};
-use stackwire_lang::diagnostic::{Diagnostic, Severity};
-use stackwire_lang::source::Span;
-use stackwire_lang::types::Type;
-use stackwire_lang::value::Value;
+use stackwire_hcl::diagnostic::{Diagnostic, Severity};
+use stackwire_hcl::source::Span;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::Value;
 use stackwire_providers::CompiledBody;
 
 use super::driver::Tour;

@@ -7,9 +7,9 @@ use stackwire_config::stack::{
     BlockKind, Component, Dependency, Output, Provider, Reference, Removed, RemovedTarget, Site, Stack, StackCall,
 };
 use stackwire_config::{Local, Variable};
-use stackwire_lang::diagnostic::Diagnostics;
-use stackwire_lang::source::Span;
-use stackwire_lang::syntax::{Expr, Traversal};
+use stackwire_hcl::diagnostic::Diagnostics;
+use stackwire_hcl::source::Span;
+use stackwire_hcl::syntax::{Expr, Traversal};
 use stackwire_providers::CompiledBody;
 
 use crate::graph::{self, DiGraph, NodeIndex};

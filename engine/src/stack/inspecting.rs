@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use stackwire_addrs::StackInstance;
 use stackwire_config::Variable;
 use stackwire_config::stack::{self as config, Component};
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::functions::Phase;
-use stackwire_lang::syntax::Expr;
-use stackwire_lang::value::Value;
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::functions::Phase;
+use stackwire_hcl::syntax::Expr;
+use stackwire_hcl::value::Value;
 
 use super::catalog::Catalog;
 use super::driver::{Driver, Site, Tour, component_value};

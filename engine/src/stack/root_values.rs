@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use stackwire_config::Variable;
 use stackwire_config::stack::{Output, Stack};
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::value::Value;
 use stackwire_hooks::Action;
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::value::Value;
 
 use crate::values::assign;
 use crate::{Inputs, Mode, PlanItem, PlannedOutput, PlannedVariable, State};

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use stackwire_addrs::ProviderAddr;
 use stackwire_config::stack::Reference;
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::syntax::Traversal;
-use stackwire_lang::types::Type;
-use stackwire_lang::value::{Marks, Value};
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::syntax::Traversal;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::{Marks, Value};
 
 use super::frame::Frame;
 use crate::run::Run;

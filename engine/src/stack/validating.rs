@@ -7,10 +7,10 @@ use async_trait::async_trait;
 use stackwire_addrs::{InstanceKey, StackInstance};
 use stackwire_config::Variable;
 use stackwire_config::stack::{Component, ComponentModule, Removed};
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::functions::Phase;
+use stackwire_hcl::value::Value;
 use stackwire_hooks::Block;
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::functions::Phase;
-use stackwire_lang::value::Value;
 use tracing::Instrument;
 
 use super::catalog::Catalog;

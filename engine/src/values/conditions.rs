@@ -1,11 +1,11 @@
 //! Validation rules, preconditions, postconditions and assertions.
 
 use stackwire_config::Condition;
-use stackwire_lang::convert::convert;
-use stackwire_lang::diagnostic::{Diagnostic, Severity};
-use stackwire_lang::source::Span;
-use stackwire_lang::types::Type;
-use stackwire_lang::value::Value;
+use stackwire_hcl::convert::convert;
+use stackwire_hcl::diagnostic::{Diagnostic, Severity};
+use stackwire_hcl::source::Span;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::Value;
 
 use super::Names;
 use crate::run::Outcome;

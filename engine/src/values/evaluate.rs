@@ -7,11 +7,11 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use stackwire_addrs::ProviderAddr;
-use stackwire_lang::diagnostic::{Diagnostic, Diagnostics, did_you_mean};
-use stackwire_lang::eval::{self, Scope};
-use stackwire_lang::functions::{CallError, Environment};
-use stackwire_lang::syntax::{Expr, Traversal};
-use stackwire_lang::value::Value;
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, did_you_mean};
+use stackwire_hcl::eval::{self, Scope};
+use stackwire_hcl::functions::{CallError, Environment};
+use stackwire_hcl::syntax::{Expr, Traversal};
+use stackwire_hcl::value::Value;
 use stackwire_providers::schema::ProviderFunction;
 use stackwire_providers::{CompiledBody, ProviderDiagnostic};
 use tokio::runtime::Handle;

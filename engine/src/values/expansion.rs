@@ -2,11 +2,11 @@
 
 use stackwire_addrs::InstanceKey;
 use stackwire_config::Repetition;
-use stackwire_lang::convert::convert;
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::syntax::Expr;
-use stackwire_lang::types::Type;
-use stackwire_lang::value::Value;
+use stackwire_hcl::convert::convert;
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::syntax::Expr;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::Value;
 
 use super::Names;
 use crate::run::Outcome;

@@ -1,8 +1,8 @@
 //! How a value given to a variable becomes the variable's value.
 
 use stackwire_config::Variable;
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::value::{Marks, Value};
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::value::{Marks, Value};
 
 /// Applies the default, the type and the marks of the declaration. An error has no place yet.
 pub(crate) fn assign(variable: &Variable, given: Option<Value>) -> Result<Value, Diagnostic> {

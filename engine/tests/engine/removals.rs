@@ -184,7 +184,7 @@ async fn a_destroy_ends_although_the_stored_outputs_lack_a_key() {
             .await;
     rig.cloud.with(|world| world.delete("subnet-1")).unwrap();
     for record in rig.store.state.lock().components.values_mut().flat_map(|it| &mut it.record) {
-        record.outputs.insert("ids".into(), stackwire_lang::value::Value::empty_object());
+        record.outputs.insert("ids".into(), stackwire_hcl::value::Value::empty_object());
     }
     assert_eq!(rig.changes_in(Mode::Destroy).await, ["delete app-1"]);
 }

@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use stackwire_addrs::{ComponentInstanceAddr, ResourceInstance};
 use stackwire_config::Config;
 use stackwire_engine::{DEFAULT_PARALLELISM, Inputs, Mode, Plan, PlanItem, PlanRequest, PlanSink, Reporter, Session};
+use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hooks::{ComponentStatus, Event, Hooks, ResourceStatus};
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_packages::Bundle;
 use stackwire_providers::ProviderFactory;
+use stackwire_sources::Bundle;
 use stackwire_test_provider::{Cloud, LabFactory, address};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -82,6 +82,7 @@ impl Rig {
         Session {
             config: self.config.clone().unwrap(),
             providers: BTreeMap::from([(address(), factory)]),
+            provisioners: Arc::new(stackwire_provisioners::BuiltinProvisioners),
             hooks: self.heard.clone(),
             reporter: self.heard.clone(),
             stop: self.stop.clone(),

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
 use stackwire_engine::{Journal, JournalError, Object, State, StateChange, StoredIdentity, StoredObject};
-use stackwire_lang::codec::json;
+use stackwire_hcl::codec::json;
 
 /// Looks at the state after a record.
 pub type Watcher = Box<dyn FnMut(&State) + Send>;

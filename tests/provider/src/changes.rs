@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 use serde_json::Value as Json;
-use stackwire_lang::codec::json;
-use stackwire_lang::types::Type;
-use stackwire_lang::value::{Step, Value};
+use stackwire_hcl::codec::json;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::{Step, Value};
 use stackwire_providers::object::normalize_blocks;
 use stackwire_providers::schema::Block;
 use stackwire_providers::{Object, Planned, Stored};

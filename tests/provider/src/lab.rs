@@ -7,9 +7,9 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::types::Type;
-use stackwire_lang::value::{Step, Value};
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::{Step, Value};
 use stackwire_providers::schema::{Kind, ProviderSchema};
 use stackwire_providers::{
     ActionEvent, ApplyOutcome, ApplyReply, ApplyRequest, Deferrable, DeferralReason, FunctionError, ImportTarget,

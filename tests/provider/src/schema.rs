@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use stackwire_lang::types::Type;
+use stackwire_hcl::types::Type;
 use stackwire_providers::schema::{
     Attribute, Block, Capabilities, Field, IdentitySchema, Kind, Nested, Nesting, ProviderSchema, Schema, Signature,
 };

@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering;
 
 use stackwire_addrs::ResourceMode;
 use stackwire_config::stack::ComponentModule;
+use stackwire_hcl::value::Value;
 use stackwire_hooks::{Action, ChangeCounts, ComponentStatus};
-use stackwire_lang::value::Value;
 
 use super::Applying;
 use crate::apply::{Applier, LateDeletes};

@@ -15,10 +15,10 @@ use parking_lot::Mutex;
 use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr};
 use stackwire_config::Variable;
 use stackwire_config::stack::{Component, ComponentModule, Output, Removed};
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::functions::Phase as FunctionPhase;
+use stackwire_hcl::value::Value;
 use stackwire_hooks::{Action, Block};
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::functions::Phase as FunctionPhase;
-use stackwire_lang::value::Value;
 use tracing::Instrument;
 
 use self::component::{Unfinished, Work};

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use stackwire_addrs::{ComponentInstanceAddr, ResourceMode, StackInstance};
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::source::Span;
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::source::Span;
 
 use super::Planning;
 use super::component::{Departure, Stage};

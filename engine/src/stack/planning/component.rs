@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr};
 use stackwire_config::stack::{Component, ComponentModule, Removed};
+use stackwire_hcl::source::Span;
+use stackwire_hcl::value::Value;
 use stackwire_hooks::{Action, ChangeCounts, ComponentStatus};
-use stackwire_lang::source::Span;
-use stackwire_lang::value::Value;
 
 use super::Planning;
 use super::claims::Claimed;

@@ -13,10 +13,10 @@ use parking_lot::Mutex;
 use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
 use stackwire_config::Variable;
 use stackwire_config::stack::{Component, ComponentModule, Output, Removed};
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::functions::Phase;
+use stackwire_hcl::value::Value;
 use stackwire_hooks::{Block, Operation};
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::functions::Phase;
-use stackwire_lang::value::Value;
 use tracing::Instrument;
 
 use self::claims::Claims;

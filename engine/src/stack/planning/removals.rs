@@ -6,8 +6,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use stackwire_lang::diagnostic::Diagnostic;
-use stackwire_lang::value::Value;
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::value::Value;
 
 use super::{HandedOut, Planning};
 use crate::stack::removal_schedule::{Delay, Instance, Schedule, deleting_dependencies};

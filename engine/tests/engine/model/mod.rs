@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::thread;
 
 use parking_lot::Mutex;
-use stackwire_lang::syntax::STACK_SIZE;
+use stackwire_hcl::syntax::STACK_SIZE;
 
 use self::history::History;
 

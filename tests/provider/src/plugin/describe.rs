@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use prost::Message;
-use stackwire_lang::codec::json::encode_type;
+use stackwire_hcl::codec::json::encode_type;
 use stackwire_providers::plugin::proto;
 use stackwire_providers::schema::{Attribute, Block, Field, Kind, Nesting, Schema};
 

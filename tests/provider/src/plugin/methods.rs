@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytes::Bytes;
 use futures::Stream;
 use prost::Message;
-use stackwire_lang::types::Type;
-use stackwire_lang::value::Value;
-use stackwire_providers::go_plugin::SHUTDOWN_METHOD;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::Value;
 use stackwire_providers::plugin::proto::{self, action_event, call_function_response};
 use stackwire_providers::schema::Kind;
 use stackwire_providers::{
     ActionEvent, ApplyOutcome, ApplyRequest, ImportTarget, MoveRequest, Object, PlanRequest, Provider, Stored,
 };
+use stackwire_transport::SHUTDOWN_METHOD;
 use tonic::Status;
 
 use super::describe;

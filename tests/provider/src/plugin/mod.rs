@@ -12,17 +12,17 @@ use std::sync::Arc;
 use std::{env, fs, process};
 
 use bytes::Bytes;
-use stackwire_providers::go_plugin::{
+use methods::Methods;
+use stackwire_providers::plugin::COOKIE;
+use stackwire_transport::{
     Address, CLIENT_CERTIFICATE_VARIABLE, Handshake, Identity, RawCodec, SOCKET_FOLDER_VARIABLE,
 };
-use stackwire_providers::plugin::COOKIE;
 use tokio::net::UnixListener;
 use tonic::server::Grpc;
 use tonic::transport::Server;
 use tonic::{Request, Response};
 
 use crate::{Cloud, SOURCE, VERSION};
-use methods::Methods;
 
 const CLOUD_VARIABLE: &str = "STACKWIRE_LAB_CLOUD";
 

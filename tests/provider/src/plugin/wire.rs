@@ -1,9 +1,9 @@
 //! The parts of messages, from the provider's side. A request that breaks the protocol crashes the provider.
 
 use bytes::Bytes;
-use stackwire_lang::codec::msgpack;
-use stackwire_lang::types::Type;
-use stackwire_lang::value::{Path, Step, Value};
+use stackwire_hcl::codec::msgpack;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::{Path, Step, Value};
 use stackwire_providers::plugin::proto::attribute_path::step::Selector;
 use stackwire_providers::plugin::proto::{self, deferred, diagnostic};
 use stackwire_providers::{Deferrable, DeferralReason, Object, ProviderDiagnostic, Reply};

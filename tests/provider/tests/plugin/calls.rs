@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use futures::StreamExt;
-use stackwire_lang::codec::json;
-use stackwire_lang::types::Type;
-use stackwire_lang::value::{Path, Step, Value};
+use stackwire_hcl::codec::json;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::{Path, Step, Value};
 use stackwire_providers::schema::Kind;
 use stackwire_providers::{ActionEvent, DeferralReason, ImportTarget, MoveRequest, ProviderFactory, Stored};
 use stackwire_test_provider::{Effect, Fault, Operation, SOURCE};

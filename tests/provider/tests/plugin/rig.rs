@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use stackwire_lang::value::Value;
+use stackwire_hcl::value::Value;
 use stackwire_providers::object::{coerce, proposed_new};
 use stackwire_providers::schema::Kind;
 use stackwire_providers::{

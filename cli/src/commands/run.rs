@@ -1,0 +1,309 @@
+//! `stackwire plan`, `apply` and `destroy`.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Args, ValueEnum};
+use serde::{Deserialize, Serialize};
+use stackwire_client::ErrorKind;
+use stackwire_proto::terraform1::stacks::PlanMode;
+use stackwire_proto::v1::{Event, StartRunsRequest, StartRunsResponse, event, hazard};
+use stackwire_web::Source;
+
+use super::deployments::declared;
+use super::inputs::Inputs;
+use crate::context::Context;
+use crate::draw::diagnostic::is_error;
+use crate::draw::table::table;
+use crate::draw::{lines, words};
+use crate::failure::{CHANGES, Failure, Outcome, exit_code};
+use crate::files::{self, Document};
+use crate::follow::{self, Followed, Unattended};
+use crate::signals::{stop_on_request, stop_on_signal};
+use crate::terminal::text::{PLAIN, Text};
+use crate::ui::Page;
+
+/// What every run takes.
+#[derive(Args, Default)]
+pub struct RunArgs {
+    /// The deployments to run [default: all]
+    #[arg(value_name = "DEPLOYMENT")]
+    pub deployments: Vec<String>,
+    #[command(flatten)]
+    pub inputs: Inputs,
+    /// Provider calls at once for each component instance [default: 10]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub parallelism: Option<u32>,
+    /// Wait in line if another run holds a deployment
+    #[arg(long)]
+    pub queue: bool,
+    /// Also show the run on a web page, where it can be approved. The page stays up until Ctrl-C
+    #[arg(long)]
+    pub ui: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  stackwire plan
+  stackwire plan production --var-file production.tfvars --out next.plan
+  stackwire plan --refresh-only --detailed-exitcode")]
+pub struct PlanArgs {
+    #[command(flatten)]
+    run: RunArgs,
+    /// Plan to destroy everything
+    #[arg(long, conflicts_with = "refresh_only")]
+    destroy: bool,
+    /// Plan only to bring state up to date with the real objects
+    #[arg(long)]
+    refresh_only: bool,
+    /// Keep the plan in the store, and write a file that names it for `apply --plan`
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Exit with 2 if there are changes
+    #[arg(long)]
+    detailed_exitcode: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  stackwire apply
+  stackwire apply staging --var replicas=3 --auto-approve
+  stackwire apply --plan next.plan")]
+pub struct ApplyArgs {
+    #[command(flatten)]
+    run: RunArgs,
+    /// Apply the plan that `plan --out` saved, without asking. Only ephemeral variables can be set again
+    #[arg(long, value_name = "FILE", conflicts_with = "refresh_only")]
+    plan: Option<PathBuf>,
+    /// Only bring state up to date with the real objects
+    #[arg(long)]
+    refresh_only: bool,
+    #[command(flatten)]
+    approval: Approval,
+}
+
+#[derive(Args)]
+struct Approval {
+    /// Do not ask before each round, unless it has a hazard
+    #[arg(long)]
+    auto_approve: bool,
+    /// Do not stop for this kind of hazard; can be repeated
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    accept: Vec<HazardKind>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum HazardKind {
+    /// Create again an object whose create was interrupted
+    InterruptedCreate = hazard::Kind::InterruptedCreate as isize,
+    /// Delete an object that was applied with prevent_destroy, and whose block has gone
+    ProtectedObject = hazard::Kind::ProtectedObject as isize,
+    /// Withdraw a published value that another deployment was applied with
+    UsedOutput = hazard::Kind::UsedOutput as isize,
+    /// Build a deployment from nothing while another, no longer declared, holds objects
+    RenamedDeployment = hazard::Kind::RenamedDeployment as isize,
+}
+
+impl Approval {
+    fn add_to(&self, request: StartRunsRequest) -> StartRunsRequest {
+        let accept = self.accept.iter().map(|kind| *kind as i32).collect();
+        StartRunsRequest { auto_approve: self.auto_approve, accept, ..request }
+    }
+}
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  stackwire destroy
+  stackwire destroy preview --auto-approve")]
+pub struct DestroyArgs {
+    #[command(flatten)]
+    run: RunArgs,
+    /// Destroy every deployment. With several, `--auto-approve` needs this or their names
+    #[arg(long, conflicts_with = "deployments")]
+    all: bool,
+    #[command(flatten)]
+    approval: Approval,
+}
+
+/// The plans themselves hold sensitive values, and stay in the store.
+#[derive(Serialize, Deserialize)]
+struct PlanFile {
+    stack: String,
+    /// The run that holds the plan of each deployment.
+    runs: BTreeMap<String, String>,
+    /// The deployments in the order in which they were named, if they were.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    order: Vec<String>,
+}
+
+impl Document for PlanFile {
+    const FORMAT: &str = "stackwire-plan";
+    const VERSION: u32 = 1;
+    const WRITTEN_BY: &str = "stackwire plan --out";
+}
+
+pub async fn plan(context: &mut Context, args: PlanArgs) -> Outcome {
+    // Planning can take long, so a place that cannot be written is refused first.
+    args.out.as_deref().map(files::check_writable).transpose()?;
+    let mode = if args.destroy { PlanMode::Destroy } else { mode(args.refresh_only) };
+    let request = request(context, &args.run, mode).await?;
+    let stack = request.stack.clone();
+    let request = StartRunsRequest { plan_only: true, save_plan: args.out.is_some(), ..request };
+    let Some(runs) = carry_out(context, request, args.run.ui).await? else { return Ok(ExitCode::FAILURE) };
+    if let Some(path) = &args.out {
+        let runs = runs.iter().map(|followed| (followed.run.deployment.clone(), followed.run.id.clone())).collect();
+        PlanFile { stack, runs, order: args.run.deployments }.write(path)?;
+        context.terminal.err(&Text::line(PLAIN, format!("To apply it: stackwire apply --plan {}", path.display())));
+    }
+    let has_changes =
+        |followed: &Followed| followed.view.status.has_changes || !followed.view.status.deferrals.is_empty();
+    Ok(if args.detailed_exitcode && runs.iter().any(has_changes) { CHANGES.into() } else { ExitCode::SUCCESS })
+}
+
+pub async fn apply(context: &mut Context, args: ApplyArgs) -> Outcome {
+    let request = match &args.plan {
+        Some(path) => saved_plans(context, &args.run, path).await?,
+        None => request(context, &args.run, mode(args.refresh_only)).await?,
+    };
+    Ok(exit_code(carry_out(context, args.approval.add_to(request), args.run.ui).await?.is_some()))
+}
+
+pub async fn destroy(context: &mut Context, args: DestroyArgs) -> Outcome {
+    let request = request(context, &args.run, PlanMode::Destroy).await?;
+    // A shell variable that is not set looks just like no name.
+    if args.approval.auto_approve
+        && args.run.deployments.is_empty()
+        && !args.all
+        && let Some(names) = declared(context).await?.filter(|names| names.len() > 1)
+    {
+        return Err(Failure::new(format!("this would destroy {} without asking", names.join(", ")))
+            .hint("name the deployments to destroy, or pass `--all`"));
+    }
+    Ok(exit_code(carry_out(context, args.approval.add_to(request), args.run.ui).await?.is_some()))
+}
+
+fn mode(refresh_only: bool) -> PlanMode {
+    if refresh_only { PlanMode::RefreshOnly } else { PlanMode::Normal }
+}
+
+/// A run of the configuration in the working directory.
+pub async fn request(context: &mut Context, args: &RunArgs, mode: PlanMode) -> Result<StartRunsRequest, Failure> {
+    let bare = bare_request(args)?;
+    Ok(StartRunsRequest {
+        configuration: Some(context.configuration().await?),
+        stack: context.stack().await?,
+        origin: context.checkout().await?.origin(),
+        deployments: args.deployments.clone(),
+        mode: mode.into(),
+        ..bare
+    })
+}
+
+fn bare_request(args: &RunArgs) -> Result<StartRunsRequest, Failure> {
+    let user = env::var("USER").or_else(|_| env::var("LOGNAME")).map(|user| user + "@").unwrap_or_default();
+    Ok(StartRunsRequest {
+        inputs: args.inputs.read()?,
+        parallelism: args.parallelism.unwrap_or_default(),
+        queue: args.queue,
+        started_by: user + &rustix::system::uname().nodename().to_string_lossy(),
+        ..Default::default()
+    })
+}
+
+async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Result<StartRunsRequest, Failure> {
+    let PlanFile { stack, mut runs, order } = PlanFile::read(path)?;
+    if let Some(missing) = args.deployments.iter().find(|deployment| !runs.contains_key(*deployment)) {
+        return Err(Failure::new(format!("`{}` holds no plan for the deployment `{missing}`", path.display())));
+    }
+    runs.retain(|deployment, _| args.deployments.is_empty() || args.deployments.contains(deployment));
+    // A request without saved plans would plan afresh.
+    if runs.is_empty() {
+        return Err(Failure::new(format!("`{}` holds no plan", path.display())));
+    }
+    if let Some(named) = context.choice.stack.replace(stack.clone()).filter(|named| *named != stack) {
+        return Err(Failure::new(format!("`{}` holds a plan for the stack `{stack}`, not `{named}`", path.display())));
+    }
+    let deployments = if args.deployments.is_empty() { order } else { args.deployments.clone() };
+    let mut request =
+        StartRunsRequest { stack, deployments, saved_plans: runs.into_values().collect(), ..bare_request(args)? };
+    // A server has kept the files that the plan was made from.
+    if context.options.server.is_none() {
+        request.configuration = Some(context.configuration().await?);
+    }
+    // Outside a stack's folder, the plan's own origin stands.
+    let checkout = context.checkout().await?;
+    if checkout.is_stack_folder() {
+        request.origin = checkout.origin();
+    }
+    Ok(request)
+}
+
+/// Starts runs and follows them to their ends. Gives them only if all went well; anything else has been reported.
+pub async fn carry_out(
+    context: &mut Context,
+    request: StartRunsRequest,
+    with_page: bool,
+) -> Result<Option<Vec<Followed>>, Failure> {
+    if request.plan_only {
+        return start_and_follow(context, request, with_page).await;
+    }
+    context.checkout().await?.before_apply().await?;
+    let outcome = start_and_follow(context, request, with_page).await;
+    // If this fails, the checkout only goes on taking the stack for one that holds objects.
+    if let Err(error) = context.checkout().await?.after_apply().await {
+        tracing::warn!(%error, "cannot note what the stack holds");
+    }
+    outcome
+}
+
+async fn start_and_follow(
+    context: &mut Context,
+    request: StartRunsRequest,
+    with_page: bool,
+) -> Result<Option<Vec<Followed>>, Failure> {
+    let client = context.client().await?;
+    let stop = if context.options.server.is_some() { stop_on_request() } else { stop_on_signal() }?;
+    let page = if with_page { Some(Page::open(Source::client(client.clone()), stop.clone()).await?) } else { None };
+    let approved_rounds = if request.auto_approve { u32::MAX } else { u32::from(!request.saved_plans.is_empty()) };
+    let unattended = match approved_rounds {
+        _ if with_page => Unattended::Wait,
+        0 | 1 if context.options.server.is_some() => Unattended::Wait,
+        approved_rounds => Unattended::Cancel { approved_rounds },
+    };
+    let StartRunsResponse { runs, diagnostics } = client.start_runs(request).await.map_err(|error| {
+        let is_held = error.kind() == ErrorKind::Aborted;
+        let failure = Failure::from(error);
+        if is_held { failure.hint("`--queue` waits in line") } else { failure }
+    })?;
+    let refused = diagnostics.iter().any(is_error);
+    if context.options.json {
+        for diagnostic in diagnostics {
+            let event = Event { event: Some(event::Event::Diagnostic(diagnostic)), ..Event::default() };
+            context.print_json("Event", &event)?;
+        }
+    } else {
+        context.print_diagnostics(&diagnostics);
+    }
+    if !runs.is_empty() && !context.options.json {
+        let heading = lines::whose_state(&runs, context.checkout().await?.store_address());
+        context.terminal.err(&heading);
+    }
+    if let Some(page) = page.filter(|_| !runs.is_empty()) {
+        page.announce(&mut context.terminal, &runs);
+        context.page = Some(page);
+    }
+    let runs = follow::see_through(context, runs, stop, unattended).await?;
+    if runs.len() > 1 && !context.options.json {
+        context.terminal.out(Text::new().end().append(&summary(&runs)));
+    }
+    Ok((!refused && runs.iter().all(Followed::succeeded)).then_some(runs))
+}
+
+fn summary(runs: &[Followed]) -> Text {
+    let row = |Followed { run, view, .. }: &Followed| {
+        [run.deployment.clone(), words::phase(view.status.phase()), words::changes(&view.status)]
+    };
+    table(["DEPLOYMENT", "STATUS", "CHANGES"], &runs.iter().map(row).collect::<Vec<_>>())
+}

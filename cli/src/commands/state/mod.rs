@@ -1,0 +1,147 @@
+//! `stackwire state`.
+
+mod edit;
+mod file;
+mod import;
+mod read;
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use stackwire_proto::v1::edit_state_request::{ClearNote, Edit, Move, Remove};
+
+pub use self::edit::Consent;
+use super::inputs::Inputs;
+use crate::context::Context;
+use crate::failure::{Failure, Outcome};
+
+#[derive(Args)]
+#[command(after_help = "Every edit shows what it will do, asks, and keeps the version before.
+
+Examples:
+  stackwire state list component.db
+  stackwire state show 'component.app[\"eu\"].aws_instance.web'
+  stackwire state mv component.db component.database
+  stackwire state export --version 4 -o before.json && stackwire state import before.json
+  stackwire state resolve component.db.aws_db_instance.main --id db-1234")]
+pub struct StateArgs {
+    /// Needed if the stack has several
+    #[arg(short, long, value_name = "NAME", global = true)]
+    deployment: Option<String>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the objects in state
+    List {
+        /// Only those at or inside these addresses
+        #[arg(value_name = "ADDRESS")]
+        addresses: Vec<String>,
+        #[command(flatten)]
+        version: Version,
+    },
+    /// Show the attributes of objects
+    Show {
+        /// Only those at or inside these addresses
+        #[arg(value_name = "ADDRESS")]
+        addresses: Vec<String>,
+        #[command(flatten)]
+        version: Version,
+        /// Show sensitive values too
+        #[arg(long)]
+        show_sensitive: bool,
+    },
+    /// Forget objects, leaving the real ones as they are
+    Rm {
+        /// A stack, component, module, resource or instance
+        #[arg(value_name = "ADDRESS", required = true)]
+        addresses: Vec<String>,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Give a stack, component, module, resource or instance another address
+    Mv {
+        from: String,
+        to: String,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// List the kept versions of the state
+    History,
+    /// Write out the state in Terraform's raw form, sensitive values included
+    Export {
+        /// Write this file, private to you, instead of stdout
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+        #[command(flatten)]
+        version: Version,
+    },
+    /// Replace the state with what `state export` wrote
+    Import(import::ImportArgs),
+    /// Settle a create that was interrupted. With no address, list those that need it
+    Resolve {
+        /// With `--clear`, also several, or a resource, module, component or stack for all that is inside it
+        #[arg(value_name = "ADDRESS", requires = "finding")]
+        addresses: Vec<String>,
+        /// The object exists: adopt it by the id that its provider imports it by
+        #[arg(long, group = "finding", requires = "addresses")]
+        id: Option<String>,
+        /// No object was left behind, or its result came late: clear the note
+        #[arg(long, group = "finding", requires = "addresses")]
+        clear: bool,
+        #[command(flatten)]
+        inputs: Inputs,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+#[derive(Args)]
+struct Version {
+    /// Read this version from `state history` instead of the current one
+    #[arg(id = "state-version", long = "version", value_name = "N", default_value_t = 0, hide_default_value = true)]
+    number: u64,
+}
+
+/// The state that a command is about.
+struct Target {
+    stack: String,
+    /// Empty for the stack's only one.
+    deployment: String,
+}
+
+pub async fn run(context: &mut Context, args: StateArgs) -> Outcome {
+    let target = Target::new(context, args.deployment).await?;
+    match args.command {
+        Command::List { addresses, version } => read::list(context, target, addresses, version.number).await,
+        Command::Show { addresses, version, show_sensitive } => {
+            read::show(context, target, addresses, version.number, show_sensitive).await
+        }
+        Command::History => read::history(context, target).await,
+        Command::Export { output, version } => read::export(context, target, version.number, output.as_deref()).await,
+        Command::Import(args) => import::run(context, target, args).await,
+        Command::Rm { addresses, consent } => {
+            edit::edit(context, target, Edit::Remove(Remove { addresses }), consent).await
+        }
+        Command::Mv { from, to, consent } => edit::edit(context, target, Edit::Move(Move { from, to }), consent).await,
+        Command::Resolve { mut addresses, id, inputs, consent, .. } => match (addresses.pop(), id) {
+            (None, _) => read::notes(context, target).await,
+            (Some(address), None) => {
+                let clear = ClearNote { address, more_addresses: addresses };
+                edit::edit(context, target, Edit::ClearNote(clear), consent).await
+            }
+            (Some(address), Some(id)) if addresses.is_empty() => {
+                edit::adopt(context, target, address, id, inputs, consent).await
+            }
+            (Some(_), Some(_)) => Err(Failure::new("`--id` adopts one object, so it takes one address")),
+        },
+    }
+}
+
+impl Target {
+    async fn new(context: &mut Context, deployment: Option<String>) -> Result<Self, Failure> {
+        Ok(Self { stack: context.stack().await?, deployment: deployment.unwrap_or_default() })
+    }
+}

@@ -1,0 +1,133 @@
+//! The `state` commands that only read.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use stackwire_proto::data::Data;
+use stackwire_proto::terraform1::stacks::ChangeType;
+use stackwire_proto::v1::{
+    ExportStateRequest, ListStateVersionsRequest, Note, ReadStateRequest, ReadStateResponse, StateObject, StateVersion,
+};
+use stackwire_view::diff::Diff;
+use stackwire_view::object_label;
+
+use super::Target;
+use super::file::{Source, StateFile};
+use crate::context::Context;
+use crate::draw::diff::Pen;
+use crate::draw::table::table;
+use crate::draw::words::{self, counted};
+use crate::failure::{Failure, Outcome};
+use crate::files::Document;
+use crate::terminal::text::{BOLD, DIM, PLAIN, Text, YELLOW};
+
+pub async fn list(context: &mut Context, target: Target, addresses: Vec<String>, version: u64) -> Outcome {
+    let request = ReadStateRequest { addresses, version, ..request(target) };
+    print(context, request, |text, object| _ = text.plain(label(object)).end()).await
+}
+
+pub async fn show(
+    context: &mut Context,
+    target: Target,
+    addresses: Vec<String>,
+    version: u64,
+    reveal: bool,
+) -> Outcome {
+    let request =
+        ReadStateRequest { addresses, version, include_values: true, show_sensitive: reveal, ..request(target) };
+    print(context, request, |text, object| {
+        if !text.is_empty() {
+            text.end();
+        }
+        text.push(BOLD, label(object)).push(DIM, format!("  # {}", object.provider_addr)).end();
+        Pen::without_marks(text).body(&Diff::whole_resource(&Data::stored(object.value.as_ref(), reveal)), 2);
+    })
+    .await
+}
+
+pub async fn notes(context: &mut Context, target: Target) -> Outcome {
+    let ReadStateResponse { version, mut notes, .. } = context.client().await?.read_state(request(target)).await?;
+    notes.retain(is_create);
+    if context.options.json {
+        context.print_json("ReadStateResponse", &ReadStateResponse { version, notes, ..Default::default() })?;
+    } else if notes.is_empty() {
+        context.terminal.err(&Text::line(PLAIN, "There is nothing to resolve."));
+    } else {
+        notes.iter().for_each(|note| context.terminal.out(&Text::line(PLAIN, &note.address)));
+        let advice = "Look for each object. Then run `stackwire state resolve ADDRESS` with `--id ID` or `--clear`.";
+        context.terminal.err(&Text::line(PLAIN, advice));
+        for note in notes.iter().filter(|note| note.has_late_result) {
+            let advice = format!("The result for {} came late and is kept: `--clear` stores it.", note.address);
+            context.terminal.err(&Text::line(PLAIN, advice));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn history(context: &mut Context, Target { stack, deployment }: Target) -> Outcome {
+    let response = context.client().await?.list_state_versions(ListStateVersionsRequest { stack, deployment }).await?;
+    if context.options.json {
+        context.print_json("ListStateVersionsResponse", &response)?;
+    } else {
+        let row = |StateVersion { version, time, run, summary }| [version.to_string(), words::time(time), run, summary];
+        let rows: Vec<_> = response.versions.into_iter().map(row).collect();
+        context.terminal.out(&table(["VERSION", "TIME", "RUN", "SUMMARY"], &rows));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn export(context: &mut Context, target: Target, version: u64, path: Option<&Path>) -> Outcome {
+    let Target { stack, deployment } = target;
+    let request = ExportStateRequest { stack: stack.clone(), deployment, version };
+    let state = context.client().await?.export_state(request).await?;
+    let repository = context.checkout().await?.repository().await?;
+    let deployment = Some(state.deployment).filter(|name| !name.is_empty());
+    let file = StateFile::new(Source { stack: Some(stack), deployment, repository }, state.raw);
+    match path {
+        Some(path) => {
+            file.write(path)?;
+            let (version, keys) = (state.version, counted(file.keys(), "key"));
+            context
+                .terminal
+                .err(&Text::line(PLAIN, format!("Wrote version {version}, {keys}, to {}.", path.display())));
+        }
+        None => context.terminal.out_line(&file.to_json()?),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn request(Target { stack, deployment }: Target) -> ReadStateRequest {
+    ReadStateRequest { stack, deployment, ..Default::default() }
+}
+
+async fn print(context: &mut Context, request: ReadStateRequest, draw: impl Fn(&mut Text, &StateObject)) -> Outcome {
+    let wanted = request.addresses.join("`, `");
+    let state = context.client().await?.read_state(request).await?;
+    if !wanted.is_empty() && state.objects.is_empty() && state.components.is_empty() && state.notes.is_empty() {
+        return Err(
+            Failure::new(format!("the state has nothing at `{wanted}`")).hint("`stackwire state list` lists it")
+        );
+    }
+    if context.options.json {
+        context.print_json("ReadStateResponse", &state)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut text = Text::new();
+    state.objects.iter().for_each(|object| draw(&mut text, object));
+    context.terminal.out(&text);
+    for note in state.notes.iter().filter(|note| is_create(note)) {
+        let warning =
+            format!("The create of {} has not been seen to end: see `stackwire state resolve`.", note.address);
+        context.terminal.err(&Text::line(YELLOW, warning));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The next refresh settles any other note.
+fn is_create(note: &Note) -> bool {
+    note.change() == ChangeType::Create
+}
+
+fn label(object: &StateObject) -> String {
+    object_label(&object.address, &object.deposed_key) + if object.tainted { " (tainted)" } else { "" }
+}

@@ -1,0 +1,31 @@
+//! `stackwire validate`.
+
+use stackwire_proto::v1::ValidateRequest;
+
+use crate::context::Context;
+use crate::draw::diagnostic::is_error;
+use crate::draw::words::counted;
+use crate::failure::{Outcome, exit_code};
+use crate::terminal::text::{GREEN, RED, Text};
+
+pub async fn run(context: &mut Context) -> Outcome {
+    let configuration = Some(context.configuration().await?);
+    let response = context.client().await?.validate(ValidateRequest { configuration }).await?;
+    let errors = response.diagnostics.iter().filter(|diagnostic| is_error(diagnostic)).count();
+    if context.options.json {
+        context.print_json("ValidateResponse", &response)?;
+        return Ok(exit_code(errors == 0));
+    }
+    context.print_diagnostics(&response.diagnostics);
+    match (errors, response.diagnostics.len()) {
+        (0, 0) => context.terminal.out(&Text::line(GREEN.bold(), "The configuration is valid.")),
+        (0, warnings) => {
+            let verdict = format!("The configuration is valid, with {}.", counted(warnings, "warning"));
+            context.terminal.out(&Text::line(GREEN.bold(), verdict));
+        }
+        _ => context
+            .terminal
+            .err(&Text::line(RED.bold(), format!("The configuration has {}.", counted(errors, "error")))),
+    }
+    Ok(exit_code(errors == 0))
+}

@@ -1,0 +1,208 @@
+//! The lines that tell of a run as it goes, each of which stays on the screen or in the log.
+
+use std::time::Duration;
+
+use stackwire_proto::data::Data;
+use stackwire_proto::terraform1::stacks::PlanMode;
+use stackwire_proto::v1::Run;
+use stackwire_proto::v1::run_status::Phase;
+use stackwire_view::diff::{Diff, Edit};
+use stackwire_view::{
+    Action, Component, ComponentStatus, Expansion, Hold, Object, Round, RunView, Stage, Update, Verb,
+};
+
+use super::diff::Pen;
+use super::plan;
+use super::words::{self, counted, duration};
+use crate::terminal::text::{BOLD, DIM, GREEN, PLAIN, RED, Text, YELLOW};
+
+/// The line for one update, if it is worth one. A live display shows what is under way, so with `live` only what
+/// has ended gets a line.
+pub fn progress(prefix: &str, view: &RunView, update: Update<'_>, live: bool) -> Option<Text> {
+    let round = &view.round;
+    let (subject, (style, news)) = match update {
+        Update::Phase | Update::Diagnostic => return None,
+        Update::Expanded(address) => (address.to_owned(), (DIM, expansion(address, round.expansions.get(address)?)?)),
+        Update::Component(id) if live && round[id].is_working() => return None,
+        Update::Component(id) => (round[id].address.clone(), component(&round[id], round.stage)?),
+        Update::Began(id) => {
+            let verb = round[id].running().map(|operation| operation.verb).filter(|&verb| !live && is_news(verb))?;
+            (round[id].label(), (PLAIN, verb.words().0.to_owned()))
+        }
+        Update::Ended(id) => (round[id].label(), ended(&round[id])?),
+        Update::Continues(id) if live && !matches!(round[id].hold, Some(Hold::Retry { .. })) => return None,
+        Update::Continues(id) => (round[id].label(), (YELLOW, continues(&round[id], view.elapsed)?)),
+        Update::Output { object, from, line } => {
+            let from = if from.is_empty() { String::new() } else { format!(" ({from})") };
+            let subject = format!("{prefix}{}{from}: ", round[object].label());
+            let mut text = Text::new();
+            for line in line.lines() {
+                text.push(DIM, &subject).plain(line).end();
+            }
+            return Some(text);
+        }
+    };
+    let mut text = Text::new();
+    text.plain(prefix).plain(subject).plain(": ").push(style, news).end();
+    Some(text)
+}
+
+fn is_news(verb: Verb) -> bool {
+    !matches!(verb, Verb::Refresh | Verb::Plan | Verb::Wait)
+}
+
+fn expansion(address: &str, expansion: &Expansion) -> Option<String> {
+    match expansion {
+        Expansion::Unknown => Some("its instances are not known yet".to_owned()),
+        Expansion::Instances(instances) if instances.is_empty() => None,
+        Expansion::Instances(instances) => (instances != &[address]).then(|| counted(instances.len(), "instance")),
+    }
+}
+
+/// Told only once the plan is made, because an unknown `for_each` also reads as empty at first.
+pub fn empty_expansions(prefix: &str, round: &Round) -> Text {
+    let mut text = Text::new();
+    for (address, _) in round.expansions.iter().filter(|(_, each)| **each == Expansion::Instances(Vec::new())) {
+        text.plain(prefix).plain(address).plain(": ").push(DIM, "no instances").end();
+    }
+    text
+}
+
+fn component(component: &Component, stage: Stage) -> Option<(anstyle::Style, String)> {
+    let took = component.ended.zip(component.began).map(|(ended, began)| ended.saturating_sub(began));
+    let took = took.map(|took| format!(" in {}", duration(took))).unwrap_or_default();
+    let with = |totals: Option<String>| totals.map(|totals| format!(", {totals}")).unwrap_or_default();
+    let (planned, applied) = (component.planned.as_ref(), component.applied.as_ref());
+    Some(match component.status {
+        ComponentStatus::Invalid | ComponentStatus::Pending => return None,
+        ComponentStatus::Planning => (PLAIN, "planning".to_owned()),
+        ComponentStatus::Planned => (PLAIN, format!("planned{took}{}", with(planned.map(words::planned)))),
+        ComponentStatus::Deferred => (YELLOW, format!("incomplete{}", with(planned.map(words::planned)))),
+        ComponentStatus::Applying | ComponentStatus::Applied if stage == Stage::Apply && is_idle(component) => {
+            return None;
+        }
+        ComponentStatus::Applying => (PLAIN, "applying".to_owned()),
+        ComponentStatus::Applied => (GREEN.bold(), format!("applied{took}{}", with(applied.map(words::applied)))),
+        ComponentStatus::Errored => (RED.bold(), "FAILED".to_owned()),
+    })
+}
+
+/// Its apply only stores what the plan refreshed.
+fn is_idle(component: &Component) -> bool {
+    component.steps == 0 && component.planned.is_some_and(|totals| totals.defer > 0 || totals == Default::default())
+}
+
+fn ended(object: &Object) -> Option<(anstyle::Style, String)> {
+    let operation = object.operations.last()?;
+    let (doing, done) = operation.verb.words();
+    let took = duration(operation.ended?.saturating_sub(operation.began));
+    if operation.failed {
+        return Some((RED.bold(), format!("FAILED while {doing}, after {took}")));
+    }
+    is_news(operation.verb).then(|| (GREEN, format!("{done} in {took}")))
+}
+
+fn continues(object: &Object, now: Duration) -> Option<String> {
+    let operation = object.running()?;
+    let so_far = duration(now.saturating_sub(operation.began));
+    Some(object.hold.as_ref().map_or_else(|| format!("still {}, {so_far}", operation.verb.words().0), words::hold))
+}
+
+/// Names the stack, the deployments and the store of runs that were started together.
+pub fn whose_state(runs: &[Run], store: &str) -> Text {
+    let stack = runs.first().map_or("", |run| &run.stack);
+    let names: Vec<_> = runs.iter().map(|run| run.deployment.as_str()).collect();
+    let noun = if names.len() == 1 { "deployment" } else { "deployments" };
+    let mut text = Text::new();
+    text.plain("Stack ").push(BOLD, stack).plain(format!(", {noun} ")).push(BOLD, names.join(", "));
+    text.plain("; store ").push(BOLD, store).end();
+    text
+}
+
+/// Says that a run has entered a phase that is not final.
+pub fn phase(prefix: &str, run: &Run, view: &RunView) -> Text {
+    let round = view.status.round;
+    let goal = match run.mode() {
+        PlanMode::Destroy => " to destroy",
+        PlanMode::RefreshOnly => " to refresh",
+        PlanMode::Normal => "",
+    };
+    let deployment = if run.deployment.is_empty() { String::new() } else { format!(" {}", run.deployment) };
+    let id = if run.id.is_empty() { String::new() } else { format!(" (run {})", run.id) };
+    let heading = match view.status.phase() {
+        Phase::Queued => format!("Queued{deployment}{id}"),
+        Phase::Planning if round > 1 => format!("Round {round}: planning again"),
+        Phase::Planning => format!("Planning{goal}{deployment}{id}"),
+        Phase::AwaitingApproval => "Waiting for approval".to_owned(),
+        Phase::Applying if round > 1 => format!("Round {round}: applying"),
+        Phase::Applying => "Applying".to_owned(),
+        _ => return Text::new(),
+    };
+    // A long plan has scrolled its hazards away by the time that someone is asked.
+    let is_asked = view.status.phase() == Phase::AwaitingApproval;
+    let mut text = if is_asked { plan::hazards(prefix, &view.status) } else { Text::new() };
+    text.push(BOLD, format!("{prefix}{heading}")).end();
+    reasons(&mut text, view);
+    text
+}
+
+/// Says how a run ended, and what it left undone.
+pub fn ending(prefix: &str, run: &Run, view: &RunView) -> Text {
+    let mut text = Text::new();
+    let began_to_apply = view.round.stage == Stage::Apply || !view.earlier_rounds.is_empty();
+    let took = duration(view.elapsed);
+    let (style, verdict) = match view.status.phase() {
+        Phase::Succeeded if !began_to_apply => (PLAIN, None),
+        Phase::Succeeded if run.mode() == PlanMode::Destroy => (GREEN, Some("Destroy complete")),
+        Phase::Succeeded => (GREEN, Some("Apply complete")),
+        Phase::Cancelled => (YELLOW, Some("Cancelled")),
+        Phase::Interrupted => (RED, Some("Interrupted")),
+        _ => (RED, Some("Failed")),
+    };
+    if let Some(verdict) = verdict {
+        let rounds = if view.status.round > 1 { format!(" and {} rounds", view.status.round) } else { String::new() };
+        let is_short = view.status.phase() != Phase::Succeeded;
+        let done = match view.status.applied.unwrap_or_default() {
+            _ if !began_to_apply => "nothing was changed".to_owned(),
+            // A change that failed may still have touched its object.
+            totals if is_short && totals == Default::default() => "no changes completed".to_owned(),
+            totals => words::applied(&totals),
+        };
+        text.push(style.bold(), format!("{prefix}{verdict}")).plain(format!(" after {took}{rounds}: {done}.")).end();
+    }
+    reasons(&mut text, view);
+    if view.round.stage == Stage::Apply && view.status.phase() != Phase::Succeeded {
+        for component in view.round.sorted_components() {
+            if component.steps_done < component.steps {
+                let left = counted(component.steps - component.steps_done, "change");
+                text.plain(format!("  {}: {left} not finished", component.address)).end();
+            }
+        }
+    }
+    text
+}
+
+fn reasons(text: &mut Text, view: &RunView) {
+    for reason in &view.status.reasons {
+        text.paragraph(2, reason);
+    }
+}
+
+/// The stack's outputs as the last round leaves them.
+pub fn final_outputs(prefix: &str, view: &RunView) -> Text {
+    let kept = view.round.output_changes.iter().filter(|(_, change)| change.action != Action::Destroy);
+    let values = kept.map(|(name, change)| (name, view.round.outputs.get(name).unwrap_or(&change.new)));
+    let body = outputs(values.filter(|(_, data)| !data.is_null()), 2);
+    let mut text = Text::new();
+    if !body.is_empty() && !view.status.plan_only {
+        text.end().push(BOLD, format!("{prefix}Outputs:")).end().append(&body);
+    }
+    text
+}
+
+pub fn outputs<'a>(outputs: impl Iterator<Item = (&'a String, &'a Data)>, indent: usize) -> Text {
+    let entries: Vec<_> = outputs.map(|(name, data)| (name.clone(), Diff::whole(data))).collect();
+    let mut text = Text::new();
+    Pen::without_marks(&mut text).entries(&entries, 0, Edit::Keep, indent);
+    text
+}

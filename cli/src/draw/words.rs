@@ -1,0 +1,82 @@
+//! How counts, times and statuses are put into words.
+
+use std::time::Duration;
+
+use prost_types::Timestamp;
+use stackwire_proto::terraform1::stacks::PlanMode;
+use stackwire_proto::v1::run_status::Phase;
+use stackwire_proto::v1::{Run, RunStatus, Totals};
+use stackwire_view::Hold;
+
+/// `count` with `noun`, in the plural where that is due.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        0..10 => format!("{}.{}s", duration.as_secs(), duration.subsec_millis() / 100),
+        seconds @ 10..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+pub fn time(time: Option<Timestamp>) -> String {
+    time.map(|time| Timestamp { nanos: 0, ..time }.to_string()).unwrap_or_default()
+}
+
+pub fn phase(phase: Phase) -> String {
+    phase.as_str_name().to_lowercase().replace('_', " ")
+}
+
+/// Such as "2 to add, 1 to destroy".
+pub fn planned(totals: &Totals) -> String {
+    tally(totals, ["to add", "to change", "to destroy", "to import", "to move", "to forget", "to invoke", "deferred"])
+}
+
+/// Such as "2 added, 1 destroyed".
+pub fn applied(totals: &Totals) -> String {
+    let done = Totals { defer: 0, ..*totals };
+    tally(&done, ["added", "changed", "destroyed", "imported", "moved", "forgotten", "invoked", "deferred"])
+}
+
+fn tally(totals: &Totals, words: [&str; 8]) -> String {
+    let Totals { add, change, remove, import, r#move, forget, action_invocation, defer } = *totals;
+    let counts = [add, change, remove, import, r#move, forget, action_invocation, defer];
+    let parts: Vec<_> = counts.iter().zip(words).filter(|(n, _)| **n > 0).map(|(n, w)| format!("{n} {w}")).collect();
+    if parts.is_empty() { "no resource changes".to_owned() } else { parts.join(", ") }
+}
+
+pub fn hold(hold: &Hold) -> String {
+    match hold {
+        Hold::Limit(pattern) => format!("held back by the limit on \"{pattern}\""),
+        Hold::Provisioner(name) => format!("running {name}"),
+        Hold::Retry { attempt, attempts, delay, error } => {
+            let error = error.lines().next().unwrap_or_default();
+            format!("attempt {attempt} of {attempts} failed, retrying after {}: {error}", duration(*delay))
+        }
+    }
+}
+
+/// What a run has done or, until it does something, what it plans.
+pub fn changes(status: &RunStatus) -> String {
+    match (status.applied.filter(|totals| *totals != Totals::default()), &status.planned) {
+        (Some(totals), _) => applied(&totals),
+        (None, Some(totals)) => planned(totals),
+        (None, None) => String::new(),
+    }
+}
+
+/// What a run is for, in the words of the command that starts one.
+pub fn kind(run: &Run) -> String {
+    let kind = match (run.plan_only, run.mode()) {
+        (true, PlanMode::Normal) => "plan",
+        (true, PlanMode::Destroy) => "plan to destroy",
+        (true, PlanMode::RefreshOnly) => "plan to refresh",
+        (false, PlanMode::Normal) => "apply",
+        (false, PlanMode::Destroy) => "destroy",
+        (false, PlanMode::RefreshOnly) => "refresh",
+    };
+    kind.to_owned()
+}

@@ -1,0 +1,102 @@
+//! The files that commands write and read back.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use stackwire_common::strip_bom;
+use tempfile::NamedTempFile;
+
+use crate::failure::Failure;
+
+/// A kind of JSON file that says what it is and which version of that.
+pub trait Document: Serialize + DeserializeOwned {
+    const FORMAT: &str;
+    const VERSION: u32;
+    /// The command that writes one.
+    const WRITTEN_BY: &str;
+
+    fn to_json(&self) -> Result<String, Failure> {
+        let labelled = Labelled { format: Self::FORMAT.to_owned(), version: Self::VERSION, content: self };
+        Ok(serde_json::to_string_pretty(&labelled)?)
+    }
+
+    /// Replaces the file whole or not at all. It is private to the user.
+    fn write(&self, path: &Path) -> Result<(), Failure> {
+        let json = self.to_json()?;
+        if path.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
+            return writeln!(create_private(path)?, "{json}").map_err(Failure::cannot("write", path));
+        }
+        let write = || {
+            let mut file = draft_beside(path)?;
+            writeln!(file, "{json}")?;
+            file.as_file().sync_all()?;
+            file.persist(path).map(drop).map_err(|failed| failed.error)
+        };
+        write().map_err(Failure::cannot("write", path))
+    }
+
+    fn read(path: &Path) -> Result<Self, Failure> {
+        let json = &read_text(path)?;
+        let refuse = |problem: String| {
+            Failure::cannot("use", path)(problem).hint(format!("expected what `{}` writes", Self::WRITTEN_BY))
+        };
+        let label: Labelled<()> =
+            serde_json::from_str(json).map_err(|error| match json.contains("\"terraform_version\"") {
+                true => Failure::cannot("use", path)("it is Terraform's own")
+                    .hint("`stackwire migrate` reads a classic state"),
+                false => refuse(error.to_string()),
+            })?;
+        if label.format != Self::FORMAT {
+            return Err(refuse(format!("it is a `{}` file", label.format)));
+        }
+        if label.version > Self::VERSION {
+            return Err(Failure::cannot("use", path)("a later version of Stackwire wrote it"));
+        }
+        serde_json::from_str(json).map_err(|error| refuse(error.to_string()))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Labelled<T> {
+    format: String,
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+pub fn read_text(path: &Path) -> Result<String, Failure> {
+    match fs::read_to_string(path) {
+        Ok(text) => Ok(strip_bom(&text).to_owned()),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            Err(Failure::cannot("read", path)("it is not UTF-8 text")
+                .hint("if it is UTF-16, as PowerShell's `>` writes, save it as UTF-8"))
+        }
+        Err(error) => Err(Failure::cannot("read", path)(error)),
+    }
+}
+
+pub fn check_writable(path: &Path) -> Result<(), Failure> {
+    match path.symlink_metadata() {
+        _ if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        Ok(existing) if !existing.is_file() => Ok(()),
+        _ => draft_beside(path).map(drop),
+    }
+    .map_err(Failure::cannot("write", path))
+}
+
+fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
+    // The error would name the draft, which the user has never heard of.
+    NamedTempFile::new_in(path.parent().unwrap_or(path)).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
+        kind => kind.into(),
+    })
+}
+
+pub fn create_private(path: &Path) -> Result<File, Failure> {
+    let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path);
+    file.map_err(Failure::cannot("write", path))
+}

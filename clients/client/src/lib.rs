@@ -1,0 +1,141 @@
+//! A client of the `stackwire.v1.Runs` service.
+//!
+//! `stackwire::client` exports its options and errors. The rest is internal, and may change in any release.
+
+mod error;
+mod transport;
+mod watch;
+
+use std::sync::Arc;
+
+use futures::stream::{self, BoxStream};
+use stackwire_proto::in_batches;
+use stackwire_proto::terraform1::stacks::applied_change::RawChange;
+use stackwire_proto::v1::*;
+use tonic::Streaming;
+
+pub use self::error::{Error, ErrorKind};
+use self::transport::Stub;
+pub use self::transport::Transport;
+
+/// How to reach a `stackwire serve`.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct RemoteOptions {
+    /// `https://HOST:PORT`, or `http://` for a loopback address.
+    pub url: String,
+    /// An operator's or a viewer's.
+    pub token: String,
+    /// Certificates in PEM form to trust instead of the system's.
+    pub ca_certificate: Option<Vec<u8>>,
+}
+
+impl RemoteOptions {
+    /// Trusts the system's certificates.
+    pub fn new(url: impl Into<String>, token: impl Into<String>) -> Self {
+        Self { url: url.into(), token: token.into(), ca_certificate: None }
+    }
+}
+
+/// A handle on the service, cheap to clone. Its methods are the calls of `runs.proto`, which documents them, and need a Tokio runtime.
+#[derive(Clone)]
+pub struct Client {
+    stub: Stub,
+    /// Whether a lost stream can be resumed.
+    is_remote: bool,
+    address: Arc<str>,
+}
+
+macro_rules! unary_calls {
+    ($($name:ident($request:ty) -> $response:ty;)*) => {$(
+        pub async fn $name(&self, request: $request) -> Result<$response, Error> {
+            Ok(self.stub.clone().$name(request).await?.into_inner())
+        }
+    )*};
+}
+
+impl Client {
+    /// A client of a service in this process. `address` is that of its store.
+    pub fn in_process(transport: Transport, address: String) -> Self {
+        Self { stub: transport::stub(transport), is_remote: false, address: address.into() }
+    }
+
+    /// Connects to a server, and checks that it takes the token.
+    pub async fn connect(options: RemoteOptions) -> Result<Self, Error> {
+        let address = transport::without_credentials(&options.url).into();
+        let client = Self { stub: transport::remote(&options)?, is_remote: true, address };
+        client.get_server().await?;
+        Ok(client)
+    }
+
+    /// The server's URL, or the store's path or URL, without credentials.
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// Says what the server is, and what this client may do.
+    pub async fn get_server(&self) -> Result<Server, Error> {
+        Ok(self.stub.clone().get_server(GetServerRequest {}).await?.into_inner())
+    }
+
+    unary_calls! {
+        validate(ValidateRequest) -> ValidateResponse;
+        start_runs(StartRunsRequest) -> StartRunsResponse;
+        approve_run(ApproveRunRequest) -> Run;
+        cancel_run(CancelRunRequest) -> Run;
+        get_run(GetRunRequest) -> Run;
+        list_runs(ListRunsRequest) -> ListRunsResponse;
+        list_stacks(ListStacksRequest) -> ListStacksResponse;
+        rebind_stack(RebindStackRequest) -> RebindStackResponse;
+        rename_deployment(RenameDeploymentRequest) -> RenameDeploymentResponse;
+        delete_deployment(DeleteDeploymentRequest) -> DeleteDeploymentResponse;
+        get_outputs(GetOutputsRequest) -> GetOutputsResponse;
+        get_published_outputs(GetPublishedOutputsRequest) -> GetPublishedOutputsResponse;
+        list_state_versions(ListStateVersionsRequest) -> ListStateVersionsResponse;
+        edit_state(EditStateRequest) -> EditStateResponse;
+    }
+
+    /// Streams a run's events to its last, each once and in order. When the connection is lost it resumes by itself,
+    /// and fails only after five minutes without one.
+    pub fn watch(&self, request: WatchRunRequest) -> BoxStream<'static, Result<Event, Error>> {
+        Box::pin(watch::resuming(self.clone(), request))
+    }
+
+    /// Reads what a deployment's state holds, gathered into one message.
+    pub async fn read_state(&self, request: ReadStateRequest) -> Result<ReadStateResponse, Error> {
+        let parts = self.stub.clone().read_state(request).await?.into_inner();
+        gather(parts, |whole, part| {
+            whole.components.extend(part.components);
+            whole.objects.extend(part.objects);
+            whole.notes.extend(part.notes);
+        })
+        .await
+    }
+
+    /// Reads a deployment's raw state, gathered into one message.
+    pub async fn export_state(&self, request: ExportStateRequest) -> Result<ExportStateResponse, Error> {
+        let parts = self.stub.clone().export_state(request).await?.into_inner();
+        gather(parts, |whole, part| whole.raw.extend(part.raw)).await
+    }
+
+    /// Replaces a deployment's state. The deployment files give the published values that the state does not hold.
+    pub async fn import_state(
+        &self,
+        target: StateTarget,
+        raw: Vec<RawChange>,
+        deployment_files: Vec<File>,
+    ) -> Result<EditStateResponse, Error> {
+        let mut parts = vec![ImportStateRequest { target: Some(target), deployment_files, ..Default::default() }];
+        parts.extend(in_batches(raw).into_iter().map(|raw| ImportStateRequest { raw, ..Default::default() }));
+        parts.push(ImportStateRequest { last: true, ..Default::default() });
+        Ok(self.stub.clone().import_state(stream::iter(parts)).await?.into_inner())
+    }
+}
+
+async fn gather<T: Default>(mut parts: Streaming<T>, add: impl Fn(&mut T, T)) -> Result<T, Error> {
+    let mut whole = parts.message().await?.unwrap_or_default();
+    while let Some(part) = parts.message().await? {
+        add(&mut whole, part);
+    }
+    Ok(whole)
+}

@@ -1,0 +1,191 @@
+//! Compares the events of two runs.
+//!
+//! Events are sorted into threads, one for each kind of event about each address in each plan or apply. Order
+//! counts only within a thread, which is exactly the order that concurrency cannot change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use prost::Message;
+use serde_json::Value as Json;
+use stackwire_proto::data::{redact_applied, redact_planned, redact_stored};
+use stackwire_proto::terraform1::stacks::stack_change_progress::Event as Progress;
+use stackwire_proto::v1::run_status::Phase;
+use stackwire_proto::v1::{Event, RunStatus, event};
+
+use super::json;
+
+/// Fields that say what an event is about.
+const NAMING: [&str; 9] = [
+    "componentInstanceAddr",
+    "componentAddr",
+    "stackAddr",
+    "addr",
+    "name",
+    "summary",
+    "resourceInstanceAddr",
+    "actionInvocationInstanceAddr",
+    "deposedKey",
+];
+/// Fields in which those can be found.
+const HOLDING: [&str; 5] = ["addr", "change", "resourceInstance", "actionInvocation", "diagnostic"];
+
+/// One thing in which two recordings differ.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Difference {
+    /// Where, for a person: the round, its stage, an address, a kind of event, and perhaps a field.
+    pub subject: String,
+    /// What the first recording has there, as JSON, if it has anything.
+    pub left: Option<String>,
+    /// What the second has.
+    pub right: Option<String>,
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [left, right] = [&self.left, &self.right].map(|side| side.as_deref().unwrap_or("nothing"));
+        write!(f, "{}: {left} against {right}", self.subject)
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Thread {
+    round: u32,
+    applying: bool,
+    about: String,
+    kind: String,
+}
+
+pub(super) fn compare(left: &[Event], right: &[Event]) -> Vec<Difference> {
+    let (left, right) = (threads(left), threads(right));
+    let mut differences = Vec::new();
+    for thread in left.keys().chain(right.keys()).collect::<BTreeSet<_>>() {
+        let stage = if thread.applying { "apply" } else { "plan" };
+        let subject = format!("round {}, {stage}: {}{}", thread.round, thread.about, thread.kind);
+        let [left, right] = [&left, &right].map(|side| side.get(thread).map(|events| gist(events)));
+        descend(subject, left.as_ref(), right.as_ref(), &mut differences);
+    }
+    differences
+}
+
+/// A thread as one value: its only event, or its statuses, or else all its events.
+fn gist(events: &[Json]) -> Json {
+    let statuses: Option<Vec<_>> =
+        events.iter().map(|event| event.get("status").or(event.get("phase"))?.as_str()).collect();
+    match (events, statuses) {
+        (_, Some(statuses)) => {
+            let providers: BTreeSet<_> = events.iter().filter_map(|event| event["providerAddr"].as_str()).collect();
+            serde_json::json!({"statuses": statuses.join(" "), "providers": providers})
+        }
+        ([only], _) => only.clone(),
+        _ => events.into(),
+    }
+}
+
+fn descend(subject: String, left: Option<&Json>, right: Option<&Json>, found: &mut Vec<Difference>) {
+    match (left, right) {
+        _ if left == right => {}
+        (Some(Json::Object(left)), Some(Json::Object(right))) => {
+            for key in left.keys().chain(right.keys()).collect::<BTreeSet<_>>() {
+                let subject = if key.starts_with('$') { subject.clone() } else { format!("{subject}.{key}") };
+                descend(subject, left.get(key), right.get(key), found);
+            }
+        }
+        (Some(Json::Array(left)), Some(Json::Array(right))) if left.len() == right.len() => {
+            for (index, (left, right)) in left.iter().zip(right).enumerate() {
+                descend(format!("{subject}[{index}]"), Some(left), Some(right), found);
+            }
+        }
+        _ => found.push(Difference { subject, left: left.map(Json::to_string), right: right.map(Json::to_string) }),
+    }
+}
+
+fn threads(events: &[Event]) -> BTreeMap<Thread, Vec<Json>> {
+    let mut threads: BTreeMap<Thread, Vec<Json>> = BTreeMap::new();
+    let (mut round, mut applying) = (0, false);
+    for event in events.iter().filter_map(|event| event.event.as_ref()) {
+        if let event::Event::Status(status) = event {
+            applying = status.phase() == Phase::Applying || applying && status.round == round;
+            round = status.round;
+        }
+        if let Some((kind, mut body)) = repeatable(event.clone()).and_then(kind_and_body) {
+            settle(&mut body);
+            threads.entry(Thread { round, applying, about: about(&body), kind }).or_default().push(body);
+        }
+    }
+    // Several diagnostics with one summary, deposed objects of one instance and invocations of one action can each
+    // come in any order.
+    for (thread, events) in &mut threads {
+        if thread.kind == "diagnostic" || thread.about.contains(" deposed ") || thread.kind.starts_with("action") {
+            events.sort_by_cached_key(Json::to_string);
+        }
+    }
+    threads
+}
+
+/// The part of an event that a second run of the same thing would repeat. Secrets are taken out, so that they
+/// are not shown, and so that a recording with them equals one without.
+fn repeatable(mut event: event::Event) -> Option<event::Event> {
+    match &mut event {
+        event::Event::Status(status) if matches!(status.phase(), Phase::Queued | Phase::AwaitingApproval) => {
+            return None;
+        }
+        event::Event::Status(status) => {
+            *status = RunStatus { phase: status.phase, ..RunStatus::default() };
+        }
+        event::Event::Progress(progress) => match progress.event.as_mut()? {
+            Progress::StillWorking(_) | Progress::WaitingForLimit(_) => return None,
+            Progress::Retrying(retrying) => retrying.delay_ms = 0,
+            Progress::ComponentInstances(expansion) => expansion.instance_addrs.sort(),
+            Progress::StackInstances(expansion) => expansion.instance_addrs.sort(),
+            _ => {}
+        },
+        event::Event::PlannedChange(change) => _ = redact_planned(change),
+        event::Event::AppliedChange(change) => _ = redact_applied(change),
+        event::Event::StoredChange(change) => _ = redact_stored(change),
+        event::Event::Diagnostic(diagnostic) => diagnostic.snippet = None,
+        event::Event::Graph(_) => return None,
+    }
+    Some(event)
+}
+
+/// The name of the innermost `oneof` case, and what it holds.
+fn kind_and_body(event: event::Event) -> Option<(String, Json)> {
+    let encoded = Event { event: Some(event), ..Event::default() }.encode_to_vec();
+    let Json::Object(outer) = json::to_recorded(json::descriptor(json::EVENT).ok()?, &encoded).ok()? else {
+        return None;
+    };
+    let (kind, body) = outer.into_iter().next()?;
+    let Json::Object(mut fields) = body else { return None };
+    if ["status", "diagnostic", "storedChange"].contains(&kind.as_str()) {
+        return Some((kind, fields.into()));
+    }
+    let key = fields.remove("key");
+    let (kind, body) = fields.into_iter().next()?;
+    // A deletion names its object by key alone.
+    Some(if kind == "deleted" || kind == "moved" { (kind, serde_json::json!({"name": key})) } else { (kind, body) })
+}
+
+/// Blanks the deposed keys, which are random, and sorts the paths, which come in no order.
+fn settle(json: &mut Json) {
+    let Json::Object(fields) = json else { return };
+    for (name, value) in fields {
+        match (name.as_str(), value) {
+            ("$value", _) => {}
+            ("deposedKey", value) => *value = "deposed".into(),
+            ("name", Json::String(key)) if key.starts_with("RSRC") && !key.ends_with(",cur") => {
+                *key = format!("{} deposed", key.rsplit_once(',').map_or(key.as_str(), |(instance, _)| instance));
+            }
+            ("sensitive" | "replacePaths", Json::Array(paths)) => paths.sort_by_cached_key(Json::to_string),
+            (_, value) => settle(value),
+        }
+    }
+}
+
+/// Each name that an event gives for its subject, with a space after it.
+fn about(body: &Json) -> String {
+    let held = HOLDING.iter().filter_map(|field| body.get(field)).map(about);
+    let names = NAMING.iter().filter(|&&field| field != "componentAddr" || body.get(NAMING[0]).is_none());
+    held.chain(names.filter_map(|field| Some(format!("{} ", body.get(field)?.as_str()?)))).collect()
+}

@@ -1,0 +1,78 @@
+//! Messages to and from protobuf's JSON form.
+//!
+//! One departure: an `Any` is written as its `typeUrl` and its `value` in base64. Raw plans and states are each
+//! engine's own, so their types cannot be known here.
+
+use std::sync::LazyLock;
+
+use prost::Message;
+use prost_reflect::{DescriptorPool, DeserializeOptions, DynamicMessage, MessageDescriptor, MethodDescriptor};
+use prost_types::{DescriptorProto, FileDescriptorSet};
+use serde_json::Value as Json;
+use stackwire_proto::DESCRIPTORS;
+
+use super::readable;
+
+pub const EVENT: &str = "stackwire.v1.Event";
+pub const RUN: &str = "stackwire.v1.Run";
+
+static POOL: LazyLock<DescriptorPool> = LazyLock::new(|| {
+    let mut set = FileDescriptorSet::decode(DESCRIPTORS).expect("the build encodes valid descriptors");
+    set.file.iter_mut().flat_map(|file| &mut file.message_type).for_each(make_any_opaque);
+    DescriptorPool::from_file_descriptor_set(set).expect("the build encodes valid descriptors")
+});
+
+/// Under another name, `Any` is an ordinary message.
+fn make_any_opaque(message: &mut DescriptorProto) {
+    if message.name() == "Any" {
+        message.name = Some("Opaque".to_owned());
+    }
+    for field in message.field.iter_mut().filter(|field| field.type_name() == ".google.protobuf.Any") {
+        field.type_name = Some(".google.protobuf.Opaque".to_owned());
+    }
+    message.nested_type.iter_mut().for_each(make_any_opaque);
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum JsonError {
+    #[error("there is no message type `{0}`")]
+    UnknownType(String),
+    #[error(transparent)]
+    Protobuf(#[from] prost::DecodeError),
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+}
+
+impl From<JsonError> for std::io::Error {
+    fn from(error: JsonError) -> Self {
+        Self::other(error)
+    }
+}
+
+/// `message`, whose type has the full name `name`, on one line.
+pub fn to_line(name: &str, message: &impl Message) -> Result<String, JsonError> {
+    Ok(serde_json::to_string(&DynamicMessage::decode(descriptor(name)?, &*message.encode_to_vec())?)?)
+}
+
+pub(super) fn descriptor(name: &str) -> Result<MessageDescriptor, JsonError> {
+    POOL.get_message_by_name(name).ok_or_else(|| JsonError::UnknownType(name.to_owned()))
+}
+
+/// `name` is such as `terraform1.stacks.Stacks/OpenPlan`.
+pub(super) fn method(name: &str) -> Option<MethodDescriptor> {
+    let (service, method) = name.split_once('/')?;
+    POOL.get_service_by_name(service)?.methods().find(|each| each.name() == method)
+}
+
+/// An encoded message as a recording holds it: with sorted keys and readable values.
+pub(super) fn to_recorded(descriptor: MessageDescriptor, encoded: &[u8]) -> Result<Json, JsonError> {
+    let mut json = serde_json::to_value(DynamicMessage::decode(descriptor, encoded)?)?;
+    readable::expand(&mut json);
+    Ok(json)
+}
+
+pub(super) fn from_recorded(descriptor: MessageDescriptor, mut json: Json) -> Result<DynamicMessage, JsonError> {
+    readable::contract(&mut json);
+    let options = DeserializeOptions::new().deny_unknown_fields(false);
+    Ok(DynamicMessage::deserialize_with_options(descriptor, json, &options)?)
+}

@@ -1,0 +1,279 @@
+//! What a plan says about an object, an action or an output, in words and diffs that any surface can draw.
+//!
+//! An object's diff is worked out when it is asked for, so a large plan costs little until it is shown.
+
+use serde::Serialize;
+use stackwire_proto::data::Data;
+use stackwire_proto::terraform1::stacks::deferred::Reason;
+use stackwire_proto::terraform1::stacks::planned_change::action_invocation_instance::ActionTrigger;
+use stackwire_proto::terraform1::stacks::planned_change::{ActionInvocationInstance, OutputValue};
+use stackwire_proto::terraform1::stacks::{ActionInvocationInstanceInStackAddr, ChangeType, DynamicValueChange};
+use stackwire_proto::v1::{self, stored_change};
+
+use super::diff::{Diff, Edit};
+use super::{ComponentId, Object};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Action {
+    Keep,
+    Read,
+    Create,
+    Update,
+    Destroy,
+    Forget,
+    DestroyThenCreate,
+    CreateThenDestroy,
+    CreateAndForget,
+}
+
+impl Action {
+    pub(super) fn of(actions: &[i32]) -> Self {
+        let position = |action: ChangeType| actions.iter().position(|&each| each == action as i32);
+        let has = |action| position(action).is_some();
+        match (position(ChangeType::Create), position(ChangeType::Delete)) {
+            (Some(create), Some(delete)) if create < delete => Self::CreateThenDestroy,
+            (Some(_), Some(_)) => Self::DestroyThenCreate,
+            (None, Some(_)) => Self::Destroy,
+            (Some(_), None) if has(ChangeType::Forget) => Self::CreateAndForget,
+            (Some(_), None) => Self::Create,
+            _ if has(ChangeType::Forget) => Self::Forget,
+            _ if has(ChangeType::Update) => Self::Update,
+            _ if has(ChangeType::Read) => Self::Read,
+            _ => Self::Keep,
+        }
+    }
+
+    pub fn destroys(self) -> bool {
+        matches!(self, Self::Destroy | Self::DestroyThenCreate | Self::CreateThenDestroy)
+    }
+
+    /// How many provider calls apply it.
+    pub(super) fn steps(self) -> usize {
+        match self {
+            Self::Keep | Self::Forget => 0,
+            Self::Read | Self::Create | Self::Update | Self::Destroy | Self::CreateAndForget => 1,
+            Self::DestroyThenCreate | Self::CreateThenDestroy => 2,
+        }
+    }
+}
+
+/// The planned change of one object.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Change {
+    pub action: Action,
+    /// Completes "because …".
+    pub reason: Option<&'static str>,
+    /// Why it waits for a later round. Completes "because …".
+    pub deferred: Option<&'static str>,
+    pub moved_from: Option<String>,
+    /// The id that it is imported by, which is empty if it has none or that is not known yet.
+    pub import_id: Option<String>,
+    pub diff: Diff,
+}
+
+impl Object {
+    /// Nothing if the plan leaves the object as it is.
+    pub fn change(&self) -> Option<Change> {
+        let planned = self.planned.as_ref()?;
+        let action = self.action?;
+        let previous = planned.moved.as_ref().and_then(|moved| moved.prev_addr.as_ref());
+        if action == Action::Keep && self.deferred.is_none() && previous.is_none() && planned.imported.is_none() {
+            return None;
+        }
+        let (old, new) = sides(planned.values.as_ref());
+        let diff = match action {
+            Action::Forget => Diff::whole_resource(&old),
+            Action::Keep if planned.imported.is_some() => Diff::whole_resource(&new),
+            _ => Diff::of_resource(&old, &new, &planned.replace_paths),
+        };
+        Some(Change {
+            action,
+            reason: self.reason(),
+            deferred: self.deferred.map(deferral_text),
+            moved_from: previous
+                .map(|addr| format!("{}.{}", addr.component_instance_addr, addr.resource_instance_addr)),
+            import_id: planned.imported.as_ref().map(|imported| imported.import_id.clone()),
+            diff,
+        })
+    }
+
+    /// Why the plan does what it does to it. Completes "because …".
+    pub fn reason(&self) -> Option<&'static str> {
+        let planned = self.planned.as_ref()?;
+        let left_over = (!self.deposed_key.is_empty()).then_some("it is left over from an unfinished replacement");
+        left_over.or_else(|| reason_text(&planned.action_reason))
+    }
+
+    pub fn is_moved(&self) -> bool {
+        self.planned.as_ref().is_some_and(|planned| planned.moved.is_some())
+    }
+
+    pub fn is_imported(&self) -> bool {
+        self.planned.as_ref().is_some_and(|planned| planned.imported.is_some())
+    }
+
+    pub fn has_drifted(&self) -> bool {
+        self.planned.as_ref().is_some_and(|planned| planned.notable_change_outside)
+    }
+
+    /// How the object has changed since the last run, by other hands.
+    pub fn drift(&self) -> Option<Diff> {
+        let planned = self.planned.as_ref().filter(|planned| planned.notable_change_outside)?;
+        let found = planned.values.as_ref().and_then(|values| values.old.as_ref());
+        Some(Diff::of_resource(&Data::decode(planned.previous_run_value.as_ref()), &Data::decode(found), &[]))
+    }
+}
+
+/// A planned invocation of a provider's action.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Invocation {
+    pub component: ComponentId,
+    pub address: String,
+    /// Such as "after create of aws_instance.web".
+    pub trigger: Option<String>,
+    pub deferred: Option<&'static str>,
+    pub config: Diff,
+}
+
+impl Invocation {
+    pub(super) fn new(
+        component: ComponentId,
+        addr: &ActionInvocationInstanceInStackAddr,
+        action: &ActionInvocationInstance,
+        deferred: Option<Reason>,
+    ) -> Self {
+        let trigger = match &action.action_trigger {
+            Some(ActionTrigger::ResourceActionTrigger(trigger)) => {
+                let event = trigger.trigger_event().as_str_name().to_lowercase().replace('_', " ");
+                let resource = trigger.triggering_resource_address.as_ref();
+                resource.map(|resource| format!("{event} of {}", resource.resource_instance_addr))
+            }
+            _ => None,
+        };
+        Self {
+            component,
+            address: format!("{}.{}", addr.component_instance_addr, addr.action_invocation_instance_addr),
+            trigger,
+            deferred: deferred.map(deferral_text),
+            config: Diff::whole_resource(&Data::decode(action.config_value.as_ref())),
+        }
+    }
+}
+
+/// The planned change of one of the stack's outputs.
+#[derive(Clone, Debug)]
+pub struct OutputChange {
+    pub action: Action,
+    pub old: Data,
+    pub new: Data,
+}
+
+impl OutputChange {
+    pub(super) fn new(output: &OutputValue) -> Self {
+        let (old, new) = sides(output.values.as_ref());
+        let action = Action::of(&output.actions);
+        // An output that is stored as unknown has had no value yet.
+        if old == Data::Unknown && action == Action::Update {
+            return Self { action: Action::Create, old: Data::default(), new };
+        }
+        Self { action, old, new }
+    }
+
+    /// Nothing if the output stays as it is. One that is null, or changes only its type, is still shown.
+    pub fn diff(&self) -> Option<Diff> {
+        let diff = Diff::of_value(&self.old, &self.new);
+        match self.action {
+            Action::Keep => None,
+            _ if self.old != self.new => Some(diff),
+            Action::Create => Some(Diff { edit: Edit::Add, ..diff }),
+            Action::Destroy => Some(Diff { edit: Edit::Remove, ..diff }),
+            _ => Some(Diff { edit: Edit::Update, ..diff }),
+        }
+    }
+}
+
+/// A change to what is stored that touches no real object and no output.
+#[derive(Debug)]
+pub struct StoredChange {
+    pub kind: stored_change::Kind,
+    pub name: String,
+    /// Only a published output and a variable have values.
+    pub values: OutputChange,
+    /// Who uses a published output, as `STACK/DEPLOYMENT, …`.
+    pub users: String,
+}
+
+impl StoredChange {
+    pub(super) fn new(change: &v1::StoredChange) -> Self {
+        let (old, new) = sides(change.values.as_ref());
+        let values = OutputChange { action: Action::of(&[change.change]), old, new };
+        Self { kind: change.kind(), name: change.name.clone(), values, users: v1::OutputUser::list(&change.users) }
+    }
+
+    pub fn label(&self) -> String {
+        match self.kind {
+            stored_change::Kind::PublishedOutput => format!("publish_output.{}", self.name),
+            stored_change::Kind::Variable => format!("var.{}", self.name),
+            _ => self.name.clone(),
+        }
+    }
+
+    /// Completes a sentence that starts with the label.
+    pub fn words(&self) -> &'static str {
+        use stored_change::Kind::*;
+        match (self.kind, self.values.action) {
+            (PublishedOutput, Action::Create) => "will be published",
+            (PublishedOutput, Action::Destroy) => "will be WITHDRAWN",
+            (Protection, Action::Create) => "will be protected by prevent_destroy",
+            (Protection, _) => "will NO LONGER be protected by prevent_destroy",
+            (_, Action::Create) => "will be added to the state",
+            (_, Action::Destroy) => "will be removed from the state",
+            _ => "will change",
+        }
+    }
+
+    pub fn diff(&self) -> Option<Diff> {
+        match self.kind {
+            stored_change::Kind::PublishedOutput | stored_change::Kind::Variable => self.values.diff(),
+            _ => None,
+        }
+    }
+}
+
+fn sides(values: Option<&DynamicValueChange>) -> (Data, Data) {
+    values.map(|values| (Data::decode(values.old.as_ref()), Data::decode(values.new.as_ref()))).unwrap_or_default()
+}
+
+/// Completes "deferred because …".
+pub fn deferral_text(reason: Reason) -> &'static str {
+    match reason {
+        Reason::InstanceCountUnknown => "its count or for_each is not known yet",
+        Reason::ResourceConfigUnknown => "its provider needs arguments that are not known yet",
+        Reason::ProviderConfigUnknown => "its provider's configuration is not known yet",
+        Reason::AbsentPrereq => "something that its provider needs does not exist yet",
+        Reason::DeferredPrereq => "something that it depends on is deferred",
+        Reason::Invalid => "it cannot be planned yet",
+    }
+}
+
+/// `reason` is the wire's `action_reason`, which holds Terraform's name for it.
+fn reason_text(reason: &str) -> Option<&'static str> {
+    Some(match reason.strip_prefix("ResourceInstance")? {
+        "ReplaceBecauseTainted" => "it is tainted: its creation did not finish",
+        "ReplaceBecauseCannotUpdate" => "the provider cannot make this change in place",
+        "ReplaceByRequest" => "its replacement was asked for",
+        "ReplaceByTriggers" => "something in its replace_triggered_by changes",
+        "DeleteBecauseNoResourceConfig" => "it is no longer in the configuration",
+        "DeleteBecauseNoModule" => "its module instance is no longer in the configuration",
+        "DeleteBecauseWrongRepetition" => "its key does not fit how the resource now uses count or for_each",
+        "DeleteBecauseCountIndex" => "its index is beyond the resource's count",
+        "DeleteBecauseEachKey" => "its key is no longer in the resource's for_each",
+        "DeleteBecauseNoMoveTarget" => "it moved to an address that is not in the configuration",
+        "ReadBecauseConfigUnknown" => "its arguments are not known yet",
+        "ReadBecauseDependencyPending" => "something that it depends on has a change pending",
+        "ReadBecauseCheckNested" => "it belongs to a check block",
+        _ => return None,
+    })
+}

@@ -1,0 +1,107 @@
+//! Folds the events of a run into a picture of it. Whatever draws a run reads this and nothing else.
+//!
+//! This crate is internal to Stackwire: its API may change in any release.
+//!
+//! Invariant: an event costs constant time, apart from one ordered-set update, however large the run is.
+//! Invariant: any sequence of events is accepted. A log may be cut, joined late, or come from another engine.
+//! Invariant: no clock is read. Times are offsets from the first event, so a replay gives the same view.
+
+mod change;
+mod component;
+#[cfg(test)]
+mod data_tests;
+pub mod diff;
+mod object;
+mod order;
+mod progress;
+mod round;
+#[cfg(test)]
+mod tests;
+
+use std::time::{Duration, SystemTime};
+
+use stackwire_proto::v1::run_status::Phase;
+use stackwire_proto::v1::{ComponentGraph, Diagnostic, Event, RunStatus, event};
+
+pub use self::change::{Action, Change, Invocation, OutputChange, StoredChange, deferral_text};
+pub use self::component::{Component, ComponentId, ComponentStatus, Expansion};
+pub use self::object::{Hold, Object, ObjectId, Operation, Verb, object_label};
+pub use self::order::natural_order;
+pub use self::round::{Round, Stage};
+
+#[derive(Debug, Default)]
+pub struct RunView {
+    /// The latest status.
+    pub status: RunStatus,
+    pub graph: ComponentGraph,
+    /// Every round before the current one.
+    pub earlier_rounds: Vec<Round>,
+    pub round: Round,
+    pub diagnostics: Vec<Diagnostic>,
+    /// When the latest event happened.
+    pub elapsed: Duration,
+    origin: Option<SystemTime>,
+}
+
+/// What an event changed, for a reader that reports changes one by one. It refers to the current round.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Update<'e> {
+    /// The run's phase, or its round.
+    Phase,
+    /// The last of [`RunView::diagnostics`] is new.
+    Diagnostic,
+    /// The instances of the component or embedded stack at this address.
+    Expanded(&'e str),
+    Component(ComponentId),
+    /// The last operation of this object has begun.
+    Began(ObjectId),
+    Ended(ObjectId),
+    /// It is still going, or has met a [`Hold`].
+    Continues(ObjectId),
+    /// A line from a provisioner or an action, with its name.
+    Output {
+        object: ObjectId,
+        from: &'e str,
+        line: &'e str,
+    },
+}
+
+impl RunView {
+    pub fn fold<'e>(&mut self, event: &'e Event) -> Option<Update<'e>> {
+        if let Some(time) = event.time.and_then(|time| SystemTime::try_from(time).ok()) {
+            let offset = time.duration_since(*self.origin.get_or_insert(time)).unwrap_or_default();
+            self.elapsed = self.elapsed.max(offset);
+        }
+        match event.event.as_ref()? {
+            event::Event::Status(status) => return self.set_status(status),
+            event::Event::Progress(progress) => return self.round.progress(progress.event.as_ref()?, self.elapsed),
+            event::Event::Diagnostic(diagnostic) => {
+                self.diagnostics.push(diagnostic.clone());
+                return Some(Update::Diagnostic);
+            }
+            event::Event::PlannedChange(change) => self.round.planned(change.description.as_ref()?),
+            event::Event::AppliedChange(change) => self.round.applied(change.description.as_ref()?),
+            event::Event::StoredChange(change) => self.round.stored_changes.push(StoredChange::new(change)),
+            event::Event::Graph(graph) => self.graph = graph.clone(),
+        }
+        None
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.status.phase().is_final()
+    }
+
+    fn set_status(&mut self, status: &RunStatus) -> Option<Update<'static>> {
+        let changed = (status.phase, status.round) != (self.status.phase, self.status.round);
+        self.status = status.clone();
+        if status.round != self.round.number {
+            let ended = std::mem::replace(&mut self.round, Round::new(status.round));
+            self.earlier_rounds.extend((ended.number > 0).then_some(ended));
+        }
+        self.round.hazards.clone_from(&status.hazards);
+        if status.phase() == Phase::Applying {
+            self.round.begin_apply();
+        }
+        changed.then_some(Update::Phase)
+    }
+}

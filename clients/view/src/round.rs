@@ -1,0 +1,203 @@
+//! One round of a run: its plan, and then the apply of that plan.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Index;
+use std::time::Duration;
+
+use serde::Serialize;
+use stackwire_proto::data::Data;
+use stackwire_proto::terraform1::stacks::applied_change::change_description::Description as Applied;
+use stackwire_proto::terraform1::stacks::deferred::Reason;
+use stackwire_proto::terraform1::stacks::planned_change::change_description::Description as Planned;
+use stackwire_proto::terraform1::stacks::planned_change::{ActionInvocationInstance, ResourceInstance};
+use stackwire_proto::terraform1::stacks::{Deferred, ResourceInstanceObjectInStackAddr};
+use stackwire_proto::v1::Hazard;
+
+use super::{
+    Action, Component, ComponentId, Expansion, Invocation, Object, ObjectId, OutputChange, StoredChange, natural_order,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Stage {
+    #[default]
+    Plan,
+    Apply,
+}
+
+#[derive(Debug, Default)]
+pub struct Round {
+    /// From 1; 0 for what comes before the first plan.
+    pub number: u32,
+    pub stage: Stage,
+    /// By the address of the component or embedded stack.
+    pub expansions: BTreeMap<String, Expansion>,
+    /// In order of appearance.
+    pub components: Vec<Component>,
+    pub objects: Vec<Object>,
+    pub invocations: Vec<Invocation>,
+    /// What the plan does to the stack's outputs, by name.
+    pub output_changes: BTreeMap<String, OutputChange>,
+    pub stored_changes: Vec<StoredChange>,
+    pub hazards: Vec<Hazard>,
+    /// The outputs that the apply has stored.
+    pub outputs: BTreeMap<String, Data>,
+    pub(super) running: BTreeSet<(Duration, ObjectId)>,
+    component_ids: HashMap<String, ComponentId>,
+    object_ids: HashMap<(String, String), ObjectId>,
+}
+
+impl Index<ComponentId> for Round {
+    type Output = Component;
+
+    fn index(&self, id: ComponentId) -> &Component {
+        &self.components[id.0]
+    }
+}
+
+impl Index<ObjectId> for Round {
+    type Output = Object;
+
+    fn index(&self, id: ObjectId) -> &Object {
+        &self.objects[id.0]
+    }
+}
+
+impl Round {
+    pub(super) fn new(number: u32) -> Self {
+        Self { number, ..Self::default() }
+    }
+
+    /// The objects that are being worked on, longest first.
+    pub fn running(&self) -> impl ExactSizeIterator<Item = &Object> {
+        self.running.iter().map(|&(_, id)| &self[id])
+    }
+
+    pub fn sorted_components(&self) -> Vec<&Component> {
+        let mut components: Vec<_> = self.components.iter().collect();
+        components.sort_by(|a, b| natural_order(&a.address, &b.address));
+        components
+    }
+
+    /// The objects of `component` about which the plan has something to say, by address.
+    pub fn notable_objects(&self, component: &Component) -> Vec<&Object> {
+        let objects = component.objects.iter().map(|&id| &self[id]);
+        let mut notable: Vec<_> = objects.filter(|object| object.planned.is_some()).collect();
+        notable.sort_by(|a, b| natural_order(&a.address, &b.address).then_with(|| a.deposed_key.cmp(&b.deposed_key)));
+        notable
+    }
+
+    pub(super) fn begin_apply(&mut self) {
+        if self.stage == Stage::Plan {
+            self.stage = Stage::Apply;
+            self.components.iter_mut().for_each(Component::begin_apply);
+        }
+    }
+
+    pub(super) fn planned(&mut self, description: &Planned) {
+        match description {
+            Planned::ComponentInstancePlanned(planned) => {
+                if let Some(addr) = &planned.addr {
+                    let id = self.component_id(&addr.component_instance_addr);
+                    self.components[id.0].action = Some(Action::of(&planned.actions));
+                }
+            }
+            Planned::ResourceInstancePlanned(resource) => self.plan_resource(resource, None),
+            Planned::ResourceInstanceDeferred(deferred) => {
+                if let Some(resource) = &deferred.resource_instance {
+                    self.plan_resource(resource, Some(reason(deferred.deferred)));
+                }
+            }
+            Planned::ActionInvocationPlanned(action) => self.plan_invocation(action, None),
+            Planned::ActionInvocationDeferred(deferred) => {
+                if let Some(action) = &deferred.action_invocation {
+                    self.plan_invocation(action, Some(reason(deferred.deferred)));
+                }
+            }
+            Planned::OutputValuePlanned(output) => {
+                self.output_changes.insert(output.name.clone(), OutputChange::new(output));
+            }
+            Planned::InputVariablePlanned(_) | Planned::PlanApplyable(_) => {}
+        }
+    }
+
+    pub(super) fn applied(&mut self, description: &Applied) {
+        if let Applied::OutputValue(output) = description {
+            self.outputs.insert(output.name.clone(), Data::decode(output.new_value.as_ref()));
+        }
+    }
+
+    fn plan_resource(&mut self, resource: &ResourceInstance, deferred: Option<Reason>) {
+        let Some(addr) = &resource.addr else { return };
+        let id = self.resource_id(addr, &resource.provider_addr);
+        let action = Action::of(&resource.actions);
+        self.set_action(id, action, deferred);
+        let notable = action != Action::Keep
+            || deferred.is_some()
+            || resource.moved.is_some()
+            || resource.imported.is_some()
+            || resource.notable_change_outside;
+        self.objects[id.0].planned = notable.then(|| Box::new(resource.clone()));
+    }
+
+    fn plan_invocation(&mut self, action: &ActionInvocationInstance, deferred: Option<Reason>) {
+        let Some(addr) = &action.addr else { return };
+        let component = self.component_id(&addr.component_instance_addr);
+        self.components[component.0].steps_to_apply += usize::from(deferred.is_none());
+        self.invocations.push(Invocation::new(component, addr, action, deferred));
+    }
+
+    /// Both a planned change and its outline in the progress say this, in either order.
+    pub(super) fn set_action(&mut self, id: ObjectId, action: Action, deferred: Option<Reason>) {
+        let steps = |object: &Object| object.action.filter(|_| object.deferred.is_none()).map_or(0, Action::steps);
+        let object = &mut self.objects[id.0];
+        let component = &mut self.components[object.component.0];
+        component.steps_to_apply -= steps(object);
+        (object.action, object.deferred) = (Some(action), deferred);
+        component.steps_to_apply += steps(object);
+    }
+
+    pub(super) fn component_id(&mut self, address: &str) -> ComponentId {
+        if let Some(&id) = self.component_ids.get(address) {
+            return id;
+        }
+        let id = ComponentId(self.components.len());
+        self.components.push(Component { address: address.to_owned(), ..Component::default() });
+        self.component_ids.insert(address.to_owned(), id);
+        id
+    }
+
+    pub(super) fn resource_id(&mut self, addr: &ResourceInstanceObjectInStackAddr, provider: &str) -> ObjectId {
+        self.object_id(&addr.component_instance_addr, &addr.resource_instance_addr, &addr.deposed_key, provider)
+    }
+
+    pub(super) fn object_id(&mut self, component: &str, local: &str, deposed_key: &str, provider: &str) -> ObjectId {
+        let key = ([component, ".", local].concat(), deposed_key.to_owned());
+        let id = match self.object_ids.get(&key) {
+            Some(&id) => id,
+            None => self.add_object(component, key),
+        };
+        let known = &mut self.objects[id.0].provider;
+        if known.is_empty() {
+            provider.clone_into(known);
+        }
+        id
+    }
+
+    fn add_object(&mut self, component: &str, key: (String, String)) -> ObjectId {
+        let (id, component) = (ObjectId(self.objects.len()), self.component_id(component));
+        self.components[component.0].objects.push(id);
+        if self.stage == Stage::Apply
+            && let Some(current) = self.object_ids.get(&(key.0.clone(), String::new()))
+        {
+            self.objects[current.0].deposed_half = Some(id);
+        }
+        self.objects.push(Object::new(component, key.0.clone(), key.1.clone()));
+        self.object_ids.insert(key, id);
+        id
+    }
+}
+
+pub(super) fn reason(deferred: Option<Deferred>) -> Reason {
+    deferred.map_or(Reason::Invalid, |deferred| deferred.reason())
+}

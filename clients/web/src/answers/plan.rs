@@ -1,0 +1,90 @@
+//! The plan of a round as one list of diffs, with whatever destroys something at its head.
+
+use serde_json::{Value as Json, json};
+use stackwire_view::{Action, Component, Expansion, Invocation, Object, OutputChange, StoredChange};
+
+use super::Window;
+use super::objects::{self, Filter, Selection};
+use crate::log::Scene;
+
+enum Entry<'s> {
+    Object(&'s Object),
+    /// A component instance that goes as a whole.
+    Component(&'s Component),
+    Invocation(&'s Invocation),
+    /// A component or an embedded stack whose `for_each` is not known.
+    Unexpanded(&'s str),
+    Output(&'s str, &'s OutputChange),
+    Stored(&'s StoredChange),
+}
+
+impl Entry<'_> {
+    fn rank(&self) -> u8 {
+        match self {
+            Self::Component(_) => 0,
+            Self::Object(object) if objects::is_doomed(object) => 1,
+            Self::Object(object) if object.deferred.is_some() => 4,
+            Self::Object(object) if !objects::has_change(object) => 3,
+            Self::Object(_) | Self::Invocation(_) => 2,
+            Self::Unexpanded(_) => 4,
+            Self::Output(..) | Self::Stored(_) => 5,
+        }
+    }
+}
+
+pub fn plan(scene: &Scene<'_>, selection: &Selection, window: Window) -> Json {
+    let (round, finds) = (scene.round, selection.finds());
+    let shows = |filter, address: &str| [Filter::All, filter].contains(&selection.filter) && finds(address);
+    let is_notable =
+        |object: &&Object| objects::has_change(object) || object.deferred.is_some() || object.has_drifted();
+    let mut entries = Vec::new();
+    for (component, objects) in selection.of(scene) {
+        let filter = match component.action {
+            Some(Action::Destroy) => Some(Filter::Destroy),
+            Some(Action::Forget) => Some(Filter::Changes),
+            _ => None,
+        };
+        entries.extend(filter.filter(|&filter| shows(filter, &component.address)).map(|_| Entry::Component(component)));
+        entries.extend(objects.into_iter().filter(is_notable).map(Entry::Object));
+    }
+    let invocations = round.invocations.iter().filter(|invocation| shows(Filter::Changes, &invocation.address));
+    entries.extend(invocations.map(Entry::Invocation));
+    for (address, expansion) in &round.expansions {
+        entries.extend(
+            (*expansion == Expansion::Unknown && shows(Filter::Deferred, address))
+                .then_some(Entry::Unexpanded(address)),
+        );
+    }
+    for (name, change) in &round.output_changes {
+        let is_shown = change.action != Action::Keep && shows(Filter::Changes, &format!("output.{name}"));
+        entries.extend(is_shown.then_some(Entry::Output(name, change)));
+    }
+    entries.extend(round.stored_changes.iter().filter(|it| shows(Filter::Changes, &it.label())).map(Entry::Stored));
+    entries.sort_by_key(Entry::rank);
+    window.show(&entries, |entry| describe(scene, entry))
+}
+
+fn describe(scene: &Scene<'_>, entry: &Entry<'_>) -> Json {
+    match entry {
+        Entry::Object(object) => {
+            let mut described = objects::identity(scene, object);
+            described["change"] = json!(object.change());
+            described["drift"] = json!(object.drift());
+            described
+        }
+        Entry::Component(component) => {
+            json!({"kind": "removal", "label": component.address, "action": component.action})
+        }
+        Entry::Invocation(Invocation { address, trigger, deferred, config, .. }) => {
+            json!({"kind": "invocation", "label": address, "trigger": trigger, "deferred": deferred, "config": config})
+        }
+        Entry::Stored(change) => json!({
+            "kind": "stored", "label": change.label(), "name": change.name, "words": change.words(),
+            "isLoss": change.values.action == Action::Destroy, "diff": change.diff(), "users": change.users,
+        }),
+        Entry::Unexpanded(address) => json!({"kind": "unexpanded", "label": address}),
+        Entry::Output(name, change) => {
+            json!({"kind": "output", "label": format!("output.{name}"), "name": name, "diff": change.diff()})
+        }
+    }
+}

@@ -1,0 +1,112 @@
+use serde_json::{Value as Json, json};
+use stackwire_recording::Recording;
+
+use super::Question;
+use crate::log::Log;
+
+/// The log of events in protobuf's JSON form, each at a number of seconds.
+fn log_of(events: &[(u32, Json)]) -> Log {
+    let mut text = json!({"format": "stackwire-recording", "version": 1, "run": {}}).to_string();
+    for (at, event) in events {
+        text += &format!("\n{}", json!({"at": at, "event": event}));
+    }
+    let mut log = Log::new(Default::default());
+    Recording::read(text.as_bytes()).unwrap().events().iter().for_each(|event| log.push(event));
+    log.close();
+    log
+}
+
+fn ask(log: &mut Log, question: Json) -> Json {
+    serde_json::from_value::<Question>(question).unwrap().answer(log)
+}
+
+fn phase(phase: &str) -> Json {
+    json!({"status": {"phase": phase, "round": 1}})
+}
+
+/// `name` is such as `app/x.a`.
+fn addr(name: &str) -> Json {
+    let (component, resource) = name.split_once('/').unwrap();
+    json!({"componentInstanceAddr": format!("component.{component}"), "resourceInstanceAddr": resource})
+}
+
+fn planned(name: &str, action: &str) -> Json {
+    json!({"plannedChange": {"resourceInstancePlanned": {"addr": addr(name), "actions": [action]}}})
+}
+
+fn status(name: &str, status: &str) -> Json {
+    json!({"progress": {"resourceInstanceStatus": {"addr": addr(name), "status": status}}})
+}
+
+fn column(answer: &Json, field: &str) -> Vec<String> {
+    let rows = answer["panel"]["rows"].as_array().unwrap();
+    rows.iter().filter_map(|row| row[field].as_str()).map(|text| text.replace("component.", "")).collect()
+}
+
+/// `app` needs `net`, and `logs` needs nothing. `x.a[10]` fails, and `x.a[2]` never starts.
+fn failed_apply() -> Log {
+    let graph = json!([{"address": "component.app", "requires": ["component.net"]}, {"address": "component.logs"}]);
+    log_of(&[
+        (0, phase("PLANNING")),
+        (0, json!({"graph": {"components": graph}})),
+        (0, planned("app/x.a[10]", "CREATE")),
+        (0, planned("app/x.a[2]", "CREATE")),
+        (0, planned("logs/x.old", "DELETE")),
+        (0, planned("net/x.vpc", "UPDATE")),
+        (1, phase("APPLYING")),
+        (1, status("net/x.vpc", "APPLYING")),
+        (1, status("logs/x.old", "APPLYING")),
+        (4, status("net/x.vpc", "APPLIED")),
+        (5, status("logs/x.old", "APPLIED")),
+        (5, status("app/x.a[10]", "APPLYING")),
+        (9, status("app/x.a[10]", "ERRORED")),
+        (9, phase("FAILED")),
+    ])
+}
+
+fn panel(name: &str, selection: Json) -> Json {
+    json!({"name": name, "selection": selection, "window": {"first": 0, "count": 50}})
+}
+
+#[test]
+fn scrubbing_back_and_forth_gives_the_states_of_each_moment() {
+    let mut log = failed_apply();
+    let mut states =
+        |at: Json| column(&ask(&mut log, json!({"at": at, "panel": panel("resources", json!({}))})), "state");
+    assert_eq!(states(Json::Null), ["skipped", "failed", "done", "done"]);
+    assert_eq!(states(json!(10)), ["pending", "pending", "running", "done"]);
+    assert_eq!(states(json!(6)), ["planned"; 4]);
+    assert_eq!(states(json!(12)), ["pending", "running", "done", "done"]);
+    assert!(states(json!(0)).is_empty());
+    assert_eq!(states(json!(u64::MAX)), states(Json::Null));
+}
+
+#[test]
+fn a_plan_lists_destroys_first_and_can_be_searched() {
+    let mut log = failed_apply();
+    let mut labels = |selection| column(&ask(&mut log, json!({"panel": panel("plan", selection)})), "label");
+    assert_eq!(labels(json!({})), ["logs.x.old", "app.x.a[2]", "app.x.a[10]", "net.x.vpc"]);
+    assert_eq!(labels(json!({"search": "10 APP"})), ["app.x.a[10]"]);
+    assert_eq!(labels(json!({"filter": "update"})), ["net.x.vpc"]);
+    assert_eq!(labels(json!({"component": "component.logs"})), ["logs.x.old"]);
+}
+
+#[test]
+fn the_critical_path_skips_work_that_nothing_waited_for() {
+    let panel = json!({"name": "timeline", "ofPlan": false, "onlyCritical": true, "window": {"first": 0, "count": 9}});
+    assert_eq!(column(&ask(&mut failed_apply(), json!({"panel": panel})), "label"), ["net.x.vpc", "app.x.a[10]"]);
+}
+
+#[test]
+fn a_block_says_why_it_has_no_instances() {
+    let graph = json!([{"address": "stack.zone.component.a"}, {"address": "component.b"}, {"address": "component.c"}]);
+    let mut log = log_of(&[
+        (0, phase("PLANNING")),
+        (0, json!({"graph": {"components": graph}})),
+        (0, json!({"progress": {"expansionUnknown": {"addr": "stack.zone"}}})),
+        (0, json!({"progress": {"componentInstances": {"componentAddr": "component.b"}}})),
+    ]);
+    let answer = ask(&mut log, json!({"panel": {"name": "overview"}}));
+    let gaps: Vec<_> = answer["panel"]["graph"].as_array().unwrap().iter().map(|block| block["gap"].as_str()).collect();
+    assert_eq!(gaps, [Some("empty"), None, Some("unknown")]);
+}

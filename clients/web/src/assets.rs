@@ -1,0 +1,58 @@
+//! The files of `ui/`, embedded in the binary.
+
+use axum::Router;
+use axum::routing::get;
+use http::header::CONTENT_TYPE;
+
+macro_rules! embedded {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../ui/", $name)))),*] };
+}
+
+const INDEX: &str = "index.html";
+const FILES: &[(&str, &str)] = embedded![
+    "api.js",
+    "dom.js",
+    "home.js",
+    "icon.svg",
+    "index.html",
+    "main.js",
+    "marks.js",
+    "route.js",
+    "run/change.js",
+    "run/detail.js",
+    "run/diagnostics.js",
+    "run/diff.js",
+    "run/graph.js",
+    "run/header.js",
+    "run/overview.js",
+    "run/page.js",
+    "run/panel.js",
+    "run/plan.js",
+    "run/resources.js",
+    "run/scrubber.js",
+    "run/timeline.js",
+    "run/window.js",
+    "sign-in.js",
+    "style/base.css",
+    "style/lists.css",
+    "style/plan.css",
+    "style/run.css",
+    "tasks.js",
+    "words.js",
+];
+
+pub(super) fn routes() -> Router {
+    FILES.iter().fold(Router::new(), |router, &(name, text)| {
+        let path = if name == INDEX { "/".to_owned() } else { format!("/ui/{name}") };
+        router.route(&path, get(([(CONTENT_TYPE, media_type(name))], text)))
+    })
+}
+
+fn media_type(name: &str) -> &'static str {
+    match name.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    }
+}

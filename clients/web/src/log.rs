@@ -1,0 +1,208 @@
+//! A run's events, and the view that they fold into: the latest, or the one at any earlier event.
+//!
+//! Invariant: the view at an event is the same by whichever way it was reached.
+
+use std::time::{Duration, SystemTime};
+
+use prost::Message;
+use serde::Deserialize;
+use stackwire_addrs::{ComponentInstanceAddr, StackInstance};
+use stackwire_proto::v1::{Event, Run};
+use stackwire_view::{Component, Object, ObjectId, Round, RunView, Stage, natural_order};
+
+pub(super) struct Log {
+    /// As it was when the log was opened.
+    pub run: Run,
+    /// The events, encoded, one after another.
+    bytes: Vec<u8>,
+    /// For each event, where it starts in `bytes` and when it happened.
+    entries: Vec<(usize, Duration)>,
+    origin: Option<SystemTime>,
+    is_closed: bool,
+    latest: Fold,
+    /// Where the scrubber was last, so that playing costs only the events in between.
+    past: Fold,
+}
+
+/// Which view is asked for.
+#[derive(Clone, Copy, Default, Deserialize)]
+pub(super) struct Moment {
+    /// After this event, and not the latest.
+    pub at: Option<u64>,
+    /// This round, and not the one that is under way then.
+    pub round: Option<u32>,
+}
+
+/// One round of a run at one moment.
+pub(super) struct Scene<'l> {
+    pub run: &'l Run,
+    pub view: &'l RunView,
+    pub round: &'l Round,
+    pub layout: &'l Layout,
+    pub sequence: u64,
+    /// The time that what is still running is measured against.
+    pub now: Duration,
+    /// Nothing more happens in this round.
+    pub is_over: bool,
+}
+
+#[derive(Default)]
+struct Fold {
+    view: RunView,
+    sequence: u64,
+    /// One for each of the view's rounds.
+    layouts: Vec<Layout>,
+}
+
+/// What the page needs to know of a round besides its view.
+#[derive(Default)]
+pub(super) struct Layout {
+    round: u32,
+    pub began: Duration,
+    pub apply_began: Option<Duration>,
+    /// By address.
+    pub groups: Vec<Group>,
+}
+
+/// A component instance.
+pub(super) struct Group {
+    index: usize,
+    /// The address of its block in the component graph.
+    pub block: String,
+    /// By address.
+    objects: Vec<ObjectId>,
+}
+
+impl Log {
+    pub fn new(run: Run) -> Self {
+        let (bytes, entries, origin, is_closed, latest, past) = Default::default();
+        Self { run, bytes, entries, origin, is_closed, latest, past }
+    }
+
+    pub fn push(&mut self, event: &Event) {
+        self.origin = self.origin.or_else(|| event.time?.try_into().ok());
+        self.latest.push(event);
+        self.entries.push((self.bytes.len(), self.latest.view.elapsed));
+        self.bytes.extend(event.encode_length_delimited_to_vec());
+    }
+
+    /// Says that no more events will come, even if the run has not ended.
+    pub fn close(&mut self) {
+        self.is_closed = true;
+    }
+
+    pub fn is_live(&self) -> bool {
+        !self.is_closed && !self.latest.view.has_ended()
+    }
+
+    pub fn last_sequence(&self) -> u64 {
+        self.latest.sequence
+    }
+
+    pub fn length(&self) -> Duration {
+        self.latest.view.elapsed
+    }
+
+    /// The last event that had happened by `time`.
+    pub fn sequence_at(&self, time: Duration) -> u64 {
+        self.entries.partition_point(|&(_, happened)| happened <= time) as u64
+    }
+
+    pub fn scene(&mut self, moment: Moment) -> Scene<'_> {
+        let at = moment.at.filter(|&at| at < self.last_sequence());
+        let clock = self.origin.filter(|_| at.is_none() && self.is_live()).and_then(|origin| origin.elapsed().ok());
+        let fold = match at {
+            Some(at) => {
+                self.wind_to(at);
+                &mut self.past
+            }
+            None => &mut self.latest,
+        };
+        fold.open_layout();
+        let Fold { view, sequence, layouts } = fold;
+        let earlier = view.earlier_rounds.iter().position(|round| Some(round.number) == moment.round);
+        let round = earlier.map_or(&view.round, |index| &view.earlier_rounds[index]);
+        let layout = &mut layouts[earlier.unwrap_or(view.earlier_rounds.len())];
+        layout.take_in(round);
+        let (now, is_over) = (view.elapsed.max(clock.unwrap_or_default()), earlier.is_some() || view.has_ended());
+        Scene { run: &self.run, view, round, layout, sequence: *sequence, now, is_over }
+    }
+
+    fn wind_to(&mut self, sequence: u64) {
+        if sequence < self.past.sequence {
+            self.past = Fold::default();
+        }
+        for &(start, _) in &self.entries[self.past.sequence as usize..sequence as usize] {
+            self.past.push(&Event::decode_length_delimited(&self.bytes[start..]).unwrap_or_default());
+        }
+    }
+}
+
+impl Fold {
+    fn push(&mut self, event: &Event) {
+        self.view.fold(event);
+        self.sequence += 1;
+        self.open_layout();
+    }
+
+    /// Keeps the last layout the one of the current round.
+    fn open_layout(&mut self) {
+        let RunView { earlier_rounds, round, elapsed, .. } = &self.view;
+        let index = earlier_rounds.len();
+        if self.layouts.get(index).is_none_or(|layout| layout.round != round.number) {
+            self.layouts.truncate(index);
+            self.layouts.push(Layout { round: round.number, began: *elapsed, ..Layout::default() });
+        }
+        if round.stage == Stage::Apply {
+            self.layouts[index].apply_began.get_or_insert(*elapsed);
+        }
+    }
+}
+
+impl Layout {
+    /// Sorts in what is new. A stable sort takes linear time over what is in order already.
+    fn take_in(&mut self, round: &Round) {
+        let known = self.groups.len();
+        if known < round.components.len() {
+            self.groups.extend(round.components.iter().enumerate().skip(known).map(|(index, component)| Group {
+                index,
+                block: block_of(&component.address),
+                objects: Vec::new(),
+            }));
+            self.groups.sort_by(|a, b| natural_order(&a.component(round).address, &b.component(round).address));
+        }
+        for group in &mut self.groups {
+            let new = &group.component(round).objects[group.objects.len()..];
+            if !new.is_empty() {
+                group.objects.extend(new);
+                group.objects.sort_by(|&a, &b| {
+                    let (a, b) = (&round[a], &round[b]);
+                    natural_order(&a.address, &b.address).then_with(|| a.deposed_key.cmp(&b.deposed_key))
+                });
+            }
+        }
+    }
+}
+
+impl Group {
+    pub fn component<'r>(&self, round: &'r Round) -> &'r Component {
+        &round.components[self.index]
+    }
+
+    pub fn objects<'r>(&'r self, round: &'r Round) -> impl Iterator<Item = &'r Object> {
+        self.objects.iter().map(|&id| &round[id])
+    }
+}
+
+/// The address of a component or an embedded stack, without any instance keys.
+pub(super) fn block_of(address: &str) -> String {
+    let calls = |stack: &StackInstance| stack.steps().iter().map(|step| format!("stack.{}", step.name)).collect();
+    let steps: Vec<String> = match (address.parse::<ComponentInstanceAddr>(), address.parse::<StackInstance>()) {
+        (Ok(ComponentInstanceAddr { component, .. }), _) => {
+            [calls(&component.stack), vec![format!("component.{}", component.name)]].concat()
+        }
+        (_, Ok(stack)) => calls(&stack),
+        _ => return address.to_owned(),
+    };
+    steps.join(".")
+}

@@ -1,0 +1,55 @@
+//! Orders local values so that each comes after those it reads, without recursion.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
+use stackwire_hcl::syntax::Expr;
+
+#[derive(Debug, Default)]
+pub(super) struct Locals(pub(super) BTreeMap<Arc<str>, Expr>);
+
+impl Locals {
+    /// The declared local values that an expression names.
+    fn named_by(&self, expr: &Expr) -> Vec<(&Arc<str>, &Expr)> {
+        let traversals = expr.traversals().into_iter().filter(|traversal| &*traversal.root == "local");
+        traversals.filter_map(|traversal| self.0.get_key_value(traversal.attribute(0)?)).collect()
+    }
+
+    /// The local values that an expression needs and that are not `done`, in an order to evaluate them in.
+    pub(super) fn needed_by(
+        &self,
+        expr: &Expr,
+        done: impl Fn(&str) -> bool,
+        diagnostics: &mut Diagnostics,
+    ) -> Vec<(&Arc<str>, &Expr)> {
+        let (mut order, mut seen, mut on_path) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        let mut path: Vec<(&Arc<str>, &Expr)> = Vec::new();
+        // What remains to visit from the expression, and from each local value on the path.
+        let mut remaining = vec![self.named_by(expr)];
+        while let Some(siblings) = remaining.last_mut() {
+            match siblings.pop() {
+                Some((name, expr)) if on_path.contains(name) => {
+                    let cycle = path.iter().map(|(name, _)| name).skip_while(|step| **step != name).chain([&name]);
+                    let cycle: Vec<String> = cycle.map(|name| format!("local.{name}")).collect();
+                    let detail = format!("These local values need each other: {}.", cycle.join(" -> "));
+                    diagnostics.push(Diagnostic::error("Cycle in local values", detail).at(expr.span()));
+                }
+                Some((name, expr)) if !done(name) && seen.insert(name) => {
+                    on_path.insert(name);
+                    path.push((name, expr));
+                    remaining.push(self.named_by(expr));
+                }
+                Some(_) => {}
+                None => {
+                    remaining.pop();
+                    if let Some(finished) = path.pop() {
+                        on_path.remove(finished.0);
+                        order.push(finished);
+                    }
+                }
+            }
+        }
+        order
+    }
+}

@@ -1,0 +1,140 @@
+//! What names mean in a deployment file.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, did_you_mean};
+use stackwire_hcl::eval::{Scope, evaluate};
+use stackwire_hcl::functions::Environment;
+use stackwire_hcl::syntax::{Expr, Traversal};
+use stackwire_hcl::value::Value;
+
+use super::{Deployments, Named, Surroundings};
+
+const ROOTS: [&str; 4] = ["local", "identity_token", "store", "upstream_input"];
+
+/// The kind of block that an expression is in.
+#[derive(Clone, Copy)]
+pub(super) enum Place<'a> {
+    Plain,
+    /// A `check`, with the value of `context`.
+    Check(&'a Value),
+    /// A `publish_output`, with the outputs of each deployment that has any.
+    Output(&'a Named<Value>),
+}
+
+/// Evaluates expressions, and each local value when it is first needed, so that no secret is read without cause.
+pub(super) struct Evaluation<'a> {
+    pub(super) files: &'a Deployments,
+    pub(super) around: Option<&'a Surroundings<'a>>,
+    pub(super) place: Place<'a>,
+    locals: Named<Value>,
+    environment: Environment,
+}
+
+impl<'a> Evaluation<'a> {
+    pub(super) fn new(files: &'a Deployments, around: Option<&'a Surroundings<'a>>, place: Place<'a>) -> Self {
+        let environment = Environment { base_dir: files.folder.clone(), ..Environment::default() };
+        Self { files, around, place, locals: BTreeMap::new(), environment }
+    }
+
+    pub(super) fn evaluate(&mut self, expr: &Expr, diagnostics: &mut Diagnostics) -> Value {
+        let place = std::mem::replace(&mut self.place, Place::Plain);
+        for (name, local) in self.files.locals.needed_by(expr, |name| self.locals.contains_key(name), diagnostics) {
+            let value = self.evaluate_alone(local, diagnostics);
+            self.locals.insert(name.clone(), value);
+        }
+        self.place = place;
+        self.evaluate_alone(expr, diagnostics)
+    }
+
+    fn evaluate_alone(&self, expr: &Expr, diagnostics: &mut Diagnostics) -> Value {
+        if self.around.is_none() {
+            // Evaluation would skip the references in the body of a loop over nothing.
+            let errors = diagnostics.error_count();
+            diagnostics.extend(expr.traversals().into_iter().filter_map(|traversal| self.resolve(traversal).err()));
+            if diagnostics.error_count() > errors {
+                return Value::DYNAMIC;
+            }
+        }
+        evaluate(expr, self, diagnostics)
+    }
+
+    fn upstream(&self, traversal: &Traversal) -> Result<Value, Diagnostic> {
+        let (_, stack) = declared(&self.files.upstreams, traversal)?;
+        let Some(around) = self.around else { return Ok(Value::DYNAMIC) };
+        let published = around.upstream.get(stack).ok_or_else(|| {
+            let detail = format!(
+                "No stack named `{stack}` has published outputs in this store. Give it a `publish_output` block, and \
+                 apply it with the same store."
+            );
+            Diagnostic::error("Upstream outputs not available", detail).at(&traversal.head_span(1))
+        })?;
+        // `try` and `can` catch this error, as they do any other.
+        if let Some(name) = traversal.attribute(1)
+            && published.is_known()
+            && !published.keys().contains(name)
+        {
+            let detail = format!(
+                "Stack `{stack}` does not publish `{name}`. `stackwire output --published` there lists its values."
+            );
+            return Err(Diagnostic::error("Upstream output not available", detail).at(&traversal.span));
+        }
+        Ok(published.clone())
+    }
+}
+
+impl Scope for Evaluation<'_> {
+    fn resolve(&self, traversal: &Traversal) -> Result<(Value, usize), Diagnostic> {
+        let value = match (&*traversal.root, self.place) {
+            ("local", _) => {
+                let (name, _) = declared(&self.files.locals.0, traversal)?;
+                // Only one that is part of a cycle has no value by now.
+                self.locals.get(name).cloned().unwrap_or(Value::DYNAMIC)
+            }
+            ("upstream_input", _) => self.upstream(traversal)?,
+            ("identity_token", _) => return self.identity_token(traversal),
+            ("store", _) => return self.store(traversal),
+            ("context", Place::Check(context)) => return Ok((context.clone(), 0)),
+            ("deployment", Place::Check(_)) => deployment_identity(declared(&self.files.deployments, traversal)?.0),
+            ("deployment", Place::Output(outputs)) => {
+                outputs.get(declared(&self.files.deployments, traversal)?.0).cloned().unwrap_or(Value::DYNAMIC)
+            }
+            (root, _) => {
+                let hint = match root {
+                    "context" => " Only a `check` block can read `context`.".to_owned(),
+                    "deployment" => " Only `publish_output` and `check` blocks can read a deployment.".to_owned(),
+                    "var" => " A deployment file sets the stack's variables, and cannot read them.".to_owned(),
+                    _ => did_you_mean(root, ROOTS),
+                };
+                return Err(invalid(format!("There is nothing named `{root}` here.{hint}"), traversal));
+            }
+        };
+        Ok((value, 1))
+    }
+
+    fn environment(&self) -> &Environment {
+        &self.environment
+    }
+}
+
+/// What a check sees of a deployment.
+pub(super) fn deployment_identity(name: &str) -> Value {
+    Value::object([("deployment_name", Value::string(name))])
+}
+
+pub(super) fn invalid(detail: impl Into<String>, traversal: &Traversal) -> Diagnostic {
+    Diagnostic::error("Invalid reference", detail).at(&traversal.span)
+}
+
+/// The block that a reference of the form `KIND.NAME` names.
+pub(super) fn declared<'a, T>(
+    blocks: &'a Named<T>,
+    traversal: &Traversal,
+) -> Result<(&'a Arc<str>, &'a T), Diagnostic> {
+    let kind = &traversal.root;
+    let name = traversal.attribute(0).ok_or_else(|| invalid(format!("Write `{kind}.NAME`."), traversal))?;
+    blocks.get_key_value(name).ok_or_else(|| {
+        invalid(format!("No deployment file declares `{kind}.{name}`.{}", did_you_mean(name, blocks.keys())), traversal)
+    })
+}

@@ -1,0 +1,196 @@
+//! Follows `source` arguments from folder to folder.
+//!
+//! Invariant: a folder is decoded once, so the work grows with the files and not with the calls.
+//! Invariant: what cannot be loaded is reported and replaced by something empty, so one mistake hides no other.
+
+mod files;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
+use stackwire_hcl::source::{SourceFile, Span};
+use stackwire_sources::{Bundle, Constraints, Location, SourceAddr};
+
+use crate::decode::sentence;
+use crate::module::{self, Module, ModuleTree};
+use crate::stack::{self, Stack};
+use crate::{RemoteSource, Requirements};
+
+/// How deep modules, and likewise stacks, can be nested.
+const MAX_DEPTH: usize = 100;
+/// How many paths of calls a configuration can have, among its modules and likewise among its stacks.
+const MAX_CALLS: usize = 100_000;
+
+/// How large the tree of calls below a module or a stack is, were it written out.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Extent {
+    depth: usize,
+    calls: usize,
+}
+
+impl Extent {
+    pub fn add_call(&mut self, called: Extent) {
+        self.depth = self.depth.max(called.depth + 1);
+        self.calls = self.calls.saturating_add(called.calls).saturating_add(1);
+    }
+
+    fn check(self, what: &str) -> Result<(), Diagnostic> {
+        if self.depth > MAX_DEPTH {
+            let detail = format!("The {what}s here are nested deeper than the limit of {MAX_DEPTH}.");
+            Err(Diagnostic::error(format!("Too many nested {what}s"), detail))
+        } else if self.calls > MAX_CALLS {
+            let detail = format!("Counting nested ones, there are more {what} calls than the limit of {MAX_CALLS}.");
+            Err(Diagnostic::error(format!("Too many {what} calls"), detail))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The folders of one kind that have been decoded, and those that are being decoded.
+struct Folders<T> {
+    what: &'static str,
+    done: BTreeMap<Location, Arc<T>>,
+    /// Without symbolic links, outermost first.
+    open: Vec<PathBuf>,
+}
+
+impl<T> Folders<T> {
+    fn new(what: &'static str) -> Self {
+        Self { what, done: BTreeMap::new(), open: Vec::new() }
+    }
+
+    /// Starts on a folder and lists its files, unless that would never end.
+    fn enter(&mut self, folder: &Location) -> Result<Vec<String>, Diagnostic> {
+        let what = self.what;
+        let (path, names) = files::list(folder).map_err(|problem| {
+            let detail = format!("The folder `{folder}` cannot be read: {}.", files::reason(&problem));
+            Diagnostic::error(format!("Cannot load {what}"), detail)
+        })?;
+        if self.open.contains(&path) {
+            let detail = format!("The {what} in `{folder}` leads back to itself, so it would never end.");
+            return Err(Diagnostic::error(format!("A {what} cannot contain itself"), detail));
+        }
+        Extent { depth: self.open.len(), calls: self.done.len() }.check(what)?;
+        self.open.push(path);
+        Ok(names)
+    }
+
+    fn leave(&mut self, folder: &Location, decoded: T) -> Arc<T> {
+        self.open.pop();
+        self.done.entry(folder.clone()).or_insert(Arc::new(decoded)).clone()
+    }
+}
+
+pub(crate) struct Loader<'a> {
+    bundle: &'a Bundle,
+    /// See [`Config::findings`](crate::Config::findings).
+    pub findings: Diagnostics,
+    pub files: BTreeMap<String, Arc<SourceFile>>,
+    pub requirements: Requirements,
+    stacks: Folders<Stack>,
+    modules: Folders<Module>,
+    trees: HashMap<Location, Arc<ModuleTree>>,
+    /// The calls in all trees together.
+    tree_calls: usize,
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(bundle: &'a Bundle) -> Self {
+        Self {
+            bundle,
+            findings: Diagnostics::new(),
+            files: BTreeMap::new(),
+            requirements: Requirements::default(),
+            stacks: Folders::new("stack"),
+            modules: Folders::new("module"),
+            trees: HashMap::new(),
+            tree_calls: 0,
+        }
+    }
+
+    pub fn modules(&self) -> Vec<&Module> {
+        self.modules.done.values().map(Arc::as_ref).collect()
+    }
+
+    /// The errors among the findings, if any module could not be decoded in full.
+    pub fn loading_errors(&self) -> Vec<Diagnostic> {
+        let is_incomplete = self.trees.values().any(|tree| tree.is_broken());
+        self.findings.iter().filter(|finding| is_incomplete && finding.is_error()).cloned().collect()
+    }
+
+    /// Finds the folder that a `source` argument in the folder `from` names.
+    pub fn resolve(
+        &mut self,
+        from: &Location,
+        address: SourceAddr,
+        versions: Constraints,
+        span: &Span,
+    ) -> Result<Location, Diagnostic> {
+        let resolved = self.bundle.resolve(Some(from), &address, &versions);
+        if !matches!(address, SourceAddr::Local(_)) {
+            let location = resolved.as_ref().ok().cloned();
+            self.requirements.sources.push(RemoteSource { address, versions, location, span: span.clone() });
+        }
+        resolved.map_err(|problem| Diagnostic::error("Cannot find source", sentence(problem)).at(span))
+    }
+
+    pub fn root_stack(&mut self, folder: &Location, diagnostics: &mut Diagnostics) -> Arc<Stack> {
+        let loaded = self.stack(folder, diagnostics);
+        diagnostics.report(loaded).unwrap_or_else(|| Arc::new(Stack::empty(folder.clone())))
+    }
+
+    /// Mistakes inside the stack go to `diagnostics`. An error is about the call, and has no place yet.
+    pub fn stack(&mut self, folder: &Location, diagnostics: &mut Diagnostics) -> Result<Arc<Stack>, Diagnostic> {
+        let stack = match self.stacks.done.get(folder) {
+            Some(stack) => stack.clone(),
+            None => {
+                let names = self.stacks.enter(folder)?;
+                let stack = stack::decode(self, folder, &names, diagnostics);
+                self.requirements.in_stacks.extend(stack.required_providers.values().cloned());
+                self.stacks.leave(folder, stack)
+            }
+        };
+        stack.extent.check("stack").map(|()| stack)
+    }
+
+    /// Mistakes inside the module become findings. An error is about the call, and has no place yet.
+    pub fn module(&mut self, folder: &Location) -> Result<Arc<Module>, Diagnostic> {
+        let module = match self.modules.done.get(folder) {
+            Some(module) => module.clone(),
+            None => {
+                let names = self.modules.enter(folder)?;
+                let mut diagnostics = Diagnostics::new();
+                let module = module::decode(self, folder, &names, &mut diagnostics);
+                self.findings.extend(diagnostics);
+                self.requirements.in_modules.extend(module.required_providers.values().cloned());
+                self.modules.leave(folder, module)
+            }
+        };
+        module.extent.check("module").map(|()| module)
+    }
+
+    /// The tree of a component's module. If it cannot be loaded, a finding at `span` says why.
+    pub fn tree(&mut self, folder: &Location, span: &Span) -> Arc<ModuleTree> {
+        if let Some(tree) = self.trees.get(folder) {
+            return tree.clone();
+        }
+        let loaded = self.root_module(folder).map_err(|error| error.at(span));
+        let root = self.findings.report(loaded).unwrap_or_else(|| Module::broken(folder.clone()));
+        let tree = Arc::new(ModuleTree::build(root, &mut self.findings));
+        self.trees.insert(folder.clone(), tree.clone());
+        tree
+    }
+
+    fn root_module(&mut self, folder: &Location) -> Result<Arc<Module>, Diagnostic> {
+        let module = self.module(folder)?;
+        if !module.has_files {
+            let detail = format!("The folder `{folder}` has no `*.tf` or `*.tf.json` files.");
+            return Err(Diagnostic::error("Cannot load module", detail));
+        }
+        self.tree_calls += module.extent.calls;
+        Extent { depth: 0, calls: self.tree_calls }.check("module").map(|()| module)
+    }
+}

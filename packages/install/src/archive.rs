@@ -1,0 +1,143 @@
+//! Unpacks zip and tar archives.
+//!
+//! Invariant: nothing is written outside the target, and no link that is left leads out of it. Links are made last,
+//! after every folder, so nothing is ever written through one.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::path::{Component, Path, PathBuf};
+
+use flate2::read::MultiGzDecoder;
+use tar::EntryType;
+
+use super::InstallError;
+
+/// The most bytes in one package, packed or not.
+pub(super) const LARGEST: u64 = 8 << 30;
+const MOST_ENTRIES: usize = 1_000_000;
+const LONGEST_LINK: u64 = 4096;
+
+/// Makes the folder `target` from an archive, whose first bytes tell its format.
+pub(super) fn unpack(archive: &Path, target: &Path) -> Result<(), InstallError> {
+    let file = File::open(archive).map_err(InstallError::at(archive))?;
+    let mut tree = Tree { top: target, links: Vec::new(), bytes_left: LARGEST, entries: 0 };
+    fs::create_dir(target).map_err(InstallError::at(target))?;
+    tree.fill_from(file).and_then(|()| tree.make_links()).map_err(InstallError::Archive)
+}
+
+struct Tree<'a> {
+    top: &'a Path,
+    /// Each link's path and what it points to.
+    links: Vec<(PathBuf, PathBuf)>,
+    bytes_left: u64,
+    entries: usize,
+}
+
+impl Tree<'_> {
+    fn fill_from(&mut self, mut file: File) -> io::Result<()> {
+        let mut start = Vec::new();
+        (&mut file).take(262).read_to_end(&mut start)?;
+        file.rewind()?;
+        match &start[..] {
+            [b'P', b'K', ..] => self.fill_from_zip(file),
+            [0x1f, 0x8b, ..] => self.fill_from_tar(MultiGzDecoder::new(file)),
+            [.., b'u', b's', b't', b'a', b'r'] => self.fill_from_tar(BufReader::new(file)),
+            _ => Err(io::Error::other("it is not a zip, tar or gzipped tar file")),
+        }
+    }
+
+    fn fill_from_zip(&mut self, file: File) -> io::Result<()> {
+        let mut archive = zip::ZipArchive::new(BufReader::with_capacity(1 << 16, file))?;
+        for index in 0..archive.len() {
+            let mut entry = archive.by_index(index)?;
+            // Some tools on Windows write their own separator.
+            let name = PathBuf::from(String::from_utf8_lossy(entry.name_raw()).replace('\\', "/"));
+            if entry.is_dir() {
+                fs::create_dir_all(self.place(&name)?)?;
+            } else if entry.is_symlink() {
+                self.link(&name, io::read_to_string(entry.take(LONGEST_LINK))?.into())?;
+            } else {
+                self.file(&name, entry.unix_mode().unwrap_or_default(), &mut entry)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn fill_from_tar(&mut self, stream: impl Read) -> io::Result<()> {
+        let mut archive = tar::Archive::new(stream.take(LARGEST));
+        for entry in archive.entries()? {
+            let mut entry = entry?;
+            let (name, mode) = (entry.path()?.into_owned(), entry.header().mode().unwrap_or_default());
+            let linked = entry.link_name()?.unwrap_or_default().into_owned();
+            match entry.header().entry_type() {
+                EntryType::Directory => fs::create_dir_all(self.place(&name)?)?,
+                EntryType::Regular | EntryType::GNUSparse => self.file(&name, mode, &mut entry)?,
+                EntryType::Symlink => self.link(&name, linked)?,
+                EntryType::Link => {
+                    let original = File::open(self.place(&linked)?)?;
+                    self.file(&name, mode, original)?;
+                }
+                EntryType::XGlobalHeader => {}
+                _ => return Err(io::Error::other(format!("{name:?} is not a file, a folder or a link"))),
+            }
+        }
+        // A gzip stream's own checksum comes after the last entry.
+        io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
+    }
+
+    /// Where an entry goes. The folder that holds it then exists.
+    fn place(&mut self, name: &Path) -> io::Result<PathBuf> {
+        if !name.components().all(|step| matches!(step, Component::Normal(_) | Component::CurDir)) {
+            return Err(reaches_outside(name));
+        }
+        self.entries += 1;
+        if self.entries > MOST_ENTRIES {
+            return Err(io::Error::other(format!("it is over the limit of {MOST_ENTRIES} entries")));
+        }
+        let path: PathBuf = self.top.join(name).components().collect();
+        fs::create_dir_all(path.parent().unwrap_or(self.top))?;
+        Ok(path)
+    }
+
+    fn file(&mut self, name: &Path, mode: u32, content: impl Read) -> io::Result<()> {
+        let mode = if mode & 0o111 == 0 { 0o644 } else { 0o755 };
+        let file = OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(self.place(name)?)?;
+        let mut file = BufWriter::with_capacity(1 << 17, file);
+        let written = io::copy(&mut content.take(self.bytes_left + 1), &mut file)?;
+        let too_large = || io::Error::other(format!("it is over the limit of {} GiB", LARGEST >> 30));
+        self.bytes_left = self.bytes_left.checked_sub(written).ok_or_else(too_large)?;
+        file.flush()
+    }
+
+    fn link(&mut self, name: &Path, target: PathBuf) -> io::Result<()> {
+        let path = self.place(name)?;
+        let led_to = stackwire_sources::source::join(&name.to_string_lossy(), &format!("../{}", target.display()));
+        if target.is_absolute() || stackwire_sources::source::leaves(&led_to) {
+            return Err(reaches_outside(name));
+        }
+        self.links.push((path, target));
+        Ok(())
+    }
+
+    /// Links that each look harmless can still lead out through one another.
+    fn make_links(&self) -> io::Result<()> {
+        let name = |path: &Path| path.strip_prefix(self.top).unwrap_or(path).to_owned();
+        for (path, target) in &self.links {
+            symlink(target, path).map_err(|cause| io::Error::other(format!("link {:?}: {cause}", name(path))))?;
+        }
+        let top = self.top.canonicalize()?;
+        for (path, _) in &self.links {
+            match path.canonicalize() {
+                Ok(real) if real.starts_with(&top) => {}
+                Ok(_) => return Err(reaches_outside(&name(path))),
+                Err(_) => fs::remove_file(path)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn reaches_outside(name: &Path) -> io::Error {
+    io::Error::other(format!("{name:?} reaches outside its folder"))
+}

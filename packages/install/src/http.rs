@@ -1,0 +1,227 @@
+//! GET requests, with retries, and with redirects followed by hand so that each hop gets only its own host's token.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, LOCATION, RETRY_AFTER};
+use reqwest::{Client, Response, StatusCode, Url, redirect};
+use serde::de::DeserializeOwned;
+use stackwire_common::strip_bom_bytes;
+use tokio::io::{AsyncWrite, AsyncWriteExt, BufWriter};
+
+use super::{Event, InstallError, Report};
+
+const ATTEMPTS: u32 = 4;
+const FIRST_DELAY: Duration = Duration::from_millis(500);
+const LONGEST_DELAY: Duration = Duration::from_secs(60);
+const MOST_REDIRECTS: usize = 10;
+const LARGEST_DOCUMENT: u64 = 64 << 20;
+
+/// Whether a request carries the token of its host, if there is one.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    WithToken,
+    Anonymous,
+}
+
+pub(super) struct Http {
+    /// Made on first use, since that reads the system's certificates.
+    client: OnceLock<Result<Client, String>>,
+    tokens: BTreeMap<String, String>,
+}
+
+pub(super) struct Document {
+    /// After any redirects: what relative links in it start from.
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+enum Failure {
+    Lasting(InstallError),
+    /// Worth another try, after the time that the server asks for if it does.
+    Passing(String, Option<Duration>),
+}
+
+impl Http {
+    pub fn new(tokens: BTreeMap<String, String>) -> Self {
+        Http { client: OnceLock::new(), tokens }
+    }
+
+    pub async fn get(&self, url: &Url, access: Access, report: Report<'_>) -> Result<Document, InstallError> {
+        let attempt = || async {
+            let mut response = self.send(url, access).await?;
+            let mut body = Vec::new();
+            receive(&mut response, &mut body, LARGEST_DOCUMENT, &|_| {}).await?;
+            Ok(Document { url: response.url().clone(), headers: response.headers().clone(), body })
+        };
+        retry(url, report, attempt).await
+    }
+
+    /// Writes the answer to a file, which is incomplete if this fails.
+    pub async fn download(&self, url: &Url, access: Access, to: &Path, report: Report<'_>) -> Result<(), InstallError> {
+        let attempt = || async {
+            let mut response = self.send(url, access).await?;
+            let file = tokio::fs::File::create(to).await.map_err(InstallError::at(to)).map_err(Failure::Lasting)?;
+            receive(&mut response, BufWriter::with_capacity(1 << 20, file), super::archive::LARGEST, report).await
+        };
+        retry(url, report, attempt).await
+    }
+
+    async fn send(&self, first: &Url, access: Access) -> Result<Response, Failure> {
+        let client = self.client.get_or_init(new_client).as_ref().map_err(|problem| refuse(first, problem))?;
+        let mut url = first.clone();
+        for _ in 0..=MOST_REDIRECTS {
+            let mut request = client.get(url.clone());
+            if let Some(token) = self.tokens.get(&host_of(&url)).filter(|_| access == Access::WithToken)
+                && is_private_channel(&url)
+            {
+                request = request.bearer_auth(token);
+            }
+            let response = request.send().await.map_err(|cause| failed_to_send(&url, cause))?;
+            let Some(target) = response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) else {
+                return accept(response, access);
+            };
+            let target = target.to_str().ok().and_then(|target| url.join(target).ok());
+            url = match target {
+                Some(next) if next.scheme() == "https" || next.scheme() == url.scheme() => next,
+                _ => return Err(refuse(&url, "it redirects to something that is not an https URL")),
+            };
+        }
+        Err(refuse(first, "it redirects too many times"))
+    }
+}
+
+impl Document {
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, InstallError> {
+        let body = strip_bom_bytes(&self.body);
+        serde_json::from_slice(body).map_err(|problem| self.invalid(problem))
+    }
+
+    /// Where a link in this document leads.
+    pub fn link(&self, target: &str) -> Result<Url, InstallError> {
+        self.url.join(target).map_err(|problem| self.invalid(format!("one of its links is no URL: {problem}")))
+    }
+
+    pub fn invalid(&self, problem: impl ToString) -> InstallError {
+        InstallError::Answer { url: shown(&self.url), problem: problem.to_string() }
+    }
+}
+
+/// Proxies come from `HTTPS_PROXY` and its kin, and certificates from the system or `SSL_CERT_FILE`.
+fn new_client() -> Result<Client, String> {
+    let builder = Client::builder()
+        .user_agent(concat!("stackwire/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(30))
+        .read_timeout(Duration::from_secs(60));
+    builder.build().map_err(describe)
+}
+
+async fn retry<T, F>(url: &Url, report: Report<'_>, attempt: impl Fn() -> F) -> Result<T, InstallError>
+where
+    F: Future<Output = Result<T, Failure>>,
+{
+    let mut failures = 0;
+    loop {
+        let (problem, asked) = match attempt().await {
+            Ok(answer) => return Ok(answer),
+            Err(Failure::Lasting(error)) => return Err(error),
+            Err(Failure::Passing(problem, asked)) => (problem, asked),
+        };
+        failures += 1;
+        if failures == ATTEMPTS {
+            return Err(InstallError::Request { url: shown(url), problem: format!("{problem} ({ATTEMPTS} attempts)") });
+        }
+        let delay = asked.unwrap_or(FIRST_DELAY * (1 << (failures - 1))).min(LONGEST_DELAY);
+        report(Event::Retrying { problem, delay });
+        tokio::time::sleep(delay).await;
+    }
+}
+
+fn accept(response: Response, access: Access) -> Result<Response, Failure> {
+    let (status, url) = (response.status(), response.url());
+    let answered = format!("the server answered {status}");
+    match status {
+        _ if status.is_success() => Ok(response),
+        StatusCode::NOT_FOUND => Err(Failure::Lasting(InstallError::NotFound { url: shown(url) })),
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if access == Access::WithToken => {
+            let variable = super::settings::token_variable(&host_of(url));
+            Err(Failure::Lasting(InstallError::Unauthorized { url: shown(url), status: status.as_u16(), variable }))
+        }
+        _ if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() => {
+            let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            Err(Failure::Passing(answered, seconds.map(Duration::from_secs)))
+        }
+        _ => Err(refuse(url, answered)),
+    }
+}
+
+async fn receive(
+    response: &mut Response,
+    mut sink: impl AsyncWrite + Unpin,
+    limit: u64,
+    report: Report<'_>,
+) -> Result<(), Failure> {
+    let (mut bytes, total, url) = (0, response.content_length(), response.url().clone());
+    let cut_off = |cause| Failure::Passing(format!("the download was cut off: {}", describe(cause)), None);
+    let unsaved = |cause| refuse(&url, format!("it cannot be saved: {cause}"));
+    while let Some(chunk) = response.chunk().await.map_err(cut_off)? {
+        bytes += chunk.len() as u64;
+        if bytes > limit {
+            return Err(refuse(&url, format!("it is over the limit of {} MiB", limit >> 20)));
+        }
+        sink.write_all(&chunk).await.map_err(unsaved)?;
+        report(Event::Received { bytes, total });
+    }
+    sink.flush().await.map_err(unsaved)
+}
+
+/// A name that does not resolve or a certificate that is not trusted will be no different in a second.
+fn failed_to_send(url: &Url, cause: reqwest::Error) -> Failure {
+    if cause.is_builder() || cause.is_connect() && !cause.is_timeout() {
+        refuse(url, describe(cause))
+    } else {
+        Failure::Passing(describe(cause), None)
+    }
+}
+
+fn refuse(url: &Url, problem: impl ToString) -> Failure {
+    Failure::Lasting(InstallError::Request { url: shown(url), problem: problem.to_string() })
+}
+
+/// The innermost cause, which is the one that says what happened.
+fn describe(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+/// The host as addresses and settings name it: with its port, unless that is the default.
+pub(super) fn host_of(url: &Url) -> String {
+    let name = url.host_str().unwrap_or_default();
+    url.port().map_or_else(|| name.to_owned(), |port| format!("{name}:{port}"))
+}
+
+/// Whether nobody on the way can read a request to this URL.
+pub(super) fn is_private_channel(url: &Url) -> bool {
+    url.scheme() == "https"
+        || url.scheme() == "http" && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+}
+
+/// A URL without the parts that can hold a secret.
+pub(super) fn shown(url: &Url) -> String {
+    format!("{}://{}{}", url.scheme(), host_of(url), url.path())
+}
+
+/// The URL of something under `base`. Each step is escaped.
+pub(super) fn below<'a>(base: &Url, steps: impl IntoIterator<Item = &'a str>) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(steps);
+    }
+    url
+}

@@ -1,0 +1,96 @@
+//! Fetches providers and modules from registries, mirrors, repositories and archives.
+//!
+//! This crate is internal to Stackwire: its API may change in any release.
+//!
+//! Invariant: a package is prepared and checked aside, and appears under its own name whole or not at all.
+//! Invariant: a token is sent only to the host that it is for, and no message shows one or a URL's query.
+
+mod archive;
+mod http;
+mod modules;
+mod network;
+mod providers;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use modules::{ModuleInstaller, ModuleRequest};
+pub use network::Network;
+pub use providers::{Method, ProviderInstaller, ProviderSource, Trust};
+pub use settings::Settings;
+use stackwire_sources::{Constraints, Version};
+
+/// How many packages are worked on at once.
+pub const PARALLEL_DOWNLOADS: usize = 8;
+
+/// How the work on one package is going.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    Selected(Version),
+    Warning(String),
+    AlreadyInstalled,
+    Fetching { location: String },
+    Received { bytes: u64, total: Option<u64> },
+    Retrying { problem: String, delay: Duration },
+    Installed(Trust),
+}
+
+pub type Report<'a> = &'a (dyn Fn(Event) + Sync);
+
+#[derive(Debug, thiserror::Error)]
+pub enum InstallError {
+    #[error("cannot get {url}: {problem}")]
+    Request { url: String, problem: String },
+    #[error("{url} was not found")]
+    NotFound { url: String },
+    #[error("{url} refused the request ({status}); it takes a valid token in `{variable}` or in the CLI configuration")]
+    Unauthorized { url: String, status: u16, variable: String },
+    #[error("the answer of {url} is not valid: {problem}")]
+    Answer { url: String, problem: String },
+    #[error("it is in none of these places: {}", if .0.is_empty() { "(no method covers it)".into() } else { .0.join(", ") })]
+    Unavailable(Vec<String>),
+    #[error("no version meets the constraint `{constraints}`; {}", newest.as_ref().map_or("there is none".into(), |it| format!("the newest is {it}")))]
+    NoVersion { constraints: Constraints, newest: Option<Box<Version>> },
+    #[error(
+        "the locked version {version} does not meet the constraint `{constraints}`; run `stackwire init --upgrade`"
+    )]
+    LockedVersion { version: Box<Version>, constraints: Constraints },
+    #[error("there is no package of version {version} for {platform}")]
+    NoPackage { version: Box<Version>, platform: String },
+    #[error("the package does not match any of the checksums {0}")]
+    Checksum(&'static str),
+    #[error("the package's checksums cannot be trusted: {0}")]
+    Signature(String),
+    #[error("the archive cannot be unpacked: {0}")]
+    Archive(io::Error),
+    #[error("git failed: {0}")]
+    Git(String),
+    #[error("{0}")]
+    Unusable(String),
+    #[error("cannot use `{}`: {cause}", path.display())]
+    File {
+        path: PathBuf,
+        #[source]
+        cause: io::Error,
+    },
+    #[error(transparent)]
+    Task(#[from] tokio::task::JoinError),
+}
+
+impl InstallError {
+    fn at(path: &Path) -> impl Fn(io::Error) -> InstallError {
+        move |cause| InstallError::File { path: path.to_owned(), cause }
+    }
+}
+
+/// The newest of `versions` that the constraints allow.
+fn choose(versions: &[Version], constraints: &Constraints) -> Result<Version, InstallError> {
+    constraints.newest(versions).cloned().ok_or_else(|| InstallError::NoVersion {
+        constraints: constraints.clone(),
+        newest: versions.iter().max().cloned().map(Box::new),
+    })
+}

@@ -1,0 +1,65 @@
+//! Checks out a repository with the user's own `git`, and so with their credentials and settings.
+//!
+//! Invariant: no part of a source address can be read by git as an option or as a command to run.
+
+use std::path::Path;
+use std::process::Stdio;
+
+use stackwire_sources::RemotePackage;
+use tokio::process::Command;
+
+use super::remote::arguments;
+use crate::InstallError;
+
+const SCHEMES: [&str; 5] = ["https", "http", "ssh", "git", "file"];
+
+/// These would aim git at the repository of a hook that runs us.
+const FOREIGN_VARIABLES: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
+
+/// Makes the folder `target`, with the files of the package's `ref` and no history.
+pub(super) async fn check_out(package: &RemotePackage, target: &Path) -> Result<(), InstallError> {
+    let unusable = |problem: &str| Err(InstallError::Unusable(problem.to_owned()));
+    let (scheme, rest) = package.url().split_once("://").unwrap_or_default();
+    if !SCHEMES.contains(&scheme) || rest.starts_with('-') {
+        return unusable("a git URL starts with `https://`, `http://`, `ssh://`, `git://` or `file://`, and a host");
+    }
+    let (mut revision, mut depth) = (None, None);
+    for (name, value) in arguments(package) {
+        match &*name {
+            "ref" if value.starts_with('-') => return unusable("a `ref` cannot start with a dash"),
+            "ref" => revision = Some(value).filter(|value| !value.is_empty()),
+            "depth" if value.parse::<u32>().is_err() => return unusable("`depth` has to be a whole number"),
+            "depth" => depth = Some(value).filter(|value| value != "0"),
+            _ => return unusable(&format!("a git address takes `ref` and `depth`, and not `{name}`")),
+        }
+    }
+
+    std::fs::create_dir(target).map_err(InstallError::at(target))?;
+    let mut options = Vec::from_iter(depth.as_ref().map(|depth| format!("--depth={depth}")));
+    options.extend(revision.take_if(|_| depth.is_some()).map(|branch| format!("--branch={branch}")));
+    let options: Vec<_> = options.iter().map(String::as_str).collect();
+    git(target, &[&["clone", "--quiet"], &options[..], &["--", package.url(), "."]].concat()).await?;
+    if let Some(revision) = revision {
+        git(target, &["checkout", "--quiet", &revision, "--"]).await?;
+    }
+    if target.join(".gitmodules").exists() {
+        git(target, &["submodule", "--quiet", "update", "--init", "--recursive"]).await?;
+    }
+    tokio::fs::remove_dir_all(target.join(".git")).await.map_err(InstallError::at(target))
+}
+
+async fn git(folder: &Path, arguments: &[&str]) -> Result<(), InstallError> {
+    let mut command = Command::new("git");
+    // Several run at once under a progress display, where a prompt would go unseen.
+    command.args(arguments).current_dir(folder).env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).kill_on_drop(true);
+    for name in FOREIGN_VARIABLES {
+        command.env_remove(name);
+    }
+    let output = command.output().await.map_err(|cause| InstallError::Git(format!("it cannot be run: {cause}")))?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    Err(InstallError::Git(complaint.split_whitespace().collect::<Vec<_>>().join(" ")))
+}

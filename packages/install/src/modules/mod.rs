@@ -1,0 +1,227 @@
+//! Fills a stack's own bundle with the remote modules that it names.
+//!
+//! Invariant: what was installed stays as it is until [`ModuleInstaller::commit`].
+
+mod git;
+mod registry;
+mod remote;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use futures::StreamExt;
+use sha2::{Digest, Sha256};
+use stackwire_sources::cache::names_in;
+use stackwire_sources::{Bundle, Constraints, RegistryPackage, RemotePackage, SourceAddr, Version, checksum, files};
+use tempfile::TempDir;
+
+use super::{Event, InstallError, Network, PARALLEL_DOWNLOADS, Report, Trust, choose};
+
+/// A package that a stack's files name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ModuleRequest {
+    Registry(RegistryPackage, Constraints),
+    Remote(RemotePackage),
+}
+
+impl ModuleRequest {
+    /// A local source needs nothing.
+    pub fn of(source: &SourceAddr, versions: &Constraints) -> Option<Self> {
+        match source {
+            SourceAddr::Local(_) => None,
+            SourceAddr::Registry { package, .. } => Some(Self::Registry(package.clone(), versions.clone())),
+            SourceAddr::Remote { package, .. } => Some(Self::Remote(package.clone())),
+        }
+    }
+}
+
+/// It leaves out a URL's query, unless that only picks a revision.
+impl std::fmt::Display for ModuleRequest {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Registry(package, _) => package.fmt(f),
+            Self::Remote(package) if remote::arguments(package).all(|(name, _)| name == "ref") => package.fmt(f),
+            Self::Remote(package) => f.write_str(package.url()),
+        }
+    }
+}
+
+/// Tells how the request at an index is going.
+type ReportEach<'a> = &'a (dyn Fn(usize, Event) + Sync);
+
+/// Where a request leads.
+struct Resolved {
+    remote: RemotePackage,
+    /// The registry's version that stands for a subfolder of `remote`.
+    release: Option<(RegistryPackage, Version, String)>,
+}
+
+pub struct ModuleInstaller<'a> {
+    network: &'a Network,
+    folder: PathBuf,
+    staging: Option<TempDir>,
+    /// What can be kept instead of being fetched.
+    earlier: Bundle,
+    bundle: Bundle,
+}
+
+impl<'a> ModuleInstaller<'a> {
+    /// Starts with no modules for the stack in `stack`. Unless this is an `upgrade`, installed ones are taken over as
+    /// they are asked for.
+    pub fn new(network: &'a Network, stack: &Path, upgrade: bool) -> Result<Self, InstallError> {
+        let stack = std::path::absolute(stack).map_err(InstallError::at(stack))?;
+        let folder = stack.join(Bundle::INSTALLED);
+        // A manifest that cannot be read is simply made again.
+        let mut earlier = Bundle::open(&folder).ok().filter(|_| !upgrade).unwrap_or_default();
+        earlier.packages.retain(|_, folder| folder.is_dir());
+        Ok(ModuleInstaller { network, folder, staging: None, earlier, bundle: Bundle::only(stack) })
+    }
+
+    /// The stack's folder and the modules so far.
+    pub fn bundle(&self) -> &Bundle {
+        &self.bundle
+    }
+
+    /// Adds packages, several at a time. Gives the index of each request that failed, and why.
+    pub async fn add(&mut self, requests: &[ModuleRequest], report: ReportEach<'_>) -> Vec<(usize, InstallError)> {
+        let mut failures = Vec::new();
+        let mut resolved = Vec::new();
+        let answers = in_parallel(
+            requests
+                .iter()
+                .enumerate()
+                .map(async |(index, request)| (index, self.resolve(request, &|event| report(index, event)).await)),
+        );
+        for (index, answer) in answers.await {
+            match answer {
+                Ok(answer) => resolved.push((index, answer)),
+                Err(error) => failures.push((index, error)),
+            }
+        }
+        let fetched = match self.fetch_missing(&resolved, report, &mut failures).await {
+            Ok(fetched) => fetched,
+            Err(error) => return vec![(0, error)],
+        };
+        for (index, Resolved { remote, release }) in resolved {
+            let Some(top) = self.bundle.packages.get(&remote) else { continue };
+            if let Some((package, version, subfolder)) = release {
+                match remote::find_subfolder(top, &subfolder) {
+                    Ok(found) => {
+                        self.bundle.registry.entry(package).or_default().insert(version, (remote.clone(), found))
+                    }
+                    Err(error) => {
+                        failures.push((index, error));
+                        continue;
+                    }
+                };
+            }
+            report(
+                index,
+                if fetched.contains(&remote) { Event::Installed(Trust::None) } else { Event::AlreadyInstalled },
+            );
+        }
+        failures
+    }
+
+    /// Makes the added modules the stack's installed ones, and removes all others.
+    pub fn commit(mut self) -> Result<(), InstallError> {
+        if self.bundle.packages.is_empty() && !self.folder.exists() {
+            return Ok(());
+        }
+        let mut kept = BTreeSet::from([self.folder.join(Bundle::MANIFEST)]);
+        for path in self.bundle.packages.values_mut() {
+            let target = self.folder.join(path.file_name().unwrap_or_default());
+            if let Some(staging) = self.staging.as_ref().filter(|_| *path != target) {
+                files::move_into_place(staging, path, &target).map_err(InstallError::at(&target))?;
+            }
+            kept.insert(target);
+        }
+        let manifest = self.folder.join(Bundle::MANIFEST);
+        files::replace_file(&manifest, self.bundle.manifest().as_bytes()).map_err(InstallError::at(&manifest))?;
+        for path in names_in(&self.folder).iter().map(|name| self.folder.join(name)).filter(|it| !kept.contains(it)) {
+            // What is left over only takes up room.
+            let _ = fs::remove_dir_all(path);
+        }
+        Ok(())
+    }
+
+    async fn resolve(&self, request: &ModuleRequest, report: Report<'_>) -> Result<Resolved, InstallError> {
+        let (package, constraints) = match request {
+            ModuleRequest::Remote(remote) => return Ok(Resolved { remote: remote.clone(), release: None }),
+            ModuleRequest::Registry(package, constraints) => (package, constraints),
+        };
+        let mut installed = self.earlier.registry.get(package).into_iter().flatten();
+        let installed = installed
+            .rfind(|(version, (remote, _))| constraints.allows(version) && self.earlier.packages.contains_key(remote));
+        let (version, (remote, subfolder)) = match installed {
+            Some((version, source)) => (version.clone(), source.clone()),
+            None => {
+                let spellings = BTreeMap::from_iter(self.network.module_versions(package, report).await?);
+                let version = choose(&Vec::from_iter(spellings.keys().cloned()), constraints)?;
+                let source = self.network.module_source(package, &spellings[&version], report).await?;
+                (version, remote::parse_pointer(&source)?)
+            }
+        };
+        report(Event::Selected(version.clone()));
+        Ok(Resolved { remote, release: Some((package.clone(), version, subfolder)) })
+    }
+
+    /// Brings each remote package into the bundle, once. Gives those that had to be fetched.
+    async fn fetch_missing(
+        &mut self,
+        resolved: &[(usize, Resolved)],
+        report: ReportEach<'_>,
+        failures: &mut Vec<(usize, InstallError)>,
+    ) -> Result<BTreeSet<RemotePackage>, InstallError> {
+        let mut missing = BTreeMap::new();
+        for (index, resolved @ Resolved { remote, .. }) in resolved {
+            if let Some(folder) = self.earlier.packages.get(remote) {
+                self.bundle.packages.insert(remote.clone(), folder.clone());
+            } else if !self.bundle.packages.contains_key(remote) && !missing.contains_key(remote) {
+                let taken = self.bundle.packages.values().chain(missing.values().map(|(_, target)| target));
+                let name = resolved.folder_name(taken);
+                missing.insert(remote, (*index, self.staging()?.join(name)));
+            }
+        }
+        let network = self.network;
+        let outcomes = in_parallel(missing.into_iter().map(async |(remote, (index, target))| {
+            (network.fetch_module(remote, "", &target, &|event| report(index, event)).await, remote, index, target)
+        }));
+        let mut fetched = BTreeSet::new();
+        for (outcome, remote, index, target) in outcomes.await {
+            match outcome {
+                Ok(()) => {
+                    self.bundle.packages.insert(remote.clone(), target);
+                    fetched.insert(remote.clone());
+                }
+                Err(error) => failures.push((index, error)),
+            }
+        }
+        Ok(fetched)
+    }
+
+    fn staging(&mut self) -> Result<&Path, InstallError> {
+        let staging = match self.staging.take() {
+            Some(staging) => staging,
+            None => files::staging(&self.folder).map_err(InstallError::at(&self.folder))?,
+        };
+        Ok(self.staging.insert(staging).path())
+    }
+}
+
+impl Resolved {
+    /// The same on every machine, since `path.module` can end up in state. A registry's link may expire or be signed,
+    /// so its release is named instead, unless that has led elsewhere before.
+    fn folder_name<'a>(&self, mut taken: impl Iterator<Item = &'a PathBuf>) -> String {
+        let name = |address: String| checksum::hex(&Sha256::digest(address)[..12]);
+        let of_release = self.release.as_ref().map(|(package, version, _)| name(format!("{package}@{version}")));
+        of_release
+            .filter(|name| !taken.any(|path| path.ends_with(name)))
+            .unwrap_or_else(|| name(self.remote.to_string()))
+    }
+}
+
+async fn in_parallel<T>(work: impl Iterator<Item = impl Future<Output = T>>) -> Vec<T> {
+    futures::stream::iter(work).buffered(PARALLEL_DOWNLOADS).collect().await
+}

@@ -1,0 +1,162 @@
+//! The `h1:` checksum of a folder, and the checksums of archives.
+//!
+//! A provider can be over a gigabyte, so a checksum is remembered, in memory and on disk, under a fingerprint of
+//! the files. The fingerprint includes each inode's change time, which any write moves and no user can set.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use sha2::{Digest, Sha256};
+
+/// A file changed this recently could change again without its coarse timestamp moving.
+const SETTLED_SECONDS: i64 = 2;
+
+/// The fingerprint and checksum of each folder, as on disk.
+static REMEMBERED: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
+
+/// The folder for remembered checksums, in the user's cache.
+pub fn default_memory() -> Option<PathBuf> {
+    let folder = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let cache = folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")))?;
+    Some(cache.join("stackwire/checksums-v1"))
+}
+
+pub fn of_folder(folder: &Path, memory: Option<&Path>) -> io::Result<String> {
+    let folder = folder.canonicalize()?;
+    let listing = Listing::read(&folder)?;
+    let fingerprint = listing.fingerprint();
+    let note = memory.map(|memory| memory.join(hex(&Sha256::digest(folder.as_os_str().as_bytes()))));
+    let remembered = || REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner);
+    let recall = |line: &str| Some(line.strip_prefix(&fingerprint)?.strip_suffix('\n')?.to_owned());
+
+    let known = remembered().get(&folder).and_then(|line| recall(line));
+    if let Some(checksum) = known.or_else(|| recall(&fs::read_to_string(note.as_ref()?).ok()?)) {
+        return Ok(checksum);
+    }
+    let is_settled = listing.is_settled();
+    let checksum = listing.checksum(&folder)?;
+    if is_settled && Listing::read(&folder)?.fingerprint() == fingerprint {
+        let line = format!("{fingerprint}{checksum}\n");
+        if let (Some(memory), Some(note)) = (memory, note) {
+            // Failing to remember only costs time, and a torn note lacks its newline.
+            let _ = fs::DirBuilder::new().recursive(true).mode(0o700).create(memory).and(fs::write(note, &line));
+        }
+        remembered().insert(folder, line);
+    }
+    Ok(checksum)
+}
+
+/// Every file under a folder, sorted by the bytes of its relative path.
+struct Listing(Vec<(PathBuf, Metadata)>);
+
+impl Listing {
+    fn read(top: &Path) -> io::Result<Self> {
+        let (mut files, mut pending) = (Vec::new(), vec![PathBuf::new()]);
+        while let Some(folder) = pending.pop() {
+            for entry in fs::read_dir(top.join(&folder))? {
+                let entry = entry?;
+                let name = folder.join(entry.file_name());
+                if entry.file_type()?.is_dir() {
+                    pending.push(name);
+                    continue;
+                }
+                let metadata = fs::metadata(entry.path())?;
+                if !metadata.is_file() {
+                    return Err(io::Error::other(format!("`{}` is not a regular file", name.display())));
+                }
+                files.push((name, metadata));
+            }
+        }
+        files.sort_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
+        Ok(Listing(files))
+    }
+
+    fn fingerprint(&self) -> String {
+        let mut digest = Sha256::new();
+        for (name, file) in &self.0 {
+            let times = (file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec());
+            digest.update(format!("{:?}\n", (name, file.dev(), file.ino(), file.len(), times)));
+        }
+        hex(&digest.finalize()) + " "
+    }
+
+    fn is_settled(&self) -> bool {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed();
+        self.0.iter().all(|(_, file)| now - file.ctime() > SETTLED_SECONDS)
+    }
+
+    /// The digest of a list in the format of `sha256sum`.
+    fn checksum(&self, top: &Path) -> io::Result<String> {
+        let mut list = Sha256::new();
+        for (name, _) in &self.0 {
+            let digest = of_file::<Sha256>(&top.join(name))?;
+            list.update([digest.as_bytes(), b"  ", name.as_os_str().as_bytes(), b"\n"].concat());
+        }
+        Ok(format!("h1:{}", STANDARD.encode(list.finalize())))
+    }
+}
+
+/// The `zh:` checksum.
+pub fn of_archive(path: &Path) -> io::Result<String> {
+    Ok(format!("zh:{}", of_file::<Sha256>(path)?))
+}
+
+/// Whether a file has the checksum `[ALGORITHM:]HEX`. Its length is enough to tell the algorithm.
+pub fn file_matches(path: &Path, expected: &str) -> io::Result<bool> {
+    let expected = expected.rsplit(':').next().unwrap_or(expected);
+    let found = match expected.len() {
+        32 => of_file::<md5::Md5>(path)?,
+        40 => of_file::<sha1::Sha1>(path)?,
+        64 => of_file::<Sha256>(path)?,
+        128 => of_file::<sha2::Sha512>(path)?,
+        _ => return Err(io::Error::other("its `checksum` is not an MD5, SHA-1, SHA-256 or SHA-512 digest")),
+    };
+    Ok(found.eq_ignore_ascii_case(expected))
+}
+
+fn of_file<D: Digest>(path: &Path) -> io::Result<String> {
+    let (mut file, mut digest, mut buffer) = (File::open(path)?, D::new(), vec![0; 1 << 17]);
+    while let length @ 1.. = file.read(&mut buffer)? {
+        digest.update(&buffer[..length]);
+    }
+    Ok(hex(&digest.finalize()))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_checksum_covers_names_and_contents_in_byte_order() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("a")).unwrap();
+        fs::write(folder.path().join("a/b"), "1").unwrap();
+        fs::write(folder.path().join("a.txt"), "2").unwrap();
+        assert_eq!(of_folder(folder.path(), None).unwrap(), "h1:eR7g+DzImrNPcwAMvTMCcGEN0FlmByE21QNxtXIksL4=");
+    }
+
+    #[test]
+    fn a_note_counts_only_while_the_files_are_unchanged() {
+        let (folder, memory) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let path = folder.path().canonicalize().unwrap();
+        fs::write(path.join("program"), "1").unwrap();
+        let note = memory.path().join(hex(&Sha256::digest(path.as_os_str().as_bytes())));
+        fs::write(note, Listing::read(&path).unwrap().fingerprint() + "h1:noted\n").unwrap();
+        assert_eq!(of_folder(&path, Some(memory.path())).unwrap(), "h1:noted");
+
+        fs::write(path.join("program"), "22").unwrap();
+        assert_ne!(of_folder(&path, Some(memory.path())).unwrap(), "h1:noted");
+    }
+}

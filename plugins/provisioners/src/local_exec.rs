@@ -1,0 +1,93 @@
+//! Runs a command on this machine, in a process group of its own so that a stop reaches all that it started.
+
+use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use stackwire_hcl::value::Value;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+
+use super::arguments::{flag, given, text, texts};
+use super::lines::Lines;
+use super::{Context, STOPPED};
+
+/// How long a stopped command has to clean up before it is killed.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub(super) async fn run(config: &Value, context: Context<'_>) -> Result<(), String> {
+    let mut words: Vec<&str> = texts(config, "interpreter").collect();
+    if words.is_empty() {
+        words = vec!["/bin/sh", "-c"];
+    }
+    words.extend(text(config, "command"));
+    let folder = context.work_dir.join(text(config, "working_dir").unwrap_or("."));
+    if !folder.is_dir() {
+        return Err(format!("the working folder `{}` does not exist", folder.display()));
+    }
+    let environment = given(config, "environment").into_iter().flat_map(Value::entries);
+    let mut command = Command::new(words[0]);
+    command.args(&words[1..]).current_dir(folder);
+    command.envs(environment.filter_map(|(name, value)| Some((&**name, value.as_str()?))));
+
+    let shown = if flag(config, "quiet") == Some(true) { "(hidden by `quiet`)".into() } else { format!("{words:?}") };
+    (context.output)(&format!("Executing: {shown}"));
+    let mut job = Job::start(command).map_err(|cause| format!("cannot start `{}`: {cause}", words[0]))?;
+    let mut lines = Lines::new(context.output);
+    match context.stop.run_until_cancelled(job.finish(&mut lines)).await {
+        Some(Ok(status)) if status.success() => Ok(()),
+        Some(Ok(status)) => Err(format!("the command failed with {status}")),
+        Some(Err(cause)) => Err(format!("cannot read the command's output: {cause}")),
+        None => {
+            job.signal(Signal::TERM);
+            // Whatever is left after this is killed with the job.
+            let _ = tokio::time::timeout(GRACE, job.relay(&mut lines)).await;
+            Err(STOPPED.to_owned())
+        }
+    }
+}
+
+/// A command and its descendants, which are killed if it is dropped unfinished.
+struct Job {
+    child: Child,
+    /// Both of its output streams, in the order in which they were written.
+    output: pipe::Receiver,
+}
+
+impl Job {
+    fn start(mut command: Command) -> io::Result<Job> {
+        let (reader, writer) = io::pipe()?;
+        let output = pipe::Receiver::from_owned_fd(reader.into())?;
+        let child = command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0).spawn()?;
+        Ok(Job { child, output })
+    }
+
+    async fn relay(&mut self, lines: &mut Lines<'_>) -> io::Result<()> {
+        let mut buffer = vec![0; 8192];
+        while let length @ 1.. = self.output.read(&mut buffer).await? {
+            lines.push(&buffer[..length]);
+        }
+        Ok(())
+    }
+
+    /// The child is reaped last: until then, no other process can take its group's id.
+    async fn finish(&mut self, lines: &mut Lines<'_>) -> io::Result<ExitStatus> {
+        self.relay(lines).await?;
+        self.child.wait().await
+    }
+
+    fn signal(&self, signal: Signal) {
+        if let Some(group) = self.child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+            // This fails only if the group has already ended.
+            let _ = kill_process_group(group, signal);
+        }
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+    }
+}

@@ -1,0 +1,54 @@
+//! Reads values that come as JSON: those in state, and those inside strings.
+
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+
+use super::{Data, MAX_DEPTH, Paths};
+use crate::v1::Value;
+
+impl Data {
+    /// A value of an output or of an object in state. Its hidden parts read as sensitive, whatever they held.
+    pub fn stored(value: Option<&Value>, show_sensitive: bool) -> Self {
+        let Some(value) = value else { return Self::Null };
+        let mut data = Self::from_json(value.json.trim_ascii(), MAX_DEPTH).unwrap_or_else(Self::unreadable);
+        if !show_sensitive {
+            data.hide(&Paths::new(&value.sensitive));
+        }
+        data
+    }
+
+    /// Goes through raw values, so that numbers keep all their digits.
+    pub fn from_json(text: &str, max_depth: usize) -> Option<Self> {
+        let member = |raw: &RawValue| Self::from_json(raw.get(), max_depth.checked_sub(1)?);
+        Some(match text.as_bytes().first()? {
+            b'{' => {
+                let entries: BTreeMap<String, &RawValue> = serde_json::from_str(text).ok()?;
+                Self::Map(entries.into_iter().map(|(key, raw)| Some((key, member(raw)?))).collect::<Option<_>>()?)
+            }
+            b'[' => {
+                let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
+                Self::List(items.into_iter().map(member).collect::<Option<_>>()?)
+            }
+            b'"' => Self::String(serde_json::from_str(text).ok()?),
+            b'n' => Self::Null,
+            b't' | b'f' => Self::Bool(text == "true"),
+            _ => Self::Number(text.to_owned()),
+        })
+    }
+
+    fn hide(&mut self, paths: &Paths) {
+        match self {
+            _ if paths.here => *self = Self::Sensitive(Box::new(Self::Unknown)),
+            Self::List(items) => {
+                let marked = items.iter_mut().enumerate().filter_map(|(index, item)| Some((item, paths.index(index)?)));
+                marked.for_each(|(item, paths)| item.hide(paths));
+            }
+            Self::Map(entries) => {
+                let marked = entries.iter_mut().filter_map(|(key, data)| Some((data, paths.key(key)?)));
+                marked.for_each(|(data, paths)| data.hide(paths));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Wire values as a watcher sees them: decoded with no provider schema, and with their sensitive parts marked.
+//!
+//! Invariant: a sensitive part is always inside [`Data::Sensitive`], and only [`Data::revealed`] takes it out.
+
+mod json;
+pub mod msgpack;
+mod paths;
+mod redact;
+
+use std::collections::BTreeMap;
+
+use serde::ser::{Error, Serialize, Serializer};
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+use stackwire_common::limits::MAX_DEPTH;
+
+use self::msgpack::{Malformed, Reader, Token};
+pub use self::paths::Paths;
+pub use self::redact::{redact, redact_applied, redact_planned, redact_stored};
+use crate::terraform1::stacks::DynamicValue;
+
+/// What stands for a sensitive value wherever one is left out.
+pub const SENSITIVE: &str = "(sensitive value)";
+/// What stands for a value that is not known yet.
+pub const UNKNOWN: &str = "(known after apply)";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Data {
+    #[default]
+    Null,
+    Unknown,
+    Bool(bool),
+    /// In decimal.
+    Number(String),
+    String(String),
+    /// A list, a set or a tuple.
+    List(Vec<Data>),
+    /// A map or an object.
+    Map(BTreeMap<String, Data>),
+    Sensitive(Box<Data>),
+}
+
+impl Data {
+    /// A value that is absent is null, and one that cannot be read is a string that says so.
+    pub fn decode(value: Option<&DynamicValue>) -> Self {
+        let Some(value) = value.filter(|value| !value.msgpack.is_empty()) else {
+            return Self::Null;
+        };
+        let sensitive = Paths::new(&value.sensitive);
+        read(&mut Reader::new(&value.msgpack), None, Some(&sensitive), 0).unwrap_or_else(|Malformed| Self::unreadable())
+    }
+
+    fn unreadable() -> Self {
+        Self::String("(unreadable value)".to_owned())
+    }
+
+    /// The same value with nothing marked sensitive, for a user who has asked to see it.
+    pub fn revealed(self) -> Self {
+        match self {
+            Self::Sensitive(inner) => inner.revealed(),
+            Self::List(items) => Self::List(items.into_iter().map(Self::revealed).collect()),
+            Self::Map(entries) => Self::Map(entries.into_iter().map(|(key, data)| (key, data.revealed())).collect()),
+            other => other,
+        }
+    }
+
+    pub fn has_sensitive(&self) -> bool {
+        match self {
+            Self::Sensitive(_) => true,
+            Self::List(items) => items.iter().any(Self::has_sensitive),
+            Self::Map(entries) => entries.values().any(Self::has_sensitive),
+            _ => false,
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        *self.unmarked() == Self::Null
+    }
+
+    pub fn unmarked(&self) -> &Self {
+        match self {
+            Self::Sensitive(inner) => inner.unmarked(),
+            other => other,
+        }
+    }
+}
+
+/// As plain JSON, with a placeholder for each part that is sensitive or unknown.
+impl Serialize for Data {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => serializer.serialize_unit(),
+            Self::Unknown => serializer.serialize_str(UNKNOWN),
+            Self::Sensitive(_) => serializer.serialize_str(SENSITIVE),
+            Self::Bool(value) => serializer.serialize_bool(*value),
+            Self::Number(text) if text.ends_with("Inf") => serializer.serialize_str(text),
+            Self::Number(text) => RawValue::from_string(text.clone()).map_err(Error::custom)?.serialize(serializer),
+            Self::String(text) => serializer.serialize_str(text),
+            Self::List(items) => items.serialize(serializer),
+            Self::Map(entries) => entries.serialize(serializer),
+        }
+    }
+}
+
+/// `ty` is the value's type in its JSON form, where the wire gave one. It tells a long number from a string.
+fn read(
+    reader: &mut Reader<'_>,
+    ty: Option<&Json>,
+    sensitive: Option<&Paths>,
+    depth: usize,
+) -> Result<Data, Malformed> {
+    if depth > MAX_DEPTH {
+        return Err(Malformed);
+    }
+    let token = reader.token()?;
+    let covered = sensitive.is_some_and(|paths| paths.covers(&token));
+    let sensitive = sensitive.filter(|_| !covered);
+    let data = match token {
+        Token::Null => Data::Null,
+        Token::Unknown => Data::Unknown,
+        Token::Bool(value) => Data::Bool(value),
+        Token::Integer(value) => Data::Number(value.to_string()),
+        Token::Float(value) if value.is_nan() => return Err(Malformed),
+        Token::Float(value) if value.is_infinite() => Data::Number(if value > 0.0 { "+Inf" } else { "-Inf" }.into()),
+        Token::Float(value) => Data::Number(value.to_string()),
+        Token::String(bytes) => {
+            let text = String::from_utf8_lossy(bytes).into_owned();
+            let is_number = ty.is_some_and(|ty| ty == "number") && text.parse::<f64>().is_ok();
+            if is_number { Data::Number(text) } else { Data::String(text) }
+        }
+        Token::Typed(json) => read(reader, serde_json::from_slice(json).ok().as_ref(), sensitive, depth + 1)?,
+        Token::Array(length) => {
+            let mut items = Vec::new();
+            for index in 0..length {
+                let sensitive = sensitive.and_then(|paths| paths.index(index));
+                items.push(read(reader, member_type(ty, index), sensitive, depth + 1)?);
+            }
+            Data::List(items)
+        }
+        Token::Map(length) => {
+            let mut entries = BTreeMap::new();
+            for _ in 0..length {
+                let key = reader.key()?;
+                let sensitive = sensitive.and_then(|paths| paths.key(key));
+                entries.insert(key.to_owned(), read(reader, member_type(ty, key), sensitive, depth + 1)?);
+            }
+            Data::Map(entries)
+        }
+    };
+    Ok(if covered { Data::Sensitive(Box::new(data)) } else { data })
+}
+
+fn member_type(ty: Option<&Json>, member: impl serde_json::value::Index) -> Option<&Json> {
+    let (kind, inner) = (ty?.get(0)?, ty?.get(1)?);
+    if kind == "tuple" || kind == "object" { inner.get(member) } else { Some(inner) }
+}

@@ -1,0 +1,150 @@
+//! Takes sensitive values out of wire messages, for readers who must not have them.
+//!
+//! A sensitive part becomes a placeholder string and its path stays marked, so a redacted plan draws exactly like
+//! the original. Nulls and unknowns stay, since the drawing shows those too. Every other byte is kept.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::{MAX_DEPTH, Malformed, Paths, Reader, SENSITIVE, Token};
+use crate::terraform1::stacks::{DynamicValue, DynamicValueChange, applied_change, planned_change};
+use crate::v1::StoredChange;
+
+/// Stands for a sensitive part that differs from the one before the change.
+const CHANGED: &str = "(new sensitive value)";
+
+/// Like the other functions here, says whether the message has any sensitive path.
+pub fn redact(value: &mut DynamicValue) -> bool {
+    redact_series(vec![value])
+}
+
+pub fn redact_planned(change: &mut planned_change::ChangeDescription) -> bool {
+    use planned_change::change_description::Description;
+    match &mut change.description {
+        Some(Description::ComponentInstancePlanned(component)) => redact_each(component.output_values.values_mut()),
+        Some(Description::ResourceInstancePlanned(resource)) => redact_resource(resource),
+        Some(Description::ResourceInstanceDeferred(deferred)) => {
+            deferred.resource_instance.as_mut().is_some_and(redact_resource)
+        }
+        Some(Description::OutputValuePlanned(output)) => redact_series(sides(&mut output.values).collect()),
+        Some(Description::InputVariablePlanned(input)) => redact_series(sides(&mut input.values).collect()),
+        Some(Description::ActionInvocationPlanned(action)) => redact_each(&mut action.config_value),
+        Some(Description::ActionInvocationDeferred(deferred)) => {
+            redact_each(deferred.action_invocation.iter_mut().flat_map(|action| &mut action.config_value))
+        }
+        Some(Description::PlanApplyable(_)) | None => false,
+    }
+}
+
+pub fn redact_applied(change: &mut applied_change::ChangeDescription) -> bool {
+    use applied_change::change_description::Description;
+    match &mut change.description {
+        Some(Description::ResourceInstance(resource)) => redact_each(&mut resource.new_value),
+        Some(Description::OutputValue(output)) => redact_each(&mut output.new_value),
+        Some(Description::InputVariable(input)) => redact_each(&mut input.new_value),
+        Some(Description::ComponentInstance(component)) => redact_each(component.output_values.values_mut()),
+        Some(Description::Deleted(_) | Description::Moved(_)) | None => false,
+    }
+}
+
+pub fn redact_stored(change: &mut StoredChange) -> bool {
+    redact_series(sides(&mut change.values).collect())
+}
+
+fn redact_each<'a>(values: impl IntoIterator<Item = &'a mut DynamicValue>) -> bool {
+    values.into_iter().map(redact).filter(|&sensitive| sensitive).count() > 0
+}
+
+fn redact_resource(resource: &mut planned_change::ResourceInstance) -> bool {
+    redact_series(resource.previous_run_value.iter_mut().chain(sides(&mut resource.values)).collect())
+}
+
+fn sides(change: &mut Option<DynamicValueChange>) -> impl Iterator<Item = &mut DynamicValue> {
+    change.iter_mut().flat_map(|change| change.old.iter_mut().chain(&mut change.new))
+}
+
+/// Redacts successive values of one thing. A part that is sensitive in any of them is taken out of all, and its
+/// placeholder alternates each time that it changes.
+fn redact_series(mut values: Vec<&mut DynamicValue>) -> bool {
+    if values.iter().all(|value| value.sensitive.is_empty()) {
+        return false;
+    }
+    let paths = Paths::new(values.iter().flat_map(|value| &value.sensitive));
+    let mut earlier: HashMap<*const Paths, (Vec<u8>, bool)> = HashMap::new();
+    for value in values.iter_mut().filter(|value| !value.msgpack.is_empty()) {
+        let bytes = &value.msgpack[..];
+        let mut parts = Vec::new();
+        if locate(&mut Reader::new(bytes), &paths, 0, &mut parts).is_err() {
+            parts = vec![(&paths, 0..bytes.len())];
+        }
+        let (mut redacted, mut copied) = (Vec::new(), 0);
+        for (path, range) in parts {
+            let secret = &bytes[range.clone()];
+            let (before, alternate) = earlier.entry(path).or_insert_with(|| (secret.to_vec(), false));
+            if before != secret {
+                *before = secret.to_vec();
+                *alternate = !*alternate;
+            }
+            redacted.extend_from_slice(&bytes[copied..range.start]);
+            write_placeholder(&mut redacted, secret, if *alternate { CHANGED } else { SENSITIVE });
+            copied = range.end;
+        }
+        redacted.extend_from_slice(&bytes[copied..]);
+        value.msgpack = redacted.into();
+    }
+    true
+}
+
+/// Finds where the sensitive parts of the next value lie, in order.
+fn locate<'p>(
+    reader: &mut Reader<'_>,
+    paths: &'p Paths,
+    depth: usize,
+    parts: &mut Vec<(&'p Paths, Range<usize>)>,
+) -> Result<(), Malformed> {
+    if depth > MAX_DEPTH {
+        return Err(Malformed);
+    }
+    if paths.covers(&reader.clone().token()?) {
+        let start = reader.position();
+        reader.skip()?;
+        parts.push((paths, start..reader.position()));
+        return Ok(());
+    }
+    let token = reader.token()?;
+    let mut member = |reader: &mut Reader<'_>, paths: Option<&'p Paths>| match paths {
+        Some(paths) => locate(reader, paths, depth + 1, parts),
+        None => reader.skip(),
+    };
+    match token {
+        Token::Typed(_) => member(reader, Some(paths)),
+        Token::Array(length) => (0..length).try_for_each(|index| member(reader, paths.index(index))),
+        Token::Map(length) => (0..length).try_for_each(|_| {
+            let key = reader.key()?;
+            member(reader, paths.key(key))
+        }),
+        _ => Ok(()),
+    }
+}
+
+fn write_placeholder(out: &mut Vec<u8>, secret: &[u8], placeholder: &str) {
+    /// The start of the pair that wraps a dynamic value, up to the end of its type.
+    const TYPED_STRING: &[u8] = b"\x92\xc4\x08\"string\"";
+    /// An unknown without refinements, which can hold a prefix of the secret.
+    const BARE_UNKNOWN: &[u8] = b"\xd4\0\0";
+
+    let mut reader = Reader::new(secret);
+    let mut token = reader.token();
+    if matches!(token, Ok(Token::Typed(_))) {
+        out.extend_from_slice(TYPED_STRING);
+        token = reader.token();
+    }
+    match token {
+        Ok(Token::Null) => out.push(rmp::Marker::Null.to_u8()),
+        Ok(Token::Unknown) => out.extend_from_slice(BARE_UNKNOWN),
+        _ => {
+            out.push(rmp::Marker::FixStr(placeholder.len() as u8).to_u8());
+            out.extend_from_slice(placeholder.as_bytes());
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! Decodes a raw plan piece by piece, and hands it over only when its seal has been checked.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use prost_types::Any;
+use stackwire_addrs::{ConfigResource, ParseError, StackCallAddr};
+use stackwire_engine::{
+    Change, Identity, Note, Object, ObjectMeta, Plan, PlanHeader, PlanItem, PlannedAction, PlannedComponent,
+    PlannedObject, PlannedOutput, PlannedVariable, SharedObject,
+};
+use stackwire_hcl::codec::json;
+use stackwire_hcl::types::Type;
+use stackwire_hooks::{ActionTrigger, Import};
+
+use super::{FORMAT_VERSION, PlanError, Provenance, SavedPlan, Sealer};
+use crate::encoding::raw::plan_piece::Piece;
+use crate::encoding::raw::{self, Numbered, Packed};
+use crate::encoding::state::read_record;
+use crate::encoding::{Malformed, StateWriter, values};
+
+#[derive(Default)]
+pub struct PlanReader {
+    sealer: Sealer,
+    opening: Option<raw::Opening>,
+    /// Set by the seal.
+    is_applyable: Option<bool>,
+    types: Vec<Type>,
+    dependencies: Vec<Arc<[ConfigResource]>>,
+    plan: Plan,
+}
+
+impl PlanReader {
+    pub fn read_all(pieces: impl IntoIterator<Item = Any>) -> Result<SavedPlan, PlanError> {
+        let mut reader = Self::default();
+        pieces.into_iter().try_for_each(|piece| reader.add(piece))?;
+        reader.finish()
+    }
+
+    /// Takes the pieces in the order in which they were streamed.
+    pub fn add(&mut self, piece: Any) -> Result<(), PlanError> {
+        if raw::type_name(&piece).starts_with("tfstackdata1.") {
+            return Err(PlanError::FromTerraform);
+        }
+        if self.is_applyable.is_some() {
+            return Err(Malformed::new("it goes on after its end").into());
+        }
+        let before = Sealer(self.sealer.0.clone());
+        self.sealer.add(&piece.value);
+        match (required(raw::PlanPiece::unpack(piece)?.piece)?, &self.opening) {
+            (Piece::Opening(opening), None) if opening.format_version != FORMAT_VERSION => {
+                return Err(PlanError::Version(opening.format_version));
+            }
+            (Piece::Opening(opening), None) => self.opening = Some(opening),
+            (_, None) => return Err(Malformed::new("its beginning is missing").into()),
+            (Piece::Seal(seal), _) if seal.digest == before.digest(seal.applyable) => {
+                self.is_applyable = Some(seal.applyable);
+            }
+            (piece, _) => self.add_content(piece)?,
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<SavedPlan, PlanError> {
+        let (Some(opening), Some(is_applyable)) = (self.opening, self.is_applyable) else {
+            return Err(PlanError::Incomplete);
+        };
+        Ok(SavedPlan {
+            plan: self.plan,
+            provenance: Provenance { config_digest: opening.config_digest, providers: opening.providers },
+            is_applyable,
+            state: StateWriter { discarded_keys: opening.discarded_keys, key_spellings: opening.key_spellings },
+        })
+    }
+
+    fn add_content(&mut self, piece: Piece) -> Result<(), Malformed> {
+        let read_value = |value: &Option<_>| value.as_ref().map(values::read_stored).transpose();
+        let item = match piece {
+            Piece::Opening(_) | Piece::Seal(_) => {
+                return Err(Malformed::new("pieces of it are missing, repeated, out of order or altered"));
+            }
+            Piece::Type(json) => {
+                self.types.push(json::decode_type(&json)?);
+                return Ok(());
+            }
+            Piece::Dependencies(list) => {
+                self.dependencies.push(parse_all(&list.resources)?);
+                return Ok(());
+            }
+            Piece::Header(header) => PlanItem::Header(PlanHeader {
+                mode: Numbered::from_number(header.mode)?,
+                timestamp: header.timestamp.into(),
+            }),
+            Piece::Variable(variable) => PlanItem::Variable(PlannedVariable {
+                action: Numbered::from_number(variable.action)?,
+                before: read_value(&variable.before)?,
+                after: read_value(&variable.after)?,
+                required_on_apply: variable.required_on_apply,
+                name: variable.name.into(),
+            }),
+            Piece::Output(output) => PlanItem::Output(PlannedOutput {
+                action: Numbered::from_number(output.action)?,
+                before: read_value(&output.before)?,
+                after: read_value(&output.after)?,
+                name: output.name.into(),
+            }),
+            Piece::Component(stored) => PlanItem::Component(component(stored)?),
+            Piece::Object(stored) => PlanItem::Object(self.object(stored)?),
+            Piece::Invocation(stored) => PlanItem::Action(self.action(stored)?),
+            Piece::UnknownComponent(addr) => PlanItem::UnknownComponent(addr.parse()?),
+            Piece::UnknownStack(stack) => {
+                PlanItem::UnknownStack(StackCallAddr { stack: stack.parent.parse()?, name: stack.name.into() })
+            }
+            Piece::DroppedComponent(addr) => PlanItem::DroppedComponent(addr.parse()?),
+            Piece::SharedObject(object) => PlanItem::SharedObject(SharedObject {
+                component: object.component.parse()?,
+                addr: object.addr.parse()?,
+                other_owner: object.other_owner.into(),
+            }),
+        };
+        self.plan.add(item);
+        Ok(())
+    }
+
+    fn object(&self, stored: raw::Object) -> Result<PlannedObject, Malformed> {
+        let ty = shared(&self.types, stored.r#type)?;
+        let prior = stored.prior.map(|prior| self.prior(prior)).transpose()?;
+        Ok(PlannedObject {
+            component: stored.component.parse()?,
+            addr: stored.addr.parse()?,
+            provider: stored.provider.parse()?,
+            stored: stored.stored,
+            moved_from: stored.moved_from.map(|addr| addr.parse()).transpose()?,
+            change: stored.change.map(|stored| change(stored, &ty, prior.as_ref())).transpose()?,
+            drifted_from: None,
+            prior,
+            ty,
+        })
+    }
+
+    fn prior(&self, stored: raw::object::Prior) -> Result<Object, Malformed> {
+        let ty = shared(&self.types, stored.r#type)?;
+        let identity = stored.identity.map(|identity| {
+            Ok::<_, Malformed>(Identity {
+                value: values::read_stored(&required(identity.value)?)?,
+                version: identity.version,
+            })
+        });
+        Ok(Object {
+            value: values::read_typed(&required(stored.value)?, &ty)?,
+            ty,
+            identity: identity.transpose()?,
+            meta: ObjectMeta {
+                provider: stored.provider_config.parse()?,
+                schema_version: stored.schema_version,
+                tainted: stored.tainted,
+                prevent_destroy: stored.prevent_destroy,
+                create_before_destroy: stored.create_before_destroy,
+                dependencies: shared(&self.dependencies, stored.dependencies)?,
+                private: stored.private,
+            },
+        })
+    }
+
+    fn action(&self, stored: raw::Invocation) -> Result<PlannedAction, Malformed> {
+        let ty = shared(&self.types, stored.r#type)?;
+        Ok(PlannedAction {
+            component: stored.component.parse()?,
+            addr: stored.addr.parse()?,
+            provider: stored.provider.parse()?,
+            trigger: ActionTrigger {
+                resource: stored.trigger_resource.parse()?,
+                event: Numbered::from_number(stored.trigger_event)?,
+                block_index: stored.trigger_block_index as usize,
+                list_index: stored.trigger_list_index as usize,
+            },
+            config: values::read_typed(&required(stored.config)?, &ty)?,
+            deferred: stored.deferred.map(Numbered::from_number).transpose()?,
+            ty,
+        })
+    }
+}
+
+fn change(stored: raw::object::Change, ty: &Type, prior: Option<&Object>) -> Result<Change, Malformed> {
+    use raw::object::change::Import as Stored;
+
+    let before = match &stored.before {
+        Some(value) => values::read_typed(value, ty)?,
+        None => required(prior)?.value.clone(),
+    };
+    Ok(Change {
+        action: Numbered::from_number(stored.action)?,
+        after: stored.after.map_or_else(|| Ok(before.clone()), |value| values::read_typed(&value, ty))?,
+        before,
+        reason: stored.reason.map(Numbered::from_number).transpose()?,
+        replace_paths: values::read_paths(&stored.replace_paths),
+        import: stored.import.map(|import| match import {
+            Stored::Id(id) => Import::Id(id.into()),
+            Stored::Identity(_) => Import::Identity,
+            Stored::Unknown(_) => Import::Unknown,
+        }),
+        deferred: stored.deferred.map(Numbered::from_number).transpose()?,
+        private: stored.private,
+    })
+}
+
+fn component(stored: raw::Component) -> Result<PlannedComponent, Malformed> {
+    let settled_notes = stored.settled_notes.iter().map(|note| {
+        Ok(Note { object: note.object.parse()?, id: note.id, operation: Numbered::from_number(note.operation)? })
+    });
+    Ok(PlannedComponent {
+        addr: stored.addr.parse()?,
+        action: Numbered::from_number(stored.action)?,
+        complete: stored.complete,
+        outputs: values::read_all(&stored.outputs)?,
+        inputs: values::read_all(&stored.inputs)?,
+        requires: parse_all(&stored.requires)?,
+        prior: stored.prior.as_ref().map(read_record).transpose()?,
+        settled_notes: settled_notes.collect::<Result<_, Malformed>>()?,
+    })
+}
+
+fn parse_all<A: FromStr<Err = ParseError>, C: FromIterator<A>>(addrs: &[String]) -> Result<C, ParseError> {
+    addrs.iter().map(|addr| addr.parse()).collect()
+}
+
+fn required<T>(part: Option<T>) -> Result<T, Malformed> {
+    part.ok_or_else(|| Malformed::new("a part of a piece is missing"))
+}
+
+fn shared<T: Clone>(table: &[T], number: u32) -> Result<T, Malformed> {
+    table.get(number as usize).cloned().ok_or_else(|| Malformed::new("a piece that others refer to is missing"))
+}

@@ -1,0 +1,297 @@
+//! Encodes a plan's items as a stream of planned changes.
+//!
+//! Invariant: pieces are sent in the order in which they are digested, and after the shared pieces that they name.
+
+use std::collections::HashMap;
+use std::mem;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use prost_types::Any;
+use stackwire_addrs::ConfigResource;
+use stackwire_engine::{Change, Object, PlanItem, PlannedAction, PlannedComponent, PlannedObject};
+use stackwire_hcl::codec::json;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::{PathError, Value};
+use stackwire_hooks::{Action, Import};
+use stackwire_proto::terraform1::stacks::PlannedChange;
+use stackwire_proto::terraform1::stacks::planned_change::change_description::Description;
+use stackwire_proto::terraform1::stacks::planned_change::{self as wire, ChangeDescription};
+
+use super::{FORMAT_VERSION, Provenance, Sealer, descriptions};
+use crate::encoding::RawState;
+use crate::encoding::describe::{self, text};
+use crate::encoding::raw::plan_piece::Piece;
+use crate::encoding::raw::{self, Numbered, Packed};
+use crate::encoding::state::store_record;
+use crate::encoding::values::{self, Encoded};
+
+pub struct PlanWriter {
+    describes_drift: bool,
+    sequence: Mutex<Sequence>,
+}
+
+#[derive(Default)]
+struct Sequence {
+    sealer: Sealer,
+    /// Digested pieces that go out with the next change.
+    waiting: Vec<Any>,
+    /// By the name of a resource or action type, since hashing a large type is slow and comparing a shared one is not.
+    types: HashMap<Arc<str>, Vec<(Type, u32)>>,
+    type_count: u32,
+    dependencies: HashMap<Arc<[ConfigResource]>, u32>,
+}
+
+impl Sequence {
+    fn append(&mut self, piece: Any) {
+        self.sealer.add(&piece.value);
+        self.waiting.push(piece);
+    }
+
+    fn change(&mut self, description: Option<Description>) -> PlannedChange {
+        let descriptions = description.map(|description| ChangeDescription { description: Some(description) });
+        PlannedChange { raw: mem::take(&mut self.waiting), descriptions: descriptions.into_iter().collect() }
+    }
+}
+
+fn pack(piece: Piece) -> Any {
+    raw::PlanPiece { piece: Some(piece) }.pack()
+}
+
+impl PlanWriter {
+    /// Terraform does not describe drift, so that is only for a client that expects it.
+    pub fn new(provenance: Provenance, prior: &RawState, describes_drift: bool) -> Self {
+        let mut sequence = Sequence::default();
+        sequence.append(pack(Piece::Opening(raw::Opening {
+            format_version: FORMAT_VERSION,
+            config_digest: provenance.config_digest,
+            providers: provenance.providers,
+            discarded_keys: prior.discarded_keys.clone(),
+            key_spellings: prior.key_spellings.clone(),
+        })));
+        PlanWriter { describes_drift, sequence: Mutex::new(sequence) }
+    }
+
+    /// The changes must be sent in the order in which they are made.
+    pub fn write(&self, item: &PlanItem) -> Result<PlannedChange, PathError> {
+        let (piece, description) = self.encode(item)?;
+        let piece = pack(piece);
+        let mut sequence = self.sequence.lock();
+        sequence.append(piece);
+        Ok(sequence.change(description))
+    }
+
+    /// The last change of the plan.
+    pub fn seal(&self, applyable: bool) -> PlannedChange {
+        let mut sequence = self.sequence.lock();
+        let digest = sequence.sealer.digest(applyable);
+        sequence.waiting.push(pack(Piece::Seal(raw::Seal { digest, applyable })));
+        sequence.change(Some(Description::PlanApplyable(applyable)))
+    }
+
+    fn encode(&self, item: &PlanItem) -> Result<(Piece, Option<Description>), PathError> {
+        Ok(match item {
+            PlanItem::Header(header) => {
+                (Piece::Header(raw::Header { mode: header.mode.number(), timestamp: text(&header.timestamp) }), None)
+            }
+            PlanItem::Variable(variable) => {
+                let (before, after) = (variable.before.as_ref(), variable.after.as_ref());
+                let stored = root_value(&variable.name, variable.action, before, after)?;
+                let description = Description::InputVariablePlanned(wire::InputVariable {
+                    name: text(&variable.name),
+                    actions: describe::actions(variable.action),
+                    values: descriptions::root_values(before, after)?,
+                    required_during_apply: variable.required_on_apply,
+                });
+                let stored = raw::RootValue { required_on_apply: variable.required_on_apply, ..stored };
+                (Piece::Variable(stored), Some(description))
+            }
+            PlanItem::Output(output) => {
+                let (before, after) = (output.before.as_ref(), output.after.as_ref());
+                let description = Description::OutputValuePlanned(wire::OutputValue {
+                    name: text(&output.name),
+                    actions: describe::actions(output.action),
+                    values: descriptions::root_values(before, after)?,
+                });
+                (Piece::Output(root_value(&output.name, output.action, before, after)?), Some(description))
+            }
+            PlanItem::Component(planned) => (component(planned)?, Some(descriptions::component(planned)?)),
+            PlanItem::Object(object) => self.object(object)?,
+            PlanItem::Action(action) => self.action(action)?,
+            PlanItem::UnknownComponent(addr) => (Piece::UnknownComponent(text(addr)), None),
+            PlanItem::UnknownStack(call) => {
+                (Piece::UnknownStack(raw::StackCall { parent: text(&call.stack), name: text(&call.name) }), None)
+            }
+            PlanItem::DroppedComponent(addr) => (Piece::DroppedComponent(text(addr)), None),
+            PlanItem::SharedObject(object) => {
+                let (component, addr) = (text(&object.component), text(&object.addr));
+                (
+                    Piece::SharedObject(raw::SharedObject { component, addr, other_owner: text(&object.other_owner) }),
+                    None,
+                )
+            }
+        })
+    }
+
+    fn object(&self, object: &PlannedObject) -> Result<(Piece, Option<Description>), PathError> {
+        let type_name = &object.addr.instance.resource.type_name;
+        let prior =
+            object.prior.as_ref().map(|prior| Encoded::new(&prior.value, &prior.ty).map(|value| (prior, value)));
+        let prior = prior.transpose()?;
+        let drifted_from = object.drifted_from.as_ref().filter(|_| self.describes_drift);
+        let (change, description) = match &object.change {
+            Some(change) => {
+                // Most objects of most plans are unchanged, and then one encoding serves three values.
+                let unchanged =
+                    prior.as_ref().filter(|(prior, _)| prior.ty == object.ty && prior.value == change.before);
+                let before = match unchanged {
+                    Some((_, value)) => value,
+                    None => &Encoded::new(&change.before, &object.ty)?,
+                };
+                let after =
+                    (change.after != change.before).then(|| Encoded::new(&change.after, &object.ty)).transpose()?;
+                let stored = raw::object::Change {
+                    before: unchanged.is_none().then(|| before.typed()),
+                    after: after.as_ref().map(Encoded::typed),
+                    ..change_without_values(change)
+                };
+                (
+                    Some(stored),
+                    Some(descriptions::object(object, before, after.as_ref().unwrap_or(before), drifted_from)?),
+                )
+            }
+            None if drifted_from.is_some() => {
+                let now = match &prior {
+                    Some((_, value)) => value,
+                    None => &Encoded::dynamic(&Value::NULL)?,
+                };
+                (None, Some(descriptions::object(object, now, now, drifted_from)?))
+            }
+            None => (None, None),
+        };
+        let stored = raw::Object {
+            component: text(&object.component),
+            addr: text(&object.addr),
+            provider: object.provider.as_str().to_owned(),
+            r#type: self.type_number(type_name, &object.ty),
+            stored: object.stored,
+            moved_from: object.moved_from.as_ref().map(text),
+            prior: prior.map(|(prior, value)| self.prior(type_name, prior, &value)).transpose()?,
+            change,
+        };
+        Ok((Piece::Object(stored), description))
+    }
+
+    fn prior(&self, type_name: &Arc<str>, prior: &Object, value: &Encoded) -> Result<raw::object::Prior, PathError> {
+        let identity = prior.identity.as_ref().map(|identity| {
+            let value = Encoded::dynamic(&identity.value)?.stored();
+            Ok::<_, PathError>(raw::object::Identity { value: Some(value), version: identity.version })
+        });
+        Ok(raw::object::Prior {
+            value: Some(value.typed()),
+            r#type: self.type_number(type_name, &prior.ty),
+            identity: identity.transpose()?,
+            provider_config: text(&prior.meta.provider),
+            schema_version: prior.meta.schema_version,
+            tainted: prior.meta.tainted,
+            prevent_destroy: prior.meta.prevent_destroy,
+            create_before_destroy: prior.meta.create_before_destroy,
+            dependencies: self.dependencies_number(&prior.meta.dependencies),
+            private: prior.meta.private.clone(),
+        })
+    }
+
+    fn action(&self, action: &PlannedAction) -> Result<(Piece, Option<Description>), PathError> {
+        let config = Encoded::new(&action.config, &action.ty)?;
+        let stored = raw::Invocation {
+            component: text(&action.component),
+            addr: text(&action.addr),
+            provider: text(&action.provider),
+            trigger_resource: text(&action.trigger.resource),
+            trigger_event: action.trigger.event.number(),
+            trigger_block_index: action.trigger.block_index as u64,
+            trigger_list_index: action.trigger.list_index as u64,
+            r#type: self.type_number(&action.addr.action.type_name, &action.ty),
+            config: Some(config.typed()),
+            deferred: action.deferred.map(Numbered::number),
+        };
+        Ok((Piece::Invocation(stored), Some(descriptions::action(action, &config))))
+    }
+
+    fn type_number(&self, name: &Arc<str>, ty: &Type) -> u32 {
+        let mut sequence = self.sequence.lock();
+        if let Some((_, number)) = sequence.types.get(name).into_iter().flatten().find(|(known, _)| known == ty) {
+            return *number;
+        }
+        let number = sequence.type_count;
+        sequence.type_count += 1;
+        sequence.types.entry(name.clone()).or_default().push((ty.clone(), number));
+        sequence.append(pack(Piece::Type(json::encode_type(ty).into())));
+        number
+    }
+
+    fn dependencies_number(&self, dependencies: &Arc<[ConfigResource]>) -> u32 {
+        let mut sequence = self.sequence.lock();
+        if let Some(number) = sequence.dependencies.get(dependencies) {
+            return *number;
+        }
+        let number = sequence.dependencies.len() as u32;
+        sequence.dependencies.insert(dependencies.clone(), number);
+        let resources = dependencies.iter().map(text).collect();
+        sequence.append(pack(Piece::Dependencies(raw::Dependencies { resources })));
+        number
+    }
+}
+
+fn change_without_values(change: &Change) -> raw::object::Change {
+    use raw::object::change::Import as Stored;
+
+    raw::object::Change {
+        action: change.action.number(),
+        before: None,
+        after: None,
+        reason: change.reason.map(Numbered::number),
+        replace_paths: values::store_paths(&change.replace_paths),
+        import: change.import.as_ref().map(|import| match import {
+            Import::Id(id) => Stored::Id(text(id)),
+            Import::Identity => Stored::Identity(true),
+            Import::Unknown => Stored::Unknown(true),
+        }),
+        deferred: change.deferred.map(Numbered::number),
+        private: change.private.clone(),
+    }
+}
+
+fn root_value(
+    name: &str,
+    action: Action,
+    before: Option<&Value>,
+    after: Option<&Value>,
+) -> Result<raw::RootValue, PathError> {
+    let store = |value: Option<&Value>| value.map(|value| Encoded::dynamic(value).map(|it| it.stored())).transpose();
+    Ok(raw::RootValue {
+        name: name.to_owned(),
+        action: action.number(),
+        before: store(before)?,
+        after: store(after)?,
+        required_on_apply: false,
+    })
+}
+
+fn component(component: &PlannedComponent) -> Result<Piece, PathError> {
+    let settled_notes = component.settled_notes.iter().map(|note| raw::component::SettledNote {
+        object: text(&note.object),
+        id: note.id,
+        operation: note.operation.number(),
+    });
+    Ok(Piece::Component(raw::Component {
+        addr: text(&component.addr),
+        action: component.action.number(),
+        complete: component.complete,
+        outputs: values::encode_all(&component.outputs, Encoded::stored)?,
+        inputs: values::encode_all(&component.inputs, Encoded::stored)?,
+        requires: component.requires.iter().map(text).collect(),
+        prior: component.prior.as_ref().map(store_record).transpose()?,
+        settled_notes: settled_notes.collect(),
+    }))
+}

@@ -1,0 +1,119 @@
+//! The values of raw state.
+
+use std::sync::Arc;
+
+use prost_types::Any;
+use stackwire_engine::{ComponentRecord, ObjectMeta, StoredIdentity, StoredObject};
+use stackwire_hcl::value::{PathError, Value};
+use stackwire_hooks::Operation;
+
+use super::{Key, StateError};
+use crate::encoding::Malformed;
+use crate::encoding::describe::text;
+use crate::encoding::raw::tfstackdata1::state_resource_instance_object_v1::Status;
+use crate::encoding::raw::tfstackdata1::{DynamicValue, StateComponentInstanceV1, StateResourceInstanceObjectV1};
+use crate::encoding::raw::{self, Numbered, Packed};
+use crate::encoding::values::{self, Encoded};
+
+/// What one key of raw state holds.
+#[derive(Clone, Debug)]
+pub enum Entry {
+    Object(StoredObject),
+    Component(ComponentRecord),
+    /// Of a variable or an output.
+    Value(Value),
+    Note(Operation),
+    /// Under a key of an unknown kind.
+    Foreign(Any),
+}
+
+impl Entry {
+    /// Reads the entry of the kind that `key` calls for.
+    pub fn read(key: &Key, raw: Any) -> Result<Self, StateError> {
+        let read = || {
+            Ok(match key {
+                Key::Object { .. } => Entry::Object(read_object(Packed::unpack(raw)?)?),
+                Key::Component(_) => Entry::Component(read_record(&Packed::unpack(raw)?)?),
+                // Earlier versions of Terraform store an ephemeral variable so.
+                Key::Variable(_) if <()>::is_in(&raw) => Entry::Value(Value::NULL),
+                Key::Variable(_) | Key::Output(_) => Entry::Value(values::read_stored(&DynamicValue::unpack(raw)?)?),
+                Key::Note { .. } => Entry::Note(Operation::from_number(raw::Note::unpack(raw)?.operation)?),
+                Key::Kept(_) | Key::Discarded(_) => Entry::Foreign(raw),
+            })
+        };
+        read().map_err(|problem| StateError::Damaged { key: key.to_string(), problem })
+    }
+
+    pub fn into_raw(self) -> Result<Any, PathError> {
+        Ok(match self {
+            Entry::Object(object) => store_object(object).pack(),
+            Entry::Component(record) => store_record(&record)?.pack(),
+            Entry::Value(value) => Encoded::dynamic(&value)?.stored().pack(),
+            Entry::Note(operation) => raw::Note { operation: operation.number() }.pack(),
+            Entry::Foreign(raw) => raw,
+        })
+    }
+}
+
+fn read_object(stored: StateResourceInstanceObjectV1) -> Result<StoredObject, Malformed> {
+    let tainted = match Status::try_from(stored.status)? {
+        Status::Ready => false,
+        Status::Damaged => true,
+        Status::Unknown => return Err(Malformed::new("the object has no status")),
+    };
+    let mut dependencies = stored.dependencies.iter().map(|addr| addr.parse()).collect::<Result<Vec<_>, _>>()?;
+    dependencies.sort();
+    let identity = StoredIdentity { json: stored.identity_json, version: stored.identity_schema_version };
+    Ok(StoredObject {
+        json: stored.value_json,
+        sensitive_paths: values::read_paths(&stored.sensitive_paths),
+        identity: Some(identity).filter(|identity| !identity.json.is_empty()),
+        meta: ObjectMeta {
+            provider: stored.provider_config_addr.parse()?,
+            schema_version: stored.schema_version,
+            tainted,
+            prevent_destroy: stored.prevent_destroy,
+            create_before_destroy: stored.create_before_destroy,
+            dependencies: Arc::from(dependencies),
+            private: stored.provider_specific_data,
+        },
+    })
+}
+
+fn store_object(object: StoredObject) -> StateResourceInstanceObjectV1 {
+    let StoredObject { json, sensitive_paths, identity, meta } = object;
+    let (identity_json, identity_schema_version) =
+        identity.map(|identity| (identity.json, identity.version)).unwrap_or_default();
+    StateResourceInstanceObjectV1 {
+        value_json: json,
+        sensitive_paths: values::store_paths(&sensitive_paths),
+        schema_version: meta.schema_version,
+        status: if meta.tainted { Status::Damaged } else { Status::Ready }.into(),
+        dependencies: meta.dependencies.iter().map(text).collect(),
+        prevent_destroy: meta.prevent_destroy,
+        create_before_destroy: meta.create_before_destroy,
+        provider_config_addr: text(&meta.provider),
+        provider_specific_data: meta.private,
+        identity_json,
+        identity_schema_version,
+    }
+}
+
+pub fn read_record(stored: &StateComponentInstanceV1) -> Result<ComponentRecord, Malformed> {
+    let components = |addrs: &[String]| addrs.iter().map(|addr| addr.parse()).collect::<Result<_, _>>();
+    Ok(ComponentRecord {
+        outputs: values::read_all(&stored.output_values)?,
+        inputs: values::read_all(&stored.input_variables)?,
+        dependencies: components(&stored.dependency_addrs)?,
+        dependents: components(&stored.dependent_addrs)?,
+    })
+}
+
+pub fn store_record(record: &ComponentRecord) -> Result<StateComponentInstanceV1, PathError> {
+    Ok(StateComponentInstanceV1 {
+        output_values: values::encode_all(&record.outputs, Encoded::stored)?,
+        input_variables: values::encode_all(&record.inputs, Encoded::stored)?,
+        dependency_addrs: record.dependencies.iter().map(text).collect(),
+        dependent_addrs: record.dependents.iter().map(text).collect(),
+    })
+}

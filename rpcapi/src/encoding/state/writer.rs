@@ -1,0 +1,128 @@
+//! Turns the engine's changes of state into the patches that a client applies.
+
+use std::collections::BTreeMap;
+
+use prost_types::Any;
+use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
+use stackwire_engine::{ComponentRecord, Note, Object, StateChange, StoredIdentity, StoredObject};
+use stackwire_hcl::codec::json;
+use stackwire_hcl::value::{PathError, Value};
+use stackwire_proto::terraform1::stacks::applied_change::change_description::Description;
+use stackwire_proto::terraform1::stacks::applied_change::{self as wire, ChangeDescription, Nothing, RawChange};
+use stackwire_proto::terraform1::stacks::{AppliedChange, DynamicValue};
+
+use super::{Entry, Key};
+use crate::encoding::describe::{self, text};
+use crate::encoding::raw::Packed;
+use crate::encoding::values::{self, Encoded};
+
+/// The default is for a state that starts out empty.
+#[derive(Debug, Default)]
+pub struct StateWriter {
+    pub(in crate::encoding) discarded_keys: Vec<String>,
+    pub(in crate::encoding) key_spellings: BTreeMap<String, String>,
+}
+
+/// The new raw value of a key, and its new description if it has one.
+type Update = (Option<Any>, Option<Description>);
+
+const DELETED: Update = (None, Some(Description::Deleted(Nothing {})));
+
+impl StateWriter {
+    /// Deletes the entries and descriptions of unknown kinds that ask for it, if there are any.
+    pub fn discard(&self, known_description_keys: Vec<String>) -> Option<AppliedChange> {
+        let raw: Vec<_> = self.discarded_keys.iter().map(|key| RawChange { key: key.clone(), value: None }).collect();
+        let descriptions: Vec<_> = known_description_keys
+            .into_iter()
+            .filter(|key| matches!(key.parse(), Ok(Key::Discarded(_))))
+            .map(|key| ChangeDescription { key, description: DELETED.1 })
+            .collect();
+        (!raw.is_empty() || !descriptions.is_empty()).then_some(AppliedChange { raw, descriptions })
+    }
+
+    /// One patch for all of the changes, so that a client stores all or none.
+    pub fn write(&self, changes: Vec<StateChange>) -> Result<AppliedChange, PathError> {
+        let mut patch = AppliedChange { raw: Vec::with_capacity(changes.len()), descriptions: Vec::new() };
+        for change in changes {
+            let (key, update) = convert(change)?;
+            let key = text(&key);
+            if let Some(spelling) = self.key_spellings.get(&key) {
+                add(&mut patch, spelling.clone(), (None, Some(Description::Moved(Nothing {}))));
+            }
+            add(&mut patch, key, update);
+        }
+        Ok(patch)
+    }
+}
+
+fn add(patch: &mut AppliedChange, key: String, (value, description): Update) {
+    if description.is_some() {
+        patch.descriptions.reserve_exact(1);
+        patch.descriptions.push(ChangeDescription { key: key.clone(), description });
+    }
+    patch.raw.push(RawChange { key, value });
+}
+
+fn convert(change: StateChange) -> Result<(Key, Update), PathError> {
+    let note_key = |component, note: Note| Key::Note { component, addr: note.object, id: note.id };
+    Ok(match change {
+        StateChange::Object { component, addr, object } => {
+            let update = object.map_or(Ok(DELETED), |object| write_object(&component, &addr, object))?;
+            (Key::Object { component, addr }, update)
+        }
+        StateChange::MovedAway { component, addr } => {
+            (Key::Object { component, addr }, (None, Some(Description::Moved(Nothing {}))))
+        }
+        StateChange::NoteAdded { component, note } => {
+            let raw = Entry::Note(note.operation).into_raw()?;
+            (note_key(component, note), (Some(raw), None))
+        }
+        StateChange::NoteCleared { component, note } => (note_key(component, note), (None, None)),
+        StateChange::Component { addr, record } => {
+            let update = record.map_or(Ok(DELETED), |record| write_component(&addr, record))?;
+            (Key::Component(addr), update)
+        }
+        StateChange::Variable { name, value } => {
+            let describe = |new_value| Description::InputVariable(wire::InputVariable { name: text(&name), new_value });
+            (Key::Variable(name.clone()), write_value(value, describe)?)
+        }
+        StateChange::Output { name, value, .. } => {
+            let describe = |new_value| Description::OutputValue(wire::OutputValue { name: text(&name), new_value });
+            (Key::Output(name.clone()), write_value(value, describe)?)
+        }
+    })
+}
+
+fn write_object(component: &ComponentInstanceAddr, addr: &ObjectAddr, object: Object) -> Result<Update, PathError> {
+    let (plain, sensitive_paths) = values::storable(&object.value);
+    let description = Description::ResourceInstance(wire::ResourceInstance {
+        new_value: Some(Encoded::from_plain(&plain, sensitive_paths.clone(), &object.ty)?.described()),
+        ..describe::stored_object(component, addr, &object.meta)
+    });
+    // The next refresh asks for the identity again, so one that cannot be stored must not cost the object.
+    let identity = object.identity.and_then(|identity| {
+        let json = json::encode(&identity.value, identity.value.ty()).ok()?.into();
+        Some(StoredIdentity { json, version: identity.version })
+    });
+    let json = json::encode(&plain, &object.ty)?.into();
+    let stored = StoredObject { json, sensitive_paths, identity, meta: object.meta };
+    Ok((Some(Entry::Object(stored).into_raw()?), Some(description)))
+}
+
+fn write_component(addr: &ComponentInstanceAddr, record: ComponentRecord) -> Result<Update, PathError> {
+    let description = Description::ComponentInstance(wire::ComponentInstance {
+        component_addr: text(&addr.component),
+        component_instance_addr: text(addr),
+        output_values: values::encode_all(&record.outputs, Encoded::described)?,
+    });
+    Ok((Some(Entry::Component(record).into_raw()?), Some(description)))
+}
+
+fn write_value(
+    value: Option<Value>,
+    describe: impl FnOnce(Option<DynamicValue>) -> Description,
+) -> Result<Update, PathError> {
+    let Some(value) = value else { return Ok(DELETED) };
+    let encoded = Encoded::dynamic(&value)?;
+    Ok((Some(encoded.stored().pack()), Some(describe(Some(encoded.described())))))
+}

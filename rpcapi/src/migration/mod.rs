@@ -1,0 +1,181 @@
+//! Turns the state of a classic root module into that of a stack. No provider is asked anything.
+//!
+//! Invariant: each object is placed, is listed as unmapped, or has an error of its own; no two get one address.
+
+mod classic;
+mod mapping;
+mod merge;
+mod records;
+mod taken;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use stackwire_addrs::{
+    ComponentInstanceAddr, ConfigResource, InstanceKey, ModuleInstance, ObjectAddr, ProviderConfigAddr,
+    ResourceInstance, StackInstance,
+};
+use stackwire_config::stack::Stack;
+use stackwire_config::{Config, Repetition};
+use stackwire_engine::{ComponentRecord, StoredObject};
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, did_you_mean};
+
+pub use self::classic::{ClassicError, ClassicState};
+pub use self::mapping::{Mapping, Part};
+pub use self::merge::MergeError;
+use self::records::Declaration;
+
+/// An instance's address in a stack.
+pub type Place = (ComponentInstanceAddr, ResourceInstance);
+
+#[derive(Default)]
+pub struct Migration {
+    /// In the order of the classic addresses.
+    pub objects: Vec<Placed>,
+    pub records: BTreeMap<ComponentInstanceAddr, ComponentRecord>,
+    pub unmapped: Vec<ObjectAddr>,
+    pub diagnostics: Diagnostics,
+}
+
+pub struct Placed {
+    pub from: ObjectAddr,
+    pub component: ComponentInstanceAddr,
+    pub addr: ObjectAddr,
+    pub object: StoredObject,
+}
+
+impl Placed {
+    pub fn is_tainted(&self) -> bool {
+        self.object.meta.tainted
+    }
+}
+
+impl Migration {
+    pub fn new(state: &ClassicState, config: &Config, place: impl Fn(&ResourceInstance) -> Option<Place>) -> Self {
+        let mut migration = Migration::default();
+        if config.findings.has_errors() {
+            return Migration { diagnostics: config.findings.clone(), ..migration };
+        }
+        let (mut components, mut taken) = (BTreeMap::new(), BTreeMap::new());
+        for (from, object) in &state.objects {
+            let Some((component, instance)) = place(&from.instance) else {
+                migration.unmapped.push(from.clone());
+                continue;
+            };
+            let subject = format!("`{}` is mapped to `{component}.{instance}`", from.instance);
+            let checked = declaration(&config.root, &component).and_then(|declaration| {
+                let (provider, doubt) = fit(declaration, &instance, object)?;
+                match *taken.entry((component.clone(), instance.clone())).or_insert(&from.instance) {
+                    other if *other != from.instance => Err(format!("so is `{other}`.")),
+                    _ => Ok((declaration, provider, doubt)),
+                }
+            });
+            let error = |problem| Diagnostic::error("Cannot migrate an object", format!("{subject}, but {problem}"));
+            let Some((declaration, provider, doubt)) = migration.diagnostics.report(checked.map_err(error)) else {
+                continue;
+            };
+            let warning = |doubt| Diagnostic::warning("Doubtful mapping", format!("{subject}, but {doubt}"));
+            migration.diagnostics.extend(doubt.map(warning));
+            components.insert(component.clone(), declaration);
+            let mut object = object.clone();
+            object.meta.provider = provider;
+            let block = declaration.1.module.tree.resource(&instance.config());
+            object.meta.prevent_destroy = block.is_some_and(|block| block.lifecycle.prevent_destroy);
+            let addr = ObjectAddr { instance, deposed: from.deposed };
+            migration.objects.push(Placed { from: from.clone(), component, addr, object });
+        }
+        migration.diagnostics.deduplicate();
+        migration.readdress_dependencies();
+        migration.records = records::of(&components);
+        migration
+    }
+
+    /// An object's dependencies are addresses in its own component. The stack orders components among themselves.
+    fn readdress_dependencies(&mut self) {
+        let mut blocks = BTreeMap::<_, BTreeMap<ConfigResource, BTreeSet<ConfigResource>>>::new();
+        for Placed { from, component, addr, .. } in &self.objects {
+            let of_component = blocks.entry(component.clone()).or_default();
+            of_component.entry(from.instance.config()).or_default().insert(addr.instance.config());
+        }
+        for Placed { component, addr, object, .. } in &mut self.objects {
+            let (blocks, own) = (&blocks[component], addr.instance.config());
+            let moved = object.meta.dependencies.iter().filter_map(|old| blocks.get(old)).flatten();
+            let moved: BTreeSet<_> = moved.filter(|block| **block != own).cloned().collect();
+            object.meta.dependencies = moved.into_iter().collect();
+        }
+    }
+}
+
+/// Where an instance goes when no rule says: `module.NAME` becomes the component of that name, and anything else
+/// keeps its address in the only component that declares it.
+pub fn guess(config: &Config, instance: &ResourceInstance) -> Option<Place> {
+    let (root, components) = (StackInstance::root(), &config.root.components);
+    if let [top, below @ ..] = instance.module.steps()
+        && components.contains_key(&top.name)
+    {
+        let module: ModuleInstance = below.iter().cloned().collect();
+        let component = root.component(top.name.clone()).instance(top.key.clone());
+        return Some((component, ResourceInstance { module, ..instance.clone() }));
+    }
+    let block = instance.config();
+    let mut owners = components.values().filter(|component| component.module.tree.resource(&block).is_some());
+    let only = owners.next().filter(|only| only.for_each.is_none() && owners.next().is_none())?;
+    Some((root.component(only.name.clone()).instance(InstanceKey::None), instance.clone()))
+}
+
+/// An error here and in [`fit`] ends a sentence.
+fn declaration<'a>(root: &'a Stack, addr: &ComponentInstanceAddr) -> Result<Declaration<'a>, String> {
+    let check_key = |block: String, key: &InstanceKey, repeats: bool| match (key, repeats) {
+        (InstanceKey::None, false) | (InstanceKey::Str(_), true) => Ok(()),
+        (_, true) => Err(format!("`{block}` has `for_each`, so each instance needs a key, as in `{block}[\"a\"]`.")),
+        (_, false) => Err(format!("`{block}` has no `for_each`, so it takes no key.")),
+    };
+    let mut stack = root;
+    for step in addr.component.stack.steps() {
+        let missing = || format!("there is no `stack.{}`.{}", step.name, did_you_mean(&step.name, stack.calls.keys()));
+        let call = stack.calls.get(&step.name).ok_or_else(missing)?;
+        check_key(format!("stack.{}", step.name), &step.key, call.for_each.is_some())?;
+        stack = &call.stack;
+    }
+    let name = &addr.component.name;
+    let missing = || format!("there is no `component.{name}`.{}", did_you_mean(name, stack.components.keys()));
+    let component = stack.components.get(name).ok_or_else(missing)?;
+    check_key(format!("component.{name}"), &addr.key, component.for_each.is_some())?;
+    Ok((stack, component))
+}
+
+/// The provider configuration that the object gets, and any reason to doubt that it is in the right place.
+fn fit(
+    (_, component): Declaration,
+    instance: &ResourceInstance,
+    object: &StoredObject,
+) -> Result<(ProviderConfigAddr, Option<String>), String> {
+    if instance.key == InstanceKey::Wildcard || instance.module.has_wildcard() {
+        return Err("`[*]` is not the key of an instance.".to_owned());
+    }
+    let (tree, block) = (&component.module.tree, instance.config());
+    let (node, resource) = (tree.node(&block.module).zip(tree.resource(&block)))
+        .ok_or_else(|| format!("the component's module declares no `{block}`."))?;
+    let slot = node.slot(&resource.provider);
+
+    let calls = (1..=instance.module.steps().len()).filter_map(|depth| {
+        let (_, call) = tree.node(&instance.module.truncated(depth).path())?.parent.as_ref()?;
+        Some((&call.repetition, &instance.module.steps()[depth - 1].key))
+    });
+    let suits = |(repetition, key): (&Repetition, &InstanceKey)| match repetition {
+        Repetition::Single => *key == InstanceKey::None,
+        Repetition::Count(_) => matches!(key, InstanceKey::Int(_)),
+        Repetition::ForEach(_) => matches!(key, InstanceKey::Str(_)),
+    };
+    // Another registry's copy of a provider is the same provider.
+    let (old, new) = (&object.meta.provider.provider, &slot.provider);
+    let doubt = if (old.namespace(), old.type_name()) != (new.namespace(), new.type_name()) {
+        Some(format!("that takes it from provider `{}` to `{}`.", old.short(), new.short()))
+    } else if !calls.chain([(&resource.repetition, &instance.key)]).all(suits) {
+        Some("its keys do not suit the `count` or `for_each` there, so a plan may destroy it.".to_owned())
+    } else {
+        None
+    };
+    Ok((slot, doubt))
+}

@@ -1,0 +1,186 @@
+//! The one way to validate, plan, apply and inspect a stack, under the `terraform1` services and under `Runs`.
+//!
+//! Invariant: an operation runs in a task of its own, so a reader that leaves stops it gracefully and never drops
+//! a provider call.
+//! Invariant: an operation that did not finish its work has reported an error, so its end is never taken for success.
+
+mod events;
+mod sinks;
+mod stack;
+
+use std::num::NonZeroUsize;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+pub use events::{Batch, Events, Receipt};
+use futures::FutureExt;
+use sinks::{Planner, Recorder, Relay};
+pub(crate) use stack::plugin;
+pub use stack::{NotInstalled, Stack};
+use stackwire_addrs::StackInstance;
+use stackwire_engine::{self as engine, Adoption, Inputs, Mode, Reporter, Session};
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
+use stackwire_hcl::syntax::Expr;
+use stackwire_hcl::value::Value;
+use stackwire_proto::terraform1::stacks::{AppliedChange, PlanMode, PlannedChange, StackChangeProgress};
+use stackwire_provisioners::BuiltinProvisioners;
+use tokio_util::sync::CancellationToken;
+
+use crate::encoding::{PlanError, PlanWriter, RawState, SavedPlan};
+
+/// What an operation streams. `C` is its kind of change.
+#[derive(Clone, Debug)]
+pub enum Event<C> {
+    Change(C),
+    Progress(StackChangeProgress),
+    Diagnostic(Diagnostic),
+}
+
+/// Who reads the events, and so which of Stackwire's additions they get.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Audience {
+    /// Only what Terraform could have sent.
+    Terraform,
+    /// Also the added kinds of progress.
+    ExtendedProgress,
+    /// Also drift, in the descriptions of a plan, and unknown for an output that is only a preview.
+    #[default]
+    Stackwire,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Stops the operation gracefully. Go on reading its events: they record what was still in flight.
+    pub stop: CancellationToken,
+    /// How many provider calls a component instance may have in flight, if not the usual number.
+    pub parallelism: Option<NonZeroUsize>,
+    pub audience: Audience,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PlanRequest {
+    pub mode: PlanMode,
+    pub state: RawState,
+    pub inputs: Inputs,
+    pub adoptions: Vec<Adoption>,
+}
+
+#[derive(Debug)]
+pub struct ApplyRequest {
+    pub plan: SavedPlan,
+    /// Those that the plan says are required again.
+    pub inputs: Inputs,
+    pub known_description_keys: Vec<String>,
+}
+
+impl Stack {
+    pub async fn validate(&self, options: Options) -> Diagnostics {
+        let events = self.start::<(), _>(options, |session, _| engine::validate(session).map(drop));
+        gather(events).await.1
+    }
+
+    /// The last change says whether the plan can be applied.
+    pub fn plan(&self, request: PlanRequest, options: Options) -> Events<Event<PlannedChange>> {
+        let PlanRequest { mode, state, inputs, adoptions } = request;
+        let mode = match mode {
+            PlanMode::Normal => Mode::Normal,
+            PlanMode::RefreshOnly => Mode::RefreshOnly,
+            PlanMode::Destroy => Mode::Destroy,
+        };
+        let writer = PlanWriter::new(self.provenance.clone(), &state, options.audience == Audience::Stackwire);
+        let request = engine::PlanRequest { mode, state: state.state, inputs, adoptions };
+        self.start(options, |session, relay| async move {
+            let planner = Arc::new(Planner::new(writer, relay));
+            planner.seal(engine::plan(session, request, planner.clone()).await);
+        })
+    }
+
+    /// The engine goes on only as receipts are confirmed: a provider is called after the batch with its note is,
+    /// and a change's dependents start after the batch with its result is.
+    pub fn apply(&self, request: ApplyRequest, options: Options) -> Events<Event<AppliedChange>> {
+        let ApplyRequest { plan, inputs, known_description_keys } = request;
+        let hides_previews = options.audience == Audience::Stackwire;
+        let checked = plan.into_parts(&self.provenance);
+        self.start(options, |session, relay| async move {
+            match checked {
+                Ok((plan, writer)) => {
+                    writer.discard(known_description_keys).into_iter().for_each(|change| relay.push(change));
+                    engine::apply(session, plan, inputs, Arc::new(Recorder { writer, relay, hides_previews })).await;
+                }
+                Err(problem) => relay.report(refusal(&problem)),
+            }
+        })
+    }
+
+    /// The error that [`Self::apply`] would give for a plan that was made from something else.
+    pub fn check_plan(&self, plan: &SavedPlan) -> Result<(), Diagnostic> {
+        plan.check(&self.provenance).map_err(|problem| refusal(&problem))
+    }
+
+    /// Evaluates `expr` in one instance of a stack, where each component's value is what `state` has.
+    pub async fn inspect(
+        &self,
+        state: &RawState,
+        inputs: Inputs,
+        (within, expr): (StackInstance, Expr),
+        options: Options,
+    ) -> (Option<Value>, Diagnostics) {
+        let state = state.state.clone();
+        let events = self.start(options, |session, relay| async move {
+            relay.push(engine::inspect(session, state, inputs, &within, &expr).await);
+        });
+        gather(events).await
+    }
+
+    fn start<C, F>(&self, options: Options, work: impl FnOnce(Session, Arc<Relay<C>>) -> F) -> Events<Event<C>>
+    where
+        C: Send + 'static,
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let stop = options.stop.child_token();
+        let (outbox, events) = events::queue(stop.clone());
+        let relay = Arc::new(Relay::new(outbox, options.audience >= Audience::ExtendedProgress));
+        let session = Session {
+            config: self.config.clone(),
+            providers: self.providers.clone(),
+            provisioners: Arc::new(BuiltinProvisioners),
+            hooks: relay.clone(),
+            reporter: relay.clone(),
+            stop,
+            parallelism: options.parallelism.unwrap_or(engine::DEFAULT_PARALLELISM),
+            work_dir: self.work_dir.clone(),
+        };
+        let (work, providers) = (work(session, relay.clone()), self.providers.clone());
+        let task = async move {
+            if AssertUnwindSafe(work).catch_unwind().await.is_err() {
+                let detail = "The operation ended early because of a bug in Stackwire. Please report it, with what \
+                              the program printed.";
+                relay.report(Diagnostic::error("Internal error", detail));
+            }
+            futures::future::join_all(providers.values().map(|provider| provider.release())).await;
+            relay.end();
+        };
+        tokio::spawn(tracing::Instrument::in_current_span(task));
+        events
+    }
+}
+
+fn refusal(problem: &PlanError) -> Diagnostic {
+    Diagnostic::error("Cannot apply this plan", format!("Nothing was changed: {problem}. Make a new plan."))
+}
+
+/// The last change and all the diagnostics of an operation that is not streamed.
+async fn gather<C: Send + 'static>(mut events: Events<Event<C>>) -> (Option<C>, Diagnostics) {
+    let (mut last, mut diagnostics) = (None, Diagnostics::new());
+    while let Some(batch) = events.next_batch().await {
+        for event in batch.events {
+            match event {
+                Event::Change(change) => last = Some(change),
+                Event::Diagnostic(diagnostic) => diagnostics.push(diagnostic),
+                Event::Progress(_) => {}
+            }
+        }
+        batch.receipt.confirm();
+    }
+    (last, diagnostics)
+}

@@ -1,0 +1,130 @@
+//! The engine's seams, each leading into an operation's one queue of events.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use stackwire_engine::{Journal, JournalError, PlanItem, PlanSink, Reporter, StateChange};
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::value::Value;
+use stackwire_hooks::{self as hooks, Hooks};
+use stackwire_proto::terraform1::stacks::{AppliedChange, PlannedChange};
+
+use super::Event;
+use super::events::Outbox;
+use crate::encoding::{PlanWriter, StateWriter};
+use crate::progress;
+
+/// Passes on progress and diagnostics.
+pub(super) struct Relay<C> {
+    outbox: Outbox<Event<C>>,
+    extended_progress: bool,
+    has_failed: AtomicBool,
+}
+
+impl<C> Relay<C> {
+    pub fn new(outbox: Outbox<Event<C>>, extended_progress: bool) -> Self {
+        Relay { outbox, extended_progress, has_failed: AtomicBool::new(false) }
+    }
+
+    pub fn push(&self, change: C) {
+        self.outbox.push(Event::Change(change));
+    }
+
+    fn has_failed(&self) -> bool {
+        self.has_failed.load(Ordering::SeqCst)
+    }
+
+    pub fn end(&self) {
+        self.outbox.end();
+    }
+}
+
+impl<C: Send> Hooks for Relay<C> {
+    fn on(&self, event: hooks::Event<'_>) {
+        if let Some(progress) = progress::describe(event, self.extended_progress) {
+            self.outbox.push(Event::Progress(progress));
+        }
+    }
+}
+
+impl<C: Send> Reporter for Relay<C> {
+    fn report(&self, diagnostic: Diagnostic) {
+        self.has_failed.fetch_or(diagnostic.is_error(), Ordering::SeqCst);
+        self.outbox.push(Event::Diagnostic(diagnostic));
+    }
+}
+
+/// Leaves encoding to the reader's side of the queue, so that even one component's plan uses two cores.
+pub(super) struct Planner {
+    encoder: Arc<Encoder>,
+    relay: Arc<Relay<PlannedChange>>,
+}
+
+struct Encoder {
+    writer: PlanWriter,
+    has_lost_an_item: AtomicBool,
+}
+
+impl Planner {
+    pub fn new(writer: PlanWriter, relay: Arc<Relay<PlannedChange>>) -> Self {
+        Planner { encoder: Arc::new(Encoder { writer, has_lost_an_item: AtomicBool::new(false) }), relay }
+    }
+
+    pub fn seal(&self, succeeded: bool) {
+        let (encoder, succeeded) = (self.encoder.clone(), succeeded && !self.relay.has_failed());
+        let seal = move || encoder.writer.seal(succeeded && !encoder.has_lost_an_item.load(Ordering::SeqCst));
+        drop(self.relay.outbox.pace(Box::new(move || Event::Change(seal()))));
+    }
+}
+
+impl Encoder {
+    fn encode(&self, item: &PlanItem) -> Event<PlannedChange> {
+        self.writer.write(item).map(Event::Change).unwrap_or_else(|problem| {
+            self.has_lost_an_item.store(true, Ordering::SeqCst);
+            Event::Diagnostic(lost_item(problem))
+        })
+    }
+}
+
+fn lost_item(problem: impl Display) -> Diagnostic {
+    Diagnostic::error("Cannot save the plan", format!("A part of it is lost: {problem}."))
+}
+
+#[async_trait]
+impl PlanSink for Planner {
+    async fn add(&self, item: PlanItem) {
+        let encoder = self.encoder.clone();
+        let sent = self.relay.outbox.pace(Box::new(move || encoder.encode(&item))).await;
+        // One such error says it all: a reader that fails does so for every item.
+        if let Some(problem) = sent.err().filter(|_| !self.relay.has_failed()) {
+            self.relay.report(lost_item(problem));
+        }
+    }
+}
+
+pub(super) struct Recorder {
+    pub writer: StateWriter,
+    pub relay: Arc<Relay<AppliedChange>>,
+    /// Gives an output that is only a preview as unknown. Terraform stores the preview.
+    pub hides_previews: bool,
+}
+
+#[async_trait]
+impl Journal for Recorder {
+    async fn record(&self, mut changes: Vec<StateChange>) -> Result<(), JournalError> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        for change in &mut changes {
+            if let StateChange::Output { value: Some(value), is_preview: true, .. } = change
+                && self.hides_previews
+            {
+                *value = Value::unknown(value.ty().clone()).with_marks(value.deep_marks());
+            }
+        }
+        let change = self.writer.write(changes).map_err(|problem| JournalError(problem.to_string()))?;
+        self.relay.outbox.deliver(Event::Change(change)).await.map_err(|problem| JournalError(problem.to_string()))
+    }
+}

@@ -1,0 +1,131 @@
+//! A configuration together with the providers that it runs with.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use stackwire_addrs::ProviderAddr;
+use stackwire_config::Config;
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
+use stackwire_providers::{PluginFactory, PluginPackage, ProviderFactory};
+use stackwire_sources::{Bundle, CachedProvider, Constraints, Lock, Locks, ProviderCache, Version};
+
+use crate::encoding::Provenance;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("version {version} of provider `{provider}` is selected, but is not installed")]
+pub struct NotInstalled {
+    pub provider: ProviderAddr,
+    pub version: Version,
+}
+
+/// Cheap to clone. Its operations share what is learnt of each provider, such as its schema.
+#[derive(Clone)]
+pub struct Stack {
+    pub config: Arc<Config>,
+    pub(super) providers: BTreeMap<ProviderAddr, Arc<dyn ProviderFactory>>,
+    pub(super) provenance: Provenance,
+    pub(super) work_dir: PathBuf,
+}
+
+impl Stack {
+    /// No package is read or checked until it is needed. `work_dir` is where relative paths start.
+    pub fn new(
+        config: Arc<Config>,
+        locks: &Locks,
+        cache: &ProviderCache,
+        work_dir: PathBuf,
+    ) -> Result<Self, NotInstalled> {
+        let providers = locks.iter().map(|(provider, lock)| match cache.find(provider, &lock.version) {
+            Some(package) => Ok((provider.clone(), plugin(package, lock.hashes.clone()))),
+            None => Err(NotInstalled { provider: provider.clone(), version: lock.version.clone() }),
+        });
+        let (providers, provenance) = (providers.collect::<Result<_, _>>()?, Provenance::new(&config.digest, locks));
+        Ok(Stack { config, providers, provenance, work_dir })
+    }
+
+    /// Opens the stack in a user's own folder. It blocks, on a thread with the stack size that parsing needs.
+    ///
+    /// Providers come from `plugin_dirs` or else from those installed under the folder. One that the lock file does
+    /// not select can only come from `plugin_dirs`, at the newest version that the configuration allows.
+    pub fn open(folder: &Path, plugin_dirs: &[PathBuf]) -> (Option<Self>, Diagnostics) {
+        let mut diagnostics = Diagnostics::new();
+        let stack = Self::try_open(folder, plugin_dirs, &mut diagnostics);
+        (stack, diagnostics)
+    }
+
+    /// What a plan made now would be sealed with.
+    pub fn provenance(&self) -> &Provenance {
+        &self.provenance
+    }
+
+    fn try_open(folder: &Path, plugin_dirs: &[PathBuf], diagnostics: &mut Diagnostics) -> Option<Self> {
+        let bundle = diagnostics.report(Bundle::local(folder).map_err(unusable))?;
+        let root = bundle.working_folder()?;
+        let (config, found) = Config::load(&bundle, root);
+        diagnostics.extend(found);
+        let lock_file = root.child(Locks::FILE);
+        let locked = if lock_file.path().exists() { Locks::read(&lock_file, diagnostics)? } else { Locks::default() };
+        let config = Arc::new(config?);
+
+        let offered = ProviderCache::new(plugin_dirs.iter().cloned());
+        let cache = ProviderCache::new(plugin_dirs.iter().cloned().chain([root.path().join(ProviderCache::INSTALLED)]));
+        let mut locks = Locks::default();
+        for (provider, constraints) in config.requirements.providers() {
+            let selected = match locked.get(&provider) {
+                Some(lock) if !constraints.allows(&lock.version) => Err(format!(
+                    "a version that meets `{constraints}`; `--upgrade` replaces the locked {}",
+                    lock.version
+                )),
+                Some(lock) if cache.find(&provider, &lock.version).is_some() => Ok(lock.clone()),
+                Some(lock) => Err(format!("version {}, which `{}` selects", lock.version, Locks::FILE)),
+                None => newest(&offered, &provider, constraints),
+            };
+            let selected = selected.map_err(|wanted| not_installed(&config, &provider, &wanted));
+            diagnostics.report(selected.and_then(|lock| locks.insert(provider, lock).map_err(unusable)));
+        }
+        if diagnostics.has_errors() {
+            diagnostics.extend(config.findings.iter().cloned());
+            return None;
+        }
+        diagnostics.report(Stack::new(config, &locks, &cache, root.path()).map_err(unusable))
+    }
+}
+
+fn unusable(problem: impl Display) -> Diagnostic {
+    Diagnostic::error("Cannot open the stack", format!("Its folder cannot be used: {problem}."))
+}
+
+/// Runs a package only if its checksum is among `hashes`, or those are none.
+pub fn plugin(package: CachedProvider, hashes: Vec<String>) -> Arc<dyn ProviderFactory> {
+    Arc::new(PluginFactory::new(PluginPackage {
+        address: package.addr.clone(),
+        version: package.version.to_string(),
+        path: package.folder.clone(),
+        verify: Box::new(move || {
+            let refusal = |problem| format!("Provider `{}` is not run: {problem}.", package.addr);
+            package.verify(&hashes).map_err(refusal)
+        }),
+    }))
+}
+
+/// The error says what was wanted.
+fn newest(cache: &ProviderCache, provider: &ProviderAddr, constraints: Constraints) -> Result<Lock, String> {
+    match cache.versions(provider).into_iter().rfind(|package| constraints.allows(&package.version)) {
+        Some(package) => Ok(Lock { version: package.version, constraints, hashes: Vec::new() }),
+        None if constraints.is_empty() => Err("any version".to_owned()),
+        None => Err(format!("a version that meets `{constraints}`")),
+    }
+}
+
+fn not_installed(config: &Config, provider: &ProviderAddr, wanted: &str) -> Diagnostic {
+    let detail = format!(
+        "The stack needs provider `{}` ({wanted}). Run `stackwire init`, or name a folder that has it with \
+         `--plugin-dir`.",
+        provider.short()
+    );
+    let mut requirements = config.requirements.in_stacks.iter().chain(&config.requirements.in_modules);
+    let subject = requirements.find(|requirement| requirement.provider == *provider).map(|it| it.span.clone());
+    Diagnostic { subject, ..Diagnostic::error("Provider is not installed", detail) }
+}

@@ -1,0 +1,68 @@
+//! Reads and edits raw state in the form that `Runs` stores: keys with encoded `Any` values.
+
+mod edit;
+mod error;
+mod outputs;
+mod read;
+mod relocate;
+mod resolve;
+mod selector;
+mod value;
+
+use bytes::Bytes;
+use prost::Message;
+use prost_types::Any;
+
+pub use self::edit::{Edit, Patch};
+pub use self::error::Error;
+pub use self::outputs::{StoredOutputs, pack_value, read_value, unpack_value};
+pub use self::read::{describe_output, describe_outputs, describe_state, export};
+pub use self::resolve::{LateResult, late_results};
+use crate::encoding::{Entry, Key, RawState, StateReader};
+
+/// Whether a raw key is that of the note of a change.
+pub fn is_note_key(key: &str) -> bool {
+    matches!(key.parse(), Ok(Key::Note { .. }))
+}
+
+/// One entry as it is stored.
+struct Stored {
+    /// The key as it is written, which may differ from how it prints.
+    spelling: String,
+    key: Key,
+    bytes: Bytes,
+}
+
+impl Stored {
+    fn all(entries: Vec<(String, Bytes)>) -> Result<Vec<Self>, Error> {
+        let stored = |(spelling, bytes): (String, Bytes)| Ok(Self { key: spelling.parse()?, spelling, bytes });
+        entries.into_iter().map(stored).collect()
+    }
+
+    fn entry(&self) -> Result<Entry, Error> {
+        Ok(Entry::read(&self.key, unpack(&self.bytes)?)?)
+    }
+}
+
+fn unpack(bytes: &Bytes) -> Result<Any, Error> {
+    Ok(Any::decode(&bytes[..])?)
+}
+
+fn pack(entry: Entry) -> Result<Bytes, Error> {
+    Ok(entry.into_raw().map_err(Error::Encoding)?.encode_to_vec().into())
+}
+
+pub fn decode(entries: &[(String, Bytes)]) -> Result<RawState, Error> {
+    let mut reader = StateReader::default();
+    for (key, bytes) in entries {
+        reader.add(key, unpack(bytes)?)?;
+    }
+    Ok(reader.finish())
+}
+
+/// Whether there is anything in it to destroy.
+pub fn has_components(entries: &[(String, Bytes)]) -> bool {
+    let is_of_component =
+        |key: &str| matches!(key.parse(), Ok(Key::Component(_) | Key::Object { .. } | Key::Note { .. }));
+    entries.iter().any(|(key, _)| is_of_component(key))
+}

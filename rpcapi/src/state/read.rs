@@ -1,0 +1,97 @@
+//! Describes state for a person, or exports it.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use stackwire_hcl::codec::json;
+use stackwire_hooks::Operation;
+use stackwire_proto::in_batches;
+use stackwire_proto::terraform1::stacks::ChangeType;
+use stackwire_proto::terraform1::stacks::applied_change::RawChange;
+use stackwire_proto::v1::{Note, Output, ReadStateRequest, ReadStateResponse, StateObject};
+
+use super::resolve::forgotten_notes;
+use super::selector::{Selector, address_of};
+use super::{Error, LateResult, Stored, StoredOutputs, unpack, value};
+use crate::encoding::{Entry, Key};
+
+pub fn export(entries: Vec<(String, Bytes)>) -> Result<Vec<RawChange>, Error> {
+    entries.into_iter().map(|(key, bytes)| Ok(RawChange { key, value: Some(unpack(&bytes)?) })).collect()
+}
+
+pub fn describe_outputs(entries: &[(String, Bytes)], show_sensitive: bool) -> Result<Vec<Output>, Error> {
+    let stored = StoredOutputs::read(entries)?;
+    let describe = |(name, value): (&Arc<str>, _)| {
+        Ok(Output { stale: stored.stale.contains(name), ..describe_output(name, value, show_sensitive)? })
+    };
+    stored.values.iter().map(describe).collect()
+}
+
+pub fn describe_output(
+    name: &str,
+    stored: &stackwire_hcl::value::Value,
+    show_sensitive: bool,
+) -> Result<Output, Error> {
+    if !stored.is_wholly_known() {
+        return Ok(Output { name: name.to_owned(), unknown: true, ..Output::default() });
+    }
+    let value = value::describe(stored, show_sensitive)?;
+    // The type of an object spells out its keys.
+    let ty = if show_sensitive || value.sensitive.is_empty() { json::encode_type(stored.ty()) } else { Vec::new() };
+    let type_json = String::from_utf8_lossy(&ty).into_owned();
+    Ok(Output { name: name.to_owned(), value: Some(value), type_json, ..Output::default() })
+}
+
+pub fn describe_state(
+    version: u64,
+    entries: Vec<(String, Bytes)>,
+    late: &[LateResult],
+    request: &ReadStateRequest,
+) -> Result<Vec<ReadStateResponse>, Error> {
+    let selectors = request.addresses.iter().map(|text| text.parse()).collect::<Result<Vec<Selector>, _>>()?;
+    let mut entries = Stored::all(entries)?;
+    entries.extend(forgotten_notes(&entries, late)?);
+    entries.retain(|stored| selectors.is_empty() || selectors.iter().any(|selector| selector.picks(&stored.key)));
+    entries.sort_by(|a, b| a.key.cmp(&b.key));
+
+    let empty = ReadStateResponse { version, ..Default::default() };
+    let (mut components, mut objects, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+    for stored in &entries {
+        let Some((address, deposed)) = address_of(&stored.key) else { continue };
+        let deposed_key = deposed.map(|key| key.to_string()).unwrap_or_default();
+        if let Key::Component(_) = stored.key {
+            components.push(address);
+            continue;
+        }
+        match stored.entry()? {
+            Entry::Object(object) => {
+                let describe = || value::describe(&value::of_object(&object)?, request.show_sensitive);
+                let value = request.include_values.then(describe).transpose()?;
+                let (provider_addr, tainted) = (object.meta.provider.provider.to_string(), object.meta.tainted);
+                objects.push(StateObject { address, deposed_key, provider_addr, tainted, value });
+            }
+            Entry::Note(operation) => {
+                let has_late_result = late.binary_search_by(|result| result.key.cmp(&stored.spelling)).is_ok();
+                notes.push(Note { address, deposed_key, change: change_type(operation).into(), has_late_result });
+            }
+            Entry::Component(_) | Entry::Value(_) | Entry::Foreign(_) => {}
+        }
+    }
+    let mut parts = vec![empty.clone()];
+    parts
+        .extend(in_batches(components).into_iter().map(|components| ReadStateResponse { components, ..empty.clone() }));
+    parts.extend(in_batches(objects).into_iter().map(|objects| ReadStateResponse { objects, ..empty.clone() }));
+    parts.extend(in_batches(notes).into_iter().map(|notes| ReadStateResponse { notes, ..empty.clone() }));
+    if parts.len() > 1 {
+        parts.remove(0);
+    }
+    Ok(parts)
+}
+
+fn change_type(operation: Operation) -> ChangeType {
+    match operation {
+        Operation::Create => ChangeType::Create,
+        Operation::Update => ChangeType::Update,
+        Operation::Delete => ChangeType::Delete,
+    }
+}

@@ -1,0 +1,87 @@
+//! Sends an operation's events down a gRPC stream, and confirms each batch once it has really left the process.
+//!
+//! The stream has no acknowledgement, so that is the most that can be known. A receipt travels with its bytes:
+//! it waits here while its events are encoded, rides with the encoded chunk until the HTTP/2 server is done with
+//! that, and is confirmed by the connection's next flush. A client that does not read holds all of this back.
+
+use std::mem;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::stream::{BoxStream, StreamExt};
+use http_body_util::BodyExt;
+use parking_lot::Mutex;
+use stackwire_transport::server::Flushes;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use tonic::{Response, Status};
+
+use crate::operation::{Batch, Events, Receipt};
+
+pub(super) type EventStream<E> = BoxStream<'static, Result<E, Status>>;
+
+/// Links a response's events to its body.
+#[derive(Clone)]
+struct Delivery {
+    /// The receipts of the events that the body's next chunk holds.
+    encoded: Arc<Mutex<Vec<Receipt>>>,
+    flushes: Flushes,
+    /// Keeps the server from exiting while events are on their way.
+    running: TaskTrackerToken,
+}
+
+/// The response has to pass through [`attach_receipts`].
+pub(super) fn respond<E: Send + 'static, M: Send + 'static>(
+    mut events: Events<E>,
+    message: impl Fn(E) -> M + Send + Sync + 'static,
+    flushes: Flushes,
+    running: TaskTrackerToken,
+) -> Response<EventStream<M>> {
+    let delivery = Delivery { encoded: Arc::default(), flushes, running };
+    let encoded = delivery.encoded.clone();
+    let stream = async_stream::stream! {
+        while let Some(Batch { events: mut batch, receipt }) = events.next_batch().await {
+            let last = batch.pop();
+            for event in batch {
+                yield Ok(message(event));
+            }
+            encoded.lock().push(receipt);
+            if let Some(event) = last {
+                yield Ok(message(event));
+            }
+        }
+    };
+    let mut response = Response::new(stream.boxed());
+    response.extensions_mut().insert(delivery);
+    response
+}
+
+pub(super) fn attach_receipts(mut response: axum::response::Response) -> axum::response::Response {
+    let Some(delivery) = response.extensions_mut().remove::<Delivery>() else { return response };
+    let attach = move |bytes| {
+        let receipts = mem::take(&mut *delivery.encoded.lock());
+        Bytes::from_owner(Chunk { bytes, receipts, delivery: delivery.clone() })
+    };
+    response.map(|body| axum::body::Body::new(body.map_frame(move |frame| frame.map_data(&attach))))
+}
+
+struct Chunk {
+    bytes: Bytes,
+    receipts: Vec<Receipt>,
+    delivery: Delivery,
+}
+
+impl AsRef<[u8]> for Chunk {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        let (receipts, running) = (mem::take(&mut self.receipts), self.delivery.running.clone());
+        self.delivery.flushes.after_next(move || {
+            receipts.into_iter().for_each(Receipt::confirm);
+            drop(running);
+        });
+    }
+}

@@ -1,0 +1,55 @@
+//! Why a request cannot be carried out, and why a run ends early.
+
+use stackwire_addrs::ParseError;
+use stackwire_hcl::value::PathError;
+use stackwire_rpcapi::state;
+use stackwire_workspace::UnpackError;
+use tokio::task::JoinError;
+
+use crate::HostError;
+use crate::saved_plan::UnusablePlan;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Host(#[from] HostError),
+    #[error(transparent)]
+    State(#[from] state::Error),
+    #[error(transparent)]
+    Unpack(#[from] UnpackError),
+    #[error(transparent)]
+    AdoptionAddress(ParseError),
+    #[error("an adoption needs an id, and the address of a current object")]
+    IncompleteAdoption,
+    #[error("run {run} has saved no plan")]
+    NoSavedPlan { run: String },
+    #[error("the plan of run {run} {source}; make a new plan")]
+    UnusablePlan { run: String, source: UnusablePlan },
+    #[error(transparent)]
+    Encoding(PathError),
+    #[error(transparent)]
+    Task(#[from] JoinError),
+}
+
+/// Why a run ends early, in the sentences of its final status.
+pub enum Stop {
+    Failed(Vec<String>),
+    Cancelled(String),
+}
+
+impl Stop {
+    pub(crate) fn failed(reason: impl Into<String>) -> Self {
+        Self::Failed(vec![reason.into()])
+    }
+
+    /// The run's log or state cannot be written.
+    pub fn unrecorded(reason: impl std::fmt::Display) -> Self {
+        Self::failed(format!("The run stopped before its next change, since it cannot be recorded: {reason}."))
+    }
+}
+
+impl<E: Into<Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::failed(format!("The run cannot go on: {}.", error.into().to_string().trim_end_matches('.')))
+    }
+}

@@ -1,0 +1,90 @@
+//! What a run needs from the process that has claimed it.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use stackwire_model::{DeploymentKey, Published, Snapshot, StateChange, StateWrite, Use, UsesWrite};
+use stackwire_proto::v1::{self, Upload, event};
+
+use crate::Stop;
+
+#[derive(Debug, thiserror::Error)]
+pub enum HostError {
+    /// [`stackwire_model::PublishWrite::expected_version`] no longer holds, so the write must be worked out again.
+    #[error("another deployment of the stack has stored its outputs meanwhile")]
+    PublishedMeanwhile,
+    #[error(transparent)]
+    Other(Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// Called once a write is on disk, or with the reason why it is not.
+pub type Stored = Box<dyn FnOnce(Result<(), String>) + Send>;
+
+/// The part of a [`Host`] that deployment files are evaluated with. An import of state needs it too, and has no run.
+#[async_trait]
+pub trait StackRecords: Send + Sync {
+    async fn published(&self, stack: &str) -> Result<Published, HostError>;
+
+    /// The deployments that were applied with a stack's published values.
+    async fn users(&self, stack: &str) -> Result<Vec<(DeploymentKey, Use)>, HostError>;
+
+    /// The entries of a deployment's state that hold its outputs.
+    async fn outputs(&self, deployment: &DeploymentKey) -> Result<Snapshot, HostError>;
+
+    /// The value of an environment variable, for `store` and `identity_token` blocks.
+    fn secret(&self, name: &str) -> Option<String>;
+}
+
+/// One claimed run's files, state, log, approvals and secrets. A call waits while the store is not available.
+#[async_trait]
+pub trait Host: StackRecords {
+    /// Fails if the stack is bound to another origin than the run's.
+    async fn check_origin(&self) -> Result<(), HostError>;
+
+    /// The same, and binds the stack to the run's origin if it is not bound yet.
+    async fn bind_origin(&self) -> Result<(), HostError>;
+
+    async fn upload(&self) -> Result<Upload, HostError>;
+
+    /// The deployment's current state.
+    async fn state(&self) -> Result<Snapshot, HostError>;
+
+    /// The names of the stack's deployments that hold objects.
+    async fn deployments_with_objects(&self) -> Result<Vec<String>, HostError>;
+
+    /// The plan that another run saved, if it saved one.
+    async fn saved_plan(&self, run: &str) -> Result<Option<Bytes>, HostError>;
+
+    /// Some events of another run from number `first` on, with their sensitive values. None are left at its end.
+    async fn events(&self, run: &str, first: u64) -> Result<Vec<v1::Event>, HostError>;
+
+    /// Adds an event to the run's log. It is stored soon, and by the next [`Self::flush`].
+    fn log(&self, event: event::Event);
+
+    /// Waits while the log is far behind, which bounds what is held in memory.
+    async fn wait_for_log(&self);
+
+    /// Waits until all that was logged, recorded or saved so far is stored.
+    async fn flush(&self) -> Result<(), Stop>;
+
+    fn save_plan(&self, plan: Bytes);
+
+    /// Says which version of state later calls of [`Self::record`] start from. Earlier ones must have been flushed.
+    fn begin_version(&self, base: u64, summary: String);
+
+    /// Stores changes to state in one commit with the events that describe them.
+    fn record(&self, changes: Vec<StateChange>, events: Vec<event::Event>, stored: Stored);
+
+    /// Writes at once, apart from the log. Changes that were recorded must have been flushed.
+    async fn commit(&self, state: Option<StateWrite>, uses: Option<UsesWrite>) -> Result<(), HostError>;
+
+    /// Whether someone has approved an earlier round together with all that follow.
+    fn are_later_rounds_approved(&self) -> bool;
+
+    async fn wait_for_approval(&self, round: u32) -> Result<(), Stop>;
+
+    /// Waits until the deployment's group lets this run apply.
+    async fn wait_for_turn(&self) -> Result<(), Stop>;
+
+    /// What to report once the run's token is cancelled.
+    fn cancellation(&self) -> Stop;
+}

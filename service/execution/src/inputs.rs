@@ -1,0 +1,148 @@
+//! Gives the stack's variables their values: from the environment, then the deployment, then the request.
+//!
+//! Invariant: an ephemeral value goes only to an ephemeral variable, so it is never stored.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use stackwire_config::Variable;
+use stackwire_engine::Values;
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean};
+use stackwire_hcl::eval::{Assignment, evaluate_constant, read_variables};
+use stackwire_hcl::source::{SourceFile, Span};
+use stackwire_hcl::syntax::parse_expression;
+use stackwire_hcl::value::{Marks, Value};
+use stackwire_proto::v1::{self, Input, input};
+
+type Variables = BTreeMap<Arc<str>, Arc<Variable>>;
+
+/// The values of the variables that are given one, converted to their types. Only a value that stands is checked.
+pub(super) fn resolve(
+    variables: &Variables,
+    of_deployment: Vec<Assignment>,
+    inputs: &[Input],
+    diagnostics: &mut Diagnostics,
+) -> Values {
+    let mut resolver = Resolver { variables, given: BTreeMap::new(), diagnostics };
+    let sources = || inputs.iter().filter_map(|input| input.source.as_ref());
+    for source in sources() {
+        if let input::Source::Environment(assignment) = source {
+            resolver.given.insert(assignment.name.as_str().into(), Given::Text(assignment));
+        }
+    }
+    resolver.assign(of_deployment);
+    for source in sources() {
+        match source {
+            input::Source::Variable(assignment) => resolver.variable(assignment),
+            input::Source::File(file) => resolver.file(file),
+            input::Source::Environment(_) => {}
+        }
+    }
+    let Resolver { given, diagnostics, .. } = resolver;
+    let value =
+        |(name, given): (Arc<str>, Given)| Some((name.clone(), given.value(variables.get(&name)?, diagnostics)));
+    given.into_iter().filter_map(value).collect()
+}
+
+/// The inputs that count, unless one may hold an ephemeral value. A file may, if only in a comment.
+pub(super) fn storable(variables: &Variables, inputs: &[Input]) -> Option<Vec<Input>> {
+    let mut storable = Vec::new();
+    for input in inputs {
+        match &input.source {
+            Some(input::Source::Variable(assignment) | input::Source::Environment(assignment)) => {
+                match variables.get(assignment.name.as_str()) {
+                    Some(variable) if variable.ephemeral => return None,
+                    Some(_) => storable.push(input.clone()),
+                    None => {}
+                }
+            }
+            Some(input::Source::File(_)) => return None,
+            None => {}
+        }
+    }
+    Some(storable)
+}
+
+/// Reports each variable that has neither a value nor a default.
+pub(super) fn require(variables: &Variables, values: &Values, deployment: &str, diagnostics: &mut Diagnostics) {
+    for (name, variable) in variables {
+        if variable.default.is_none() && !values.contains_key(name) {
+            let detail = format!(
+                "Deployment `{deployment}` gives no value to `{name}`, which has no default. Set it with `--var`, \
+                 `--var-file`, TF_VAR_{name}, or the `inputs` of a `deployment` block."
+            );
+            diagnostics.push(Diagnostic::error("No value for required variable", detail).at(&variable.span));
+        }
+    }
+}
+
+enum Given<'a> {
+    Text(&'a v1::Assignment),
+    Value(Value, Span),
+}
+
+impl Given<'_> {
+    /// Unknown after a mistake.
+    fn value(self, variable: &Variable, diagnostics: &mut Diagnostics) -> Value {
+        let name = &variable.name;
+        let (value, span) = match self {
+            Self::Value(value, span) => (value, span),
+            Self::Text(assignment) if !variable.is_typed || variable.constraint.ty.is_primitive() => {
+                (Value::string(assignment.text.as_str()), variable.span.clone())
+            }
+            Self::Text(assignment) => {
+                let file = SourceFile::new(format!("<value for var.{name}>"), assignment.text.as_str());
+                (evaluate_constant(&parse_expression(&file, diagnostics), diagnostics), variable.span.clone())
+            }
+        };
+        let problem = match variable.constraint.convert(&value) {
+            _ if value.deep_marks().is_ephemeral() && !variable.ephemeral => format!(
+                "The value for `{name}` is ephemeral, so the variable needs `ephemeral = true`. To store a value from \
+                 a `store` block, read it as `store.TYPE.NAME.stable.KEY`."
+            ),
+            Ok(value) => return value.without_marks_deep(Marks::EPHEMERAL),
+            // The cause can name the keys of a map.
+            Err(_) if variable.sensitive || variable.ephemeral || !value.deep_marks().is_empty() => {
+                format!("The value for `{name}` does not fit its type, {}.", variable.constraint.ty.constraint_name())
+            }
+            Err(error) => format!("The value for `{name}` does not fit its type: {error}."),
+        };
+        diagnostics.push(Diagnostic::error("Invalid value for variable", problem).at(&span));
+        Value::DYNAMIC
+    }
+}
+
+struct Resolver<'a, 'd> {
+    variables: &'a Variables,
+    given: BTreeMap<Arc<str>, Given<'a>>,
+    diagnostics: &'d mut Diagnostics,
+}
+
+impl<'a> Resolver<'a, '_> {
+    fn variable(&mut self, assignment: &'a v1::Assignment) {
+        self.diagnostics.extend(self.undeclared(&assignment.name, Severity::Error));
+        self.given.insert(assignment.name.as_str().into(), Given::Text(assignment));
+    }
+
+    fn file(&mut self, file: &v1::File) {
+        if let Some(file) = self.diagnostics.report(SourceFile::from_bytes(&file.path, file.content.to_vec())) {
+            let assignments = read_variables(&file, self.diagnostics);
+            self.assign(assignments);
+        }
+    }
+
+    /// One file often serves several stacks, so a name too many is only a warning.
+    fn assign(&mut self, assignments: Vec<Assignment>) {
+        for Assignment { name, value, name_span, value_span } in assignments {
+            self.diagnostics.extend(self.undeclared(&name, Severity::Warning).map(|warning| warning.at(&name_span)));
+            self.given.insert(name, Given::Value(value, value_span));
+        }
+    }
+
+    fn undeclared(&self, name: &str, severity: Severity) -> Option<Diagnostic> {
+        (!self.variables.contains_key(name)).then(|| {
+            let detail = format!("The stack has no variable `{name}`.{}", did_you_mean(name, self.variables.keys()));
+            Diagnostic::new(severity, "Value for undeclared variable", detail)
+        })
+    }
+}

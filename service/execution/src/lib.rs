@@ -1,0 +1,24 @@
+//! Takes one run through its rounds of plan, approval and apply, and checks a request before it becomes runs.
+//!
+//! This crate is internal to Stackwire: its API may change in any release.
+//!
+//! Invariant: all that outlasts a run is reached through [`Host`], so a run needs no store in its own process.
+
+mod error;
+mod graph;
+mod host;
+mod inputs;
+mod locked_providers;
+mod project;
+pub mod publish;
+mod request;
+mod review;
+mod round;
+mod saved_plan;
+
+pub use self::error::{Error, Stop};
+pub use self::host::{Host, HostError, StackRecords, Stored};
+pub use self::project::{Machine, Project, Rejection};
+pub use self::request::{Group, SelectedDeployment, Selection, check_adoptions};
+pub use self::round::{Job, Outcome, execute};
+pub use self::saved_plan::check_saved_plan;

@@ -1,0 +1,175 @@
+//! Checks a request against its configuration, as far as can be done before any run starts.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use stackwire_addrs::ComponentInstanceAddr;
+use stackwire_engine::Adoption;
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean};
+use stackwire_hcl::eval::Assignment;
+use stackwire_proto::terraform1::stacks::PlanMode;
+use stackwire_proto::v1::{self, Input, StartRunsRequest};
+use stackwire_rpcapi::operation;
+
+use crate::{Error, Project, inputs};
+
+/// The deployments that a request is for.
+pub struct Selection {
+    /// In the order of their turns.
+    pub deployments: Vec<SelectedDeployment>,
+    pub diagnostics: Vec<v1::Diagnostic>,
+    pub has_errors: bool,
+}
+
+pub struct SelectedDeployment {
+    pub name: String,
+    pub mode: PlanMode,
+    /// Its group, if that limits failures.
+    pub group: Option<Group>,
+}
+
+pub struct Group {
+    pub name: Arc<str>,
+    pub failure_tolerance: u64,
+}
+
+impl Project {
+    pub async fn validate(&self) -> Vec<v1::Diagnostic> {
+        let mut diagnostics = self.warnings.clone();
+        let root = &self.stack.config.root;
+        for name in self.deployments.names() {
+            let of_deployment = self.deployments.inputs(name, None, &mut diagnostics);
+            let are_known = self.are_inputs_known(name, &of_deployment);
+            let values = inputs::resolve(&root.variables, of_deployment, &[], &mut diagnostics);
+            // A run can still be given the value. Without deployment files, that is the only way.
+            if are_known && self.deployments.get(name).is_some_and(|it| it.span.is_some() && !it.destroy) {
+                let mut missing = Diagnostics::new();
+                inputs::require(&root.variables, &values, name, &mut missing);
+                diagnostics.extend(missing.into_iter().map(|it| Diagnostic { severity: Severity::Warning, ..it }));
+            }
+        }
+        self.deployments.check_published(&root.outputs, &mut diagnostics);
+        diagnostics.extend(self.stack.validate(operation::Options::default()).await);
+        self.describe_all(diagnostics)
+    }
+
+    pub fn declares(&self, deployment: &str) -> bool {
+        self.deployments.get(deployment).is_some()
+    }
+
+    /// The inputs that may be stored with a run. Absent if one of them may hold an ephemeral value.
+    pub fn storable_inputs(&self, inputs: &[Input]) -> Option<Vec<Input>> {
+        inputs::storable(&self.stack.config.root.variables, inputs)
+    }
+
+    /// Blocks. `planned` are the deployments that the request has saved plans for, and `undeclared` those that have
+    /// state but have left the configuration.
+    pub fn select(
+        &self,
+        request: &StartRunsRequest,
+        planned: &BTreeSet<String>,
+        undeclared: BTreeSet<String>,
+    ) -> Selection {
+        let mut diagnostics = self.warnings.clone();
+        let names = self.names_in_order(request, planned);
+        self.check_names(&names, request.mode(), undeclared, &mut diagnostics);
+        let mut deployments = Vec::new();
+        for name in names {
+            let mode = self.mode_of(&name, request.mode());
+            self.check_inputs(&name, mode, request, &mut diagnostics);
+            let group = self.deployments.group_of(&name).and_then(|(name, group)| {
+                Some(Group { name: name.clone(), failure_tolerance: group.failure_tolerance? })
+            });
+            deployments.push(SelectedDeployment { name, mode, group });
+        }
+        if request.mode() != PlanMode::Destroy {
+            self.deployments.check_published(&self.stack.config.root.outputs, &mut diagnostics);
+        }
+        Selection { deployments, has_errors: diagnostics.has_errors(), diagnostics: self.describe_all(diagnostics) }
+    }
+
+    fn names_in_order(&self, request: &StartRunsRequest, planned: &BTreeSet<String>) -> Vec<String> {
+        let mut names = request.deployments.clone();
+        if names.is_empty() {
+            names.extend(self.deployments.names_as_declared().into_iter().map(ToString::to_string));
+            if !planned.is_empty() {
+                names.retain(|name| planned.contains(name));
+                names.extend(planned.iter().cloned());
+            }
+        }
+        let mut seen = BTreeSet::new();
+        names.retain(|name| seen.insert(name.clone()));
+        names
+    }
+
+    /// A deployment that has left the configuration can only be destroyed, and only by name.
+    fn check_names(
+        &self,
+        names: &[String],
+        mode: PlanMode,
+        mut undeclared: BTreeSet<String>,
+        diagnostics: &mut Diagnostics,
+    ) {
+        let declared = &self.deployments;
+        for name in names.iter().filter(|name| declared.get(name).is_none()) {
+            if mode != PlanMode::Destroy || !undeclared.remove(name) {
+                let detail =
+                    format!("The configuration has no deployment `{name}`.{}", did_you_mean(name, declared.names()));
+                diagnostics.push(Diagnostic::error("Unknown deployment", detail));
+            }
+        }
+        if names.is_empty() {
+            diagnostics.push(Diagnostic::error("No deployment", "The deployment files hold no `deployment` block."));
+        }
+        for name in undeclared {
+            let detail = format!(
+                "Deployment `{name}` has state, but the configuration no longer declares it. Its objects are left as \
+             they are. If its label has changed, run `stackwire deployments rename {name} NEW`. Otherwise declare it \
+             again, or destroy it with `stackwire destroy {name}`."
+            );
+            diagnostics.push(Diagnostic::warning("Deployment is no longer in the configuration", detail));
+        }
+    }
+
+    fn mode_of(&self, name: &str, requested: PlanMode) -> PlanMode {
+        let has_destroy_set = self.deployments.get(name).is_some_and(|deployment| deployment.destroy);
+        if has_destroy_set && requested == PlanMode::Normal { PlanMode::Destroy } else { requested }
+    }
+
+    /// Inputs that come whole from a store or another stack are not known before the run.
+    fn are_inputs_known(&self, name: &str, of_deployment: &[Assignment]) -> bool {
+        !of_deployment.is_empty() || self.deployments.get(name).is_some_and(|it| !it.has_inputs())
+    }
+
+    fn check_inputs(&self, name: &str, mode: PlanMode, request: &StartRunsRequest, diagnostics: &mut Diagnostics) {
+        let variables = &self.stack.config.root.variables;
+        let of_deployment = self.deployments.inputs(name, None, diagnostics);
+        let are_known = self.are_inputs_known(name, &of_deployment);
+        let values = inputs::resolve(variables, of_deployment, &request.inputs, diagnostics);
+        if are_known && !reuses_variables(request, mode) {
+            inputs::require(variables, &values, name, diagnostics);
+        }
+    }
+}
+
+pub fn check_adoptions(request: &StartRunsRequest) -> Result<(), Error> {
+    adoptions(request).map(drop)
+}
+
+pub(crate) fn adoptions(request: &StartRunsRequest) -> Result<Vec<Adoption>, Error> {
+    let adoption = |adoption: &v1::Adoption| {
+        let parsed = ComponentInstanceAddr::parse_with_object(&adoption.address);
+        let (component, object) = parsed.map_err(Error::AdoptionAddress)?;
+        if adoption.id.is_empty() || object.deposed.is_some() {
+            return Err(Error::IncompleteAdoption);
+        }
+        Ok(Adoption { component, instance: object.instance, id: adoption.id.as_str().into() })
+    };
+    request.adoptions.iter().map(adoption).collect()
+}
+
+/// Whether a variable that is given no value keeps the one that it was last applied with, as suits a run that is
+/// not about a new configuration.
+pub(crate) fn reuses_variables(request: &StartRunsRequest, mode: PlanMode) -> bool {
+    mode == PlanMode::Destroy || !request.adoptions.is_empty() || !request.saved_plans.is_empty()
+}

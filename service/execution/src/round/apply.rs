@@ -1,0 +1,148 @@
+//! The applying of a round.
+//!
+//! Invariant: the engine hears that a note or a result is safe only once the store has it.
+//! Invariant: an apply that changes nothing makes no new version of state, and so spoils no saved plan.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use prost::Message;
+use stackwire_engine::Inputs;
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
+use stackwire_model::StateChange;
+use stackwire_proto::terraform1::stacks::applied_change::RawChange;
+use stackwire_proto::terraform1::stacks::{AppliedChange, PlanMode, stack_change_progress};
+use stackwire_proto::v1::Totals;
+use stackwire_proto::v1::event::Event;
+use stackwire_proto::v1::run_status::Phase;
+use stackwire_rpcapi::encoding::PlanReader;
+use stackwire_rpcapi::operation::{self, ApplyRequest, Batch};
+use tokio::task::spawn_blocking;
+
+use super::Execution;
+use super::outputs::RoundOutputs;
+use super::plan::{Planned, for_engine};
+use crate::Stop;
+use crate::project::Project;
+
+/// What an apply has done so far.
+struct Progress {
+    /// The state as it will be once all is stored.
+    entries: HashMap<String, Bytes>,
+    outputs: RoundOutputs,
+    has_changed_state: bool,
+    has_errors: bool,
+}
+
+impl Progress {
+    /// Nothing if the state is like that already.
+    fn patch(&mut self, RawChange { key, value }: RawChange) -> Option<StateChange> {
+        let value = value.map(|value| Bytes::from(value.encode_to_vec()));
+        let before = match &value {
+            Some(value) => self.entries.insert(key.clone(), value.clone()),
+            None => self.entries.remove(&key),
+        };
+        self.has_changed_state |= before != value;
+        (before != value).then_some((key, value))
+    }
+}
+
+impl Execution<'_> {
+    /// Says whether state has changed.
+    pub(super) async fn apply(&mut self, project: &Project, mut plan: Planned, approval: String) -> Result<bool, Stop> {
+        let inputs = self.apply_inputs(project, &plan)?;
+        let raw = std::mem::take(&mut plan.stored.raw);
+        let saved = spawn_blocking(|| PlanReader::read_all(raw)).await?;
+        let saved = saved.map_err(|problem| Stop::failed(format!("The plan cannot be applied: {problem}.")))?;
+        // Before anything is stored, so that a plan that is refused leaves no trace.
+        if let Err(refusal) = project.stack.check_plan(&saved) {
+            self.report(project, &refusal);
+            return Err(Stop::failed("The apply has errors."));
+        }
+        self.check_cancelled()?;
+        self.host.bind_origin().await?;
+        self.enter(Phase::Applying, vec![approval]);
+        self.host.begin_version(plan.snapshot.version, self.summary());
+        let outputs = self.begin_outputs(&plan).await?;
+
+        let entries = std::mem::take(&mut plan.snapshot.entries).into_iter().collect();
+        let mut progress = Progress { entries, outputs, has_changed_state: false, has_errors: false };
+        let request = ApplyRequest { plan: saved, inputs, known_description_keys: Vec::new() };
+        let mut events = project.stack.apply(request, self.options());
+        while let Some(batch) = events.next_batch().await {
+            self.record(project, batch, &mut progress);
+            self.host.wait_for_log().await;
+        }
+        self.host.flush().await?;
+        let outcome = match self.check_cancelled() {
+            Ok(()) if progress.has_errors => Err(Stop::failed("The apply has errors.")),
+            outcome => outcome,
+        };
+        let has_new_outputs = self.end_outputs(project, &plan, progress.outputs, outcome.is_ok()).await?;
+        outcome.map(|()| progress.has_changed_state || has_new_outputs)
+    }
+
+    /// The plan holds the values of all but ephemeral variables. The engine refuses a saved plan if another differs.
+    fn apply_inputs(&self, project: &Project, plan: &Planned) -> Result<Inputs, Stop> {
+        let variables = &project.stack.config.root.variables;
+        let is_needed = |name: &str| self.applies_saved_plan() || variables.get(name).is_some_and(|it| it.ephemeral);
+        if !variables.keys().any(|name| is_needed(name)) {
+            return Ok(Inputs::new());
+        }
+        let mut diagnostics = Diagnostics::new();
+        let mut values = self.given_values(project, &plan.upstream, &mut diagnostics);
+        // The engine would fall back on a default, and apply something else than was meant.
+        for name in plan.stored.ephemeral_inputs.iter().filter(|name| !values.contains_key(name.as_str())) {
+            let detail = format!(
+                "The plan was made with a value for `{name}`, which is ephemeral and so was not saved. Give it again \
+                 with `--var`, `--var-file` or TF_VAR_{name}."
+            );
+            diagnostics.push(Diagnostic::error("No value for ephemeral variable", detail));
+        }
+        self.refuse_errors(project, &diagnostics, "The variables have errors.")?;
+        values.retain(|name, _| is_needed(name));
+        Ok(for_engine(values))
+    }
+
+    pub(super) fn summary(&self) -> String {
+        let what = match self.spec.mode() {
+            PlanMode::Normal => "apply",
+            PlanMode::RefreshOnly => "refresh",
+            PlanMode::Destroy => "destroy",
+        };
+        if self.status.round == 1 { what.to_owned() } else { format!("{what}, round {}", self.status.round) }
+    }
+
+    fn record(&mut self, project: &Project, batch: Batch<operation::Event<AppliedChange>>, progress: &mut Progress) {
+        let (mut changes, mut events) = (Vec::new(), Vec::with_capacity(batch.events.len()));
+        for event in batch.events {
+            match event {
+                operation::Event::Change(mut change) => {
+                    progress.outputs.hold_back(&mut change);
+                    changes.extend(change.raw.into_iter().filter_map(|raw| progress.patch(raw)));
+                    events.extend(change.descriptions.into_iter().map(Event::AppliedChange));
+                }
+                operation::Event::Progress(event) => {
+                    if let Some(stack_change_progress::Event::ComponentInstanceChanges(counts)) = &event.event {
+                        // What is deferred is not done, so it is left out.
+                        *self.status.applied.get_or_insert_default() += Totals { defer: 0, ..counts.into() };
+                    }
+                    events.push(Event::Progress(event));
+                }
+                operation::Event::Diagnostic(diagnostic) => {
+                    progress.has_errors |= diagnostic.is_error();
+                    events.push(Event::Diagnostic(project.describe(&diagnostic)));
+                }
+            }
+        }
+        if changes.is_empty() {
+            events.into_iter().for_each(|event| self.host.log(event));
+            return batch.receipt.confirm();
+        }
+        let confirm = |stored: Result<(), String>| match stored {
+            Ok(()) => batch.receipt.confirm(),
+            Err(reason) => batch.receipt.fail(&reason),
+        };
+        self.host.record(changes, events, Box::new(confirm));
+    }
+}

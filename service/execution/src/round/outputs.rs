@@ -1,0 +1,133 @@
+//! Stores a round's outputs when it ends, in one commit with what they publish.
+//!
+//! Invariant: an output keeps its last known value until a new one is known, and is marked stale meanwhile.
+//! Invariant: an output is deleted, and a value withdrawn, only by a round that has done all its work.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use stackwire_hcl::diagnostic::Diagnostics;
+use stackwire_hcl::value::Value;
+use stackwire_model::{StateWrite, UsesWrite};
+use stackwire_proto::terraform1::stacks::applied_change::ChangeDescription;
+use stackwire_proto::terraform1::stacks::{AppliedChange, PlanMode};
+use stackwire_proto::v1::event::Event;
+use stackwire_rpcapi::encoding::Key;
+use stackwire_rpcapi::state::{StoredOutputs, read_value};
+
+use super::Execution;
+use super::plan::Planned;
+use crate::project::Project;
+use crate::publish::Upstream;
+use crate::{HostError, Stop};
+
+/// The outputs of a round that is being applied.
+pub(super) struct RoundOutputs {
+    stored: StoredOutputs,
+    /// What the engine has said of each. `None` deletes it.
+    applied: BTreeMap<Arc<str>, Option<Value>>,
+    descriptions: Vec<ChangeDescription>,
+}
+
+impl RoundOutputs {
+    /// Takes the outputs out of one of the engine's changes.
+    pub(super) fn hold_back(&mut self, change: &mut AppliedChange) {
+        for raw in change.raw.extract_if(.., |raw| Key::output_name(&raw.key).is_some()) {
+            let value = raw.value.map(|value| read_value(value).unwrap_or(Value::DYNAMIC));
+            self.applied.insert(Key::output_name(&raw.key).unwrap_or_default().into(), value);
+        }
+        self.descriptions.extend(change.descriptions.extract_if(.., |it| Key::output_name(&it.key).is_some()));
+    }
+
+    fn after(&self, may_delete: bool) -> StoredOutputs {
+        let mut after = self.stored.clone();
+        for (name, applied) in &self.applied {
+            let is_known = applied.as_ref().is_some_and(Value::is_wholly_known);
+            if self.stored.is_known(name) && !is_known && (applied.is_some() || !may_delete) {
+                after.stale.insert(name.clone());
+                continue;
+            }
+            after.stale.remove(name);
+            match applied {
+                Some(value) => after.values.insert(name.clone(), value.clone()),
+                None => after.values.remove(name),
+            };
+        }
+        after
+    }
+}
+
+impl Execution<'_> {
+    /// Refuses a plan that other stacks' runs have made unsafe while it waited for approval.
+    pub(super) async fn check_links(&self, project: &Project, plan: &Planned) -> Result<(), Stop> {
+        let (mode, publisher) = (self.spec.mode(), self.publisher(project, &plan.upstream));
+        let mut conflict = publisher.find_conflict(&plan.publish, mode, &plan.outputs).await?;
+        if conflict.is_none() && mode != PlanMode::Destroy {
+            let now = Upstream::read(self.host, &project.deployments, &self.deployment.name).await?;
+            let withdrawn = plan.upstream.first_missing_in(&now);
+            conflict = withdrawn.map(|it| format!("its upstream stack `{}` has withdrawn `{}`", it.stack, it.name));
+        }
+        match conflict {
+            Some(cause) => Err(Stop::failed(format!("The plan is stale: {cause} since it was made. Make a new plan."))),
+            None => Ok(()),
+        }
+    }
+
+    /// Records what a crash in the apply must not hide: the outputs that go stale, and the upstream values in use.
+    pub(super) async fn begin_outputs(&self, plan: &Planned) -> Result<RoundOutputs, Stop> {
+        let before = StoredOutputs::read(&plan.snapshot.entries)?;
+        let mut stored = before.clone();
+        stored.stale.extend(plan.outputs.changed.iter().filter(|name| before.is_known(name)).cloned());
+        let changes = stored.changes_since(&before)?;
+        let mut state = None;
+        if !changes.is_empty() {
+            state = Some(StateWrite { base: plan.snapshot.version, summary: self.summary(), changes, publish: None });
+        }
+        let upstream_values = plan.upstream.uses();
+        let mut uses = None;
+        if !upstream_values.is_empty() && self.spec.mode() != PlanMode::Destroy {
+            uses = Some(UsesWrite::Add(upstream_values));
+        }
+        self.host.commit(state, uses).await.map_err(Stop::unrecorded)?;
+        Ok(RoundOutputs { stored, applied: BTreeMap::new(), descriptions: Vec::new() })
+    }
+
+    /// Says whether an output has a new value.
+    pub(super) async fn end_outputs(
+        &self,
+        project: &Project,
+        plan: &Planned,
+        round: RoundOutputs,
+        has_succeeded: bool,
+    ) -> Result<bool, Stop> {
+        let is_last = has_succeeded && plan.tally.is_complete();
+        let may_delete = if self.spec.mode() == PlanMode::Destroy { is_last } else { has_succeeded };
+        let uses = match self.spec.mode() {
+            PlanMode::Normal if is_last => Some(UsesWrite::Replace(plan.upstream.uses())),
+            PlanMode::Destroy if is_last => Some(UsesWrite::Replace(Vec::new())),
+            _ => None,
+        };
+        let publisher = self.publisher(project, &plan.upstream);
+        let (after, diagnostics) = loop {
+            let (mut after, mut diagnostics) = (round.after(may_delete), Diagnostics::new());
+            let publish = publisher.conclude(&plan.publish, &mut after, may_delete, &mut diagnostics).await?;
+            let changes = after.changes_since(&round.stored)?;
+            let mut state = None;
+            if !changes.is_empty() || !publish.changes.is_empty() {
+                let (base, summary) = (plan.snapshot.version, self.summary());
+                state = Some(StateWrite { base, summary, changes, publish: Some(publish) });
+            }
+            match self.host.commit(state, uses.clone()).await {
+                Ok(()) => break (after, diagnostics),
+                Err(HostError::PublishedMeanwhile) => {}
+                Err(error) => return Err(Stop::failed(format!("The outputs cannot be stored: {error}."))),
+            }
+        };
+        let is_stored = |description: &ChangeDescription| {
+            Key::output_name(&description.key).is_some_and(|name| !after.stale.contains(name))
+        };
+        round.descriptions.into_iter().filter(is_stored).for_each(|it| self.host.log(Event::AppliedChange(it)));
+        self.refuse_errors(project, &diagnostics, "A published output has errors, and keeps its last value.")?;
+        Ok(after.values != round.stored.values)
+    }
+}

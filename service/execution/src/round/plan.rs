@@ -1,0 +1,213 @@
+//! The planning of a round: by the engine, or from a saved plan.
+
+use std::sync::Arc;
+
+use stackwire_engine::{Input, Inputs, Values};
+use stackwire_hcl::diagnostic::Diagnostics;
+use stackwire_hcl::value::Value;
+use stackwire_model::Snapshot;
+use stackwire_proto::terraform1::stacks::PlanMode;
+use stackwire_proto::v1::event::Event;
+use stackwire_proto::v1::run_status::Phase;
+use stackwire_rpcapi::encoding::RawState;
+use stackwire_rpcapi::operation::{self, PlanRequest};
+use stackwire_rpcapi::state;
+use tokio::task::spawn_blocking;
+
+use super::Execution;
+use crate::graph::component_graph;
+use crate::project::Project;
+use crate::publish::{PlannedOutputs, PublishPlan, Upstream};
+use crate::request::{adoptions, reuses_variables};
+use crate::review::{Review, Reviewed, Tally};
+use crate::saved_plan::StoredPlan;
+use crate::{Stop, inputs};
+
+/// A plan that has no errors.
+pub(super) struct Planned {
+    /// The state that it was made from.
+    pub(super) snapshot: Snapshot,
+    pub(super) stored: StoredPlan,
+    pub(super) tally: Tally,
+    /// What other stacks had published when it was made.
+    pub(super) upstream: Upstream,
+    pub(super) outputs: PlannedOutputs,
+    pub(super) publish: PublishPlan,
+}
+
+pub(super) fn for_engine(values: Values) -> Inputs {
+    values.into_iter().map(|(name, value)| (name, Input { value, span: None })).collect()
+}
+
+impl Execution<'_> {
+    pub(super) async fn plan(&mut self, project: &Project) -> Result<Planned, Stop> {
+        self.check_cancelled()?;
+        self.enter(Phase::Planning, Vec::new());
+        let snapshot = self.host.state().await?;
+        let (state, snapshot) =
+            spawn_blocking(move || state::decode(&snapshot.entries).map(|state| (state, snapshot))).await??;
+
+        let upstream = Upstream::read(self.host, &project.deployments, &self.deployment.name).await?;
+
+        let mut review = Review::new(&state.state, &project.stack.config.root, self.spec.mode());
+        let stored = match self.spec.saved_plans.first() {
+            Some(planner) if self.applies_saved_plan() => {
+                let stored = StoredPlan::load(planner, self.host.saved_plan(planner).await?, snapshot.version)?;
+                stored.check_upstream(&upstream, self.spec.mode() == PlanMode::Destroy).map_err(Stop::failed)?;
+                self.copy_plan_events(planner, &mut review).await?;
+                stored
+            }
+            _ => self.plan_afresh(project, state, &upstream, &mut review).await?,
+        };
+        let mut diagnostics = Diagnostics::new();
+        let publish =
+            self.publisher(project, &upstream).plan(self.spec.mode(), &review.outputs, &mut diagnostics).await?;
+        self.refuse_errors(project, &diagnostics, "The published outputs have errors.")?;
+        stored.check_published(&publish).map_err(Stop::failed)?;
+        let undeclared =
+            if review.builds_from_nothing() { self.undeclared_with_objects(project).await? } else { Vec::new() };
+
+        let Reviewed { tally, outputs, stored_changes, hazards } =
+            review.finish(&publish, &self.deployment.name, &undeclared)?;
+        stored_changes.into_iter().for_each(|change| self.host.log(Event::StoredChange(change)));
+        self.status.planned = Some(tally.totals());
+        self.status.has_changes = tally.has_changes();
+        self.status.deferrals = tally.deferrals();
+        self.status.hazards = hazards;
+        self.enter(Phase::Planned, tally.explain_deferrals());
+        Ok(Planned { snapshot, stored, tally, upstream, outputs, publish })
+    }
+
+    /// The stack's deployments that hold objects and have left the configuration.
+    async fn undeclared_with_objects(&self, project: &Project) -> Result<Vec<String>, Stop> {
+        let mut names = self.host.deployments_with_objects().await?;
+        names.retain(|name| !project.declares(name));
+        Ok(names)
+    }
+
+    pub(super) fn applies_saved_plan(&self) -> bool {
+        self.status.round == 1 && !self.spec.saved_plans.is_empty()
+    }
+
+    pub(super) async fn save(&self, plan: Planned) -> Result<(), Stop> {
+        if !self.spec.save_plan {
+            return Ok(());
+        }
+        self.host.save_plan(plan.stored.encoded(plan.snapshot.version, &plan.upstream, &plan.publish));
+        self.host.flush().await
+    }
+
+    /// The values that are given to variables. Secrets are read anew each time, since they may have been renewed.
+    pub(super) fn given_values(&self, project: &Project, upstream: &Upstream, diagnostics: &mut Diagnostics) -> Values {
+        let (variables, deployments) = (&project.stack.config.root.variables, &project.deployments);
+        let given = if self.spec.inputs.is_empty() { &self.inputs[..] } else { &self.spec.inputs };
+        let secret = |name: &str| self.host.secret(name);
+        let evaluate = |upstream: &Upstream, diagnostics: &mut Diagnostics| {
+            let of_deployment =
+                deployments.inputs(&self.deployment.name, Some(&upstream.surroundings(&secret)), diagnostics);
+            inputs::resolve(variables, of_deployment, given, diagnostics)
+        };
+        // A stack can be destroyed after one that it reads, since its state has the values that it was applied with.
+        if self.spec.mode() == PlanMode::Destroy {
+            let mut excused = Diagnostics::new();
+            let mut values = evaluate(&upstream.with_missing_as_unknown(deployments), &mut excused);
+            let is_at_hand = |(name, value): (&Arc<str>, &Value)| value.is_wholly_known() || !variables[name].ephemeral;
+            if !excused.has_errors() && values.iter().all(is_at_hand) {
+                values.retain(|_, value| value.is_wholly_known());
+                return values;
+            }
+        }
+        evaluate(upstream, diagnostics)
+    }
+
+    fn plan_inputs(&self, project: &Project, upstream: &Upstream, recorded: &Values) -> Result<Inputs, Stop> {
+        let (variables, mut diagnostics) = (&project.stack.config.root.variables, Diagnostics::new());
+        let mut values = self.given_values(project, upstream, &mut diagnostics);
+        if reuses_variables(&self.spec, self.spec.mode()) {
+            for (name, value) in
+                recorded.iter().filter(|(name, _)| variables.get(*name).is_some_and(|it| !it.ephemeral))
+            {
+                // The later rounds of a saved plan go on with the values that it was made with.
+                if !self.spec.saved_plans.is_empty() || !values.contains_key(name) {
+                    values.insert(name.clone(), value.clone());
+                }
+            }
+        }
+        if !diagnostics.has_errors() {
+            inputs::require(variables, &values, &self.deployment.name, &mut diagnostics);
+        }
+        self.refuse_errors(project, &diagnostics, "The variables have errors.")?;
+        Ok(for_engine(values))
+    }
+
+    async fn plan_afresh(
+        &self,
+        project: &Project,
+        state: RawState,
+        upstream: &Upstream,
+        review: &mut Review<'_>,
+    ) -> Result<StoredPlan, Stop> {
+        if self.status.round == 1
+            && let Some(graph) = component_graph(&project.stack.config.root)
+        {
+            self.host.log(Event::Graph(graph));
+        }
+        let inputs = self.plan_inputs(project, upstream, &state.state.variables)?;
+        let is_ephemeral = |name: &str| project.stack.config.root.variables.get(name).is_some_and(|it| it.ephemeral);
+        let ephemeral = inputs.iter().filter(|(name, input)| is_ephemeral(name) && !input.value.is_null());
+        let ephemeral_inputs = ephemeral.map(|(name, _)| name.to_string()).collect();
+        let adoptions = if self.status.round == 1 { adoptions(&self.spec)? } else { Vec::new() };
+        let keeps_raw = self.spec.save_plan || !self.spec.plan_only;
+        let mut events =
+            project.stack.plan(PlanRequest { mode: self.spec.mode(), state, inputs, adoptions }, self.options());
+
+        let mut raw = Vec::new();
+        while let Some(batch) = events.next_batch().await {
+            for event in batch.events {
+                match event {
+                    operation::Event::Change(change) => {
+                        raw.extend(change.raw.into_iter().filter(|_| keeps_raw));
+                        change
+                            .descriptions
+                            .into_iter()
+                            .for_each(|it| self.review_and_log(Event::PlannedChange(it), review));
+                    }
+                    operation::Event::Progress(progress) => self.review_and_log(Event::Progress(progress), review),
+                    operation::Event::Diagnostic(it) => {
+                        self.review_and_log(Event::Diagnostic(project.describe(&it)), review)
+                    }
+                }
+            }
+            self.host.wait_for_log().await;
+            batch.receipt.confirm();
+        }
+        self.check_cancelled()?;
+        if !review.tally.is_applyable() {
+            return Err(Stop::failed("The plan has errors."));
+        }
+        Ok(StoredPlan::new(raw, ephemeral_inputs))
+    }
+
+    /// Copies a saved plan's events from the log of the run that made it, so that this run's log is complete.
+    async fn copy_plan_events(&self, planner: &str, review: &mut Review<'_>) -> Result<(), Stop> {
+        let mut next = 1;
+        loop {
+            let events = self.host.events(planner, next).await?;
+            let Some(last) = events.last() else { return Ok(()) };
+            next = last.sequence + 1;
+            for event in events {
+                match event.event {
+                    // Stored changes are worked out again, since they depend on other deployments too.
+                    Some(Event::Status(_) | Event::StoredChange(_)) | None => {}
+                    Some(event) => self.review_and_log(event, review),
+                }
+                self.host.wait_for_log().await;
+            }
+        }
+    }
+
+    fn review_and_log(&self, mut event: Event, review: &mut Review) {
+        review.add(&mut event);
+        self.host.log(event);
+    }
+}

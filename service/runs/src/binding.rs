@@ -1,0 +1,102 @@
+//! Binds each stack to the origin of its first apply, and refuses callers from another.
+//!
+//! Invariant: a run's origin is checked again before it applies, since the stack may have been bound meanwhile.
+
+use bytes::Bytes;
+use prost::Message;
+use stackwire_proto::origin;
+use stackwire_proto::v1::{Origin, RebindStackRequest, RebindStackResponse};
+use stackwire_store::Store;
+use tokio_util::sync::CancellationToken;
+
+use super::catalog::check_name;
+use crate::retry::{NO_RETRY, retry_while_unavailable};
+use crate::{Damage, Error, InvalidRequest, Refusal, Service};
+
+const LONGEST_ORIGIN_BYTES: usize = 16 << 10;
+
+/// A request's origin as it is compared and stored. One that names neither a remote nor a folder is none.
+pub(super) fn accept(origin: Option<Origin>) -> Result<Option<Origin>, Error> {
+    let Some(origin) = origin else { return Ok(None) };
+    if origin.encoded_len() > LONGEST_ORIGIN_BYTES {
+        return Err(InvalidRequest::OriginTooLong { max_bytes: LONGEST_ORIGIN_BYTES }.into());
+    }
+    let origin = origin::normalize(&origin);
+    Ok(if origin.remote.is_empty() && origin.folder_id.is_empty() { None } else { Some(origin) })
+}
+
+pub(super) fn decode(stored: &Bytes) -> Result<Origin, Error> {
+    Ok(Origin::decode(&stored[..]).map_err(Damage::Origin)?)
+}
+
+/// The origin that one stack is bound to.
+pub(super) struct Binding<'a> {
+    pub(super) store: &'a Store,
+    pub(super) stack: &'a str,
+    /// Ends the wait for a store that is not available.
+    pub(super) stop_retrying: &'a CancellationToken,
+}
+
+impl Binding<'_> {
+    pub(super) async fn check(&self, origin: Option<&Origin>) -> Result<(), Error> {
+        let Some(origin) = origin else { return Ok(()) };
+        self.update(|bound| self.refuse_other(origin, bound).map(|()| None)).await.map(drop)
+    }
+
+    /// Checks the origin, and binds the stack to it if that is not bound yet.
+    pub(super) async fn claim(&self, origin: Option<&Origin>) -> Result<(), Error> {
+        let Some(origin) = origin else { return Ok(()) };
+        let decide = |bound: Option<&Origin>| {
+            self.refuse_other(origin, bound)?;
+            // The binding of a folder follows it when it is renamed, or gets a remote.
+            let follows = |bound: &Origin| bound.remote.is_empty() && origin::is_same(origin, bound) && origin != bound;
+            Ok(if bound.is_none_or(follows) { Some(origin.clone()) } else { None })
+        };
+        self.update(decide).await.map(drop)
+    }
+
+    fn refuse_other(&self, origin: &Origin, bound: Option<&Origin>) -> Result<(), Error> {
+        let Some(bound) = bound else { return Ok(()) };
+        Ok(origin::check(origin, bound, self.stack).map_err(Refusal::OtherOrigin)?)
+    }
+
+    /// Stores what `decide` makes of the present origin, if anything, and gives the origin before.
+    async fn update(
+        &self,
+        decide: impl Fn(Option<&Origin>) -> Result<Option<Origin>, Error>,
+    ) -> Result<Option<Origin>, Error> {
+        loop {
+            let read = retry_while_unavailable(self.stop_retrying, || self.store.origins(Some(self.stack.to_owned())));
+            let stored = read.await?.pop().map(|(_, origin)| origin);
+            let bound = stored.as_ref().map(decode).transpose()?;
+            let Some(origin) = decide(bound.as_ref())? else { return Ok(bound) };
+            let bind = || self.store.bind(self.stack, stored.clone(), origin.encode_to_vec().into());
+            if retry_while_unavailable(self.stop_retrying, bind).await? {
+                return Ok(bound);
+            }
+        }
+    }
+}
+
+impl Service {
+    /// For a call, which fails rather than waits while the store is not available.
+    pub(super) async fn binding<'a>(&'a self, stack: &'a str) -> Result<Binding<'a>, Error> {
+        Ok(Binding { store: self.store().await?, stack, stop_retrying: &NO_RETRY })
+    }
+
+    pub async fn rebind_stack(&self, request: RebindStackRequest) -> Result<RebindStackResponse, Error> {
+        let stack = request.stack;
+        check_name("stack", &stack)?;
+        let origin = accept(request.origin)?.ok_or(InvalidRequest::Missing("origin"))?;
+        let deployments = self.store().await?.deployments(Some(stack.clone())).await?;
+        let has_state = deployments.iter().any(|deployment| deployment.state_version > 0);
+        let decide = |bound: Option<&Origin>| {
+            if bound.is_none() && !has_state {
+                return Err(Error::NoSuchStack(stack.clone()));
+            }
+            Ok(Some(origin.clone()))
+        };
+        let previous_origin = self.binding(&stack).await?.update(decide).await?;
+        Ok(RebindStackResponse { previous_origin, origin: Some(origin) })
+    }
+}

@@ -1,0 +1,135 @@
+//! Finds, lists, renames and deletes deployments.
+//!
+//! The store has a row for each deployment that has had a run. Until it has had state too, it is not one of the
+//! stack's deployments, so a plan under a misspelt name leaves nothing behind.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use stackwire_config::deployment::DEFAULT;
+use stackwire_execution::publish;
+use stackwire_proto::v1::run_status::Phase;
+use stackwire_proto::v1::*;
+use stackwire_rpcapi::encoding::Key;
+use stackwire_store::{self as store, DeploymentKey};
+
+use super::catalog::{check_name, describe_run, unless_empty};
+use crate::host::StoreRecords;
+use crate::{Error, InvalidRequest, Refusal, Service, binding};
+
+/// Whether someone may be looking for this run, although its deployment has no state.
+fn needs_attention(run: &Run) -> bool {
+    !run.phase().is_final() || (!run.plan_only && matches!(run.phase(), Phase::Failed | Phase::Interrupted))
+}
+
+impl Service {
+    /// The deployment that a request about state means. Unless `may_be_new`, a named one must have had a run.
+    pub(super) async fn find_deployment(
+        &self,
+        stack: &str,
+        name: &str,
+        may_be_new: bool,
+    ) -> Result<DeploymentKey, Error> {
+        check_name("stack", stack)?;
+        let records = self.store().await?.deployments(Some(stack.to_owned())).await?;
+        let with_state = records.iter().filter(|record| record.state_version > 0);
+        let known: Vec<String> = with_state.map(|record| record.key.name.clone()).collect();
+        let name = match (name, &known[..]) {
+            ("", []) => DEFAULT,
+            ("", [only]) => only,
+            ("", _) => return Err(InvalidRequest::DeploymentNotNamed { stack: stack.to_owned(), known }.into()),
+            (DEFAULT, []) => name,
+            _ if may_be_new || records.iter().any(|record| record.key.name == name) => name,
+            _ => return Err(Error::NoSuchDeployment { stack: stack.to_owned(), name: name.to_owned(), known }),
+        };
+        check_name("deployment", name)?;
+        Ok(DeploymentKey { stack: stack.to_owned(), name: name.to_owned() })
+    }
+
+    /// The deployment that an edit is for, unless the edit comes from another origin than the stack's.
+    pub(super) async fn find_target(&self, target: &StateTarget, may_be_new: bool) -> Result<DeploymentKey, Error> {
+        check_name("stack", &target.stack)?;
+        self.binding(&target.stack).await?.check(binding::accept(target.origin.clone())?.as_ref()).await?;
+        self.find_deployment(&target.stack, &target.deployment, may_be_new).await
+    }
+
+    /// Those of one stack, or of all, that hold an object or the note of a change.
+    pub(super) async fn deployments_with_objects(
+        &self,
+        stack: Option<String>,
+    ) -> Result<BTreeSet<DeploymentKey>, Error> {
+        Ok(self.store().await?.deployments_holding(stack, Key::OBJECT_PREFIXES).await?)
+    }
+
+    pub async fn list_stacks(&self, request: ListStacksRequest) -> Result<ListStacksResponse, Error> {
+        let (store, filter) = (self.settled_store().await?, unless_empty(request.stack));
+        let with_objects = self.deployments_with_objects(filter.clone()).await?;
+        let mut stacks: BTreeMap<String, Stack> = BTreeMap::new();
+        for (name, origin) in store.origins(filter.clone()).await? {
+            stacks.entry(name).or_default().origin = Some(binding::decode(&origin)?);
+        }
+        for record in store.deployments(filter).await? {
+            let latest_run = record.latest_run.map(describe_run).transpose()?;
+            if record.state_version > 0 || latest_run.as_ref().is_some_and(needs_attention) {
+                let holds_objects = with_objects.contains(&record.key);
+                let DeploymentKey { stack, name } = record.key;
+                let deployment = Deployment { name, state_version: record.state_version, latest_run, holds_objects };
+                stacks.entry(stack).or_default().deployments.push(deployment);
+            }
+        }
+        Ok(ListStacksResponse { stacks: stacks.into_iter().map(|(name, stack)| Stack { name, ..stack }).collect() })
+    }
+
+    pub async fn rename_deployment(&self, request: RenameDeploymentRequest) -> Result<RenameDeploymentResponse, Error> {
+        let target = request.target.unwrap_or_default();
+        let (key, _) = self.find_idle(&target).await?;
+        check_name("deployment", &request.new_name)?;
+        let store = self.store().await?;
+        let others = store.deployments(Some(key.stack.clone())).await?;
+        if let Some(other) = others.into_iter().find(|it| it.key.name == request.new_name && it.state_version > 0) {
+            return Err(store::Error::DeploymentExists(other.key).into());
+        }
+        if !target.dry_run {
+            store.rename_deployment(&key, &request.new_name).await?;
+        }
+        Ok(RenameDeploymentResponse {})
+    }
+
+    pub async fn delete_deployment(&self, request: DeleteDeploymentRequest) -> Result<DeleteDeploymentResponse, Error> {
+        let target = request.target.unwrap_or_default();
+        let (key, version) = self.find_idle(&target).await?;
+        if self.deployments_with_objects(Some(key.stack.clone())).await?.contains(&key) {
+            return Err(Refusal::HoldsObjects(key.name).into());
+        }
+        self.refuse_if_publishing(&key).await?;
+        if !target.dry_run {
+            self.store().await?.delete_deployment(&key, version).await?;
+        }
+        Ok(DeleteDeploymentResponse {})
+    }
+
+    /// Only a plan may withdraw a deployment's values. Those that read no deployment go with the stack's last.
+    async fn refuse_if_publishing(&self, key: &DeploymentKey) -> Result<(), Error> {
+        let store = self.store().await?;
+        let published = store.published(&key.stack).await?;
+        if let Some((name, _)) = published.values.iter().find(|(_, value)| value.sources.contains(&key.name)) {
+            return Err(Refusal::StillPublishes { deployment: key.name.clone(), output: name.clone() }.into());
+        }
+        let deployments = store.deployments(Some(key.stack.clone())).await?;
+        let is_last = deployments.iter().all(|other| other.key == *key || other.state_version == 0);
+        match publish::users(&StoreRecords::without_retry(store), &key.stack, &published).await?.pop_first() {
+            Some((output, users)) if is_last => Err(Refusal::WouldWithdrawUsedOutput { output, users }.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// A named deployment that no run holds, and the version of its state.
+    async fn find_idle(&self, target: &StateTarget) -> Result<(DeploymentKey, u64), Error> {
+        check_name("deployment", &target.deployment)?;
+        let key = self.find_target(target, false).await?;
+        let current = self.settled_store().await?.idle_state_version(&key).await?;
+        match target.expected_version {
+            Some(expected) if expected != current => Err(store::Error::Stale { expected, current }.into()),
+            _ => Ok((key, current)),
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! Claims queued runs while this process has a free slot, and ends the runs of processes that have died.
+//!
+//! Invariant: every run that this process has claimed is either executing, or is ended as interrupted.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use prost::Message;
+use stackwire_proto::v1::run_status::Phase;
+use stackwire_proto::v1::{RunStatus, event};
+use stackwire_store::{Backlog, Claim, ClaimFilter, Commit, DeploymentKey, Error, Store, Topic};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::Service;
+use super::catalog::latest_status;
+use super::claimed::{self, LocalRunContext};
+use super::log::ChunkBuilder;
+
+/// How often to look for dead processes, and to try again after a failure.
+const TICK: Duration = Duration::from_secs(1);
+/// How long stopping waits for a store that is not available.
+const STORE_PATIENCE: Duration = Duration::from_secs(30);
+/// Well within the 10 seconds that Prometheus waits by default.
+const SCRAPE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// How busy this process and its store are.
+pub struct Load {
+    /// Absent while the store does not answer.
+    pub backlog: Option<Backlog>,
+    /// The unfinished runs that this process has claimed, and those of them that plan or apply now.
+    pub held: usize,
+    pub working: usize,
+    pub limit: usize,
+}
+
+pub(super) struct Dispatcher {
+    /// A run holds a permit while it plans or applies, and not while it waits for others.
+    pub(super) run_slots: Arc<Semaphore>,
+    /// The queued runs that only this process can execute.
+    pinned: Mutex<HashMap<String, LocalRunContext>>,
+    executing: Mutex<HashMap<String, CancellationToken>>,
+    /// A run that has been taken from this process may still be winding down here, in its deployment's folder.
+    turns: Mutex<HashMap<DeploymentKey, Arc<tokio::sync::Mutex<()>>>>,
+    /// Held from the making of a claim until the run is in `executing`.
+    claiming: tokio::sync::Mutex<()>,
+    /// Set when the store may count a run as ours that nothing here executes.
+    needs_rescan: AtomicBool,
+    /// No more runs are started or claimed, and none waits for a person.
+    pub(super) draining: CancellationToken,
+    /// The parent of each run's token.
+    stopping: CancellationToken,
+    /// Stopping has waited long enough for a store that does not answer.
+    pub(super) shutdown_deadline: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Dispatcher {
+    pub(super) fn new(max_runs: usize) -> Self {
+        Self {
+            run_slots: Arc::new(Semaphore::new(max_runs.clamp(1, Semaphore::MAX_PERMITS))),
+            pinned: Mutex::default(),
+            executing: Mutex::default(),
+            turns: Mutex::default(),
+            claiming: tokio::sync::Mutex::default(),
+            needs_rescan: AtomicBool::new(false),
+            draining: CancellationToken::new(),
+            stopping: CancellationToken::new(),
+            shutdown_deadline: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        }
+    }
+
+    /// Keeps what pinned runs need while `create` puts them in the queue.
+    pub(super) async fn admit(
+        &self,
+        pinned: Vec<(String, LocalRunContext)>,
+        create: impl Future<Output = Result<(), Error>>,
+    ) -> Result<(), crate::Error> {
+        let _claiming = self.claiming.lock().await;
+        if self.draining.is_cancelled() {
+            return Err(crate::Error::Stopping);
+        }
+        let created = create.await;
+        // During an outage, the runs may have been created all the same.
+        if matches!(created, Ok(()) | Err(Error::Unavailable(_))) {
+            self.pinned.lock().extend(pinned);
+        }
+        Ok(created?)
+    }
+
+    pub(super) fn cancel(&self, run: &str) {
+        if let Some(token) = self.executing.lock().get(run) {
+            token.cancel();
+        }
+    }
+
+    pub(super) async fn drain(&self, grace: Duration) {
+        self.draining.cancel();
+        self.tasks.close();
+        let _ = tokio::time::timeout(grace, self.tasks.wait()).await;
+        self.stopping.cancel();
+        let _ = tokio::time::timeout(STORE_PATIENCE, self.tasks.wait()).await;
+        self.shutdown_deadline.cancel();
+        self.tasks.wait().await;
+    }
+
+    fn turn_of(&self, deployment: &DeploymentKey) -> Arc<tokio::sync::Mutex<()>> {
+        let mut turns = self.turns.lock();
+        turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+        turns.entry(deployment.clone()).or_default().clone()
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+}
+
+/// Takes a run off the list however its task ends.
+struct Executing {
+    service: Service,
+    run: String,
+    has_ended: bool,
+}
+
+impl Drop for Executing {
+    fn drop(&mut self) {
+        let dispatcher = &self.service.0.dispatcher;
+        dispatcher.executing.lock().remove(&self.run);
+        dispatcher.needs_rescan.fetch_or(!self.has_ended, Ordering::SeqCst);
+    }
+}
+
+impl Service {
+    /// The store, with the runs of dead processes ended first, so that a caller need not wait for the next tick.
+    pub(super) async fn settled_store(&self) -> Result<&Store, crate::Error> {
+        let store = self.store().await?;
+        self.end_abandoned_runs(store).await;
+        Ok(store)
+    }
+
+    pub async fn load_now(&self) -> Load {
+        let backlog = async { self.store().await.ok()?.backlog().await.ok() };
+        let backlog = tokio::time::timeout(SCRAPE_PATIENCE, backlog).await.ok().flatten();
+        let (dispatcher, limit) = (&self.0.dispatcher, self.0.options.max_runs);
+        let held = dispatcher.executing.lock().len();
+        // The search for a run to claim holds a permit too.
+        Load { backlog, held, working: limit.saturating_sub(dispatcher.run_slots.available_permits()).min(held), limit }
+    }
+
+    pub(super) fn start_dispatching(&self, store: Store) {
+        let service = self.clone();
+        self.0.dispatcher.tasks.spawn(async move {
+            service.dispatch(&store).await;
+            if let Err(error) = service.cancel_pinned_runs(&store).await {
+                tracing::warn!(%error, "cannot cancel queued runs");
+            }
+        });
+    }
+
+    async fn dispatch(&self, store: &Store) {
+        let dispatcher = &self.0.dispatcher;
+        let (mut queue, mut ticks) = (store.subscribe(Topic::Queue), tokio::time::interval(TICK));
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        while !dispatcher.draining.is_cancelled() {
+            let permit = dispatcher.run_slots.clone().try_acquire_owned().ok();
+            let has_room = permit.is_some();
+            match self.claim_one(store, permit).await {
+                Ok(true) => continue,
+                Ok(false) => {}
+                Err(error) => tracing::warn!(%error, "cannot take runs from the queue"),
+            }
+            tokio::select! {
+                () = dispatcher.draining.cancelled() => {}
+                () = queue.changed() => {}
+                _ = dispatcher.run_slots.acquire(), if !has_room => {}
+                _ = ticks.tick() => self.end_abandoned_runs(store).await,
+            }
+        }
+    }
+
+    async fn claim_one(&self, store: &Store, permit: Option<OwnedSemaphorePermit>) -> Result<bool, Error> {
+        let (dispatcher, takes_any_run) = (&self.0.dispatcher, self.0.options.takes_any_run);
+        let _claiming = dispatcher.claiming.lock().await;
+        let filter = match permit {
+            _ if !takes_any_run && dispatcher.pinned.lock().is_empty() => return Ok(false),
+            None => ClaimFilter::Cancelled,
+            Some(_) if takes_any_run => ClaimFilter::Any,
+            Some(_) => ClaimFilter::Pinned,
+        };
+        let Some(claim) = store.claim(filter).await? else { return Ok(false) };
+        self.0.options.observer.run_claimed(claim.run.created);
+
+        let (run, cancel) = (claim.run.id.clone(), dispatcher.stopping.child_token());
+        let local_context = dispatcher.pinned.lock().remove(&run).unwrap_or_default();
+        dispatcher.executing.lock().insert(run.clone(), cancel.clone());
+        let turn = dispatcher.turn_of(&claim.run.deployment);
+        let is_cancelled = claim.run.cancel_requested;
+        let work = claimed::execute(self.clone(), store.clone(), claim, local_context, cancel.clone(), permit);
+        let executing = Executing { service: self.clone(), run, has_ended: false };
+        dispatcher.tasks.spawn(async move {
+            let (mut executing, began) = (executing, Instant::now());
+            let _turn = if is_cancelled { None } else { cancel.run_until_cancelled(turn.lock()).await };
+            executing.has_ended = work.await;
+            executing.service.0.options.observer.run_took(began.elapsed());
+        });
+        Ok(true)
+    }
+
+    /// Nobody else could run them.
+    async fn cancel_pinned_runs(&self, store: &Store) -> Result<(), Error> {
+        let dispatcher = &self.0.dispatcher;
+        let runs: Vec<String> = {
+            let _claiming = dispatcher.claiming.lock().await;
+            dispatcher.pinned.lock().keys().cloned().collect()
+        };
+        for run in &runs {
+            store.request_cancel(run).await?;
+        }
+        while !runs.is_empty() && self.claim_one(store, None).await? {}
+        Ok(())
+    }
+
+    async fn end_abandoned_runs(&self, store: &Store) {
+        let dispatcher = &self.0.dispatcher;
+        let _claiming = dispatcher.claiming.lock().await;
+        let ended = async {
+            let mut claims = store.claim_abandoned().await?;
+            if dispatcher.needs_rescan.swap(false, Ordering::SeqCst) {
+                // In this order, a run that ends meanwhile is either left out, or refuses the commit.
+                let executing = dispatcher.executing.lock().clone();
+                claims = store.claimed().await?;
+                claims.retain(|claim| !executing.contains_key(&claim.run.id));
+            }
+            for claim in claims {
+                dispatcher.pinned.lock().remove(&claim.run.id);
+                end_as_interrupted(store, claim).await?;
+                self.0.options.observer.run_ended(Phase::Interrupted);
+            }
+            Ok::<_, Error>(())
+        };
+        // The flag stays set if the caller leaves half way.
+        let mut guard = RescanGuard(Some(&dispatcher.needs_rescan));
+        match ended.await {
+            Ok(()) => guard.0 = None,
+            Err(error) => tracing::warn!(%error, "cannot end the runs of dead processes"),
+        }
+    }
+}
+
+struct RescanGuard<'a>(Option<&'a AtomicBool>);
+
+impl Drop for RescanGuard<'_> {
+    fn drop(&mut self) {
+        if let Some(flag) = self.0 {
+            flag.store(true, Ordering::SeqCst);
+        }
+    }
+}
+
+async fn end_as_interrupted(store: &Store, claim: Claim) -> Result<(), Error> {
+    let before = latest_status(&claim.run).unwrap_or_default();
+    let mut reasons = vec!["The process that held this run died, or lost the store.".to_owned()];
+    if before.phase() == Phase::Applying {
+        reasons.push("State holds each change that ended, and a note of each that had only begun.".to_owned());
+    }
+    let status = RunStatus { phase: Phase::Interrupted.into(), reasons, ..before };
+    let (encoded, mut events) = (status.encode_to_vec(), ChunkBuilder::after(&claim.run.id, claim.run.last_sequence));
+    events.push(event::Event::Status(status));
+    tracing::info!(run = claim.run.id, "a run was interrupted");
+    let commit = Commit { log: Some(events.take()), status: Some(encoded.into()), ends: true, ..Commit::default() };
+    store.commit(&claim.lease, commit).await
+}

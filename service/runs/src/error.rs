@@ -1,0 +1,167 @@
+//! Why a call fails.
+
+use std::io;
+use std::sync::Arc;
+
+use prost::DecodeError;
+use stackwire_execution::{self as execution, HostError};
+use stackwire_proto::origin::OtherOrigin;
+use stackwire_proto::v1::OutputUser;
+use stackwire_rpcapi::state;
+use stackwire_store as store;
+use stackwire_workspace::WriteError;
+use tokio::task::JoinError;
+
+use crate::catalog::describe_holder;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(store::Error),
+    #[error(transparent)]
+    State(#[from] state::Error),
+    #[error(transparent)]
+    Execution(execution::Error),
+    #[error(transparent)]
+    Request(#[from] InvalidRequest),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(transparent)]
+    Damaged(#[from] Damage),
+    #[error("{source} ({holder})")]
+    Held { source: store::Error, holder: String },
+    #[error("stack `{stack}` has no deployment `{name}`; {}", list_deployments(known))]
+    NoSuchDeployment { stack: String, name: String, known: Vec<String> },
+    #[error("the store has no state of a stack `{0}`")]
+    NoSuchStack(String),
+    #[error("the server is stopping")]
+    Stopping,
+    #[error("run {run} has stopped, and its end cannot be stored: {reason}")]
+    EndNotStored { run: String, reason: String },
+    #[error(transparent)]
+    Home(#[from] WriteError),
+    #[error(transparent)]
+    WorkingDirectory(io::Error),
+    #[error(transparent)]
+    Task(#[from] JoinError),
+    /// One failure that all the watchers of a run are told of.
+    #[error(transparent)]
+    Shared(#[from] Arc<Self>),
+}
+
+/// The request is wrong, whatever the store holds.
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidRequest {
+    #[error("{0}")]
+    Name(String),
+    #[error("the request has no {0}")]
+    Missing(&'static str),
+    #[error("the request names no edit")]
+    NoEdit,
+    #[error("`{0}` has no value")]
+    EntryWithoutValue(String),
+    #[error("an origin holds at most {} KiB", .max_bytes >> 10)]
+    OriginTooLong { max_bytes: usize },
+    #[error("the page token is not one that this server gave")]
+    PageToken,
+    #[error("name a deployment of stack `{stack}`; {}", list_deployments(known))]
+    DeploymentNotNamed { stack: String, known: Vec<String> },
+    #[error("this server does not know a kind of hazard in `accept`")]
+    UnknownHazard,
+    #[error("this server does not know the requested mode")]
+    UnknownMode,
+    #[error("only a run that just plans can save its plan")]
+    SavePlanWithApply,
+    #[error("a saved plan can only be applied")]
+    SavedPlanNotApplied,
+    #[error("a destroy cannot adopt objects")]
+    AdoptionInDestroy,
+    #[error("name the one deployment that is to adopt the objects")]
+    AdoptionInSeveralDeployments,
+    #[error(
+        "the plan of run {run} does not fit the request: it is for deployment `{}` of stack `{}`, in mode {mode}",
+        deployment.name,
+        deployment.stack
+    )]
+    PlanDoesNotFit { run: String, deployment: store::DeploymentKey, mode: &'static str },
+    #[error("the saved plans are for other deployments than the request names")]
+    PlansForOtherDeployments,
+}
+
+/// The request is well formed, but what the store holds now forbids it.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(transparent)]
+    OtherOrigin(Box<OtherOrigin>),
+    #[error("run {run} does not await approval: its status is {phase}")]
+    NotAwaitingApproval { run: String, phase: String },
+    #[error("run {run} awaits approval of round {waiting}, not of round {named}")]
+    OtherRound { run: String, waiting: u32, named: u32 },
+    #[error(
+        "round {round} of run {run} has a hazard, which `--all-rounds` does not cover; read it with `stackwire runs \
+         show {run}`, and approve it with `--round {round}`"
+    )]
+    HazardNeedsRound { run: String, round: u32 },
+    #[error(
+        "deployment `{0}` still holds objects, which `stackwire state list -d {0}` lists\nTo keep them under another \
+         name, run `stackwire deployments rename {0} NAME`. To delete them, run `stackwire destroy {0}`."
+    )]
+    HoldsObjects(String),
+    #[error("deployment `{deployment}` still publishes `{output}`; `stackwire destroy {deployment}` withdraws it")]
+    StillPublishes { deployment: String, output: String },
+    #[error(
+        "with its last deployment the stack would withdraw `{output}`, which is used by {}",
+        OutputUser::list(users)
+    )]
+    WouldWithdrawUsedOutput { output: String, users: Vec<OutputUser> },
+}
+
+/// Something in the store cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum Damage {
+    #[error("run {run} is damaged in the store: {source}")]
+    Run { run: String, source: DecodeError },
+    #[error("a stack's origin is damaged: {0}")]
+    Origin(#[source] DecodeError),
+    #[error("a run's files are damaged in the store: {0}")]
+    Upload(#[source] DecodeError),
+    #[error("events {first} to {last} are damaged in the store")]
+    Events { first: u64, last: u64 },
+    #[error("event {0} is missing from the store")]
+    MissingEvent(u64),
+}
+
+fn list_deployments(known: &[String]) -> String {
+    if known.is_empty() { "it has no state".to_owned() } else { format!("it has {}", known.join(", ")) }
+}
+
+impl From<store::Error> for Error {
+    fn from(source: store::Error) -> Self {
+        match &source {
+            store::Error::Held(run) => Self::Held { holder: describe_holder(run), source },
+            _ => Self::Store(source),
+        }
+    }
+}
+
+/// An error of this crate that has passed through a run's execution comes back as it was.
+impl From<execution::Error> for Error {
+    fn from(error: execution::Error) -> Self {
+        match error {
+            execution::Error::Host(HostError::Other(cause)) => match cause.downcast::<Self>() {
+                Ok(own) => *own,
+                Err(other) => Self::Execution(HostError::Other(other).into()),
+            },
+            other => Self::Execution(other),
+        }
+    }
+}
+
+impl From<Error> for HostError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Store(store::Error::PublishedMeanwhile) => Self::PublishedMeanwhile,
+            other => Self::Other(Box::new(other)),
+        }
+    }
+}

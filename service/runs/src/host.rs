@@ -1,0 +1,208 @@
+//! Serves a run's execution from the store that this process has open.
+
+use std::future::pending;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use stackwire_execution::{Host, HostError, StackRecords, Stop, Stored};
+use stackwire_proto::v1::{Event, Upload, event};
+use stackwire_rpcapi::encoding::Key;
+use stackwire_rpcapi::state::StoredOutputs;
+use stackwire_store::{
+    self as store, Commit, DeploymentKey, Published, Snapshot, StateChange, StateWrite, Store, Use, UsesWrite,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::binding::Binding;
+use crate::catalog::decode_upload;
+use crate::claimed::ClaimedRun;
+use crate::log::Piece;
+use crate::retry::{NO_RETRY, retry_while_unavailable};
+use crate::{Damage, Error};
+
+async fn call_store<T, F>(stop_retrying: &CancellationToken, call: impl Fn() -> F) -> Result<T, HostError>
+where
+    F: Future<Output = Result<T, store::Error>>,
+{
+    Ok(retry_while_unavailable(stop_retrying, call).await.map_err(Error::from)?)
+}
+
+pub(crate) struct StoreRecords<'a> {
+    store: &'a Store,
+    stop_retrying: &'a CancellationToken,
+}
+
+impl<'a> StoreRecords<'a> {
+    /// For a call, which fails rather than waits while the store is not available.
+    pub(crate) fn without_retry(store: &'a Store) -> Self {
+        Self { store, stop_retrying: &NO_RETRY }
+    }
+}
+
+#[async_trait]
+impl StackRecords for StoreRecords<'_> {
+    async fn published(&self, stack: &str) -> Result<Published, HostError> {
+        call_store(self.stop_retrying, || self.store.published(stack)).await
+    }
+
+    async fn users(&self, stack: &str) -> Result<Vec<(DeploymentKey, Use)>, HostError> {
+        call_store(self.stop_retrying, || self.store.users(stack)).await
+    }
+
+    async fn outputs(&self, deployment: &DeploymentKey) -> Result<Snapshot, HostError> {
+        call_store(self.stop_retrying, || self.store.read_part_of_state(deployment, StoredOutputs::PREFIXES)).await
+    }
+
+    fn secret(&self, name: &str) -> Option<String> {
+        std::env::var(name).ok()
+    }
+}
+
+impl ClaimedRun {
+    /// A cancelled run still stores its outputs, so these reads go on until the process must stop.
+    fn records(&self) -> StoreRecords<'_> {
+        StoreRecords { store: &self.store, stop_retrying: &self.service.0.dispatcher.shutdown_deadline }
+    }
+
+    fn binding(&self) -> Binding<'_> {
+        Binding { store: &self.store, stack: &self.deployment.stack, stop_retrying: &self.cancel }
+    }
+
+    /// Waits for something outside the run, and lets another run have its slot meanwhile.
+    async fn wait_for<T>(&self, event: impl Future<Output = T>) -> Result<T, Stop> {
+        let dispatcher = &self.service.0.dispatcher;
+        *self.run_slot.lock() = None;
+        let event_and_slot = async { (event.await, dispatcher.run_slots.clone().acquire_owned().await.ok()) };
+        let rollout_stopped = async {
+            match &self.rollout {
+                Some(rollout) => rollout.stopped().await,
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            () = self.cancel.cancelled() => Err(self.cancellation()),
+            () = dispatcher.draining.cancelled() => Err(self.cancellation()),
+            reason = rollout_stopped => Err(Stop::Cancelled(reason)),
+            (value, slot) = event_and_slot => {
+                *self.run_slot.lock() = slot;
+                Ok(value)
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl StackRecords for ClaimedRun {
+    async fn published(&self, stack: &str) -> Result<Published, HostError> {
+        self.records().published(stack).await
+    }
+
+    async fn users(&self, stack: &str) -> Result<Vec<(DeploymentKey, Use)>, HostError> {
+        self.records().users(stack).await
+    }
+
+    async fn outputs(&self, deployment: &DeploymentKey) -> Result<Snapshot, HostError> {
+        self.records().outputs(deployment).await
+    }
+
+    fn secret(&self, name: &str) -> Option<String> {
+        self.records().secret(name)
+    }
+}
+
+#[async_trait]
+impl Host for ClaimedRun {
+    async fn check_origin(&self) -> Result<(), HostError> {
+        Ok(self.binding().check(self.origin.as_ref()).await?)
+    }
+
+    async fn bind_origin(&self) -> Result<(), HostError> {
+        Ok(self.binding().claim(self.origin.as_ref()).await?)
+    }
+
+    async fn upload(&self) -> Result<Upload, HostError> {
+        Ok(decode_upload(call_store(&self.cancel, || self.store.configuration(&self.lease.run)).await?)?)
+    }
+
+    async fn state(&self) -> Result<Snapshot, HostError> {
+        call_store(&self.cancel, || self.store.read_state(&self.deployment, None)).await
+    }
+
+    async fn deployments_with_objects(&self) -> Result<Vec<String>, HostError> {
+        let read = || self.store.deployments_holding(Some(self.deployment.stack.clone()), Key::OBJECT_PREFIXES);
+        Ok(call_store(&self.cancel, read).await?.into_iter().map(|key| key.name).collect())
+    }
+
+    async fn saved_plan(&self, run: &str) -> Result<Option<Bytes>, HostError> {
+        call_store(&self.cancel, || self.store.plan(run)).await
+    }
+
+    async fn events(&self, run: &str, first: u64) -> Result<Vec<Event>, HostError> {
+        let page = call_store(&self.cancel, || self.store.read_log(run, first)).await?;
+        let mut events = Vec::new();
+        for piece in Piece::all_of(&page.chunks).map_err(Error::from)? {
+            for event in piece.from(first, true).events() {
+                events.push(event.map_err(|_| Error::from(Damage::Events { first: piece.first, last: piece.last }))?);
+            }
+        }
+        Ok(events)
+    }
+
+    fn log(&self, event: event::Event) {
+        self.log.push(event);
+    }
+
+    async fn wait_for_log(&self) {
+        self.log.wait_for_capacity().await;
+    }
+
+    async fn flush(&self) -> Result<(), Stop> {
+        self.log.flush().await.map_err(Stop::unrecorded)
+    }
+
+    fn save_plan(&self, plan: Bytes) {
+        self.log.save_plan(plan);
+    }
+
+    fn begin_version(&self, base: u64, summary: String) {
+        self.log.begin_version(base, summary);
+    }
+
+    fn record(&self, changes: Vec<StateChange>, events: Vec<event::Event>, stored: Stored) {
+        self.log.record(changes, events, stored);
+    }
+
+    async fn commit(&self, state: Option<StateWrite>, uses: Option<UsesWrite>) -> Result<(), HostError> {
+        if state.is_none() && uses.is_none() {
+            return Ok(());
+        }
+        let commit = Commit { state, uses, ..Commit::default() };
+        call_store(&self.service.0.dispatcher.shutdown_deadline, || self.store.commit(&self.lease, commit.clone()))
+            .await
+    }
+
+    fn are_later_rounds_approved(&self) -> bool {
+        self.record.borrow().later_rounds_approved
+    }
+
+    async fn wait_for_approval(&self, round: u32) -> Result<(), Stop> {
+        let mut record = self.record.clone();
+        let is_approved = async move { record.wait_for(|run| run.approved_round >= round).await.is_ok() };
+        if self.wait_for(is_approved).await? { Ok(()) } else { Err(self.cancellation()) }
+    }
+
+    async fn wait_for_turn(&self) -> Result<(), Stop> {
+        match &self.rollout {
+            Some(rollout) => self.wait_for(rollout.turn()).await,
+            None => Ok(()),
+        }
+    }
+
+    fn cancellation(&self) -> Stop {
+        let is_server_stopping =
+            self.service.0.options.takes_any_run && self.service.0.dispatcher.draining.is_cancelled();
+        let reason = if is_server_stopping { "The server is stopping." } else { "The run was cancelled." };
+        Stop::Cancelled(reason.to_owned())
+    }
+}

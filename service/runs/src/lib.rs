@@ -1,0 +1,103 @@
+//! The queue, approval, history, state and logs of runs, on a store.
+//!
+//! This crate is internal to Stackwire: its API may change in any release.
+//!
+//! Invariant: whatever one call needs from another goes through the store, so any process on that store can answer
+//! it. Only a run's ephemeral inputs, and the folder that it uses in place, stay with the process that started it.
+
+mod binding;
+mod catalog;
+mod claimed;
+mod deployments;
+mod dispatch;
+mod error;
+mod host;
+mod log;
+mod options;
+mod retry;
+mod rollout;
+mod start;
+mod state;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::Stream;
+use stackwire_proto::v1::{WatchRunRequest, WatchRunResponse};
+pub use stackwire_store::{Backlog, Error as StoreError, Location};
+use stackwire_store::{Retention, Store};
+use tokio::sync::OnceCell;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use self::dispatch::Dispatcher;
+pub use self::dispatch::Load;
+pub use self::error::{Damage, Error, InvalidRequest, Refusal};
+use self::log::Tails;
+pub use self::options::{DEFAULT_MAX_RUNS, LocalOptions, Options, RunObserver};
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Service(Arc<Shared>);
+
+struct Shared {
+    options: Options,
+    store: OnceCell<Store>,
+    dispatcher: Dispatcher,
+    tails: Tails,
+    /// Cancelled once this process has ended its runs.
+    drained: CancellationToken,
+}
+
+impl Service {
+    pub fn new(options: Options) -> Self {
+        let dispatcher = Dispatcher::new(options.max_runs);
+        let (store, tails, drained) = Default::default();
+        Self(Arc::new(Shared { options, store, dispatcher, tails, drained }))
+    }
+
+    /// The store, which the first call opens.
+    async fn store(&self) -> Result<&Store, Error> {
+        let open = || async {
+            let options = &self.0.options;
+            let home = options.machine.home.clone();
+            if options.store == Location::folder(&home) {
+                spawn_blocking(move || stackwire_workspace::create_home(&home)).await??;
+            }
+            let store = Store::open(&options.store, Retention::default()).await?;
+            self.start_dispatching(store.clone());
+            Ok(store)
+        };
+        self.0.store.get_or_try_init(open).await
+    }
+
+    /// Opens the store if no call has yet, and gives its id.
+    pub async fn store_id(&self) -> Result<&str, Error> {
+        Ok(self.store().await?.id())
+    }
+
+    /// Streams a run's log from the store, and then as it grows.
+    pub async fn watch_run(
+        &self,
+        request: WatchRunRequest,
+    ) -> Result<impl Stream<Item = Result<WatchRunResponse, Error>> + use<>, Error> {
+        Ok(self.0.tails.watch(self.store().await?.clone(), request, self.0.drained.clone()))
+    }
+
+    pub fn store_location(&self) -> &Location {
+        &self.0.options.store
+    }
+
+    /// Takes no more runs, gives those under way some time to end, and then cancels them and waits.
+    pub async fn drain(&self, grace: Duration) {
+        self.0.dispatcher.drain(grace).await;
+        self.0.drained.cancel();
+    }
+
+    pub async fn close(&self) {
+        self.drain(Duration::ZERO).await;
+        if let Some(store) = self.0.store.get() {
+            store.close().await;
+        }
+    }
+}

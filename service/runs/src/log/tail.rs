@@ -1,0 +1,204 @@
+//! Feeds watchers. All those of a run share each read of its log, and the bytes that it gave.
+//!
+//! Invariant: nothing waits for a watcher, and a watcher holds at most one page of the log.
+//! Invariant: however many watch a run, they make at most two reads of the store at once.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use async_stream::try_stream;
+use futures::Stream;
+use parking_lot::Mutex;
+use stackwire_proto::v1::{WatchRunRequest, WatchRunResponse};
+use stackwire_store::{Store, Topic};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Piece;
+use crate::retry::retry_while_unavailable;
+use crate::{Damage, Error};
+
+/// How much of a log is kept in memory. The more watchers there are, the further they spread out.
+const LEAST_WINDOW_BYTES: usize = 4 << 20;
+const WINDOW_BYTES_PER_WATCHER: usize = 256 << 10;
+const MOST_WINDOW_BYTES: usize = 64 << 20;
+/// The more watchers a run has, the less often they are woken, so that waking them takes a bounded share of time.
+const PAUSE_PER_WATCHER: Duration = Duration::from_micros(250);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub(crate) struct Tails {
+    tails: Mutex<HashMap<String, Weak<Tail>>>,
+}
+
+/// The end of one run's log. It is followed for as long as someone holds it.
+pub(crate) struct Tail {
+    window: watch::Sender<Window>,
+    /// Held while a page from before the end is read, so that the next in line may find it in the window.
+    catching_up: tokio::sync::Mutex<()>,
+    _feeder: AbortOnDropHandle<()>,
+}
+
+#[derive(Default)]
+struct Window {
+    /// The pieces that were read most recently, by the number of their last event.
+    pieces: BTreeMap<u64, Piece>,
+    /// Their keys, in the order of reading.
+    order: VecDeque<u64>,
+    bytes: usize,
+    /// The number of the log's latest event.
+    last: u64,
+    /// Why no event follows `last`.
+    end: Option<Result<(), Arc<Error>>>,
+}
+
+enum Next {
+    Send(Piece),
+    ReadStore,
+    Wait,
+    End(Result<(), Arc<Error>>),
+}
+
+impl Tails {
+    fn tail(&self, store: &Store, run: &str) -> Arc<Tail> {
+        let mut tails = self.tails.lock();
+        let is_sound = |tail: &Arc<Tail>| !matches!(tail.window.borrow().end, Some(Err(_)));
+        if let Some(tail) = tails.get(run).and_then(Weak::upgrade).filter(is_sound) {
+            return tail;
+        }
+        tails.retain(|_, tail| tail.strong_count() > 0);
+        let window = watch::Sender::new(Window::default());
+        let feeder = tokio::spawn(feed(store.clone(), run.to_owned(), window.clone()));
+        let tail = Arc::new(Tail { window, catching_up: Default::default(), _feeder: AbortOnDropHandle::new(feeder) });
+        tails.insert(run.to_owned(), Arc::downgrade(&tail));
+        tail
+    }
+
+    /// Fails the present watchers of a run whose log cannot be ended.
+    pub(crate) fn fail(&self, run: &str, error: Error) {
+        if let Some(tail) = self.tails.lock().get(run).and_then(Weak::upgrade) {
+            tail.window.send_modify(|window| _ = window.end.get_or_insert(Err(Arc::new(error))));
+        }
+    }
+
+    pub(crate) fn watch(
+        &self,
+        store: Store,
+        request: WatchRunRequest,
+        closed: CancellationToken,
+    ) -> impl Stream<Item = Result<WatchRunResponse, Error>> + use<> {
+        let tail = self.tail(&store, &request.run);
+        try_stream! {
+            let mut window = tail.window.subscribe();
+            let mut next = request.from_sequence.max(1);
+            loop {
+                let step = window.borrow_and_update().at(next);
+                let pieces = match step {
+                    Next::Send(piece) => vec![piece],
+                    Next::ReadStore => tail.catch_up(&store, &request.run, next, &closed).await?,
+                    Next::End(end) => break end?,
+                    Next::Wait => {
+                        if closed.run_until_cancelled(window.changed()).await.is_none() {
+                            // The server has just ended its runs, and the last of their events may be on their way.
+                            if store.run(&request.run).await?.ended.is_none() {
+                                Err(Error::Stopping)?;
+                            }
+                            _ = window.changed().await;
+                        }
+                        continue;
+                    }
+                };
+                for piece in pieces {
+                    yield piece.from(next, request.show_sensitive);
+                    next = piece.last + 1;
+                }
+            }
+        }
+    }
+}
+
+impl Tail {
+    /// Consecutive pieces, of which the first holds event `next`.
+    async fn catch_up(
+        &self,
+        store: &Store,
+        run: &str,
+        next: u64,
+        closed: &CancellationToken,
+    ) -> Result<Vec<Piece>, Error> {
+        let _turn = self.catching_up.lock().await;
+        if let Next::Send(piece) = self.window.borrow().at(next) {
+            return Ok(vec![piece]);
+        }
+        let page = retry_while_unavailable(closed, || store.read_log(run, next)).await?;
+        let mut pieces = Piece::all_of(&page.chunks)?;
+        keep(&self.window, &pieces);
+        pieces.retain(|piece| piece.last >= next);
+        if pieces.first().is_none_or(|piece| piece.first > next) {
+            return Err(Damage::MissingEvent(next).into());
+        }
+        Ok(pieces)
+    }
+}
+
+impl Window {
+    fn at(&self, next: u64) -> Next {
+        match self.pieces.range(next..).next() {
+            _ if next > self.last => self.end.clone().map_or(Next::Wait, Next::End),
+            Some((_, piece)) if piece.first <= next => Next::Send(piece.clone()),
+            _ => Next::ReadStore,
+        }
+    }
+
+    fn insert(&mut self, piece: Piece, most_bytes: usize) {
+        while self.bytes + piece.bytes() > most_bytes
+            && let Some(oldest) = self.order.pop_front()
+        {
+            self.bytes -= self.pieces.remove(&oldest).map_or(0, |piece| piece.bytes());
+        }
+        self.bytes += piece.bytes();
+        self.order.push_back(piece.last);
+        self.bytes -= self.pieces.insert(piece.last, piece).map_or(0, |replaced| replaced.bytes());
+    }
+}
+
+/// Puts pieces in the window, and wakes nobody.
+fn keep(window: &watch::Sender<Window>, pieces: &[Piece]) {
+    let wanted = window.receiver_count().saturating_mul(WINDOW_BYTES_PER_WATCHER);
+    window.send_if_modified(|window| {
+        for piece in pieces {
+            window.insert(piece.clone(), wanted.clamp(LEAST_WINDOW_BYTES, MOST_WINDOW_BYTES));
+        }
+        false
+    });
+}
+
+async fn feed(store: Store, run: String, window: watch::Sender<Window>) {
+    let end = follow(&store, &run, &window).await;
+    window.send_modify(|window| window.end = Some(end.map_err(Arc::new)));
+}
+
+async fn follow(store: &Store, run: &str, window: &watch::Sender<Window>) -> Result<(), Error> {
+    let (mut growth, never) = (store.subscribe(Topic::Log(run.to_owned())), CancellationToken::new());
+    let mut page = retry_while_unavailable(&never, || store.read_log(run, u64::MAX)).await?;
+    let mut last = page.last_sequence;
+    window.send_modify(|window| window.last = last);
+    loop {
+        if last == page.last_sequence {
+            if page.ended {
+                return Ok(());
+            }
+            let pause = PAUSE_PER_WATCHER.saturating_mul(window.receiver_count().try_into().unwrap_or(u32::MAX));
+            if pause >= Duration::from_millis(1) {
+                tokio::time::sleep(pause.min(LONGEST_PAUSE)).await;
+            }
+            growth.changed().await;
+        }
+        page = retry_while_unavailable(&never, || store.read_log(run, last + 1)).await?;
+        keep(window, &Piece::all_of(&page.chunks)?);
+        last = page.chunks.last().map_or(page.last_sequence, |chunk| chunk.last);
+        window.send_if_modified(|window| std::mem::replace(&mut window.last, last) != last);
+    }
+}

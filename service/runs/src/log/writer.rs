@@ -1,0 +1,279 @@
+//! Commits a run's events and changes to state. Whatever gathers during one commit goes into the next.
+//!
+//! Invariant: a change is acknowledged only once it is on disk.
+//! Invariant: the result of a change is not given up while there is hope of storing it. The note of a change that
+//! was refused is, since that change never starts.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use prost::Message;
+use stackwire_execution::Stored;
+use stackwire_proto::v1::event;
+use stackwire_rpcapi::state::{is_note_key, late_results};
+use stackwire_store::{
+    Claim, Commit, DeploymentKey, Error, LateResult, Lease, LogChunk, StateChange, StateWrite, Store,
+};
+use tokio::sync::{Notify, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::chunk::{ChunkBuilder, join};
+use crate::retry::retry_while_unavailable;
+
+/// How long events that nobody waits for may gather.
+const LINGER: Duration = Duration::from_millis(10);
+/// The size at which gathered events are committed, and hold back their producer.
+const CHUNK_BYTES: usize = 256 << 10;
+
+/// Why a run must stop.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum LogFailure {
+    /// The store refused a commit. Later ones may work.
+    Refused(String),
+    /// Another process has taken the run, having found this one dead.
+    Fenced,
+}
+
+impl LogFailure {
+    pub(crate) fn message(&self) -> String {
+        match self {
+            Self::Refused(reason) => reason.clone(),
+            Self::Fenced => Error::Fenced.to_string(),
+        }
+    }
+}
+
+pub(crate) struct Log {
+    shared: Arc<Shared>,
+    _committer: AbortOnDropHandle<()>,
+}
+
+struct Shared {
+    pending: Mutex<Pending>,
+    /// There is something to commit.
+    work: Notify,
+    /// Someone waits for it.
+    urgent: Notify,
+    taken: Notify,
+    failure: watch::Sender<Option<LogFailure>>,
+}
+
+struct Pending {
+    events: ChunkBuilder,
+    batch: Batch,
+}
+
+/// All of a commit but its events.
+#[derive(Default)]
+struct Batch {
+    status: Option<Bytes>,
+    plan: Option<Bytes>,
+    ends: bool,
+    changes: BTreeMap<String, Option<Bytes>>,
+    waiters: Vec<Stored>,
+    /// The version of state that `changes` start from, and what to call the next.
+    version: Option<(u64, String)>,
+}
+
+impl Log {
+    /// An outage of the store is waited out, until `stop_retrying`.
+    pub(crate) fn open(store: Store, claim: &Claim, stop_retrying: CancellationToken) -> Self {
+        let events = ChunkBuilder::after(&claim.run.id, claim.run.last_sequence);
+        let shared = Arc::new(Shared {
+            pending: Mutex::new(Pending { events, batch: Batch::default() }),
+            work: Notify::new(),
+            urgent: Notify::new(),
+            taken: Notify::new(),
+            failure: watch::Sender::new(None),
+        });
+        let committer = Committer {
+            shared: shared.clone(),
+            store,
+            stop_retrying,
+            lease: claim.lease.clone(),
+            deployment: claim.run.deployment.clone(),
+            open_notes: HashMap::new(),
+            events: None,
+            batch: Batch::default(),
+        };
+        Self { shared, _committer: AbortOnDropHandle::new(tokio::spawn(committer.run())) }
+    }
+
+    fn add(&self, change: impl FnOnce(&mut Pending)) {
+        let mut pending = self.shared.pending.lock();
+        change(&mut pending);
+        let is_urgent = !pending.batch.waiters.is_empty() || pending.events.len() >= CHUNK_BYTES;
+        drop(pending);
+        self.shared.work.notify_one();
+        if is_urgent {
+            self.shared.urgent.notify_one();
+        }
+    }
+
+    /// A final status ends the run.
+    pub(crate) fn push(&self, event: event::Event) {
+        self.add(|pending| {
+            if let event::Event::Status(status) = &event {
+                pending.batch.status = Some(status.encode_to_vec().into());
+                pending.batch.ends = status.phase().is_final();
+            }
+            pending.events.push(event);
+        });
+    }
+
+    pub(crate) fn save_plan(&self, plan: Bytes) {
+        self.add(|pending| pending.batch.plan = Some(plan));
+    }
+
+    /// Says which version later changes start from. Changes recorded before must have been flushed.
+    pub(crate) fn begin_version(&self, base: u64, summary: String) {
+        self.shared.pending.lock().batch.version = Some((base, summary));
+    }
+
+    /// Stores changes to state in one commit with the events that describe them.
+    pub(crate) fn record(&self, changes: Vec<StateChange>, events: Vec<event::Event>, stored: Stored) {
+        self.add(|pending| {
+            events.into_iter().for_each(|event| pending.events.push(event));
+            pending.batch.changes.extend(changes);
+            pending.batch.waiters.push(stored);
+        });
+    }
+
+    /// Waits until all so far is stored, or an attempt to store it has failed.
+    pub(crate) async fn flush(&self) -> Result<(), String> {
+        let (done, wait) = oneshot::channel();
+        self.record(Vec::new(), Vec::new(), Box::new(|result| drop(done.send(result))));
+        wait.await.unwrap_or_else(|_| Err("the run's log was closed".to_owned()))
+    }
+
+    /// Waits while the store is behind, which bounds what is held in memory.
+    pub(crate) async fn wait_for_capacity(&self) {
+        while self.shared.pending.lock().events.len() >= CHUNK_BYTES {
+            self.shared.taken.notified().await;
+        }
+    }
+
+    /// Holds the first refusal, or the fencing, from then on.
+    pub(crate) fn failure(&self) -> watch::Receiver<Option<LogFailure>> {
+        self.shared.failure.subscribe()
+    }
+}
+
+struct Committer {
+    shared: Arc<Shared>,
+    store: Store,
+    stop_retrying: CancellationToken,
+    lease: Lease,
+    deployment: DeploymentKey,
+    /// The notes that this run has stored, and not yet replaced by results.
+    open_notes: HashMap<String, Bytes>,
+    /// What has been taken from `shared`, and is not stored yet.
+    events: Option<LogChunk>,
+    batch: Batch,
+}
+
+impl Committer {
+    async fn run(mut self) {
+        loop {
+            self.shared.work.notified().await;
+            let _ = tokio::time::timeout(LINGER, self.shared.urgent.notified()).await;
+            self.take_pending();
+            let result = match self.commit(true).await {
+                Ok(()) => Ok(()),
+                Err(error) => Err(self.store_results_after_failure(error).await),
+            };
+            for waiter in self.batch.waiters.drain(..) {
+                waiter(result.clone());
+            }
+        }
+    }
+
+    fn take_pending(&mut self) {
+        let mut pending = self.shared.pending.lock();
+        let (events, mut batch) = (pending.events.take(), std::mem::take(&mut pending.batch));
+        drop(pending);
+        self.shared.taken.notify_one();
+
+        if events.first <= events.last {
+            self.events = Some(self.events.take().map_or(events.clone(), |earlier| join(&earlier, &events)));
+        }
+        let unsaved = &mut self.batch;
+        unsaved.status = batch.status.or(unsaved.status.take());
+        unsaved.plan = batch.plan.or(unsaved.plan.take());
+        unsaved.version = batch.version.or(unsaved.version.take());
+        unsaved.ends |= batch.ends;
+        unsaved.changes.append(&mut batch.changes);
+        unsaved.waiters.append(&mut batch.waiters);
+    }
+
+    fn changes(&self) -> Vec<StateChange> {
+        self.batch.changes.iter().map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+
+    /// Commits the changes to state, and the rest too if `whole`.
+    async fn commit(&mut self, whole: bool) -> Result<(), Error> {
+        let version = self.batch.version.clone().filter(|_| !self.batch.changes.is_empty());
+        let state = version.map(|(base, summary)| StateWrite { base, summary, changes: self.changes(), publish: None });
+        let mut commit = Commit { state, ..Commit::default() };
+        if whole {
+            let Batch { status, plan, ends, .. } = &self.batch;
+            commit =
+                Commit { log: self.events.clone(), status: status.clone(), plan: plan.clone(), ends: *ends, ..commit };
+        }
+        if commit.log.is_none() && commit.state.is_none() && commit.plan.is_none() {
+            return Ok(());
+        }
+        retry_while_unavailable(&self.stop_retrying, || self.store.commit(&self.lease, commit.clone())).await?;
+        for (key, value) in std::mem::take(&mut self.batch.changes) {
+            match value {
+                Some(note) if is_note_key(&key) => self.open_notes.insert(key, note),
+                _ => self.open_notes.remove(&key),
+            };
+        }
+        if whole {
+            (self.events, self.batch.status, self.batch.plan) = (None, None, None);
+        }
+        Ok(())
+    }
+
+    /// Stops the run, and stores the results of changes by whatever way is left. Gives what to tell the waiters.
+    async fn store_results_after_failure(&mut self, error: Error) -> String {
+        tracing::error!(run = self.lease.run, %error, "cannot record the run");
+        let failure =
+            if let Error::Fenced = error { LogFailure::Fenced } else { LogFailure::Refused(error.to_string()) };
+        self.shared.failure.send_modify(|current| {
+            if current.is_none() || failure == LogFailure::Fenced {
+                *current = Some(failure.clone());
+            }
+        });
+        self.batch.plan = None;
+        self.batch.changes.retain(|key, value| value.is_none() || !is_note_key(key));
+        if failure == LogFailure::Fenced {
+            self.events = None;
+            self.keep_late_results().await;
+        } else if let Err(error) = self.commit(false).await {
+            tracing::error!(run = self.lease.run, %error, "cannot store the results of changes yet");
+        }
+        failure.message()
+    }
+
+    async fn keep_late_results(&mut self) {
+        let results = late_results(&self.batch.changes, &self.open_notes).into_iter();
+        let results: Vec<_> = results.map(|it| LateResult { key: it.key, value: it.value, lasts: it.lasts }).collect();
+        if results.is_empty() {
+            return;
+        }
+        match retry_while_unavailable(&self.stop_retrying, || {
+            self.store.keep_late_results(&self.deployment, results.clone())
+        })
+        .await
+        {
+            Ok(()) => self.batch.changes.clear(),
+            Err(error) => tracing::error!(run = self.lease.run, %error, "cannot keep the results of changes"),
+        }
+    }
+}

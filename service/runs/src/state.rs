@@ -1,0 +1,170 @@
+//! The calls that read and edit a deployment's state, and read what a stack publishes.
+//!
+//! Invariant: an edit is stored as the version after the one that it was worked out from, and a dry run gives the
+//! same answer.
+
+use prost::Message;
+use stackwire_execution::publish::{self, Restored};
+use stackwire_proto::in_batches;
+use stackwire_proto::terraform1::stacks::applied_change::RawChange;
+use stackwire_proto::v1::*;
+use stackwire_rpcapi::state::{self, Edit, LateResult, Patch, StoredOutputs};
+use stackwire_store::{self as store, DeploymentKey, PublishedValue, Snapshot, StateWrite};
+use tokio::task::spawn_blocking;
+
+use crate::catalog::check_name;
+use crate::host::StoreRecords;
+use crate::{Error, InvalidRequest, Service, binding};
+
+impl Service {
+    /// Version 0 is the current one.
+    async fn snapshot(&self, stack: &str, deployment: &str, version: u64) -> Result<(DeploymentKey, Snapshot), Error> {
+        let key = self.find_deployment(stack, deployment, false).await?;
+        let version = if version == 0 { None } else { Some(version) };
+        let snapshot = self.store().await?.read_state(&key, version).await?;
+        Ok((key, snapshot))
+    }
+
+    async fn late_results(&self, key: &DeploymentKey) -> Result<Vec<LateResult>, Error> {
+        let stored = self.store().await?.late_results(key).await?;
+        Ok(stored.into_iter().map(|it| LateResult { key: it.key, value: it.value, lasts: it.lasts }).collect())
+    }
+
+    pub async fn get_outputs(&self, request: GetOutputsRequest) -> Result<GetOutputsResponse, Error> {
+        let key = self.find_deployment(&request.stack, &request.deployment, false).await?;
+        let read = self.store().await?.read_part_of_state(&key, StoredOutputs::PREFIXES).await?;
+        let outputs = spawn_blocking(move || state::describe_outputs(&read.entries, request.show_sensitive)).await??;
+        Ok(GetOutputsResponse { outputs })
+    }
+
+    pub async fn get_published_outputs(
+        &self,
+        request: GetPublishedOutputsRequest,
+    ) -> Result<GetPublishedOutputsResponse, Error> {
+        check_name("stack", &request.stack)?;
+        let store = self.store().await?;
+        let published = store.published(&request.stack).await?;
+        let mut users = publish::users(&StoreRecords::without_retry(store), &request.stack, &published).await?;
+        let describe = |(name, PublishedValue { value, sources }): (String, PublishedValue)| {
+            Ok(PublishedOutput {
+                output: Some(state::describe_output(&name, &state::unpack_value(&value)?, request.show_sensitive)?),
+                deployments: sources.into_iter().collect(),
+                users: users.remove(&name).unwrap_or_default(),
+            })
+        };
+        Ok(GetPublishedOutputsResponse {
+            outputs: published.values.into_iter().map(describe).collect::<Result<_, Error>>()?,
+        })
+    }
+
+    pub async fn read_state(&self, request: ReadStateRequest) -> Result<Vec<ReadStateResponse>, Error> {
+        let (key, Snapshot { version, entries }) =
+            self.snapshot(&request.stack, &request.deployment, request.version).await?;
+        let late = if request.version == 0 { self.late_results(&key).await? } else { Vec::new() };
+        Ok(spawn_blocking(move || state::describe_state(version, entries, &late, &request)).await??)
+    }
+
+    pub async fn list_state_versions(
+        &self,
+        request: ListStateVersionsRequest,
+    ) -> Result<ListStateVersionsResponse, Error> {
+        let key = self.find_deployment(&request.stack, &request.deployment, false).await?;
+        let records = self.store().await?.state_versions(&key).await?;
+        let versions = records.into_iter().map(|record| StateVersion {
+            version: record.version,
+            time: Some(record.time.into()),
+            run: record.run.unwrap_or_default(),
+            summary: record.summary,
+        });
+        Ok(ListStateVersionsResponse { versions: versions.collect() })
+    }
+
+    pub async fn export_state(&self, request: ExportStateRequest) -> Result<Vec<ExportStateResponse>, Error> {
+        let (key, Snapshot { version, entries }) =
+            self.snapshot(&request.stack, &request.deployment, request.version).await?;
+        let mut batches = in_batches(state::export(entries)?);
+        if batches.is_empty() {
+            batches.push(Vec::new());
+        }
+        Ok(batches.into_iter().map(|raw| ExportStateResponse { version, raw, deployment: key.name.clone() }).collect())
+    }
+
+    pub async fn edit_state(&self, request: EditStateRequest) -> Result<EditStateResponse, Error> {
+        let target = request.target.unwrap_or_default();
+        let requested = request.edit.ok_or(InvalidRequest::NoEdit)?;
+        let key = self.find_target(&target, false).await?;
+        let edit = match requested {
+            edit_state_request::Edit::Remove(edit) => Edit::Remove { addresses: edit.addresses },
+            edit_state_request::Edit::Move(edit) => Edit::Move { from: edit.from, to: edit.to },
+            edit_state_request::Edit::ClearNote(edit) => Edit::ClearNotes {
+                addresses: [edit.address].into_iter().chain(edit.more_addresses).collect(),
+                late: self.late_results(&key).await?,
+            },
+        };
+        let base = self.state_to_edit(&key, &target).await?;
+        self.store_edit(&key, target, base, edit, None).await
+    }
+
+    /// `files` are the stack's deployment files, which give the published values that the state does not hold.
+    pub async fn import_state(
+        &self,
+        target: StateTarget,
+        raw: Vec<RawChange>,
+        files: &[File],
+    ) -> Result<EditStateResponse, Error> {
+        let mut entries = Vec::with_capacity(raw.len());
+        for RawChange { key, value } in raw {
+            let Some(value) = value else { return Err(InvalidRequest::EntryWithoutValue(key).into()) };
+            entries.push((key, value.encode_to_vec().into()));
+        }
+        let after = StoredOutputs::read(&entries).map_err(state::Error::in_import)?;
+        let key = self.find_target(&target, true).await?;
+        let base = self.state_to_edit(&key, &target).await?;
+        // An import is also how a damaged state is repaired.
+        let before = StoredOutputs::read(&base.entries).unwrap_or_default();
+        let records = StoreRecords::without_retry(self.store().await?);
+        let mut restored = publish::restored(&records, &key, files, (&before, &after)).await?;
+        if !state::has_components(&entries) {
+            restored.uses.clear();
+        }
+        self.store_edit(&key, target, base, Edit::Import { entries }, Some(restored)).await
+    }
+
+    /// Fails while a run holds the deployment, or if its state is not at the version that `target` expects.
+    async fn state_to_edit(&self, key: &DeploymentKey, target: &StateTarget) -> Result<Snapshot, Error> {
+        let snapshot = self.settled_store().await?.read_idle_state(key).await?;
+        match target.expected_version {
+            Some(expected) if expected != snapshot.version => {
+                Err(store::Error::Stale { expected, current: snapshot.version }.into())
+            }
+            _ => Ok(snapshot),
+        }
+    }
+
+    /// `restored` is what an import changes beside the state.
+    async fn store_edit(
+        &self,
+        key: &DeploymentKey,
+        target: StateTarget,
+        base: Snapshot,
+        edit: Edit,
+        restored: Option<Restored>,
+    ) -> Result<EditStateResponse, Error> {
+        let summary = edit.summary();
+        let Patch { writes, mut changes, settled } = spawn_blocking(move || edit.patch(base.entries)).await??;
+        changes.extend(restored.iter().flat_map(|restored| restored.changes.clone()));
+        if target.dry_run || changes.is_empty() {
+            return Ok(EditStateResponse { changes, previous_version: base.version, version: base.version });
+        }
+        let mut write =
+            StateWrite { base: base.version, summary, changes: writes.into_iter().collect(), publish: None };
+        let mut uses = Vec::new();
+        if let Some(restored) = restored {
+            self.binding(&key.stack).await?.claim(binding::accept(target.origin)?.as_ref()).await?;
+            write.publish = Some(restored.publish);
+            uses = restored.uses;
+        }
+        let version = self.store().await?.settle(key, write, settled, uses).await?;
+        Ok(EditStateResponse { changes, previous_version: base.version, version })
+    }
+}

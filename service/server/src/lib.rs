@@ -1,0 +1,202 @@
+//! Serves `Runs`, health, reflection, metrics and any further routes on one port.
+//!
+//! This crate is internal to Stackwire: its API may change in any release.
+//!
+//! Invariant: of the routes made here, only health answers without a token.
+
+mod access;
+mod grpc;
+mod listener;
+mod metrics;
+mod scrape;
+mod status;
+mod tokens;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use http::StatusCode;
+use stackwire_common::limits::STACK_SIZE;
+use stackwire_proto::DESCRIPTORS;
+use stackwire_proto::v1::runs_server::SERVICE_NAME;
+use stackwire_runs::{self as runs, LocalOptions, Service};
+use tokio::runtime::{Handle, Runtime};
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+use tonic::service::interceptor::InterceptedService;
+use tonic::service::{Interceptor, Routes};
+use tonic::{Request, Status};
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+
+pub use self::access::Role;
+pub use self::grpc::in_process;
+pub use self::listener::{Listener, Tls};
+use self::metrics::RunCounter;
+pub use self::status::status_of;
+pub use self::tokens::Tokens;
+
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
+const THREADS_EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error("cannot listen on `{address}`: {source}")]
+    Listen { address: String, source: io::Error },
+    #[error("`{0}` can be reached from other machines, so it needs a TLS certificate and key")]
+    NeedsTls(String),
+    #[error("cannot use `{}` for TLS: {problem}", path.display())]
+    Tls { path: PathBuf, problem: String },
+    #[error("cannot use `{}`: {source}", path.display())]
+    File { path: PathBuf, source: io::Error },
+    #[error("cannot use the token in `{}`: {problem}", path.display())]
+    Token { path: PathBuf, problem: &'static str },
+    #[error("cannot start threads: {0}")]
+    Threads(io::Error),
+    #[error(transparent)]
+    Service(#[from] runs::Error),
+    #[error("cannot describe the services: {0}")]
+    Reflection(#[from] tonic_reflection::server::Error),
+}
+
+#[derive(Clone)]
+pub struct ServeOptions {
+    /// The store and the providers. The tokens are kept in `.stackwire/` of its directory.
+    pub local: LocalOptions,
+    pub listen: String,
+    pub tls: Option<Tls>,
+    /// How many runs plan or apply at once.
+    pub max_runs: usize,
+    /// How long runs under way may go on once the server is told to stop, before they are cancelled.
+    pub drain: Duration,
+}
+
+impl ServeOptions {
+    pub fn new(local: LocalOptions) -> Self {
+        let listen = DEFAULT_ADDRESS.to_owned();
+        Self { local, listen, tls: None, max_runs: runs::DEFAULT_MAX_RUNS, drain: Duration::from_secs(20) }
+    }
+}
+
+pub struct Server {
+    service: Service,
+    tokens: Arc<Tokens>,
+    listener: Listener,
+    router: Router,
+    health: HealthReporter,
+    threads: ConnectionThreads,
+    drain: Duration,
+}
+
+impl Server {
+    /// Opens the store and the port. From now on it takes runs from the queue, and connections wait for `run`.
+    pub async fn bind(options: ServeOptions) -> Result<Self, ServeError> {
+        let listener = Listener::bind(&options.listen, options.tls.as_ref()).await?;
+        let read_files = move || {
+            let local = runs::Options::local(options.local)?;
+            Tokens::load(&local.machine.home).map(|tokens| (local, Arc::new(tokens)))
+        };
+        let (local, tokens) = spawn_blocking(read_files).await.map_err(runs::Error::from)??;
+        let observer = Arc::new(RunCounter);
+        let service =
+            Service::new(runs::Options { max_runs: options.max_runs, takes_any_run: true, observer, ..local });
+        service.store_id().await?;
+
+        let (health, health_service) = tonic_health::server::health_reporter();
+        health.set_service_status(SERVICE_NAME, ServingStatus::Serving).await;
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+                .with_service_name(SERVICE_NAME)
+                .with_service_name(tonic_health::pb::health_server::SERVICE_NAME)
+        };
+        let gate = Gate(tokens.clone());
+        let routes = Routes::from(Router::new().fallback(StatusCode::NOT_FOUND))
+            .add_service(health_service)
+            .add_service(InterceptedService::new(grpc::runs_server(service.clone()), gate.clone()))
+            .add_service(InterceptedService::new(reflection().build_v1()?, gate.clone()))
+            .add_service(InterceptedService::new(reflection().build_v1alpha()?, gate));
+        let router = routes.into_axum_router().merge(scrape::routes(service.clone(), tokens.clone()));
+        let threads = ConnectionThreads::start().map_err(ServeError::Threads)?;
+        Ok(Self { service, tokens, listener, router, health, threads, drain: options.drain })
+    }
+
+    pub fn url(&self) -> String {
+        self.listener.url()
+    }
+
+    pub fn tokens(&self) -> &Arc<Tokens> {
+        &self.tokens
+    }
+
+    /// For further routes: [`in_process`] answers their calls with all the checks of a role.
+    pub fn service(&self) -> &Service {
+        &self.service
+    }
+
+    /// Adds routes, which check tokens themselves.
+    pub fn with_routes(self, routes: Router) -> Self {
+        Self { router: self.router.merge(routes), ..self }
+    }
+
+    /// Serves until `stop` resolves. It then takes no more runs, and ends those under way while watchers look on.
+    pub async fn run(self, stop: impl Future<Output = ()>) {
+        let Self { service, listener, router, health, drain, threads, .. } = self;
+        let drained = CancellationToken::new();
+        let serving = threads.handle.spawn(listener.serve(router, drained.clone().cancelled_owned()));
+        stop.await;
+        for name in ["", SERVICE_NAME] {
+            health.set_service_status(name, ServingStatus::NotServing).await;
+        }
+        service.drain(drain).await;
+        drained.cancel();
+        _ = serving.await;
+        service.close().await;
+        threads.join().await;
+    }
+}
+
+/// The threads that serve connections. Runs have others, so that their steps never queue behind a crowd of watchers.
+struct ConnectionThreads {
+    handle: Handle,
+    runtime: Option<Runtime>,
+}
+
+impl ConnectionThreads {
+    fn start() -> io::Result<Self> {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime = builder.enable_all().thread_name("connections").thread_stack_size(STACK_SIZE).build()?;
+        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+    }
+
+    /// Detaching threads as they exit, as a drop does, can crash in glibc when their stacks are this large.
+    async fn join(mut self) {
+        let runtime = self.runtime.take();
+        _ = spawn_blocking(move || runtime.map(|it| it.shutdown_timeout(THREADS_EXIT_TIMEOUT))).await;
+    }
+}
+
+impl Drop for ConnectionThreads {
+    fn drop(&mut self) {
+        // A plain drop would block, which a task must not.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+/// Gives each call the role of its token, before its message is read.
+#[derive(Clone)]
+struct Gate(Arc<Tokens>);
+
+impl Interceptor for Gate {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        let role = self.0.authenticate(request.metadata().as_ref()).map_err(Status::unauthenticated)?;
+        request.extensions_mut().insert(role);
+        Ok(request)
+    }
+}

@@ -1,0 +1,26 @@
+//! The route that Prometheus reads.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::{HeaderMap, StatusCode};
+use stackwire_runs::Service;
+
+use super::Tokens;
+use crate::metrics::{METRICS, observe_provider_calls};
+
+const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+pub(super) fn routes(service: Service, tokens: Arc<Tokens>) -> Router {
+    observe_provider_calls();
+    let scrape = move |headers: HeaderMap| async move {
+        match tokens.authenticate(&headers) {
+            Ok(_) => ([(CONTENT_TYPE, TEXT_FORMAT)], METRICS.encode(&service.load_now().await)).into_response(),
+            Err(problem) => (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], problem).into_response(),
+        }
+    };
+    Router::new().route("/metrics", get(scrape))
+}

@@ -1,0 +1,137 @@
+//! The PostgreSQL backend: one database, shared by the processes of any number of machines.
+
+mod address;
+mod connection;
+mod errors;
+mod notices;
+mod presence;
+mod tls;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{OnceCell, Semaphore, watch};
+use tokio::task::spawn_blocking;
+
+pub use self::address::Address;
+use self::connection::{Access, Connection, Connector};
+use self::presence::{FAREWELL_TIMEOUT, Presence};
+use crate::backend::closed;
+use crate::signals::Signals;
+use crate::sql::Job;
+use crate::{Error, Result};
+
+/// Readers and writers have connections of their own, so that no number of watchers holds back a run.
+const READERS: usize = 4;
+const WRITERS: usize = 8;
+
+pub(crate) struct Postgres {
+    shared: Arc<Shared>,
+    presence: OnceCell<Presence>,
+}
+
+struct Shared {
+    connector: Arc<Connector>,
+    signals: Arc<Signals>,
+    /// Changes when the database has gone silent. Connections from before may then never answer.
+    silences: watch::Sender<()>,
+    readers: Semaphore,
+    writers: Semaphore,
+    idle: Mutex<Vec<(Connection, watch::Receiver<()>)>>,
+}
+
+impl Postgres {
+    pub(crate) async fn open(address: Address, signals: Arc<Signals>) -> Result<Self> {
+        let connector = Arc::new(spawn_blocking(|| Connector::new(address)).await??);
+        let (readers, writers) = (Semaphore::new(READERS), Semaphore::new(WRITERS));
+        let shared =
+            Shared { connector, signals, silences: watch::Sender::new(()), readers, writers, idle: Mutex::default() };
+        let postgres = Self { shared: Arc::new(shared), presence: OnceCell::new() };
+
+        let encoding = postgres.read(|tx| Box::pin(tx.scalar::<String>("SHOW server_encoding", &[]))).await?;
+        match encoding.filter(|name| name != "UTF8" && name != "SQL_ASCII") {
+            Some(name) => Err(Error::Database(format!("its database has the encoding {name}, but needs UTF8"))),
+            None => Ok(postgres),
+        }
+    }
+
+    pub(crate) async fn join(&self) -> Result<()> {
+        self.presence().await.map(drop)
+    }
+
+    async fn presence(&self) -> Result<&Presence> {
+        let Shared { connector, signals, silences, .. } = &*self.shared;
+        self.presence.get_or_try_init(|| Presence::begin(connector.clone(), signals.clone(), silences.clone())).await
+    }
+
+    pub(crate) async fn read<T: Send + 'static>(&self, job: impl Job<T>) -> Result<T> {
+        self.run(Access::Read, job).await
+    }
+
+    pub(crate) async fn write<T: Send + 'static>(&self, job: impl Job<T>) -> Result<T> {
+        self.run(Access::Write, job).await
+    }
+
+    /// On a task of its own, so that a caller who leaves cannot leave a transaction open.
+    async fn run<T: Send + 'static>(&self, access: Access, job: impl Job<T>) -> Result<T> {
+        let shared = self.shared.clone();
+        tokio::spawn(async move { shared.run(access, job).await }).await.map_err(|_| closed())?
+    }
+
+    pub(crate) async fn holder(&self) -> Result<String> {
+        self.presence().await?.confirm().await?;
+        Ok(self.shared.connector.holder.clone())
+    }
+
+    /// Whether a holder that has no lease is dead. This process may only have been paused.
+    pub(crate) fn is_dead(&self, holder: &str) -> bool {
+        holder != self.shared.connector.holder
+    }
+
+    pub(crate) async fn close(&self) {
+        self.shared.readers.close();
+        self.shared.writers.close();
+        if let Some(presence) = self.presence.get() {
+            presence.end().await;
+        }
+        let idle = std::mem::take(&mut *self.shared.idle.lock());
+        let farewells = futures::future::join_all(idle.into_iter().map(|(connection, _)| connection.close()));
+        let _ = tokio::time::timeout(FAREWELL_TIMEOUT, farewells).await;
+    }
+}
+
+impl Shared {
+    async fn run<T>(&self, access: Access, job: impl Job<T>) -> Result<T> {
+        let turns = match access {
+            Access::Read => &self.readers,
+            Access::Write => &self.writers,
+        };
+        let _turn = turns.acquire().await.map_err(|_| closed())?;
+        let (mut connection, mut silence) = match self.take_idle() {
+            Some(idle) => idle,
+            None => (self.connector.connect(drop).await?, self.silences.subscribe()),
+        };
+        let outcome = tokio::select! {
+            biased;
+            outcome = connection.transact(access, &self.connector.holder, job) => outcome?,
+            _ = silence.changed() => return Err(silent()),
+        };
+        // A new connection may reach a new primary.
+        if !matches!(outcome, Err(Error::Unavailable(_))) && !turns.is_closed() {
+            self.idle.lock().push((connection, silence));
+        }
+        let (value, topics) = outcome?;
+        topics.iter().for_each(|topic| self.signals.notify(topic));
+        Ok(value)
+    }
+
+    fn take_idle(&self) -> Option<(Connection, watch::Receiver<()>)> {
+        let mut idle = self.idle.lock();
+        idle.retain(|(connection, silence)| !connection.is_closed() && matches!(silence.has_changed(), Ok(false)));
+        idle.pop()
+    }
+}
+
+fn silent() -> Error {
+    Error::Unavailable("the database does not answer".to_owned())
+}

@@ -1,0 +1,213 @@
+//! Puts runs in line and hands them out.
+//!
+//! Invariant: a deployment's runs are numbered under a lock on its row, so every process sees them in one order.
+//! Invariant: a run is handed out to be run at most once. After that it can only be handed out as abandoned.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+
+use crate::commit::append_log;
+use crate::runs::{SELECT_RUNS, find_run, run_from};
+use crate::sql::{Param, Row, Tx, params};
+use crate::{Backlog, Claim, ClaimFilter, DeploymentKey, Error, Lease, NewRuns, Result, Store, Topic};
+
+/// Holds for an unfinished run whose holder has no lease.
+const IS_UNLEASED: &str = "ended IS NULL AND NOT EXISTS (SELECT 1 FROM holders WHERE name = runs.holder)";
+
+/// The runs that this process has tried to claim, without hearing whether it did.
+#[derive(Default)]
+pub(crate) struct UnconfirmedClaims {
+    runs: Mutex<BTreeSet<String>>,
+    /// Held for a whole claim, which another would otherwise take for a lost one.
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl UnconfirmedClaims {
+    fn first(&self) -> Option<String> {
+        self.runs.lock().first().cloned()
+    }
+}
+
+impl Store {
+    pub async fn create_runs(&self, new: NewRuns) -> Result<()> {
+        let holder = self.backend.holder().await?;
+        self.backend.write(|tx| Box::pin(create_runs(tx, new, holder))).await
+    }
+
+    /// Takes the oldest queued run whose turn has come. A cancelled run is handed out ahead of its turn, and
+    /// then must only be ended. If a claim is made but its answer is lost, a later call gives that run.
+    pub async fn claim(&self, filter: ClaimFilter) -> Result<Option<Claim>> {
+        let _turn = self.unconfirmed.turn.lock().await;
+        let holder = self.backend.holder().await?;
+        while let Some(id) = self.unconfirmed.first().filter(|_| filter != ClaimFilter::Cancelled) {
+            let (run, holder) = (id.clone(), holder.clone());
+            let claim = self.backend.write(|tx| Box::pin(recover(tx, run, holder))).await?;
+            self.unconfirmed.runs.lock().remove(&id);
+            if claim.is_some() {
+                return Ok(claim);
+            }
+        }
+        // Most calls find nothing, and should not wait behind writers to learn that.
+        let reader = holder.clone();
+        let found = self.backend.read(move |tx| Box::pin(next_in_line(tx, reader, filter, ""))).await?;
+        if found.is_none() {
+            return Ok(None);
+        }
+        let unconfirmed = self.unconfirmed.clone();
+        let claim = self.backend.write(move |tx| Box::pin(claim(tx, holder, filter, unconfirmed))).await?;
+        Ok(claim.inspect(|claim| _ = self.unconfirmed.runs.lock().remove(&claim.run.id)))
+    }
+
+    /// Takes over the unfinished runs of dead processes, so that the caller can end them.
+    pub async fn claim_abandoned(&self) -> Result<Vec<Claim>> {
+        let holders = self.backend.read(|tx| Box::pin(holders_without_lease(tx))).await?;
+        let mut claims = Vec::new();
+        for mut row in holders {
+            let holder: String = row.take()?;
+            if self.backend.is_dead(&holder)? {
+                let heir = self.backend.holder().await?;
+                claims.extend(self.backend.write(|tx| Box::pin(take_over(tx, holder, heir))).await?);
+            }
+        }
+        Ok(claims)
+    }
+
+    /// Counts the unfinished runs of all processes.
+    pub async fn backlog(&self) -> Result<Backlog> {
+        self.backend.read(|tx| Box::pin(backlog(tx))).await
+    }
+
+    /// Every unfinished run that this process has been handed, or has taken over without hearing so.
+    pub async fn claimed(&self) -> Result<Vec<Claim>> {
+        let holder = self.backend.holder().await?;
+        let mut claims = self.backend.read(|tx| Box::pin(claimed(tx, holder))).await?;
+        let doubtful = self.unconfirmed.runs.lock();
+        claims.retain(|claim| !doubtful.contains(&claim.run.id));
+        Ok(claims)
+    }
+}
+
+/// Makes the deployment if it is new, and locks it until the transaction ends. Gives its id.
+pub(crate) async fn lock_deployment(tx: Tx<'_>, key: &DeploymentKey) -> Result<u64> {
+    let statement = "INSERT INTO deployments (stack, name) VALUES ($1, $2)
+                     ON CONFLICT (stack, name) DO UPDATE SET state_version = deployments.state_version RETURNING id";
+    inserted_key(tx.scalar(statement, params![&key.stack, &key.name]).await?)
+}
+
+pub(crate) async fn refuse_if_held(tx: Tx<'_>, deployment: u64) -> Result<()> {
+    let statement = format!("{SELECT_RUNS} WHERE r.deployment = $1 AND r.ended IS NULL ORDER BY r.number LIMIT 1");
+    match tx.first_row(&statement, params![deployment]).await? {
+        Some(row) => Err(Error::Held(Box::new(run_from(row)?))),
+        None => Ok(()),
+    }
+}
+
+fn inserted_key(key: Option<u64>) -> Result<u64> {
+    key.ok_or_else(|| Error::Database("a new row has no key".to_owned()))
+}
+
+async fn create_runs(tx: Tx<'_>, mut new: NewRuns, holder: String) -> Result<()> {
+    // One order of locking for everyone, so that two such transactions cannot deadlock.
+    new.runs.sort_by(|a, b| a.deployment.cmp(&b.deployment));
+    let mut deployments = Vec::new();
+    for run in &new.runs {
+        deployments.push(lock_deployment(tx, &run.deployment).await?);
+    }
+    let digest = new.configuration.as_ref().map(|configuration| configuration.digest.clone());
+    if let Some(configuration) = &new.configuration {
+        // The update locks the row, which keeps it from being pruned meanwhile.
+        let statement = "INSERT INTO configurations (digest, content) VALUES ($1, $2)
+                         ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest";
+        tx.execute(statement, params![&digest, &configuration.content]).await?;
+    }
+    for (run, deployment) in new.runs.iter().zip(deployments) {
+        if !new.queue {
+            refuse_if_held(tx, deployment).await?;
+        }
+        let holder = Param::Text(run.pinned.then_some(holder.as_str()));
+        let statement = "INSERT INTO runs (id, deployment, configuration, created, holder, last_sequence, spec, status)
+                         VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING number";
+        let now = SystemTime::now();
+        let values = params![&run.id, deployment, &digest, now, holder, run.log.last, &run.spec, &run.status];
+        let number = inserted_key(tx.scalar(statement, values).await?)?;
+        append_log(tx, number, &run.log).await?;
+    }
+    tx.notify(Topic::Queue);
+    Ok(())
+}
+
+async fn next_in_line(tx: Tx<'_>, holder: String, filter: ClaimFilter, locking: &str) -> Result<Option<String>> {
+    let statement = format!(
+        "SELECT r.id FROM runs r
+         WHERE r.ended IS NULL AND r.fence = 0 AND COALESCE(r.holder, $1) = $1
+           AND (r.cancel_requested = 1
+                OR (CASE WHEN r.holder IS NULL THEN CAST($2 AS BIGINT) ELSE CAST($3 AS BIGINT) END = 1
+                    AND NOT EXISTS (SELECT 1 FROM runs older WHERE older.deployment = r.deployment
+                                    AND older.ended IS NULL AND older.number < r.number)))
+         ORDER BY r.number LIMIT 1 {locking}"
+    );
+    tx.scalar(&statement, params![&holder, filter == ClaimFilter::Any, filter != ClaimFilter::Cancelled]).await
+}
+
+async fn claim(
+    tx: Tx<'_>,
+    holder: String,
+    filter: ClaimFilter,
+    unconfirmed: Arc<UnconfirmedClaims>,
+) -> Result<Option<Claim>> {
+    let Some(id) = next_in_line(tx, holder.clone(), filter, "FOR UPDATE OF r SKIP LOCKED").await? else {
+        return Ok(None);
+    };
+    unconfirmed.runs.lock().insert(id.clone());
+    let statement = "UPDATE runs SET holder = $2, fence = fence + 1 WHERE id = $1 RETURNING id, fence";
+    Ok(claims(tx, statement, params![&id, &holder]).await?.pop())
+}
+
+async fn recover(tx: Tx<'_>, id: String, holder: String) -> Result<Option<Claim>> {
+    // The first statement waits for a commit that is still on its way.
+    tx.query("SELECT id FROM runs WHERE id = $1 FOR UPDATE", params![&id]).await?;
+    let statement = "SELECT id, fence FROM runs WHERE id = $1 AND holder = $2 AND fence = 1 AND ended IS NULL";
+    Ok(claims(tx, statement, params![&id, &holder]).await?.pop())
+}
+
+async fn holders_without_lease(tx: Tx<'_>) -> Result<Vec<Row>> {
+    let statement = format!("SELECT DISTINCT holder FROM runs WHERE holder IS NOT NULL AND {IS_UNLEASED}");
+    tx.query(&statement, &[]).await
+}
+
+async fn take_over(tx: Tx<'_>, dead: String, heir: String) -> Result<Vec<Claim>> {
+    // A holder that was only paused may have renewed its lease by now, and claimed more.
+    let statement = &format!(
+        "UPDATE runs SET holder = $2, fence = fence + 1 WHERE holder = $1 AND {IS_UNLEASED} RETURNING id, fence"
+    );
+    let claims = claims(tx, statement, params![&dead, &heir]).await?;
+    for claim in &claims {
+        tx.notify(Topic::Control(claim.run.id.clone()));
+    }
+    Ok(claims)
+}
+
+async fn claimed(tx: Tx<'_>, holder: String) -> Result<Vec<Claim>> {
+    claims(tx, "SELECT id, fence FROM runs WHERE holder = $1 AND ended IS NULL AND fence > 0", params![&holder]).await
+}
+
+async fn backlog(tx: Tx<'_>) -> Result<Backlog> {
+    let statement = "SELECT COUNT(CASE WHEN fence = 0 THEN 1 END), COUNT(CASE WHEN fence > 0 THEN 1 END),
+                            MIN(CASE WHEN fence = 0 THEN created END)
+                     FROM runs WHERE ended IS NULL";
+    let Some(mut row) = tx.first_row(statement, &[]).await? else { return Ok(Backlog::default()) };
+    Ok(Backlog { queued: row.take()?, claimed: row.take()?, queued_since: row.take()? })
+}
+
+/// Runs a statement that gives runs' ids and fencing numbers.
+async fn claims(tx: Tx<'_>, statement: &str, params: &[Param<'_>]) -> Result<Vec<Claim>> {
+    let mut claims = Vec::new();
+    for mut row in tx.query(statement, params).await? {
+        let lease = Lease { run: row.take()?, fence: row.take()? };
+        claims.push(Claim { run: find_run(tx, &lease.run).await?, lease });
+    }
+    Ok(claims)
+}

@@ -1,0 +1,148 @@
+//! The plain data that goes in and out of a store.
+
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use stackwire_model::{DeploymentKey, StateWrite, UsesWrite};
+
+#[derive(Clone, Debug)]
+pub struct DeploymentRecord {
+    pub key: DeploymentKey,
+    pub state_version: u64,
+    pub latest_run: Option<RunRecord>,
+}
+
+/// Runs that join the queue together or not at all.
+#[derive(Clone, Debug, Default)]
+pub struct NewRuns {
+    pub runs: Vec<NewRun>,
+    /// Kept once, for as long as any run that names it.
+    pub configuration: Option<StoredConfiguration>,
+    /// Waits behind a run that holds a deployment, where [`crate::Error::Held`] would refuse.
+    pub queue: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredConfiguration {
+    pub digest: String,
+    pub content: Bytes,
+}
+
+#[derive(Clone, Debug)]
+pub struct NewRun {
+    pub id: String,
+    pub deployment: DeploymentKey,
+    /// Only this process may claim it, and it is abandoned when this process dies.
+    pub pinned: bool,
+    pub spec: Bytes,
+    pub status: Bytes,
+    /// The start of its log.
+    pub log: LogChunk,
+}
+
+#[derive(Clone, Debug)]
+pub struct RunRecord {
+    pub id: String,
+    /// Grows with each run of the store.
+    pub number: u64,
+    pub deployment: DeploymentKey,
+    pub spec: Bytes,
+    pub status: Bytes,
+    pub created: SystemTime,
+    pub ended: Option<SystemTime>,
+    pub last_sequence: u64,
+    /// The latest round that someone has approved, or 0.
+    pub approved_round: u32,
+    pub later_rounds_approved: bool,
+    pub cancel_requested: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RunFilter {
+    pub stack: Option<String>,
+    pub deployment: Option<String>,
+    /// Only runs with a lower [`RunRecord::number`].
+    pub before: Option<u64>,
+    pub unfinished_only: bool,
+    pub limit: u32,
+}
+
+/// The right to write a run. Each claim of the run has a higher fencing number, which voids those before.
+#[derive(Clone, Debug)]
+pub struct Lease {
+    pub run: String,
+    pub(crate) fence: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub lease: Lease,
+    pub run: RunRecord,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Backlog {
+    pub queued: u64,
+    pub claimed: u64,
+    /// When the oldest queued run was created.
+    pub queued_since: Option<SystemTime>,
+}
+
+/// Which queued runs a process will take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClaimFilter {
+    /// Only runs that have been cancelled, which take no room.
+    Cancelled,
+    /// Those too that are pinned to it.
+    Pinned,
+    Any,
+}
+
+/// Consecutive events of a run's log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LogChunk {
+    pub first: u64,
+    pub last: u64,
+    /// The events as anyone may see them.
+    pub public: Bytes,
+    /// The same events with their secrets, if they have any.
+    pub private: Option<Bytes>,
+}
+
+/// A stretch of a log, and where the log stood when it was read.
+#[derive(Clone, Debug)]
+pub struct LogPage {
+    pub chunks: Vec<LogChunk>,
+    pub last_sequence: u64,
+    pub ended: bool,
+}
+
+/// What became of a change whose run was fenced before it could say.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LateResult {
+    /// The key of state that says the change has begun.
+    pub key: String,
+    pub value: Option<Bytes>,
+    /// Whether it is kept even after that key has left the state.
+    pub lasts: bool,
+}
+
+/// What a run writes in one step: all of it, or none. Making the same commit again changes nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    pub log: Option<LogChunk>,
+    pub status: Option<Bytes>,
+    pub state: Option<StateWrite>,
+    pub plan: Option<Bytes>,
+    pub uses: Option<UsesWrite>,
+    /// Ends the run, and lets go of its deployment.
+    pub ends: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct VersionRecord {
+    pub version: u64,
+    pub time: SystemTime,
+    pub run: Option<String>,
+    pub summary: String,
+}

@@ -1,0 +1,373 @@
+//! What every backend must do. Each `Store` that a test opens stands for a process.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use bytes::Bytes;
+use stackwire_store::*;
+use tokio::task::JoinSet;
+
+use crate::support::*;
+
+async fn next_id(store: &Store, filter: ClaimFilter) -> Option<String> {
+    store.claim(filter).await.unwrap().map(|claim| claim.run.id)
+}
+
+async fn run_ids(store: &Store, filter: RunFilter) -> Vec<String> {
+    store.runs(filter).await.unwrap().into_iter().map(|run| run.id).collect()
+}
+
+pub async fn a_second_run_is_told_who_holds_the_deployment(place: &Place) {
+    let (one, other) = (place.open().await, place.open().await);
+    let lease = start(&one, "first", "prod").await;
+
+    let both = NewRuns { runs: vec![new_run("free", "dev"), new_run("second", "prod")], ..NewRuns::default() };
+    assert!(matches!(other.create_runs(both.clone()).await, Err(Error::Held(run)) if run.id == "first"));
+    assert!(matches!(other.run("free").await, Err(Error::NoSuchRun(_))));
+    assert!(matches!(other.edit_state(&key("prod"), write(0, "a=1")).await, Err(Error::Held(_))));
+    assert!(matches!(other.read_idle_state(&key("prod")).await, Err(Error::Held(_))));
+
+    end(&one, &lease).await;
+    other.create_runs(both).await.unwrap();
+}
+
+pub async fn runs_of_a_deployment_take_turns(place: &Place) {
+    let store = place.open().await;
+    let lease = start(&store, "first", "prod").await;
+    for (id, deployment) in [("second", "prod"), ("third", "prod"), ("beside", "dev")] {
+        enqueue(&store, new_run(id, deployment)).await;
+    }
+    assert_eq!(next_id(&store, ClaimFilter::Any).await.as_deref(), Some("beside"));
+    assert_eq!(next_id(&store, ClaimFilter::Any).await, None);
+    end(&store, &lease).await;
+    assert_eq!(next_id(&store, ClaimFilter::Any).await.as_deref(), Some("second"));
+    assert_eq!(next_id(&store, ClaimFilter::Any).await, None);
+    assert_eq!(store.claimed().await.unwrap().len(), 2);
+}
+
+pub async fn each_run_is_claimed_once(place: &Place) {
+    let store = place.open().await;
+    let runs = (0..30).map(|index| new_run(&format!("run{index}"), &format!("d{index}"))).collect();
+    store.create_runs(NewRuns { runs, ..NewRuns::default() }).await.unwrap();
+
+    let mut servers = JoinSet::new();
+    for _ in 0..3 {
+        let server = place.open().await;
+        servers.spawn(async move {
+            let mut ids = Vec::new();
+            while let Some(id) = next_id(&server, ClaimFilter::Any).await {
+                ids.push(id);
+            }
+            ids
+        });
+    }
+    let ids = servers.join_all().await.concat();
+    assert_eq!((ids.len(), ids.iter().collect::<BTreeSet<_>>().len()), (30, 30));
+}
+
+pub async fn a_pinned_run_is_only_for_its_process(place: &Place) {
+    let (one, other) = (place.open().await, place.open().await);
+    enqueue(&one, new_run("shared", "dev")).await;
+    enqueue(&one, NewRun { pinned: true, ..new_run("pinned", "prod") }).await;
+    assert_eq!(next_id(&other, ClaimFilter::Pinned).await, None);
+    assert_eq!(next_id(&one, ClaimFilter::Cancelled).await, None);
+    assert_eq!(next_id(&other, ClaimFilter::Any).await.as_deref(), Some("shared"));
+    assert_eq!(next_id(&other, ClaimFilter::Any).await, None);
+    assert_eq!(next_id(&one, ClaimFilter::Pinned).await.as_deref(), Some("pinned"));
+}
+
+pub async fn a_cancelled_run_is_handed_out_ahead_of_its_turn(place: &Place) {
+    let store = place.open().await;
+    start(&store, "first", "prod").await;
+    enqueue(&store, new_run("second", "prod")).await;
+    assert!(store.request_cancel("second").await.unwrap().cancel_requested);
+    assert_eq!(next_id(&store, ClaimFilter::Cancelled).await.as_deref(), Some("second"));
+}
+
+pub async fn a_dead_holders_runs_are_taken_over(place: &Place) {
+    let (doomed, heir) = (place.open().await, place.open().await);
+    let old = start(&doomed, "running", "prod").await;
+    doomed.commit(&old, changing(0, "a=1")).await.unwrap();
+    enqueue(&doomed, NewRun { pinned: true, ..new_run("pinned", "dev") }).await;
+    enqueue(&doomed, new_run("shared", "qa")).await;
+    assert!(heir.claim_abandoned().await.unwrap().is_empty());
+
+    doomed.close().await;
+    let claims = heir.claim_abandoned().await.unwrap();
+    assert_eq!(claims.iter().map(|claim| claim.run.id.as_str()).collect::<BTreeSet<_>>(), ["pinned", "running"].into());
+    assert!(heir.claim_abandoned().await.unwrap().is_empty());
+    assert!(matches!(heir.commit(&old, changing(0, "a=2")).await, Err(Error::Fenced)));
+    assert_eq!(state(&heir, "prod", None).await, "v1 a=1");
+    assert_eq!(next_id(&heir, ClaimFilter::Any).await.as_deref(), Some("shared"));
+    assert_eq!(next_id(&heir, ClaimFilter::Any).await, None);
+}
+
+pub async fn a_log_has_no_gap_or_repeat(place: &Place) {
+    let store = place.open().await;
+    let lease = start(&store, "run", "prod").await;
+    let secret = LogChunk { private: Some(bytes("secret")), ..chunk(2, 4) };
+    let commit = |chunk: &LogChunk, ends| Commit { log: Some(chunk.clone()), ends, ..Commit::default() };
+
+    for _attempt in 0..2 {
+        store.commit(&lease, commit(&secret, false)).await.unwrap();
+    }
+    for wrong in [chunk(6, 7), chunk(4, 5)] {
+        assert!(matches!(store.commit(&lease, commit(&wrong, false)).await, Err(Error::LogGap { stored: 4, .. })));
+    }
+    for _attempt in 0..2 {
+        store.commit(&lease, commit(&chunk(5, 5), true)).await.unwrap();
+    }
+    assert!(matches!(store.commit(&lease, commit(&chunk(6, 6), false)).await, Err(Error::Fenced)));
+
+    let page = store.read_log("run", 3).await.unwrap();
+    assert_eq!((page.chunks, page.last_sequence, page.ended), (vec![secret, chunk(5, 5)], 5, true));
+    assert!(store.read_log("run", u64::MAX).await.unwrap().chunks.is_empty());
+}
+
+pub async fn a_failed_commit_leaves_nothing_and_spoils_no_other(place: &Place) {
+    let store = place.open().await;
+    let (good, bad) = (start(&store, "good", "dev").await, start(&store, "bad", "prod").await);
+    let commit = |base| Commit { log: Some(chunk(2, 2)), status: Some(bytes("applying")), ..changing(base, "a=1") };
+    let (failed, stored) = tokio::join!(store.commit(&bad, commit(7)), store.commit(&good, commit(0)));
+    assert!(failed.is_err() && stored.is_ok());
+    assert_eq!(store.read_log("bad", 1).await.unwrap().chunks, [chunk(1, 1)]);
+    assert_eq!(store.run("bad").await.unwrap().status, "queued");
+    assert_eq!(store.run("good").await.unwrap().status, "applying");
+    assert_eq!(state(&store, "dev", None).await, "v1 a=1");
+}
+
+pub async fn every_version_of_state_can_be_read(place: &Place) {
+    let store = place.open().await;
+    assert_eq!(state(&store, "prod", None).await, "v0");
+    let lease = start(&store, "run", "prod").await;
+    for (base, changes) in [(0, "a=1 B=1 note=x"), (0, "note c=1"), (1, "a=2 B"), (1, "c"), (1, "c=2")] {
+        store.commit(&lease, changing(base, changes)).await.unwrap();
+    }
+    end(&store, &lease).await;
+    assert_eq!(store.edit_state(&key("prod"), write(2, "B=3 a")).await.unwrap(), 3);
+
+    assert_eq!(state(&store, "prod", Some(1)).await, "v1 B=1 a=1 c=1");
+    assert_eq!(state(&store, "prod", Some(2)).await, "v2 a=2 c=2");
+    assert_eq!(state(&store, "prod", None).await, "v3 B=3 c=2");
+    assert!(matches!(store.read_state(&key("prod"), Some(4)).await, Err(Error::NoSuchVersion(4))));
+    let versions = store.state_versions(&key("prod")).await.unwrap();
+    let authors: Vec<_> = versions.iter().map(|record| (record.version, record.run.as_deref())).collect();
+    assert_eq!(authors, [(3, None), (2, Some("run")), (1, Some("run"))]);
+}
+
+pub async fn a_write_from_older_state_is_refused(place: &Place) {
+    let store = place.open().await;
+    store.edit_state(&key("prod"), write(0, "a=1")).await.unwrap();
+    let refused = store.edit_state(&key("prod"), write(0, "a=2")).await;
+    assert!(matches!(refused, Err(Error::Stale { expected: 0, current: 1 })));
+    let lease = start(&store, "run", "prod").await;
+    assert!(matches!(store.commit(&lease, changing(0, "a=3")).await, Err(Error::Stale { .. })));
+    assert_eq!(state(&store, "prod", None).await, "v1 a=1");
+}
+
+pub async fn old_runs_and_versions_are_dropped(place: &Place) {
+    let store = place.open_keeping(Retention { runs: 2, run_bytes: 1000, state_versions: 2 }).await;
+    let all = || RunFilter { limit: 10, ..RunFilter::default() };
+    for (base, changes) in (0..).zip(["old=1 a=1 gone=1", "a=2 gone", "a=3", "a=4", "new=5"]) {
+        let configuration = Some(StoredConfiguration { digest: format!("c{}", base / 2), content: bytes("files") });
+        let runs = vec![new_run(&format!("run{base}"), "prod")];
+        store.create_runs(NewRuns { runs, configuration, queue: false }).await.unwrap();
+        let lease = store.claim(ClaimFilter::Any).await.unwrap().unwrap().lease;
+        store.commit(&lease, Commit { ends: true, ..changing(base, changes) }).await.unwrap();
+    }
+    assert_eq!(run_ids(&store, all()).await, ["run4", "run3"]);
+    assert_eq!(store.configuration("run3").await.unwrap(), Some(bytes("files")));
+    assert_eq!(state(&store, "prod", Some(4)).await, "v4 a=4 old=1");
+    assert_eq!(state(&store, "prod", None).await, "v5 a=4 new=5 old=1");
+    assert!(matches!(store.read_state(&key("prod"), Some(3)).await, Err(Error::NoSuchVersion(3))));
+
+    let lease = start(&store, "large", "prod").await;
+    let plan = Some(bytes(&"x".repeat(2000)));
+    store.commit(&lease, Commit { plan: plan.clone(), ends: true, ..Commit::default() }).await.unwrap();
+    assert_eq!(run_ids(&store, all()).await, ["large"]);
+    assert_eq!(store.plan("large").await.unwrap(), plan);
+}
+
+pub async fn other_processes_are_woken(place: &Place) {
+    async fn woken(mut subscription: Subscription) {
+        tokio::time::timeout(Duration::from_secs(60), subscription.changed()).await.unwrap();
+    }
+    let (one, other) = (place.open().await, place.open().await);
+    let queue = other.subscribe(Topic::Queue);
+    let lease = start(&one, "run", "prod").await;
+    woken(queue).await;
+
+    let log = other.subscribe(Topic::Log("run".to_owned()));
+    one.commit(&lease, Commit { log: Some(chunk(2, 2)), ..Commit::default() }).await.unwrap();
+    woken(log).await;
+
+    let control = one.subscribe(Topic::Control("run".to_owned()));
+    other.approve("run", 1, false).await.unwrap();
+    woken(control).await;
+}
+
+pub async fn approvals_only_move_forward(place: &Place) {
+    let store = place.open().await;
+    let lease = start(&store, "run", "prod").await;
+    store.approve("run", 2, false).await.unwrap();
+    let run = store.approve("run", 1, true).await.unwrap();
+    assert_eq!((run.approved_round, run.later_rounds_approved), (2, false));
+    assert!(store.approve("run", 3, true).await.unwrap().later_rounds_approved);
+    end(&store, &lease).await;
+    assert!(!store.request_cancel("run").await.unwrap().cancel_requested);
+    assert!(matches!(store.approve("other", 1, false).await, Err(Error::NoSuchRun(_))));
+}
+
+pub async fn late_results_last_until_they_are_settled_or_overtaken(place: &Place) {
+    let (store, prod) = (place.open().await, key("prod"));
+    let late = |key: &str, lasts| LateResult { key: key.to_owned(), value: Some(bytes("made")), lasts };
+    store.edit_state(&prod, write(0, "create=x update=x")).await.unwrap();
+    store.keep_late_results(&prod, vec![late("update", false), late("create", true)]).await.unwrap();
+    assert_eq!(state(&store, "prod", None).await, "v1 create=x update=x");
+    assert_eq!(store.late_results(&prod).await.unwrap(), [late("create", true), late("update", false)]);
+
+    store.edit_state(&prod, write(1, "create update")).await.unwrap();
+    assert_eq!(store.late_results(&prod).await.unwrap(), [late("create", true)]);
+    store.settle(&prod, write(2, "a=made"), vec!["create".to_owned()], Vec::new()).await.unwrap();
+    assert_eq!(store.late_results(&prod).await.unwrap(), []);
+}
+
+pub async fn any_text_and_bytes_are_kept_as_they_are(place: &Place) {
+    let store = place.open().await;
+    let mut keys = ["\0", "\x010", "\x01\0\x011", "$1'; --\\", "名前🙂", ""].map(str::to_owned).to_vec();
+    keys.extend((0..1000).map(|index| format!("key{index}")));
+    // Random, since PostgreSQL would compress anything else to a size that it can index.
+    let long: String = (0..300).map(|_| format!("名{}", uuid::Uuid::new_v4())).collect();
+    keys.extend([format!("{long}a"), format!("{long}b")]);
+    keys.sort();
+    let entries: Vec<_> = keys.into_iter().map(|key| (key, Bytes::from_static(b"\0\xff"))).collect();
+    let changes = entries.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect();
+    store
+        .edit_state(&key("prod"), StateWrite { base: 0, summary: "\0".to_owned(), changes, publish: None })
+        .await
+        .unwrap();
+    assert_eq!(store.read_state(&key("prod"), None).await.unwrap().entries, entries);
+
+    let late = LateResult { key: format!("{long}a"), value: None, lasts: false };
+    store.keep_late_results(&key("prod"), vec![late.clone()]).await.unwrap();
+    assert_eq!(store.late_results(&key("prod")).await.unwrap(), std::slice::from_ref(&late));
+    store.settle(&key("prod"), write(1, "other"), vec![late.key], Vec::new()).await.unwrap();
+    assert_eq!(store.late_results(&key("prod")).await.unwrap(), []);
+    assert!(matches!(store.request_cancel(&"\0".repeat(10_000)).await, Err(Error::NoSuchRun(_))));
+}
+
+pub async fn the_backlog_is_counted(place: &Place) {
+    let store = place.open().await;
+    assert_eq!(store.backlog().await.unwrap().queued_since, None);
+    end(&store, &start(&store, "ended", "prod").await).await;
+    start(&store, "claimed", "prod").await;
+    for id in ["first", "second"] {
+        enqueue(&store, new_run(id, "prod")).await;
+    }
+    let Backlog { queued, claimed, queued_since } = store.backlog().await.unwrap();
+    assert_eq!((queued, claimed, queued_since), (2, 1, Some(store.run("first").await.unwrap().created)));
+}
+
+/// For a place that the backend's fixture has been loaded into.
+pub async fn the_fixture_of_version_1_is_whole(place: &Place) {
+    let store = place.open().await;
+    assert_eq!(state(&store, "prod", Some(1)).await, "v1 a=1 b=1");
+    assert_eq!(state(&store, "prod", None).await, "v2 a=2");
+    assert_eq!(store.read_log("old", 1).await.unwrap().chunks, [chunk(1, 1)]);
+    assert_eq!(store.plan("old").await.unwrap(), Some(bytes("plan")));
+    store.commit(&start(&store, "new", "prod").await, changing(2, "c=3")).await.unwrap();
+}
+
+pub async fn deployments_are_renamed_and_deleted(place: &Place) {
+    let store = place.open().await;
+    let holding = async || Vec::from_iter(store.deployments_holding(None, &["ob"]).await.unwrap());
+    let lease = start(&store, "apply", "old").await;
+    store.commit(&lease, changing(0, "object=1 output=1")).await.unwrap();
+    assert!(matches!(store.rename_deployment(&key("old"), "new").await, Err(Error::Held(_))));
+    end(&store, &lease).await;
+    end(&store, &start(&store, "plan", "new").await).await;
+    store.edit_state(&key("taken"), write(0, "output=2")).await.unwrap();
+
+    assert!(matches!(store.rename_deployment(&key("old"), "taken").await, Err(Error::DeploymentExists(_))));
+    assert!(matches!(store.rename_deployment(&key("none"), "x").await, Err(Error::NoSuchDeployment(_))));
+    store.rename_deployment(&key("old"), "new").await.unwrap();
+    assert_eq!(state(&store, "new", None).await, "v1 object=1 output=1");
+    assert_eq!(store.run("apply").await.unwrap().deployment, key("new"));
+    assert_eq!(holding().await, [key("new")]);
+
+    store.edit_state(&key("new"), write(1, "object")).await.unwrap();
+    assert_eq!(holding().await, []);
+    assert!(store.bind("shop", None, bytes("here")).await.unwrap());
+    assert!(matches!(store.delete_deployment(&key("new"), 1).await, Err(Error::Stale { .. })));
+    store.delete_deployment(&key("new"), 2).await.unwrap();
+    assert_eq!(store.origins(None).await.unwrap().len(), 1);
+    store.delete_deployment(&key("taken"), 1).await.unwrap();
+    assert!(store.deployments(None).await.unwrap().is_empty() && store.origins(None).await.unwrap().is_empty());
+}
+
+pub async fn a_stack_is_bound_once(place: &Place) {
+    let (store, other) = (place.open().await, place.open().await);
+    assert_eq!(store.id(), other.id());
+    assert!(store.bind("shop", None, bytes("first")).await.unwrap());
+    assert!(!other.bind("shop", None, bytes("second")).await.unwrap());
+    assert!(!other.bind("shop", Some(bytes("third")), bytes("second")).await.unwrap());
+    assert!(other.bind("shop", Some(bytes("first")), bytes("moved")).await.unwrap());
+    assert_eq!(store.origins(Some("shop".to_owned())).await.unwrap(), [("shop".to_owned(), bytes("moved"))]);
+}
+
+pub async fn outputs_are_published_and_withdrawn(place: &Place) {
+    let store = place.open().await;
+    let value = |text| PublishedValue { value: bytes(text), sources: ["prod".to_owned()].into() };
+    let publishing = |base, expected_version, changes: &[(&str, Option<&'static str>)]| {
+        let changes = changes.iter().map(|(name, text)| (name.to_string(), text.map(value))).collect();
+        StateWrite { publish: Some(PublishWrite { expected_version, changes }), ..write(base, &format!("a={base}")) }
+    };
+    let prod = key("prod");
+    store.edit_state(&prod, publishing(0, Some(0), &[("a", Some("1")), ("b", Some("1"))])).await.unwrap();
+    let late = store.edit_state(&prod, publishing(1, Some(0), &[("a", None)])).await;
+    assert!(matches!(late, Err(Error::PublishedMeanwhile)));
+    assert_eq!(state(&store, "prod", None).await, "v1 a=0");
+    store.edit_state(&prod, publishing(1, None, &[("a", Some("2")), ("b", None)])).await.unwrap();
+    let published = store.published("shop").await.unwrap();
+    assert_eq!((published.version, published.values), (2, [("a".to_owned(), value("2"))].into()));
+    assert!(store.published("other").await.unwrap().values.is_empty());
+
+    let lease = start(&store, "run", "app").await;
+    let used = |name: &str, digest| Use { stack: "net".to_owned(), name: name.to_owned(), digest: bytes(digest) };
+    let record = async |uses| store.commit(&lease, Commit { uses: Some(uses), ..Commit::default() }).await.unwrap();
+    record(UsesWrite::Add(vec![used("a", "old")])).await;
+    record(UsesWrite::Add(vec![used("a", "new")])).await;
+    assert_eq!(store.users("net").await.unwrap(), [(key("app"), used("a", "old"))]);
+    record(UsesWrite::Replace(vec![used("b", "new")])).await;
+    assert_eq!(store.users("net").await.unwrap(), [(key("app"), used("b", "new"))]);
+}
+
+pub async fn runs_are_listed_newest_first(place: &Place) {
+    let store = place.open().await;
+    end(&store, &start(&store, "a", "prod").await).await;
+    enqueue(&store, new_run("b", "dev")).await;
+    enqueue(&store, new_run("c", "prod")).await;
+    let all = RunFilter { limit: 10, ..RunFilter::default() };
+    let before = Some(store.run("c").await.unwrap().number);
+    assert_eq!(run_ids(&store, RunFilter { deployment: Some("prod".to_owned()), ..all.clone() }).await, ["c", "a"]);
+    assert_eq!(run_ids(&store, RunFilter { before, limit: 1, ..all.clone() }).await, ["b"]);
+    assert_eq!(run_ids(&store, RunFilter { unfinished_only: true, ..all.clone() }).await, ["c", "b"]);
+    assert!(run_ids(&store, RunFilter { stack: Some("other".to_owned()), ..all }).await.is_empty());
+
+    let deployments = store.deployments(None).await.unwrap();
+    let latest: Vec<_> = deployments.iter().map(|record| record.latest_run.as_ref().unwrap().id.as_str()).collect();
+    assert_eq!(latest, ["b", "c"]);
+}
+
+pub async fn many_can_open_a_new_store_at_once(place: &Place) {
+    let mut servers = JoinSet::new();
+    for index in 0..6 {
+        let location = place.location.clone();
+        servers.spawn(async move {
+            let store = Store::open(&location, Retention::default()).await.unwrap();
+            store.edit_state(&key(&format!("d{index}")), write(0, "a=1")).await.unwrap();
+        });
+    }
+    servers.join_all().await;
+    assert_eq!(place.open().await.deployments(None).await.unwrap().len(), 6);
+}
