@@ -9,9 +9,7 @@ use std::{env, thread};
 use serde_json::Value as Json;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
-use crate::support::{self, PATIENCE, Stack};
-
-support::tests![killed_applies_lose_no_object];
+use crate::support::{Stack, TIMEOUT};
 
 /// Each generation updates, creates, deletes and replaces in both orders, and takes two rounds. An object's `data` is
 /// its address, as a tag would be in a real cloud.
@@ -72,6 +70,7 @@ const OBJECTS: usize = 9;
 /// How many changes a later generation makes. The first makes one for each object.
 const CHANGES: usize = 16;
 
+#[test]
 async fn killed_applies_lose_no_object() {
     let setting = |name, default| env::var(name).map_or(default, |text| text.parse().expect("a whole number"));
     let (kills, seed) = (setting("CRASH_KILLS", 4), setting("CRASH_SEED", 1));
@@ -108,7 +107,7 @@ fn kill_apply(stack: &Stack, variable: &str, changes: usize, delay: Duration) ->
     let (mut apply, began) = (stack.spawn(&["apply", "--auto-approve", variable]), Instant::now());
     // Not `wait_until`, whose pauses grow longer than the moments that matter here.
     while stack.cloud.with(|world| world.log.len()) < changes && !apply.has_ended() {
-        assert!(began.elapsed() < PATIENCE, "the apply hangs: {}", apply.output());
+        assert!(began.elapsed() < TIMEOUT, "the apply hangs: {}", apply.output());
         thread::sleep(Duration::from_millis(1));
     }
     thread::sleep(delay);

@@ -4,18 +4,7 @@ use stackwire_test_provider::{Effect, Fault, Operation};
 
 use crate::snapshot::{Session, applied};
 use crate::stopping::APPLY;
-use crate::support::{self, Stack};
-
-support::tests![
-    an_apply_reads_as_plain_lines,
-    values_are_diffed_by_their_shape,
-    each_action_says_why,
-    a_failure_says_what_was_left_undone,
-    one_cause_is_explained_once,
-    hostile_text_is_spelled_out,
-    json_is_one_event_a_line,
-    the_graph_follows_references_through_everything,
-];
+use crate::support::Stack;
 
 const CHAIN: &str = r#"
 resource "lab_item" "db" { name = "db" }
@@ -25,6 +14,7 @@ resource "lab_item" "app" {
 }
 "#;
 
+#[test]
 async fn an_apply_reads_as_plain_lines() {
     Session::new(&Stack::of_module(CHAIN))
         .run("validate")
@@ -36,6 +26,7 @@ async fn an_apply_reads_as_plain_lines() {
         .matches("plain");
 }
 
+#[test]
 async fn values_are_diffed_by_their_shape() {
     let stack = applied(
         r#"
@@ -75,6 +66,7 @@ resource "lab_object" "web" {
     Session::new(&stack).run("plan").matches("diff");
 }
 
+#[test]
 async fn each_action_says_why() {
     let stack = Stack::of_module(
         r#"
@@ -145,12 +137,14 @@ resource "lab_item" "later" {
     Session::new(&stack).run("plan --detailed-exitcode").matches("actions");
 }
 
+#[test]
 async fn a_failure_says_what_was_left_undone() {
     let stack = Stack::of_module(CHAIN);
     stack.cloud.inject(Fault::new(Operation::Create, Effect::Error).named("db"));
     Session::new(&stack).run("apply --auto-approve").matches("failure");
 }
 
+#[test]
 async fn one_cause_is_explained_once() {
     let stack = Stack::of_module("resource \"lab_item\" \"node\" {\ncount = 3\nname = \"node\"\n}");
     stack.cloud.inject(Fault::new(Operation::Create, Effect::Error).saying("over quota"));
@@ -160,6 +154,7 @@ async fn one_cause_is_explained_once() {
     assert!((0..3).all(|index| times(&format!("about component.main.lab_item.node[{index}].")) == 1), "{output}");
 }
 
+#[test]
 async fn hostile_text_is_spelled_out() {
     let stack = Stack::of_module(
         r#"
@@ -179,6 +174,7 @@ resource "lab_object" "a" {
     session.run("validate").matches("hostile");
 }
 
+#[test]
 async fn json_is_one_event_a_line() {
     let stack = Stack::of_module("resource \"lab_object\" \"db\" {\nname = \"db\"\nsecret = \"hunter2\"\n}");
     let output = stack.run(&["apply", "--auto-approve", "--json"]).succeeds().never_says("hunter2");
@@ -195,6 +191,7 @@ async fn json_is_one_event_a_line() {
     assert_eq!(refusal[0]["diagnostic"]["diagnostic"]["severity"], "ERROR");
 }
 
+#[test]
 async fn the_graph_follows_references_through_everything() {
     let stack = Stack::new(
         r#"

@@ -8,22 +8,6 @@ use crate::snapshot::{Session, applied, words};
 use crate::stopping::APPLY;
 use crate::support::{self, Output, Server, Stack};
 
-support::tests![
-    a_stack_belongs_to_the_repository_that_first_applied_it,
-    a_repository_that_has_moved_is_rebound_on_purpose,
-    a_clone_in_a_folder_of_another_name_finds_its_state,
-    of_two_first_applies_the_later_is_refused,
-    outside_git_only_a_name_lets_another_folder_in,
-    a_new_name_in_the_file_does_not_start_from_nothing,
-    a_copied_folder_stops_and_a_renamed_one_goes_on,
-    a_variable_alone_does_not_change_the_store,
-    state_moves_to_a_server_by_an_export,
-    a_store_that_was_replaced_is_noticed,
-    deployments_are_listed_renamed_and_removed,
-    an_export_goes_only_to_its_own_deployment,
-    a_classic_object_is_migrated_once,
-];
-
 const PLAN: &[&str] = &["plan", "--detailed-exitcode"];
 
 fn item(name: &str) -> String {
@@ -59,6 +43,7 @@ fn moved(stack: &Stack, program: &[&str], name: &str) -> Stack {
     Stack { folder, ..stack.clone() }
 }
 
+#[test]
 async fn a_stack_belongs_to_the_repository_that_first_applied_it() {
     let home = Stack::of_module("");
     let pay = in_repository(stack_at(&home, "pay/infra", "ledger"), "pay", "https://ci:hush@git.test/acme/pay.git");
@@ -87,6 +72,7 @@ async fn a_stack_belongs_to_the_repository_that_first_applied_it() {
     assert!(!String::from_utf8_lossy(&fs::read(store).unwrap()).contains("hush"));
 }
 
+#[test]
 async fn a_repository_that_has_moved_is_rebound_on_purpose() {
     let home = Stack::of_module("");
     let stack = in_repository(stack_at(&home, "pay/infra", "ledger"), "pay", "https://git.test/acme/pay");
@@ -110,6 +96,7 @@ async fn a_repository_that_has_moved_is_rebound_on_purpose() {
     through(&server, &clone, PLAN).succeeds();
 }
 
+#[test]
 async fn a_clone_in_a_folder_of_another_name_finds_its_state() {
     let home = Stack::of_module("");
     let [first, second] =
@@ -121,6 +108,7 @@ async fn a_clone_in_a_folder_of_another_name_finds_its_state() {
     second.run(APPLY).fails().says("STACKWIRE_SERVER is not set");
 }
 
+#[test]
 async fn of_two_first_applies_the_later_is_refused() {
     let home = Stack::of_module("");
     let [one, two] = ["one", "two"].map(|name| {
@@ -138,6 +126,7 @@ async fn of_two_first_applies_the_later_is_refused() {
     assert_eq!(home.cloud.ids(), ["two-1"]);
 }
 
+#[test]
 async fn outside_git_only_a_name_lets_another_folder_in() {
     let home = Stack::of_module("");
     let [first, second] = ["a/infra", "b/infra"].map(|path| stack_at(&home, path, "ledger"));
@@ -155,6 +144,7 @@ async fn outside_git_only_a_name_lets_another_folder_in() {
     through(&server, &moved(&first, &["mv"], "a/renamed"), PLAN).succeeds().says("Stack infra,");
 }
 
+#[test]
 async fn a_new_name_in_the_file_does_not_start_from_nothing() {
     let stack = applied(&item("ledger"));
     stack.write("stackwire.hcl", "stack = \"payments\"");
@@ -171,6 +161,7 @@ async fn a_new_name_in_the_file_does_not_start_from_nothing() {
     stack.run(PLAN).succeeds().says("Stack payments,");
 }
 
+#[test]
 async fn a_copied_folder_stops_and_a_renamed_one_goes_on() {
     let original = applied(&item("ledger"));
     let [copy, successor] = ["copy", "successor"].map(|name| moved(&original, &["cp", "-a"], name));
@@ -193,6 +184,7 @@ async fn a_copied_folder_stops_and_a_renamed_one_goes_on() {
     successor.run(PLAN).succeeds();
 }
 
+#[test]
 async fn a_variable_alone_does_not_change_the_store() {
     let stack = applied(&item("ledger"));
     let mut server = stack.serve(&[]);
@@ -221,6 +213,7 @@ async fn a_variable_alone_does_not_change_the_store() {
     stack.serve(&[]).run(PLAN).succeeds();
 }
 
+#[test]
 async fn state_moves_to_a_server_by_an_export() {
     let stack = applied(&item("ledger"));
     let server = stack.serve(&[]);
@@ -230,6 +223,7 @@ async fn state_moves_to_a_server_by_an_export() {
     stack.run(APPLY).fails().says("STACKWIRE_SERVER is not set");
 }
 
+#[test]
 async fn a_store_that_was_replaced_is_noticed() {
     let stack = Stack::of_module(&item("ledger"));
     let shared = |args: &[&str]| Output::of(stack.command(args).env("STACKWIRE_STORE", "../store"));
@@ -254,6 +248,7 @@ fn declare(stack: &Stack, names: &[&str]) {
     );
 }
 
+#[test]
 async fn deployments_are_listed_renamed_and_removed() {
     let stack = Stack::of_module(&item("db"));
     declare(&stack, &["typo"]);
@@ -279,6 +274,7 @@ async fn deployments_are_listed_renamed_and_removed() {
     stack.run(&words("state history")).succeeds().says("apply");
 }
 
+#[test]
 async fn an_export_goes_only_to_its_own_deployment() {
     let stack = Stack::of_module(&item("db"));
     declare(&stack, &["dev", "prod"]);
@@ -297,6 +293,7 @@ async fn an_export_goes_only_to_its_own_deployment() {
     stack.run(&words("state list -d spare")).says("lab_item.db");
 }
 
+#[test]
 async fn a_classic_object_is_migrated_once() {
     let stack = Stack::of_module(&item("db"));
     declare(&stack, &["dev", "prod"]);

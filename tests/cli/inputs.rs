@@ -6,15 +6,7 @@ use serde_json::json;
 
 use crate::snapshot::{Session, words};
 use crate::stopping::APPLY;
-use crate::support::{self, Output, Stack};
-
-support::tests![
-    the_last_value_wins,
-    mistakes_in_variables_have_a_place,
-    outputs_hide_what_is_sensitive,
-    files_saved_on_windows_mean_the_same,
-    other_encodings_are_named,
-];
+use crate::support::{Output, Stack};
 
 const FILES: &str = r#"
 #- main.tfcomponent.hcl
@@ -66,6 +58,7 @@ fn output(stack: &Stack, name: &str) -> serde_json::Value {
     stack.run(&["output", name, "--json"]).succeeds().json()
 }
 
+#[test]
 async fn the_last_value_wins() {
     let stack = Stack::new(FILES);
     for (args, name, sizes) in [
@@ -79,6 +72,7 @@ async fn the_last_value_wins() {
     }
 }
 
+#[test]
 async fn mistakes_in_variables_have_a_place() {
     let stack = Stack::new(FILES);
     stack.write_files("#- typo.tfvars\nnmae = 1\nname = var.other\n#- broken.json\n{\"name\": \"a\",}");
@@ -94,6 +88,7 @@ async fn mistakes_in_variables_have_a_place() {
         .matches("variables");
 }
 
+#[test]
 async fn outputs_hide_what_is_sensitive() {
     let stack = Stack::new(FILES);
     Session::new(&stack)
@@ -110,6 +105,7 @@ async fn outputs_hide_what_is_sensitive() {
         .matches("outputs");
 }
 
+#[test]
 async fn files_saved_on_windows_mean_the_same() {
     let stack = Stack::new(FILES);
     stack.run(&["apply", "--auto-approve", "--var-file", "a.tfvars"]).succeeds();
@@ -121,6 +117,7 @@ async fn files_saved_on_windows_mean_the_same() {
     }
 }
 
+#[test]
 async fn other_encodings_are_named() {
     let stack = Stack::new(FILES);
     for path in ALL {

@@ -2,16 +2,8 @@
 
 use crate::pty::Pty;
 use crate::snapshot::Session;
-use crate::stopping::{APPLY, await_db, await_fault, await_providers_end, hanging, stuck};
+use crate::stopping::{APPLY, await_db, await_fault, await_providers_end, hanging, stack_with_endless_create};
 use crate::support::{self, Stack};
-
-support::tests![
-    only_a_person_approves_creating_it_again,
-    the_object_is_adopted_by_its_id,
-    the_note_is_cleared,
-    an_import_block_resolves_it,
-    a_first_apply_can_be_destroyed,
-];
 
 const DB: &str = "component.main.lab_object.db";
 const WARNING: &str = "An interrupted create may have left an object";
@@ -24,6 +16,7 @@ fn killed(stack: Stack, moment: fn(&Stack)) -> Stack {
     stack
 }
 
+#[test]
 async fn only_a_person_approves_creating_it_again() {
     let stack = killed(hanging(), await_db);
     stack.run(&["plan", "--out", "next.plan"]).succeeds().says(WARNING).says(DB);
@@ -44,6 +37,7 @@ async fn only_a_person_approves_creating_it_again() {
     stack.run(&["state", "show", DB]).says("db-2");
 }
 
+#[test]
 async fn the_object_is_adopted_by_its_id() {
     let stack = killed(hanging(), await_db);
     stack.run(&["state", "resolve", DB, "--id", "db-9", "--auto-approve"]).fails();
@@ -55,8 +49,9 @@ async fn the_object_is_adopted_by_its_id() {
     assert_eq!(stack.cloud.take_log(), ["create db-1", "create app-1"]);
 }
 
+#[test]
 async fn the_note_is_cleared() {
-    let stack = killed(stuck(), await_fault);
+    let stack = killed(stack_with_endless_create(), await_fault);
     Session::new(&stack)
         .run("state list")
         .run("state resolve")
@@ -69,6 +64,7 @@ async fn the_note_is_cleared() {
     assert_eq!(stack.cloud.ids(), ["app-1", "db-1"]);
 }
 
+#[test]
 async fn an_import_block_resolves_it() {
     let stack = killed(hanging(), await_db);
     stack.write("main/import.tf", "import {\n  to = lab_object.db\n  id = \"db-1\"\n}\n");
@@ -77,6 +73,7 @@ async fn an_import_block_resolves_it() {
     assert_eq!(stack.cloud.ids(), ["app-1", "db-1"]);
 }
 
+#[test]
 async fn a_first_apply_can_be_destroyed() {
     let stack = hanging();
     stack.write("main/base.tf", r#"resource "lab_object" "base" { name = "base" }"#);

@@ -1,5 +1,11 @@
 //! The command line as a user meets it: the real program, with this executable as its provider.
 
+#[macro_use]
+extern crate stackwire_test_macros;
+
+#[path = "../support/harness.rs"]
+mod harness;
+
 mod crash;
 mod drawing;
 mod identity;
@@ -17,20 +23,9 @@ mod stopping;
 pub mod support;
 mod terminal;
 
+use tokio::runtime::Builder;
+
 fn main() {
     pty::launch_if_asked();
-    support::main([
-        crash::all(),
-        drawing::all(),
-        identity::all(),
-        inputs::all(),
-        interrupted::all(),
-        mistakes::all(),
-        plans::all(),
-        progress::all(),
-        released::all(),
-        state::all(),
-        stopping::all(),
-        terminal::all(),
-    ]);
+    harness::main(Builder::new_multi_thread, Vec::new());
 }

@@ -6,18 +6,11 @@ use std::process::{Command, Stdio};
 
 use crate::snapshot::Session;
 use crate::stopping::APPLY;
-use crate::support::{self, Output, Stack};
-
-support::tests![
-    mistakes_say_what_to_do,
-    a_folder_without_a_stack_stays_empty,
-    an_apply_outlives_its_reader,
-    lost_output_is_an_error,
-    completions_know_the_commands,
-];
+use crate::support::{Output, Stack};
 
 const DB: &str = r#"resource "lab_item" "db" { name = "db" }"#;
 
+#[test]
 async fn mistakes_say_what_to_do() {
     let stack = Stack::of_module(DB);
     let mut session = Session::new(&stack);
@@ -40,6 +33,7 @@ async fn mistakes_say_what_to_do() {
     session.run("validate").matches("mistakes");
 }
 
+#[test]
 async fn a_folder_without_a_stack_stays_empty() {
     let stack = Stack::new("");
     let mut session = Session::new(&stack);
@@ -50,6 +44,7 @@ async fn a_folder_without_a_stack_stays_empty() {
     session.matches("empty-folder");
 }
 
+#[test]
 async fn an_apply_outlives_its_reader() {
     let stack = Stack::of_module(DB);
     for args in [APPLY, &["state", "show"], &["plan", "--json"], &["completions", "bash"], &["--help"]] {
@@ -61,6 +56,7 @@ async fn an_apply_outlives_its_reader() {
     assert_eq!(stack.run(&["state", "list"]).stdout, "component.main.lab_item.db\n");
 }
 
+#[test]
 async fn lost_output_is_an_error() {
     let full = File::options().write(true).open("/dev/full").unwrap();
     let output = Stack::of_module(DB).command(&["state", "export"]).stdout(full).output().unwrap();
@@ -68,6 +64,7 @@ async fn lost_output_is_an_error() {
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write to stdout"));
 }
 
+#[test]
 async fn completions_know_the_commands() {
     let stack = Stack::new("");
     for shell in ["elvish", "fish", "powershell", "zsh"] {

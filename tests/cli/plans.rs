@@ -2,12 +2,11 @@
 
 use crate::snapshot::{Session, words};
 use crate::stopping::APPLY;
-use crate::support::{self, Stack};
-
-support::tests![a_saved_plan_is_applied_once, a_plan_that_no_longer_fits_is_refused, a_plan_file_of_format_1_opens];
+use crate::support::Stack;
 
 const DB: &str = "resource \"lab_item\" \"db\" {\nname = \"db\"\nvalue = sensitive(\"hunter2\")\n}";
 
+#[test]
 async fn a_saved_plan_is_applied_once() {
     let stack = Stack::of_module(DB);
     Session::new(&stack)
@@ -23,6 +22,7 @@ async fn a_saved_plan_is_applied_once() {
     assert_eq!(stack.cloud.ids(), [""; 0]);
 }
 
+#[test]
 async fn a_plan_that_no_longer_fits_is_refused() {
     let stack = Stack::of_module(DB);
     stack.run(&words("plan --out next.plan")).succeeds();
@@ -46,6 +46,7 @@ async fn a_plan_that_no_longer_fits_is_refused() {
     assert_eq!(stack.cloud.ids(), ["other-1"]);
 }
 
+#[test]
 async fn a_plan_file_of_format_1_opens() {
     let stack = Stack::of_module(DB);
     let run = &stack.run(&words("plan --out next.plan --json")).succeeds().json_lines()[0]["run"];

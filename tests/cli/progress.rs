@@ -7,17 +7,9 @@ use crate::snapshot::Session;
 use crate::stopping::APPLY;
 use crate::support::{self, Stack};
 
-support::tests![
-    a_long_call_and_its_lease_stay_visible,
-    retries_are_shown_with_their_cause,
-    a_wait_for_a_limit_is_shown,
-    a_timeout_keeps_the_object,
-    rounds_converge,
-    a_round_without_progress_is_explained,
-];
-
 const DB: &str = r#"resource "lab_object" "db" { name = "db" }"#;
 
+#[test]
 async fn a_long_call_and_its_lease_stay_visible() {
     let stack = Stack::of_module(
         r#"
@@ -39,6 +31,7 @@ resource "lab_object" "db" {
     apply.wait().says("lab_lease.key: opened").says("lab_lease.key: closed").never_says("lease-secret");
 }
 
+#[test]
 async fn retries_are_shown_with_their_cause() {
     let stack = Stack::of_module(DB);
     stack.write(
@@ -50,6 +43,7 @@ async fn retries_are_shown_with_their_cause() {
     assert_eq!(stack.cloud.ids(), ["db-1"]);
 }
 
+#[test]
 async fn a_wait_for_a_limit_is_shown() {
     let stack = Stack::of_module("resource \"lab_object\" \"route\" {\ncount = 2\nname = \"r\"\napi = \"shop\"\n}");
     stack.write("stackwire.hcl", "operations \"lab_*\" {\nlimit {\nkey = self.api\nmax = 1\n}\n}");
@@ -62,6 +56,7 @@ async fn a_wait_for_a_limit_is_shown() {
     assert_eq!(stack.cloud.take_log(), ["create r-1"]);
 }
 
+#[test]
 async fn a_timeout_keeps_the_object() {
     let stack = Stack::of_module(DB);
     stack.write("stackwire.hcl", "operations \"lab_*\" { timeout = \"50ms\" }");
@@ -72,6 +67,7 @@ async fn a_timeout_keeps_the_object() {
     assert_eq!(listed.lines().count(), stack.cloud.ids().len());
 }
 
+#[test]
 async fn rounds_converge() {
     let stack = Stack::new(
         r#"
@@ -105,6 +101,7 @@ output "id" { value = lab_item.this.id }
     assert_eq!(stack.cloud.ids(), [""; 0]);
 }
 
+#[test]
 async fn a_round_without_progress_is_explained() {
     let stack = Stack::of_module(DB);
     stack.cloud.inject(Fault::new(Operation::Plan, Effect::Defer));

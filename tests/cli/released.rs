@@ -6,9 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::snapshot::words;
-use crate::support::{self, Output, Stack};
-
-support::tests![its_store_and_saved_plan_open, its_export_opens];
+use crate::support::{Output, Stack};
 
 fn released() -> Stack {
     let stack = Stack::new("").beside("shop", "");
@@ -17,6 +15,7 @@ fn released() -> Stack {
     stack
 }
 
+#[test]
 async fn its_store_and_saved_plan_open() {
     let stack = released();
     fs::create_dir(stack.folder.join(".stackwire")).unwrap();
@@ -30,6 +29,7 @@ async fn its_store_and_saved_plan_open() {
     assert_eq!(stack.run(&words("output --raw size")).stdout, "3");
 }
 
+#[test]
 async fn its_export_opens() {
     let stack = released();
     stack.run(&words("state import export.json --auto-approve")).succeeds();

@@ -4,14 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use crate::snapshot::{Session, applied, words};
-use crate::support::{self, Stack};
-
-support::tests![
-    edits_are_shown_and_can_be_undone,
-    mistaken_edits_change_nothing,
-    an_export_moves_a_deployment,
-    an_export_of_format_1_opens,
-];
+use crate::support::Stack;
 
 const MODULE: &str = r#"
 resource "lab_object" "db" {
@@ -24,6 +17,7 @@ resource "lab_item" "node" {
 }
 "#;
 
+#[test]
 async fn edits_are_shown_and_can_be_undone() {
     let stack = applied(MODULE);
     Session::new(&stack)
@@ -42,6 +36,7 @@ async fn edits_are_shown_and_can_be_undone() {
     assert_eq!(stack.cloud.ids(), ["db-1", "node0-1", "node1-1"]);
 }
 
+#[test]
 async fn mistaken_edits_change_nothing() {
     let stack = applied(MODULE);
     stack.write_files(
@@ -69,6 +64,7 @@ async fn mistaken_edits_change_nothing() {
         .matches("state-mistakes");
 }
 
+#[test]
 async fn an_export_moves_a_deployment() {
     let stack = applied(MODULE);
     stack.run(&words("state export -o state.json")).succeeds();
@@ -87,6 +83,7 @@ async fn an_export_moves_a_deployment() {
     stack.run(&words("--store elsewhere state show --show-sensitive")).says("hunter2");
 }
 
+#[test]
 async fn an_export_of_format_1_opens() {
     let stack = Stack::of_module(MODULE);
     stack.write("state.json", include_str!("fixtures/state-1.json"));

@@ -7,16 +7,7 @@ use rustix::process::Signal;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
 use crate::pty::{CTRL_C, Pty};
-use crate::support::{self, Stack, wait_until};
-
-support::tests![
-    a_signal_lets_the_change_under_way_be_recorded,
-    ctrl_c_in_a_terminal_does_not_kill_the_provider_first,
-    a_second_ctrl_c_exits_at_once,
-    a_hang_up_stops_only_a_local_run,
-    providers_end_with_a_killed_engine,
-    a_crashed_provider_is_an_error_and_leaves_a_note,
-];
+use crate::support::{Stack, wait_until};
 
 pub const APPLY: &[&str] = &["apply", "--auto-approve"];
 
@@ -44,7 +35,7 @@ pub fn await_db(stack: &Stack) {
 }
 
 /// The create of `db` makes nothing, and ignores a stop.
-pub fn stuck() -> Stack {
+pub fn stack_with_endless_create() -> Stack {
     let stack = Stack::of_module(CHAIN);
     stack.cloud.inject(Fault::new(Operation::Create, Effect::Delay).after(Duration::from_secs(3600)).times(1));
     stack
@@ -75,6 +66,7 @@ fn assert_stopped_gracefully(stack: &Stack) {
     assert_eq!(stack.cloud.ids(), ["app-1", "db-2"]);
 }
 
+#[test]
 async fn a_signal_lets_the_change_under_way_be_recorded() {
     for signal in [Signal::INT, Signal::TERM] {
         let stack = hanging();
@@ -86,6 +78,7 @@ async fn a_signal_lets_the_change_under_way_be_recorded() {
     }
 }
 
+#[test]
 async fn ctrl_c_in_a_terminal_does_not_kill_the_provider_first() {
     let stack = hanging();
     let mut terminal = Pty::start(&stack, APPLY, &[]);
@@ -99,8 +92,9 @@ async fn ctrl_c_in_a_terminal_does_not_kill_the_provider_first() {
     assert_stopped_gracefully(&stack);
 }
 
+#[test]
 async fn a_second_ctrl_c_exits_at_once() {
-    let stack = stuck();
+    let stack = stack_with_endless_create();
     let mut terminal = Pty::start(&stack, APPLY, &[]);
     await_fault(&stack);
     terminal.types(CTRL_C);
@@ -111,6 +105,7 @@ async fn a_second_ctrl_c_exits_at_once() {
     assert_eq!(stack.run(&["state", "resolve"]).succeeds().stdout, "component.main.lab_object.db\n");
 }
 
+#[test]
 async fn a_hang_up_stops_only_a_local_run() {
     let stack = hanging();
     let mut terminal = Pty::start(&stack, APPLY, &[]);
@@ -130,8 +125,9 @@ async fn a_hang_up_stops_only_a_local_run() {
     server.run(&["watch", run]).succeeds().says("2 added");
 }
 
+#[test]
 async fn providers_end_with_a_killed_engine() {
-    let stack = stuck();
+    let stack = stack_with_endless_create();
     let mut apply = stack.spawn(APPLY);
     await_fault(&stack);
     assert!(has_providers(&stack));
@@ -140,6 +136,7 @@ async fn providers_end_with_a_killed_engine() {
     stack.run(&["runs", "list"]).succeeds().says("interrupted");
 }
 
+#[test]
 async fn a_crashed_provider_is_an_error_and_leaves_a_note() {
     let stack = Stack::of_module(r#"resource "lab_object" "db" { name = "db" }"#);
     stack.cloud.inject(Fault::new(Operation::Create, Effect::Crash));

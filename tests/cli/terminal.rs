@@ -2,23 +2,15 @@
 
 use crate::pty::{CTRL_C, Pty};
 use crate::snapshot::applied;
-use crate::stopping::{APPLY, await_fault, stuck};
+use crate::stopping::{APPLY, await_fault, stack_with_endless_create};
 use crate::support::{self, Stack, wait_until};
-
-support::tests![
-    the_live_display_follows_the_width,
-    only_yes_applies,
-    each_question_stands_under_its_own_plan,
-    a_question_can_be_answered_from_elsewhere,
-    colour_follows_the_environment,
-    an_edit_of_state_asks_first,
-];
 
 const DB: &str = r#"resource "lab_object" "db" { name = "db" }"#;
 const QUESTION: &[&str] = &["Apply this plan to default (1 to add)?"];
 
+#[test]
 async fn the_live_display_follows_the_width() {
-    let stack = stuck();
+    let stack = stack_with_endless_create();
     let terminal = Pty::start(&stack, APPLY, &[]);
     await_fault(&stack);
     terminal.shows(&["main", "░░░░", "0/2", "applying"]);
@@ -28,6 +20,7 @@ async fn the_live_display_follows_the_width() {
     assert!(screen.lines().rev().take(3).all(|line| line.chars().count() < 36), "{screen}");
 }
 
+#[test]
 async fn only_yes_applies() {
     let stack = Stack::of_module(DB);
     for keys in ["y\n", "\n", "\x04", CTRL_C] {
@@ -46,6 +39,7 @@ async fn only_yes_applies() {
     assert!(!screen.contains(['░', '█']), "the live area is left behind:\n{screen}");
 }
 
+#[test]
 async fn each_question_stands_under_its_own_plan() {
     let stack = Stack::of_module(DB);
     stack.write("main.tfdeploy.hcl", "deployment \"test\" {}\ndeployment \"live\" {}\n");
@@ -63,6 +57,7 @@ async fn each_question_stands_under_its_own_plan() {
     assert_eq!(stack.cloud.ids(), ["db-1"]);
 }
 
+#[test]
 async fn a_question_can_be_answered_from_elsewhere() {
     let stack = Stack::of_module(DB);
     let mut terminal = Pty::start(&stack, &["apply"], &[]);
@@ -73,6 +68,7 @@ async fn a_question_can_be_answered_from_elsewhere() {
     assert!(terminal.exits(0).contains("(settled elsewhere)"));
 }
 
+#[test]
 async fn colour_follows_the_environment() {
     let stack = Stack::of_module(DB);
     let in_terminal = |variables| {
@@ -91,6 +87,7 @@ async fn colour_follows_the_environment() {
     piped(&[("CLICOLOR_FORCE", "1"), ("NO_COLOR", "1")]).never_says("\x1b");
 }
 
+#[test]
 async fn an_edit_of_state_asks_first() {
     let stack = applied(DB);
     for (keys, code, left) in [("no\n", 1, 1), ("yes\n", 0, 0)] {

@@ -144,7 +144,7 @@ pub async fn outcome(server: &Server, run: &Run) -> Phase {
 }
 
 /// Waits until the list of runs satisfies a condition, and gives it.
-pub async fn runs_once(client: &Client, holds: impl Fn(&[Run]) -> bool) -> Vec<Run> {
+pub async fn wait_for_runs(client: &Client, holds: impl Fn(&[Run]) -> bool) -> Vec<Run> {
     loop {
         let listed = client.list_runs(ListRunsRequest { page_size: 1000, ..Default::default() }).await;
         match listed {

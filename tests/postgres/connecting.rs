@@ -3,18 +3,13 @@
 use crate::cluster::*;
 use crate::support::{self, Output, Stack};
 
-support::tests![
-    the_server_is_checked_as_sslmode_says,
-    a_password_a_certificate_or_a_socket_lets_one_in,
-    no_password_or_state_is_shown_or_logged,
-];
-
 const SECRET_OBJECT: &str = "resource \"lab_object\" \"a\" {\n  name   = \"a\"\n  secret = \"covert\"\n}";
 
 fn file(name: &str) -> String {
     folder().join(name).display().to_string()
 }
 
+#[test]
 async fn the_server_is_checked_as_sslmode_says() {
     let (stack, database) = (Stack::of_module(SECRET_OBJECT), Database::create());
     let list = |host, parameters: &str| {
@@ -38,6 +33,7 @@ async fn the_server_is_checked_as_sslmode_says() {
     support::wait_until("only encrypted connections", || database.sql(encrypted) == "t");
 }
 
+#[test]
 async fn a_password_a_certificate_or_a_socket_lets_one_in() {
     let (stack, database) = (Stack::of_module(SECRET_OBJECT), Database::create());
     let Database { name, password, port } = &database;
@@ -55,6 +51,7 @@ async fn a_password_a_certificate_or_a_socket_lets_one_in() {
     Output::of(list(on_socket).env("PGPASSWORD", password)).succeeds();
 }
 
+#[test]
 async fn no_password_or_state_is_shown_or_logged() {
     let (stack, database) = (Stack::of_module(SECRET_OBJECT), Database::create());
     let (url, password) = (database.url(), &database.password);

@@ -11,9 +11,7 @@ use stackwire_test_provider::{Effect, Fault, Operation};
 use tokio::task::JoinHandle;
 
 use crate::cluster::*;
-use crate::support::{self, Server, Stack, wait_until};
-
-support::tests![each_deployment_is_applied_exactly_once, nothing_is_lost_to_a_kill_a_pause_and_a_restart];
+use crate::support::{Server, Stack, wait_until};
 
 const STACK: &str = r#"
 #- main.tfcomponent.hcl
@@ -83,6 +81,7 @@ fn first_ids() -> BTreeSet<String> {
     names(0..100).iter().flat_map(|name| [format!("{name}-db-1"), format!("{name}-net-1")]).collect()
 }
 
+#[test]
 async fn each_deployment_is_applied_exactly_once() {
     let (stack, _database, servers) = fleet();
     let runs = start_applies(&servers[0], &[]).await;
@@ -102,6 +101,7 @@ async fn each_deployment_is_applied_exactly_once() {
     assert!(!shares().contains(&0.0), "{:?}", shares());
 }
 
+#[test]
 async fn nothing_is_lost_to_a_kill_a_pause_and_a_restart() {
     let (stack, database, [mut killed, mut paused, steady]) = fleet();
     let client = steady.operator().await;
@@ -118,25 +118,25 @@ async fn nothing_is_lost_to_a_kill_a_pause_and_a_restart() {
     killed.process.kill();
     paused.process.signal(Signal::STOP);
     let count = |runs: &[Run], phase| runs.iter().filter(|run| run.phase() == phase).count();
-    let listed = runs_once(&client, |runs| count(runs, Phase::Interrupted) == 8).await;
+    let listed = wait_for_runs(&client, |runs| count(runs, Phase::Interrupted) == 8).await;
     for run in listed.into_iter().filter(|run| run.phase() == Phase::Applying) {
         client.cancel_run(CancelRunRequest { run: run.id }).await.unwrap();
     }
-    runs_once(&client, |runs| count(runs, Phase::Succeeded) >= 25).await;
+    wait_for_runs(&client, |runs| count(runs, Phase::Succeeded) >= 25).await;
     paused.process.signal(Signal::CONT);
-    runs_once(&client, |runs| count(runs, Phase::Succeeded) >= 40).await;
+    wait_for_runs(&client, |runs| count(runs, Phase::Succeeded) >= 40).await;
     drop(database.crash());
 
     // The run behind an interrupted one will not create the object again unasked.
     let is_at_rest = |run: &Run| run.phase().is_final() || run.phase() == Phase::AwaitingApproval;
-    let listed = runs_once(&client, |runs| runs.iter().all(is_at_rest)).await;
+    let listed = wait_for_runs(&client, |runs| runs.iter().all(is_at_rest)).await;
     let counts = [Phase::Interrupted, Phase::AwaitingApproval, Phase::Cancelled, Phase::Succeeded];
     assert_eq!(counts.map(|phase| count(&listed, phase)), [8, 8, 4, 100], "{listed:#?}");
     for run in listed.into_iter().filter(|run| !run.phase().is_final()) {
         client.cancel_run(CancelRunRequest { run: run.id }).await.unwrap();
     }
     let logs = logs_seen_by(watchers, &client, &runs).await;
-    assert_runs_took_turns(&runs, &logs);
+    assert_runs_never_overlapped(&runs, &logs);
     wait_until("the paused server to give up its runs", || metric(&paused, "runs_lost_total") == 4.0);
 
     let (cloud, mut accounted_for, mut notes) = (BTreeSet::from_iter(stack.cloud.ids()), BTreeSet::new(), Vec::new());
@@ -165,7 +165,7 @@ async fn nothing_is_lost_to_a_kill_a_pause_and_a_restart() {
 }
 
 /// `runs` is in the order in which they were started.
-fn assert_runs_took_turns(runs: &[Run], logs: &[Vec<Event>]) {
+fn assert_runs_never_overlapped(runs: &[Run], logs: &[Vec<Event>]) {
     let time = |event: &Event| event.time.map(|time| (time.seconds, time.nanos)).unwrap();
     let mut pairs = 0;
     for (index, later) in runs.iter().enumerate() {

@@ -1,22 +1,14 @@
 //! A server that stops, is paused, or loses the database.
 
-use std::{fs, thread};
+use std::fs;
+use std::time::Instant;
 
 use rustix::process::Signal;
 use stackwire::proto::v1::run_status::Phase;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
 use crate::cluster::*;
-use crate::support::{self, Process, Server, Stack, wait_until};
-
-support::tests![
-    an_outage_longer_than_the_lease_only_pauses_a_run,
-    sigterm_lets_a_run_end_and_leaves_the_queue_to_others,
-    a_late_object_is_kept_after_its_note_was_cleared,
-    a_late_object_that_was_adopted_is_not_added_again,
-    a_late_update_is_stored_when_its_note_is_cleared,
-    a_killed_command_gives_up_its_deployment_with_its_lease,
-];
+use crate::support::{Process, Server, Stack, wait_until};
 
 const ADDRESS: &str = "component.main.lab_object.a";
 
@@ -44,6 +36,7 @@ fn wait_at_the_gate(stack: &Stack) {
     wait_until("the apply to reach the gate", || stack.home.path().join("reached").exists());
 }
 
+#[test]
 async fn an_outage_longer_than_the_lease_only_pauses_a_run() {
     let ((stack, open_the_gate), database) = (gated_stack(), Database::create());
     let [one, other] = database.serve(&stack, &[]);
@@ -52,9 +45,12 @@ async fn an_outage_longer_than_the_lease_only_pauses_a_run() {
     wait_at_the_gate(&stack);
 
     let outage = database.crash();
+    let crashed = Instant::now();
     open_the_gate();
-    thread::sleep(LEASE + LEASE / 4);
-    assert_eq!((stack.cloud.ids(), metric(&one, "store_up")), (vec!["a-1".to_owned()], 0.0));
+    wait_until("the server to find the store down after its lease has run out", || {
+        assert_eq!(stack.cloud.ids(), ["a-1"]);
+        crashed.elapsed() > LEASE + LEASE / 4 && metric(&one, "store_up") == 0.0
+    });
     drop(outage);
 
     assert_eq!(phases(&watcher.await.unwrap()).pop(), Some(Phase::Succeeded));
@@ -62,6 +58,7 @@ async fn an_outage_longer_than_the_lease_only_pauses_a_run() {
     assert_eq!(state_of(&other.viewer().await, "default").await.objects.len(), 2);
 }
 
+#[test]
 async fn sigterm_lets_a_run_end_and_leaves_the_queue_to_others() {
     let ((stack, open_the_gate), database) = (gated_stack(), Database::create());
     let [mut leaving] = database.serve(&stack, &["--drain", "600"]);
@@ -102,6 +99,7 @@ fn resume(paused: &mut Server) {
     wait_until("the paused server to give up its run", || metric(paused, "runs_lost_total") == 1.0);
 }
 
+#[test]
 async fn a_late_object_is_kept_after_its_note_was_cleared() {
     let (stack, database) = (Stack::of_module(&module("x")), Database::create());
     let [mut paused, heir] = pause_in(Operation::Create, &stack, &database).await;
@@ -122,6 +120,7 @@ async fn a_late_object_is_kept_after_its_note_was_cleared() {
     assert_eq!(stack.cloud.ids(), ["a-2"]);
 }
 
+#[test]
 async fn a_late_object_that_was_adopted_is_not_added_again() {
     let (stack, database) = (Stack::of_module(&module("x")), Database::create());
     let [mut paused, heir] = pause_in(Operation::Create, &stack, &database).await;
@@ -135,6 +134,7 @@ async fn a_late_object_that_was_adopted_is_not_added_again() {
     assert_eq!(stack.cloud.take_log(), ["create a-1", "update a-1"]);
 }
 
+#[test]
 async fn a_late_update_is_stored_when_its_note_is_cleared() {
     let (stack, database) = (Stack::of_module(&module("before")), Database::create());
     stack.run(&["apply", "--auto-approve", "--store", &database.url()]).succeeds();
@@ -147,6 +147,7 @@ async fn a_late_update_is_stored_when_its_note_is_cleared() {
     heir.run(&["state", "show"]).succeeds().says("\"after\"");
 }
 
+#[test]
 async fn a_killed_command_gives_up_its_deployment_with_its_lease() {
     let ((stack, open_the_gate), database) = (gated_stack(), Database::create());
     let apply = || Process::start(&mut stack.command(&["apply", "--auto-approve", "--store", &database.url()]));

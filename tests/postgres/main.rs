@@ -2,6 +2,12 @@
 //!
 //! `.ci/checks/postgres` starts the database and runs these, one at a time.
 
+#[macro_use]
+extern crate stackwire_test_macros;
+
+#[path = "../support/harness.rs"]
+mod harness;
+
 mod cluster;
 mod connecting;
 mod fleet;
@@ -10,6 +16,8 @@ mod sharing;
 #[path = "../support/mod.rs"]
 pub mod support;
 
+use tokio::runtime::Builder;
+
 fn main() {
-    support::main([connecting::all(), fleet::all(), leases::all(), sharing::all()]);
+    harness::main(Builder::new_multi_thread, Vec::new());
 }

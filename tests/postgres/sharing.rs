@@ -5,14 +5,6 @@ use stackwire::proto::v1::run_status::Phase;
 use crate::cluster::*;
 use crate::support::{self, Stack, wait_until};
 
-support::tests![
-    a_run_is_approved_and_cancelled_through_any_server,
-    a_plan_applies_on_another_server_with_its_ephemeral_input_given_again,
-    a_run_with_plain_variables_is_taken_by_a_server_with_room,
-    a_deployment_moves_between_the_two_stores,
-    metrics_need_a_token_and_count_calls_and_watchers,
-];
-
 const ONE_OBJECT: &str = r#"resource "lab_object" "a" { name = "a" }"#;
 
 const WITH_VARIABLES: &str = r#"
@@ -44,6 +36,7 @@ resource "lab_object" "a" {
 uploaded
 "#;
 
+#[test]
 async fn a_run_is_approved_and_cancelled_through_any_server() {
     let (stack, database) = (Stack::of_module(ONE_OBJECT), Database::create());
     let [holder] = database.serve(&stack, &[]);
@@ -52,7 +45,7 @@ async fn a_run_is_approved_and_cancelled_through_any_server() {
 
     for (verb, phase, objects) in [("cancel", Phase::Cancelled, 0), ("approve", Phase::Succeeded, 1)] {
         let _command = holder.spawn(&["apply"]);
-        let run = runs_once(&client, waits).await.remove(0);
+        let run = wait_for_runs(&client, waits).await.remove(0);
         let [mut other] = database.serve(&stack, &[]);
         other.run(&["runs", verb, &run.id]).succeeds();
         assert_eq!((outcome(&other, &run).await, stack.cloud.ids().len()), (phase, objects));
@@ -60,6 +53,7 @@ async fn a_run_is_approved_and_cancelled_through_any_server() {
     }
 }
 
+#[test]
 async fn a_plan_applies_on_another_server_with_its_ephemeral_input_given_again() {
     let (stack, database) = (Stack::new(WITH_VARIABLES), Database::create());
     let [mut planner] = database.serve(&stack, &[]);
@@ -81,14 +75,15 @@ async fn a_plan_applies_on_another_server_with_its_ephemeral_input_given_again()
     assert!(database.holds("plain-1") && !database.holds("-secret"));
 }
 
+#[test]
 async fn a_run_with_plain_variables_is_taken_by_a_server_with_room() {
     let (stack, database) = (Stack::new(WITH_VARIABLES), Database::create());
     let [mut first] = database.serve(&stack, &[]);
     let client = first.viewer().await;
     let _waiting = first.spawn(&["apply", "--var", "name=never"]);
-    runs_once(&client, |runs| runs.iter().any(|run| run.phase() == Phase::AwaitingApproval)).await;
+    wait_for_runs(&client, |runs| runs.iter().any(|run| run.phase() == Phase::AwaitingApproval)).await;
     let _queued = first.spawn(&["apply", "--queue", "--auto-approve", "--var", "name=given"]);
-    let run = runs_once(&client, |runs| runs.len() == 2).await.remove(0);
+    let run = wait_for_runs(&client, |runs| runs.len() == 2).await.remove(0);
     first.stop().succeeds();
 
     let [second] = database.serve(&stack, &[]);
@@ -96,6 +91,7 @@ async fn a_run_with_plain_variables_is_taken_by_a_server_with_room() {
     assert_eq!(stack.cloud.ids(), ["given-1"]);
 }
 
+#[test]
 async fn a_deployment_moves_between_the_two_stores() {
     let (stack, database) = (Stack::of_module(ONE_OBJECT), Database::create());
     stack.run(&["apply", "--auto-approve"]).succeeds();
@@ -113,6 +109,7 @@ async fn a_deployment_moves_between_the_two_stores() {
     assert_eq!(stack.cloud.take_log(), ["create a-1", "delete a-1"]);
 }
 
+#[test]
 async fn metrics_need_a_token_and_count_calls_and_watchers() {
     let (stack, database) = (Stack::of_module(ONE_OBJECT), Database::create());
     let [server] = database.serve(&stack, &["--max-runs", "3"]);
@@ -121,7 +118,7 @@ async fn metrics_need_a_token_and_count_calls_and_watchers() {
 
     let mut apply = server.spawn(&["apply"]);
     let waits = |runs: &[stackwire::proto::v1::Run]| runs.iter().any(|run| run.phase() == Phase::AwaitingApproval);
-    let run = runs_once(&server.viewer().await, waits).await.remove(0);
+    let run = wait_for_runs(&server.viewer().await, waits).await.remove(0);
     let gauges = ["watchers", "runs_held", "runs_claimed", "queue_length", "runs_working_limit", "store_up"];
     wait_until("the watcher", || metric(&server, "watchers") == 1.0);
     assert_eq!(gauges.map(|name| metric(&server, name)), [1.0, 1.0, 1.0, 0.0, 3.0, 1.0]);

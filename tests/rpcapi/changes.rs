@@ -11,15 +11,7 @@ use stackwire_test_provider::{Effect, Fault, Operation};
 use crate::agent::Agent;
 use crate::transcript::{of_apply, of_plan};
 
-crate::tests![
-    a_stack_is_created_left_alone_and_destroyed,
-    a_replaced_object_that_cannot_be_deleted_stays_deposed,
-    a_moved_object_changes_its_key,
-    an_ephemeral_input_is_required_again_and_never_streamed,
-    added_progress_goes_only_to_a_client_that_asks,
-    a_plan_with_errors_is_not_applyable,
-];
-
+#[test]
 async fn a_stack_is_created_left_alone_and_destroyed() {
     let mut agent = Agent::new(
         r#"
@@ -64,6 +56,7 @@ output "id" { value = lab_object.it.id }
     assert_eq!(agent.keys(""), [""; 0]);
 }
 
+#[test]
 async fn a_replaced_object_that_cannot_be_deleted_stays_deposed() {
     let module = |zone| {
         format!(
@@ -91,6 +84,7 @@ async fn a_replaced_object_that_cannot_be_deleted_stays_deposed() {
     );
 }
 
+#[test]
 async fn a_moved_object_changes_its_key() {
     let mut agent = Agent::new("#- main/main.tf\nresource \"lab_object\" \"old\" { name = \"x\" }").await;
     agent.plan_and_apply().await;
@@ -110,6 +104,7 @@ moved {
     assert_eq!(agent.keys("RSRC"), ["component.main,lab_object.new,cur"]);
 }
 
+#[test]
 async fn an_ephemeral_input_is_required_again_and_never_streamed() {
     let mut agent = Agent::new(
         r#"
@@ -143,6 +138,7 @@ resource "lab_object" "db" {
     assert!(streamed.into_iter().all(|bytes| !String::from_utf8_lossy(&bytes).contains("hunter")));
 }
 
+#[test]
 async fn added_progress_goes_only_to_a_client_that_asks() {
     let fixture = r#"
 #- main.tfcomponent.hcl
@@ -181,6 +177,7 @@ resource "lab_object" "db" {
     }
 }
 
+#[test]
 async fn a_plan_with_errors_is_not_applyable() {
     let mut agent = Agent::new("#- main/main.tf\nresource \"lab_object\" \"it\" { name = \"it\" }").await;
     agent.cloud.inject(Fault::new(Operation::Plan, Effect::Error).times(1));

@@ -14,22 +14,13 @@ use tonic::Code;
 use crate::agent::{Agent, pieces};
 use crate::transcript::{self, of_apply, of_plan};
 
-crate::tests![
-    a_handle_of_another_kind_or_a_closed_one_is_refused,
-    a_damaged_plan_or_state_is_refused,
-    a_plan_is_refused_after_the_configuration_or_the_providers_change,
-    an_altered_provider_is_never_run,
-    a_bad_input_is_reported_where_the_client_says_it_is,
-    identities_and_outputs_are_read_from_the_state,
-    a_schema_and_an_outline_are_given,
-];
-
 const ONE_OBJECT: &str = r#"
 #- main/main.tf
 resource "lab_object" "it" { name = "it" }
 output "id" { value = lab_object.it.id }
 "#;
 
+#[test]
 async fn a_handle_of_another_kind_or_a_closed_one_is_refused() {
     let mut agent = Agent::new(ONE_OBJECT).await;
     let config = std::mem::replace(&mut agent.config, agent.cache);
@@ -42,6 +33,7 @@ async fn a_handle_of_another_kind_or_a_closed_one_is_refused() {
     assert_eq!(agent.try_plan(PlanMode::Normal).await.unwrap_err().code(), Code::InvalidArgument);
 }
 
+#[test]
 async fn a_damaged_plan_or_state_is_refused() {
     let mut agent = Agent::new(ONE_OBJECT).await;
     let plan = agent.plan().await;
@@ -58,6 +50,7 @@ async fn a_damaged_plan_or_state_is_refused() {
     assert!(refusal.code() == Code::InvalidArgument && refusal.message().contains("lab_object.it"), "{refusal}");
 }
 
+#[test]
 async fn a_plan_is_refused_after_the_configuration_or_the_providers_change() {
     let mut agent = Agent::new(ONE_OBJECT).await;
     let plan = agent.plan().await;
@@ -77,6 +70,7 @@ async fn a_plan_is_refused_after_the_configuration_or_the_providers_change() {
     assert_eq!(agent.cloud.ids(), ["it-1"]);
 }
 
+#[test]
 async fn an_altered_provider_is_never_run() {
     let mut agent = Agent::new(ONE_OBJECT).await;
     fs::write(agent.lab.package.join("extra"), "added after locking").unwrap();
@@ -85,6 +79,7 @@ async fn an_altered_provider_is_never_run() {
     assert_eq!(agent.cloud.world().processes, [0; 0]);
 }
 
+#[test]
 async fn a_bad_input_is_reported_where_the_client_says_it_is() {
     let mut agent = Agent::new("#- main.tfcomponent.hcl\nvariable \"size\" { type = number }").await;
     let start = Some(SourcePos { byte: 70, line: 7, column: 1 });
@@ -97,6 +92,7 @@ async fn a_bad_input_is_reported_where_the_client_says_it_is() {
     assert_eq!(agent.try_plan(PlanMode::Normal).await.unwrap_err().code(), Code::InvalidArgument);
 }
 
+#[test]
 async fn identities_and_outputs_are_read_from_the_state() {
     let mut agent = Agent::new(ONE_OBJECT).await;
     agent.plan_and_apply().await;
@@ -133,6 +129,7 @@ async fn identities_and_outputs_are_read_from_the_state() {
     assert_eq!((failed.result, failed.diagnostics.len()), (None, 1));
 }
 
+#[test]
 async fn a_schema_and_an_outline_are_given() {
     let mut agent = Agent::new(ONE_OBJECT).await;
     let request = get_provider_schema::Request {

@@ -20,15 +20,7 @@ use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
 
 use crate::agent::{Server, command};
 
-crate::tests![
-    a_person_who_runs_it_is_told_what_it_is,
-    the_handshake_comes_first_and_once,
-    a_host_with_a_certificate_gets_health_and_reflection,
-    a_client_without_the_certificate_is_refused,
-    a_socket_path_is_accepted_as_the_authority,
-    shutting_down_removes_the_socket,
-];
-
+#[test]
 async fn a_person_who_runs_it_is_told_what_it_is() {
     let folder = tempfile::tempdir().unwrap();
     let output = command(folder.path()).env_remove(APPLICATION.cookie.0).output().await.unwrap();
@@ -36,6 +28,7 @@ async fn a_person_who_runs_it_is_told_what_it_is() {
     assert!(String::from_utf8_lossy(&output.stderr).contains("a server for other programs"));
 }
 
+#[test]
 async fn the_handshake_comes_first_and_once() {
     let folder = tempfile::tempdir().unwrap();
     let server = Server::start(command(folder.path())).await;
@@ -47,6 +40,7 @@ async fn the_handshake_comes_first_and_once() {
     assert_eq!(setup.handshake(handshake::Request::default()).await.unwrap_err().code(), Code::FailedPrecondition);
 }
 
+#[test]
 async fn a_host_with_a_certificate_gets_health_and_reflection() {
     let folder = tempfile::tempdir().unwrap();
     let options = LaunchOptions {
@@ -69,6 +63,7 @@ async fn a_host_with_a_certificate_gets_health_and_reflection() {
     plugin.close().await;
 }
 
+#[test]
 async fn a_client_without_the_certificate_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = command(folder.path());
@@ -79,6 +74,7 @@ async fn a_client_without_the_certificate_is_refused() {
 }
 
 /// What Python's grpcio sends by default. No Rust client will, so the frames are written out.
+#[test]
 async fn a_socket_path_is_accepted_as_the_authority() {
     const DATA: u8 = 0;
     const HEADERS: u8 = 1;
@@ -114,6 +110,7 @@ async fn a_socket_path_is_accepted_as_the_authority() {
     }
 }
 
+#[test]
 async fn shutting_down_removes_the_socket() {
     let folder = tempfile::tempdir().unwrap();
     let mut server = Server::start(command(folder.path())).await;

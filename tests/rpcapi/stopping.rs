@@ -13,15 +13,6 @@ use tonic::Streaming;
 use crate::agent::{Agent, connect, pieces, until};
 use crate::transcript::{of_apply, of_plan};
 
-crate::tests![
-    stop_records_what_was_in_flight_and_leaves_the_server_usable,
-    a_signal_records_what_was_in_flight_and_ends_the_server,
-    a_second_interrupt_ends_the_server_at_once,
-    a_client_that_leaves_stops_its_apply,
-    nothing_is_changed_while_the_client_does_not_read,
-    after_a_kill_the_client_holds_a_note_of_the_create,
-];
-
 const CHAIN: &str = r#"
 #- main/main.tf
 ephemeral "lab_lease" "key" { name = "key" }
@@ -36,7 +27,7 @@ resource "lab_object" "second" {
 "#;
 
 /// An apply whose first create has made its object and waits to be stopped.
-async fn hung() -> (Agent, Streaming<apply_stack_changes::Event>) {
+async fn hanging_apply() -> (Agent, Streaming<apply_stack_changes::Event>) {
     let mut agent = Agent::new(CHAIN).await;
     agent.cloud.inject(Fault::new(Operation::Create, Effect::Hang).times(1));
     let plan = agent.plan().await;
@@ -49,30 +40,33 @@ fn signal(agent: &Agent, signal: Signal) {
     kill_process(Pid::from_raw(agent.server.process.id().unwrap().cast_signed()).unwrap(), signal).unwrap();
 }
 
-async fn assert_wound_down(agent: &mut Agent, stream: Streaming<apply_stack_changes::Event>) {
+async fn assert_stopped_and_recorded(agent: &mut Agent, stream: Streaming<apply_stack_changes::Event>) {
     let said = of_apply(&agent.follow(stream).await);
     assert!(said.contains("ERROR"), "{said}");
     assert_eq!((agent.keys("RSRC"), agent.keys("opnT")), (vec!["component.main,lab_object.first,cur"], vec![]));
     assert_eq!((agent.cloud.ids(), agent.cloud.world().leases.len()), (vec!["first-1".into()], 0));
 }
 
+#[test]
 async fn stop_records_what_was_in_flight_and_leaves_the_server_usable() {
-    let (mut agent, stream) = hung().await;
+    let (mut agent, stream) = hanging_apply().await;
     SetupClient::new(agent.server.channel.clone()).stop(stop::Request {}).await.unwrap();
-    assert_wound_down(&mut agent, stream).await;
+    assert_stopped_and_recorded(&mut agent, stream).await;
     agent.plan_and_apply().await;
     assert_eq!(agent.cloud.ids(), ["first-2", "second-1"]);
 }
 
+#[test]
 async fn a_signal_records_what_was_in_flight_and_ends_the_server() {
     for sent in [Signal::TERM, Signal::INT] {
-        let (mut agent, stream) = hung().await;
+        let (mut agent, stream) = hanging_apply().await;
         signal(&agent, sent);
-        assert_wound_down(&mut agent, stream).await;
+        assert_stopped_and_recorded(&mut agent, stream).await;
         assert!(agent.server.process.wait().await.unwrap().success());
     }
 }
 
+#[test]
 async fn a_second_interrupt_ends_the_server_at_once() {
     let mut agent = Agent::new(CHAIN).await;
     let plan = agent.plan().await;
@@ -89,13 +83,15 @@ async fn a_second_interrupt_ends_the_server_at_once() {
     assert_eq!(exit.code(), Some(130));
 }
 
+#[test]
 async fn a_client_that_leaves_stops_its_apply() {
-    let (agent, stream) = hung().await;
+    let (agent, stream) = hanging_apply().await;
     drop(stream);
     until(|| agent.cloud.with(|world| world.leases.is_empty() && world.closed == world.started)).await;
     assert_eq!(agent.cloud.ids(), ["first-1"]);
 }
 
+#[test]
 async fn nothing_is_changed_while_the_client_does_not_read() {
     let mut agent = Agent::new(CHAIN).await;
     let plan = agent.plan().await;
@@ -103,15 +99,19 @@ async fn nothing_is_changed_while_the_client_does_not_read() {
     // The window applies once the server has the client's settings, which a first call makes sure of.
     agent.open_state().await.unwrap();
     let stream = agent.start_apply(pieces(&plan)).await.unwrap();
-    tokio::time::sleep(Duration::from_secs(1)).await;
+    // The same stack on another server starts later and is read, so it ends after this one would have made a change.
+    let mut reading = Agent::new(CHAIN).await;
+    reading.plan_and_apply().await;
+    assert_eq!(reading.cloud.ids().len(), 2);
     assert_eq!(agent.cloud.ids(), [""; 0]);
 
     agent.follow(stream).await;
     assert_eq!((agent.cloud.ids().len(), agent.keys("RSRC").len()), (2, 2));
 }
 
+#[test]
 async fn after_a_kill_the_client_holds_a_note_of_the_create() {
-    let (mut agent, stream) = hung().await;
+    let (mut agent, stream) = hanging_apply().await;
     signal(&agent, Signal::KILL);
     agent.follow(stream).await;
     assert_eq!((agent.keys("RSRC").len(), agent.keys("opnTcomponent.main,lab_object.first,cur,").len()), (0, 1));

@@ -15,17 +15,7 @@ use tonic::transport::Channel;
 use tonic::{Code, Request, Status};
 
 use crate::common::{ONE_OBJECT, files_revealing, runs, walk};
-use crate::support::{self, Output, Server, Stack};
-
-support::tests![
-    every_call_refuses_the_tokens_that_it_should,
-    the_command_line_says_why_a_token_is_refused,
-    tokens_are_made_once_and_all_files_are_private,
-    only_loopback_goes_without_tls,
-    a_client_checks_the_servers_certificate,
-    an_upload_stays_inside_its_folder_and_its_size,
-    an_upload_takes_outside_modules_and_leaves_secrets_and_outside_links,
-];
+use crate::support::{Output, Server, Stack};
 
 const FOR_VIEWERS: [&str; 9] = [
     "GetPublishedOutputs",
@@ -53,6 +43,7 @@ async fn call(server: &Server, path: &str, token: Option<&str>, message: &impl M
     answer.map_or_else(|status| status.code(), |_| Code::Ok)
 }
 
+#[test]
 async fn every_call_refuses_the_tokens_that_it_should() {
     let server = Stack::new(ONE_OBJECT).serve(&[]);
     let (operator, viewer) = (&*server.operator_token, &*server.viewer_token);
@@ -87,6 +78,7 @@ async fn every_call_refuses_the_tokens_that_it_should() {
     assert_eq!(call(&server, "/grpc.health.v1.Health/Check", None, &()).await, Code::Ok);
 }
 
+#[test]
 async fn the_command_line_says_why_a_token_is_refused() {
     let stack = Stack::new(ONE_OBJECT);
     let server = stack.serve(&[]);
@@ -114,6 +106,7 @@ async fn the_command_line_says_why_a_token_is_refused() {
     server.run(&["state", "list"]).succeeds().says("lab_object.this");
 }
 
+#[test]
 async fn tokens_are_made_once_and_all_files_are_private() {
     let stack = Stack::new(ONE_OBJECT);
     let mut first = stack.serve(&[]);
@@ -133,6 +126,7 @@ async fn tokens_are_made_once_and_all_files_are_private() {
     Output::of(&mut stack.serve_command(&[])).fails().says("operator.token").says("16 or more");
 }
 
+#[test]
 async fn only_loopback_goes_without_tls() {
     let stack = Stack::new(ONE_OBJECT);
     stack.run(&["serve", "--help"]).succeeds().says("127.0.0.1:7420]").says("run code on the server");
@@ -144,6 +138,7 @@ async fn only_loopback_goes_without_tls() {
     server.run(&["--server", &url, "runs", "list"]).fails().says("would send the token unprotected");
 }
 
+#[test]
 async fn a_client_checks_the_servers_certificate() {
     let stack = Stack::new(ONE_OBJECT);
     for name in ["ours", "other"] {
@@ -164,6 +159,7 @@ async fn a_client_checks_the_servers_certificate() {
     assert_eq!(stack.cloud.ids(), ["a-1"]);
 }
 
+#[test]
 async fn an_upload_stays_inside_its_folder_and_its_size() {
     let stack = Stack::new(ONE_OBJECT);
     let server = stack.serve(&[]);
@@ -199,6 +195,7 @@ async fn an_upload_stays_inside_its_folder_and_its_size() {
     server.run(&["plan"]).fails().says("big`: an upload holds at most 50 MiB");
 }
 
+#[test]
 async fn an_upload_takes_outside_modules_and_leaves_secrets_and_outside_links() {
     let stack = Stack::new(&ONE_OBJECT.replace("./main", "../modules/main").replace("#- main/", "#- ../modules/main/"));
     for name in ["prod.tfvars", ".env", "terraform.tfstate", ".git/config", "../unrelated/notes"] {

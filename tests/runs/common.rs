@@ -94,7 +94,7 @@ pub async fn events(client: &Client, run: &str) -> Vec<Event> {
 }
 
 /// Follows a run until a round is in a phase.
-pub async fn reach(client: &Client, run: &str, round: u32, phase: Phase) {
+pub async fn wait_for_phase(client: &Client, run: &str, round: u32, phase: Phase) {
     let (mut events, mut latest) = (client.watch(watching(run, 0)), None);
     while let Some(event) = events.try_next().await.unwrap() {
         if event.status().is_some_and(|status| (status.round, status.phase()) == (round, phase)) {

@@ -4,20 +4,7 @@ use stackwire::proto::v1::run_status::Phase;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
 use crate::common::{DEPLOYMENTS, deployed, deployment, run_in_phase, runs};
-use crate::support::{self, wait_until};
-
-support::tests![
-    of_three_deployments_a_rule_approves_one_and_people_the_others,
-    a_rule_that_objects_gives_its_reason_and_waits,
-    deployments_apply_side_by_side,
-    a_group_stops_once_more_fail_than_it_tolerates,
-    the_plans_of_one_file_keep_their_modes_and_start_together_or_not_at_all,
-    a_group_goes_on_within_its_tolerance,
-    a_group_takes_turns_as_named_or_else_as_declared,
-    a_deployment_that_leaves_the_file_is_reported_and_destroyed_only_by_name,
-    destroy_in_the_file_destroys_that_deployment_alone,
-    an_orchestrate_block_is_told_what_replaces_it,
-];
+use crate::support::wait_until;
 
 const ADDITIVE: &str = r#"
 deployment_auto_approve "additive" {
@@ -30,6 +17,7 @@ deployment_group "early" { auto_approve_checks = [deployment_auto_approve.additi
 "#;
 const EARLY: &str = "deployment_group = deployment_group.early";
 
+#[test]
 async fn of_three_deployments_a_rule_approves_one_and_people_the_others() {
     let stack = deployed(&[ADDITIVE, &deployment("qa", EARLY), &deployment("eu", ""), &deployment("us", "")].concat());
     let server = stack.serve(&[]);
@@ -55,6 +43,7 @@ async fn of_three_deployments_a_rule_approves_one_and_people_the_others() {
     server.run(&["output"]).fails().says("it has eu, qa, us");
 }
 
+#[test]
 async fn a_rule_that_objects_gives_its_reason_and_waits() {
     let stack = deployed(&[ADDITIVE, &deployment("qa", EARLY)].concat());
     let server = stack.serve(&[]);
@@ -67,6 +56,7 @@ async fn a_rule_that_objects_gives_its_reason_and_waits() {
     assert_eq!(stack.cloud.take_log(), ["create qa-1"]);
 }
 
+#[test]
 async fn deployments_apply_side_by_side() {
     let stack = deployed(&["a", "b", "c"].map(|name| deployment(name, "")).concat());
     stack.cloud.inject(Fault::new(Operation::Create, Effect::Hang));
@@ -85,6 +75,7 @@ fn group(tolerance: u32) -> String {
     format!("deployment_group \"early\" {{ failure_tolerance = {tolerance} }}\n{members}{}", deployment("apart", ""))
 }
 
+#[test]
 async fn a_group_stops_once_more_fail_than_it_tolerates() {
     for apply in [["apply", "--auto-approve"].as_slice(), &["apply", "--plan", "all.plan"]] {
         let stack = deployed(&group(1));
@@ -101,6 +92,7 @@ async fn a_group_stops_once_more_fail_than_it_tolerates() {
     }
 }
 
+#[test]
 async fn the_plans_of_one_file_keep_their_modes_and_start_together_or_not_at_all() {
     let stack = deployed(&[deployment("kept", ""), deployment("old", "")].concat());
     let server = stack.serve(&[]);
@@ -121,6 +113,7 @@ async fn the_plans_of_one_file_keep_their_modes_and_start_together_or_not_at_all
     assert_eq!(stack.cloud.world().objects["kept-1"]["value"], "two");
 }
 
+#[test]
 async fn a_group_goes_on_within_its_tolerance() {
     let stack = deployed(&group(1));
     stack.cloud.inject(Fault::new(Operation::Create, Effect::Error).named("b"));
@@ -128,6 +121,7 @@ async fn a_group_goes_on_within_its_tolerance() {
     assert_eq!(stack.cloud.ids(), ["a-1", "apart-1", "c-1", "d-1"]);
 }
 
+#[test]
 async fn a_group_takes_turns_as_named_or_else_as_declared() {
     let members = ["z", "m", "a"].map(|name| deployment(name, EARLY)).concat();
     let stack = deployed(&format!("deployment_group \"early\" {{ failure_tolerance = 0 }}\n{members}"));
@@ -147,6 +141,7 @@ async fn a_group_takes_turns_as_named_or_else_as_declared() {
     assert!(stack.cloud.take_log().is_empty());
 }
 
+#[test]
 async fn a_deployment_that_leaves_the_file_is_reported_and_destroyed_only_by_name() {
     let stack = deployed(&[deployment("kept", ""), deployment("old", "")].concat());
     stack.run(&["apply", "--auto-approve"]).succeeds();
@@ -162,6 +157,7 @@ async fn a_deployment_that_leaves_the_file_is_reported_and_destroyed_only_by_nam
     stack.run(&["plan"]).succeeds().never_says("no longer");
 }
 
+#[test]
 async fn destroy_in_the_file_destroys_that_deployment_alone() {
     let stack = deployed(&[deployment("kept", ""), deployment("old", "")].concat());
     stack.run(&["apply", "--auto-approve"]).succeeds();
@@ -177,6 +173,7 @@ async fn destroy_in_the_file_destroys_that_deployment_alone() {
     stack.run(&["plan", "--detailed-exitcode"]).succeeds().never_says("no longer");
 }
 
+#[test]
 async fn an_orchestrate_block_is_told_what_replaces_it() {
     let stack = deployed(&format!("{}orchestrate \"auto_approve\" \"safe\" {{}}\n", deployment("a", "")));
     for command in ["validate", "apply"] {

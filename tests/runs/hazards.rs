@@ -4,17 +4,7 @@ use stackwire::proto::v1::run_status::Phase;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
 use crate::common::{DEPLOYMENTS, deployed, deployment, run_in_phase};
-use crate::support::{self, Output, Stack};
-
-support::tests![
-    an_interrupted_create_is_followed_through_moves_and_new_keys,
-    notes_are_cleared_by_the_list_or_by_a_prefix,
-    protection_outlives_its_block_and_follows_its_object,
-    lifting_the_protection_needs_approval,
-    a_new_label_is_offered_a_rename,
-    only_the_round_that_was_seen_is_approved,
-    destroying_several_deployments_unasked_needs_their_names,
-];
+use crate::support::{Output, Stack};
 
 fn run(stack: &Stack, line: &str) -> Output {
     stack.run(&line.split_whitespace().collect::<Vec<_>>())
@@ -32,6 +22,7 @@ fn db(name: &str, more: &str) -> String {
     format!("resource \"lab_object\" \"{name}\" {{\n  name = \"db\"\n  {more}\n}}\n")
 }
 
+#[test]
 async fn an_interrupted_create_is_followed_through_moves_and_new_keys() {
     let stack = interrupted(&db("db", ""));
     let renamed = db("database", "") + "moved {\n  from = lab_object.db\n  to = lab_object.database\n}\n";
@@ -53,6 +44,7 @@ async fn an_interrupted_create_is_followed_through_moves_and_new_keys() {
     run(&stack, "apply --auto-approve --accept interrupted-create").succeeds();
 }
 
+#[test]
 async fn notes_are_cleared_by_the_list_or_by_a_prefix() {
     let stack = Stack::of_module("");
     for count in 1..=4 {
@@ -62,7 +54,7 @@ async fn notes_are_cleared_by_the_list_or_by_a_prefix() {
     }
     let open = || run(&stack, "state resolve").stdout.lines().count();
     let clear = |addresses: &str| run(&stack, &format!("state resolve {addresses} --clear --auto-approve"));
-    clear("component.main.lab_object.n1 component.other").fails().says("no note of a change to `component.other`");
+    clear("component.main.lab_object.n1 component.other").fails().says("no pending operation on `component.other`");
     assert_eq!(open(), 4);
     clear("component.main.lab_object.n1 component.main.lab_object.n3").succeeds();
     assert_eq!(open(), 2);
@@ -72,6 +64,7 @@ async fn notes_are_cleared_by_the_list_or_by_a_prefix() {
 
 const PROTECTED: &str = "lifecycle { prevent_destroy = true }";
 
+#[test]
 async fn protection_outlives_its_block_and_follows_its_object() {
     let stack = Stack::of_module(&db("db", PROTECTED));
     run(&stack, "apply --auto-approve").succeeds();
@@ -88,6 +81,7 @@ async fn protection_outlives_its_block_and_follows_its_object() {
     assert!(stack.cloud.ids().is_empty());
 }
 
+#[test]
 async fn lifting_the_protection_needs_approval() {
     let stack = Stack::of_module(&db("db", ""));
     run(&stack, "apply --auto-approve").succeeds();
@@ -101,6 +95,7 @@ async fn lifting_the_protection_needs_approval() {
     run(&stack, "apply --auto-approve").succeeds();
 }
 
+#[test]
 async fn a_new_label_is_offered_a_rename() {
     let stack = Stack::new(crate::common::ONE_OBJECT);
     run(&stack, "apply --auto-approve").succeeds();
@@ -112,6 +107,7 @@ async fn a_new_label_is_offered_a_rename() {
     assert_eq!(stack.cloud.ids(), ["a-1"]);
 }
 
+#[test]
 async fn only_the_round_that_was_seen_is_approved() {
     // The protected object's delete waits for a second round, behind the keys of the resource that used it.
     let user = |keys: &str, value: &str| {
@@ -140,6 +136,7 @@ async fn only_the_round_that_was_seen_is_approved() {
     apply.wait().succeeds();
 }
 
+#[test]
 async fn destroying_several_deployments_unasked_needs_their_names() {
     let stack = deployed(&["a", "b", "c"].map(|name| deployment(name, "")).concat());
     run(&stack, "apply --auto-approve").succeeds();

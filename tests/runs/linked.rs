@@ -9,21 +9,7 @@ use stackwire::proto::v1::{ApproveRunRequest, RunStatus, WatchRunRequest};
 use stackwire_test_provider::{Effect, Fault, Operation};
 
 use crate::common::{DEPLOYMENTS, ONE_OBJECT, deployed, deployment, request, reveals, runs};
-use crate::support::{self, Output, Stack};
-
-support::tests![
-    a_stack_reads_what_another_has_published,
-    a_published_value_stays_sensitive,
-    an_output_that_a_failure_left_open_is_stale_or_unknown,
-    a_publish_output_is_checked_against_the_stack,
-    a_saved_plan_goes_stale_with_what_it_reads_or_publishes,
-    a_value_of_several_deployments_is_computed_at_the_last_commit,
-    a_state_publishes_in_the_store_that_it_moves_to,
-    a_change_that_touches_no_object_is_shown_and_needs_approval,
-    a_request_without_a_stack_is_refused,
-    a_restored_state_withdraws_and_uses_values,
-    a_plan_that_waited_is_checked_against_other_stacks
-];
+use crate::support::{Output, Stack};
 
 const DOWNSTREAM: &str = r#"
 upstream_input "base" {
@@ -44,6 +30,7 @@ fn pair(published: &str) -> (Stack, Stack) {
     (upstream, downstream)
 }
 
+#[test]
 async fn a_stack_reads_what_another_has_published() {
     let (upstream, downstream) = pair("deployment.net.id");
     let value = || upstream.cloud.world().objects["app-1"]["value"].clone();
@@ -68,6 +55,7 @@ async fn a_stack_reads_what_another_has_published() {
     assert!(upstream.cloud.ids().is_empty());
 }
 
+#[test]
 async fn a_published_value_stays_sensitive() {
     let (upstream, downstream) = pair("deployment.net.key");
     upstream.write_files(
@@ -92,6 +80,7 @@ output "key" {
 
 const APPLY: &[&str] = &["apply", "--auto-approve"];
 
+#[test]
 async fn an_output_that_a_failure_left_open_is_stale_or_unknown() {
     let stack = Stack::new(ONE_OBJECT);
     let fail_once = || stack.cloud.inject(Fault::new(Operation::Create, Effect::Error).times(1));
@@ -117,6 +106,7 @@ async fn an_output_that_a_failure_left_open_is_stale_or_unknown() {
     assert_eq!(stack.run(&["output", "--json"]).stdout, "{}\n");
 }
 
+#[test]
 async fn a_publish_output_is_checked_against_the_stack() {
     for mistake in ["deployment.net.idd", "try(deployment.net[\"idd\"], null)"] {
         let (upstream, _) = pair(mistake);
@@ -129,6 +119,7 @@ async fn a_publish_output_is_checked_against_the_stack() {
     stack.run(&["validate"]).succeeds().says("`net` gives no value to `region`");
 }
 
+#[test]
 async fn a_saved_plan_goes_stale_with_what_it_reads_or_publishes() {
     let (upstream, downstream) = pair("deployment.net.id");
     shared(&upstream, &["plan", "--out", "next.plan"]).succeeds().says("publish_output.id will be published");
@@ -144,6 +135,7 @@ async fn a_saved_plan_goes_stale_with_what_it_reads_or_publishes() {
     assert_eq!(upstream.cloud.ids(), ["wider-1"]);
 }
 
+#[test]
 async fn a_value_of_several_deployments_is_computed_at_the_last_commit() {
     let names = ["a", "b", "c", "d"];
     let ids = names.map(|name| format!("deployment.{name}.id")).join(", ");
@@ -162,6 +154,7 @@ async fn a_value_of_several_deployments_is_computed_at_the_last_commit() {
     assert_eq!(published(), "a-1 b-1 y-1 d-1");
 }
 
+#[test]
 async fn a_state_publishes_in_the_store_that_it_moves_to() {
     let (upstream, downstream) = pair("deployment.net.id");
     upstream.run(APPLY).succeeds();
@@ -176,6 +169,7 @@ async fn a_state_publishes_in_the_store_that_it_moves_to() {
     shared(&upstream, &["deployments", "rm", "net"]).fails().says("still publishes `id`");
 }
 
+#[test]
 async fn a_change_that_touches_no_object_is_shown_and_needs_approval() {
     let stack = Stack::new(ONE_OBJECT);
     stack.write("region.tfcomponent.hcl", "variable \"region\" {\n  type = string\n  default = \"eu\"\n}");
@@ -198,6 +192,7 @@ async fn a_change_that_touches_no_object_is_shown_and_needs_approval() {
     }
 }
 
+#[test]
 async fn a_request_without_a_stack_is_refused() {
     let stack = Stack::new(ONE_OBJECT);
     let server = stack.serve(&[]);
@@ -213,6 +208,7 @@ async fn a_request_without_a_stack_is_refused() {
     stack.beside("loud", "#- main.TFCOMPONENT.hcl\n").run(&["plan"]).fails().says("capital letters");
 }
 
+#[test]
 async fn a_restored_state_withdraws_and_uses_values() {
     let (upstream, downstream) = pair("deployment.net.id");
     let (publishing, silent) = (upstream.read(DEPLOYMENTS), deployment("net", ""));
@@ -236,6 +232,7 @@ async fn a_restored_state_withdraws_and_uses_values() {
     shared(&upstream, &["plan"]).fails().says("never known");
 }
 
+#[test]
 async fn a_plan_that_waited_is_checked_against_other_stacks() {
     let (upstream, downstream) = pair("deployment.net.id");
     let server = upstream.serve(&[]);

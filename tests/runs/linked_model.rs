@@ -15,14 +15,18 @@ use stackwire::proto::v1::*;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
 use crate::common::{DEPLOYMENTS, request, start, watching};
-use crate::support::{self, Stack};
+use crate::support::Stack;
 
 const STEPS: usize = 30;
 const NAMES: [&str; 2] = ["dev", "prod"];
 
-pub fn all() -> Vec<libtest_mimic::Trial> {
+pub fn one_test_per_seed() -> Vec<libtest_mimic::Trial> {
     let seeds = std::env::var("LINKED_SEEDS").map_or(3, |count| count.parse().unwrap());
-    (1..=seeds).map(|seed| support::trial(&format!("{}::seed_{seed}", module_path!()), move || history(seed))).collect()
+    let test_of = |seed| {
+        let path = format!("{}::seed_{seed}", module_path!());
+        crate::harness::trial(&path, tokio::runtime::Builder::new_multi_thread, move || history(seed))
+    };
+    (1..=seeds).map(test_of).collect()
 }
 
 /// A new `zone` replaces the network, which defers the hosts to a second round.
@@ -181,7 +185,7 @@ impl World {
     }
 
     /// Gives the final phase, and the changes to published values that approved rounds showed.
-    async fn drive(&self, request: StartRunsRequest, ending: Ending) -> (Phase, BTreeMap<String, ChangeType>) {
+    async fn run_to_end(&self, request: StartRunsRequest, ending: Ending) -> (Phase, BTreeMap<String, ChangeType>) {
         let run = start(&self.client, request).await.id;
         let cancel = async || drop(self.client.cancel_run(CancelRunRequest { run: run.clone() }).await.unwrap());
         let follow = async {
@@ -233,8 +237,9 @@ impl World {
             _ => {}
         }
         let request = request(&self.client, &self.up).await;
-        let (phase, approved) =
-            self.drive(StartRunsRequest { deployments: vec![name.into()], mode: mode.into(), ..request }, ending).await;
+        let (phase, approved) = self
+            .run_to_end(StartRunsRequest { deployments: vec![name.into()], mode: mode.into(), ..request }, ending)
+            .await;
         self.up.cloud.clear_faults();
 
         let outputs = self.read_outputs(index).await;

@@ -1,5 +1,11 @@
 //! Runs and deployments as users see them: the real program and its server, with this executable as the provider.
 
+#[macro_use]
+extern crate stackwire_test_macros;
+
+#[path = "../support/harness.rs"]
+mod harness;
+
 #[path = "../support/mod.rs"]
 pub mod support;
 
@@ -17,18 +23,8 @@ mod store;
 mod telemetry;
 mod watching;
 
+use tokio::runtime::Builder;
+
 fn main() {
-    support::main([
-        access::all(),
-        deployments::all(),
-        hazards::all(),
-        linked::all(),
-        linked_model::all(),
-        recordings::all(),
-        remote::all(),
-        secrets::all(),
-        store::all(),
-        telemetry::all(),
-        watching::all(),
-    ]);
+    harness::main(Builder::new_multi_thread, linked_model::one_test_per_seed());
 }

@@ -1,6 +1,6 @@
 //! The public recording API, on the recordings in `tests/recordings/`.
 //!
-//! Those files are also the fixtures of their version of the format, so they never change. Each story is checked on
+//! Those files are also the fixtures of their version of the format, so they never change. Each scenario is checked on
 //! its file, and on a recording that today's program makes of it. A missing file is written from that one.
 
 use std::fs;
@@ -21,26 +21,12 @@ use stackwire_test_provider::{Effect, Fault, Operation};
 use stackwire_transport::{LaunchOptions, Plugin};
 
 use crate::common::{ONE_OBJECT, runs};
-use crate::support::{self, Output, Process, Stack};
+use crate::support::{Output, Process, Stack};
 
-support::tests![
-    empty_expansion,
-    deposed_object,
-    deferral,
-    failure,
-    a_session_with_terraform_reads_as_a_run,
-    a_recording_written_again_is_the_same,
-    a_recording_is_read_up_to_any_cut,
-    what_is_no_recording_is_refused_with_its_cause,
-    replay_draws_what_the_live_run_drew,
-    a_recorded_run_is_served_to_an_agent_round_by_round,
-    comparing_ignores_times_and_concurrency_but_no_value,
-];
+const SCENARIOS: [&str; 4] = ["empty-expansion", "deposed-object", "deferral", "failure"];
 
-const STORIES: [&str; 4] = ["empty-expansion", "deposed-object", "deferral", "failure"];
-
-fn fixture(story: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/recordings/version-1/{story}.jsonl"))
+fn fixture(scenario: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/recordings/version-1/{scenario}.jsonl"))
 }
 
 /// Records the stack's latest run.
@@ -50,10 +36,10 @@ fn record(stack: &Stack) -> PathBuf {
     stack.folder.join("run.jsonl")
 }
 
-/// Applies the stack, and gives the kept recording of the story and the new one.
-fn both(story: &str, stack: &Stack) -> [Recording; 2] {
+/// Applies the stack, and gives the kept recording of the scenario and the new one.
+fn both(scenario: &str, stack: &Stack) -> [Recording; 2] {
     Process::start(stack.command(&["apply", "--auto-approve"]).env("USER", "ci")).wait();
-    let (kept, fresh) = (fixture(story), record(stack));
+    let (kept, fresh) = (fixture(scenario), record(stack));
     if !kept.exists() {
         fs::copy(&fresh, &kept).unwrap();
         panic!("{} was missing, and has been written", kept.display());
@@ -101,6 +87,7 @@ fn with_more(for_each: &str) -> Stack {
     stack
 }
 
+#[test]
 async fn empty_expansion() {
     for recording in both("empty-expansion", &with_more("toset([])")) {
         let reported = expansions(&recording, "component.more");
@@ -110,6 +97,7 @@ async fn empty_expansion() {
     }
 }
 
+#[test]
 async fn deferral() {
     for recording in both("deferral", &with_more("toset([component.main.id])")) {
         let plans: Vec<_> = statuses(&recording).filter(|status| status.phase() == Phase::Planned).collect();
@@ -123,6 +111,7 @@ async fn deferral() {
     }
 }
 
+#[test]
 async fn deposed_object() {
     let module = |zone| {
         format!(
@@ -151,6 +140,7 @@ async fn deposed_object() {
     }
 }
 
+#[test]
 async fn failure() {
     let stack = Stack::of_module(
         r#"
@@ -186,6 +176,7 @@ resource "lab_object" "app" {
     }
 }
 
+#[test]
 async fn a_session_with_terraform_reads_as_a_run() {
     let recording = Recording::open(fixture("terraform-session")).unwrap();
     assert!(recording.run().is_none());
@@ -194,18 +185,20 @@ async fn a_session_with_terraform_reads_as_a_run() {
     assert_eq!(outcome(&recording).phase(), Phase::Succeeded);
 }
 
+#[test]
 async fn a_recording_written_again_is_the_same() {
-    for story in STORIES {
-        let recording = Recording::open(fixture(story)).unwrap();
+    for scenario in SCENARIOS {
+        let recording = Recording::open(fixture(scenario)).unwrap();
         let mut recorder = Recorder::new(Vec::new(), recording.run().unwrap(), Secrets::LeftOut).unwrap();
         for event in recording.play(f64::INFINITY).collect::<Vec<_>>().await {
             recorder.record(&event).unwrap();
         }
         let again = Recording::read(&recorder.finish().unwrap()[..]).unwrap();
-        assert_eq!((again.run(), again.events()), (recording.run(), recording.events()), "{story}");
+        assert_eq!((again.run(), again.events()), (recording.run(), recording.events()), "{scenario}");
     }
 }
 
+#[test]
 async fn a_recording_is_read_up_to_any_cut() {
     let bytes = fs::read(fixture("failure")).unwrap();
     let whole = Recording::read(&bytes[..]).unwrap();
@@ -222,6 +215,7 @@ async fn a_recording_is_read_up_to_any_cut() {
     stack.run(&["replay", "cut.jsonl", "--speed", "max"]).fails().says("3 to add").says("is cut off after line");
 }
 
+#[test]
 async fn what_is_no_recording_is_refused_with_its_cause() {
     let text = fs::read_to_string(fixture("failure")).unwrap();
     let read = |text: &str| Recording::read(text.as_bytes());
@@ -236,6 +230,7 @@ async fn what_is_no_recording_is_refused_with_its_cause() {
     }
 }
 
+#[test]
 async fn replay_draws_what_the_live_run_drew() {
     let stack = with_more("toset([component.main.id])");
     let live = stack.run(&["apply", "--auto-approve"]).succeeds();
@@ -248,6 +243,7 @@ async fn replay_draws_what_the_live_run_drew() {
     }
 }
 
+#[test]
 async fn a_recorded_run_is_served_to_an_agent_round_by_round() {
     let stack = Stack::new("");
     let mut command = stack.bare_command();
@@ -285,6 +281,7 @@ async fn a_recorded_run_is_served_to_an_agent_round_by_round() {
     server.close().await;
 }
 
+#[test]
 async fn comparing_ignores_times_and_concurrency_but_no_value() {
     let recorded = |slow: &str, value: &str| {
         let stack = with_more(r#"toset(["x", "y", "z"])"#);

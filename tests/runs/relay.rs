@@ -25,18 +25,18 @@ impl Relay {
     pub async fn to(server: &Server) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let relay = Self { url: format!("http://{}", listener.local_addr().unwrap()), state: Arc::default() };
-        relay.lead_to(Some(server));
+        relay.forward_to(Some(server));
         let state = relay.state.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(carry(client, state.clone()));
+                tokio::spawn(forward_connection(client, state.clone()));
             }
         });
         relay
     }
 
     /// Says where new connections go. Without a server they are closed.
-    pub fn lead_to(&self, server: Option<&Server>) {
+    pub fn forward_to(&self, server: Option<&Server>) {
         self.state.lock().server = server.map(|server| server.address().to_owned());
     }
 
@@ -51,7 +51,7 @@ impl Relay {
 
 impl State {
     /// How many of these bytes pass.
-    fn admit(&mut self, length: usize) -> usize {
+    fn bytes_to_forward(&mut self, length: usize) -> usize {
         let Some(allowance) = self.allowance else { return length };
         self.allowance = allowance.checked_sub(length);
         self.cuts += u32::from(self.allowance.is_none());
@@ -59,7 +59,7 @@ impl State {
     }
 }
 
-async fn carry(mut client: TcpStream, state: Arc<Mutex<State>>) -> io::Result<()> {
+async fn forward_connection(mut client: TcpStream, state: Arc<Mutex<State>>) -> io::Result<()> {
     let Some(address) = state.lock().server.clone() else { return Ok(()) };
     let mut server = TcpStream::connect(address).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
@@ -68,7 +68,7 @@ async fn carry(mut client: TcpStream, state: Arc<Mutex<State>>) -> io::Result<()
         let mut buffer = [0; 4096];
         loop {
             let length = from_server.read(&mut buffer).await?;
-            let admitted = state.lock().admit(length);
+            let admitted = state.lock().bytes_to_forward(length);
             to_client.write_all(&buffer[..admitted]).await?;
             if length == 0 || admitted < length {
                 return Ok(());

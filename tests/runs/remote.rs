@@ -7,17 +7,9 @@ use stackwire::proto::v1::run_status::Phase;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
 use crate::common::{ONE_OBJECT, deployed, deployment, run_in_phase};
-use crate::support::{self, Stack, wait_until};
+use crate::support::{Stack, wait_until};
 
-support::tests![
-    commands_print_the_same_with_and_without_a_server,
-    a_run_outlives_the_client_that_started_it,
-    ctrl_c_in_the_client_stops_the_run_on_the_server,
-    a_waiting_run_leaves_room_for_others,
-    a_stopping_server_lets_an_apply_end,
-    a_stopping_server_cancels_what_outlasts_its_patience,
-];
-
+#[test]
 async fn commands_print_the_same_with_and_without_a_server() {
     let stack = Stack::new(ONE_OBJECT);
     stack.write("values.json", r#"{"value": "from a file"}"#);
@@ -39,6 +31,7 @@ async fn commands_print_the_same_with_and_without_a_server() {
     assert_eq!(local, remote);
 }
 
+#[test]
 async fn a_run_outlives_the_client_that_started_it() {
     let stack = Stack::new(ONE_OBJECT);
     let server = stack.serve(&[]);
@@ -51,6 +44,7 @@ async fn a_run_outlives_the_client_that_started_it() {
     assert_eq!(stack.cloud.ids(), ["orphan-1"]);
 }
 
+#[test]
 async fn ctrl_c_in_the_client_stops_the_run_on_the_server() {
     let stack = Stack::new(ONE_OBJECT);
     stack.cloud.inject(Fault::new(Operation::Create, Effect::Hang));
@@ -62,6 +56,7 @@ async fn ctrl_c_in_the_client_stops_the_run_on_the_server() {
     server.run(&["state", "show"]).succeeds().says("a-1");
 }
 
+#[test]
 async fn a_waiting_run_leaves_room_for_others() {
     let stack = deployed(&[deployment("a", ""), deployment("b", "")].concat());
     let server = stack.serve(&["--max-runs", "1"]);
@@ -71,6 +66,7 @@ async fn a_waiting_run_leaves_room_for_others() {
     assert_eq!(stack.cloud.ids(), ["b-1"]);
 }
 
+#[test]
 async fn a_stopping_server_lets_an_apply_end() {
     let stack = deployed(&[deployment("a", ""), deployment("b", "")].concat());
     stack.cloud.inject(Fault::new(Operation::Create, Effect::Delay).after(Duration::from_secs(1)));
@@ -86,6 +82,7 @@ async fn a_stopping_server_lets_an_apply_end() {
     assert_eq!(stack.cloud.ids(), ["b-1"]);
 }
 
+#[test]
 async fn a_stopping_server_cancels_what_outlasts_its_patience() {
     let stack = Stack::new(ONE_OBJECT);
     stack.cloud.inject(Fault::new(Operation::Create, Effect::Hang));

@@ -6,14 +6,7 @@ use prost::Message;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
 use crate::common::{DEPLOYMENTS, deployed, events, files_revealing, reveals, runs};
-use crate::support::{self, Output, Server, Stack};
-
-support::tests![
-    a_sensitive_value_is_in_no_default_output_recording_or_log,
-    stores_and_identity_tokens_reach_the_provider_and_no_file,
-    a_server_reads_secrets_from_its_own_surroundings,
-    an_ephemeral_value_cannot_go_to_a_stored_variable,
-];
+use crate::support::{Output, Server, Stack};
 
 const SENSITIVE: &str = r#"
 #- main.tfcomponent.hcl
@@ -55,6 +48,7 @@ output "secret" {
 }
 "#;
 
+#[test]
 async fn a_sensitive_value_is_in_no_default_output_recording_or_log() {
     let stack = Stack::new(SENSITIVE);
     let mut server = Server::start(&stack, stack.serve_command(&[]).env("RUST_LOG", "trace"));
@@ -149,7 +143,7 @@ deployment "one" {{
     stack
 }
 
-fn surroundings(stack: &Stack) -> [(&'static str, String); 3] {
+fn secret_variables(stack: &Stack) -> [(&'static str, String); 3] {
     [
         ("STACKWIRE_IDENTITY_TOKEN_CLOUD_FILE", stack.home.path().join("jwt").display().to_string()),
         ("STACKWIRE_STORE_KEYS_DB", "value-from-a-varset".to_owned()),
@@ -168,23 +162,25 @@ fn assert_used_and_not_stored(stack: &Stack, home: &str) {
     assert!(!files_revealing(&home, "stable-and-stored").is_empty());
 }
 
+#[test]
 async fn stores_and_identity_tokens_reach_the_provider_and_no_file() {
     let stack = with_secrets("secrets.tfvars");
     stack.write("secrets.tfvars", "key = \"value-from-a-file\"\n");
     stack.run(&["validate"]).succeeds();
     stack.run(&["plan"]).fails().says("STACKWIRE_IDENTITY_TOKEN_CLOUD_FILE").says("STACKWIRE_STORE_KEYS_DB");
 
-    let run = |args| Output::of(stack.command(args).envs(surroundings(&stack)));
+    let run = |args| Output::of(stack.command(args).envs(secret_variables(&stack)));
     run(&["plan", "--out", "next.plan"]).succeeds().never_says("-from-a-").never_says("stable-and-stored");
     stack.write("../jwt", "renewed-before-the-apply\n");
     run(&["apply", "--plan", "next.plan"]).succeeds().never_says("-from-a-");
     assert_used_and_not_stored(&stack, ".stackwire");
 }
 
+#[test]
 async fn a_server_reads_secrets_from_its_own_surroundings() {
     let stack = with_secrets("secrets.json");
     stack.write("secrets.json", r#"{"key": "value-from-a-file"}"#);
-    let mut server = Server::start(&stack, stack.serve_command(&[]).envs(surroundings(&stack)));
+    let mut server = Server::start(&stack, stack.serve_command(&[]).envs(secret_variables(&stack)));
     // An upload is stored, so it leaves a store's file out, whatever its name.
     server.run(&["plan"]).fails().says("secrets.json").says("is not uploaded");
 
@@ -199,6 +195,7 @@ async fn a_server_reads_secrets_from_its_own_surroundings() {
     assert_used_and_not_stored(&stack, "../server/.stackwire");
 }
 
+#[test]
 async fn an_ephemeral_value_cannot_go_to_a_stored_variable() {
     let stack = deployed(
         r#"

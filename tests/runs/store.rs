@@ -11,19 +11,11 @@ use stackwire_test_provider::{Effect, Fault, Operation};
 use tonic::Code;
 
 use crate::common::{ONE_OBJECT, events, request, run_in_phase, runs, start};
-use crate::support::{self, Output, Process, Stack, wait_until};
-
-support::tests![
-    applies_of_one_deployment_never_overlap,
-    a_second_run_is_told_who_holds_the_deployment,
-    a_dead_holders_run_is_interrupted_without_an_unlock,
-    a_plan_made_against_older_state_is_refused,
-    old_runs_go_and_state_stays,
-    a_store_that_cannot_grow_stops_the_apply_and_loses_nothing,
-];
+use crate::support::{Output, Process, Stack, wait_until};
 
 const SERVERS_STORE: [&str; 2] = ["--store", "../server/.stackwire"];
 
+#[test]
 async fn applies_of_one_deployment_never_overlap() {
     let stack = Stack::new(ONE_OBJECT);
     for operation in [Operation::Create, Operation::Update] {
@@ -60,6 +52,7 @@ fn hanging_apply(stack: &Stack) -> (Process, String) {
     (holder, run_in_phase(|args| stack.run(args), "default", Phase::Applying))
 }
 
+#[test]
 async fn a_second_run_is_told_who_holds_the_deployment() {
     let stack = Stack::new(ONE_OBJECT);
     let (mut holder, run) = hanging_apply(&stack);
@@ -75,6 +68,7 @@ async fn a_second_run_is_told_who_holds_the_deployment() {
     assert_eq!(stack.cloud.take_log(), ["create a-1", "delete a-1", "create a-2"]);
 }
 
+#[test]
 async fn a_dead_holders_run_is_interrupted_without_an_unlock() {
     let stack = Stack::new(ONE_OBJECT);
     let (mut holder, run) = hanging_apply(&stack);
@@ -90,6 +84,7 @@ async fn a_dead_holders_run_is_interrupted_without_an_unlock() {
     assert_eq!(stack.cloud.take_log(), ["create a-1"]);
 }
 
+#[test]
 async fn a_plan_made_against_older_state_is_refused() {
     let stack = Stack::new(ONE_OBJECT);
     let server = stack.serve(&[]);
@@ -113,6 +108,7 @@ async fn a_plan_made_against_older_state_is_refused() {
     assert_eq!(stack.cloud.take_log(), ["create here-1", "update here-1", "create there-1", "update there-1"]);
 }
 
+#[test]
 async fn old_runs_go_and_state_stays() {
     let stack = Stack::new("#- main.tfcomponent.hcl\noutput \"n\" {\n  type = number\n  value = 1\n}");
     let server = stack.serve(&[]);
@@ -137,6 +133,7 @@ async fn old_runs_go_and_state_stays() {
 }
 
 /// A limit on the size of files stands in for a full disk. `.ci/checks/full-disk` fills a real one.
+#[test]
 async fn a_store_that_cannot_grow_stops_the_apply_and_loses_nothing() {
     let stack = Stack::of_module("resource \"lab_item\" \"n\" {\n  count = 150\n  name = \"n${count.index}\"\n}");
     // How much a plan writes depends on its pace, so it is made beforehand.

@@ -15,13 +15,7 @@ use stackwire_server::Listener;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
 use crate::common::{ONE_OBJECT, reveals};
-use crate::support::{self, Output, Server, Stack, wait_until};
-
-support::tests![
-    a_run_is_one_trace_down_to_its_provider_calls,
-    a_server_sends_spans_while_it_serves,
-    export_can_be_turned_off_and_never_fails_a_command,
-];
+use crate::support::{Output, Server, Stack, wait_until};
 
 #[derive(Clone)]
 struct Collector {
@@ -63,6 +57,7 @@ fn path(span: &Span, spans: &[Span]) -> String {
     parent.map_or(span.name.clone(), |parent| format!("{} {}", path(parent, spans), span.name))
 }
 
+#[test]
 async fn a_run_is_one_trace_down_to_its_provider_calls() {
     let (stack, collector) = (Stack::new(ONE_OBJECT), Collector::start(StatusCode::OK).await);
     let variables = [("OTEL_SERVICE_NAME", "deployer"), ("OTEL_EXPORTER_OTLP_HEADERS", "x-team=platform")];
@@ -80,6 +75,7 @@ async fn a_run_is_one_trace_down_to_its_provider_calls() {
     assert_eq!(collector.requests.lock()[0].0["x-team"], "platform");
 }
 
+#[test]
 async fn a_server_sends_spans_while_it_serves() {
     let (stack, collector) = (Stack::new(ONE_OBJECT), Collector::start(StatusCode::OK).await);
     stack.cloud.inject(Fault::new(Operation::Create, Effect::Error));
@@ -93,6 +89,7 @@ async fn a_server_sends_spans_while_it_serves() {
     wait_until("the span of the run", || collector.spans().iter().any(is_failed_run));
 }
 
+#[test]
 async fn export_can_be_turned_off_and_never_fails_a_command() {
     let (stack, collector) = (Stack::new(ONE_OBJECT), Collector::start(StatusCode::BAD_REQUEST).await);
     for off in [("OTEL_SDK_DISABLED", "true"), ("OTEL_TRACES_EXPORTER", "none"), ("OTEL_TRACES_SAMPLER", "always_off")]

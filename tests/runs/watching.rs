@@ -8,19 +8,13 @@ use stackwire_test_provider::{Effect, Fault, Operation};
 use tonic::transport::Channel;
 use tonic::{Code, Request, Streaming};
 
-use crate::common::{ONE_OBJECT, events, reach, request, start, watching};
+use crate::common::{ONE_OBJECT, events, request, start, wait_for_phase, watching};
 use crate::relay::Relay;
-use crate::support::{self, Server, Stack, wait_until};
-
-support::tests![
-    a_watcher_cut_off_20_times_and_one_after_a_restart_miss_nothing,
-    a_watcher_waits_for_a_crashed_server_and_sees_the_interruption,
-    a_watch_starts_at_any_sequence_number,
-    stalled_and_departed_watchers_hold_back_neither_the_run_nor_others,
-];
+use crate::support::{Server, Stack, wait_until};
 
 const CUTS: u32 = 20;
 
+#[test]
 async fn a_watcher_cut_off_20_times_and_one_after_a_restart_miss_nothing() {
     // Object N waits for round N + 1, so the test paces the run by its approvals.
     let object = |index| format!("resource \"lab_item\" \"o{index}\" {{ name = \"o{index}\" }}\n");
@@ -52,6 +46,7 @@ async fn a_watcher_cut_off_20_times_and_one_after_a_restart_miss_nothing() {
     assert_eq!(stack.serve(&[]).run(&["watch", &run, "--json"]).succeeds().stdout, whole.stdout);
 }
 
+#[test]
 async fn a_watcher_waits_for_a_crashed_server_and_sees_the_interruption() {
     let stack = Stack::new(ONE_OBJECT);
     stack.cloud.inject(Fault::new(Operation::Create, Effect::Hang));
@@ -61,21 +56,22 @@ async fn a_watcher_waits_for_a_crashed_server_and_sees_the_interruption() {
     apply.wait_for_text("APPLYING");
     wait_until("the create", || !stack.cloud.ids().is_empty());
 
-    relay.lead_to(None);
+    relay.forward_to(None);
     server.process.kill();
     let server = stack.serve(&[]);
-    relay.lead_to(Some(&server));
+    relay.forward_to(Some(&server));
     let seen = apply.wait().fails().says("INTERRUPTED");
     let run = seen.json_lines()[0]["run"].as_str().unwrap().to_owned();
     assert_eq!(server.run(&["watch", &run, "--json"]).fails().stdout, seen.stdout);
 }
 
+#[test]
 async fn a_watch_starts_at_any_sequence_number() {
     let stack = Stack::new(ONE_OBJECT);
     let server = stack.serve(&[]);
     let client = server.operator().await;
     let run = start(&client, request(&client, &stack).await).await.id;
-    reach(&client, &run, 1, Phase::AwaitingApproval).await;
+    wait_for_phase(&client, &run, 1, Phase::AwaitingApproval).await;
 
     // Some of these numbers are past, some still to come, and some never reached.
     let watch = |from| tokio::spawn(client.watch(watching(&run, from)).try_collect::<Vec<_>>());
@@ -100,6 +96,7 @@ async fn open(server: &Server, run: &str) -> Streaming<WatchRunResponse> {
     RunsClient::new(channel).watch_run(request).await.unwrap().into_inner()
 }
 
+#[test]
 async fn stalled_and_departed_watchers_hold_back_neither_the_run_nor_others() {
     // The log is far larger than all buffers on the way, and than what the server keeps of it in memory.
     let stack = Stack::new(

@@ -12,29 +12,18 @@ use stackwire_test_provider::{Effect, Fault, Operation, SOURCE};
 
 use crate::rig::{OBJECT, Rig, change, config, create, eventually, named, nothing, plan, returned};
 
-crate::tests!(
-    an_object_lives_and_dies_under_both_protocols,
-    diagnostics_keep_their_severity_and_path,
-    objects_are_imported_and_moved,
-    unknown_settings_defer,
-    leases_are_renewed_with_the_latest_private_data,
-    actions_stream_their_progress,
-    functions_blame_their_argument,
-    messages_can_be_large,
-    a_stopped_change_still_returns_its_object,
-    nothing_cuts_off_a_call_that_lasts_for_days,
-);
-
 fn path(name: &str) -> Path {
     Step::attribute(name).into()
 }
 
+#[test]
 async fn an_object_lives_and_dies_under_both_protocols() {
     for speaks_protocol_5 in [true, false] {
         let rig = Rig::new();
         rig.cloud.with(|world| world.speaks_protocol_5 = speaks_protocol_5);
         // The second process is not the one that gave the schema.
-        let (_first, provider) = (rig.configured().await, rig.configured().await);
+        let _first = rig.configured().await;
+        let provider = rig.configured().await;
         let provider = &*provider;
         let block = &provider.schema().get(Kind::Managed, OBJECT).unwrap().block;
         assert!(block.attribute("password").unwrap().write_only && block.attribute("secret").unwrap().sensitive);
@@ -43,7 +32,8 @@ async fn an_object_lives_and_dies_under_both_protocols() {
         let created = returned(create(provider, "db").await);
         assert_eq!(created.value.get("region"), Some(&"eu".into()));
         assert_eq!(created.private, "private of db-1");
-        assert_eq!(created.identity, (!speaks_protocol_5).then(|| Value::object([("id", "db-1".into())])));
+        let identity = if speaks_protocol_5 { None } else { Some(Value::object([("id", "db-1".into())])) };
+        assert_eq!(created.identity, identity);
 
         let json = &json::encode(&created.value, block.implied_type()).unwrap();
         assert_eq!(provider.upgrade_state(OBJECT, Stored { version: 0, json }).await.result.unwrap(), created.value);
@@ -67,6 +57,7 @@ async fn an_object_lives_and_dies_under_both_protocols() {
     }
 }
 
+#[test]
 async fn diagnostics_keep_their_severity_and_path() {
     let rig = Rig::new();
     let provider = rig.factory.start().await.unwrap();
@@ -79,6 +70,7 @@ async fn diagnostics_keep_their_severity_and_path() {
     assert!(misspelt[0].detail.contains("`lab_object`"), "{misspelt:?}");
 }
 
+#[test]
 async fn objects_are_imported_and_moved() {
     let rig = Rig::new();
     let provider = rig.configured().await;
@@ -103,6 +95,7 @@ async fn objects_are_imported_and_moved() {
     assert_eq!(provider.move_state(request).await.result.unwrap().value.get("value"), Some(&"x".into()));
 }
 
+#[test]
 async fn unknown_settings_defer() {
     let rig = Rig::new();
     let provider = &*rig.factory.start().await.unwrap();
@@ -112,6 +105,7 @@ async fn unknown_settings_defer() {
     assert_eq!(planned.deferred, Some(DeferralReason::ProviderConfigUnknown));
 }
 
+#[test]
 async fn leases_are_renewed_with_the_latest_private_data() {
     let rig = Rig::new();
     let provider = rig.configured().await;
@@ -125,6 +119,7 @@ async fn leases_are_renewed_with_the_latest_private_data() {
     assert!(rig.cloud.world().leases.is_empty());
 }
 
+#[test]
 async fn actions_stream_their_progress() {
     let rig = Rig::new();
     let provider = rig.configured().await;
@@ -139,6 +134,7 @@ async fn actions_stream_their_progress() {
     assert!(matches!(events.last(), Some(ActionEvent::Completed(found)) if found[0].is_error()), "{events:?}");
 }
 
+#[test]
 async fn functions_blame_their_argument() {
     let rig = Rig::new();
     let provider = rig.factory.start().await.unwrap();
@@ -146,6 +142,7 @@ async fn functions_blame_their_argument() {
     assert_eq!(provider.call_function("shout", &["".into()]).await.unwrap_err().argument, Some(0));
 }
 
+#[test]
 async fn messages_can_be_large() {
     let rig = Rig::new();
     let provider = rig.factory.start().await.unwrap();
@@ -153,6 +150,7 @@ async fn messages_can_be_large() {
     assert!(provider.call_function("echo", &arguments).await.unwrap() == arguments[0]);
 }
 
+#[test]
 async fn a_stopped_change_still_returns_its_object() {
     let rig = Rig::new();
     let provider = rig.configured().await;
@@ -166,6 +164,7 @@ async fn a_stopped_change_still_returns_its_object() {
     assert_eq!(returned(reply).value.get("id"), Some(&"db-1".into()));
 }
 
+#[test]
 async fn nothing_cuts_off_a_call_that_lasts_for_days() {
     let rig = Rig::new();
     let provider = rig.configured().await;

@@ -1,30 +1,19 @@
 //! The plugin client against real processes: this executable, run as the lab provider.
 
+#[macro_use]
+extern crate stackwire_test_macros;
+
+#[path = "../../../support/harness.rs"]
+mod harness;
+
 mod calls;
 mod processes;
 mod rig;
 
-use libtest_mimic::{Arguments, Trial};
-
-/// Makes a test of each of the named async functions.
-macro_rules! tests {
-    ($($(#[$condition:meta])* $test:ident),* $(,)?) => {
-        pub fn all() -> Vec<libtest_mimic::Trial> {
-            vec![$($(#[$condition])* crate::trial(stringify!($test), $test)),*]
-        }
-    };
-}
-pub(crate) use tests;
-
-fn trial<F: Future<Output = ()>>(name: &str, test: impl FnOnce() -> F + Send + 'static) -> Trial {
-    Trial::test(name, || {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(test());
-        Ok(())
-    })
-}
+use tokio::runtime::Builder;
 
 fn main() {
     stackwire_test_provider::serve_if_launched();
     processes::act_as_engine_if_asked();
-    libtest_mimic::run(&Arguments::from_args(), calls::all().into_iter().chain(processes::all()).collect()).exit();
+    harness::main(Builder::new_current_thread, Vec::new());
 }

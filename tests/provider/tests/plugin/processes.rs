@@ -11,20 +11,6 @@ use stackwire_test_provider::{Effect, Fault, Operation};
 
 use crate::rig::{OBJECT, Rig, create, eventually, named, nothing, package};
 
-crate::tests!(
-    the_process_that_gave_the_schema_is_used_or_stopped,
-    an_idle_process_is_stopped_in_time,
-    a_cached_schema_needs_no_process,
-    a_refused_package_is_never_run,
-    a_failure_to_load_lasts_for_one_phase,
-    closing_and_dropping_end_the_process,
-    a_crash_leaves_the_outcome_unknown,
-    bad_handshakes_are_explained,
-    a_provider_outlives_the_thread_that_started_it,
-    #[cfg(target_os = "linux")]
-    a_killed_engine_takes_its_provider_along,
-);
-
 const ENGINE_VARIABLE: &str = "STACKWIRE_TEST_ACT_AS_ENGINE";
 
 fn pid(id: u32) -> Pid {
@@ -36,6 +22,7 @@ fn exists(id: u32) -> bool {
     test_kill_process(pid(id)).is_ok()
 }
 
+#[test]
 async fn the_process_that_gave_the_schema_is_used_or_stopped() {
     let rig = Rig::new();
     assert!(rig.processes().is_empty());
@@ -50,6 +37,7 @@ async fn the_process_that_gave_the_schema_is_used_or_stopped() {
     assert!(!exists(rig.processes()[0]));
 }
 
+#[test]
 async fn an_idle_process_is_stopped_in_time() {
     let rig = Rig::new();
     rig.factory.schema().await.unwrap();
@@ -59,6 +47,7 @@ async fn an_idle_process_is_stopped_in_time() {
     eventually("the process is gone", || !exists(rig.processes()[0])).await;
 }
 
+#[test]
 async fn a_cached_schema_needs_no_process() {
     let rig = Rig::new();
     let cache = rig.folder.path().join("cache");
@@ -79,6 +68,7 @@ async fn a_cached_schema_needs_no_process() {
     assert_eq!(rig.processes().len(), 3);
 }
 
+#[test]
 async fn a_refused_package_is_never_run() {
     let rig = Rig::new();
     let refused =
@@ -87,6 +77,7 @@ async fn a_refused_package_is_never_run() {
     assert_eq!((error.detail.as_str(), rig.processes()), ("wrong hash", Vec::new()));
 }
 
+#[test]
 async fn a_failure_to_load_lasts_for_one_phase() {
     let rig = Rig::new();
     let aside = rig.folder.path().join("aside");
@@ -100,9 +91,11 @@ async fn a_failure_to_load_lasts_for_one_phase() {
     assert!(rig.factory.schema().await.is_ok());
 }
 
+#[test]
 async fn closing_and_dropping_end_the_process() {
     let rig = Rig::new();
-    let (closed, dropped) = (rig.configured().await, rig.configured().await);
+    let closed = rig.configured().await;
+    let dropped = rig.configured().await;
     let [first, second] = rig.processes()[..] else { panic!("two processes were started") };
     assert_eq!(getpgid(Some(pid(first))), Ok(pid(first)), "it has its own process group");
 
@@ -112,6 +105,7 @@ async fn closing_and_dropping_end_the_process() {
     eventually("the dropped process is gone", || !exists(second)).await;
 }
 
+#[test]
 async fn a_crash_leaves_the_outcome_unknown() {
     let rig = Rig::new();
     let provider = &*rig.configured().await;
@@ -121,13 +115,15 @@ async fn a_crash_leaves_the_outcome_unknown() {
     assert!(reply.diagnostics[0].detail.ends_with("panic: lab provider crashed"), "{:?}", reply.diagnostics);
     assert_eq!(rig.cloud.ids(), ["db-1"]);
 
-    let (nothing, config) = (nothing(provider), named(provider, "db"));
+    let nothing = nothing(provider);
+    let config = named(provider, "db");
     let request =
         ApplyRequest { type_name: OBJECT, prior: &nothing.value, planned: &nothing, config: &config, meta: None };
     assert!(matches!(provider.apply(request).await.outcome, ApplyOutcome::NotSent));
     assert_eq!(provider.read(OBJECT, &nothing, None).await.diagnostics[0].summary, "Provider crashed");
 }
 
+#[test]
 async fn bad_handshakes_are_explained() {
     let cases = [
         ("echo hello; exec sleep 600", r#"printed "hello""#),
@@ -144,6 +140,7 @@ async fn bad_handshakes_are_explained() {
     }
 }
 
+#[test]
 async fn a_provider_outlives_the_thread_that_started_it() {
     let rig = Rig::new();
     let runtime = tokio::runtime::Handle::current();
@@ -156,6 +153,7 @@ async fn a_provider_outlives_the_thread_that_started_it() {
 }
 
 #[cfg(target_os = "linux")]
+#[test]
 async fn a_killed_engine_takes_its_provider_along() {
     let rig = &Rig::new();
     let sockets = tempfile::tempdir().unwrap();
