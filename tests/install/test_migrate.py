@@ -165,7 +165,7 @@ class Migrate(Sandbox):
         remote = self.serve()
         self.migrate(*remote, "--auto-approve")
         self.stackwire(*remote, "plan", "--detailed-exitcode")
-        self.assertEqual((len(self.listed(*remote)), self.listed()), (6, []))
+        self.assertEqual((len(self.listed(*remote)), self.listed("--store", ".stackwire")), (6, []))
 
     def test_tainted_and_deposed_objects_are_still_replaced_and_destroyed(self):
         def swapped(generation: int, command: str | None = None) -> str:

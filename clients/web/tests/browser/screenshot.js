@@ -3,7 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { Sandbox, component, launchBrowser, sees } from "./support.js";
 
-const FILE = "docs/run.png";
+const FILE = "../../docs/run.png";
 
 const browser = await launchBrowser();
 let end;

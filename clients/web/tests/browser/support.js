@@ -8,9 +8,10 @@ import os from "node:os";
 import path from "node:path";
 import { chromium } from "playwright-core";
 
-const STACKWIRE = path.resolve(process.env.STACKWIRE ?? "target/release/stackwire");
+const REPOSITORY = path.resolve(import.meta.dirname, "../../../..");
+const STACKWIRE = path.resolve(REPOSITORY, process.env.STACKWIRE ?? "target/release/stackwire");
 /** Only a broken build takes this long. */
-const PATIENCE = Number(process.env.BROWSER_PATIENCE ?? 120) * 1000;
+const TIMEOUT = Number(process.env.BROWSER_TIMEOUT ?? 120) * 1000;
 const STACK_HEADER = `
 required_providers {
   terraform = { source = "terraform.io/builtin/terraform" }
@@ -98,7 +99,7 @@ export class Sandbox {
   async open(url, options = {}) {
     const context = await this.browser.newContext({ reducedMotion: "reduce", ...options });
     this.#contexts.push(context);
-    context.setDefaultTimeout(PATIENCE);
+    context.setDefaultTimeout(TIMEOUT);
     const page = await context.newPage();
     page.on("pageerror", (error) => this.#faults.push(error.stack));
     page.on("dialog", (dialog) => this.#faults.push(`a script ran: ${dialog.message()}`));
