@@ -40,7 +40,7 @@ fn read_body(body: &Body, diagnostics: &mut Diagnostics) {
 fn read_expression(expr: &Expr, diagnostics: &mut Diagnostics) {
     expr.as_address();
     type_constraint(expr, diagnostics);
-    // A fuzzer has no business in the file system.
+    // Fuzzed expressions must not read the file system.
     if expr.calls().iter().any(|call| call.name.contains("file")) {
         return;
     }

@@ -34,7 +34,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn expect(&mut self, prefix: &str, problem: &'static str) -> Parsed<()> {
-        self.eat(prefix).then_some(()).ok_or(problem)
+        if self.eat(prefix) { Ok(()) } else { Err(problem) }
     }
 
     fn take_while(&mut self, keep: impl Fn(char) -> bool) -> &'a str {
@@ -108,7 +108,7 @@ impl<'a> Cursor<'a> {
         char::from_u32(u32::from_str_radix(digits, 16).ok()?)
     }
 
-    /// Any number of `KEYWORD.NAME[KEY]`, and the dot after them if more follows.
+    /// Reads any number of `KEYWORD.NAME[KEY]` steps, and the dot after them if more follows.
     fn steps<T: FromIterator<Step>>(&mut self, keyword: &str) -> Parsed<T> {
         let mut steps = Vec::new();
         while self.eat(keyword) {
@@ -151,7 +151,7 @@ impl<'a> Cursor<'a> {
 
     fn deposed_key(&mut self) -> Parsed<DeposedKey> {
         let digits = self.take_while(|c| matches!(c, '0'..='9' | 'a'..='f'));
-        let key = u32::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 8);
+        let key = if digits.len() == 8 { u32::from_str_radix(digits, 16).ok() } else { None };
         key.map(DeposedKey).ok_or("a deposed key is eight lower-case hex digits")
     }
 

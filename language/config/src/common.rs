@@ -21,12 +21,12 @@ pub struct Variable {
     pub is_typed: bool,
     /// Already converted. A variable without one is required.
     pub default: Option<Value>,
-    /// If not, a null stands for the default. Always true in a stack.
+    /// If false, a null value is replaced by the default. Always true in a stack.
     pub nullable: bool,
     pub sensitive: bool,
     pub ephemeral: bool,
     pub validations: Vec<Condition>,
-    /// What to warn a caller with that gives it a value. Never set in a stack.
+    /// The warning for a caller that sets this variable. Never set in a stack.
     pub deprecated: Option<Deprecation>,
     pub span: Span,
 }

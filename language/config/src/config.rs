@@ -25,16 +25,16 @@ pub struct Config {
     pub files: BTreeMap<String, Arc<SourceFile>>,
     /// A hash of those names and contents. It does not depend on where the files are on disk.
     pub digest: [u8; 32],
-    /// What validating and planning report before they start: everything about modules, and about references.
+    /// The diagnostics about modules and references, which validating and planning report before they start.
     ///
     /// As in Terraform, these do not keep a configuration from being opened. Nothing may be planned if there are
     /// errors; validation can go on, skipping each module that [is broken](crate::module::Module::is_broken).
-    pub findings: Diagnostics,
+    pub deferred_diagnostics: Diagnostics,
 }
 
 impl Config {
-    /// Reads the stack in `folder` and all that it reaches. There is a configuration unless there are errors, and
-    /// then the diagnostics include what would have been its findings.
+    /// Reads the stack in `folder` and everything that it calls. Returns `None` if there are errors, and `diagnostics`
+    /// then also gets those that would have been in `deferred_diagnostics`.
     ///
     /// The thread needs a stack of [`STACK_SIZE`](stackwire_hcl::syntax::STACK_SIZE).
     pub fn load(bundle: &Bundle, folder: &Location) -> (Option<Config>, Diagnostics) {
@@ -42,17 +42,20 @@ impl Config {
         let mut diagnostics = Diagnostics::new();
         let root = loader.root_stack(folder, &mut diagnostics);
         let operations = Operations::load(&mut loader, folder, &mut diagnostics);
-        let mut findings = std::mem::take(&mut loader.findings);
+        let mut deferred_diagnostics = std::mem::take(&mut loader.deferred_diagnostics);
         if !diagnostics.has_errors() {
-            operations.check_against(&loader.modules(), &mut findings);
+            operations.check_against(&loader.modules(), &mut deferred_diagnostics);
         }
         if diagnostics.has_errors() {
-            diagnostics.extend(findings);
+            diagnostics.extend(deferred_diagnostics);
             return (None, in_source_order(diagnostics));
         }
-        let findings = in_source_order(findings);
+        let deferred_diagnostics = in_source_order(deferred_diagnostics);
         let Loader { requirements, files, .. } = loader;
-        (Some(Config { root, operations, requirements, digest: digest(&files), files, findings }), diagnostics)
+        (
+            Some(Config { root, operations, requirements, digest: digest(&files), files, deferred_diagnostics }),
+            diagnostics,
+        )
     }
 }
 
@@ -72,7 +75,7 @@ fn digest(files: &BTreeMap<String, Arc<SourceFile>>) -> [u8; 32] {
     hash.finalize().into()
 }
 
-/// What a configuration needs from elsewhere.
+/// The providers and remote modules that a configuration requires.
 #[derive(Debug, Default)]
 pub struct Requirements {
     /// The `required_providers` entries of every stack.

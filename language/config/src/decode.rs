@@ -1,6 +1,6 @@
 //! Reads the arguments and blocks that have one form wherever they appear.
 //!
-//! Invariant: whatever returns `None` for something that is written has reported why.
+//! Invariant: a function that returns `None` for an argument that is present has reported an error.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -44,7 +44,7 @@ impl Report for Diagnostics {
     }
 }
 
-/// A place as prose names it.
+/// Formats a source location for use inside a sentence.
 pub(crate) fn place(span: &Span) -> String {
     format!("line {} of `{}`", span.start().line, span.file().name())
 }
@@ -125,7 +125,7 @@ pub(crate) fn items<'a>(attribute: &'a Attribute, diagnostics: &mut Diagnostics)
 
 /// Takes off the quotes that Terraform 0.11 needed around references and keywords.
 pub(crate) fn unquoted(expr: &Expr, diagnostics: &mut Diagnostics) -> Expr {
-    let inner = expr.is_quoted_string().then(|| expr.string_as_expression()).flatten();
+    let inner = if expr.is_quoted_string() { expr.string_as_expression() } else { None };
     let Some(inner) = inner.filter(|inner| inner.as_traversal().is_some()) else { return expr.clone() };
     diagnostics.warning(expr.span(), "Quotes are deprecated here", "Write the reference or keyword without quotes.");
     inner
@@ -218,7 +218,8 @@ pub(crate) fn conditions(content: &Content, kind: &str, diagnostics: &mut Diagno
     static CONDITION: Schema = Schema::new(|| BodySchema::new().required("condition").required("error_message"));
     let decode = |block: &Block| {
         let content = block.body.content(&CONDITION, diagnostics);
-        let (condition, error_message) = (content.expr("condition")?.clone(), content.expr("error_message")?.clone());
+        let condition = content.expr("condition")?.clone();
+        let error_message = content.expr("error_message")?.clone();
         if condition.traversals().is_empty() {
             let detail = "This condition refers to nothing, so it checks nothing.";
             diagnostics.error(condition.span(), format!("Invalid {kind} condition"), detail);
@@ -254,7 +255,7 @@ pub(crate) fn of_kind<'a>(blocks: &'a [Block], kind: &str) -> impl Iterator<Item
     blocks.iter().filter(move |block| &*block.type_name == kind)
 }
 
-/// The blocks of a labelled type, less those whose labels an earlier one has.
+/// The blocks of a labelled type, without those that repeat an earlier block's labels.
 pub(crate) fn distinct<'a>(blocks: &'a [Block], kind: &str, diagnostics: &mut Diagnostics) -> Vec<&'a Block> {
     let mut seen = BTreeMap::new();
     let is_new = |block: &&'a Block| match seen.entry(label_texts(block)) {
@@ -290,7 +291,8 @@ pub(crate) fn requirement_fields(entry: &Attribute, allowed: &[&str], diagnostic
         } else if fields.attribute(&name).is_some() {
             diagnostics.error(key.span(), "Duplicate argument", format!("`{name}` is already set."));
         } else {
-            let (name_span, span) = (key.span().clone(), key.span().to(value.span()));
+            let name_span = key.span().clone();
+            let span = key.span().to(value.span());
             fields.attributes.push(Attribute { name: name.into(), expr: value.clone(), name_span, span });
         }
     }

@@ -39,15 +39,16 @@ pub(crate) fn member<T: Copy>(traversal: &Traversal, members: &[(&str, T)]) -> P
     })
 }
 
-/// An error that has no place yet.
+/// An error that has no source range yet.
 pub(crate) fn undeclared(what: &str, name: &str, hint: &str) -> Diagnostic {
     Diagnostic::error(format!("Reference to undeclared {what}"), format!("No {what} `{name}` is declared here.{hint}"))
 }
 
-/// The names to look for a misspelling among. Their number is bounded, so that many mistakes take linear time.
+/// The candidates for a "did you mean" suggestion. Their number is bounded, so that many errors take linear time.
 pub(crate) fn nearby<'a, K: Ord, T>(declarations: &'a BTreeMap<K, T>, name: &K) -> impl Iterator<Item = &'a K> {
     const EACH_WAY: usize = 200;
-    let (before, after) = (declarations.range(..name).rev(), declarations.range(name..));
+    let before = declarations.range(..name).rev();
+    let after = declarations.range(name..);
     before.take(EACH_WAY).chain(after.take(EACH_WAY)).map(|(name, _)| name)
 }
 

@@ -70,7 +70,8 @@ fn evaluation(criterion: &mut Criterion) {
 fn encoding(criterion: &mut Criterion) {
     let value = instances();
     let ty = value.ty();
-    let (packed, text) = (msgpack::encode(&value, ty).unwrap(), json::encode(&value, ty).unwrap());
+    let packed = msgpack::encode(&value, ty).unwrap();
+    let text = json::encode(&value, ty).unwrap();
     let mut group = criterion.benchmark_group("codec");
     group.throughput(Throughput::Elements(INSTANCES as u64));
     group.bench_function("msgpack-encode", |bencher| bencher.iter(|| msgpack::encode(&value, ty).unwrap()));

@@ -81,7 +81,8 @@ impl SourceFile {
     /// The line and column of a byte offset.
     pub fn position(&self, byte: usize) -> Position {
         let byte = self.text.floor_char_boundary(byte);
-        let (starts, line) = (self.line_starts(), self.line_of(byte));
+        let starts = self.line_starts();
+        let line = self.line_of(byte);
         let before = &self.text[(starts[line - 1] as usize).max(self.content_start()).min(byte)..byte];
         let width = if before.is_ascii() { before.len() } else { before.graphemes(true).count() };
         Position { byte, line, column: width + 1 }

@@ -14,14 +14,14 @@ use tar::EntryType;
 use super::InstallError;
 
 /// The most bytes in one package, packed or not.
-pub(super) const LARGEST: u64 = 8 << 30;
-const MOST_ENTRIES: usize = 1_000_000;
+pub(super) const MAX_PACKAGE_BYTES: u64 = 8 << 30;
+const MAX_ENTRIES: usize = 1_000_000;
 const LONGEST_LINK: u64 = 4096;
 
 /// Makes the folder `target` from an archive, whose first bytes tell its format.
 pub(super) fn unpack(archive: &Path, target: &Path) -> Result<(), InstallError> {
     let file = File::open(archive).map_err(InstallError::at(archive))?;
-    let mut tree = Tree { top: target, links: Vec::new(), bytes_left: LARGEST, entries: 0 };
+    let mut tree = Tree { top: target, links: Vec::new(), bytes_left: MAX_PACKAGE_BYTES, entries: 0 };
     fs::create_dir(target).map_err(InstallError::at(target))?;
     tree.fill_from(file).and_then(|()| tree.make_links()).map_err(InstallError::Archive)
 }
@@ -65,10 +65,11 @@ impl Tree<'_> {
     }
 
     fn fill_from_tar(&mut self, stream: impl Read) -> io::Result<()> {
-        let mut archive = tar::Archive::new(stream.take(LARGEST));
+        let mut archive = tar::Archive::new(stream.take(MAX_PACKAGE_BYTES));
         for entry in archive.entries()? {
             let mut entry = entry?;
-            let (name, mode) = (entry.path()?.into_owned(), entry.header().mode().unwrap_or_default());
+            let name = entry.path()?.into_owned();
+            let mode = entry.header().mode().unwrap_or_default();
             let linked = entry.link_name()?.unwrap_or_default().into_owned();
             match entry.header().entry_type() {
                 EntryType::Directory => fs::create_dir_all(self.place(&name)?)?,
@@ -92,8 +93,8 @@ impl Tree<'_> {
             return Err(reaches_outside(name));
         }
         self.entries += 1;
-        if self.entries > MOST_ENTRIES {
-            return Err(io::Error::other(format!("it is over the limit of {MOST_ENTRIES} entries")));
+        if self.entries > MAX_ENTRIES {
+            return Err(io::Error::other(format!("it is over the limit of {MAX_ENTRIES} entries")));
         }
         let path: PathBuf = self.top.join(name).components().collect();
         fs::create_dir_all(path.parent().unwrap_or(self.top))?;
@@ -105,7 +106,7 @@ impl Tree<'_> {
         let file = OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(self.place(name)?)?;
         let mut file = BufWriter::with_capacity(1 << 17, file);
         let written = io::copy(&mut content.take(self.bytes_left + 1), &mut file)?;
-        let too_large = || io::Error::other(format!("it is over the limit of {} GiB", LARGEST >> 30));
+        let too_large = || io::Error::other(format!("it is over the limit of {} GiB", MAX_PACKAGE_BYTES >> 30));
         self.bytes_left = self.bytes_left.checked_sub(written).ok_or_else(too_large)?;
         file.flush()
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::path::Path;
-use std::sync::OnceLock;
+
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, LOCATION, RETRY_AFTER};
@@ -11,13 +11,15 @@ use reqwest::{Client, Response, StatusCode, Url, redirect};
 use serde::de::DeserializeOwned;
 use stackwire_common::strip_bom_bytes;
 use tokio::io::{AsyncWrite, AsyncWriteExt, BufWriter};
+use tokio::sync::OnceCell;
+use tokio::task::spawn_blocking;
 
 use super::{Event, InstallError, Report};
 
 const ATTEMPTS: u32 = 4;
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 const LARGEST_DOCUMENT: u64 = 64 << 20;
 
 /// Whether a request carries the token of its host, if there is one.
@@ -29,7 +31,7 @@ pub(super) enum Access {
 
 pub(super) struct Http {
     /// Made on first use, since that reads the system's certificates.
-    client: OnceLock<Result<Client, String>>,
+    client: OnceCell<Result<Client, String>>,
     tokens: BTreeMap<String, String>,
 }
 
@@ -41,14 +43,14 @@ pub(super) struct Document {
 }
 
 enum Failure {
-    Lasting(InstallError),
+    Permanent(InstallError),
     /// Worth another try, after the time that the server asks for if it does.
-    Passing(String, Option<Duration>),
+    Transient(String, Option<Duration>),
 }
 
 impl Http {
     pub fn new(tokens: BTreeMap<String, String>) -> Self {
-        Http { client: OnceLock::new(), tokens }
+        Http { client: OnceCell::new(), tokens }
     }
 
     pub async fn get(&self, url: &Url, access: Access, report: Report<'_>) -> Result<Document, InstallError> {
@@ -65,24 +67,30 @@ impl Http {
     pub async fn download(&self, url: &Url, access: Access, to: &Path, report: Report<'_>) -> Result<(), InstallError> {
         let attempt = || async {
             let mut response = self.send(url, access).await?;
-            let file = tokio::fs::File::create(to).await.map_err(InstallError::at(to)).map_err(Failure::Lasting)?;
-            receive(&mut response, BufWriter::with_capacity(1 << 20, file), super::archive::LARGEST, report).await
+            let file = tokio::fs::File::create(to).await.map_err(InstallError::at(to)).map_err(Failure::Permanent)?;
+            receive(&mut response, BufWriter::with_capacity(1 << 20, file), super::archive::MAX_PACKAGE_BYTES, report)
+                .await
         };
         retry(url, report, attempt).await
     }
 
     async fn send(&self, first: &Url, access: Access) -> Result<Response, Failure> {
-        let client = self.client.get_or_init(new_client).as_ref().map_err(|problem| refuse(first, problem))?;
+        let create = || async { spawn_blocking(new_client).await.unwrap_or_else(|error| Err(error.to_string())) };
+        let client = self.client.get_or_init(create).await.as_ref().map_err(|problem| refuse(first, problem))?;
         let mut url = first.clone();
-        for _ in 0..=MOST_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             let mut request = client.get(url.clone());
-            if let Some(token) = self.tokens.get(&host_of(&url)).filter(|_| access == Access::WithToken)
-                && is_private_channel(&url)
+            if let Some(token) = self.tokens.get(&host_of(&url))
+                && access == Access::WithToken
+                && is_secure_url(&url)
             {
                 request = request.bearer_auth(token);
             }
             let response = request.send().await.map_err(|cause| failed_to_send(&url, cause))?;
-            let Some(target) = response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) else {
+            if !response.status().is_redirection() {
+                return accept(response, access);
+            }
+            let Some(target) = response.headers().get(LOCATION) else {
                 return accept(response, access);
             };
             let target = target.to_str().ok().and_then(|target| url.join(target).ok());
@@ -103,15 +111,15 @@ impl Document {
 
     /// Where a link in this document leads.
     pub fn link(&self, target: &str) -> Result<Url, InstallError> {
-        self.url.join(target).map_err(|problem| self.invalid(format!("one of its links is no URL: {problem}")))
+        self.url.join(target).map_err(|problem| self.invalid(format!("one of its links is not a URL: {problem}")))
     }
 
     pub fn invalid(&self, problem: impl ToString) -> InstallError {
-        InstallError::Answer { url: shown(&self.url), problem: problem.to_string() }
+        InstallError::Answer { url: redacted_url(&self.url), problem: problem.to_string() }
     }
 }
 
-/// Proxies come from `HTTPS_PROXY` and its kin, and certificates from the system or `SSL_CERT_FILE`.
+/// Proxies come from `HTTPS_PROXY` and related variables, and certificates from the system or `SSL_CERT_FILE`.
 fn new_client() -> Result<Client, String> {
     let builder = Client::builder()
         .user_agent(concat!("stackwire/", env!("CARGO_PKG_VERSION")))
@@ -129,12 +137,15 @@ where
     loop {
         let (problem, asked) = match attempt().await {
             Ok(answer) => return Ok(answer),
-            Err(Failure::Lasting(error)) => return Err(error),
-            Err(Failure::Passing(problem, asked)) => (problem, asked),
+            Err(Failure::Permanent(error)) => return Err(error),
+            Err(Failure::Transient(problem, asked)) => (problem, asked),
         };
         failures += 1;
         if failures == ATTEMPTS {
-            return Err(InstallError::Request { url: shown(url), problem: format!("{problem} ({ATTEMPTS} attempts)") });
+            return Err(InstallError::Request {
+                url: redacted_url(url),
+                problem: format!("{problem} ({ATTEMPTS} attempts)"),
+            });
         }
         let delay = asked.unwrap_or(FIRST_DELAY * (1 << (failures - 1))).min(LONGEST_DELAY);
         report(Event::Retrying { problem, delay });
@@ -143,18 +154,23 @@ where
 }
 
 fn accept(response: Response, access: Access) -> Result<Response, Failure> {
-    let (status, url) = (response.status(), response.url());
+    let status = response.status();
+    let url = response.url();
     let answered = format!("the server answered {status}");
     match status {
         _ if status.is_success() => Ok(response),
-        StatusCode::NOT_FOUND => Err(Failure::Lasting(InstallError::NotFound { url: shown(url) })),
+        StatusCode::NOT_FOUND => Err(Failure::Permanent(InstallError::NotFound { url: redacted_url(url) })),
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if access == Access::WithToken => {
             let variable = super::settings::token_variable(&host_of(url));
-            Err(Failure::Lasting(InstallError::Unauthorized { url: shown(url), status: status.as_u16(), variable }))
+            Err(Failure::Permanent(InstallError::Unauthorized {
+                url: redacted_url(url),
+                status: status.as_u16(),
+                variable,
+            }))
         }
         _ if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() => {
             let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-            Err(Failure::Passing(answered, seconds.map(Duration::from_secs)))
+            Err(Failure::Transient(answered, seconds.map(Duration::from_secs)))
         }
         _ => Err(refuse(url, answered)),
     }
@@ -166,8 +182,10 @@ async fn receive(
     limit: u64,
     report: Report<'_>,
 ) -> Result<(), Failure> {
-    let (mut bytes, total, url) = (0, response.content_length(), response.url().clone());
-    let cut_off = |cause| Failure::Passing(format!("the download was cut off: {}", describe(cause)), None);
+    let mut bytes = 0;
+    let total = response.content_length();
+    let url = response.url().clone();
+    let cut_off = |cause| Failure::Transient(format!("the download was cut off: {}", describe(cause)), None);
     let unsaved = |cause| refuse(&url, format!("it cannot be saved: {cause}"));
     while let Some(chunk) = response.chunk().await.map_err(cut_off)? {
         bytes += chunk.len() as u64;
@@ -180,17 +198,17 @@ async fn receive(
     sink.flush().await.map_err(unsaved)
 }
 
-/// A name that does not resolve or a certificate that is not trusted will be no different in a second.
+/// A DNS failure or an untrusted certificate is not retried, since it would fail the same way again.
 fn failed_to_send(url: &Url, cause: reqwest::Error) -> Failure {
     if cause.is_builder() || cause.is_connect() && !cause.is_timeout() {
         refuse(url, describe(cause))
     } else {
-        Failure::Passing(describe(cause), None)
+        Failure::Transient(describe(cause), None)
     }
 }
 
 fn refuse(url: &Url, problem: impl ToString) -> Failure {
-    Failure::Lasting(InstallError::Request { url: shown(url), problem: problem.to_string() })
+    Failure::Permanent(InstallError::Request { url: redacted_url(url), problem: problem.to_string() })
 }
 
 /// The innermost cause, which is the one that says what happened.
@@ -206,14 +224,14 @@ pub(super) fn host_of(url: &Url) -> String {
     url.port().map_or_else(|| name.to_owned(), |port| format!("{name}:{port}"))
 }
 
-/// Whether nobody on the way can read a request to this URL.
-pub(super) fn is_private_channel(url: &Url) -> bool {
+/// Whether a request to this URL is protected from eavesdropping: it uses TLS or loopback.
+pub(super) fn is_secure_url(url: &Url) -> bool {
     url.scheme() == "https"
         || url.scheme() == "http" && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
 }
 
 /// A URL without the parts that can hold a secret.
-pub(super) fn shown(url: &Url) -> String {
+pub(super) fn redacted_url(url: &Url) -> String {
     format!("{}://{}{}", url.scheme(), host_of(url), url.path())
 }
 

@@ -2,7 +2,7 @@
 //!
 //! This crate is internal to Stackwire: its API may change in any release.
 //!
-//! Invariant: a package is prepared and checked aside, and appears under its own name whole or not at all.
+//! Invariant: a package is prepared and checked in a staging folder, and is then installed whole or not at all.
 //! Invariant: a token is sent only to the host that it is for, and no message shows one or a URL's query.
 
 mod archive;
@@ -66,24 +66,20 @@ pub enum InstallError {
     #[error("the package's checksums cannot be trusted: {0}")]
     Signature(String),
     #[error("the archive cannot be unpacked: {0}")]
-    Archive(io::Error),
+    Archive(#[source] io::Error),
     #[error("git failed: {0}")]
     Git(String),
     #[error("{0}")]
     Unusable(String),
-    #[error("cannot use `{}`: {cause}", path.display())]
-    File {
-        path: PathBuf,
-        #[source]
-        cause: io::Error,
-    },
+    #[error("cannot use `{}`: {source}", path.display())]
+    File { path: PathBuf, source: io::Error },
     #[error(transparent)]
     Task(#[from] tokio::task::JoinError),
 }
 
 impl InstallError {
     fn at(path: &Path) -> impl Fn(io::Error) -> InstallError {
-        move |cause| InstallError::File { path: path.to_owned(), cause }
+        move |source| InstallError::File { path: path.to_owned(), source }
     }
 }
 

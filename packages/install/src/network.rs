@@ -32,7 +32,7 @@ impl Network {
 
     /// The host that answers in place of `host`, if another does.
     pub(super) fn substitute_for(&self, host: &str) -> Option<&str> {
-        self.substitute.as_deref().filter(|_| host == DEFAULT_HOST)
+        if host == DEFAULT_HOST { self.substitute.as_deref() } else { None }
     }
 
     /// The base URL of a service, such as `providers.v1`.
@@ -63,5 +63,5 @@ impl Network {
 
 fn substitute(registry: &str) -> Option<String> {
     let host = if registry == "opentofu" { OPENTOFU_HOST } else { registry };
-    (normal_host(host).as_deref() != Some(DEFAULT_HOST)).then(|| host.to_owned())
+    if normal_host(host).as_deref() != Some(DEFAULT_HOST) { Some(host.to_owned()) } else { None }
 }

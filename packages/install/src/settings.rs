@@ -69,7 +69,7 @@ impl Settings {
         settings
     }
 
-    /// A token for something that is no host name is never sent anywhere.
+    /// A token for an invalid host name is never sent anywhere.
     pub fn set_token(&mut self, host: &str, token: &str) {
         self.tokens.extend(normal_host(host).map(|host| (host, token.trim().to_owned())));
     }
@@ -86,7 +86,7 @@ impl Settings {
         let Some(file) = diagnostics.report(constant::read_file(path, &path.to_string_lossy())) else { return };
         let body = match file.text()[file.content_start()..].trim_start().starts_with('{') {
             true => syntax::parse_json(&file, diagnostics),
-            false => syntax::parse(&SourceFile::new(file.name(), modernised(file.text())), diagnostics),
+            false => syntax::parse(&SourceFile::new(file.name(), to_hcl2(file.text())), diagnostics),
         };
         let schema = BodySchema::new().optional("plugin_cache_dir").block("provider_installation", &[]);
         let schema = schema.block("credentials", &["host"]).block("host", &["host"]);
@@ -124,10 +124,12 @@ impl Settings {
     }
 }
 
-/// A file that is named replaces all the usual ones. One that does not exist says nothing.
+/// `TF_CLI_CONFIG_FILE` replaces all the default files. A file that does not exist is ignored.
 fn config_files(named: Option<PathBuf>, home: Option<PathBuf>) -> Vec<PathBuf> {
     let mut files = Vec::from_iter(named);
-    if let Some(home) = home.filter(|_| files.is_empty()) {
+    if let Some(home) = home
+        && files.is_empty()
+    {
         let folder = home.join(".terraform.d");
         let names =
             names_in(&folder).into_iter().filter(|name| name.ends_with(".tfrc") || name.ends_with(".tfrc.json"));
@@ -138,7 +140,7 @@ fn config_files(named: Option<PathBuf>, home: Option<PathBuf>) -> Vec<PathBuf> {
 }
 
 /// The file is in the first version of HCL, which has no templates and lets a block stand for a map.
-fn modernised(text: &str) -> String {
+fn to_hcl2(text: &str) -> String {
     let mut text = text.replace("${", "$${").replace("%{", "%%{");
     for name in ["dev_overrides", "services"] {
         text = text.replace(&format!("{name} {{"), &format!("{name} = {{"));
@@ -196,7 +198,7 @@ fn ignored(block: &Block) -> Diagnostic {
     Diagnostic::warning("Unsupported CLI configuration", detail).at(&block.header_span)
 }
 
-/// Names the place instead of showing it, since the line may hold a token.
+/// Gives the file and line instead of a source snippet, since the line may hold a token.
 fn without_source(diagnostic: Diagnostic) -> Diagnostic {
     let Some(span) = &diagnostic.subject else { return diagnostic };
     let detail = format!("On line {} of `{}`: {}", span.start().line, span.file().name(), diagnostic.detail);
@@ -206,7 +208,7 @@ fn without_source(diagnostic: Diagnostic) -> Diagnostic {
 /// The one spelling of a host: in lower case and ASCII, and without the default port.
 pub(super) fn normal_host(text: &str) -> Option<String> {
     let url = Url::parse(&format!("https://{text}")).ok()?;
-    (!text.contains(['/', '@', '?', '#', '\\'])).then(|| host_of(&url))
+    if text.contains(['/', '@', '?', '#', '\\']) { None } else { Some(host_of(&url)) }
 }
 
 pub(super) fn token_variable(host: &str) -> String {

@@ -1,4 +1,4 @@
-//! The packages at hand, and how a source address finds its folder among them. Nothing here uses the network.
+//! The packages on disk, and how a source address resolves to a folder among them. Nothing here uses the network.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -15,8 +15,8 @@ const FORMAT_VERSION: u64 = 1;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BundleError {
-    #[error("cannot read `{}`: {cause}", path.display())]
-    Read { path: PathBuf, cause: io::Error },
+    #[error("cannot read `{}`: {source}", path.display())]
+    Read { path: PathBuf, source: io::Error },
     #[error("`{}` is not a valid bundle manifest: {problem}", path.display())]
     Manifest { path: PathBuf, problem: String },
 }
@@ -52,7 +52,7 @@ impl Bundle {
     pub fn open(folder: &Path) -> Result<Self, BundleError> {
         let folder = absolute(folder)?;
         let path = folder.join(Self::MANIFEST);
-        let text = fs::read(&path).map_err(|cause| BundleError::Read { path: path.clone(), cause })?;
+        let text = fs::read(&path).map_err(|source| BundleError::Read { path: path.clone(), source })?;
         Self::from_manifest(&folder, &text).map_err(|problem| BundleError::Manifest { path, problem })
     }
 
@@ -122,7 +122,8 @@ impl Bundle {
             });
             json!({ "source": package.to_string(), "versions": BTreeMap::from_iter(versions) })
         });
-        let (packages, registry) = (Vec::from_iter(packages), Vec::from_iter(registry));
+        let packages = Vec::from_iter(packages);
+        let registry = Vec::from_iter(registry);
         format!(
             "{:#}\n",
             json!({ "terraform_source_bundle": FORMAT_VERSION, "packages": packages, "registry": registry })
@@ -160,7 +161,7 @@ impl Bundle {
 }
 
 fn absolute(folder: &Path) -> Result<PathBuf, BundleError> {
-    std::path::absolute(folder).map_err(|cause| BundleError::Read { path: folder.to_owned(), cause })
+    std::path::absolute(folder).map_err(|source| BundleError::Read { path: folder.to_owned(), source })
 }
 
 fn remote_address(text: &str) -> Result<(RemotePackage, String), String> {

@@ -10,8 +10,8 @@ use crate::{Version, checksum};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CacheError {
-    #[error("cannot read the provider package in `{}`: {cause}", folder.display())]
-    Read { folder: PathBuf, cause: io::Error },
+    #[error("cannot read the provider package in `{}`: {source}", folder.display())]
+    Read { folder: PathBuf, source: io::Error },
     #[error("`{}` holds no program named `{name}`", folder.display())]
     NoProgram { folder: PathBuf, name: String },
     #[error("the package in `{}` has the checksum `{found}`, which is not among the locked ones", folder.display())]
@@ -33,7 +33,7 @@ pub fn current_platform() -> String {
     format!("{system}_{processor}")
 }
 
-/// Folders of provider packages, of which the first that has a package wins. They are read at each question.
+/// Folders of provider packages, of which the first that has a package wins. They are read again at each lookup.
 #[derive(Clone, Debug)]
 pub struct ProviderCache {
     folders: Vec<PathBuf>,
@@ -125,11 +125,11 @@ impl CachedProvider {
 
     /// The package's `h1:` checksum. Unless it is remembered, this blocks while every file is read.
     pub fn checksum(&self) -> Result<String, CacheError> {
-        checksum::of_folder(&self.folder, checksum::default_memory().as_deref())
-            .map_err(|cause| CacheError::Read { folder: self.folder.clone(), cause })
+        checksum::of_folder(&self.folder, checksum::default_cache_folder().as_deref())
+            .map_err(|source| CacheError::Read { folder: self.folder.clone(), source })
     }
 
-    /// The package's checksum, provided that it is one of `allowed` or that those are none.
+    /// The package's checksum. Fails unless `allowed` is empty or contains it.
     pub fn verify(&self, allowed: &[String]) -> Result<String, CacheError> {
         let found = self.checksum()?;
         if allowed.is_empty() || allowed.contains(&found) {

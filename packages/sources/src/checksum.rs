@@ -17,37 +17,42 @@ use base64::engine::general_purpose::STANDARD;
 use sha2::{Digest, Sha256};
 
 /// A file changed this recently could change again without its coarse timestamp moving.
-const SETTLED_SECONDS: i64 = 2;
+const MIN_AGE_SECONDS: i64 = 2;
 
 /// The fingerprint and checksum of each folder, as on disk.
-static REMEMBERED: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
+static CACHED_CHECKSUMS: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
 
 /// The folder for remembered checksums, in the user's cache.
-pub fn default_memory() -> Option<PathBuf> {
+pub fn default_cache_folder() -> Option<PathBuf> {
     let folder = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")))?;
     Some(cache.join("stackwire/checksums-v1"))
 }
 
-pub fn of_folder(folder: &Path, memory: Option<&Path>) -> io::Result<String> {
+pub fn of_folder(folder: &Path, cache_folder: Option<&Path>) -> io::Result<String> {
     let folder = folder.canonicalize()?;
     let listing = Listing::read(&folder)?;
     let fingerprint = listing.fingerprint();
-    let note = memory.map(|memory| memory.join(hex(&Sha256::digest(folder.as_os_str().as_bytes()))));
-    let remembered = || REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner);
+    let cache_file =
+        cache_folder.map(|cache_folder| cache_folder.join(hex(&Sha256::digest(folder.as_os_str().as_bytes()))));
+    let remembered = || CACHED_CHECKSUMS.lock().unwrap_or_else(PoisonError::into_inner);
     let recall = |line: &str| Some(line.strip_prefix(&fingerprint)?.strip_suffix('\n')?.to_owned());
 
     let known = remembered().get(&folder).and_then(|line| recall(line));
-    if let Some(checksum) = known.or_else(|| recall(&fs::read_to_string(note.as_ref()?).ok()?)) {
+    if let Some(checksum) = known.or_else(|| recall(&fs::read_to_string(cache_file.as_ref()?).ok()?)) {
         return Ok(checksum);
     }
-    let is_settled = listing.is_settled();
+    let is_old_enough_to_cache = listing.is_old_enough_to_cache();
     let checksum = listing.checksum(&folder)?;
-    if is_settled && Listing::read(&folder)?.fingerprint() == fingerprint {
+    if is_old_enough_to_cache && Listing::read(&folder)?.fingerprint() == fingerprint {
         let line = format!("{fingerprint}{checksum}\n");
-        if let (Some(memory), Some(note)) = (memory, note) {
-            // Failing to remember only costs time, and a torn note lacks its newline.
-            let _ = fs::DirBuilder::new().recursive(true).mode(0o700).create(memory).and(fs::write(note, &line));
+        if let (Some(cache_folder), Some(cache_file)) = (cache_folder, cache_file) {
+            // A failed write only costs time later, and a partly written entry is ignored because it lacks its newline.
+            let _ = fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(cache_folder)
+                .and(fs::write(cache_file, &line));
         }
         remembered().insert(folder, line);
     }
@@ -59,7 +64,8 @@ struct Listing(Vec<(PathBuf, Metadata)>);
 
 impl Listing {
     fn read(top: &Path) -> io::Result<Self> {
-        let (mut files, mut pending) = (Vec::new(), vec![PathBuf::new()]);
+        let mut files = Vec::new();
+        let mut pending = vec![PathBuf::new()];
         while let Some(folder) = pending.pop() {
             for entry in fs::read_dir(top.join(&folder))? {
                 let entry = entry?;
@@ -88,9 +94,9 @@ impl Listing {
         hex(&digest.finalize()) + " "
     }
 
-    fn is_settled(&self) -> bool {
+    fn is_old_enough_to_cache(&self) -> bool {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed();
-        self.0.iter().all(|(_, file)| now - file.ctime() > SETTLED_SECONDS)
+        self.0.iter().all(|(_, file)| now - file.ctime() > MIN_AGE_SECONDS)
     }
 
     /// The digest of a list in the format of `sha256sum`.
@@ -123,7 +129,9 @@ pub fn file_matches(path: &Path, expected: &str) -> io::Result<bool> {
 }
 
 fn of_file<D: Digest>(path: &Path) -> io::Result<String> {
-    let (mut file, mut digest, mut buffer) = (File::open(path)?, D::new(), vec![0; 1 << 17]);
+    let mut file = File::open(path)?;
+    let mut digest = D::new();
+    let mut buffer = vec![0; 1 << 17];
     while let length @ 1.. = file.read(&mut buffer)? {
         digest.update(&buffer[..length]);
     }
@@ -149,14 +157,15 @@ mod tests {
 
     #[test]
     fn a_note_counts_only_while_the_files_are_unchanged() {
-        let (folder, memory) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let cache_folder = tempfile::tempdir().unwrap();
         let path = folder.path().canonicalize().unwrap();
         fs::write(path.join("program"), "1").unwrap();
-        let note = memory.path().join(hex(&Sha256::digest(path.as_os_str().as_bytes())));
-        fs::write(note, Listing::read(&path).unwrap().fingerprint() + "h1:noted\n").unwrap();
-        assert_eq!(of_folder(&path, Some(memory.path())).unwrap(), "h1:noted");
+        let cache_file = cache_folder.path().join(hex(&Sha256::digest(path.as_os_str().as_bytes())));
+        fs::write(cache_file, Listing::read(&path).unwrap().fingerprint() + "h1:noted\n").unwrap();
+        assert_eq!(of_folder(&path, Some(cache_folder.path())).unwrap(), "h1:noted");
 
         fs::write(path.join("program"), "22").unwrap();
-        assert_ne!(of_folder(&path, Some(memory.path())).unwrap(), "h1:noted");
+        assert_ne!(of_folder(&path, Some(cache_folder.path())).unwrap(), "h1:noted");
     }
 }

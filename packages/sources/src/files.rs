@@ -1,4 +1,4 @@
-//! Changes to files and folders that others see whole or not at all.
+//! Atomic changes to files and folders.
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
@@ -7,7 +7,7 @@ use std::path::Path;
 
 use tempfile::{Builder, TempDir};
 
-/// Begins the name of whatever is still being made.
+/// The name prefix of temporary files and folders.
 const PARTIAL: &str = ".partial-";
 
 pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
@@ -19,13 +19,13 @@ pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// A folder to prepare things in that are then moved to somewhere in `folder`. It goes when it is dropped.
+/// A temporary folder in which to prepare entries for `folder`. It is removed when dropped.
 pub fn staging(folder: &Path) -> io::Result<TempDir> {
     fs::create_dir_all(folder)?;
     Builder::new().prefix(PARTIAL).tempdir_in(folder)
 }
 
-/// Moves a folder or a link that is in `staging` to `target`. What was there goes with `staging`.
+/// Moves a folder or a link from `staging` to `target`. The previous `target` is removed along with `staging`.
 pub fn move_into_place(staging: &TempDir, new: &Path, target: &Path) -> io::Result<()> {
     let parent = target.parent().unwrap_or(target);
     fs::create_dir_all(parent)?;

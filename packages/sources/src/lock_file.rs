@@ -33,7 +33,7 @@ impl Locks {
                 diagnostics.push(invalid(problem).at(&block.header_span));
             }
         }
-        (diagnostics.error_count() == errors).then_some(locks)
+        if diagnostics.error_count() == errors { Some(locks) } else { None }
     }
 
     /// Replaces the lock file of a stack's folder in one step.

@@ -20,7 +20,7 @@ pub enum LockError {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lock {
     pub version: Version,
-    /// What the version was chosen under. It is only a record.
+    /// The constraints that the version was chosen under. They are only informational.
     pub constraints: Constraints,
     /// A package has to match one of these, if there are any.
     pub hashes: Vec<String>,

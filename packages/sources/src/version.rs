@@ -33,7 +33,8 @@ impl Version {
     fn parse(text: &str) -> Option<(Self, usize)> {
         let (rest, build) = split_labels(text.strip_prefix('v').unwrap_or(text), '+')?;
         let (rest, prerelease) = split_labels(rest, '-')?;
-        let (mut numbers, mut written) = ([0; 3], 0);
+        let mut numbers = [0; 3];
+        let mut written = 0;
         for part in rest.split('.') {
             *numbers.get_mut(written)? = part.parse().ok()?;
             written += 1;
@@ -58,7 +59,8 @@ fn split_labels(text: &str, separator: char) -> Option<(&str, &str)> {
     let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     match text.split_once(separator) {
         None => Some((text, "")),
-        Some((rest, labels)) => labels.split('.').all(is_label).then_some((rest, labels)),
+        Some((rest, labels)) if labels.split('.').all(is_label) => Some((rest, labels)),
+        Some(_) => None,
     }
 }
 

@@ -18,8 +18,8 @@ use crate::{HOME, MAX_UPLOAD_FILES};
 
 const SKIPPED_NAMES: [&str; 5] = [HOME, ".git", ".terraform", ".env", ".envrc"];
 const SKIPPED_ENDINGS: [&str; 4] = [".tfvars", ".tfvars.json", ".tfstate", ".tfstate.backup"];
-/// What a store keeps beside its database file, by which a folder of state is known under any name.
-const STORE_MARK: &str = "-holders";
+/// The file that a store keeps beside its database. It identifies a state folder, whatever the folder's name.
+const STORE_MARKER_FILE: &str = "-holders";
 
 #[derive(Debug, thiserror::Error)]
 pub enum PackError {
@@ -41,7 +41,7 @@ pub fn path_as_text(path: &Path) -> Result<&str, PackError> {
     path.to_str().ok_or_else(|| PackError::NotUtf8(path.to_owned()))
 }
 
-/// Blocks. `stack` is canonical.
+/// Does blocking I/O. `stack` must be a canonical path.
 pub fn pack(stack: &Path, max_bytes: u64) -> Result<Upload, PackError> {
     let mut folders = outside_folders(stack);
     folders.insert(stack.to_owned());
@@ -95,7 +95,8 @@ impl Walk<'_> {
         self.above.push(real);
         let names = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
         let names: BTreeSet<_> = names.map_err(unreadable(folder))?;
-        let stores: Vec<&str> = names.iter().filter_map(|name| name.to_str()?.strip_suffix(STORE_MARK)).collect();
+        let stores: Vec<&str> =
+            names.iter().filter_map(|name| name.to_str()?.strip_suffix(STORE_MARKER_FILE)).collect();
         let stores: Vec<&str> = stores.into_iter().filter(|database| folder.join(database).is_file()).collect();
         for name in &names {
             let text = name.to_string_lossy();

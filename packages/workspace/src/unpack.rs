@@ -31,7 +31,7 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// Always the same folder for a deployment, since paths find their way into plans. The caller holds the deployment.
+    /// Always the same folder for a deployment, since paths can end up in plans. The caller has locked the deployment.
     pub fn for_run(home: &Path, stack: &str, deployment: &str, upload: &Upload) -> Result<Self, UnpackError> {
         Self::unpack(home, Path::new("work").join(stack).join(deployment), upload)
     }
@@ -56,7 +56,8 @@ impl Workspace {
 
     fn write(&self, file: &File) -> Result<(), UnpackError> {
         use io::ErrorKind::{AlreadyExists, InvalidFilename, NotADirectory};
-        let (path, mode) = (self.root.join(&file.path), if file.executable { 0o700 } else { 0o600 });
+        let path = self.root.join(&file.path);
+        let mode = if file.executable { 0o700 } else { 0o600 };
         let written =
             create_folder(path.parent().unwrap_or(&self.root)).and_then(|()| write_new(&path, &file.content, mode));
         written.map_err(|error| match error.kind() {

@@ -140,7 +140,7 @@ pub struct PlanRequest<'a> {
 pub struct Planned {
     pub object: Object,
     pub requires_replace: Vec<Path>,
-    /// The old SDK cannot keep to its plans exactly, so some checks are waived.
+    /// The legacy SDK cannot follow its plans exactly, so some consistency checks are skipped.
     pub legacy_type_system: bool,
 }
 

@@ -101,7 +101,7 @@ pub trait Provider: Send + Sync {
         vec![ProviderDiagnostic::unsupported(Kind::Ephemeral, type_name)]
     }
 
-    /// Answers with the reason if the action is deferred.
+    /// Returns the reason if the action is deferred.
     async fn plan_action(&self, type_name: &str, _config: &Value) -> Reply<Option<DeferralReason>> {
         ProviderDiagnostic::unsupported(Kind::Action, type_name).into()
     }

@@ -19,7 +19,7 @@ pub struct Stored<'a> {
 }
 
 impl<'a> Stored<'a> {
-    /// Reads it as a value of the current schema, for a provider whose versions all look alike.
+    /// Decodes it with the current schema, for a provider whose schema versions all have the same shape.
     pub fn decode(self, version: u64, ty: &Type) -> Result<Value, ProviderDiagnostic> {
         self.check_not_newer(version)?;
         json::decode(self.json, ty).or_else(|_| json::decode(&self.trimmed_to(ty), ty)).map_err(|error| {
@@ -30,7 +30,7 @@ impl<'a> Stored<'a> {
     /// The JSON to hand to a provider whose schema has this version and type.
     pub(crate) fn for_upgrade(self, version: u64, ty: &Type) -> Result<Cow<'a, [u8]>, ProviderDiagnostic> {
         self.check_not_newer(version)?;
-        // Providers drop attributes without changing their version. An older object is theirs to interpret.
+        // Providers drop attributes without changing their schema version. An older version is passed on unchanged.
         Ok(if self.version == version { self.trimmed_to(ty) } else { self.json.into() })
     }
 
@@ -67,7 +67,7 @@ fn trim(raw: &RawValue, ty: &Type) -> Option<Box<RawValue>> {
             let parts: Vec<&RawValue> = serde_json::from_str(raw.get()).ok()?;
             let mut parts: Vec<_> = parts.into_iter().map(Cow::Borrowed).collect();
             parts.iter_mut().for_each(|part| trim_part(part, element));
-            changed.then(|| to_raw_value(&parts).ok())?
+            if changed { to_raw_value(&parts).ok() } else { None }
         }
         Type::Map(_) | Type::Object(_) => {
             let written: BTreeMap<String, &RawValue> = serde_json::from_str(raw.get()).ok()?;
@@ -77,7 +77,7 @@ fn trim(raw: &RawValue, ty: &Type) -> Option<Box<RawValue>> {
                     trim_part(parts.entry(key).or_insert(Cow::Borrowed(*part)), ty);
                 }
             }
-            (changed || parts.len() < written.len()).then(|| to_raw_value(&parts).ok())?
+            if changed || parts.len() < written.len() { to_raw_value(&parts).ok() } else { None }
         }
         _ => None,
     }

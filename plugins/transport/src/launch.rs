@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::process::ChildStdout;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
 use tonic::client::Grpc;
 use tonic::codegen::http::uri::PathAndQuery;
@@ -50,11 +50,11 @@ pub struct LaunchOptions {
 #[derive(Debug, thiserror::Error)]
 pub enum LaunchError {
     #[error("cannot make a folder for its socket: {0}")]
-    SocketFolder(io::Error),
+    SocketFolder(#[source] io::Error),
     #[error("{0}")]
     Identity(String),
     #[error("cannot run it: {0}")]
-    Spawn(io::Error),
+    Spawn(#[source] io::Error),
     #[error("it did not get ready within {} seconds", START_TIMEOUT.as_secs())]
     Timeout,
     #[error("it ended before its handshake {0}")]
@@ -66,7 +66,7 @@ pub enum LaunchError {
     #[error("it listens on a TCP port without TLS")]
     Unprotected,
     #[error("cannot connect to it: {0}")]
-    Connect(io::Error),
+    Connect(#[source] io::Error),
     #[error(transparent)]
     Tls(#[from] TlsError),
 }
@@ -83,9 +83,15 @@ pub struct Plugin {
 impl Plugin {
     /// Runs `command`, which inherits the environment, and connects to the server that it announces.
     pub async fn launch(mut command: Command, options: LaunchOptions) -> Result<Self, LaunchError> {
-        let folder = socket_folder().map_err(LaunchError::SocketFolder)?;
-        let identity = options.mutual_tls.then(|| IDENTITY.as_ref()).transpose();
-        let identity = identity.map_err(|error| LaunchError::Identity(error.clone()))?;
+        let folder = spawn_blocking(socket_folder)
+            .await
+            .unwrap_or_else(|error| Err(error.into()))
+            .map_err(LaunchError::SocketFolder)?;
+        let identity = if options.mutual_tls {
+            Some(IDENTITY.as_ref().map_err(|error| LaunchError::Identity(error.clone()))?)
+        } else {
+            None
+        };
         let versions: Vec<String> = options.protocol_versions.iter().map(u32::to_string).collect();
         command.env(options.cookie.0, options.cookie.1).env(PROTOCOL_VERSIONS_VARIABLE, versions.join(","));
         command.env(SOCKET_FOLDER_VARIABLE, folder.path());
@@ -98,7 +104,7 @@ impl Plugin {
         let output = Arc::new(Output::new(options.log));
         let (process, stdout) = Process::spawn(command, output.clone()).await.map_err(LaunchError::Spawn)?;
         let mut stdout = BufReader::new(stdout);
-        let meet = async {
+        let handshake_and_connect = async {
             let handshake = read_handshake(&mut stdout, &process, &output).await?;
             let offered = handshake.protocol_version;
             if !options.protocol_versions.contains(&offered) {
@@ -106,8 +112,10 @@ impl Plugin {
             }
             Ok((offered, connect(&handshake, identity).await?))
         };
-        let (protocol_version, channel) = timeout(START_TIMEOUT, meet).await.map_err(|_| LaunchError::Timeout)??;
+        let (protocol_version, channel) =
+            timeout(START_TIMEOUT, handshake_and_connect).await.map_err(|_| LaunchError::Timeout)??;
 
+        spawn_blocking(move || drop(folder)).await.ok();
         let mut readers = JoinSet::new();
         let printed = output.clone();
         readers.spawn(async move { printed.drain(stdout).await });
@@ -139,8 +147,8 @@ impl Plugin {
     }
 
     /// After a broken call: how the process ended and what it printed last, unless it lives on.
-    pub async fn post_mortem(&self) -> Option<String> {
-        post_mortem(&self.process, &self.output).await
+    pub async fn describe_exit(&self) -> Option<String> {
+        describe_exit(&self.process, &self.output).await
     }
 
     /// Asks the plugin to exit, and kills it if it does not do so soon. Returns when it is gone.
@@ -175,13 +183,13 @@ async fn read_handshake(
     match read_line(stdout).await {
         Some(line) => Ok(line.parse()?),
         None => {
-            let ending = post_mortem(process, output).await;
+            let ending = describe_exit(process, output).await;
             Err(LaunchError::Ended(ending.unwrap_or_else(|| "(it closed its standard output).".to_owned())))
         }
     }
 }
 
-async fn post_mortem(process: &Process, output: &Output) -> Option<String> {
+async fn describe_exit(process: &Process, output: &Output) -> Option<String> {
     let how = timeout(EXIT_TIMEOUT, process.ended()).await.ok()?;
     let tail = output.tail();
     Some(if tail.is_empty() { format!("({how}).") } else { format!("({how}). Its last output was:\n\n{tail}") })

@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use super::output::Output;
 
 /// How long to go on reading standard error after the exit. A child of the plugin may hold the pipe open for ever.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const STDERR_DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(super) struct Process {
     kill: Arc<Notify>,
@@ -42,7 +42,7 @@ impl Process {
         let killed = kill.clone();
         tokio::spawn(async move {
             let status = supervise(child, &killed).await;
-            if timeout(LAST_WORDS, &mut draining).await.is_err() {
+            if timeout(STDERR_DRAIN_TIMEOUT, &mut draining).await.is_err() {
                 draining.abort();
             }
             ended.send_replace(Some(status.map_or_else(|error| error.to_string(), |status| status.to_string())));
@@ -79,7 +79,7 @@ async fn supervise(mut child: Child, kill: &Notify) -> io::Result<ExitStatus> {
         () = kill.notified() => {}
     }
     if let Some(group) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-        // The group takes in a provider behind a wrapper script. It is gone if the plugin has left it.
+        // Killing the group also kills a provider behind a wrapper script. The group is gone if the plugin has left it.
         kill_process_group(group, Signal::KILL).ok();
     }
     child.start_kill()?;
@@ -106,7 +106,7 @@ async fn spawn_from_lasting_thread(mut command: Command) -> io::Result<Child> {
     type Job = Box<dyn FnOnce() + Send>;
     static JOBS: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
         let (jobs, queue) = mpsc::channel::<Job>();
-        // Without the thread the queue is dropped, which every sender is told.
+        // If the thread cannot start, the receiver is dropped and every send fails.
         let work = move || queue.into_iter().for_each(|job| job());
         std::thread::Builder::new().name("plugin-spawner".into()).spawn(work).ok();
         jobs

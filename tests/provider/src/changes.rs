@@ -24,7 +24,7 @@ pub(crate) fn name_of(object: &Value) -> &str {
 pub(crate) fn with_extras(type_name: &str, value: Value) -> Object {
     let id = text(&value, "id");
     let private = id.map_or_else(Bytes::new, |id| format!("private of {id}").into());
-    let identity = id.filter(|_| type_name == OBJECT).map(|id| Value::object([("id", Value::string(id))]));
+    let identity = if type_name == OBJECT { id.map(|id| Value::object([("id", Value::string(id))])) } else { None };
     Object { value, private, identity }
 }
 

@@ -24,7 +24,7 @@ pub struct World {
     pub passwords: BTreeMap<String, String>,
     /// When each open lease expires, if it does, by its private data.
     pub leases: BTreeMap<String, Option<Duration>>,
-    /// The first that matches a call strikes it.
+    /// The first fault that matches a call is applied to it.
     pub faults: Vec<Fault>,
     /// In order: `create db-1`, `update db-1`, `delete db-1`, `notify MESSAGE`, `collide API`.
     pub log: Vec<String>,
@@ -50,7 +50,7 @@ impl World {
     }
 
     pub(crate) fn take_fault(&mut self, operation: Operation, name: &str) -> Option<Fault> {
-        let fault = self.faults.iter_mut().find(|fault| fault.strikes(operation, name))?;
+        let fault = self.faults.iter_mut().find(|fault| fault.applies_to(operation, name))?;
         fault.times = fault.times.map(|times| times - 1);
         Some(fault.clone())
     }
@@ -85,39 +85,40 @@ fn needs(object: &Json) -> impl Iterator<Item = &str> {
 pub struct Cloud(Arc<Shared>);
 
 struct Shared {
-    home: Home,
+    storage: Storage,
     /// The `api` of each change in flight. It is not in the world, where a killed process would leave it behind.
     changing: Mutex<Vec<Option<String>>>,
 }
 
-enum Home {
+enum Storage {
     Memory(Box<Mutex<World>>, Instant),
     Folder(PathBuf),
 }
 
 impl Cloud {
     pub fn in_memory() -> Self {
-        Self::at(Home::Memory(Box::default(), Instant::now()))
+        Self::at(Storage::Memory(Box::default(), Instant::now()))
     }
 
     /// The cloud that every process which names this existing folder shares.
     pub fn in_folder(folder: impl Into<PathBuf>) -> Self {
-        Self::at(Home::Folder(folder.into()))
+        Self::at(Storage::Folder(folder.into()))
     }
 
-    fn at(home: Home) -> Self {
-        Self(Arc::new(Shared { home, changing: Mutex::default() }))
+    fn at(storage: Storage) -> Self {
+        Self(Arc::new(Shared { storage, changing: Mutex::default() }))
     }
 
     /// Reads or changes the world, as one step.
     pub fn with<T>(&self, act: impl FnOnce(&mut World) -> T) -> T {
-        let folder = match &self.0.home {
-            Home::Memory(world, _) => return act(&mut world.lock()),
-            Home::Folder(folder) => folder,
+        let folder = match &self.0.storage {
+            Storage::Memory(world, _) => return act(&mut world.lock()),
+            Storage::Folder(folder) => folder,
         };
         let lock = File::create(folder.join("lock")).expect("the cloud's folder is writable");
         lock.lock().expect("the cloud can be locked");
-        let (file, draft) = (folder.join("world.json"), folder.join("draft.json"));
+        let file = folder.join("world.json");
+        let draft = folder.join("draft.json");
         let before = fs::read(&file).map_or_else(|_| Ok(World::default()), |text| serde_json::from_slice(&text));
         let before = before.expect("the cloud's file is intact");
         let mut world = before.clone();
@@ -154,9 +155,9 @@ impl Cloud {
 
     /// The time by which leases expire. In memory it follows tokio's clock.
     pub(crate) fn now(&self) -> Duration {
-        match &self.0.home {
-            Home::Memory(_, birth) => birth.elapsed(),
-            Home::Folder(_) => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+        match &self.0.storage {
+            Storage::Memory(_, birth) => birth.elapsed(),
+            Storage::Folder(_) => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
         }
     }
 
@@ -168,7 +169,9 @@ impl Cloud {
     pub(crate) fn begin_change(&self, api: Option<&str>) -> Result<Change<'_>, String> {
         let mut changing = self.0.changing.lock();
         let api = api.map(str::to_owned);
-        if let Some(name) = api.as_ref().filter(|_| changing.contains(&api)) {
+        if let Some(name) = api.as_ref()
+            && changing.contains(&api)
+        {
             self.with(|world| world.log.push(format!("collide {name}")));
             return Err(format!("ConcurrentModificationException: {name} is being altered"));
         }

@@ -51,11 +51,11 @@ pub enum Effect {
 pub struct Fault {
     pub on: Operation,
     pub effect: Effect,
-    /// The `name` of the objects that it strikes; all of them if absent.
+    /// The `name` of the objects that it applies to; all of them if absent.
     pub name: Option<String>,
-    /// How many more times it strikes; for ever if absent.
+    /// How many more times it applies; without limit if absent.
     pub times: Option<u32>,
-    /// Slept first, and cut short by nothing.
+    /// A delay before the effect. Stopping the provider does not shorten it.
     pub delay: Duration,
     pub message: Option<String>,
 }
@@ -85,7 +85,7 @@ impl Fault {
         Self { message: Some(message.to_owned()), ..self }
     }
 
-    pub(crate) fn strikes(&self, operation: Operation, name: &str) -> bool {
+    pub(crate) fn applies_to(&self, operation: Operation, name: &str) -> bool {
         self.on == operation && self.times != Some(0) && self.name.as_ref().is_none_or(|wanted| wanted == name)
     }
 }

@@ -1,4 +1,4 @@
-//! One instance of the provider: answers calls from the cloud, with the faults that strike them.
+//! One instance of the provider: answers calls from the simulated cloud, and applies injected faults.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -88,7 +88,7 @@ impl Lab {
         CRASHED.to_owned()
     }
 
-    /// Waits out the fault that strikes a call, and fails if that is all there is to it.
+    /// Waits for the delay of the fault that matches a call, and fails if the fault's effect is a plain failure.
     async fn fault(&self, operation: Operation, name: &str) -> Outcome<Option<Fault>> {
         let fault = self.cloud.with(|world| world.take_fault(operation, name));
         if let Some(fault) = fault.as_ref().filter(|fault| !fault.delay.is_zero()) {
@@ -105,10 +105,10 @@ impl Lab {
         }
     }
 
-    /// Begins a call that needs the provider's settings. Answers with the fault's effect, and any reason to defer.
+    /// Begins a call that needs the provider's settings. Returns the fault's effect, and any reason to defer.
     async fn begin(&self, operation: Operation, name: &str) -> Outcome<(Option<Effect>, Option<DeferralReason>)> {
         let effect = self.fault(operation, name).await?.map(|fault| fault.effect);
-        let asked = (effect == Some(Effect::Defer)).then_some(DeferralReason::AbsentPrerequisite);
+        let asked = if effect == Some(Effect::Defer) { Some(DeferralReason::AbsentPrerequisite) } else { None };
         Ok((effect, self.check_settings()?.or(asked)))
     }
 
@@ -135,7 +135,8 @@ impl Lab {
 
     /// Makes a change. `result` is what exists at each moment.
     async fn change(&self, request: ApplyRequest<'_>, result: &mut Value) -> Outcome<()> {
-        let (prior, planned) = (request.prior, &request.planned.value);
+        let prior = request.prior;
+        let planned = &request.planned.value;
         let (operation, subject) = match (prior.is_null(), planned.is_null()) {
             (_, true) => (Operation::Delete, prior),
             (true, _) => (Operation::Create, planned),
@@ -171,7 +172,8 @@ impl Lab {
 
     fn commit(&self, request: ApplyRequest, overwrites: bool) -> Outcome<Value> {
         let ApplyRequest { type_name, prior, planned, config, .. } = request;
-        let (planned, password) = (&planned.value, text(config, "password"));
+        let planned = &planned.value;
+        let password = text(config, "password");
         self.cloud.check_token(password)?;
         self.cloud.with(|world| {
             let (verb, id) = match text(prior, "id") {
@@ -203,7 +205,7 @@ impl Lab {
         Lease { private: private.into(), renew_at: life.map(|life| SystemTime::now() + life / 2) }
     }
 
-    /// Ends the lease with this private data, and answers with whether it was open.
+    /// Ends the lease with this private data, and returns whether it was open.
     fn end_lease(&self, private: &Bytes) -> bool {
         self.cloud.with(|world| world.leases.remove(&*String::from_utf8_lossy(private)).is_some())
     }
@@ -269,7 +271,8 @@ impl Provider for Lab {
         reply(async {
             self.expect_private(&current.value, &current.private);
             let (effect, deferred) = self.begin(Operation::Read, name_of(&current.value)).await?;
-            let (block, id) = (block(Kind::Managed, type_name), text(&current.value, "id").unwrap_or_default());
+            let block = block(Kind::Managed, type_name);
+            let id = text(&current.value, "id").unwrap_or_default();
             let value = match self.cloud.with(|world| world.objects.get(id).map(ToString::to_string)) {
                 _ if deferred.is_some() => current.value.clone(),
                 Some(found) if effect != Some(Effect::Invisible) => from_json(block, found.as_bytes())?,
@@ -302,7 +305,8 @@ impl Provider for Lab {
         if self.has_ended() {
             return ApplyReply { outcome: ApplyOutcome::Unknown, diagnostics: vec![error(CRASHED.to_owned())] };
         }
-        let (object, legacy_type_system) = (with_extras(request.type_name, result), request.type_name == LEGACY);
+        let object = with_extras(request.type_name, result);
+        let legacy_type_system = request.type_name == LEGACY;
         let diagnostics = failure.map(error).into_iter().collect();
         ApplyReply { outcome: ApplyOutcome::Returned { object, legacy_type_system }, diagnostics }
     }
@@ -318,7 +322,7 @@ impl Provider for Lab {
             let object = with_extras(type_name, from_json(block(Kind::Managed, type_name), stub.as_bytes())?);
             let deferred = self.check_settings()?;
             Ok(Deferrable {
-                value: Vec::from_iter(deferred.is_none().then(|| (type_name.to_owned(), object))),
+                value: if deferred.is_none() { vec![(type_name.to_owned(), object)] } else { Vec::new() },
                 deferred,
             })
         })

@@ -9,8 +9,8 @@ use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::Value;
 
-use super::scope::{Evaluation, Place, deployment_identity};
-use super::{Check, Deployments, Surroundings};
+use super::scope::{BlockContext, Evaluation, deployment_identity};
+use super::{Check, DeploymentEnv, Deployments};
 
 /// What checks can read of a plan that has no errors.
 #[derive(Clone, Debug, Default)]
@@ -20,9 +20,9 @@ pub struct PlanFacts {
     pub changes: Counts,
     /// By the address of each component instance.
     pub component_changes: BTreeMap<String, Counts>,
-    /// How many rounds came before.
+    /// How many plan rounds came before this one.
     pub replans: u32,
-    /// The summary and the detail of each.
+    /// The summary and the detail of each warning.
     pub warnings: Vec<(String, String)>,
 }
 
@@ -69,33 +69,34 @@ impl PlanFacts {
     }
 }
 
-/// The value of `context` while there is no plan, by which checks are checked.
+/// An unknown `context`, used to validate the checks before there is a plan.
 pub(super) fn unknown_context() -> Value {
     Value::unknown(PlanFacts::default().context("").ty().clone())
 }
 
 impl Deployments {
-    /// The reason of each check that the plan fails, so none if it is approved. Absent if no rule applies.
-    pub fn objections(
+    /// The reason of each check that the plan fails: empty if the plan is approved, and `None` if no rule applies.
+    pub fn failed_check_reasons(
         &self,
         deployment: &str,
         facts: &PlanFacts,
-        around: &Surroundings,
+        around: &DeploymentEnv,
         diagnostics: &mut Diagnostics,
     ) -> Option<Vec<String>> {
         let (_, group) = self.group_of(deployment).filter(|(_, group)| !group.rules.is_empty())?;
         let context = facts.context(deployment);
-        let mut evaluation = Evaluation::new(self, Some(around), Place::Check(&context));
-        let mut objections = Vec::new();
+        let mut evaluation = Evaluation::new(self, Some(around), BlockContext::Check(&context));
+        let mut failed_check_reasons = Vec::new();
         for rule in &group.rules {
             for check in self.rules.get(rule).into_iter().flatten() {
                 if check.condition(&mut evaluation, diagnostics) != Some(true) {
                     let reason = check.reason(&mut evaluation, diagnostics);
-                    objections.push(format!("Rule `{rule}`: {}", reason.as_deref().unwrap_or("a check did not pass.")));
+                    failed_check_reasons
+                        .push(format!("Rule `{rule}`: {}", reason.as_deref().unwrap_or("a check did not pass.")));
                 }
             }
         }
-        Some(objections)
+        Some(failed_check_reasons)
     }
 }
 
@@ -109,7 +110,7 @@ impl Check {
         value?.as_bool()
     }
 
-    /// Absent too if it would show a secret.
+    /// The check's `reason`. `None` if it cannot be evaluated or would show a secret.
     pub(super) fn reason(&self, evaluation: &mut Evaluation, diagnostics: &mut Diagnostics) -> Option<String> {
         let value = convert(&evaluation.evaluate(&self.reason, diagnostics), &Type::String).ok();
         if value.is_none() {

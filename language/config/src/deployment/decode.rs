@@ -14,7 +14,7 @@ use stackwire_hcl::value::Value;
 use stackwire_hcl::value::text::is_identifier;
 
 use super::approval::unknown_context;
-use super::scope::{Evaluation, Place, declared};
+use super::scope::{BlockContext, Evaluation, declared};
 use super::{Check, DEFAULT, Deployment, Deployments, Group, Named, Publication, Store};
 
 const SUFFIXES: [&str; 2] = [".tfdeploy.hcl", ".tfdeploy.json"];
@@ -47,7 +47,7 @@ impl Deployments {
         let files = Self { folder: folder.to_owned(), ..Self::default() };
         let mut decoder = Decoder { files, seen: BTreeMap::new(), diagnostics };
         blocks.retain(|block| decoder.declare(block));
-        // A block is read after the kinds that it can name.
+        // Each kind of block is read after the kinds that it can refer to.
         blocks
             .sort_by_key(|block| ["deployment_group", "deployment"].iter().position(|kind| **kind == *block.type_name));
         blocks.iter().for_each(|block| decoder.read(block));
@@ -101,7 +101,7 @@ impl Decoder<'_> {
         true
     }
 
-    /// Makes a block's name known, so that others can refer to it. Says whether there is more to read in it.
+    /// Declares a block's name, so that others can refer to it. Returns whether the block should be decoded further.
     fn declare(&mut self, block: &Block) -> bool {
         let Some(label) = block.labels.last() else {
             for local in block.body.just_attributes(self.diagnostics) {
@@ -162,10 +162,12 @@ impl Decoder<'_> {
 
     /// An argument that must be known from the files alone. Absent if it is null.
     fn setting(&mut self, content: &Content, name: &str, ty: &Type) -> Option<(Value, Span)> {
-        let (expr, errors) = (content.expr(name)?, self.diagnostics.error_count());
-        let value = Evaluation::new(&self.files, None, Place::Plain).evaluate(expr, self.diagnostics);
+        let expr = content.expr(name)?;
+        let errors = self.diagnostics.error_count();
+        let value = Evaluation::new(&self.files, None, BlockContext::Plain).evaluate(expr, self.diagnostics);
         let problem = match convert(&value, ty) {
-            Ok(value) if value.is_wholly_known() => return (!value.is_null()).then(|| (value, expr.span().clone())),
+            Ok(value) if value.is_null() => return None,
+            Ok(value) if value.is_wholly_known() => return Some((value, expr.span().clone())),
             Ok(_) if self.diagnostics.error_count() > errors => return None,
             Ok(_) => format!("`{name}` must be known before a run, so it can use only constants and local values."),
             Err(error) => format!("Unsuitable value for `{name}`: {error}."),
@@ -269,18 +271,20 @@ impl Decoder<'_> {
 
     /// Evaluates every expression once, with unknowns for all that only a run can know.
     fn check_expressions(&mut self) {
-        let (files, diagnostics) = (&self.files, &mut *self.diagnostics);
-        let (context, no_outputs) = (unknown_context(), BTreeMap::new());
-        let mut evaluation = Evaluation::new(files, None, Place::Plain);
+        let files = &self.files;
+        let diagnostics = &mut *self.diagnostics;
+        let context = unknown_context();
+        let no_outputs = BTreeMap::new();
+        let mut evaluation = Evaluation::new(files, None, BlockContext::Plain);
         for expr in files.locals.0.values() {
             evaluation.evaluate(expr, diagnostics);
         }
-        evaluation.place = Place::Check(&context);
+        evaluation.place = BlockContext::Check(&context);
         for check in files.rules.values().flatten() {
             check.condition(&mut evaluation, diagnostics);
             check.reason(&mut evaluation, diagnostics);
         }
-        evaluation.place = Place::Output(&no_outputs);
+        evaluation.place = BlockContext::Output(&no_outputs);
         for publication in files.published.values() {
             publication.evaluate(&mut evaluation, diagnostics);
         }

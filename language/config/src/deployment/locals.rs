@@ -23,7 +23,9 @@ impl Locals {
         done: impl Fn(&str) -> bool,
         diagnostics: &mut Diagnostics,
     ) -> Vec<(&Arc<str>, &Expr)> {
-        let (mut order, mut seen, mut on_path) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        let mut order = Vec::new();
+        let mut seen = BTreeSet::new();
+        let mut on_path = BTreeSet::new();
         let mut path: Vec<(&Arc<str>, &Expr)> = Vec::new();
         // What remains to visit from the expression, and from each local value on the path.
         let mut remaining = vec![self.named_by(expr)];
@@ -32,7 +34,7 @@ impl Locals {
                 Some((name, expr)) if on_path.contains(name) => {
                     let cycle = path.iter().map(|(name, _)| name).skip_while(|step| **step != name).chain([&name]);
                     let cycle: Vec<String> = cycle.map(|name| format!("local.{name}")).collect();
-                    let detail = format!("These local values need each other: {}.", cycle.join(" -> "));
+                    let detail = format!("These local values refer to each other in a cycle: {}.", cycle.join(" -> "));
                     diagnostics.push(Diagnostic::error("Cycle in local values", detail).at(expr.span()));
                 }
                 Some((name, expr)) if !done(name) && seen.insert(name) => {

@@ -1,5 +1,5 @@
 //! Deployment files, `*.tfdeploy.hcl` and `*.tfdeploy.json`: which copies of a stack exist, with which inputs, and
-//! which of their plans need no person.
+//! which of their plans are approved automatically.
 //!
 //! Invariant: loading checks every reference, and reads no secret.
 //! Invariant: whatever comes from a `store` or an `identity_token` is marked ephemeral, but for a `stable` key.
@@ -26,7 +26,7 @@ use stackwire_hcl::value::Value;
 pub use self::approval::{Counts, PlanFacts};
 use self::locals::Locals;
 pub use self::publish::{Publication, Reads};
-use self::scope::{Evaluation, Place};
+use self::scope::{BlockContext, Evaluation};
 
 /// The name of the one deployment of a stack without deployment files.
 pub const DEFAULT: &str = "default";
@@ -87,8 +87,8 @@ enum Store {
     },
 }
 
-/// Where the values come from that are not in the files.
-pub struct Surroundings<'a> {
+/// The values that deployment files read from outside: environment variables and upstream stacks' outputs.
+pub struct DeploymentEnv<'a> {
     /// Reads an environment variable.
     pub environment: &'a (dyn Fn(&str) -> Option<String> + Sync),
     /// An object of the outputs that each stack has published.
@@ -131,10 +131,10 @@ impl Deployments {
         self.upstreams.values()
     }
 
-    /// The values that a deployment gives to variables. Without surroundings, what comes from there is unknown.
-    pub fn inputs(&self, name: &str, around: Option<&Surroundings>, diagnostics: &mut Diagnostics) -> Vec<Assignment> {
+    /// The values that a deployment gives to variables. Without a [`DeploymentEnv`], values that need one are unknown.
+    pub fn inputs(&self, name: &str, around: Option<&DeploymentEnv>, diagnostics: &mut Diagnostics) -> Vec<Assignment> {
         let Some(expr) = self.get(name).and_then(|deployment| deployment.inputs.as_ref()) else { return Vec::new() };
-        let mut evaluation = Evaluation::new(self, around, Place::Plain);
+        let mut evaluation = Evaluation::new(self, around, BlockContext::Plain);
         let inputs = evaluation.evaluate(expr, diagnostics);
         if inputs.is_known() && !inputs.is_null() && !inputs.ty().is_mapping() {
             let detail = "`inputs` must be an object with an attribute for each variable.";

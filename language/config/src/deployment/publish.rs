@@ -7,8 +7,8 @@ use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, did_you_mean};
 use stackwire_hcl::syntax::{Expr, Traversal};
 use stackwire_hcl::value::Value;
 
-use super::scope::{Evaluation, Place};
-use super::{Deployments, Named, Surroundings};
+use super::scope::{BlockContext, Evaluation};
+use super::{DeploymentEnv, Deployments, Named};
 
 /// A `publish_output` block.
 #[derive(Debug)]
@@ -94,11 +94,12 @@ impl Deployments {
         &self,
         publication: &Publication,
         outputs: &BTreeMap<Arc<str>, Value>,
-        around: &Surroundings,
+        around: &DeploymentEnv,
         diagnostics: &mut Diagnostics,
     ) -> Value {
         let errors = diagnostics.error_count();
-        let value = publication.evaluate(&mut Evaluation::new(self, Some(around), Place::Output(outputs)), diagnostics);
+        let value =
+            publication.evaluate(&mut Evaluation::new(self, Some(around), BlockContext::Output(outputs)), diagnostics);
         let has_all_outputs =
             publication.reads.keys().all(|name| outputs.get(name).is_some_and(Value::is_wholly_known));
         if has_all_outputs && !value.is_wholly_known() && diagnostics.error_count() == errors {

@@ -9,13 +9,13 @@ use stackwire_hcl::functions::Environment;
 use stackwire_hcl::syntax::{Expr, Traversal};
 use stackwire_hcl::value::Value;
 
-use super::{Deployments, Named, Surroundings};
+use super::{DeploymentEnv, Deployments, Named};
 
 const ROOTS: [&str; 4] = ["local", "identity_token", "store", "upstream_input"];
 
 /// The kind of block that an expression is in.
 #[derive(Clone, Copy)]
-pub(super) enum Place<'a> {
+pub(super) enum BlockContext<'a> {
     Plain,
     /// A `check`, with the value of `context`.
     Check(&'a Value),
@@ -23,23 +23,23 @@ pub(super) enum Place<'a> {
     Output(&'a Named<Value>),
 }
 
-/// Evaluates expressions, and each local value when it is first needed, so that no secret is read without cause.
+/// Evaluates expressions. A local value is evaluated at its first use, so that secrets are read only when needed.
 pub(super) struct Evaluation<'a> {
     pub(super) files: &'a Deployments,
-    pub(super) around: Option<&'a Surroundings<'a>>,
-    pub(super) place: Place<'a>,
+    pub(super) around: Option<&'a DeploymentEnv<'a>>,
+    pub(super) place: BlockContext<'a>,
     locals: Named<Value>,
     environment: Environment,
 }
 
 impl<'a> Evaluation<'a> {
-    pub(super) fn new(files: &'a Deployments, around: Option<&'a Surroundings<'a>>, place: Place<'a>) -> Self {
+    pub(super) fn new(files: &'a Deployments, around: Option<&'a DeploymentEnv<'a>>, place: BlockContext<'a>) -> Self {
         let environment = Environment { base_dir: files.folder.clone(), ..Environment::default() };
         Self { files, around, place, locals: BTreeMap::new(), environment }
     }
 
     pub(super) fn evaluate(&mut self, expr: &Expr, diagnostics: &mut Diagnostics) -> Value {
-        let place = std::mem::replace(&mut self.place, Place::Plain);
+        let place = std::mem::replace(&mut self.place, BlockContext::Plain);
         for (name, local) in self.files.locals.needed_by(expr, |name| self.locals.contains_key(name), diagnostics) {
             let value = self.evaluate_alone(local, diagnostics);
             self.locals.insert(name.clone(), value);
@@ -50,7 +50,7 @@ impl<'a> Evaluation<'a> {
 
     fn evaluate_alone(&self, expr: &Expr, diagnostics: &mut Diagnostics) -> Value {
         if self.around.is_none() {
-            // Evaluation would skip the references in the body of a loop over nothing.
+            // References are checked separately, because evaluation skips the body of a `for` over an empty collection.
             let errors = diagnostics.error_count();
             diagnostics.extend(expr.traversals().into_iter().filter_map(|traversal| self.resolve(traversal).err()));
             if diagnostics.error_count() > errors {
@@ -89,15 +89,17 @@ impl Scope for Evaluation<'_> {
         let value = match (&*traversal.root, self.place) {
             ("local", _) => {
                 let (name, _) = declared(&self.files.locals.0, traversal)?;
-                // Only one that is part of a cycle has no value by now.
+                // A local value is missing at this point only if it is part of a cycle.
                 self.locals.get(name).cloned().unwrap_or(Value::DYNAMIC)
             }
             ("upstream_input", _) => self.upstream(traversal)?,
             ("identity_token", _) => return self.identity_token(traversal),
             ("store", _) => return self.store(traversal),
-            ("context", Place::Check(context)) => return Ok((context.clone(), 0)),
-            ("deployment", Place::Check(_)) => deployment_identity(declared(&self.files.deployments, traversal)?.0),
-            ("deployment", Place::Output(outputs)) => {
+            ("context", BlockContext::Check(context)) => return Ok((context.clone(), 0)),
+            ("deployment", BlockContext::Check(_)) => {
+                deployment_identity(declared(&self.files.deployments, traversal)?.0)
+            }
+            ("deployment", BlockContext::Output(outputs)) => {
                 outputs.get(declared(&self.files.deployments, traversal)?.0).cloned().unwrap_or(Value::DYNAMIC)
             }
             (root, _) => {

@@ -13,7 +13,7 @@ use stackwire_hcl::types::Type;
 use stackwire_hcl::value::{Marks, Value};
 
 use super::scope::{Evaluation, declared, invalid};
-use super::{Store, Surroundings};
+use super::{DeploymentEnv, Store};
 
 impl Evaluation<'_> {
     pub(super) fn identity_token(&self, traversal: &Traversal) -> Result<(Value, usize), Diagnostic> {
@@ -53,7 +53,12 @@ impl Evaluation<'_> {
     }
 
     /// The value of `variable`, else the text of the file that `variable_FILE` names, else the value of `fallback`.
-    fn variable_or_file(&self, around: &Surroundings, variable: &str, fallback: Option<&str>) -> Result<Value, String> {
+    fn variable_or_file(
+        &self,
+        around: &DeploymentEnv,
+        variable: &str,
+        fallback: Option<&str>,
+    ) -> Result<Value, String> {
         if let Some(text) = (around.environment)(variable) {
             return Ok(Value::string(text));
         }

@@ -22,9 +22,9 @@ fn brief(diagnostics: &Diagnostics) -> String {
     diagnostics.iter().map(line).collect()
 }
 
-fn around<T>(variables: &[(&str, &str)], upstream: &Named<Value>, body: impl FnOnce(&Surroundings) -> T) -> T {
+fn around<T>(variables: &[(&str, &str)], upstream: &Named<Value>, body: impl FnOnce(&DeploymentEnv) -> T) -> T {
     let environment = |name: &str| variables.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned());
-    body(&Surroundings { environment: &environment, upstream })
+    body(&DeploymentEnv { environment: &environment, upstream })
 }
 
 fn inputs(files: &Deployments, name: &str, variables: &[(&str, &str)]) -> Result<Vec<Value>, String> {
@@ -118,16 +118,16 @@ fn a_plan_is_approved_only_if_every_check_passes() {
         deployment "qa" { deployment_group = deployment_group.early }
         deployment "prod" { deployment_group = deployment_group.bare }"#,
     );
-    let objections = |name, facts: &PlanFacts| {
-        around(&[], &Named::new(), |around| files.objections(name, facts, around, &mut Diagnostics::new()))
+    let failed_check_reasons = |name, facts: &PlanFacts| {
+        around(&[], &Named::new(), |around| files.failed_check_reasons(name, facts, around, &mut Diagnostics::new()))
     };
     let mut facts = PlanFacts::default();
-    assert_eq!(objections("prod", &facts), None);
-    assert_eq!(objections("qa", &facts).unwrap(), ["Rule `additive`: The database changes."]);
+    assert_eq!(failed_check_reasons("prod", &facts), None);
+    assert_eq!(failed_check_reasons("qa", &facts).unwrap(), ["Rule `additive`: The database changes."]);
     facts.component_changes.insert("component.db".to_owned(), Counts::default());
-    assert_eq!(objections("qa", &facts), Some(Vec::new()));
+    assert_eq!(failed_check_reasons("qa", &facts), Some(Vec::new()));
     facts.changes.remove = 2;
-    assert_eq!(objections("qa", &facts).unwrap(), ["Rule `additive`: 2 deletions need a reviewer."]);
+    assert_eq!(failed_check_reasons("qa", &facts).unwrap(), ["Rule `additive`: 2 deletions need a reviewer."]);
 }
 
 #[test]
@@ -207,7 +207,7 @@ fn mistakes_are_reported_at_their_place() {
     11: Invalid argument: `failure_tolerance` must be a whole number, 0 or more.
     8: Invalid reference: No deployment file declares `deployment_group.erly`. Did you mean `early`?
     10: Invalid argument: `destroy` must be known before a run, so it can use only constants and local values.
-    3: Cycle in local values: These local values need each other: local.b -> local.a -> local.b.
+    3: Cycle in local values: These local values refer to each other in a cycle: local.b -> local.a -> local.b.
     15: Unsupported attribute: This object has no attribute `removed`. Did you mean `remove`?
     16: Invalid reason: A check's reason must be a string.
     20: Ephemeral value not allowed: A published output is stored, so it cannot come from a `store` or an `identity_token`.

@@ -13,7 +13,7 @@ use stackwire_sources::Location;
 
 use super::Loader;
 
-/// The folder's real path, and the sorted names of all in it but folders.
+/// The folder's canonical path, and the sorted names of its entries that are not folders.
 pub(super) fn list(folder: &Location) -> io::Result<(PathBuf, Vec<String>)> {
     let path = fs::canonicalize(folder.path())?;
     let mut names = Vec::new();
@@ -36,7 +36,8 @@ pub(super) fn reason(problem: &io::Error) -> String {
 }
 
 fn read(file: &Location) -> Result<Arc<SourceFile>, Diagnostic> {
-    let (name, path) = (file.to_string(), file.path());
+    let name = file.to_string();
+    let path = file.path();
     let unreadable =
         |reason: &str| Diagnostic::error("Cannot read file", format!("`{name}` cannot be read: {reason}."));
     let metadata = fs::metadata(&path).map_err(|problem| unreadable(&reason(&problem)))?;
@@ -56,6 +57,6 @@ impl Loader<'_> {
         let parse = if name.ends_with(".json") { syntax::parse_json } else { syntax::parse };
         let body = parse(&file, diagnostics);
         self.files.insert(file.name().to_owned(), file);
-        (diagnostics.error_count() == errors).then_some(body)
+        if diagnostics.error_count() == errors { Some(body) } else { None }
     }
 }

@@ -1,7 +1,7 @@
 //! Follows `source` arguments from folder to folder.
 //!
 //! Invariant: a folder is decoded once, so the work grows with the files and not with the calls.
-//! Invariant: what cannot be loaded is reported and replaced by something empty, so one mistake hides no other.
+//! Invariant: what cannot be loaded is reported and replaced by something empty, so later errors are still found.
 
 mod files;
 
@@ -23,15 +23,15 @@ const MAX_DEPTH: usize = 100;
 /// How many paths of calls a configuration can have, among its modules and likewise among its stacks.
 const MAX_CALLS: usize = 100_000;
 
-/// How large the tree of calls below a module or a stack is, were it written out.
+/// The size of the tree of calls below a module or a stack, with every call expanded.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Extent {
+pub(crate) struct CallTreeSize {
     depth: usize,
     calls: usize,
 }
 
-impl Extent {
-    pub fn add_call(&mut self, called: Extent) {
+impl CallTreeSize {
+    pub fn add_call(&mut self, called: CallTreeSize) {
         self.depth = self.depth.max(called.depth + 1);
         self.calls = self.calls.saturating_add(called.calls).saturating_add(1);
     }
@@ -62,7 +62,7 @@ impl<T> Folders<T> {
         Self { what, done: BTreeMap::new(), open: Vec::new() }
     }
 
-    /// Starts on a folder and lists its files, unless that would never end.
+    /// Marks a folder as being decoded and lists its files. Fails on a cycle of calls, or if they nest too deeply.
     fn enter(&mut self, folder: &Location) -> Result<Vec<String>, Diagnostic> {
         let what = self.what;
         let (path, names) = files::list(folder).map_err(|problem| {
@@ -70,10 +70,10 @@ impl<T> Folders<T> {
             Diagnostic::error(format!("Cannot load {what}"), detail)
         })?;
         if self.open.contains(&path) {
-            let detail = format!("The {what} in `{folder}` leads back to itself, so it would never end.");
+            let detail = format!("The {what} in `{folder}` calls itself, directly or indirectly.");
             return Err(Diagnostic::error(format!("A {what} cannot contain itself"), detail));
         }
-        Extent { depth: self.open.len(), calls: self.done.len() }.check(what)?;
+        CallTreeSize { depth: self.open.len(), calls: self.done.len() }.check(what)?;
         self.open.push(path);
         Ok(names)
     }
@@ -86,8 +86,8 @@ impl<T> Folders<T> {
 
 pub(crate) struct Loader<'a> {
     bundle: &'a Bundle,
-    /// See [`Config::findings`](crate::Config::findings).
-    pub findings: Diagnostics,
+    /// See [`Config::deferred_diagnostics`](crate::Config::deferred_diagnostics).
+    pub deferred_diagnostics: Diagnostics,
     pub files: BTreeMap<String, Arc<SourceFile>>,
     pub requirements: Requirements,
     stacks: Folders<Stack>,
@@ -101,7 +101,7 @@ impl<'a> Loader<'a> {
     pub fn new(bundle: &'a Bundle) -> Self {
         Self {
             bundle,
-            findings: Diagnostics::new(),
+            deferred_diagnostics: Diagnostics::new(),
             files: BTreeMap::new(),
             requirements: Requirements::default(),
             stacks: Folders::new("stack"),
@@ -115,10 +115,10 @@ impl<'a> Loader<'a> {
         self.modules.done.values().map(Arc::as_ref).collect()
     }
 
-    /// The errors among the findings, if any module could not be decoded in full.
+    /// The errors among the deferred diagnostics, if any module could not be decoded in full.
     pub fn loading_errors(&self) -> Vec<Diagnostic> {
         let is_incomplete = self.trees.values().any(|tree| tree.is_broken());
-        self.findings.iter().filter(|finding| is_incomplete && finding.is_error()).cloned().collect()
+        self.deferred_diagnostics.iter().filter(|finding| is_incomplete && finding.is_error()).cloned().collect()
     }
 
     /// Finds the folder that a `source` argument in the folder `from` names.
@@ -142,7 +142,7 @@ impl<'a> Loader<'a> {
         diagnostics.report(loaded).unwrap_or_else(|| Arc::new(Stack::empty(folder.clone())))
     }
 
-    /// Mistakes inside the stack go to `diagnostics`. An error is about the call, and has no place yet.
+    /// Errors inside the stack go to `diagnostics`. A returned error is about the call, and has no source range yet.
     pub fn stack(&mut self, folder: &Location, diagnostics: &mut Diagnostics) -> Result<Arc<Stack>, Diagnostic> {
         let stack = match self.stacks.done.get(folder) {
             Some(stack) => stack.clone(),
@@ -153,10 +153,10 @@ impl<'a> Loader<'a> {
                 self.stacks.leave(folder, stack)
             }
         };
-        stack.extent.check("stack").map(|()| stack)
+        stack.tree_size.check("stack").map(|()| stack)
     }
 
-    /// Mistakes inside the module become findings. An error is about the call, and has no place yet.
+    /// Errors inside the module are deferred. A returned error is about the call, and has no source range yet.
     pub fn module(&mut self, folder: &Location) -> Result<Arc<Module>, Diagnostic> {
         let module = match self.modules.done.get(folder) {
             Some(module) => module.clone(),
@@ -164,22 +164,22 @@ impl<'a> Loader<'a> {
                 let names = self.modules.enter(folder)?;
                 let mut diagnostics = Diagnostics::new();
                 let module = module::decode(self, folder, &names, &mut diagnostics);
-                self.findings.extend(diagnostics);
+                self.deferred_diagnostics.extend(diagnostics);
                 self.requirements.in_modules.extend(module.required_providers.values().cloned());
                 self.modules.leave(folder, module)
             }
         };
-        module.extent.check("module").map(|()| module)
+        module.tree_size.check("module").map(|()| module)
     }
 
-    /// The tree of a component's module. If it cannot be loaded, a finding at `span` says why.
+    /// The tree of a component's module. If it cannot be loaded, a deferred diagnostic at `span` says why.
     pub fn tree(&mut self, folder: &Location, span: &Span) -> Arc<ModuleTree> {
         if let Some(tree) = self.trees.get(folder) {
             return tree.clone();
         }
         let loaded = self.root_module(folder).map_err(|error| error.at(span));
-        let root = self.findings.report(loaded).unwrap_or_else(|| Module::broken(folder.clone()));
-        let tree = Arc::new(ModuleTree::build(root, &mut self.findings));
+        let root = self.deferred_diagnostics.report(loaded).unwrap_or_else(|| Module::broken(folder.clone()));
+        let tree = Arc::new(ModuleTree::build(root, &mut self.deferred_diagnostics));
         self.trees.insert(folder.clone(), tree.clone());
         tree
     }
@@ -190,7 +190,7 @@ impl<'a> Loader<'a> {
             let detail = format!("The folder `{folder}` has no `*.tf` or `*.tf.json` files.");
             return Err(Diagnostic::error("Cannot load module", detail));
         }
-        self.tree_calls += module.extent.calls;
-        Extent { depth: 0, calls: self.tree_calls }.check("module").map(|()| module)
+        self.tree_calls += module.tree_size.calls;
+        CallTreeSize { depth: 0, calls: self.tree_calls }.check("module").map(|()| module)
     }
 }

@@ -13,5 +13,5 @@ mod tree_check;
 pub(crate) use decode::decode;
 pub use model::*;
 pub use moves::{BlockedMove, MoveEndpoint, MoveResults, Moves};
-pub use reference::{PathKind, Reference, Site};
+pub use reference::{PathKind, Reference, ReferenceContext};
 pub use tree::{ModuleNode, ModuleTree};

@@ -13,7 +13,7 @@ use stackwire_hcl::syntax::{AddressStep, Attribute, Body, Expr, Traversal};
 use stackwire_sources::Location;
 
 use super::MoveEndpoint;
-use crate::load::Extent;
+use crate::load::CallTreeSize;
 use crate::{Condition, Deprecation, KeyedName, Local, LocalProvider, ProviderRequirement, Repetition, Variable};
 
 /// One folder of `*.tf` files. It is decoded once, however often it is called.
@@ -38,12 +38,12 @@ pub struct Module {
     pub imports: Vec<Arc<Import>>,
     pub moved: Vec<Arc<Moved>>,
     pub removed: Vec<Arc<Removed>>,
-    /// The `backend` or `cloud` block, which a stack has no use for.
+    /// The `backend` or `cloud` block, which a stack ignores.
     pub(super) backend: Option<Span>,
     pub(crate) has_files: bool,
     /// The mistakes that only planning reports.
     pub(super) plan_findings: Diagnostics,
-    pub(crate) extent: Extent,
+    pub(crate) tree_size: CallTreeSize,
 }
 
 impl Module {
@@ -67,7 +67,7 @@ impl Module {
             backend: None,
             has_files: false,
             plan_findings: Diagnostics::new(),
-            extent: Extent::default(),
+            tree_size: CallTreeSize::default(),
         }
     }
 
@@ -344,7 +344,7 @@ pub struct Removed {
     pub module: ModulePath,
     /// Without one, everything in and below `module` is removed.
     pub resource: Option<addrs::Resource>,
-    /// If not, the objects are forgotten.
+    /// If false, the objects are forgotten instead of destroyed.
     pub destroy: bool,
     /// Only provisioners that run on destroy.
     pub provisioning: Provisioning,

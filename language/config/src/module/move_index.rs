@@ -1,4 +1,4 @@
-//! Finds the statements that bear on an address without visiting the others.
+//! An index that finds the `moved` statements for an address without scanning all of them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -51,8 +51,9 @@ impl EndIndex {
     }
 
     /// The statements whose end can be `end` or lie above it, in order. A wildcard on either side matches any key.
-    pub fn around(&self, end: &MoveEndpoint) -> Vec<usize> {
-        let (mut found, mut level) = (Vec::new(), vec![0]);
+    pub fn at_or_above(&self, end: &MoveEndpoint) -> Vec<usize> {
+        let mut found = Vec::new();
+        let mut level = vec![0];
         for (name, key) in steps(end) {
             let mut next = Vec::new();
             for by_key in level.iter().filter_map(|&node| self.nodes[node].children.get(&name)) {

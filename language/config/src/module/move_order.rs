@@ -14,9 +14,9 @@ use crate::Repetition;
 use crate::decode::{Report, place};
 
 impl Moves {
-    pub(super) fn of(tree: &ModuleTree, findings: &mut Diagnostics) -> Self {
-        let written = gather(tree, findings);
-        let order = written.order(findings);
+    pub(super) fn of(tree: &ModuleTree, deferred_diagnostics: &mut Diagnostics) -> Self {
+        let written = gather(tree, deferred_diagnostics);
+        let order = written.order(deferred_diagnostics);
         let mut statements: Vec<_> = written.statements.into_iter().map(Some).collect();
         let mut moves = Self::default();
         order.into_iter().filter_map(|index| statements[index].take()).for_each(|statement| moves.push(statement));
@@ -30,34 +30,34 @@ impl Moves {
     }
 
     /// Pairs of a statement and one that it waits for.
-    fn waits(&self) -> BTreeSet<(usize, usize)> {
-        let mut waits = BTreeSet::new();
+    fn dependencies(&self) -> BTreeSet<(usize, usize)> {
+        let mut dependencies = BTreeSet::new();
         for (index, Statement { from, to, depth, .. }) in self.statements.iter().enumerate() {
             for end in [from, to] {
-                for other in self.destinations.around(end) {
+                for other in self.destinations.at_or_above(end) {
                     let outer = &self.statements[other];
-                    if end.is_inside(&outer.to) || std::ptr::eq(end, from) && from.meets(&outer.to) {
-                        waits.insert((index, other));
+                    if end.is_inside(&outer.to) || std::ptr::eq(end, from) && from.can_overlap(&outer.to) {
+                        dependencies.insert((index, other));
                     }
                 }
-                for other in self.sources.around(end) {
-                    // When a call only changes keys, all within it is inside both ends. It then moves first.
+                for other in self.sources.at_or_above(end) {
+                    // When a call only changes keys, everything within it is inside both endpoints, and is moved first.
                     let outer = &self.statements[other];
                     if end.is_inside(&outer.from) && !(outer.depth < *depth && outer.only_changes_keys()) {
-                        waits.insert((other, index));
+                        dependencies.insert((other, index));
                     }
                 }
             }
         }
-        waits.retain(|(waiting, awaited)| waiting != awaited);
-        waits
+        dependencies.retain(|(waiting, awaited)| waiting != awaited);
+        dependencies
     }
 
-    /// The statements that are on no cycle and behind none, each after those that it waits for.
-    fn order(&self, findings: &mut Diagnostics) -> Vec<usize> {
+    /// The statements in dependency order, without those that are on a cycle or depend on one.
+    fn order(&self, deferred_diagnostics: &mut Diagnostics) -> Vec<usize> {
         let mut pending = vec![0_usize; self.statements.len()];
         let mut waiters = vec![Vec::new(); self.statements.len()];
-        for (waiting, awaited) in self.waits() {
+        for (waiting, awaited) in self.dependencies() {
             pending[waiting] += 1;
             waiters[awaited].push(waiting);
         }
@@ -75,30 +75,31 @@ impl Moves {
         let stuck: Vec<_> = self.statements.iter().zip(pending).filter(|(_, n)| *n > 0).map(|(it, _)| it).collect();
         if let Some(first) = stuck.first() {
             let steps: Vec<_> = stuck.iter().take(10).map(|it| format!("`{}` to `{}`", it.from, it.to)).collect();
-            let detail = format!("These moves lead in a circle, so they have no end: {}.", steps.join(", "));
-            findings.error(&first.span, "Moves form a cycle", detail);
+            let detail = format!("These `moved` blocks form a cycle: {}.", steps.join(", "));
+            deferred_diagnostics.error(&first.span, "Moves form a cycle", detail);
         }
         order
     }
 }
 
 impl MoveEndpoint {
-    /// Whether the module steps can be the same, as far as both go.
-    fn runs_along(&self, other: &Self) -> bool {
+    /// Whether the two module paths can match, up to the length of the shorter one.
+    fn shares_module_prefix(&self, other: &Self) -> bool {
         let can_match = |(a, b): (&Step, &Step)| a.name == b.name && (a.key.covers(&b.key) || b.key.covers(&a.key));
         self.module.steps().iter().zip(other.module.steps()).all(can_match)
     }
 
     /// Whether both can name the same thing, counting a whole call as each of its instances.
-    fn meets(&self, other: &Self) -> bool {
+    fn can_overlap(&self, other: &Self) -> bool {
         self.module.steps().len() == other.module.steps().len()
-            && self.runs_along(other)
+            && self.shares_module_prefix(other)
             && self.resource == other.resource
     }
 
     fn is_inside(&self, outer: &Self) -> bool {
-        let (depth, outer_depth) = (self.module.steps().len(), outer.module.steps().len());
-        self.runs_along(outer)
+        let depth = self.module.steps().len();
+        let outer_depth = outer.module.steps().len();
+        self.shares_module_prefix(outer)
             && match (&self.resource, &outer.resource) {
                 (Some(_), None) => depth >= outer_depth,
                 (None, None) => depth > outer_depth || depth == outer_depth && outer.is_whole() && !self.is_whole(),
@@ -117,7 +118,7 @@ impl Statement {
 }
 
 /// The statements that are valid, in the order in which they are written.
-fn gather(tree: &ModuleTree, findings: &mut Diagnostics) -> Moves {
+fn gather(tree: &ModuleTree, deferred_diagnostics: &mut Diagnostics) -> Moves {
     let mut moves = Moves::default();
     for node in &tree.nodes {
         let absolute = |end: &MoveEndpoint| {
@@ -125,24 +126,30 @@ fn gather(tree: &ModuleTree, findings: &mut Diagnostics) -> Moves {
             MoveEndpoint { module: above.chain(end.module.steps().iter().cloned()).collect(), ..end.clone() }
         };
         for moved in &node.module.moved {
-            let (from, to, span) = (absolute(&moved.from), absolute(&moved.to), moved.span.clone());
+            let from = absolute(&moved.from);
+            let to = absolute(&moved.to);
+            let span = moved.span.clone();
             let statement = Statement { from, to, depth: node.path.names().len(), span };
             let Statement { from, to, span, .. } = &statement;
-            let leaving = moves.sources.around(from).into_iter().map(|index| &moves.statements[index]);
-            let arriving = moves.destinations.around(to).into_iter().map(|index| &moves.statements[index]);
+            let leaving = moves.sources.at_or_above(from).into_iter().map(|index| &moves.statements[index]);
+            let arriving = moves.destinations.at_or_above(to).into_iter().map(|index| &moves.statements[index]);
             let same = |a: &MoveEndpoint, b: &MoveEndpoint| is_same(tree, a, b);
             let mut rivals = leaving.filter(|it| same(&it.from, from)).chain(arriving.filter(|it| same(&it.to, to)));
             let rival = rivals.find(|it| !(same(&it.from, from) && same(&it.to, to)));
             if from == to {
-                findings.error(span, "Move goes nowhere", format!("This block moves `{from}` to the same address."));
+                deferred_diagnostics.error(
+                    span,
+                    "Move goes nowhere",
+                    format!("This block moves `{from}` to the same address."),
+                );
             } else if let Some(Statement { from: first_from, to: first_to, span: first, .. }) = rival {
                 let detail = format!(
                     "This block moves `{from}` to `{to}`, but the one on {} moves `{first_from}` to `{first_to}`.",
                     place(first)
                 );
-                findings.error(span, "Ambiguous moves", detail);
+                deferred_diagnostics.error(span, "Ambiguous moves", detail);
             } else if is_surely_declared(tree, &statement) {
-                findings.push(statement.still_declared(from));
+                deferred_diagnostics.push(statement.still_declared(from));
             } else {
                 moves.push(statement);
             }
@@ -176,7 +183,7 @@ fn is_same(tree: &ModuleTree, a: &MoveEndpoint, b: &MoveEndpoint) -> bool {
                     | (Some(Repetition::ForEach(_)), InstanceKey::Str(_))
             )
     };
-    a.meets(b)
+    a.can_overlap(b)
         && a.is_whole() == b.is_whole()
         && a.module.steps().iter().zip(b.module.steps()).enumerate().all(can_coincide)
 }

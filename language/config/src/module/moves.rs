@@ -115,19 +115,19 @@ impl Moves {
     /// The error if a block moves something away from this instance, which the configuration turns out to declare.
     pub fn check_declared(&self, instance: &ResourceInstance) -> Option<Diagnostic> {
         let resource = Some((instance.resource.clone(), instance.key.clone()));
-        self.check_left(&MoveEndpoint { module: instance.module.clone(), resource })
+        self.check_not_moved_away(&MoveEndpoint { module: instance.module.clone(), resource })
     }
 
     /// The same for an instance of a module call.
     pub fn check_declared_module(&self, instance: &ModuleInstance) -> Option<Diagnostic> {
-        self.check_left(&MoveEndpoint { module: instance.clone(), resource: None })
+        self.check_not_moved_away(&MoveEndpoint { module: instance.clone(), resource: None })
     }
 
-    fn check_left(&self, declared: &MoveEndpoint) -> Option<Diagnostic> {
+    fn check_not_moved_away(&self, declared: &MoveEndpoint) -> Option<Diagnostic> {
         if self.statements.is_empty() || declared.is_whole() || declared.module.has_wildcard() {
             return None;
         }
-        let mut found = self.sources.around(declared).into_iter().map(|index| &self.statements[index]);
+        let mut found = self.sources.at_or_above(declared).into_iter().map(|index| &self.statements[index]);
         found.find(|statement| statement.from.block() == declared.block()).map(|it| it.still_declared(declared))
     }
 
@@ -135,7 +135,7 @@ impl Moves {
     fn mentions(&self, instance: &ResourceInstance) -> bool {
         let resource = Some((instance.resource.clone(), InstanceKey::Wildcard));
         let whole = MoveEndpoint { module: instance.module.clone(), resource };
-        let mut found = self.sources.around(&whole).into_iter().chain(self.destinations.around(&whole));
+        let mut found = self.sources.at_or_above(&whole).into_iter().chain(self.destinations.at_or_above(&whole));
         found.any(|index| self.statements[index].from.resource.is_some())
     }
 }
@@ -178,12 +178,12 @@ impl ModuleTree {
         if implied.is_empty() && self.moves.statements.is_empty() {
             return MoveResults::default();
         }
-        let mut places = Places::default();
+        let mut places = CurrentAddresses::default();
         state.iter().for_each(|&instance| places.put(instance.clone(), instance.clone()));
         for (from, (to, span)) in implied {
-            places.relocate(vec![(from.clone(), to)], span, Places::holds_instance);
+            places.relocate(vec![(from.clone(), to)], span, CurrentAddresses::holds_instance);
         }
-        self.moves.statements.iter().for_each(|statement| places.carry_out(statement));
+        self.moves.statements.iter().for_each(|statement| places.apply_statement(statement));
         let all = places.by_block.into_values().flatten();
         let moved = all.filter(|(now, first)| now != first).map(|(now, first)| (first, now)).collect();
         MoveResults { moved, blocked: places.blocked }
@@ -201,21 +201,25 @@ impl ModuleTree {
             (Repetition::Single, InstanceKey::Int(0)) => InstanceKey::None,
             _ => return None,
         };
-        (!self.moves.mentions(instance)).then(|| (ResourceInstance { key, ..instance.clone() }, &resource.span))
+        if self.moves.mentions(instance) {
+            None
+        } else {
+            Some((ResourceInstance { key, ..instance.clone() }, &resource.span))
+        }
     }
 }
 
-/// The first address of each instance, by its present one.
+/// Maps each instance's current address to its original one.
 type Instances = BTreeMap<ResourceInstance, ResourceInstance>;
 
 /// Where the instances are while the statements are carried out.
 #[derive(Default)]
-struct Places {
+struct CurrentAddresses {
     by_block: BTreeMap<Block, Instances>,
     blocked: Vec<BlockedMove>,
 }
 
-impl Places {
+impl CurrentAddresses {
     fn block_of(instance: &ResourceInstance) -> Block {
         let ConfigResource { module, resource } = instance.config();
         (module, Some(resource))
@@ -238,8 +242,9 @@ impl Places {
     /// Whether any resource lies directly in the instance's module.
     fn holds_module(&self, instance: &ResourceInstance) -> bool {
         let path = instance.module.path();
-        let mut resources =
-            self.blocks_below(&path).map_while(|((module, resource), _)| resource.as_ref().filter(|_| *module == path));
+        let mut resources = self
+            .blocks_below(&path)
+            .map_while(|((module, resource), _)| if *module == path { resource.as_ref() } else { None });
         resources.any(|resource| self.holds_resource(&resource.instance(instance.module.clone(), InstanceKey::None)))
     }
 
@@ -247,7 +252,7 @@ impl Places {
         self.by_block.range((path.clone(), None)..).take_while(|((module, _), _)| path.contains(module))
     }
 
-    fn carry_out(&mut self, statement: &Statement) {
+    fn apply_statement(&mut self, statement: &Statement) {
         let moves =
             self.covered_by(&statement.from).into_iter().map(|from| (from.clone(), statement.destination(from)));
         let is_taken = match &statement.to.resource {
@@ -279,7 +284,7 @@ impl Places {
         found
     }
 
-    /// Makes the moves of one statement. Whether a destination is taken is settled before any of them.
+    /// Makes the moves of one statement. All destinations are checked for being occupied before any move is made.
     fn relocate(
         &mut self,
         moves: Vec<(ResourceInstance, ResourceInstance)>,

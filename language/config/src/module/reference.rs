@@ -90,7 +90,7 @@ impl<'a> Reference<'a> {
 
 /// What is in scope where an expression is written, beyond the module's declarations.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Site<'a> {
+pub struct ReferenceContext<'a> {
     pub count: bool,
     pub each: bool,
     pub self_object: bool,
@@ -98,10 +98,11 @@ pub struct Site<'a> {
     pub check: Option<&'a str>,
 }
 
-impl<'a> Site<'a> {
+impl<'a> ReferenceContext<'a> {
     /// Inside a block with this repetition, but outside its `count` or `for_each` argument.
     pub fn within(repetition: &Repetition) -> Self {
-        let (count, each) = (matches!(repetition, Repetition::Count(_)), matches!(repetition, Repetition::ForEach(_)));
+        let count = matches!(repetition, Repetition::Count(_));
+        let each = matches!(repetition, Repetition::ForEach(_));
         Self { count, each, ..Self::default() }
     }
 
@@ -118,8 +119,12 @@ impl<'a> Site<'a> {
 }
 
 impl Module {
-    /// Parses a reference to a value, and checks that its target is declared and can be used at `site`.
-    pub fn check_reference<'a>(&self, traversal: &'a Traversal, site: Site<'_>) -> Parsed<Reference<'a>> {
+    /// Parses a reference to a value, and checks that its target is declared and can be used at `ref_context`.
+    pub fn check_reference<'a>(
+        &self,
+        traversal: &'a Traversal,
+        ref_context: ReferenceContext<'_>,
+    ) -> Parsed<Reference<'a>> {
         let (reference, steps) = Reference::parse(traversal)?;
         match reference {
             Reference::Variable(name) => references::declared(traversal, "variable", name, &self.variables)?,
@@ -127,16 +132,18 @@ impl Module {
             Reference::Call(name) => references::declared(traversal, "module call", name, &self.calls)?,
             Reference::Resource { mode, type_name, name } => {
                 let resource = self.declared_resource(mode, type_name, name).map_err(|it| it.at(&traversal.span))?;
-                check_resource_use(resource, traversal, steps, site)?;
+                check_resource_use(resource, traversal, steps, ref_context)?;
             }
             Reference::Action { .. } => {
                 return Err(invalid(traversal, "An action has no value. Only a trigger's `actions` can name it."));
             }
-            Reference::EachKey | Reference::EachValue if !site.each => return Err(references::no_each(traversal)),
-            Reference::CountIndex if !site.count => {
+            Reference::EachKey | Reference::EachValue if !ref_context.each => {
+                return Err(references::no_each(traversal));
+            }
+            Reference::CountIndex if !ref_context.count => {
                 return Err(invalid(traversal, "`count` can be used only inside a block that sets `count`."));
             }
-            Reference::SelfObject if !site.self_object => {
+            Reference::SelfObject if !ref_context.self_object => {
                 let detail = "`self` can be used only in a postcondition, a provisioner or a connection.";
                 return Err(invalid(traversal, detail));
             }
@@ -145,7 +152,7 @@ impl Module {
         Ok((reference, steps))
     }
 
-    /// The block, or an error that has no place yet.
+    /// The block, or an error that has no source range yet.
     pub(super) fn declared_resource(
         &self,
         mode: ResourceMode,
@@ -154,7 +161,8 @@ impl Module {
     ) -> Result<&Arc<Resource>, Diagnostic> {
         self.resource(mode, type_name, name).ok_or_else(|| {
             let wanted = stackwire_addrs::Resource::new(mode, type_name.clone(), name.clone());
-            let (candidates, wanted) = (references::nearby(&self.resources, &wanted), wanted.to_string());
+            let candidates = references::nearby(&self.resources, &wanted);
+            let wanted = wanted.to_string();
             let modes = [ResourceMode::Managed, ResourceMode::Data, ResourceMode::Ephemeral];
             let hint = match modes.into_iter().find_map(|mode| self.resource(mode, type_name, name)) {
                 Some(other) => format!(" Did you mean `{}`?", other.addr),
@@ -165,9 +173,14 @@ impl Module {
     }
 }
 
-fn check_resource_use(resource: &Resource, traversal: &Traversal, steps: usize, site: Site) -> Result<(), Diagnostic> {
+fn check_resource_use(
+    resource: &Resource,
+    traversal: &Traversal,
+    steps: usize,
+    ref_context: ReferenceContext,
+) -> Result<(), Diagnostic> {
     let addr = &resource.addr;
-    if let Some(check) = resource.check.as_deref().filter(|&check| site.check != Some(check)) {
+    if let Some(check) = resource.check.as_deref().filter(|&check| ref_context.check != Some(check)) {
         return Err(invalid(traversal, format!("`{addr}` can be used only inside its block, `check \"{check}\"`.")));
     }
     let (argument, key) = match resource.repetition {

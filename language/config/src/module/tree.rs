@@ -71,9 +71,10 @@ impl ModuleNode {
 }
 
 impl ModuleTree {
-    /// The extent of `root` must be within the limits.
-    pub(crate) fn build(root: Arc<Module>, findings: &mut Diagnostics) -> Self {
-        let (children, aliases) = (BTreeMap::new(), BTreeMap::new());
+    /// The size of the call tree below `root` must be within the limits.
+    pub(crate) fn build(root: Arc<Module>, deferred_diagnostics: &mut Diagnostics) -> Self {
+        let children = BTreeMap::new();
+        let aliases = BTreeMap::new();
         let mut nodes = vec![ModuleNode { path: ModulePath::root(), module: root, parent: None, children, aliases }];
         let mut index = 0;
         while let Some(module) = nodes.get(index).map(|node| node.module.clone()) {
@@ -84,21 +85,23 @@ impl ModuleTree {
             }
             index += 1;
         }
-        let (slots, moves, removals) = (BTreeSet::new(), Moves::default(), Removals::new());
+        let slots = BTreeSet::new();
+        let moves = Moves::default();
+        let removals = Removals::new();
         let mut tree = Self { nodes, slots, moves, plan_findings: Diagnostics::new(), removals };
         if !tree.is_broken() {
             let mut plan_findings = Diagnostics::new();
-            tree.slots = tree.find_slots(findings);
+            tree.slots = tree.find_slots(deferred_diagnostics);
             tree.moves = Moves::of(&tree, &mut plan_findings);
             tree.removals = tree.find_removals(&mut plan_findings);
-            tree_check::check(&tree, findings, &mut plan_findings);
+            tree_check::check(&tree, deferred_diagnostics, &mut plan_findings);
             plan_findings.deduplicate();
             tree.plan_findings = plan_findings;
         }
         tree
     }
 
-    fn find_slots(&self, findings: &mut Diagnostics) -> BTreeSet<ProviderConfigAddr> {
+    fn find_slots(&self, deferred_diagnostics: &mut Diagnostics) -> BTreeSet<ProviderConfigAddr> {
         let mut slots = BTreeSet::new();
         for requirement in self.root().module.required_providers.values() {
             let slot = |alias| ProviderConfigAddr { provider: requirement.provider.clone(), alias };
@@ -109,12 +112,13 @@ impl ModuleTree {
                 if node.receives(provider) {
                     slots.insert(node.slot(provider));
                 } else if let Some(span) = &provider.span {
-                    let (path, local) = (&node.path, &provider.local);
+                    let path = &node.path;
+                    let local = &provider.local;
                     let detail = format!(
                         "`{path}` is not given `{local}`. List it in the module's `configuration_aliases`, \
                          and pass it in the call's `providers` argument."
                     );
-                    findings.error(span, "Missing provider configuration", detail);
+                    deferred_diagnostics.error(span, "Missing provider configuration", detail);
                 }
             }
         }

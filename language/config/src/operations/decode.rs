@@ -41,14 +41,14 @@ impl Operations {
         stack_argument(&content, diagnostics)
     }
 
-    pub(crate) fn check_against(&self, modules: &[&Module], findings: &mut Diagnostics) {
+    pub(crate) fn check_against(&self, modules: &[&Module], deferred_diagnostics: &mut Diagnostics) {
         let provisioners = modules.iter().flat_map(|module| module.provisioners());
         for provisioner in provisioners.filter(|it| it.kind == ProvisionerKind::LocalExec && !self.allow_local_exec) {
             let detail = format!(
                 "It runs commands on the machine that applies the stack. \
                  To allow that, put `allow_local_exec = true` in `{FILE_NAME}`, beside the root stack's files."
             );
-            findings.error(&provisioner.span, "The local-exec provisioner is not allowed", detail);
+            deferred_diagnostics.error(&provisioner.span, "The local-exec provisioner is not allowed", detail);
         }
         if self.rules.is_empty() || modules.iter().any(|module| module.is_broken) {
             return;
@@ -57,7 +57,7 @@ impl Operations {
         for rule in self.rules.iter().filter(|rule| !types.iter().any(|name| rule.glob.is_match(name))) {
             let glob = rule.glob.glob().glob();
             let detail = format!("No resource in this stack has a type like `{glob}`.{}", did_you_mean(glob, &types));
-            findings.warning(&rule.span, "Operations block matches nothing", detail);
+            deferred_diagnostics.warning(&rule.span, "Operations block matches nothing", detail);
         }
     }
 }
@@ -126,7 +126,7 @@ fn retry(block: &Block, diagnostics: &mut Diagnostics) -> Retry {
 
 fn pattern(expr: &Expr, diagnostics: &mut Diagnostics) -> Option<Regex> {
     let report = |problem: regex::Error, diagnostics: &mut Diagnostics| {
-        // The message draws the pattern first, which the diagnostic's snippet does already.
+        // The regex crate's message starts with the pattern, which the diagnostic's snippet already shows.
         let problem = problem.to_string();
         let cause = problem.rsplit("error: ").next().unwrap_or_default().trim_end_matches('.');
         diagnostics.error(expr.span(), "Invalid regular expression", sentence(cause));
@@ -158,14 +158,15 @@ fn duration(content: &Content, name: &str, diagnostics: &mut Diagnostics) -> Opt
 
 fn parse_duration(text: &str) -> Option<Duration> {
     const UNITS: [(&str, f64); 5] = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3_600.0), ("d", 86_400.0)];
-    let (mut rest, mut total) = (text.trim(), Duration::ZERO);
+    let mut rest = text.trim();
+    let mut total = Duration::ZERO;
     loop {
         let (amount, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
         let (after, seconds) = UNITS.iter().find_map(|(unit, seconds)| Some((after.strip_prefix(unit)?, seconds)))?;
         total = total.checked_add(Duration::try_from_secs_f64(amount.parse::<f64>().ok()? * seconds).ok()?)?;
         rest = after.trim_start();
         if rest.is_empty() {
-            return (total <= LONGEST).then_some(total);
+            return if total <= LONGEST { Some(total) } else { None };
         }
     }
 }

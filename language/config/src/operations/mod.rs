@@ -38,7 +38,7 @@ pub struct OperationRule {
     pub span: Span,
 }
 
-/// A `limit` block. Its span tells it from every other.
+/// A `limit` block, identified by its span.
 #[derive(Debug)]
 pub struct Limit {
     /// Refers to nothing but `self`. Without one, all matching changes share the limit.
@@ -53,7 +53,7 @@ pub struct Limit {
 pub struct Retry {
     /// Not empty.
     pub on: Vec<Regex>,
-    /// In all, so at least 1.
+    /// The total number of attempts, including the first. At least 1.
     pub attempts: u32,
     /// The first delay.
     pub backoff: Duration,

@@ -6,7 +6,7 @@ use stackwire_hcl::diagnostic::{Diagnostics, did_you_mean};
 use stackwire_hcl::source::Span;
 use stackwire_hcl::syntax::Expr;
 
-use super::{BlockKind, ComponentModule, Dependency, Removed, RemovedTarget, Site, Stack};
+use super::{BlockKind, ComponentModule, Dependency, ReferenceContext, Removed, RemovedTarget, Stack};
 use crate::decode::{Report, place};
 use crate::references::undeclared;
 
@@ -14,7 +14,8 @@ use crate::references::undeclared;
 pub(super) fn check_removed(stack: &Stack, diagnostics: &mut Diagnostics) {
     let mut sources = HashMap::new();
     for removed in &stack.removed {
-        let (kind, name) = (removed.target.kind(), &removed.from.name);
+        let kind = removed.target.kind();
+        let name = &removed.from.name;
         let Some(parent) = parent_of(stack, removed) else {
             if kind == BlockKind::Stack {
                 let detail = "The stack that holds this one is not declared. Remove that stack as a whole instead.";
@@ -26,7 +27,10 @@ pub(super) fn check_removed(stack: &Stack, diagnostics: &mut Diagnostics) {
             BlockKind::Component => parent.components.get(name).map(|it| (&it.span, it.module.location())),
             BlockKind::Stack => parent.calls.get(name).map(|it| (&it.span, &it.stack.location)),
         };
-        if let Some((span, _)) = declared.filter(|_| removed.stacks.is_empty() && removed.from.key.is_none()) {
+        if let Some((span, _)) = declared
+            && removed.stacks.is_empty()
+            && removed.from.key.is_none()
+        {
             let detail =
                 format!("This block removes `{}.{name}`, which is declared on {}.", kind.keyword(), place(span));
             diagnostics.error(&removed.span, format!("Removed {} is still declared", kind.keyword()), detail);
@@ -35,7 +39,7 @@ pub(super) fn check_removed(stack: &Stack, diagnostics: &mut Diagnostics) {
         let path: Vec<_> = removed.stacks.iter().chain([&removed.from]).map(|step| &step.name).collect();
         let location = removed.target.location();
         let first = *sources.entry((kind, path)).or_insert(declared.map_or(location, |(_, it)| it));
-        // What could not be loaded has the stack's own location, and is reported already.
+        // A source that could not be loaded is given the stack's own location, and has been reported already.
         if first != location && ![first, location].contains(&&stack.location) {
             let detail =
                 format!("All instances of `{}.{name}` share one source, and that is `{first}`.", kind.keyword());
@@ -59,13 +63,14 @@ fn parent_of<'a>(stack: &'a Stack, removed: &Removed) -> Option<&'a Stack> {
 }
 
 /// Checks the references outside providers' `config` blocks, and that each module is given the providers it needs.
-pub(super) fn check_uses(stack: &Stack, findings: &mut Diagnostics) {
-    let mut checker = Checker { stack, findings };
+pub(super) fn check_uses(stack: &Stack, deferred_diagnostics: &mut Diagnostics) {
+    let mut checker = Checker { stack, deferred_diagnostics };
     let validations = stack.variables.values().flat_map(|variable| &variable.validations);
-    checker.exprs(validations.flat_map(|it| [&it.condition, &it.error_message]), Site::default());
-    checker.exprs(stack.locals.values().map(|local| &local.expr), Site::default());
-    checker.exprs(stack.outputs.values().map(|output| &output.value), Site::default());
-    checker.exprs(stack.providers.values().filter_map(|provider| provider.for_each.as_ref()), Site::default());
+    checker.exprs(validations.flat_map(|it| [&it.condition, &it.error_message]), ReferenceContext::default());
+    checker.exprs(stack.locals.values().map(|local| &local.expr), ReferenceContext::default());
+    checker.exprs(stack.outputs.values().map(|output| &output.value), ReferenceContext::default());
+    checker
+        .exprs(stack.providers.values().filter_map(|provider| provider.for_each.as_ref()), ReferenceContext::default());
     for component in stack.components.values() {
         checker.block(&component.for_each, component.inputs.iter().chain(component.module.providers.values()));
         checker.depends_on(&component.depends_on);
@@ -89,18 +94,19 @@ pub(super) fn check_uses(stack: &Stack, findings: &mut Diagnostics) {
 
 struct Checker<'a> {
     stack: &'a Stack,
-    findings: &'a mut Diagnostics,
+    deferred_diagnostics: &'a mut Diagnostics,
 }
 
 impl Checker<'_> {
-    fn exprs<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>, site: Site) {
+    fn exprs<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>, ref_context: ReferenceContext) {
         let traversals = exprs.into_iter().flat_map(Expr::traversals_with_type_names);
-        self.findings.extend(traversals.filter_map(|traversal| self.stack.check_reference(traversal, site).err()));
+        self.deferred_diagnostics
+            .extend(traversals.filter_map(|traversal| self.stack.check_reference(traversal, ref_context).err()));
     }
 
     fn block<'e>(&mut self, for_each: &Option<Expr>, arguments: impl IntoIterator<Item = &'e Expr>) {
-        self.exprs(for_each, Site::default());
-        self.exprs(arguments, Site::within(for_each.as_ref()));
+        self.exprs(for_each, ReferenceContext::default());
+        self.exprs(arguments, ReferenceContext::within(for_each.as_ref()));
     }
 
     fn depends_on(&mut self, dependencies: &[Dependency]) {
@@ -111,17 +117,18 @@ impl Checker<'_> {
                 BlockKind::Stack if !calls.contains_key(name) => did_you_mean(name, calls.keys()),
                 _ => continue,
             };
-            self.findings.push(undeclared(kind.keyword(), name, &hint).at(span));
+            self.deferred_diagnostics.push(undeclared(kind.keyword(), name, &hint).at(span));
         }
     }
 
     fn slots(&mut self, module: &ComponentModule, span: &Span) {
         for slot in module.tree.slots.iter().filter(|slot| module.provider_for(slot).is_none()) {
-            let (local, provider) = (module.tree.root().module.local_name_of(slot), slot.provider.short());
+            let local = module.tree.root().module.local_name_of(slot);
+            let provider = slot.provider.short();
             let detail = format!(
                 "The module needs a configuration of `{provider}`. Add `{local} = provider.TYPE.NAME` to `providers`."
             );
-            self.findings.error(span, "Missing provider configuration", detail);
+            self.deferred_diagnostics.error(span, "Missing provider configuration", detail);
         }
     }
 }

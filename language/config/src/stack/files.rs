@@ -1,4 +1,4 @@
-//! Tells a stack's files, and its folder, by their names.
+//! Recognises stack configuration files, and folders that hold them, by file name.
 
 use std::fs;
 use std::path::Path;
@@ -13,7 +13,7 @@ pub(super) fn has_suffix(name: &str, suffix: &str) -> bool {
     !name.starts_with(".#") && stem.is_some_and(|stem| stem.ends_with(suffix))
 }
 
-/// Why a folder is not a stack's. To the engine, as to Terraform, it would be a stack that declares nothing.
+/// Why a folder is not a stack. The engine, like Terraform, would treat it as a stack that declares nothing.
 #[derive(Debug)]
 pub enum NoStack {
     Unreadable(std::io::Error),

@@ -9,4 +9,4 @@ mod reference;
 pub(crate) use decode::decode;
 pub use files::{NoStack, find_stack_files};
 pub use model::*;
-pub use reference::{Reference, Site};
+pub use reference::{Reference, ReferenceContext};

@@ -12,7 +12,7 @@ use stackwire_hcl::syntax::{Body, Expr};
 use stackwire_hcl::types::Type;
 use stackwire_sources::Location;
 
-use crate::load::Extent;
+use crate::load::CallTreeSize;
 use crate::module::ModuleTree;
 use crate::{KeyedName, Local, LocalProvider, ProviderRequirement, Variable};
 
@@ -31,7 +31,7 @@ pub struct Stack {
     pub calls: BTreeMap<Arc<str>, Arc<StackCall>>,
     /// In source order.
     pub removed: Vec<Arc<Removed>>,
-    pub(crate) extent: Extent,
+    pub(crate) tree_size: CallTreeSize,
 }
 
 impl Stack {
@@ -47,7 +47,7 @@ impl Stack {
             components: BTreeMap::new(),
             calls: BTreeMap::new(),
             removed: Vec::new(),
-            extent: Extent::default(),
+            tree_size: CallTreeSize::default(),
         }
     }
 }
@@ -166,7 +166,7 @@ pub struct Removed {
     pub source_span: Span,
     pub target: RemovedTarget,
     pub for_each: Option<Expr>,
-    /// If not, the objects are forgotten.
+    /// If false, the objects are forgotten instead of destroyed.
     pub destroy: bool,
     pub span: Span,
 }

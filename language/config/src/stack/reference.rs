@@ -51,11 +51,11 @@ impl<'a> Reference<'a> {
 
 /// What is in scope where an expression is written, beyond the stack's declarations.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Site {
+pub struct ReferenceContext {
     pub each: bool,
 }
 
-impl Site {
+impl ReferenceContext {
     /// Inside a block with this `for_each`, but outside that argument.
     pub fn within(for_each: Option<&Expr>) -> Self {
         Self { each: for_each.is_some() }
@@ -63,8 +63,12 @@ impl Site {
 }
 
 impl Stack {
-    /// Parses a reference, and checks that its target is declared and can be used at `site`.
-    pub fn check_reference<'a>(&self, traversal: &'a Traversal, site: Site) -> Parsed<Reference<'a>> {
+    /// Parses a reference, and checks that its target is declared and can be used at `ref_context`.
+    pub fn check_reference<'a>(
+        &self,
+        traversal: &'a Traversal,
+        ref_context: ReferenceContext,
+    ) -> Parsed<Reference<'a>> {
         let (reference, steps) = Reference::parse(traversal)?;
         match reference {
             Reference::Variable(name) => references::declared(traversal, "variable", name, &self.variables)?,
@@ -79,7 +83,9 @@ impl Stack {
                     return Err(undeclared("provider configuration", &wanted, &hint).at(&traversal.span));
                 }
             }
-            Reference::EachKey | Reference::EachValue if !site.each => return Err(references::no_each(traversal)),
+            Reference::EachKey | Reference::EachValue if !ref_context.each => {
+                return Err(references::no_each(traversal));
+            }
             Reference::EachKey | Reference::EachValue | Reference::Applying => {}
         }
         Ok((reference, steps))

@@ -50,7 +50,11 @@ pub fn module(fixture: &str) -> String {
 pub fn load(fixture: &str) -> Config {
     let (config, diagnostics) = load_folder(&write(fixture));
     let config = config.unwrap_or_else(|| panic!("{diagnostics}"));
-    assert!(diagnostics.is_empty() && config.findings.is_empty(), "{diagnostics}{}", config.findings);
+    assert!(
+        diagnostics.is_empty() && config.deferred_diagnostics.is_empty(),
+        "{diagnostics}{}",
+        config.deferred_diagnostics
+    );
     config
 }
 
@@ -75,7 +79,7 @@ pub fn report(folder: &TempDir) -> String {
     assert_eq!(config.is_none(), on_opening.has_errors());
     let mut phases = vec![("open", &on_opening)];
     if let Some(config) = &config {
-        phases.push(("validate", &config.findings));
+        phases.push(("validate", &config.deferred_diagnostics));
         phases.extend(config.root.components.values().map(|it| ("plan", &it.module.tree.plan_findings)));
     }
     let mut report = String::new();

@@ -50,7 +50,7 @@ module "versioned" {
   version = "1.0.0"
 }"#), @r"
     validate m/main.tf:1:29: Cannot load module: The folder `m/missing` cannot be read: it does not exist.
-    validate m/main.tf:2:26: Invalid source: The source address is not valid: it is no registry address and no URL; a local path starts with `./` or `../`.
+    validate m/main.tf:2:26: Invalid source: The source address is not valid: it is neither a registry address nor a URL; a local path starts with `./` or `../`.
     validate m/main.tf:3:30: Cannot find source: `registry.terraform.io/acme/queue/lab` is not installed; run `stackwire init`.
     validate m/main.tf:5:13: Invalid source: The block sets `version`, so this must be a registry address.
     validate main.tfcomponent.hcl:1:32: Cannot load module: The folder `missing` cannot be read: it does not exist.
@@ -93,21 +93,21 @@ fn symbolic_links_are_followed_but_not_in_circles() {
     }
     assert_snapshot!(report(&folder), @r"
     validate Cannot read file: `m/dangling.tf` cannot be read: it does not exist.
-    validate m/main.tf:1:23: A module cannot contain itself: The module in `m/again` leads back to itself, so it would never end.
-    validate m/main.tf:2:23: A module cannot contain itself: The module in `m/again/again` leads back to itself, so it would never end.
+    validate m/main.tf:1:23: A module cannot contain itself: The module in `m/again` calls itself, directly or indirectly.
+    validate m/main.tf:2:23: A module cannot contain itself: The module in `m/again/again` calls itself, directly or indirectly.
     ");
 }
 
 #[test]
 fn nothing_contains_itself() {
-    assert_snapshot!(check_module("\nmodule \"a\" { source = \"./a\" }\n#- m/a/main.tf\nmodule \"b\" { source = \"../\" }"), @"validate m/a/main.tf:1:23: A module cannot contain itself: The module in `m` leads back to itself, so it would never end.");
-    assert_snapshot!(check("\n#- main.tfcomponent.hcl\nstack \"again\" { source = \"./\" }"), @"open main.tfcomponent.hcl:1:1: A stack cannot contain itself: The stack in `.` leads back to itself, so it would never end.");
+    assert_snapshot!(check_module("\nmodule \"a\" { source = \"./a\" }\n#- m/a/main.tf\nmodule \"b\" { source = \"../\" }"), @"validate m/a/main.tf:1:23: A module cannot contain itself: The module in `m` calls itself, directly or indirectly.");
+    assert_snapshot!(check("\n#- main.tfcomponent.hcl\nstack \"again\" { source = \"./\" }"), @"open main.tfcomponent.hcl:1:1: A stack cannot contain itself: The stack in `.` calls itself, directly or indirectly.");
 }
 
 /// Folders `1` to `length`, each of which but the last calls the next once for each name.
 fn chain(keyword: &str, file: &str, names: &[&str], length: usize) -> String {
     let folder = |level: usize| {
-        let calls = names.iter().filter(|_| level < length);
+        let calls = if level < length { names.iter() } else { [].iter() };
         let calls = calls.map(|name| format!("\n{keyword} \"{name}\" {{ source = \"../{}\" }}", level + 1));
         format!("\n#- {level}/{file}{}", calls.collect::<String>())
     };

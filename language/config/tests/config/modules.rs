@@ -148,7 +148,7 @@ variable "strict" {
 }
 output "1st" { value = 1 }
 output "nothing" { sensitive = "perhaps" }"#), @r#"
-    validate m/main.tf:1:10: Invalid variable name: `count` has a meaning of its own in a `module` block, so no variable can have that name.
+    validate m/main.tf:1:10: Invalid variable name: `count` is reserved in a `module` block, so no variable can have that name.
     validate m/main.tf:3:1: Duplicate `variable` block: `twice` is already declared on line 2 of `m/main.tf`. Each `variable` block needs a name of its own.
     validate m/main.tf:4:1: Constant variables are not supported: A module in a stack cannot have a variable that sets `const`.
     validate m/main.tf:6:14: Invalid default: The default cannot be null, since `nullable` is false.
@@ -174,7 +174,7 @@ terraform {
   required_providers {}
 }
 provider "lab" {}"#), @r#"
-    validate m/main.tf:2:22: Unsupported Terraform version: Stackwire has the language of Terraform 1.15.5, which `< 1.0.0` rules out.
+    validate m/main.tf:2:22: Unsupported Terraform version: Stackwire implements the language of Terraform 1.15.5, which `< 1.0.0` rules out.
     validate m/main.tf:3:3: Language experiments are not supported: Terraform 1.15.5 has none. Remove the `experiments` argument.
     validate m/main.tf:5:16: Unsupported argument: A provider requirement has no `sorce`. Did you mean `source`?
     validate m/main.tf:5:63: Invalid configuration alias: An alias of this provider has the form `lab.ALIAS`.

@@ -161,7 +161,7 @@ removed { from = lab_item.declared }"#)), @r"
     plan m/main.tf:6:1: Move goes nowhere: This block moves `lab_item.same` to the same address.
     plan m/main.tf:18:1: Ambiguous moves: This block moves `lab_item.a` to `lab_item.c`, but the one on line 10 of `m/main.tf` moves `lab_item.a` to `lab_item.b`.
     plan m/main.tf:22:1: Ambiguous moves: This block moves `lab_item.d` to `lab_item.b`, but the one on line 10 of `m/main.tf` moves `lab_item.a` to `lab_item.b`.
-    plan m/main.tf:26:1: Moves form a cycle: These moves lead in a circle, so they have no end: `module.x` to `module.y`, `module.y` to `module.x`.
+    plan m/main.tf:26:1: Moves form a cycle: These `moved` blocks form a cycle: `module.x` to `module.y`, `module.y` to `module.x`.
     plan m/main.tf:1:1: Removed object is still declared: The block on line 34 of `m/main.tf` removes this, but it is still declared.
     ");
 }

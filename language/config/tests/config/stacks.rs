@@ -34,7 +34,8 @@ removed {
 #- m/main.tf"#,
     );
     let stack = &config.root;
-    let (dependency, removed) = (&stack.calls["shop"].depends_on[0], &stack.removed[0]);
+    let dependency = &stack.calls["shop"].depends_on[0];
+    let removed = &stack.removed[0];
     let lab = provider_config_type(&"example/lab".parse().unwrap());
     assert_eq!(stack.variables["regions"].constraint.ty, Type::map(lab));
     assert_eq!((dependency.kind, &*dependency.name), (BlockKind::Component, "net"));

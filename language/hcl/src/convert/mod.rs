@@ -20,7 +20,7 @@ pub fn convert(value: &Value, wanted: &Type) -> Result<Value, PathError> {
     if value.ty().conforms_to(wanted) {
         return Ok(value.clone());
     }
-    check_convertible(value.ty(), wanted).map_err(|error| values::discreetly(error, value))?;
+    check_convertible(value.ty(), wanted).map_err(|error| values::hide_marked_path(error, value))?;
     values::convert_checked(value, wanted)
 }
 

@@ -9,7 +9,7 @@ use std::collections::{HashSet, VecDeque};
 use super::check_convertible;
 use crate::types::Type;
 
-/// The type that all of `types` convert to, or `None` if there is none or they are none.
+/// The type that all of `types` convert to, or `None` if there is no such type or `types` is empty.
 ///
 /// The result is [`Type::Dynamic`] if it depends on a type that is not known yet.
 pub fn unify<'a>(types: impl IntoIterator<Item = &'a Type>) -> Option<Type> {
@@ -27,7 +27,8 @@ fn unify_distinct(types: &[&Type]) -> Option<Type> {
         return Some((*only).clone());
     }
     let concrete: Vec<&Type> = types.iter().copied().filter(|ty| !ty.is_dynamic()).collect();
-    let (first, has_dynamic) = (*concrete.first()?, concrete.len() < types.len());
+    let first = *concrete.first()?;
+    let has_dynamic = concrete.len() < types.len();
     let all = |test: fn(&Type) -> bool| concrete.iter().all(|ty| test(ty));
     let any = |test: fn(&Type) -> bool| concrete.iter().any(|ty| test(ty));
 
@@ -43,7 +44,7 @@ fn unify_distinct(types: &[&Type]) -> Option<Type> {
     } else if all(Type::is_primitive) || all(Type::is_sequence) {
         None
     } else {
-        return has_dynamic.then_some(Type::Dynamic);
+        return if has_dynamic { Some(Type::Dynamic) } else { None };
     };
     as_collections.or_else(|| by_preference(types).find(|candidate| all_convert(types, candidate)).cloned())
 }
@@ -58,7 +59,7 @@ fn unify_same_kind(types: &[&Type]) -> Option<Type> {
         let parts = (0..first.children().len()).map(|at| unify(types.iter().map(|ty| &ty.children()[at])));
         let parts: Vec<Type> = parts.collect::<Option<_>>()?;
         let unified = first.map_children(|at, _| parts[at].clone());
-        // Only a type left open can hide a part that does not convert.
+        // A part can fail to convert only if the unified type contains `any`.
         if !unified.has_dynamic() || all_convert(types, &unified) {
             return Some(unified);
         }
@@ -83,7 +84,7 @@ fn unify_with_collections(types: &[&Type], collection: fn(Type) -> Type) -> Opti
     unify(types.iter().map(|ty| if is_structural(ty) { &stand_in } else { *ty })).filter(Type::is_collection)
 }
 
-/// The types with each after all that are more general than it, and otherwise in their given order.
+/// Sorts the types so that more general ones come first, and otherwise keeps their order.
 fn by_preference<'a>(types: &[&'a Type]) -> impl Iterator<Item = &'a Type> {
     let precedes = |a: usize, b: usize| generality(types[a], types[b]).is_gt();
     let positions = || 0..types.len();

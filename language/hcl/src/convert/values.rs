@@ -21,11 +21,11 @@ pub(super) fn convert_checked(value: &Value, wanted: &Type) -> Result<Value, Pat
         (_, Type::Tuple(types)) => convert_each(value, |at| &types[at]).map(|all| Value::assemble(wanted, None, all)),
         _ => to_collection(value, wanted),
     };
-    converted.map(|converted| converted.with_marks(value.marks())).map_err(|error| discreetly(error, value))
+    converted.map(|converted| converted.with_marks(value.marks())).map_err(|error| hide_marked_path(error, value))
 }
 
 /// Drops the part of the path that lies inside a marked value, whose keys are as secret as its elements.
-pub(super) fn discreetly(error: PathError, value: &Value) -> PathError {
+pub(super) fn hide_marked_path(error: PathError, value: &Value) -> PathError {
     if value.marks().is_empty() { error } else { PathError { path: Path::new(), ..error } }
 }
 
@@ -46,7 +46,7 @@ fn convert_each<'a>(container: &Value, wanted: impl Fn(usize) -> &'a Type) -> Re
 }
 
 fn to_object(value: &Value, wanted: &ObjectType) -> Result<Vec<Value>, PathError> {
-    // Whether a map's elements suit an optional attribute was left open until one turns up.
+    // The type check skips optional attributes of a map, so the element is checked here, once it is present.
     let convert = if value.ty().is_collection() { convert } else { convert_checked };
     let mut items = Vec::with_capacity(wanted.len());
     for (position, (name, ty)) in wanted.iter().enumerate() {
@@ -70,7 +70,7 @@ fn to_collection(value: &Value, wanted: &Type) -> Result<Value, PathError> {
         _ => element_target(given, wanted)?,
     };
     let mut items = convert_each(value, |_| &element)?;
-    // Where the constraint leaves a type open, each element has so far filled it in for itself.
+    // Where the constraint says `any`, the converted elements may still differ in type.
     let settles_open_types = match wanted {
         Type::List(_) => !given.is_collection(),
         Type::Map(_) => element.is_collection() || element.is_mapping(),

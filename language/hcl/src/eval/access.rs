@@ -12,14 +12,14 @@ use crate::value::Value;
 use crate::value::text::Quoted;
 
 /// Lookups fail routinely inside `try`, so a failure must not cost time in proportion to a large collection.
-const MOST_KEYS_TO_SUGGEST_FROM: usize = 200;
+const MAX_KEYS_TO_SUGGEST_FROM: usize = 200;
 
-/// `value.name`. The error has no place yet.
+/// `value.name`. The error has no source range yet.
 pub fn get_attribute(value: &Value, name: &str) -> Result<Value, Diagnostic> {
     attribute(value, name, false)
 }
 
-/// `collection[key]`. The error has no place yet.
+/// `collection[key]`. The error has no source range yet.
 pub fn index(collection: &Value, key: &Value) -> Result<Value, Diagnostic> {
     element(collection, key, false)
 }
@@ -101,7 +101,7 @@ fn by_position(sequence: &Value, position: usize) -> Option<Value> {
 
 fn similar_key(mapping: &Value, name: &str, hides_values: bool) -> String {
     let keys: &[Arc<str>] = mapping.ty().as_object().map_or(mapping.keys(), |object| object.names());
-    if hides_values || !mapping.marks().is_empty() || keys.len() > MOST_KEYS_TO_SUGGEST_FROM {
+    if hides_values || !mapping.marks().is_empty() || keys.len() > MAX_KEYS_TO_SUGGEST_FROM {
         return String::new();
     }
     did_you_mean(name, keys)

@@ -22,8 +22,8 @@ impl<'a> Evaluator<'a> {
         if SPECIAL_FORMS.contains(&name) {
             return self.special_form(name, call, span);
         }
-        if let Some(objection) = TemplateFunction::objection(self.template_function, name, call) {
-            return self.fail("Invalid function call", objection, span);
+        if let Some(call_restriction) = TemplateFunction::call_restriction(self.template_function, name, call) {
+            return self.fail("Invalid function call", call_restriction, span);
         }
         match self.arguments(call, span) {
             Some(arguments) => self.invoke(scope, call, arguments, span),
@@ -35,11 +35,12 @@ impl<'a> Evaluator<'a> {
     /// `None` after a mistake, or if it is not known how many arguments `...` expands to.
     fn arguments(&mut self, call: &'a Call, span: &Span) -> Option<Vec<Value>> {
         let before = self.mistakes.len();
-        let (mut arguments, mut budget) = (Vec::with_capacity(call.arguments.len()), Budget::default());
+        let mut arguments = Vec::with_capacity(call.arguments.len());
+        let mut budget = Budget::default();
         for argument in &call.arguments {
-            // The last argument is free, so that two values that are each within the limits can meet.
+            // The last argument is not counted, so that a call can take two values that are each within the limits.
             if let Some(Err(limit)) = arguments.last().map(|previous| budget.add(previous)) {
-                self.exceed(limit, span);
+                self.report_limit(limit, span);
                 return None;
             }
             arguments.push(self.evaluate(argument));
@@ -61,7 +62,7 @@ impl<'a> Evaluator<'a> {
             return None;
         }
         let elements = sequence.elements().iter().map(|element| element.clone().with_marks(sequence.marks()));
-        sequence.is_known().then(|| elements.collect())
+        if sequence.is_known() { Some(elements.collect()) } else { None }
     }
 
     fn invoke(&mut self, scope: &dyn Scope, call: &Call, arguments: Vec<Value>, span: &Span) -> Value {
@@ -75,14 +76,14 @@ impl<'a> Evaluator<'a> {
                 None => return self.unknown_function(call),
             },
         };
-        self.faults.extend(renderer.into_faults().into_iter().map(|fault| fault.at(span)));
+        self.fatal_errors.extend(renderer.into_fatal_errors().into_iter().map(|fault| fault.at(span)));
         outcome.unwrap_or_else(|error| self.call_failed(call, &error, span))
     }
 
     #[cold]
     fn call_failed(&mut self, call: &Call, error: &CallError, span: &Span) -> Value {
         if let Some(limit) = error.limit() {
-            return self.exceed(limit, span);
+            return self.report_limit(limit, span);
         }
         let reason = if self.hides_values { HIDDEN_REASON } else { error.message.trim_end_matches('.') };
         let detail = format!("`{}` failed: {reason}.", call.name);
@@ -107,7 +108,7 @@ impl<'a> Evaluator<'a> {
     fn special_form(&mut self, name: &str, call: &'a Call, span: &Span) -> Value {
         let (written, expanded) = match call.arguments.split_last() {
             Some((last, written)) if call.expands_last => {
-                match self.succeed(last).and_then(|sequence| self.expand(&sequence, last.span())) {
+                match self.evaluate_if_valid(last).and_then(|sequence| self.expand(&sequence, last.span())) {
                     Some(expanded) => (written, expanded),
                     None => return Value::DYNAMIC,
                 }
@@ -118,7 +119,7 @@ impl<'a> Evaluator<'a> {
         let usage = match (name, written, written.len() + expanded.len()) {
             ("try", _, 1..) => {
                 return match self.first_success(written, expanded) {
-                    // What is not known yet may still fail, and then a later alternative would count.
+                    // An unknown value may still fail at apply, and a later argument would then be the result.
                     Some(value) if !value.is_wholly_known() => Value::DYNAMIC,
                     Some(value) => value,
                     None => self.all_failed(before, span),
@@ -138,10 +139,11 @@ impl<'a> Evaluator<'a> {
         self.fail("Invalid function call", format!("`{name}` takes {usage}."), span)
     }
 
-    /// The value of the first argument that has no mistakes, which forgives those of the arguments before it.
+    /// The value of the first argument that evaluates without errors. Errors of earlier arguments are dropped.
     fn first_success(&mut self, written: &'a [Expr], expanded: Vec<Value>) -> Option<Value> {
         let before = self.mistakes.len();
-        let value = written.iter().find_map(|argument| self.succeed(argument)).or(expanded.into_iter().next())?;
+        let value =
+            written.iter().find_map(|argument| self.evaluate_if_valid(argument)).or(expanded.into_iter().next())?;
         self.mistakes.truncate(before);
         Some(value)
     }
@@ -154,8 +156,9 @@ impl<'a> Evaluator<'a> {
 
     fn convert_to(&mut self, expr: &'a Expr, ty: &Expr) -> Value {
         let mut mistakes = Diagnostics::new();
-        let (value, constraint) = (self.succeed(expr), type_constraint(ty, &mut mistakes));
-        let value = value.filter(|_| !mistakes.has_errors());
+        let value = self.evaluate_if_valid(expr);
+        let constraint = type_constraint(ty, &mut mistakes);
+        let value = if mistakes.has_errors() { None } else { value };
         self.mistakes.extend(mistakes);
         let Some(value) = value else { return Value::DYNAMIC };
         let (value, marks) = value.unmark_deep();

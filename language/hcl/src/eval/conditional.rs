@@ -77,7 +77,7 @@ fn result_type(a: &Value, b: &Value) -> Option<Type> {
     }
 }
 
-/// All that can be said of a value that will be one of two.
+/// An unknown, refined with whatever is true of both values.
 fn either(a: &Value, b: &Value, ty: Type) -> Value {
     if a.is_null() && b.is_null() {
         return Value::null(ty);
@@ -86,7 +86,8 @@ fn either(a: &Value, b: &Value, ty: Type) -> Value {
     if a.ty() != b.ty() || ty == Type::String {
         return Value::refined(ty, Refinements { not_null, ..Refinements::default() });
     }
-    let (a, b) = (a.range(), b.range());
+    let a = a.range();
+    let b = b.range();
     let refinements = Refinements {
         not_null,
         prefix: String::new(),
@@ -99,7 +100,8 @@ fn either(a: &Value, b: &Value, ty: Type) -> Value {
 }
 
 fn outermost(a: Option<Bound>, b: Option<Bound>, side: Ordering) -> Option<Bound> {
-    let (a, b) = (a?, b?);
+    let a = a?;
+    let b = b?;
     Some(match a.number.compare(&b.number) {
         Ordering::Equal => Bound { inclusive: a.inclusive || b.inclusive, ..a },
         order if order == side => a,
@@ -107,7 +109,7 @@ fn outermost(a: Option<Bound>, b: Option<Bound>, side: Ordering) -> Option<Bound
     })
 }
 
-/// Says where two types that cannot be unified part ways.
+/// Describes the first difference between two types that cannot be unified.
 fn difference(a: &Type, b: &Type, shows_names: bool) -> String {
     match (a, b) {
         (Type::Object(a), Type::Object(b)) if shows_names => {

@@ -13,11 +13,12 @@ use crate::value::{Marks, Value};
 
 impl<'a> Evaluator<'a> {
     pub(super) fn tuple(&mut self, elements: &'a [Expr], span: &Span) -> Value {
-        let (mut values, mut budget) = (Vec::with_capacity(elements.len()), Budget::default());
+        let mut values = Vec::with_capacity(elements.len());
+        let mut budget = Budget::default();
         for element in elements {
             let value = self.evaluate(element);
             if let Err(limit) = budget.add(&value) {
-                return self.exceed(limit, span);
+                return self.report_limit(limit, span);
             }
             values.push(value);
         }
@@ -26,14 +27,17 @@ impl<'a> Evaluator<'a> {
 
     /// Where a key may repeat, its last value wins.
     pub(super) fn object(&mut self, items: &'a [ObjectItem], keys_may_repeat: bool, span: &Span) -> Value {
-        let (mut entries, mut budget) = (Vec::with_capacity(items.len()), Budget::default());
-        let (mut marks, mut seen) = (Marks::NONE, HashSet::new());
+        let mut entries = Vec::with_capacity(items.len());
+        let mut budget = Budget::default();
+        let mut marks = Marks::NONE;
+        let mut seen = HashSet::new();
         for item in items {
-            let (key, value) = (self.succeed(&item.key), self.evaluate(&item.value));
+            let key = self.evaluate_if_valid(&item.key);
+            let value = self.evaluate(&item.value);
             marks |= key.as_ref().map_or(Marks::NONE, Value::marks);
             let Some(key) = key.and_then(|key| self.key(key, item.key.span())) else { continue };
             if let Err(limit) = budget.spend(0, key.len()).and_then(|()| budget.add(&value)) {
-                return self.exceed(limit, span);
+                return self.report_limit(limit, span);
             }
             if !keys_may_repeat && !seen.insert(key.clone()) {
                 self.repeated_key(&key, marks, "", item.key.span());

@@ -1,6 +1,6 @@
 //! The state of one evaluation, and the dispatch on the kind of expression.
 //!
-//! Invariant: a failed expression still yields a value of the best type known. A conditional forgives the mistakes
+//! Invariant: a failed expression still yields a value of the best type known. A conditional suppresses the mistakes
 //! of the branch that it does not choose, yet that branch's type shapes the result.
 
 use super::Scope;
@@ -19,11 +19,11 @@ pub(super) struct Evaluator<'a> {
     pub scope: Option<&'a dyn Scope>,
     /// The variables of the `for` expressions around, innermost last.
     pub bound: Vec<(&'a str, Value)>,
-    /// Errors that `try` or an unchosen branch may yet forgive.
+    /// Errors that `try` or an unchosen branch may yet suppress.
     pub mistakes: Vec<Diagnostic>,
-    /// Errors that nothing forgives. To hide a limit would give a value other than Terraform's, silently.
-    pub faults: Vec<Diagnostic>,
-    /// Set while the elements of a marked collection are in reach, since they carry no marks of their own.
+    /// Errors that are never suppressed. Hiding an exceeded limit would silently give a value other than Terraform's.
+    pub fatal_errors: Vec<Diagnostic>,
+    /// Set while iterating over a marked collection, whose elements carry no marks of their own.
     pub hides_values: bool,
     /// The function whose template is being rendered.
     pub template_function: Option<TemplateFunction>,
@@ -31,16 +31,16 @@ pub(super) struct Evaluator<'a> {
 
 impl<'a> Evaluator<'a> {
     pub fn new(scope: Option<&'a dyn Scope>) -> Self {
-        let (bound, mistakes, faults) = Default::default();
-        Self { scope, bound, mistakes, faults, hides_values: false, template_function: None }
+        let (bound, mistakes, fatal_errors) = Default::default();
+        Self { scope, bound, mistakes, fatal_errors, hides_values: false, template_function: None }
     }
 
     pub fn run(mut self, expr: &'a Expr, diagnostics: &mut Diagnostics) -> Value {
         let value = self.evaluate(expr);
-        if self.mistakes.is_empty() && self.faults.is_empty() {
+        if self.mistakes.is_empty() && self.fatal_errors.is_empty() {
             return value;
         }
-        let mut errors: Diagnostics = self.faults.into_iter().chain(self.mistakes).collect();
+        let mut errors: Diagnostics = self.fatal_errors.into_iter().chain(self.mistakes).collect();
         errors.deduplicate();
         diagnostics.extend(errors);
         Value::DYNAMIC
@@ -74,7 +74,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// Evaluates an expression, and hands its mistakes to the caller to keep or forgive.
+    /// Evaluates an expression, and hands its mistakes to the caller to keep or suppress.
     pub fn attempt(&mut self, expr: &'a Expr) -> Attempt {
         let before = self.mistakes.len();
         let value = self.evaluate(expr);
@@ -82,9 +82,10 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The value of an expression, unless it has mistakes.
-    pub fn succeed(&mut self, expr: &'a Expr) -> Option<Value> {
+    pub fn evaluate_if_valid(&mut self, expr: &'a Expr) -> Option<Value> {
         let before = self.mistakes.len();
-        Some(self.evaluate(expr)).filter(|_| self.mistakes.len() == before)
+        let value = self.evaluate(expr);
+        if self.mistakes.len() == before { Some(value) } else { None }
     }
 
     #[cold]
@@ -94,15 +95,16 @@ impl<'a> Evaluator<'a> {
     }
 
     #[cold]
-    pub fn exceed(&mut self, limit: LimitError, span: &Span) -> Value {
-        self.faults.push(Diagnostic::error("Value is too large", format!("Cannot compute this: {limit}.")).at(span));
+    pub fn report_limit(&mut self, limit: LimitError, span: &Span) -> Value {
+        self.fatal_errors
+            .push(Diagnostic::error("Value is too large", format!("Cannot compute this: {limit}.")).at(span));
         Value::DYNAMIC
     }
 
     pub fn within_limits(&mut self, value: Value, span: &Span) -> Value {
         match limits::check(&value) {
             Ok(()) => value,
-            Err(limit) => self.exceed(limit, span),
+            Err(limit) => self.report_limit(limit, span),
         }
     }
 
@@ -132,7 +134,7 @@ impl<'a> Evaluator<'a> {
         match head {
             Ok((head, consumed)) => self.steps(head, traversal.steps.get(consumed..).unwrap_or_default()),
             Err(fault) => {
-                self.faults.push(fault.or_at(&traversal.span));
+                self.fatal_errors.push(fault.or_at(&traversal.span));
                 Value::DYNAMIC
             }
         }

@@ -13,7 +13,7 @@ use crate::value::{Marks, Value};
 
 /// What a `for` has yielded so far. A tuple fills `elements`; an object `entries`, or `groups` if it has `...`.
 #[derive(Default)]
-struct Harvest {
+struct ForResults {
     elements: Vec<Value>,
     entries: HashMap<Arc<str>, Value>,
     groups: HashMap<Arc<str>, Vec<Value>>,
@@ -51,13 +51,14 @@ impl<'a> Evaluator<'a> {
     /// Tries the condition on unknown variables, to find the mistakes that it has for any element. Returns its marks.
     fn check_condition(&mut self, each: &'a For) -> Option<Marks> {
         let Some(condition) = &each.condition else { return Some(Marks::NONE) };
-        let value = self.succeed(condition)?;
+        let value = self.evaluate_if_valid(condition)?;
         Some(self.required(value, &Type::Bool, "condition", condition.span())?.marks())
     }
 
     fn iterate(&mut self, each: &'a For, collection: &Value, span: &Span) -> Value {
-        let mut harvest = Harvest::default();
-        let (before, last) = (self.mistakes.len(), self.bound.len() - 1);
+        let mut results = ForResults::default();
+        let before = self.mistakes.len();
+        let last = self.bound.len() - 1;
         for (position, element) in collection.elements().iter().enumerate() {
             self.bound[last].1 = element.clone();
             if each.key_name.is_some() {
@@ -68,67 +69,67 @@ impl<'a> Evaluator<'a> {
                 };
             }
             let reported = self.mistakes.len();
-            if let Err(limit) = self.visit(each, &mut harvest) {
-                return self.exceed(limit, span);
+            if let Err(limit) = self.visit(each, &mut results) {
+                return self.report_limit(limit, span);
             }
-            if !self.faults.is_empty() {
+            if !self.fatal_errors.is_empty() {
                 return Value::DYNAMIC;
             }
-            // The first element that fails speaks for the others.
+            // Only the first element that fails is reported.
             if reported > before {
                 self.mistakes.truncate(reported);
             }
         }
         let result = match each.key {
-            _ if harvest.is_open => Value::DYNAMIC,
-            None => Value::tuple(harvest.elements),
+            _ if results.is_open => Value::DYNAMIC,
+            None => Value::tuple(results.elements),
             Some(_) if each.groups => {
-                Value::object(harvest.groups.into_iter().map(|(key, all)| (key, Value::tuple(all))))
+                Value::object(results.groups.into_iter().map(|(key, all)| (key, Value::tuple(all))))
             }
-            Some(_) => Value::object(harvest.entries),
+            Some(_) => Value::object(results.entries),
         };
-        self.within_limits(result.with_marks(harvest.marks), span)
+        self.within_limits(result.with_marks(results.marks), span)
     }
 
     /// Adds what the bound element yields.
-    fn visit(&mut self, each: &'a For, harvest: &mut Harvest) -> Result<(), LimitError> {
-        let included = each.condition.as_ref().map_or(Some(true), |condition| self.includes(condition, harvest));
+    fn visit(&mut self, each: &'a For, results: &mut ForResults) -> Result<(), LimitError> {
+        let included = each.condition.as_ref().map_or(Some(true), |condition| self.includes(condition, results));
         if included != Some(true) {
-            harvest.is_open |= included.is_none();
+            results.is_open |= included.is_none();
             return Ok(());
         }
         let Some(key_expr) = &each.key else {
             let value = self.evaluate(&each.value);
-            harvest.budget.add(&value)?;
-            harvest.elements.push(value);
+            results.budget.add(&value)?;
+            results.elements.push(value);
             return Ok(());
         };
         let key = self.evaluate(key_expr);
-        harvest.marks |= key.marks();
+        results.marks |= key.marks();
         let Some(key) = Some(key).filter(Value::is_known).and_then(|key| self.key(key, key_expr.span())) else {
-            harvest.is_open = true;
+            results.is_open = true;
             return Ok(());
         };
         let value = self.evaluate(&each.value);
-        harvest.budget.add(&value)?;
-        harvest.budget.spend(0, if harvest.groups.contains_key(&key) { 0 } else { key.len() })?;
+        results.budget.add(&value)?;
+        results.budget.spend(0, if results.groups.contains_key(&key) { 0 } else { key.len() })?;
         if each.groups {
-            harvest.groups.entry(key).or_default().push(value);
+            results.groups.entry(key).or_default().push(value);
             return Ok(());
         }
-        match harvest.entries.entry(key) {
+        match results.entries.entry(key) {
             Entry::Vacant(free) => drop(free.insert(value)),
             Entry::Occupied(taken) => {
                 let advice = " To collect the values that share a key, write `...` after the value.";
-                self.repeated_key(taken.key(), harvest.marks, advice, key_expr.span());
+                self.repeated_key(taken.key(), results.marks, advice, key_expr.span());
             }
         }
         Ok(())
     }
 
-    fn includes(&mut self, condition: &'a Expr, harvest: &mut Harvest) -> Option<bool> {
+    fn includes(&mut self, condition: &'a Expr, results: &mut ForResults) -> Option<bool> {
         let value = self.evaluate(condition);
-        harvest.marks |= value.marks();
+        results.marks |= value.marks();
         self.required(value, &Type::Bool, "condition", condition.span())?.as_bool()
     }
 }

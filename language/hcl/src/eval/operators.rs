@@ -27,7 +27,8 @@ impl BinaryOperator {
 impl<'a> Evaluator<'a> {
     pub(super) fn unary(&mut self, operator: UnaryOperator, operand: &'a Expr) -> Value {
         let ty = if operator == UnaryOperator::Not { Type::Bool } else { Type::Number };
-        let Some(value) = self.succeed(operand).and_then(|value| self.required(value, &ty, OPERAND, operand.span()))
+        let Some(value) =
+            self.evaluate_if_valid(operand).and_then(|value| self.required(value, &ty, OPERAND, operand.span()))
         else {
             return Value::unknown(ty);
         };
@@ -88,7 +89,7 @@ impl<'a> Evaluator<'a> {
         match compute(operator, &left, &right.value) {
             Ok(Some(result)) => return result.with_marks(marks),
             Ok(None) => return Value::unknown_not_null(result_type).with_marks(marks),
-            Err(NumberError::Limit(limit)) => self.exceed(limit, &spans[0].to(spans[1])),
+            Err(NumberError::Limit(limit)) => self.report_limit(limit, &spans[0].to(spans[1])),
             Err(error) => {
                 let reason = if self.hides_values || marks != Marks::NONE {
                     "it has no result".into()
@@ -101,10 +102,11 @@ impl<'a> Evaluator<'a> {
         Value::unknown(result_type)
     }
 
-    /// Settles `||` or `&&` by one operand, whose mistakes alone then count, or else hands the right one back.
-    /// `decisive` is the truth that settles the operation. As in Terraform, null passes for false here.
+    /// Short-circuits `||` or `&&` if one operand decides the result, and then keeps only that operand's errors.
+    /// Otherwise returns the right operand. `decisive` is the value that decides. As in Terraform, null counts as
+    /// false.
     fn short_circuit(&mut self, decisive: bool, left: &Value, right: Attempt, before: usize) -> Result<Value, Attempt> {
-        let truth = |value: &Value| value.is_known().then(|| value.as_bool() == Some(true));
+        let truth = |value: &Value| if value.is_known() { Some(value.as_bool() == Some(true)) } else { None };
         let (result, left_decides) = match (truth(left), truth(&right.value)) {
             (None, None) if self.mistakes.len() > before => return Err(right),
             (Some(left), _) if left == decisive => (Value::bool(decisive), true),
@@ -154,14 +156,21 @@ fn compute(operator: BinaryOperator, left: &Value, right: &Value) -> Result<Opti
     Ok(truth.map(Value::bool))
 }
 
-/// Whether one number is less than another. Unknown numbers can tell if their ranges lie apart.
+/// Whether one number is less than another. For unknown numbers, the answer is known if their ranges do not overlap.
 fn is_less(left: &Value, right: &Value) -> Option<bool> {
     if let (Some(left), Some(right)) = (left.as_number(), right.as_number()) {
         return Some(left.compare(right) == Ordering::Less);
     }
-    let (left, right) = (left.range(), right.range());
+    let left = left.range();
+    let right = right.range();
     let lies_below = |max: &Option<Bound>, min: &Option<Bound>| {
         max.as_ref().zip(min.as_ref()).is_some_and(|(max, min)| max.number.compare(&min.number) == Ordering::Less)
     };
-    if lies_below(&left.max, &right.min) { Some(true) } else { lies_below(&right.max, &left.min).then_some(false) }
+    if lies_below(&left.max, &right.min) {
+        Some(true)
+    } else if lies_below(&right.max, &left.min) {
+        Some(false)
+    } else {
+        None
+    }
 }

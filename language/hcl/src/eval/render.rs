@@ -30,7 +30,7 @@ impl TemplateFunction {
     }
 
     /// Why the function `name` cannot be called like this, inside the template of the function `around`, if any.
-    pub(super) fn objection(around: Option<Self>, name: &str, call: &Call) -> Option<String> {
+    pub(super) fn call_restriction(around: Option<Self>, name: &str, call: &Call) -> Option<String> {
         match (around, Self::named(name)) {
             (Some(_), Some(_)) => Some(format!("`{name}` cannot be called from inside another template.")),
             (Some(Self::String), None) if name.starts_with("file") => Some(format!(
@@ -57,17 +57,17 @@ fn is_reference(expr: &Expr) -> bool {
 pub(super) struct Renderer<'a> {
     host: &'a dyn Scope,
     function: &'a str,
-    faults: RefCell<Vec<Diagnostic>>,
+    fatal_errors: RefCell<Vec<Diagnostic>>,
 }
 
 impl<'a> Renderer<'a> {
     pub(super) fn new(host: &'a dyn Scope, function: &'a str) -> Self {
-        Self { host, function, faults: RefCell::default() }
+        Self { host, function, fatal_errors: RefCell::default() }
     }
 
-    /// The errors in the template that nothing forgives.
-    pub(super) fn into_faults(self) -> Vec<Diagnostic> {
-        self.faults.into_inner()
+    /// The errors in the template that nothing suppresses.
+    pub(super) fn into_fatal_errors(self) -> Vec<Diagnostic> {
+        self.fatal_errors.into_inner()
     }
 }
 
@@ -87,7 +87,7 @@ impl TemplateRenderer for Renderer<'_> {
         let mut evaluator = Evaluator::new(Some(&scope));
         evaluator.template_function = TemplateFunction::named(self.function);
         let value = evaluator.evaluate(&template);
-        self.faults.borrow_mut().extend(evaluator.faults);
+        self.fatal_errors.borrow_mut().extend(evaluator.fatal_errors);
         mistakes.extend(evaluator.mistakes);
         if mistakes.has_errors() { Err(mistakes.to_string()) } else { Ok(value) }
     }

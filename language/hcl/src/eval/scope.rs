@@ -1,4 +1,4 @@
-//! What the host lends to an expression: the values of names, and further functions.
+//! What the caller provides to an expression: the values of names, and further functions.
 
 use std::sync::Arc;
 

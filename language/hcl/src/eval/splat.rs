@@ -33,7 +33,7 @@ impl<'a> Evaluator<'a> {
         let mut results = Vec::with_capacity(source.len());
         for element in source.elements() {
             results.push(self.apply(element.clone(), each, before));
-            if self.mistakes.len() > before || !self.faults.is_empty() {
+            if self.mistakes.len() > before || !self.fatal_errors.is_empty() {
                 let reported = self.mistakes.len();
                 let ty = self.splat_type(source.ty(), each);
                 self.mistakes.truncate(reported);

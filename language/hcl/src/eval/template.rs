@@ -13,7 +13,9 @@ const LONGEST_PREFIX: usize = 128;
 impl<'a> Evaluator<'a> {
     pub(super) fn template(&mut self, parts: &'a [Expr], span: &Span) -> Value {
         let before = self.mistakes.len();
-        let (mut text, mut marks, mut is_known) = (String::new(), Marks::NONE, true);
+        let mut text = String::new();
+        let mut marks = Marks::NONE;
+        let mut is_known = true;
         for part in parts {
             let value = self.evaluate(part);
             if !value.is_null() {
@@ -24,9 +26,11 @@ impl<'a> Evaluator<'a> {
                 continue;
             }
             let string = self.required(value, &Type::String, "interpolated value", part.span());
-            if let Some(piece) = string.as_ref().and_then(Value::as_str).filter(|_| is_known) {
+            if let Some(piece) = string.as_ref().and_then(Value::as_str)
+                && is_known
+            {
                 if let Err(limit) = limits::check_bytes(text.len() + piece.len()) {
-                    return self.exceed(limit, span);
+                    return self.report_limit(limit, span);
                 }
                 text.push_str(piece);
             }

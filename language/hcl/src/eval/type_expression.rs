@@ -31,7 +31,8 @@ impl TypeConstraint {
 
     fn with_defaults(ty: Type, values: BTreeMap<String, Value>, children: BTreeMap<String, Defaults>) -> Self {
         let has_defaults = !values.is_empty() || !children.is_empty();
-        Self { defaults: has_defaults.then(|| Defaults { ty: ty.clone(), values, children }), ty }
+        let defaults = if has_defaults { Some(Defaults { ty: ty.clone(), values, children }) } else { None };
+        Self { defaults, ty }
     }
 }
 
@@ -101,7 +102,8 @@ impl TypeSyntax<'_> {
     }
 
     fn tuple(&self, elements: &Expr, diagnostics: &mut Diagnostics) -> Option<TypeConstraint> {
-        let (mut types, mut children) = (Vec::new(), BTreeMap::new());
+        let mut types = Vec::new();
+        let mut children = BTreeMap::new();
         for (position, element) in elements.as_list()?.iter().enumerate() {
             let element = self.read(element, diagnostics);
             children.extend(element.defaults.map(|defaults| (position.to_string(), defaults)));
@@ -111,7 +113,9 @@ impl TypeSyntax<'_> {
     }
 
     fn object(&self, items: &Expr, diagnostics: &mut Diagnostics) -> Option<TypeConstraint> {
-        let (mut attributes, mut values, mut children) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        let mut attributes = BTreeMap::new();
+        let mut values = BTreeMap::new();
+        let mut children = BTreeMap::new();
         for item in items.as_map()? {
             let Some(name) = item.key.as_keyword() else {
                 diagnostics.push(invalid("The key of an attribute is a name, without quotes.", item.key.span()));

@@ -9,7 +9,7 @@ use crate::number::{Number, NumberError};
 use crate::types::Type;
 use crate::value::{PathError, Value};
 
-/// One call, with its arguments converted and screened as the parameters ask.
+/// One call, with its arguments converted and checked against the parameters.
 pub struct Call<'a> {
     pub args: &'a [Value],
     pub return_type: &'a Type,
@@ -38,7 +38,7 @@ impl Call<'_> {
 
     /// An argument converted to the type of the result.
     pub(super) fn as_result(&self, index: usize) -> Outcome {
-        convert(&self.args[index], self.return_type).blame(index)
+        convert(&self.args[index], self.return_type).at_argument(index)
     }
 
     /// The result for when it cannot be known yet.
@@ -56,13 +56,13 @@ pub struct CallError {
     /// A phrase with no capital and no full stop. It reveals nothing of a marked argument.
     pub message: String,
     /// Whether the message is sure to quote no argument.
-    discreet: bool,
+    safe_to_show: bool,
     limit: Option<LimitError>,
 }
 
 impl CallError {
     pub fn new(message: impl Display) -> CallError {
-        CallError { argument: None, message: message.to_string(), discreet: false, limit: None }
+        CallError { argument: None, message: message.to_string(), safe_to_show: false, limit: None }
     }
 
     pub fn at(argument: usize, message: impl Display) -> CallError {
@@ -76,22 +76,22 @@ impl CallError {
 
     /// An argument is not of the kind that `wanted` describes.
     pub(super) fn wrong_type(argument: usize, wanted: &str, given: &Type) -> CallError {
-        CallError::at(argument, format!("{wanted} is required, but have {}", given.friendly_name())).discreet()
+        CallError::at(argument, format!("{wanted} is required, but have {}", given.friendly_name())).safe_to_show()
     }
 
     pub(super) fn about(self, argument: usize) -> CallError {
         CallError { argument: Some(argument), ..self }
     }
 
-    /// Vouches that the message may be shown even if the arguments may not.
-    pub(super) fn discreet(self) -> CallError {
-        CallError { discreet: true, ..self }
+    /// Declares that the message quotes no argument, so it can be shown even if the arguments are sensitive.
+    pub(super) fn safe_to_show(self) -> CallError {
+        CallError { safe_to_show: true, ..self }
     }
 
     /// Withholds the message if it could quote a marked argument.
     pub(super) fn redacted(self, args: &[Value]) -> CallError {
         let suspects = self.argument.and_then(|index| args.get(index..=index)).unwrap_or(args);
-        if self.discreet || suspects.iter().all(|arg| arg.deep_marks().is_empty()) {
+        if self.safe_to_show || suspects.iter().all(|arg| arg.deep_marks().is_empty()) {
             return self;
         }
         let message = "the value is not acceptable, and since it is sensitive or ephemeral the reason is not shown";
@@ -101,13 +101,13 @@ impl CallError {
 
 impl From<LimitError> for CallError {
     fn from(error: LimitError) -> CallError {
-        CallError { limit: Some(error), ..CallError::new(error).discreet() }
+        CallError { limit: Some(error), ..CallError::new(error).safe_to_show() }
     }
 }
 
 impl From<NumberError> for CallError {
     fn from(error: NumberError) -> CallError {
-        CallError::from(PathError::from(error)).discreet()
+        CallError::from(PathError::from(error)).safe_to_show()
     }
 }
 
@@ -117,13 +117,13 @@ impl From<PathError> for CallError {
     }
 }
 
-pub(super) trait Blame<T> {
+pub(super) trait AtArgument<T> {
     /// Attributes a failure to an argument.
-    fn blame(self, argument: usize) -> Outcome<T>;
+    fn at_argument(self, argument: usize) -> Outcome<T>;
 }
 
-impl<T, E: Into<CallError>> Blame<T> for Result<T, E> {
-    fn blame(self, argument: usize) -> Outcome<T> {
+impl<T, E: Into<CallError>> AtArgument<T> for Result<T, E> {
+    fn at_argument(self, argument: usize) -> Outcome<T> {
         self.map_err(|error| error.into().about(argument))
     }
 }

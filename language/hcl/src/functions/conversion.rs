@@ -1,6 +1,6 @@
 //! Functions that change a value's type or its marks.
 
-use super::call::Blame;
+use super::call::AtArgument;
 use super::{Call, Function, Outcome, Param};
 use crate::convert::check_convertible;
 use crate::types::Type;
@@ -31,8 +31,8 @@ fn to(name: &'static str, wanted: Type) -> Function {
         if value.is_known() {
             return call.as_result(0);
         }
-        // As in Terraform, nothing that was known about an unknown survives.
-        check_convertible(value.ty(), call.return_type).blame(0)?;
+        // As in Terraform, an unknown value loses its refinements.
+        check_convertible(value.ty(), call.return_type).at_argument(0)?;
         Ok(call.unknown().with_marks(value.marks()))
     })
 }

@@ -53,7 +53,8 @@ fn hash_functions<D: Digest>(of_text: &'static str, of_file: &'static str, show:
 
 /// A file to hash may be far larger than any value.
 fn hash_stream<D: Digest>(mut stream: std::fs::File) -> io::Result<Vec<u8>> {
-    let (mut hasher, mut buffer) = (D::new(), vec![0; 1 << 16]);
+    let mut hasher = D::new();
+    let mut buffer = vec![0; 1 << 16];
     loop {
         match stream.read(&mut buffer) {
             Ok(0) => return Ok(hasher.finalize().to_vec()),
@@ -70,10 +71,10 @@ fn bcrypt(call: &Call) -> Outcome {
     let cost = match if call.args.len() > 1 { call.int(1)? } else { 0 } {
         ..4 => DEFAULT_COST,
         cost @ 4..=31 => cost as u32,
-        _ => return Err(CallError::at(1, "the cost must be at most 31").discreet()),
+        _ => return Err(CallError::at(1, "the cost must be at most 31").safe_to_show()),
     };
     if call.str(0).len() > LONGEST_PASSWORD {
-        return Err(CallError::at(0, "the string must be at most 72 bytes long").discreet());
+        return Err(CallError::at(0, "the string must be at most 72 bytes long").safe_to_show());
     }
     let hash = bcrypt::hash_with_result(call.str(0), cost).map_err(CallError::new)?;
     Ok(hash.format_for_version(bcrypt::Version::TwoA).into())
@@ -91,9 +92,9 @@ fn parse_rsa_key(text: &str) -> Option<rsa::PrivateKey> {
 
 fn rsadecrypt(call: &Call) -> Outcome {
     let ciphertext = decode_base64(call.str(0))?;
-    let not_a_key = || CallError::at(1, "an unencrypted RSA private key in PEM form is required").discreet();
+    let not_a_key = || CallError::at(1, "an unencrypted RSA private key in PEM form is required").safe_to_show();
     let plain = parse_rsa_key(call.str(1)).ok_or_else(not_a_key)?.decrypt(rsa::Pkcs1v15Encrypt, &ciphertext);
-    let plain = plain.map_err(|_| CallError::new("the key does not decrypt this message").discreet())?;
+    let plain = plain.map_err(|_| CallError::new("the key does not decrypt this message").safe_to_show())?;
     Ok(Value::string(String::from_utf8_lossy(&plain)))
 }
 
@@ -104,7 +105,7 @@ fn uuidv5(call: &Call) -> Outcome {
         "oid" => Uuid::NAMESPACE_OID,
         "x500" => Uuid::NAMESPACE_X500,
         other => Uuid::try_parse(other)
-            .map_err(|_| CallError::at(0, "the namespace must be dns, url, oid, x500 or a UUID").discreet())?,
+            .map_err(|_| CallError::at(0, "the namespace must be dns, url, oid, x500 or a UUID").safe_to_show())?,
     };
     Ok(Uuid::new_v5(&namespace, call.str(1).as_bytes()).to_string().into())
 }

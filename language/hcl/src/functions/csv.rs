@@ -14,7 +14,7 @@ fn csvdecode(call: &Call) -> Outcome {
     let text = call.str(0).replace("\r\n", "\n");
     let text = text.strip_suffix('\r').unwrap_or(&text);
     let mut reader = Reader { text, rest: text, budget: Budget::default() };
-    let header = reader.record()?.ok_or_else(|| CallError::at(0, "the header line is missing").discreet())?;
+    let header = reader.record()?.ok_or_else(|| CallError::at(0, "the header line is missing").safe_to_show())?;
     let mut columns: Vec<usize> = (0..header.len()).collect();
     columns.sort_by_cached_key(|column| normalize(&header[*column]));
     let row_type = Type::object(header.iter().map(|name| (name.as_str(), Type::String)));
@@ -75,6 +75,6 @@ impl Reader<'_> {
 
     fn error(&self, problem: &str) -> CallError {
         let line = self.text[..self.text.len() - self.rest.len()].matches('\n').count() + 1;
-        CallError::at(0, format!("invalid CSV on line {line}: {problem}")).discreet()
+        CallError::at(0, format!("invalid CSV on line {line}: {problem}")).safe_to_show()
     }
 }

@@ -14,7 +14,7 @@ pub enum Phase {
     Apply,
 }
 
-/// The surroundings of every call in one module or stack, during one phase.
+/// The environment of every call in one module or stack, during one phase.
 #[derive(Clone, Debug, Default)]
 pub struct Environment {
     /// Where relative paths start. Empty for the working directory.
@@ -24,7 +24,7 @@ pub struct Environment {
     pub plan_timestamp: Option<Timestamp>,
 }
 
-/// The evaluator's service to `templatefile` and `templatestring`.
+/// Renders templates for `templatefile` and `templatestring`. The evaluator implements it.
 pub trait TemplateRenderer {
     /// Parses `source` as a template called `name`, and evaluates it with the entries of `variables` (a known map
     /// or object) as its only variables. The error describes the mistakes in the template, each with its place.

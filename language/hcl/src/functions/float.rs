@@ -34,8 +34,10 @@ pub(super) fn ln(x: f64) -> f64 {
     let (fraction, exponent) = split_exponent(x);
     let (f, k) =
         if fraction < FRAC_1_SQRT_2 { (2.0 * fraction - 1.0, exponent - 1) } else { (fraction - 1.0, exponent) };
-    let (k, s) = (f64::from(k), f / (2.0 + f));
-    let (s2, half_square) = (s * s, 0.5 * f * f);
+    let k = f64::from(k);
+    let s = f / (2.0 + f);
+    let s2 = s * s;
+    let half_square = 0.5 * f * f;
     let s4 = s2 * s2;
     let series = |coefficients: &[f64]| coefficients.iter().fold(0.0, |sum, coefficient| coefficient + s4 * sum);
     let rest = s2 * series(&ODD) + s4 * series(&EVEN);
@@ -62,9 +64,11 @@ pub(super) fn pow(x: f64, y: f64) -> f64 {
     if y.abs() == 0.5 {
         return if y > 0.0 { x.sqrt() } else { 1.0 / x.sqrt() };
     }
-    let (whole, fraction) = (y.abs() as u64, y.abs().fract());
+    let whole = y.abs() as u64;
+    let fraction = y.abs().fract();
     let (mut whole, fraction) = if fraction > 0.5 { (whole + 1, fraction - 1.0) } else { (whole, fraction) };
-    let (mut result, mut result_exponent) = (if fraction == 0.0 { 1.0 } else { exp(fraction * ln(x)) }, 0);
+    let mut result = if fraction == 0.0 { 1.0 } else { exp(fraction * ln(x)) };
+    let mut result_exponent = 0;
     let (mut square, mut square_exponent) = split_exponent(x);
     while whole != 0 {
         if square_exponent.abs() > 1 << 12 {

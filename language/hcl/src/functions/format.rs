@@ -21,7 +21,8 @@ pub(super) fn table() -> Vec<Function> {
 }
 
 fn format(call: &Call) -> Outcome {
-    let (pattern, operands) = (call.str(0), &call.args[1..]);
+    let pattern = call.str(0);
+    let operands = &call.args[1..];
     if operands.iter().all(Value::is_wholly_known) {
         return render(pattern, operands);
     }
@@ -35,14 +36,15 @@ fn formatlist(call: &Call) -> Outcome {
     let mut length = None;
     for (index, operand) in operands.iter().enumerate().filter(|(_, operand)| operand.has_known_length()) {
         if is_iterated(operand) && *length.get_or_insert(operand.len()) != operand.len() {
-            return Err(CallError::at(index + 1, "all the lists must have the same length").discreet());
+            return Err(CallError::at(index + 1, "all the lists must have the same length").safe_to_show());
         }
     }
     let is_open = |operand: &Value| is_iterated(operand) || (operand.ty().is_dynamic() && !operand.is_known());
     if operands.iter().any(|operand| is_open(operand) && !operand.has_known_length()) {
         return Ok(call.unknown());
     }
-    let (mut lines, mut budget) = (Vec::new(), Budget::default());
+    let mut lines = Vec::new();
+    let mut budget = Budget::default();
     for position in 0..length.unwrap_or(1) {
         let pick = |operand: &Value| if is_iterated(operand) { &operand.elements()[position] } else { operand }.clone();
         let row: Vec<Value> = operands.iter().map(pick).collect();
@@ -55,8 +57,10 @@ fn formatlist(call: &Call) -> Outcome {
 }
 
 fn render(pattern: &str, operands: &[Value]) -> Outcome {
-    let (mut out, mut rest) = (String::new(), pattern);
-    let (mut next, mut used) = (0, 0);
+    let mut out = String::new();
+    let mut rest = pattern;
+    let mut next = 0;
+    let mut used = 0;
     while let Some((literal, after)) = rest.split_once('%') {
         out.push_str(literal);
         rest = after;
@@ -74,7 +78,7 @@ fn render(pattern: &str, operands: &[Value]) -> Outcome {
         used = used.max(next);
     }
     if used < operands.len() {
-        return Err(CallError::at(used + 1, "the format has no verb for this value").discreet());
+        return Err(CallError::at(used + 1, "the format has no verb for this value").safe_to_show());
     }
     out.push_str(rest);
     Ok(out.into())
@@ -110,12 +114,14 @@ impl<'a> Verb<'a> {
     fn parse(rest: &mut &'a str) -> Outcome<Verb<'a>> {
         let flags = take_while(rest, |character| "0#-+ ".contains(character));
         let width = take_number(rest)?;
-        let precision = eat(rest, '.').then(|| take_number(rest)).transpose()?;
+        let precision = if eat(rest, '.') { Some(take_number(rest)?) } else { None };
         let mut operand = None;
         if eat(rest, '[') {
             operand = if rest.starts_with('0') { None } else { take_number(rest)?.checked_sub(1) };
             if operand.is_none() || !eat(rest, ']') {
-                return Err(CallError::at(0, "a value's number is written in brackets and counts from 1").discreet());
+                return Err(
+                    CallError::at(0, "a value's number is written in brackets and counts from 1").safe_to_show()
+                );
             }
         }
         match rest.chars().next() {
@@ -144,9 +150,9 @@ impl<'a> Verb<'a> {
             Kind::Number(number) if "eEfgG".contains(self.letter) => Ok(self.fraction(number)),
             Kind::Number(number) => match number.to_integer() {
                 Some(integer) => Ok(self.integer(integer)),
-                None => Err(CallError::new(format!("%{} requires a whole number", self.letter)).discreet()),
+                None => Err(CallError::new(format!("%{} requires a whole number", self.letter)).safe_to_show()),
             },
-            _ => Err(CallError::new(format!("%{} cannot format null", self.letter)).discreet()),
+            _ => Err(CallError::new(format!("%{} cannot format null", self.letter)).safe_to_show()),
         }
     }
 

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use super::call::Blame;
+use super::call::AtArgument;
 use super::{Call, CallError, Context, Outcome, Param, Phase};
 use crate::convert::convert;
 use crate::limits;
@@ -91,7 +91,7 @@ impl Function {
             if arg.is_null() && !param.allow_null {
                 return Err(CallError::at(index, "the argument must not be null"));
             }
-            *arg = convert(arg, &param.ty).blame(index)?;
+            *arg = convert(arg, &param.ty).at_argument(index)?;
         }
         let result = self.call_converted(&args, context).map_err(|error| error.redacted(&args))?;
         limits::check(&result)?;
@@ -100,7 +100,9 @@ impl Function {
 
     fn call_converted(&self, args: &[Value], context: &Context) -> Outcome {
         let mut screened = Cow::Borrowed(args);
-        let (mut moved_marks, mut untyped, mut unknown) = (Marks::NONE, false, false);
+        let mut moved_marks = Marks::NONE;
+        let mut untyped = false;
+        let mut unknown = false;
         for (index, (arg, param)) in args.iter().zip((0..).map_while(|index| self.param(index))).enumerate() {
             untyped |= arg.ty().is_dynamic() && !param.allow_untyped;
             unknown |= (!arg.is_known() && !param.allow_unknown) || (param.wholly_known && !arg.is_wholly_known());
@@ -109,7 +111,7 @@ impl Function {
                 screened.to_mut()[index] = arg.unmark_deep().0;
             }
         }
-        // When the body does not run, nothing else would carry over the marks that were left to it.
+        // If the body does not run, the marks that it would have propagated must be added here.
         let skipped_marks = || moved_marks | args.iter().map(Value::marks).collect();
         if untyped {
             return Ok(Value::DYNAMIC.with_marks(skipped_marks()));

@@ -1,6 +1,6 @@
 //! `jsonencode` and `jsondecode`.
 
-use super::call::Blame;
+use super::call::AtArgument;
 use super::{Call, CallError, Function, Outcome, Param, define};
 use crate::codec::json;
 use crate::types::Type;
@@ -11,7 +11,7 @@ pub(super) fn table() -> Vec<Function> {
     vec![
         define("jsonencode", [value], Type::String, jsonencode),
         Function::new("jsondecode", [Param::string("str")], Type::Dynamic, |call| {
-            json::decode_implied_leniently(call.str(0).as_bytes()).blame(0)
+            json::decode_implied_leniently(call.str(0).as_bytes()).at_argument(0)
         })
         .typed_by(type_from_prefix),
     ]

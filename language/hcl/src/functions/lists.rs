@@ -48,7 +48,11 @@ pub(super) fn require_sequence(args: &[Value], index: usize) -> Outcome<()> {
 /// The strings of a wholly known list, none of which may be null.
 pub(super) fn strings_of(list: &Value, argument: usize) -> Outcome<Vec<&str>> {
     let null_at = |position| CallError::at(argument, format!("element {position} is null, but must be a string"));
-    list.elements().iter().enumerate().map(|(at, item)| item.as_str().ok_or_else(|| null_at(at).discreet())).collect()
+    list.elements()
+        .iter()
+        .enumerate()
+        .map(|(at, item)| item.as_str().ok_or_else(|| null_at(at).safe_to_show()))
+        .collect()
 }
 
 /// The items as the result of a call, with the marks of its first argument.
@@ -80,7 +84,7 @@ fn concat_type(args: &[Value]) -> Outcome<Type> {
         }
     }
     if args.iter().all(Value::is_known) {
-        // The result will show its own type.
+        // The type is taken from the result itself.
         return Ok(Type::Dynamic);
     }
     let parts = |arg: &Value| (0..arg.length_bounds().0).filter_map(|at| arg.ty().child(at).cloned()).collect();
@@ -88,7 +92,8 @@ fn concat_type(args: &[Value]) -> Outcome<Type> {
 }
 
 fn concat(call: &Call) -> Outcome {
-    let (mut items, mut budget) = (Vec::new(), Budget::default());
+    let mut items = Vec::new();
+    let mut budget = Budget::default();
     for index in 0..call.args.len() {
         budget.spend(call.args[index].total_elements(), 0)?;
         items.extend_from_slice(call.as_result(index)?.elements());
@@ -108,12 +113,13 @@ fn distinct(call: &Call) -> Outcome {
 fn flatten(call: &Call) -> Outcome {
     let list = &call.args[0];
     require_sequence(call.args, 0)?;
-    let (mut items, mut marks) = (Vec::new(), Marks::NONE);
+    let mut items = Vec::new();
+    let mut marks = Marks::NONE;
     let is_complete = collect_leaves(list, &mut items, &mut marks);
     Ok(if is_complete { Value::tuple(items) } else { Value::DYNAMIC }.with_marks(marks))
 }
 
-/// Returns whether the leaves are certain.
+/// Returns false if an unknown value hides some of the leaves.
 fn collect_leaves(value: &Value, leaves: &mut Vec<Value>, marks: &mut Marks) -> bool {
     if value.is_null() || !(value.ty().is_sequence() || value.ty().is_dynamic()) {
         leaves.push(value.clone());
@@ -132,10 +138,12 @@ fn key_type(args: &[Value]) -> Outcome<Type> {
 }
 
 fn matchkeys(call: &Call) -> Outcome {
-    let (values, ty) = (&call.args[0], key_type(call.args)?);
-    let (keys, wanted) = (convert(&call.args[1], &ty)?, convert(&call.args[2], &ty)?);
+    let values = &call.args[0];
+    let ty = key_type(call.args)?;
+    let keys = convert(&call.args[1], &ty)?;
+    let wanted = convert(&call.args[2], &ty)?;
     if values.len() != keys.len() {
-        return Err(CallError::at(1, "there must be as many keys as values").discreet());
+        return Err(CallError::at(1, "there must be as many keys as values").safe_to_show());
     }
     if !wanted.is_empty() && !call.args.iter().all(Value::is_wholly_known) {
         return Ok(call.unknown());
@@ -159,14 +167,16 @@ fn reverse(call: &Call) -> Outcome {
 fn slice_range(args: &[Value]) -> Outcome<Option<std::ops::Range<usize>>> {
     let length = if args[0].is_known() || !args[0].ty().is_collection() { args[0].length_bounds().1 } else { None };
     let position = |index: usize| match args[index].as_number().map(|number| number.to_usize()) {
-        Some(None) => Err(CallError::at(index, "the index must be a whole number, and not negative").discreet()),
+        Some(None) => Err(CallError::at(index, "the index must be a whole number, and not negative").safe_to_show()),
         Some(at) if length.is_some() && at > length => {
-            Err(CallError::at(index, "the index must not be greater than the length of the list").discreet())
+            Err(CallError::at(index, "the index must not be greater than the length of the list").safe_to_show())
         }
         known => Ok(known.flatten()),
     };
     match position(1)?.zip(position(2)?) {
-        Some((start, end)) if start > end => Err(CallError::at(1, "the start must not be after the end").discreet()),
+        Some((start, end)) if start > end => {
+            Err(CallError::at(1, "the start must not be after the end").safe_to_show())
+        }
         range => Ok(range.map(|(start, end)| start..end)),
     }
 }

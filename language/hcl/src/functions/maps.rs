@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::call::Blame;
+use super::call::AtArgument;
 use super::lists::{require_ordered, strings_of};
 use super::{Call, CallError, Function, Outcome, Param, define, string_list};
 use crate::convert::convert;
@@ -60,9 +60,10 @@ fn no_such_key(key: &str) -> CallError {
 
 fn lookup_type(args: &[Value]) -> Outcome<Type> {
     require_mapping(args, 0)?;
-    let (ty, default) = (args[0].ty(), args.get(2));
+    let ty = args[0].ty();
+    let default = args.get(2);
     if let Some(element) = ty.element_type() {
-        default.map(|default| convert(default, element)).transpose().blame(2)?;
+        default.map(|default| convert(default, element)).transpose().at_argument(2)?;
         return Ok(element.clone());
     }
     let Some(key) = args[1].as_str() else { return Ok(Type::Dynamic) };
@@ -70,7 +71,8 @@ fn lookup_type(args: &[Value]) -> Outcome<Type> {
 }
 
 fn lookup(call: &Call) -> Outcome {
-    let (map, key) = (&call.args[0], call.str(1));
+    let map = &call.args[0];
+    let key = call.str(1);
     let found = match map.get(key) {
         Some(found) => found.clone(),
         None if call.args.len() > 2 => call.as_result(2)?,
@@ -89,7 +91,7 @@ fn merge_type(args: &[Value]) -> Outcome<Type> {
     if let Some(first) = args.first().filter(|first| args.iter().all(|arg| arg.ty() == first.ty())) {
         return Ok(first.ty().clone());
     }
-    // Either the result will show its own type, or not even its keys are known.
+    // The type is taken from the result itself, or cannot be known because the keys are unknown.
     if args.iter().all(Value::is_known) || args.iter().any(|arg| !arg.is_known() && arg.ty().is_collection()) {
         return Ok(Type::Dynamic);
     }

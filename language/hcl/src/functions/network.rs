@@ -9,7 +9,8 @@ use super::{Call, CallError, Function, Outcome, Param, define, string_list};
 use crate::types::Type;
 
 pub(super) fn table() -> Vec<Function> {
-    let (prefix, newbits) = (|| Param::string("prefix"), || Param::number("newbits"));
+    let prefix = || Param::string("prefix");
+    let newbits = || Param::number("newbits");
     vec![
         define("cidrhost", [prefix(), Param::number("hostnum")], Type::String, cidrhost),
         define("cidrnetmask", [prefix()], Type::String, cidrnetmask),
@@ -33,7 +34,7 @@ fn low_bits(count: u32) -> u128 {
 
 /// Unlike the standard library, Terraform allows leading zeros everywhere, and never reads them as octal.
 fn parse_digits(text: &str, radix: u32) -> Option<u32> {
-    u32::from_str_radix(text, radix).ok().filter(|_| !text.starts_with('+'))
+    if text.starts_with('+') { None } else { u32::from_str_radix(text, radix).ok() }
 }
 
 fn parse_v4(text: &str) -> Option<Ipv4Addr> {
@@ -84,10 +85,13 @@ impl Network {
 
     /// The first subnet whose prefix is longer by the number in an argument.
     fn narrowed(self, call: &Call, index: usize) -> Outcome<Network> {
-        let (bits, room) = (call.count(index)?, self.host_bits());
+        let bits = call.count(index)?;
+        let available_bits = self.host_bits();
         match u32::try_from(bits) {
-            Ok(bits) if bits <= room => Ok(Network { prefix_length: self.prefix_length + bits, ..self }),
-            _ => Err(CallError::new(format!("the prefix of {self} can grow by at most {room} bits, not {bits}"))),
+            Ok(bits) if bits <= available_bits => Ok(Network { prefix_length: self.prefix_length + bits, ..self }),
+            _ => Err(CallError::new(format!(
+                "the prefix of {self} can grow by at most {available_bits} bits, not {bits}"
+            ))),
         }
     }
 }
@@ -102,7 +106,7 @@ impl fmt::Display for Network {
 }
 
 fn whole_number(call: &Call, index: usize) -> Outcome<IBig> {
-    call.number(index).to_integer().ok_or_else(|| CallError::at(index, "a whole number is required").discreet())
+    call.number(index).to_integer().ok_or_else(|| CallError::at(index, "a whole number is required").safe_to_show())
 }
 
 fn fitting(number: &IBig, bits: u32) -> Option<u128> {
@@ -110,7 +114,8 @@ fn fitting(number: &IBig, bits: u32) -> Option<u128> {
 }
 
 fn cidrhost(call: &Call) -> Outcome {
-    let (network, host) = (Network::of_call(call)?, whole_number(call, 1)?);
+    let network = Network::of_call(call)?;
+    let host = whole_number(call, 1)?;
     let from_start = if host < IBig::ZERO { &host + (IBig::ONE << network.host_bits() as usize) } else { host.clone() };
     let offset = fitting(&from_start, network.host_bits());
     let offset = offset.ok_or_else(|| CallError::new(format!("{network} has no host numbered {host}")))?;
@@ -120,14 +125,15 @@ fn cidrhost(call: &Call) -> Outcome {
 fn cidrnetmask(call: &Call) -> Outcome {
     let network = Network::of_call(call)?;
     if network.address_bits != 32 {
-        return Err(CallError::at(0, "only an IPv4 network has a netmask").discreet());
+        return Err(CallError::at(0, "only an IPv4 network has a netmask").safe_to_show());
     }
     Ok(network.address(low_bits(32) ^ low_bits(network.host_bits())).into())
 }
 
 fn cidrsubnet(call: &Call) -> Outcome {
     let network = Network::of_call(call)?;
-    let (subnet, number) = (network.narrowed(call, 1)?, whole_number(call, 2)?);
+    let subnet = network.narrowed(call, 1)?;
+    let number = whole_number(call, 2)?;
     let bits = subnet.prefix_length - network.prefix_length;
     let too_large = || CallError::at(2, format!("the new bits of the prefix cannot hold the subnet number {number}"));
     let offset = fitting(&number, bits).ok_or_else(too_large)?.checked_shl(subnet.host_bits()).unwrap_or(0);
@@ -140,7 +146,7 @@ fn cidrsubnets(call: &Call) -> Outcome {
     let mut subnets = Vec::new();
     for index in 1..call.args.len() {
         if !(1..=32).contains(&call.int(index)?) {
-            return Err(CallError::at(index, "the prefix must grow by 1 to 32 bits").discreet());
+            return Err(CallError::at(index, "the prefix must grow by 1 to 32 bits").safe_to_show());
         }
         let size = network.narrowed(call, index)?;
         let aligned = first_free.and_then(|free| free.checked_next_multiple_of(1 << size.host_bits()));

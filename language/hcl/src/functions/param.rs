@@ -62,7 +62,7 @@ impl Param {
         Param { allow_unknown: true, ..self }
     }
 
-    /// Accepts a null or an unknown without a type. Otherwise not even the type of the result is then known.
+    /// Accepts a null or an unknown that has no type. By default, such an argument makes the result's type unknown.
     pub fn allow_untyped(self) -> Param {
         Param { allow_untyped: true, ..self }
     }

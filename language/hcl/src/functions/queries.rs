@@ -41,7 +41,8 @@ fn anytrue(call: &Call) -> Outcome {
 }
 
 fn coalesce_type(args: &[Value]) -> Outcome<Type> {
-    unify(args.iter().map(Value::ty)).ok_or_else(|| CallError::new("all arguments must have the same type").discreet())
+    unify(args.iter().map(Value::ty))
+        .ok_or_else(|| CallError::new("all arguments must have the same type").safe_to_show())
 }
 
 fn coalesce(call: &Call) -> Outcome {
@@ -54,7 +55,7 @@ fn coalesce(call: &Call) -> Outcome {
             return Ok(candidate);
         }
     }
-    Err(CallError::new("every argument is null or an empty string").discreet())
+    Err(CallError::new("every argument is null or an empty string").safe_to_show())
 }
 
 fn coalescelist_type(args: &[Value]) -> Outcome<Type> {
@@ -66,13 +67,14 @@ fn coalescelist(call: &Call) -> Outcome {
     match call.args.iter().find(|list| !list.is_known() || !list.is_empty()) {
         Some(list) if list.is_known() => Ok(list.clone()),
         Some(_) => Ok(call.unknown()),
-        None => Err(CallError::new("every argument is null or empty").discreet()),
+        None => Err(CallError::new("every argument is null or empty").safe_to_show()),
     }
 }
 
 fn contains(call: &Call) -> Outcome {
     require_sequence(call.args, 0)?;
-    let (haystack, needle) = (&call.args[0], &call.args[1]);
+    let haystack = &call.args[0];
+    let needle = &call.args[1];
     let items = haystack.elements();
     // A set of strings is sorted, which keeps a search in a loop from being quadratic.
     if let (Type::Set(element), Some(text)) = (haystack.ty(), needle.as_str())
@@ -93,9 +95,9 @@ fn contains(call: &Call) -> Outcome {
 }
 
 fn wrapped_position(index: &Value, length: usize) -> Outcome<usize> {
-    let index = index.as_i64().ok_or_else(|| CallError::at(1, "the index must be a whole number").discreet())?;
+    let index = index.as_i64().ok_or_else(|| CallError::at(1, "the index must be a whole number").safe_to_show())?;
     let position = index.checked_rem_euclid(length as i64);
-    position.map(|position| position as usize).ok_or_else(|| CallError::at(0, "the list is empty").discreet())
+    position.map(|position| position as usize).ok_or_else(|| CallError::at(0, "the list is empty").safe_to_show())
 }
 
 fn element_type(args: &[Value]) -> Outcome<Type> {
@@ -117,7 +119,7 @@ fn index(call: &Call) -> Outcome {
     match answers.find(|(_, answer)| *answer != Some(false)) {
         Some((position, Some(_))) => Ok(position.into()),
         Some((_, None)) => Ok(call.unknown()),
-        None => Err(CallError::at(1, "the list has no such element").discreet()),
+        None => Err(CallError::at(1, "the list has no such element").safe_to_show()),
     }
 }
 
@@ -138,7 +140,7 @@ fn length(call: &Call) -> Outcome {
 }
 
 fn more_than_one() -> CallError {
-    CallError::at(0, "there must be no more than one element").discreet()
+    CallError::at(0, "there must be no more than one element").safe_to_show()
 }
 
 fn one_type(args: &[Value]) -> Outcome<Type> {

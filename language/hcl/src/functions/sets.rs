@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::call::Blame;
+use super::call::AtArgument;
 use super::lists::require_sequence;
 use super::{Call, CallError, Function, Outcome, Param, define};
 use crate::convert::{convert, unify};
@@ -30,11 +30,14 @@ fn common_set_type(args: &[Value]) -> Outcome<Type> {
     let element_types = args.iter().filter_map(|set| set.ty().element_type().filter(|ty| !says_nothing(set, ty)));
     let mut element_types = element_types.peekable();
     let element = if element_types.peek().is_none() { Some(Type::Dynamic) } else { unify(element_types) };
-    element.map(Type::set).ok_or_else(|| CallError::new("the elements of all the sets must have one type").discreet())
+    element
+        .map(Type::set)
+        .ok_or_else(|| CallError::new("the elements of all the sets must have one type").safe_to_show())
 }
 
 fn setunion(call: &Call) -> Outcome {
-    let (mut items, mut budget) = (Vec::new(), Budget::default());
+    let mut items = Vec::new();
+    let mut budget = Budget::default();
     for index in 0..call.args.len() {
         budget.spend(call.args[index].len(), 0)?;
         items.extend_from_slice(call.as_result(index)?.elements());
@@ -58,7 +61,7 @@ fn product_type(args: &[Value]) -> Outcome<Type> {
         require_sequence(args, index)?;
         let parts = args[index].ty().children();
         let element = if parts.is_empty() { Some(Type::Dynamic) } else { unify(parts) };
-        element.ok_or_else(|| CallError::at(index, "all elements must have the same type").discreet())
+        element.ok_or_else(|| CallError::at(index, "all elements must have the same type").safe_to_show())
     };
     let row = Type::tuple((0..args.len()).map(element_type).collect::<Outcome<Vec<Type>>>()?);
     Ok(if args.iter().any(|arg| arg.ty().is_set()) { Type::set(row) } else { Type::list(row) })
@@ -84,9 +87,10 @@ fn known_product(call: &Call) -> Outcome {
     let mut factors = Vec::with_capacity(call.args.len());
     for (index, (factor, ty)) in call.args.iter().zip(row_type.children()).enumerate() {
         let converted: Result<Vec<Value>, _> = factor.elements().iter().map(|item| convert(item, ty)).collect();
-        factors.push(converted.blame(index)?);
+        factors.push(converted.at_argument(index)?);
     }
-    let (mut rows, mut budget) = (Vec::with_capacity(count), Budget::default());
+    let mut rows = Vec::with_capacity(count);
+    let mut budget = Budget::default();
     for number in 0..count {
         // The last factor varies fastest.
         let mut stride = count;

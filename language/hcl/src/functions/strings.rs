@@ -72,7 +72,8 @@ fn title(text: &str) -> String {
 }
 
 fn startswith(call: &Call) -> Outcome {
-    let (text, prefix) = (&call.args[0], call.str(1));
+    let text = &call.args[0];
+    let prefix = call.str(1);
     let known_part = text.as_str().unwrap_or(&text.refinements().prefix);
     let is_certain = text.is_known() || known_part.len() >= prefix.len();
     Ok(if is_certain { known_part.starts_with(prefix).into() } else { call.unknown() })
@@ -93,7 +94,8 @@ fn indent(call: &Call) -> Outcome {
 
 fn join(call: &Call) -> Outcome {
     let separator = call.str(0);
-    let (mut texts, mut budget) = (Vec::new(), Budget::default());
+    let mut texts = Vec::new();
+    let mut budget = Budget::default();
     for (index, list) in call.args.iter().enumerate().skip(1) {
         let separators = list.len().saturating_sub(usize::from(texts.is_empty())).saturating_mul(separator.len());
         budget.spend(list.len(), list.total_bytes().saturating_add(separators))?;
@@ -103,7 +105,8 @@ fn join(call: &Call) -> Outcome {
 }
 
 fn split(call: &Call) -> Outcome {
-    let (separator, text) = (call.str(0), call.str(1));
+    let separator = call.str(0);
+    let text = call.str(1);
     // An empty separator also matches at both ends, where there is nothing to keep.
     let parts = || text.split(separator).filter(|part| !separator.is_empty() || !part.is_empty());
     if text.len() >= limits::MAX_ELEMENTS {
@@ -113,7 +116,9 @@ fn split(call: &Call) -> Outcome {
 }
 
 fn substr(call: &Call) -> Outcome {
-    let (text, offset, length) = (call.str(0), call.int(1)?, call.int(2)?);
+    let text = call.str(0);
+    let offset = call.int(1)?;
+    let length = call.int(2)?;
     let start = if offset < 0 { offset + graphemes(text).count() as i64 } else { offset };
     // Counting from the end, Terraform reads a length of zero as it does a negative one: all the rest.
     let length = if length < 0 || (length == 0 && offset < 0) { usize::MAX } else { length as usize };

@@ -24,5 +24,5 @@ fn templatestring(call: &Call) -> Outcome {
     let source = call.args[0].as_str().ok_or_else(|| CallError::wrong_type(0, "a string", call.args[0].ty()))?;
     let result = render(call, "<template>", source)?;
     let text = convert(&result, &Type::String).ok().filter(|text| !text.is_null());
-    text.ok_or_else(|| CallError::new("the result of the template must be a string").discreet())
+    text.ok_or_else(|| CallError::new("the result of the template must be a string").safe_to_show())
 }

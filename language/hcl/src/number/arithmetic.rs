@@ -12,7 +12,10 @@ impl Number {
     fn small_result(&self, other: &Number, operation: impl Fn(i64, i64) -> Option<i64>) -> Option<Number> {
         let (Repr::Small { value: a, .. }, Repr::Small { value: b, .. }) = (&self.0, &other.0) else { return None };
         let precision = self.precision().max(other.precision());
-        operation(*a, *b).filter(|_| precision >= INTEGER_PRECISION).map(|value| Number::small(value, precision))
+        if precision < INTEGER_PRECISION {
+            return None;
+        }
+        operation(*a, *b).map(|value| Number::small(value, precision))
     }
 
     pub fn add(&self, other: &Number) -> Result<Number, NumberError> {
@@ -50,7 +53,7 @@ impl Number {
 
     /// Dividing anything but zero by zero gives an infinity.
     pub fn divide(&self, divisor: &Number) -> Result<Number, NumberError> {
-        let if_exact = |a: i64, b| (a != 0 && a.checked_rem(b) == Some(0)).then(|| a / b);
+        let if_exact = |a: i64, b| if a != 0 && a.checked_rem(b) == Some(0) { Some(a / b) } else { None };
         if let Some(quotient) = self.small_result(divisor, if_exact) {
             return Ok(quotient);
         }

@@ -46,10 +46,11 @@ impl Decimal {
             return decimal;
         }
         let shift = float.precision as usize + 1 - float.mantissa.bit_len();
-        let (halves, exponent) = (&float.mantissa << shift, float.exponent - shift as isize);
+        let halves = &float.mantissa << shift;
+        let exponent = float.exponent - shift as isize;
         let lower = Decimal::exact(&(&halves - 1u8), exponent);
         let upper = Decimal::exact(&(&halves + 1u8), exponent);
-        // Ties round to even, so only an even number is what its bounds read back as.
+        // Ties round to even, so the bounds themselves parse back to this number only if its mantissa is even.
         let inclusive = !halves.bit(1);
         for kept in 1..=decimal.digits.len() {
             let [low, own, high] = [&lower, &decimal, &upper].map(|each| each.digit(kept as isize - 1));

@@ -72,7 +72,8 @@ impl Float {
 
     /// The divisor is not zero.
     pub fn divide(&self, divisor: &Float) -> Float {
-        let (negative, precision) = (self.negative != divisor.negative, self.precision.max(divisor.precision));
+        let negative = self.negative != divisor.negative;
+        let precision = self.precision.max(divisor.precision);
         Float::ratio(negative, &self.mantissa, &divisor.mantissa, self.exponent - divisor.exponent, precision)
     }
 
@@ -84,7 +85,8 @@ impl Float {
     /// `number` is finite.
     pub fn from_f64(number: f64) -> Float {
         let bits = number.to_bits();
-        let (fraction, biased) = (bits & ((1 << 52) - 1), (bits >> 52 & 0x7ff) as isize);
+        let fraction = bits & ((1 << 52) - 1);
+        let biased = (bits >> 52 & 0x7ff) as isize;
         let (mantissa, exponent) = if biased == 0 { (fraction, -1074) } else { (fraction | 1 << 52, biased - 1075) };
         Float::rounded(number.is_sign_negative(), mantissa.into(), exponent, f64::MANTISSA_DIGITS)
     }

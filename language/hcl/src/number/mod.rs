@@ -59,8 +59,9 @@ impl Number {
 
     fn from_float(float: Float) -> Number {
         let may_fit = float.exponent >= 0 && float.magnitude() <= 64 && !(float.is_zero() && float.negative);
-        match may_fit.then(|| i64::try_from(float.scaled(0))) {
-            Some(Ok(value)) => Number::small(value, float.precision),
+        let small = if may_fit { i64::try_from(float.scaled(0)).ok() } else { None };
+        match small {
+            Some(value) => Number::small(value, float.precision),
             _ => Number(Repr::Large(Arc::new(float))),
         }
     }
@@ -83,7 +84,8 @@ impl Number {
 
     /// An integer of any size, kept exactly.
     pub(crate) fn from_integer(integer: IBig) -> Result<Number, NumberError> {
-        let (negative, size) = (integer < IBig::ZERO, integer.unsigned_abs());
+        let negative = integer < IBig::ZERO;
+        let size = integer.unsigned_abs();
         let precision = u32::try_from(size.bit_len()).map_err(|_| LimitError::Exponent)?.max(INTEGER_PRECISION);
         Number::within_limit(Float::rounded(negative, size, 0, precision))
     }
@@ -111,7 +113,8 @@ impl Number {
     pub fn to_i64(&self) -> Option<i64> {
         match &self.0 {
             Repr::Small { value, .. } => Some(*value),
-            _ => self.is_zero().then_some(0),
+            _ if self.is_zero() => Some(0),
+            _ => None,
         }
     }
 

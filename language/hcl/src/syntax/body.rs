@@ -68,7 +68,7 @@ impl Content {
         self.blocks.iter().filter(move |block| &*block.type_name == type_name)
     }
 
-    /// An overriding argument replaces its namesake; overriding blocks replace all blocks of their type.
+    /// An overriding argument replaces the one of the same name; overriding blocks replace all blocks of their type.
     fn apply_override(&mut self, other: Content) {
         let places: HashMap<_, _> = self.attributes.iter().map(|attribute| attribute.name.clone()).zip(0..).collect();
         for attribute in other.attributes {
@@ -85,10 +85,10 @@ impl Content {
 
 /// The inside of a file or a block. Cloning is O(1).
 #[derive(Clone, Debug)]
-pub struct Body(Arc<Inside>);
+pub struct Body(Arc<BodyKind>);
 
 #[derive(Debug)]
-struct Inside {
+struct BodyKind {
     items: Items,
     span: Span,
     missing_item_span: Span,
@@ -123,7 +123,7 @@ impl Merge {
 
 impl Body {
     pub(super) fn new(items: Items, span: Span, missing_item_span: Span) -> Self {
-        Self(Arc::new(Inside { items, span, missing_item_span }))
+        Self(Arc::new(BodyKind { items, span, missing_item_span }))
     }
 
     /// A body with nothing in it, standing for a block that is not written.
@@ -248,7 +248,8 @@ impl Body {
 }
 
 fn split_native(written: &Content, schema: &BodySchema, diagnostics: &mut Diagnostics) -> (Content, Items) {
-    let (mut content, mut rest) = (Content::default(), Content::default());
+    let mut content = Content::default();
+    let mut rest = Content::default();
     (content.attributes, rest.attributes) =
         written.attributes.iter().cloned().partition(|attribute| schema.has_attribute(&attribute.name));
     for block in &written.blocks {

@@ -43,7 +43,7 @@ impl Expr {
             ExprKind::NameKey(root) => Some(name(root.clone())),
             ExprKind::Literal(_) => {
                 let text = self.span().text();
-                matches!(text, "true" | "false" | "null").then(|| name(text.into()))
+                if matches!(text, "true" | "false" | "null") { Some(name(text.into())) } else { None }
             }
             // Such as `null.side`, whose first name the parser has taken for a value.
             ExprKind::Access(head, accesses) if matches!(head.kind(), ExprKind::Literal(_)) => {
@@ -117,8 +117,8 @@ impl Expr {
         };
         let mut mistakes = Diagnostics::new();
         let parsed = native::parse_expression(Input::quoted(text, self.span()), &mut mistakes);
-        // A string in a string is no address, and must not be unwrapped again.
-        (!mistakes.has_errors() && !parsed.is_quoted_string()).then_some(parsed)
+        // A quoted string inside the string is not an address, and must not be unwrapped again.
+        if !mistakes.has_errors() && !parsed.is_quoted_string() { Some(parsed) } else { None }
     }
 
     /// The `x` of `"${x}"` in either syntax; any other expression is returned as it is.

@@ -10,7 +10,7 @@ mod structural;
 
 use std::sync::Arc;
 
-use structural::Outline;
+use structural::TypeSummary;
 pub(crate) use structural::{Keys, find_key, sort_entries};
 pub use structural::{ObjectType, TupleType};
 
@@ -157,12 +157,12 @@ impl Type {
 
     /// Whether [`Type::Dynamic`] appears anywhere in this type.
     pub fn has_dynamic(&self) -> bool {
-        Outline::of(self).has_dynamic
+        TypeSummary::of(self).has_dynamic
     }
 
     /// Whether an optional attribute appears anywhere in this type.
     pub fn has_optional(&self) -> bool {
-        Outline::of(self).has_optional
+        TypeSummary::of(self).has_optional
     }
 
     /// This type with every optional attribute made an ordinary one.
@@ -172,10 +172,10 @@ impl Type {
 
     /// How many containers deep this type goes: 0 for a primitive.
     pub fn depth(&self) -> usize {
-        Outline::of(self).depth as usize
+        TypeSummary::of(self).depth as usize
     }
 
     pub(crate) fn total_elements(&self) -> usize {
-        Outline::of(self).elements as usize
+        TypeSummary::of(self).elements as usize
     }
 }

@@ -29,29 +29,31 @@ pub(crate) fn sort_entries<K: Into<Arc<str>>, T>(entries: impl IntoIterator<Item
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(super) struct Outline {
+pub(super) struct TypeSummary {
     pub elements: u32,
     pub depth: u32,
     pub has_dynamic: bool,
     pub has_optional: bool,
 }
 
-impl Outline {
-    pub fn of(ty: &Type) -> Outline {
+impl TypeSummary {
+    pub fn of(ty: &Type) -> TypeSummary {
         match ty {
             Type::Tuple(tuple) => tuple.outline,
             Type::Object(object) => object.outline,
-            Type::List(_) | Type::Set(_) | Type::Map(_) => Outline::around(ty.children()),
-            _ => Outline { has_dynamic: ty.is_dynamic(), ..Outline::default() },
+            Type::List(_) | Type::Set(_) | Type::Map(_) => TypeSummary::around(ty.children()),
+            _ => TypeSummary { has_dynamic: ty.is_dynamic(), ..TypeSummary::default() },
         }
     }
 
-    fn around(children: &[Type]) -> Outline {
-        children.iter().map(Outline::of).fold(Outline { depth: 1, ..Outline::default() }, |all, child| Outline {
-            elements: all.elements.saturating_add(child.elements).saturating_add(1),
-            depth: all.depth.max(child.depth + 1),
-            has_dynamic: all.has_dynamic | child.has_dynamic,
-            has_optional: all.has_optional | child.has_optional,
+    fn around(children: &[Type]) -> TypeSummary {
+        children.iter().map(TypeSummary::of).fold(TypeSummary { depth: 1, ..TypeSummary::default() }, |all, child| {
+            TypeSummary {
+                elements: all.elements.saturating_add(child.elements).saturating_add(1),
+                depth: all.depth.max(child.depth + 1),
+                has_dynamic: all.has_dynamic | child.has_dynamic,
+                has_optional: all.has_optional | child.has_optional,
+            }
         })
     }
 }
@@ -59,13 +61,13 @@ impl Outline {
 /// The element types of a tuple, usable as a slice.
 #[derive(PartialEq, Eq, Hash)]
 pub struct TupleType {
-    outline: Outline,
+    outline: TypeSummary,
     elements: Box<[Type]>,
 }
 
 impl TupleType {
     pub(super) fn new(elements: Box<[Type]>) -> TupleType {
-        TupleType { outline: Outline::around(&elements), elements }
+        TupleType { outline: TypeSummary::around(&elements), elements }
     }
 }
 
@@ -79,7 +81,7 @@ impl Deref for TupleType {
 
 /// The attributes of an object type, in the order of their names.
 pub struct ObjectType {
-    outline: Outline,
+    outline: TypeSummary,
     names: Keys,
     types: Box<[Type]>,
     /// Parallel to `names`, or empty if no attribute is optional.
@@ -89,7 +91,7 @@ pub struct ObjectType {
 impl ObjectType {
     pub(super) fn new(names: Keys, types: Vec<Type>, optional: Vec<bool>) -> ObjectType {
         let optional: Box<[bool]> = if optional.contains(&true) { optional.into() } else { Box::default() };
-        let mut outline = Outline::around(&types);
+        let mut outline = TypeSummary::around(&types);
         outline.has_optional |= !optional.is_empty();
         ObjectType { outline, names, types: types.into(), optional }
     }

@@ -31,7 +31,8 @@ pub(super) struct Contents {
 impl Contents {
     fn of(items: &[Value], keys: &[Arc<str>]) -> Contents {
         let mut contents = Contents::default();
-        let (mut elements, mut bytes) = (items.len(), keys.iter().map(|key| key.len()).sum::<usize>());
+        let mut elements = items.len();
+        let mut bytes = keys.iter().map(|key| key.len()).sum::<usize>();
         for item in items {
             elements = elements.saturating_add(item.total_elements());
             bytes = bytes.saturating_add(item.total_bytes());
@@ -125,7 +126,7 @@ impl Value {
     }
 
     fn from_parts(ty: Type, keys: Option<Keys>, items: Vec<Value>) -> Value {
-        let map_keys = keys.filter(|_| matches!(ty, Type::Map(_)));
+        let map_keys = if matches!(ty, Type::Map(_)) { keys } else { None };
         // The names of an object count too: in one keyed by `for`, they are data.
         let keys = map_keys.as_deref().or(ty.as_object().map(|object| object.names())).unwrap_or_default();
         let contents = Contents::of(&items, keys);
@@ -231,7 +232,7 @@ fn types_of(items: &[Value]) -> impl Iterator<Item = Type> {
     items.iter().map(|item| item.ty().clone())
 }
 
-/// Gives the nulls and unknowns that have no type yet that of their fellow elements.
+/// Gives untyped nulls and unknowns the type of the other elements.
 fn give_type(mut items: Vec<Value>, element: &Type) -> Vec<Value> {
     for item in items.iter_mut().filter(|item| item.ty().is_dynamic()) {
         let typed = if item.is_null() { Value::null(element.clone()) } else { Value::unknown(element.clone()) };

@@ -31,7 +31,8 @@ impl Eq for Value {}
 fn have_same_contents(a: &Value, b: &Value) -> bool {
     match a.ty() {
         Type::Map(_) => a.keys() == b.keys() && a.elements() == b.elements(),
-        // Containers that differ only far into a number tie in a set's order, so their positions prove nothing.
+        // Containers that differ only in a number's late digits sort as equal in a set, so positions cannot be
+        // compared.
         Type::Set(element) if !element.is_primitive() && a.is_wholly_known() && a.len() == b.len() => {
             let mut unmatched = a.elements().iter().zip(b.elements()).filter(|(a, b)| a != b).peekable();
             unmatched.peek().is_none() || {
@@ -73,15 +74,15 @@ impl Value {
     pub fn known_equals(&self, other: &Value) -> Option<bool> {
         match (self.is_known(), other.is_known()) {
             (false, false) => return None,
-            (false, true) => return (!self.admits(other)).then_some(false),
-            (true, false) => return (!other.admits(self)).then_some(false),
+            (false, true) => return if self.admits(other) { None } else { Some(false) },
+            (true, false) => return if other.admits(self) { None } else { Some(false) },
             (true, true) => {}
         }
         if self.is_null() || other.is_null() {
             return Some(self.is_null() && other.is_null());
         }
         if !self.has_wholly_known_type() || !other.has_wholly_known_type() {
-            return (!could_become_one_type(self.ty(), other.ty())).then_some(false);
+            return if could_become_one_type(self.ty(), other.ty()) { None } else { Some(false) };
         }
         if self.is_wholly_known() && other.is_wholly_known() {
             return Some(self.unmark_deep().0 == other.unmark_deep().0);

@@ -145,11 +145,11 @@ impl From<NumberError> for PathError {
 
 impl fmt::Display for PathError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MOST_STEPS_SHOWN: usize = 20;
+        const MAX_STEPS_SHOWN: usize = 20;
         if !self.path.is_empty() {
             f.write_str("at ")?;
-            self.path.0.iter().take(MOST_STEPS_SHOWN).try_for_each(|step| step.fmt(f))?;
-            f.write_str(if self.path.0.len() > MOST_STEPS_SHOWN { "...: " } else { ": " })?;
+            self.path.0.iter().take(MAX_STEPS_SHOWN).try_for_each(|step| step.fmt(f))?;
+            f.write_str(if self.path.0.len() > MAX_STEPS_SHOWN { "...: " } else { ": " })?;
         }
         f.write_str(&self.message)
     }

@@ -11,7 +11,7 @@ use crate::number::Number;
 use crate::types::Type;
 
 /// Up to this length, an unknown list of a known length becomes a known list of unknowns.
-const LONGEST_SPELLED_OUT_LIST: usize = 1 << 16;
+const MAX_EXPANDED_LIST_LENGTH: usize = 1 << 16;
 
 /// One end of a range of numbers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,7 +31,7 @@ impl Bound {
     }
 }
 
-/// All but `not_null` describe the value in case it is not null.
+/// Every field but `not_null` applies only if the value is not null.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Refinements {
     pub not_null: bool,
@@ -77,7 +77,7 @@ impl Refinements {
         }
     }
 
-    /// The known value that these refinements leave no alternative to, if there is one.
+    /// The known value, if these refinements allow exactly one.
     fn only_value(&self, ty: &Type) -> Option<Value> {
         if !self.not_null {
             return None;
@@ -88,7 +88,7 @@ impl Refinements {
         let length = self.max_length.filter(|length| *length == self.min_length)?;
         match (ty, length) {
             (Type::Map(_), 0) => Some(Value::assemble(ty, Some(Arc::default()), Vec::new())),
-            (Type::List(element), ..=LONGEST_SPELLED_OUT_LIST) | (Type::Set(element), ..=1) => {
+            (Type::List(element), ..=MAX_EXPANDED_LIST_LENGTH) | (Type::Set(element), ..=1) => {
                 Some(Value::assemble(ty, None, vec![Value::unknown(Type::clone(element)); length]))
             }
             _ => None,

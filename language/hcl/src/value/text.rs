@@ -25,7 +25,7 @@ pub fn graphemes(text: &str) -> impl Iterator<Item = &str> {
         std::iter::from_fn(move || {
             let (first, rest) = cluster.split_at(conjunct_boundary(cluster).unwrap_or(cluster.len()));
             cluster = rest;
-            (!first.is_empty()).then_some(first)
+            if first.is_empty() { None } else { Some(first) }
         })
     })
 }

@@ -129,7 +129,7 @@ fn the_host_resolves_heads_and_adds_functions() {
             &self.0
         }
         fn call(&self, name: &str, arguments: Vec<Value>) -> Option<Result<Value, CallError>> {
-            (name == "provider::p::list").then(|| Ok(Value::tuple(arguments)))
+            if name == "provider::p::list" { Some(Ok(Value::tuple(arguments))) } else { None }
         }
     }
     let host = Host(Environment::default());

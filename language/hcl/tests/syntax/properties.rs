@@ -52,17 +52,18 @@ fn outcome(source: &str, varied: usize, variant: usize, alter: fn(Value) -> Valu
     let mut names = INPUTS.map(|(name, values)| (name.into(), value(values[0])));
     names[varied].1 = alter(value(INPUTS[varied].1[variant]));
     let mut diagnostics = Diagnostics::new();
-    Some(evaluate_with(&expr(source), &names, &mut diagnostics)).filter(|_| diagnostics.is_empty())
+    let value = evaluate_with(&expr(source), &names, &mut diagnostics);
+    if diagnostics.is_empty() { Some(value) } else { None }
 }
 
 /// Whether every known part of `forecast` is as in `actual`, and every unknown part allows for it.
-fn foretells(forecast: &Value, actual: &Value) -> bool {
+fn is_consistent_with(forecast: &Value, actual: &Value) -> bool {
     match forecast {
         _ if !forecast.is_known() => forecast.admits(actual),
         _ if forecast.is_wholly_known() => forecast == actual,
         _ => {
             forecast.len() == actual.len()
-                && forecast.elements().iter().zip(actual.elements()).all(|(a, b)| foretells(a, b))
+                && forecast.elements().iter().zip(actual.elements()).all(|(a, b)| is_consistent_with(a, b))
         }
     }
 }
@@ -95,7 +96,8 @@ proptest! {
             let start = text.floor_char_boundary(place.index(text.len()));
             text.replace_range(start..text.floor_char_boundary(start + removed), inserted);
         }
-        let (mut diagnostics, mut found) = (Diagnostics::new(), Vec::new());
+        let mut diagnostics = Diagnostics::new();
+        let mut found = Vec::new();
         spans(&parse_file(&text, &mut diagnostics), &mut diagnostics, &mut found);
         found.extend(diagnostics.iter().map(|diagnostic| diagnostic.subject.clone().unwrap()));
         for span in found {
@@ -108,7 +110,7 @@ proptest! {
     fn an_unknown_input_never_changes_a_known_result(source in expressions(), input in 0..4_usize, variant in 0..2_usize) {
         let forecast = outcome(&source, input, variant, |known| Value::unknown(known.ty().clone()));
         if let Some((forecast, actual)) = forecast.zip(outcome(&source, input, variant, |known| known)) {
-            prop_assert!(foretells(&forecast, &actual), "{source}: {forecast:?}, then {actual:?}");
+            prop_assert!(is_consistent_with(&forecast, &actual), "{source}: {forecast:?}, then {actual:?}");
         }
     }
 
@@ -116,7 +118,7 @@ proptest! {
     #[test]
     fn a_result_that_depends_on_a_marked_input_is_marked(source in expressions(), input in 0..4_usize) {
         let marked = |variant| outcome(&source, input, variant, |plain| plain.with_marks(Marks::SENSITIVE));
-        if let Some((a, b)) = marked(0).zip(marked(1)).filter(|_| !source.contains("try") && !source.contains("can")) {
+        if let Some((a, b)) = marked(0).zip(marked(1)) && !source.contains("try") && !source.contains("can") {
             prop_assert!(a == b || (a.deep_marks() | b.deep_marks()).is_sensitive(), "{source}: {a:?} or {b:?}");
         }
     }

@@ -34,8 +34,10 @@ fn mistakes_in_types_are_explained() {
 
 #[test]
 fn a_dialect_adds_constructors_and_refuses_any() {
-    let syntax =
-        TypeSyntax { allows_any: false, extension: &|call: &Call, _| (&*call.name == "id").then_some(Type::Number) };
+    let syntax = TypeSyntax {
+        allows_any: false,
+        extension: &|call: &Call, _| if &*call.name == "id" { Some(Type::Number) } else { None },
+    };
     assert_eq!(cleanly(|diagnostics| syntax.read(&expr("list(id())"), diagnostics)).ty, Type::list(Type::Number));
     assert_reports(&reported(|diagnostics| syntax.read(&expr("list(any)"), diagnostics)), &["exact type"]);
 }

@@ -52,7 +52,8 @@ fn malformed_messagepack_is_refused_with_its_place() {
 
 #[test]
 fn json_has_terraforms_bytes() {
-    let (value, ty) = (value(r#"{ a = "<é\n", b = [1e21], c = null }"#), ty("object({a = string, b = any, c = any})"));
+    let value = value(r#"{ a = "<é\n", b = [1e21], c = null }"#);
+    let ty = ty("object({a = string, b = any, c = any})");
     let text = r#"{"a":"\u003cé\n","b":{"value":[1000000000000000000000],"type":["tuple",["number"]]},"c":null}"#;
     assert_eq!(json::encode(&value, &ty).unwrap(), text.as_bytes());
     assert_eq!(json::decode(text.as_bytes(), &ty), Ok(value));

@@ -151,6 +151,8 @@ fn yaml_that_makes_its_parser_panic_is_an_error() {
     check(
         r#"
         yamldecode("[!a, b]") => error: malformed
+        yamldecode("!a, b") => error: did not find expected whitespace
+        yamldecode("[a!, 'b !c, d']")[1] == "b !c, d" => true
         yamldecode("!%ED%A0%80 a") => error: YAML
         "#,
     );

@@ -9,7 +9,7 @@ use stackwire_hcl::number::Number;
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::{Marks, Value};
 
-use crate::strategies::{blurred, numbers, seeded, types, values};
+use crate::strategies::{numbers, partly_unknown, seeded, types, values};
 
 struct Verbatim;
 
@@ -53,7 +53,7 @@ proptest! {
 
     #[test]
     fn values_survive_messagepack(value in values(), choice: u32) {
-        for value in [blurred(&value, choice), value] {
+        for value in [partly_unknown(&value, choice), value] {
             for ty in [value.ty(), &Type::Dynamic] {
                 prop_assert_eq!(&msgpack::decode(&msgpack::encode(&value, ty)?, ty)?, &value);
             }
@@ -107,14 +107,14 @@ proptest! {
     #[test]
     fn equality_of_unknowns_never_contradicts(a in values(), b in values(), first: u32, second: u32) {
         for b in [&a, &b] {
-            let vague = blurred(&a, first).equals(&blurred(b, second));
+            let vague = partly_unknown(&a, first).equals(&partly_unknown(b, second));
             prop_assert!(may_become(&vague, &a.equals(b)));
         }
     }
 
     #[test]
     fn making_an_argument_unknown_never_changes_a_known_result(args in [values(), values(), values()], choice: u32) {
-        let vague_args = args.each_ref().map(|arg| blurred(arg, choice));
+        let vague_args = args.each_ref().map(|arg| partly_unknown(arg, choice));
         for (name, count, exact) in successful_calls(&args) {
             // Like Terraform, `reverse` takes the order of a set for granted.
             if name == "reverse" && has_set_of_unknowns(&vague_args[0]) {

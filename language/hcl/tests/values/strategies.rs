@@ -58,7 +58,7 @@ pub fn values() -> impl Strategy<Value = Value> {
 }
 
 /// The value with the parts that the bits of `choice` pick made unknown.
-pub fn blurred(value: &Value, mut choice: u32) -> Value {
+pub fn partly_unknown(value: &Value, mut choice: u32) -> Value {
     value.transform(|_, part| {
         choice = choice.rotate_right(2);
         if choice & 3 == 0 { Value::unknown(part.ty().clone()) } else { part }

@@ -13,8 +13,8 @@ use crate::InstallError;
 
 const SCHEMES: [&str; 5] = ["https", "http", "ssh", "git", "file"];
 
-/// These would aim git at the repository of a hook that runs us.
-const FOREIGN_VARIABLES: [&str; 5] =
+/// Git sets these when it runs a hook. Inherited, they would point our git at that hook's repository.
+const REPOSITORY_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
 
 /// Makes the folder `target`, with the files of the package's `ref` and no history.
@@ -24,7 +24,8 @@ pub(super) async fn check_out(package: &RemotePackage, target: &Path) -> Result<
     if !SCHEMES.contains(&scheme) || rest.starts_with('-') {
         return unusable("a git URL starts with `https://`, `http://`, `ssh://`, `git://` or `file://`, and a host");
     }
-    let (mut revision, mut depth) = (None, None);
+    let mut revision = None;
+    let mut depth = None;
     for (name, value) in arguments(package) {
         match &*name {
             "ref" if value.starts_with('-') => return unusable("a `ref` cannot start with a dash"),
@@ -35,15 +36,19 @@ pub(super) async fn check_out(package: &RemotePackage, target: &Path) -> Result<
         }
     }
 
-    std::fs::create_dir(target).map_err(InstallError::at(target))?;
+    tokio::fs::create_dir(target).await.map_err(InstallError::at(target))?;
     let mut options = Vec::from_iter(depth.as_ref().map(|depth| format!("--depth={depth}")));
-    options.extend(revision.take_if(|_| depth.is_some()).map(|branch| format!("--branch={branch}")));
+    if depth.is_some()
+        && let Some(branch) = revision.take()
+    {
+        options.push(format!("--branch={branch}"));
+    }
     let options: Vec<_> = options.iter().map(String::as_str).collect();
     git(target, &[&["clone", "--quiet"], &options[..], &["--", package.url(), "."]].concat()).await?;
     if let Some(revision) = revision {
         git(target, &["checkout", "--quiet", &revision, "--"]).await?;
     }
-    if target.join(".gitmodules").exists() {
+    if tokio::fs::try_exists(target.join(".gitmodules")).await.unwrap_or(false) {
         git(target, &["submodule", "--quiet", "update", "--init", "--recursive"]).await?;
     }
     tokio::fs::remove_dir_all(target.join(".git")).await.map_err(InstallError::at(target))
@@ -53,13 +58,13 @@ async fn git(folder: &Path, arguments: &[&str]) -> Result<(), InstallError> {
     let mut command = Command::new("git");
     // Several run at once under a progress display, where a prompt would go unseen.
     command.args(arguments).current_dir(folder).env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).kill_on_drop(true);
-    for name in FOREIGN_VARIABLES {
+    for name in REPOSITORY_VARIABLES {
         command.env_remove(name);
     }
     let output = command.output().await.map_err(|cause| InstallError::Git(format!("it cannot be run: {cause}")))?;
     if output.status.success() {
         return Ok(());
     }
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    Err(InstallError::Git(complaint.split_whitespace().collect::<Vec<_>>().join(" ")))
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    Err(InstallError::Git(stderr.split_whitespace().collect::<Vec<_>>().join(" ")))
 }

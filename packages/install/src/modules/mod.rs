@@ -15,6 +15,7 @@ use sha2::{Digest, Sha256};
 use stackwire_sources::cache::names_in;
 use stackwire_sources::{Bundle, Constraints, RegistryPackage, RemotePackage, SourceAddr, Version, checksum, files};
 use tempfile::TempDir;
+use tokio::task::spawn_blocking;
 
 use super::{Event, InstallError, Network, PARALLEL_DOWNLOADS, Report, Trust, choose};
 
@@ -26,7 +27,7 @@ pub enum ModuleRequest {
 }
 
 impl ModuleRequest {
-    /// A local source needs nothing.
+    /// `None` for a local source, which needs no installation.
     pub fn of(source: &SourceAddr, versions: &Constraints) -> Option<Self> {
         match source {
             SourceAddr::Local(_) => None,
@@ -47,7 +48,7 @@ impl std::fmt::Display for ModuleRequest {
     }
 }
 
-/// Tells how the request at an index is going.
+/// Reports the progress of the request at an index.
 type ReportEach<'a> = &'a (dyn Fn(usize, Event) + Sync);
 
 /// Where a request leads.
@@ -61,19 +62,19 @@ pub struct ModuleInstaller<'a> {
     network: &'a Network,
     folder: PathBuf,
     staging: Option<TempDir>,
-    /// What can be kept instead of being fetched.
+    /// The modules installed earlier, which can be reused instead of fetched.
     earlier: Bundle,
     bundle: Bundle,
 }
 
 impl<'a> ModuleInstaller<'a> {
     /// Starts with no modules for the stack in `stack`. Unless this is an `upgrade`, installed ones are taken over as
-    /// they are asked for.
+    /// they are asked for. Does blocking I/O.
     pub fn new(network: &'a Network, stack: &Path, upgrade: bool) -> Result<Self, InstallError> {
         let stack = std::path::absolute(stack).map_err(InstallError::at(stack))?;
         let folder = stack.join(Bundle::INSTALLED);
         // A manifest that cannot be read is simply made again.
-        let mut earlier = Bundle::open(&folder).ok().filter(|_| !upgrade).unwrap_or_default();
+        let mut earlier = if upgrade { Bundle::default() } else { Bundle::open(&folder).unwrap_or_default() };
         earlier.packages.retain(|_, folder| folder.is_dir());
         Ok(ModuleInstaller { network, folder, staging: None, earlier, bundle: Bundle::only(stack) })
     }
@@ -106,7 +107,9 @@ impl<'a> ModuleInstaller<'a> {
         for (index, Resolved { remote, release }) in resolved {
             let Some(top) = self.bundle.packages.get(&remote) else { continue };
             if let Some((package, version, subfolder)) = release {
-                match remote::find_subfolder(top, &subfolder) {
+                let top = top.clone();
+                let found = spawn_blocking(move || remote::find_subfolder(&top, &subfolder)).await;
+                match found.unwrap_or_else(|error| Err(error.into())) {
                     Ok(found) => {
                         self.bundle.registry.entry(package).or_default().insert(version, (remote.clone(), found))
                     }
@@ -124,7 +127,7 @@ impl<'a> ModuleInstaller<'a> {
         failures
     }
 
-    /// Makes the added modules the stack's installed ones, and removes all others.
+    /// Makes the added modules the stack's installed ones, and removes all others. Does blocking I/O.
     pub fn commit(mut self) -> Result<(), InstallError> {
         if self.bundle.packages.is_empty() && !self.folder.exists() {
             return Ok(());
@@ -132,7 +135,9 @@ impl<'a> ModuleInstaller<'a> {
         let mut kept = BTreeSet::from([self.folder.join(Bundle::MANIFEST)]);
         for path in self.bundle.packages.values_mut() {
             let target = self.folder.join(path.file_name().unwrap_or_default());
-            if let Some(staging) = self.staging.as_ref().filter(|_| *path != target) {
+            if let Some(staging) = self.staging.as_ref()
+                && *path != target
+            {
                 files::move_into_place(staging, path, &target).map_err(InstallError::at(&target))?;
             }
             kept.insert(target);
@@ -140,7 +145,7 @@ impl<'a> ModuleInstaller<'a> {
         let manifest = self.folder.join(Bundle::MANIFEST);
         files::replace_file(&manifest, self.bundle.manifest().as_bytes()).map_err(InstallError::at(&manifest))?;
         for path in names_in(&self.folder).iter().map(|name| self.folder.join(name)).filter(|it| !kept.contains(it)) {
-            // What is left over only takes up room.
+            // A folder that cannot be removed only wastes disk space.
             let _ = fs::remove_dir_all(path);
         }
         Ok(())
@@ -160,7 +165,7 @@ impl<'a> ModuleInstaller<'a> {
                 let spellings = BTreeMap::from_iter(self.network.module_versions(package, report).await?);
                 let version = choose(&Vec::from_iter(spellings.keys().cloned()), constraints)?;
                 let source = self.network.module_source(package, &spellings[&version], report).await?;
-                (version, remote::parse_pointer(&source)?)
+                (version, remote::parse_source_redirect(&source)?)
             }
         };
         report(Event::Selected(version.clone()));
@@ -181,7 +186,7 @@ impl<'a> ModuleInstaller<'a> {
             } else if !self.bundle.packages.contains_key(remote) && !missing.contains_key(remote) {
                 let taken = self.bundle.packages.values().chain(missing.values().map(|(_, target)| target));
                 let name = resolved.folder_name(taken);
-                missing.insert(remote, (*index, self.staging()?.join(name)));
+                missing.insert(remote, (*index, self.staging().await?.join(name)));
             }
         }
         let network = self.network;
@@ -201,18 +206,21 @@ impl<'a> ModuleInstaller<'a> {
         Ok(fetched)
     }
 
-    fn staging(&mut self) -> Result<&Path, InstallError> {
+    async fn staging(&mut self) -> Result<&Path, InstallError> {
         let staging = match self.staging.take() {
             Some(staging) => staging,
-            None => files::staging(&self.folder).map_err(InstallError::at(&self.folder))?,
+            None => {
+                let folder = self.folder.clone();
+                spawn_blocking(move || files::staging(&folder).map_err(InstallError::at(&folder))).await??
+            }
         };
         Ok(self.staging.insert(staging).path())
     }
 }
 
 impl Resolved {
-    /// The same on every machine, since `path.module` can end up in state. A registry's link may expire or be signed,
-    /// so its release is named instead, unless that has led elsewhere before.
+    /// The name is the same on every machine, since `path.module` can end up in state. A registry's download link may
+    /// expire or be signed, so the name comes from the package and version, unless another package has that name.
     fn folder_name<'a>(&self, mut taken: impl Iterator<Item = &'a PathBuf>) -> String {
         let name = |address: String| checksum::hex(&Sha256::digest(address)[..12]);
         let of_release = self.release.as_ref().map(|(package, version, _)| name(format!("{package}@{version}")));

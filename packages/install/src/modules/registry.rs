@@ -22,7 +22,7 @@ struct Release {
     version: String,
 }
 
-/// How OpenTofu's registry says what others say in a header.
+/// OpenTofu's registry gives the download location in the body, where others use a header.
 #[derive(Deserialize)]
 struct Download {
     location: String,
@@ -49,7 +49,7 @@ impl Network {
         report: Report<'_>,
     ) -> Result<String, InstallError> {
         let document = self.ask_about_module(package, &[version, "download"], report).await?;
-        let location = match remote::pointer(&document) {
+        let location = match remote::source_redirect(&document) {
             Some(location) => location,
             None => document.json::<Download>().map_err(|_| document.invalid("it names no source"))?.location,
         };

@@ -15,7 +15,7 @@ use crate::http::{Access, Document};
 use crate::{Event, InstallError, Network, Report, archive};
 
 const ARCHIVE_ENDINGS: [&str; 8] = [".zip", ".tgz", ".tar.gz", ".tar", ".tar.bz2", ".tbz2", ".tar.xz", ".txz"];
-const MOST_POINTERS: usize = 5;
+const MAX_SOURCE_REDIRECTS: usize = 5;
 
 impl Network {
     /// Makes the folder `target` hold what a remote address names. If it exists, its other entries stay.
@@ -27,10 +27,12 @@ impl Network {
         report: Report<'_>,
     ) -> Result<(), InstallError> {
         let target = std::path::absolute(target).map_err(InstallError::at(target))?;
-        let staging = files::staging(target.parent().unwrap_or(&target)).map_err(InstallError::at(&target))?;
+        let parent = target.parent().unwrap_or(&target).to_owned();
+        let staging = spawn_blocking(move || files::staging(&parent)).await?.map_err(InstallError::at(&target))?;
         let fetched = staging.path().join("package");
-        let (mut package, mut subfolder) = (package.clone(), subfolder.to_owned());
-        for _ in 0..=MOST_POINTERS {
+        let mut package = package.clone();
+        let mut subfolder = subfolder.to_owned();
+        for _ in 0..=MAX_SOURCE_REDIRECTS {
             report(Event::Fetching { location: package.url().to_owned() });
             match package.kind() {
                 "git" => git::check_out(&package, &fetched).await?,
@@ -45,11 +47,14 @@ impl Network {
                     return Err(InstallError::Unusable(problem));
                 }
             }
-            let wanted = fetched.join(find_subfolder(&fetched, &subfolder)?).canonicalize();
-            let moved = wanted.and_then(|wanted| move_folder(&staging, &wanted, &target));
-            return moved.map_err(InstallError::at(&target));
+            return spawn_blocking(move || {
+                let wanted = fetched.join(find_subfolder(&fetched, &subfolder)?).canonicalize();
+                let moved = wanted.and_then(|wanted| move_folder(&staging, &wanted, &target));
+                moved.map_err(InstallError::at(&target))
+            })
+            .await?;
         }
-        Err(InstallError::Unusable("its address points to another too many times".to_owned()))
+        Err(InstallError::Unusable("its source address is redirected too many times".to_owned()))
     }
 
     async fn fetch_archive(
@@ -58,7 +63,8 @@ impl Network {
         target: &Path,
         report: Report<'_>,
     ) -> Result<(), InstallError> {
-        let (path, target) = (target.with_extension("download"), target.to_owned());
+        let path = target.with_extension("download");
+        let target = target.to_owned();
         self.http.download(&url_of(package, None)?, Access::Anonymous, &path, report).await?;
         let expected = arguments(package).find(|(name, _)| name == "checksum");
         spawn_blocking(move || {
@@ -76,7 +82,7 @@ impl Network {
         let document = self.http.get(&url_of(page, Some("terraform-get=1"))?, Access::Anonymous, report).await?;
         let missing =
             || document.invalid("it points to no source; for an archive, add `?archive=zip` or `?archive=tgz`");
-        parse_pointer(&absolute(&document, pointer(&document).ok_or_else(missing)?)?)
+        parse_source_redirect(&absolute(&document, source_redirect(&document).ok_or_else(missing)?)?)
     }
 }
 
@@ -88,7 +94,7 @@ fn move_folder(staging: &TempDir, new: &Path, target: &Path) -> io::Result<()> {
 }
 
 /// The source address in an answer's header, or in its `<meta name="terraform-get">`.
-pub(super) fn pointer(document: &Document) -> Option<String> {
+pub(super) fn source_redirect(document: &Document) -> Option<String> {
     if let Some(header) = document.headers.get("x-terraform-get") {
         return header.to_str().ok().map(str::to_owned);
     }
@@ -102,8 +108,8 @@ pub(super) fn absolute(document: &Document, address: String) -> Result<String, I
     Ok(if is_relative { document.link(&address)?.into() } else { address })
 }
 
-/// Parses an address that a server gave, which has no business with this machine's files.
-pub(super) fn parse_pointer(address: &str) -> Result<(RemotePackage, String), InstallError> {
+/// Parses an address that a server gave. It must not refer to local files.
+pub(super) fn parse_source_redirect(address: &str) -> Result<(RemotePackage, String), InstallError> {
     match address.parse() {
         Ok(SourceAddr::Remote { package, subfolder }) if !package.url().starts_with("file:") => {
             Ok((package, subfolder))
@@ -140,10 +146,11 @@ fn is_archive(package: &RemotePackage) -> bool {
         || arguments(package).any(|(name, _)| name == "archive")
 }
 
-/// The URL to ask for: without the arguments that are meant for us, and with the others untouched, as they may be signed.
+/// The URL to ask for: without the arguments that are meant for us, and with the others untouched, as they may be
+/// signed.
 fn url_of(package: &RemotePackage, extra: Option<&str>) -> Result<Url, InstallError> {
     let mut url =
-        Url::parse(package.url()).map_err(|problem| InstallError::Unusable(format!("it is no URL: {problem}")))?;
+        Url::parse(package.url()).map_err(|problem| InstallError::Unusable(format!("it is not a URL: {problem}")))?;
     let is_ours = |pair: &str| matches!(pair.split('=').next(), Some("" | "archive" | "checksum"));
     let query = package.query().split('&').filter(|pair| !is_ours(pair)).chain(extra).collect::<Vec<_>>().join("&");
     url.set_query(Some(&*query).filter(|query| !query.is_empty()));

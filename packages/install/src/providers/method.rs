@@ -8,7 +8,7 @@ use stackwire_addrs::ProviderAddr;
 use stackwire_sources::cache::providers_in;
 use stackwire_sources::source::DEFAULT_HOST;
 
-use crate::http::{is_private_channel, shown};
+use crate::http::{is_secure_url, redacted_url};
 
 #[derive(Clone, Debug)]
 pub enum ProviderSource {
@@ -20,7 +20,7 @@ pub enum ProviderSource {
 
 impl ProviderSource {
     pub fn network_mirror(url: &str) -> Result<Self, String> {
-        let url = Url::parse(url).ok().filter(is_private_channel);
+        let url = Url::parse(url).ok().filter(is_secure_url);
         url.map(ProviderSource::NetworkMirror).ok_or_else(|| "a network mirror's URL starts with `https://`".to_owned())
     }
 }
@@ -30,7 +30,7 @@ impl fmt::Display for ProviderSource {
         match self {
             ProviderSource::Direct => f.write_str("its registry"),
             ProviderSource::Folder(path) => write!(f, "`{}`", path.display()),
-            ProviderSource::NetworkMirror(url) => f.write_str(&shown(url)),
+            ProviderSource::NetworkMirror(url) => f.write_str(&redacted_url(url)),
         }
     }
 }

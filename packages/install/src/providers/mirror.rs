@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use stackwire_addrs::ProviderAddr;
 use stackwire_sources::Version;
 
-use super::{Listing, Offer, Place, Trust};
+use super::{Listing, PackageLocation, PackageMeta, Trust};
 use crate::http::{Access, below};
 use crate::{InstallError, Network, Report};
 
@@ -39,18 +39,23 @@ pub(super) async fn versions(
     Ok(Listing { versions: index.versions.keys().flat_map(|version| version.parse()).collect(), warnings: Vec::new() })
 }
 
-pub(super) async fn offer(
+pub(super) async fn package_meta(
     network: &Network,
     base: &Url,
     provider: &ProviderAddr,
     version: &Version,
     platform: &str,
     report: Report<'_>,
-) -> Result<Option<Offer>, InstallError> {
+) -> Result<Option<PackageMeta>, InstallError> {
     let url = below(base, provider.as_str().split('/').chain([&*format!("{version}.json")]));
     let document = network.http.get(&url, Access::WithToken, report).await?;
     let Some(archive) = document.json::<Release>()?.archives.remove(platform) else { return Ok(None) };
     let expected = archive.hashes.unwrap_or_default();
     let trust = if expected.is_empty() { Trust::None } else { Trust::Checksum };
-    Ok(Some(Offer { place: Place::Url(document.link(&archive.url)?), expected, signed: Vec::new(), trust }))
+    Ok(Some(PackageMeta {
+        place: PackageLocation::Url(document.link(&archive.url)?),
+        expected,
+        signed: Vec::new(),
+        trust,
+    }))
 }

@@ -1,4 +1,4 @@
-//! Chooses a provider's version, and finds out where its package is and what vouches for it.
+//! Chooses a provider's version, and finds out where its package is and how it is authenticated.
 
 mod folder;
 mod method;
@@ -13,10 +13,11 @@ pub use method::{Method, ProviderSource};
 use reqwest::Url;
 use stackwire_addrs::ProviderAddr;
 use stackwire_sources::{Constraints, Lock, Version};
+use tokio::task::spawn_blocking;
 
 use super::{Event, InstallError, Network, Report, choose};
 
-/// What vouches for a package, besides a lock.
+/// How a package was authenticated, apart from the lock file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Trust {
     None,
@@ -29,15 +30,15 @@ pub enum Trust {
     },
 }
 
-/// The versions that a source has, and what it has to say about the provider.
+/// The versions that a source has, and its warnings about the provider.
 struct Listing {
     versions: Vec<Version>,
     warnings: Vec<String>,
 }
 
 /// One source's package of one version for one platform.
-struct Offer {
-    place: Place,
+struct PackageMeta {
+    place: PackageLocation,
     /// It has to match one of these, if there are any.
     expected: Vec<String>,
     /// The publisher's checksums for all platforms, which a lock can take over.
@@ -45,7 +46,7 @@ struct Offer {
     trust: Trust,
 }
 
-enum Place {
+enum PackageLocation {
     Url(Url),
     Archive(PathBuf),
     Folder(PathBuf),
@@ -71,7 +72,8 @@ impl ProviderInstaller<'_> {
         upgrade: bool,
         report: Report<'_>,
     ) -> Result<Lock, InstallError> {
-        let version = match locked.filter(|_| !upgrade) {
+        let lock_to_keep = if upgrade { None } else { locked };
+        let version = match lock_to_keep {
             Some(lock) if constraints.allows(&lock.version) => lock.version.clone(),
             Some(lock) => {
                 let version = Box::new(lock.version.clone());
@@ -91,7 +93,7 @@ impl ProviderInstaller<'_> {
         Ok(Lock { version, constraints: constraints.clone(), hashes: [allowed, &hashes].concat() })
     }
 
-    /// What all the provider's sources have between them, oldest first.
+    /// The versions available from any of the provider's sources, oldest first.
     pub async fn versions(&self, provider: &ProviderAddr, report: Report<'_>) -> Result<Vec<Version>, InstallError> {
         let mut listings = Vec::new();
         for source in self.sources(provider) {
@@ -100,7 +102,12 @@ impl ProviderInstaller<'_> {
                 ProviderSource::NetworkMirror(url) => {
                     found(mirror::versions(self.network, url, provider, report).await)?
                 }
-                ProviderSource::Folder(top) => folder::versions(top, provider, &self.platform),
+                ProviderSource::Folder(top) => {
+                    let top = top.clone();
+                    let provider = provider.clone();
+                    let platform = self.platform.clone();
+                    spawn_blocking(move || folder::versions(&top, &provider, &platform)).await?
+                }
             });
         }
         if listings.is_empty() {
@@ -117,23 +124,32 @@ impl ProviderInstaller<'_> {
     }
 
     /// The package of the first source that has one.
-    async fn offer(
+    async fn package_meta(
         &self,
         provider: &ProviderAddr,
         version: &Version,
         report: Report<'_>,
-    ) -> Result<Offer, InstallError> {
-        let (network, platform) = (self.network, &self.platform);
+    ) -> Result<PackageMeta, InstallError> {
+        let network = self.network;
+        let platform = &self.platform;
         for source in self.sources(provider) {
-            let offer = match source {
-                ProviderSource::Direct => found(registry::offer(network, provider, version, platform, report).await)?,
-                ProviderSource::NetworkMirror(url) => {
-                    found(mirror::offer(network, url, provider, version, platform, report).await)?.flatten()
+            let package_meta = match source {
+                ProviderSource::Direct => {
+                    found(registry::package_meta(network, provider, version, platform, report).await)?
                 }
-                ProviderSource::Folder(top) => folder::offer(top, provider, version, platform),
+                ProviderSource::NetworkMirror(url) => {
+                    found(mirror::package_meta(network, url, provider, version, platform, report).await)?.flatten()
+                }
+                ProviderSource::Folder(top) => {
+                    let top = top.clone();
+                    let provider = provider.clone();
+                    let version = version.clone();
+                    let platform = platform.clone();
+                    spawn_blocking(move || folder::package_meta(&top, &provider, &version, &platform)).await?
+                }
             };
-            if let Some(offer) = offer {
-                return Ok(offer);
+            if let Some(package_meta) = package_meta {
+                return Ok(package_meta);
             }
         }
         Err(InstallError::NoPackage { version: Box::new(version.clone()), platform: platform.clone() })
@@ -144,7 +160,7 @@ impl ProviderInstaller<'_> {
     }
 }
 
-/// What one source lacks, the next may have. Any other failure is no reason to take a package from elsewhere.
+/// Turns "not found" into `None`, so that the next source is tried. Any other failure stops the installation.
 fn found<T>(answer: Result<T, InstallError>) -> Result<Option<T>, InstallError> {
     match answer {
         Err(InstallError::NotFound { .. }) => Ok(None),

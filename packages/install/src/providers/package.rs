@@ -12,12 +12,12 @@ use stackwire_sources::{CacheError, CachedProvider, Version, checksum, files};
 use tempfile::TempDir;
 use tokio::task::spawn_blocking;
 
-use super::{Place, ProviderInstaller};
-use crate::http::{Access, shown};
+use super::{PackageLocation, ProviderInstaller};
+use crate::http::{Access, redacted_url};
 use crate::{Event, InstallError, Report, archive};
 
 impl ProviderInstaller<'_> {
-    /// Installs one version from a copy that is at hand, if one matches `locked`, and gives its checksum.
+    /// Installs one version from a local copy, if one matches `locked`, and gives its checksum.
     pub async fn reuse(
         &self,
         provider: &ProviderAddr,
@@ -36,27 +36,27 @@ impl ProviderInstaller<'_> {
         locked: &[String],
         report: Report<'_>,
     ) -> Result<Vec<String>, InstallError> {
-        let offer = self.offer(provider, version, report).await?;
-        let job = Job { expected: offer.expected, ..self.job(provider, version, locked)? };
-        let location = match &offer.place {
-            Place::Url(url) => shown(url),
-            Place::Archive(path) | Place::Folder(path) => path.display().to_string(),
+        let package_meta = self.package_meta(provider, version, report).await?;
+        let job = Job { expected: package_meta.expected, ..self.job(provider, version, locked)? };
+        let location = match &package_meta.place {
+            PackageLocation::Url(url) => redacted_url(url),
+            PackageLocation::Archive(path) | PackageLocation::Folder(path) => path.display().to_string(),
         };
         report(Event::Fetching { location });
         let reused = if job.expected.is_empty() { None } else { job.run(Job::reuse).await? };
-        let hash = match (reused, offer.place) {
+        let hash = match (reused, package_meta.place) {
             (Some(hash), _) => hash,
-            (None, Place::Folder(folder)) => job.run(move |job| job.adopt(&folder)).await?,
-            (None, Place::Archive(path)) => job.run(move |job| job.unpack(&path, &job.staging()?)).await?,
-            (None, Place::Url(url)) => {
-                let staging = job.staging()?;
+            (None, PackageLocation::Folder(folder)) => job.run(move |job| job.link_mirror_folder(&folder)).await?,
+            (None, PackageLocation::Archive(path)) => job.run(move |job| job.unpack(&path, &job.staging()?)).await?,
+            (None, PackageLocation::Url(url)) => {
+                let staging = job.run(Job::staging).await?;
                 let path = staging.path().join("download");
                 self.network.http.download(&url, Access::WithToken, &path, report).await?;
                 job.run(move |job| job.unpack(&path, &staging)).await?
             }
         };
-        report(Event::Installed(offer.trust));
-        Ok([offer.signed, vec![hash]].concat())
+        report(Event::Installed(package_meta.trust));
+        Ok([package_meta.signed, vec![hash]].concat())
     }
 
     fn job(&self, provider: &ProviderAddr, version: &Version, locked: &[String]) -> Result<Job, InstallError> {
@@ -97,7 +97,7 @@ impl Job {
         for cache in [&self.folder].into_iter().chain(&self.shared) {
             let folder = cache.join(&self.package.folder);
             let Ok(hash) = self.checksum_of(&folder) else { continue };
-            let origin = fs::read_to_string(origin_of(&folder)).unwrap_or_default();
+            let origin = fs::read_to_string(checksum_file_of(&folder)).unwrap_or_default();
             let packed = origin.split_once(' ').filter(|(unpacked, _)| *unpacked == hash).map(|(_, packed)| packed);
             if self.check(&hash, packed).is_ok() {
                 self.link_to(&folder)?;
@@ -107,8 +107,8 @@ impl Job {
         Ok(None)
     }
 
-    /// Takes a mirror's folder where it is.
-    fn adopt(&self, folder: &Path) -> Result<String, InstallError> {
+    /// Installs a package of an unpacked mirror by linking to its folder.
+    fn link_mirror_folder(&self, folder: &Path) -> Result<String, InstallError> {
         let hash = self.checksum_of(folder)?;
         self.check(&hash, None)?;
         self.link_to(folder)?;
@@ -117,7 +117,7 @@ impl Job {
 
     fn unpack(&self, path: &Path, staging: &TempDir) -> Result<String, InstallError> {
         let packed = checksum::of_archive(path).map_err(InstallError::at(path))?;
-        // Where the archive's own checksum settles it, a wrong one is never opened.
+        // If the archive's own checksum is enough to refuse it, it is refused before it is opened.
         if self.expected.iter().all(|hash| hash.starts_with("zh:")) {
             check_against(&self.expected, &[&packed], FROM_SOURCE)?;
         }
@@ -141,8 +141,8 @@ impl Job {
             let own = Job { shared: None, ..self.clone() };
             return own.unpack(path, &own.staging()?);
         }
-        // Without this note, a later stack that has no lock only downloads the package again.
-        let _ = files::replace_file(&origin_of(&target), format!("{hash} {packed}").as_bytes());
+        // A failure is harmless: without this file, a later stack that has no lock downloads the package again.
+        let _ = files::replace_file(&checksum_file_of(&target), format!("{hash} {packed}").as_bytes());
         self.link_to(&target)?;
         Ok(hash)
     }
@@ -195,7 +195,7 @@ fn check_against(allowed: &[String], hashes: &[&str], whose: &'static str) -> Re
     if is_allowed { Ok(()) } else { Err(InstallError::Checksum(whose)) }
 }
 
-/// A note beside a cached package: its checksum, and that of the archive that it came from.
-fn origin_of(package: &Path) -> PathBuf {
+/// The file beside a cached package that holds its checksum, and that of the archive that it came from.
+fn checksum_file_of(package: &Path) -> PathBuf {
     package.with_extension("origin-v1")
 }

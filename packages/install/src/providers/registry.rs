@@ -4,7 +4,7 @@ use serde::Deserialize;
 use stackwire_addrs::ProviderAddr;
 use stackwire_sources::Version;
 
-use super::{Listing, Offer, Place, Trust, signature};
+use super::{Listing, PackageLocation, PackageMeta, Trust, signature};
 use crate::http::{Access, Document, below};
 use crate::{InstallError, Network, Report};
 
@@ -54,13 +54,13 @@ pub(super) async fn versions(
 }
 
 /// A package, once its checksum is known to be in a list that its publisher signed.
-pub(super) async fn offer(
+pub(super) async fn package_meta(
     network: &Network,
     provider: &ProviderAddr,
     version: &Version,
     platform: &str,
     report: Report<'_>,
-) -> Result<Offer, InstallError> {
+) -> Result<PackageMeta, InstallError> {
     let (system, processor) = platform.split_once('_').unwrap_or((platform, ""));
     let document = ask(network, provider, &[&version.to_string(), "download", system, processor], report).await?;
     let package: Package = document.json()?;
@@ -88,7 +88,12 @@ pub(super) async fn offer(
         return Err(InstallError::Signature("the publisher's list lacks the checksum that the registry gives".into()));
     }
     let signed = listed.into_iter().map(|(hash, _)| hash).collect();
-    Ok(Offer { place: Place::Url(document.link(&package.download_url)?), expected: vec![expected], signed, trust })
+    Ok(PackageMeta {
+        place: PackageLocation::Url(document.link(&package.download_url)?),
+        expected: vec![expected],
+        signed,
+        trust,
+    })
 }
 
 async fn ask(
@@ -106,5 +111,5 @@ async fn ask(
 fn parse_line(line: &str) -> Option<(String, &str)> {
     let (digest, name) = line.split_once(' ')?;
     let is_digest = digest.len() == 64 && digest.bytes().all(|digit| digit.is_ascii_hexdigit());
-    is_digest.then(|| (format!("zh:{}", digest.to_lowercase()), name.trim_start_matches([' ', '*'])))
+    if is_digest { Some((format!("zh:{}", digest.to_lowercase()), name.trim_start_matches([' ', '*']))) } else { None }
 }

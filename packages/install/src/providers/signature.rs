@@ -1,6 +1,6 @@
 //! Checks the OpenPGP signature on a release's list of checksums.
 //!
-//! A key's expiry is not held against it: a release is signed once, and stays in use long after.
+//! A key's expiry is ignored: a release is signed once, and stays in use long after.
 
 use pgp::composed::{Deserializable, DetachedSignature, SignedPublicKey};
 use pgp::types::KeyDetails;

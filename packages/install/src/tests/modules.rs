@@ -9,7 +9,9 @@ use crate::{ModuleInstaller, ModuleRequest};
 
 /// Installs one source, and gives the text of its `main.tf`.
 async fn install(server: &Server, stack: &Path, source: &str, versions: &str, upgrade: bool) -> Result<String, String> {
-    let (source, versions, network) = (source.parse().unwrap(), versions.parse().unwrap(), server.network());
+    let source = source.parse().unwrap();
+    let versions = versions.parse().unwrap();
+    let network = server.network();
     let mut installer = ModuleInstaller::new(&network, stack, upgrade).unwrap();
     let request = ModuleRequest::of(&source, &versions).unwrap();
     if let Some((_, error)) = installer.add(&[request.clone(), request], &|_, _| {}).await.pop() {
@@ -22,7 +24,8 @@ async fn install(server: &Server, stack: &Path, source: &str, versions: &str, up
 
 #[tokio::test]
 async fn a_registry_module_is_kept_until_an_upgrade() {
-    let (server, stack) = (Server::start().await, tempfile::tempdir().unwrap());
+    let server = Server::start().await;
+    let stack = tempfile::tempdir().unwrap();
     let net = "/modules/acme/net/lab";
     server.serve(&format!("{net}/versions"), r#"{"modules": [{"versions": [{"version": "v1.0.0"}]}]}"#);
     server.script(&format!("{net}/v1.0.0/download"), [answer(204, "X-Terraform-Get: /one//*?archive=tar.gz\r\n", "")]);
@@ -49,7 +52,8 @@ async fn a_registry_module_is_kept_until_an_upgrade() {
 
 #[tokio::test]
 async fn an_archive_that_reaches_outside_or_is_damaged_leaves_nothing() {
-    let (server, top) = (Server::start().await, tempfile::tempdir().unwrap());
+    let server = Server::start().await;
+    let top = tempfile::tempdir().unwrap();
     let outside = top.path().join("escaped");
     let outside = outside.to_str().unwrap();
     let mut archives = vec![b"<html>".to_vec()];
@@ -75,7 +79,8 @@ async fn an_archive_that_reaches_outside_or_is_damaged_leaves_nothing() {
 
 #[tokio::test]
 async fn an_address_that_cannot_be_used_is_refused_by_name() {
-    let (server, stack) = (Server::start().await, tempfile::tempdir().unwrap());
+    let server = Server::start().await;
+    let stack = tempfile::tempdir().unwrap();
     server.serve("/m.zip?key=secret", zip_of(&[("main.tf", "")]));
     server.script("/local?terraform-get=1", [answer(200, "X-Terraform-Get: git::file:///srv/a.git\r\n", "")]);
     server.script("/loop?terraform-get=1", [answer(200, "X-Terraform-Get: /loop\r\n", "")]);

@@ -142,14 +142,16 @@ async fn only_a_substitute_registry_may_leave_a_package_unsigned() {
         shared: None,
         platform: PLATFORM.into(),
     };
-    let (provider, version) = ("example.com/acme/lab".parse().unwrap(), "1.2.0".parse().unwrap());
+    let provider = "example.com/acme/lab".parse().unwrap();
+    let version = "1.2.0".parse().unwrap();
     let problem = installer.fetch(&provider, &version, &[], &|_| {}).await.unwrap_err();
     assert!(problem.to_string().contains("no signature"), "{problem}");
 }
 
 #[tokio::test]
 async fn a_busy_server_is_asked_again_and_a_token_stays_with_its_host() {
-    let (fixture, other) = (Fixture::new().await, Server::start().await);
+    let fixture = Fixture::new().await;
+    let other = Server::start().await;
     let redirect = |url: String| answer(302, &format!("Location: {url}\r\n"), "");
     let busy = [429, 502].map(|status| answer(status, "Retry-After: 0\r\n", ""));
     fixture.server.script("/lab.zip", busy.into_iter().chain([redirect(other.url("/first"))]));

@@ -70,7 +70,8 @@ impl Server {
 }
 
 async fn serve(stream: TcpStream, script: Arc<Mutex<Script>>) -> std::io::Result<()> {
-    let (mut stream, mut head) = (BufReader::new(stream), String::new());
+    let mut stream = BufReader::new(stream);
+    let mut head = String::new();
     while stream.read_line(&mut head).await? > 2 {}
     let path = head.split(' ').nth(1).unwrap_or_default();
     let reply = {

@@ -23,12 +23,16 @@ impl RegistryPackage {
             _ => return None,
         };
         let is_system = is_name(system) && system.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit());
-        (is_host(host) && is_name(namespace) && is_name(name) && is_system).then(|| RegistryPackage {
-            host: host.strip_suffix(":443").unwrap_or(host).to_lowercase(),
-            namespace: namespace.to_owned(),
-            name: name.to_owned(),
-            system: system.to_owned(),
-        })
+        if is_host(host) && is_name(namespace) && is_name(name) && is_system {
+            Some(RegistryPackage {
+                host: host.strip_suffix(":443").unwrap_or(host).to_lowercase(),
+                namespace: namespace.to_owned(),
+                name: name.to_owned(),
+                system: system.to_owned(),
+            })
+        } else {
+            None
+        }
     }
 }
 

@@ -36,7 +36,7 @@ impl RemotePackage {
         let (kind, url) = split_kind(text);
         let Some((scheme, rest)) = url.split_once("://").filter(|(scheme, rest)| is_word(scheme) && !rest.is_empty())
         else {
-            return invalid("it is no registry address and no URL; a local path starts with `./` or `../`");
+            return invalid("it is neither a registry address nor a URL; a local path starts with `./` or `../`");
         };
         let authority = rest.split('/').next().unwrap_or_default();
         if authority.rsplit_once('@').is_some_and(|(user, _)| user.contains(':')) {

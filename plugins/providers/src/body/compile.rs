@@ -32,7 +32,7 @@ impl CompiledBody {
 
         let content = body.content(&expected, diagnostics);
         for block in &content.blocks {
-            let generated = block.labels.first().filter(|_| &*block.type_name == DYNAMIC);
+            let generated = if &*block.type_name == DYNAMIC { block.labels.first() } else { None };
             let name = generated.map_or(&block.type_name, |label| &label.text);
             match (block_types.get_mut(name), generated) {
                 (Some(blocks), None) => blocks.written.push(blocks.compile_plain(block, diagnostics)),
@@ -58,14 +58,14 @@ impl CompiledBody {
             if !blocks.has_dynamic() {
                 diagnostics.report(blocks.check_count(blocks.written.iter().map(|block| &block.header), &span));
             }
-            (!blocks.written.is_empty()).then_some((position, Item::Blocks(blocks)))
+            if blocks.written.is_empty() { None } else { Some((position, Item::Blocks(blocks))) }
         });
         Self { schema: schema.clone(), items: items.collect(), span }
     }
 }
 
 impl Blocks {
-    /// No blocks yet, if this field is to be read as blocks in `body`.
+    /// An empty set of blocks if this field is to be read as blocks in `body`, and otherwise `None`.
     fn of(name: &Arc<str>, field: &Field, body: &Body) -> Option<Self> {
         let (nested, stands_for_attribute) = match field {
             Field::Block(nested) => (nested.clone(), false),
@@ -75,7 +75,10 @@ impl Blocks {
                     Type::Set(_) => Nesting::Set,
                     _ => return None,
                 };
-                let object = ty.element_type()?.as_object().filter(|_| body.is_written_as_block(name))?;
+                let object = ty.element_type()?.as_object()?;
+                if !body.is_written_as_block(name) {
+                    return None;
+                }
                 let fields = object.iter().map(|(name, ty)| (&**name, Attribute::optional(ty.clone()).into()));
                 (Nested::new(nesting, Block::new(fields)), true)
             }

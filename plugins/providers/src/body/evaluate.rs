@@ -49,7 +49,7 @@ fn evaluate_argument(
         if !value.deep_marks().is_empty() {
             error.path = Default::default();
         }
-        let detail = format!("This value does not suit `{}`: {error}.", argument.name);
+        let detail = format!("This value is not valid for `{}`: {error}.", argument.name);
         diagnostics.push(Diagnostic::error("Incorrect argument type", detail).at(argument.expr.span()));
         Value::unknown(ty.clone()).with_marks(value.marks())
     })
@@ -57,7 +57,7 @@ fn evaluate_argument(
 
 /// The blocks of one type that have been made so far.
 #[derive(Default)]
-struct Made<'a> {
+struct EvaluatedBlocks<'a> {
     headers: Vec<&'a Span>,
     keys: Vec<Arc<str>>,
     objects: Vec<Value>,
@@ -70,7 +70,7 @@ struct Made<'a> {
 
 impl Blocks {
     fn evaluate(&self, scope: &dyn Scope, parent: &Span, diagnostics: &mut Diagnostics) -> Value {
-        let mut made = Made::default();
+        let mut made = EvaluatedBlocks::default();
         for block in &self.written {
             let outcome = match &block.repetition {
                 Some(repetition) => made.add_each(block, repetition, scope, diagnostics),
@@ -83,7 +83,7 @@ impl Blocks {
         known.unwrap_or_else(|| Value::unknown(Field::Block(self.nested.clone()).implied_type())).with_marks(marks)
     }
 
-    fn collect(&self, made: Made, parent: &Span) -> Result<Value, Diagnostic> {
+    fn collect(&self, made: EvaluatedBlocks, parent: &Span) -> Result<Value, Diagnostic> {
         if self.has_dynamic() {
             self.check_count(made.headers.iter().copied(), parent)?;
         }
@@ -99,7 +99,7 @@ impl Blocks {
     }
 }
 
-impl<'a> Made<'a> {
+impl<'a> EvaluatedBlocks<'a> {
     fn add_each(
         &mut self,
         block: &'a WrittenBlock,
@@ -108,10 +108,11 @@ impl<'a> Made<'a> {
         diagnostics: &mut Diagnostics,
     ) -> Result<(), Diagnostic> {
         let collection = evaluate(for_each, parent, diagnostics);
-        let (ty, marks) = (collection.ty(), collection.marks());
+        let ty = collection.ty();
+        let marks = collection.marks();
         if collection.is_null() || ty.is_primitive() {
             let found = if collection.is_null() { "null".to_owned() } else { format!("a {}", ty.keyword()) };
-            let detail = format!("A dynamic block needs a list, set, map or object to go through, not {found}.");
+            let detail = format!("A dynamic block needs a list, set, map or object to iterate over, not {found}.");
             return Err(Diagnostic::error("Invalid dynamic for_each value", detail).at(for_each.span()));
         }
         if !collection.is_known() {

@@ -22,7 +22,7 @@ pub struct CompiledBody {
     schema: Arc<Block>,
     /// What is written, each with the position of its field in the schema.
     items: Vec<(usize, Item)>,
-    /// Where to point if nothing that is written is at fault.
+    /// The source range for a diagnostic that is about no particular argument.
     span: Span,
 }
 
@@ -37,7 +37,7 @@ enum Item {
 struct Blocks {
     name: Arc<str>,
     nested: Nested,
-    /// The old SDK lets a list or set of objects be written as blocks. Without any, that attribute is null.
+    /// The legacy SDK lets a list or set of objects be written as blocks. Without any, that attribute is null.
     stands_for_attribute: bool,
     written: Vec<WrittenBlock>,
 }
@@ -109,13 +109,14 @@ impl CompiledBody {
 }
 
 impl Blocks {
-    /// Checks how many blocks there are, given the header of each. `parent` is blamed for a lack.
+    /// Checks the number of blocks, given the header of each. Too few blocks are reported at `parent`.
     fn check_count<'a>(
         &self,
         mut headers: impl ExactSizeIterator<Item = &'a Span>,
         parent: &Span,
     ) -> Result<(), Diagnostic> {
-        let (Self { name, nested, .. }, count) = (self, headers.len());
+        let Self { name, nested, .. } = self;
+        let count = headers.len();
         let blocks =
             |count| if count == 1 { format!("one `{name}` block") } else { format!("{count} `{name}` blocks") };
         if count < nested.min_items {
@@ -123,7 +124,8 @@ impl Blocks {
             return Err(Diagnostic::error("Missing required block", detail).at(parent));
         }
         let most = if nested.nesting.is_collection() { nested.max_items } else { 1 };
-        match headers.nth(most).filter(|_| most > 0) {
+        let first_excess = if most > 0 { headers.nth(most) } else { None };
+        match first_excess {
             Some(excess) => {
                 let detail = format!("There can be at most {} here, not {count}.", blocks(most));
                 Err(Diagnostic::error("Too many blocks", detail).at(excess))

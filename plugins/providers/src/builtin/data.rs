@@ -51,7 +51,7 @@ impl<'a> Data<'a> {
 pub(super) fn validate(config: &Value) -> Vec<ProviderDiagnostic> {
     let is_set = |name: &&str| config.get(name).is_some_and(|value| !value.is_null());
     let refuse = |name| {
-        let detail = format!("`{name}` is decided by the provider, so it cannot be set.");
+        let detail = format!("`{name}` is computed by the provider, so it cannot be set.");
         ProviderDiagnostic::error("Read-only attribute", detail).about(Step::attribute(name).into())
     };
     ["id", "output"].into_iter().filter(is_set).map(refuse).collect()
@@ -92,7 +92,7 @@ pub(super) fn import(target: ImportTarget) -> Value {
 }
 
 /// Turns a `null_resource` into a `terraform_data`.
-pub(super) fn take_over(request: MoveRequest) -> Result<Value, ProviderDiagnostic> {
+pub(super) fn move_from_null_resource(request: MoveRequest) -> Result<Value, ProviderDiagnostic> {
     let MoveRequest { source_provider, source_type_name, state, .. } = request;
     if !source_provider.ends_with("/hashicorp/null") || source_type_name != "null_resource" {
         let detail = format!(

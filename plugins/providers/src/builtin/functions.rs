@@ -80,7 +80,10 @@ struct Line {
 impl Line {
     /// The width of the name, if this line is aligned with its neighbours: one that starts a longer value is not.
     fn aligned_width(&self) -> Option<usize> {
-        Some(self.name.as_ref().filter(|_| self.opened == 0)?.graphemes(true).count())
+        if self.opened != 0 {
+            return None;
+        }
+        Some(self.name.as_ref()?.graphemes(true).count())
     }
 }
 
@@ -134,7 +137,9 @@ impl Layout {
                 let padding = " ".repeat(line.aligned_width().map_or(0, |width| widest - width));
                 let head = line.name.as_ref().map(|name| format!("{name}{padding} = ")).unwrap_or_default();
                 text.push(format!("{}{head}{}", "  ".repeat(levels.len()), line.text));
-                levels.extend((line.opened > 0).then_some(line.opened));
+                if line.opened > 0 {
+                    levels.push(line.opened);
+                }
             }
         }
         text.join("\n")
@@ -145,7 +150,9 @@ fn close_levels(levels: &mut Vec<isize>, mut closed: isize) {
     while closed > 0
         && let Some(open) = levels.pop()
     {
-        levels.extend((open > closed).then_some(open - closed));
+        if open > closed {
+            levels.push(open - closed);
+        }
         closed -= open;
     }
 }

@@ -103,7 +103,7 @@ impl Provider for Builtin {
     }
 
     async fn move_state(&self, request: MoveRequest<'_>) -> Reply<Object> {
-        about_data(request.target_type_name, || data::take_over(request).map(Object::new))
+        about_data(request.target_type_name, || data::move_from_null_resource(request).map(Object::new))
     }
 
     async fn read_data(&self, type_name: &str, config: &Value, _meta: Option<&Value>) -> Reply<Deferrable<Value>> {

@@ -45,7 +45,8 @@ fn refuse(argument: &str, summary: &str, detail: String) -> ProviderDiagnostic {
 
 /// Checks what is known of the configuration, and answers with the backend's settings.
 pub(super) fn validate(config: &Value) -> Outcome<Value> {
-    let (backend, defaults) = (argument(config, "backend"), argument(config, "defaults"));
+    let backend = argument(config, "backend");
+    let defaults = argument(config, "defaults");
     if !argument(config, "outputs").is_null() {
         return Err(refuse("outputs", "Read-only attribute", "`outputs` comes from the state.".to_owned()));
     }
@@ -68,7 +69,11 @@ pub(super) fn validate(config: &Value) -> Outcome<Value> {
     }
     let settings = Block::new(["path", "workspace_dir"].map(|name| (name, Attribute::optional(Type::String).into())));
     coerce(&settings, &argument(config, "config")).map_err(|error| {
-        refuse("config", "Invalid backend configuration", format!("These settings do not suit the backend: {error}."))
+        refuse(
+            "config",
+            "Invalid backend configuration",
+            format!("These settings are not valid for the backend: {error}."),
+        )
     })
 }
 

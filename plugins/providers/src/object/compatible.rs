@@ -1,4 +1,4 @@
-//! Checks that a later value keeps the promises of an earlier plan.
+//! Checks that a later value is consistent with an earlier plan, like Terraform's `AssertObjectCompatible`.
 
 use std::collections::HashSet;
 
@@ -29,7 +29,8 @@ fn check_object(report: &mut Report, block: &Block, planned: &Value, actual: &Va
         return report_change(report, planned, actual);
     }
     for (position, (name, field)) in block.fields().enumerate() {
-        let (planned, actual) = (element(planned, position), element(actual, position));
+        let planned = element(planned, position);
+        let actual = element(actual, position);
         report.inside(Step::Attribute(name.clone()), |report| match field {
             Field::Attribute(_) => check_value(report, planned, actual),
             Field::Block(nested) => check_blocks(report, nested, planned, actual),
@@ -41,7 +42,7 @@ fn check_blocks(report: &mut Report, nested: &Nested, planned: &Value, actual: &
     let check_block: Check = &|report, planned, actual| check_object(report, &nested.block, planned, actual);
     match nested.nesting {
         Nesting::Single | Nesting::Group => check_block(report, planned, actual),
-        // Old providers say null for no blocks.
+        // Providers built on the legacy SDK return null when there are no blocks.
         _ if planned == actual || !planned.is_container() || !actual.is_container() => {}
         Nesting::List | Nesting::Map => check_elements(report, planned, actual, check_block),
         Nesting::Set => check_set(report, planned, actual, Some(&nested.block), check_block),
@@ -81,12 +82,12 @@ fn check_elements(report: &mut Report, planned: &Value, actual: &Value, check: C
     }
 }
 
-/// Every member on each side needs a partner on the other. `block` is the members' schema, if they are blocks.
+/// Every member on each side must match one on the other. `block` is the members' schema, if they are blocks.
 fn check_set(report: &mut Report, planned: &Value, actual: &Value, block: Option<&Block>, check: Check) {
     if actual.len() > planned.len() {
         return report.add(format!("had {} members, and now has {}", planned.len(), actual.len()));
     }
-    let positions = settled_positions(planned.elements(), block);
+    let positions = wholly_known_positions(planned.elements(), block);
     let fits = |planned: &Value, actual: &Value| report.passes(|trial| check(trial, planned, actual));
     let have_partners = |members: &[Value], others: &[Value], fits: &dyn Fn(&Value, &Value) -> bool| {
         let equal: HashSet<&Value> = others.iter().collect();
@@ -100,8 +101,8 @@ fn check_set(report: &mut Report, planned: &Value, actual: &Value, block: Option
     }
 }
 
-/// The attributes that every planned object knows in full, so that its partner must have them too.
-fn settled_positions(planned: &[Value], block: Option<&Block>) -> Vec<usize> {
+/// The attributes that are wholly known in every planned object, so that a matching object must have equal values.
+fn wholly_known_positions(planned: &[Value], block: Option<&Block>) -> Vec<usize> {
     let Some(first) = planned.first().filter(|first| first.ty().as_object().is_some()) else { return Vec::new() };
     let is_settled = |part: &Value| part.is_wholly_known() && !part.ty().has_dynamic();
     (0..first.len())

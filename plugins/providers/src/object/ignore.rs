@@ -12,7 +12,7 @@ use crate::schema::{Attribute, Block};
 
 /// `ignore_changes = all`: the prior object as a configuration could have written it.
 ///
-/// An old provider's plan is not passed through this: the prior object itself takes its place.
+/// A legacy SDK provider's plan is not passed through this: the prior object itself takes its place.
 pub fn ignore_all_changes(block: &Block, prior: &Value, config: &Value) -> Value {
     if prior.is_null() || config.is_null() {
         return config.clone();
@@ -21,7 +21,7 @@ pub fn ignore_all_changes(block: &Block, prior: &Value, config: &Value) -> Value
 }
 
 /// `config` with the prior value at each path, as [`check_ignored_path`](super::check_ignored_path) gives them.
-/// It serves for an old provider's plan too, in the place of `config`.
+/// It serves for a legacy SDK provider's plan too, in the place of `config`.
 ///
 /// As in Terraform, a path that either value lacks does nothing, except for its last step if that is a map's key;
 /// so does a path that says `.name` of a map, and one that ends at a map which is not known yet.

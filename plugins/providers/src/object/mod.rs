@@ -42,7 +42,7 @@ fn counterpart<'a>(container: &Value, position: usize, other: &'a Value) -> Opti
 }
 
 /// Equality that overlooks what is known about unknowns, which providers need not hand back.
-fn same_but_for_refinements(a: &Value, b: &Value) -> bool {
+fn equal_ignoring_refinements(a: &Value, b: &Value) -> bool {
     fn unrefined(value: &Value) -> Value {
         match value {
             _ if value.is_wholly_known() => value.clone(),

@@ -4,7 +4,8 @@ use stackwire_hcl::value::Value;
 
 use crate::schema::{Attribute, Block, Field};
 
-/// Replaces the nulls by which old providers say "no blocks" with empty collections, as a configuration has them.
+/// Replaces the nulls by which legacy SDK providers say "no blocks" with empty collections, as a configuration has
+/// them.
 pub fn normalize_blocks(block: &Block, value: &Value) -> Value {
     if !block.holds().blocks {
         return value.clone();

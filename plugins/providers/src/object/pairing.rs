@@ -1,4 +1,4 @@
-//! Narrows the search for a set member's partner, which has no key to be looked up by.
+//! Narrows the search for the matching member of another set, since set members have no keys.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -6,7 +6,7 @@ use stackwire_hcl::value::Value;
 
 use super::element;
 
-/// Members, grouped by the attributes in which partners must be equal.
+/// Members, grouped by the attributes in which matching members must be equal.
 pub(super) struct Candidates<'a> {
     positions: &'a [usize],
     groups: HashMap<Vec<&'a Value>, VecDeque<&'a Value>>,
@@ -21,12 +21,12 @@ impl<'a> Candidates<'a> {
         candidates
     }
 
-    /// Whether `fits` holds for a possible partner of `member`.
+    /// Whether `fits` holds for a candidate match of `member`.
     pub fn any(&self, member: &'a Value, fits: impl Fn(&Value) -> bool) -> bool {
         self.groups.get(&self.key(member)).is_some_and(|group| group.iter().any(|candidate| fits(candidate)))
     }
 
-    /// Uses up the first possible partner of `member` for which `fits` holds.
+    /// Removes and returns the first candidate match of `member` for which `fits` holds.
     pub fn take(&mut self, member: &'a Value, fits: impl Fn(&Value) -> bool) -> Option<&'a Value> {
         let key = self.key(member);
         let group = self.groups.get_mut(&key)?;

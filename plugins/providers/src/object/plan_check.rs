@@ -3,7 +3,7 @@
 use stackwire_hcl::value::{Path, PathError, Step, Value};
 
 use super::report::Report;
-use super::{NULL, counterpart, element, same_but_for_refinements};
+use super::{NULL, counterpart, element, equal_ignoring_refinements};
 use crate::schema::{Attribute, Block, Field, Nested, Nesting};
 
 /// Checks that a provider's value has the schema's type.
@@ -17,56 +17,57 @@ pub fn check_shape(block: &Block, value: &Value) -> Result<(), PathError> {
 /// Problems never show what lies at or under a path in `hidden`, nor what the schema calls sensitive.
 pub fn check_plan(block: &Block, prior: &Value, config: &Value, planned: &Value, hidden: &[Path]) -> Vec<PathError> {
     let mut report = Report::new(block, hidden);
-    check_object(&mut report, block, Versions { prior, config, planned });
+    check_object(&mut report, block, ComparedValues { prior, config, planned });
     report.finish()
 }
 
 #[derive(Clone, Copy)]
-struct Versions<'a> {
+struct ComparedValues<'a> {
     prior: &'a Value,
     config: &'a Value,
     planned: &'a Value,
 }
 
-impl Versions<'_> {
+impl ComparedValues<'_> {
     fn report_mismatch(self, report: &mut Report) {
-        let (planned, config) = (report.describe(self.planned), report.describe(self.config));
+        let planned = report.describe(self.planned);
+        let config = report.describe(self.config);
         report.add(format!("planned {planned}, but the configuration has {config}"));
     }
 
     /// Reports unless both the configuration and the plan hold something to look into.
     fn can_descend(self, report: &mut Report) -> bool {
         let both = self.config.is_container() && self.planned.is_container();
-        if !both && !same_but_for_refinements(self.config, self.planned) {
+        if !both && !equal_ignoring_refinements(self.config, self.planned) {
             self.report_mismatch(report);
         }
         both
     }
 }
 
-fn check_object(report: &mut Report, block: &Block, objects: Versions) {
+fn check_object(report: &mut Report, block: &Block, objects: ComparedValues) {
     if objects.planned == objects.config || !objects.can_descend(report) {
         return;
     }
     for (position, (name, field)) in block.fields().enumerate() {
         let [prior, config, planned] = [objects.prior, objects.config, objects.planned].map(|it| element(it, position));
-        if same_but_for_refinements(planned, config) {
+        if equal_ignoring_refinements(planned, config) {
             continue;
         }
-        let parts = Versions { prior, config, planned };
+        let parts = ComparedValues { prior, config, planned };
         report.inside(Step::Attribute(name.clone()), |report| match field {
             Field::Attribute(attribute) => check_attribute(report, attribute, parts),
-            // `ignore_changes` can copy an old provider's null into the configuration.
+            // `ignore_changes` can copy a legacy SDK provider's null into the configuration.
             Field::Block(nested) if config.is_null() && nested.nesting.is_collection() => {
-                check_nested(report, nested, Versions { config: &nested.empty_value(), ..parts });
+                check_nested(report, nested, ComparedValues { config: &nested.empty_value(), ..parts });
             }
             Field::Block(nested) => check_nested(report, nested, parts),
         });
     }
 }
 
-fn check_attribute(report: &mut Report, attribute: &Attribute, values: Versions) {
-    let Versions { prior, config, planned } = values;
+fn check_attribute(report: &mut Report, attribute: &Attribute, values: ComparedValues) {
+    let ComparedValues { prior, config, planned } = values;
     let keeps_prior = planned == prior && !prior.is_null() && !config.is_null();
     let is_providers_choice = attribute.is_computed_only() || (attribute.computed && config.is_null());
     match &attribute.nested {
@@ -82,14 +83,14 @@ fn check_attribute(report: &mut Report, attribute: &Attribute, values: Versions)
     }
 }
 
-fn check_nested(report: &mut Report, nested: &Nested, values: Versions) {
+fn check_nested(report: &mut Report, nested: &Nested, values: ComparedValues) {
     if !nested.nesting.is_collection() {
         return check_object(report, &nested.block, values);
     }
     if !values.can_descend(report) {
         return;
     }
-    let Versions { prior, config, planned } = values;
+    let ComparedValues { prior, config, planned } = values;
     if nested.nesting == Nesting::Set {
         // Members cannot be paired reliably, so little can be checked.
         let has_unknown_member = |set: &Value| set.elements().iter().any(|member| !member.is_known());
@@ -104,7 +105,7 @@ fn check_nested(report: &mut Report, nested: &Nested, values: Versions) {
     for (position, member) in planned.elements().iter().enumerate() {
         let [prior, config] = [prior, config].map(|other| counterpart(planned, position, other).unwrap_or(&NULL));
         report.inside(planned.step_to(position), |report| {
-            check_object(report, &nested.block, Versions { prior, config, planned: member });
+            check_object(report, &nested.block, ComparedValues { prior, config, planned: member });
         });
     }
 }
@@ -115,6 +116,6 @@ fn lengths_differ(a: &Value, b: &Value) -> bool {
     a.is_container() && b.is_container() && (exceeds(a, b) || exceeds(b, a))
 }
 
-fn report_count(report: &mut Report, Versions { config, planned, .. }: Versions) {
+fn report_count(report: &mut Report, ComparedValues { config, planned, .. }: ComparedValues) {
     report.add(format!("planned {} members, but the configuration has {}", planned.len(), config.len()));
 }

@@ -3,7 +3,7 @@
 use stackwire_hcl::value::Value;
 
 use super::pairing::Candidates;
-use super::{NULL, counterpart, element, same_but_for_refinements};
+use super::{NULL, counterpart, element, equal_ignoring_refinements};
 use crate::schema::{Block, Field, Nested, Nesting};
 
 /// The configured value wins, except that a computed attribute left null keeps its prior value.
@@ -60,7 +60,7 @@ fn propose_nested(nested: &Nested, prior: &Value, config: &Value) -> Value {
             let positions: Vec<usize> = plain.map(|(position, _)| position).collect();
             let mut candidates = Candidates::new(prior.elements(), &positions);
             let members = config.elements().iter().map(|member| {
-                let partner = candidates.take(member, |candidate| could_stem_from(block, candidate, member));
+                let partner = candidates.take(member, |candidate| differs_only_in_computed(block, candidate, member));
                 propose(block, partner.unwrap_or(&NULL), member)
             });
             Value::set(config.ty().element_type().unwrap_or(block.implied_type()).clone(), members)
@@ -79,8 +79,8 @@ fn holds_configured(nested: &Nested, value: &Value) -> bool {
 }
 
 /// Whether `prior` differs from `config` only in computed attributes that `config` leaves null.
-fn could_stem_from(block: &Block, prior: &Value, config: &Value) -> bool {
-    if !prior.is_container() || same_but_for_refinements(prior, config) {
+fn differs_only_in_computed(block: &Block, prior: &Value, config: &Value) -> bool {
+    if !prior.is_container() || equal_ignoring_refinements(prior, config) {
         return true;
     }
     !config.is_null()
@@ -91,9 +91,12 @@ fn could_stem_from(block: &Block, prior: &Value, config: &Value) -> bool {
                 // Members of inner sets cannot be paired.
                 _ if config.ty().is_set() => false,
                 None => config.is_null() && field.as_attribute().is_some_and(|attribute| attribute.computed),
-                Some(nested) if !nested.nesting.is_collection() => could_stem_from(&nested.block, prior, config),
+                Some(nested) if !nested.nesting.is_collection() => {
+                    differs_only_in_computed(&nested.block, prior, config)
+                }
                 Some(nested) => prior.elements().iter().enumerate().all(|(position, member)| {
-                    counterpart(prior, position, config).is_some_and(|it| could_stem_from(&nested.block, member, it))
+                    counterpart(prior, position, config)
+                        .is_some_and(|it| differs_only_in_computed(&nested.block, member, it))
                 }),
             }
         })

@@ -1,10 +1,11 @@
-//! Decides which of a provider's reasons for a replacement hold.
+//! Filters the `requires_replace` paths of a provider's plan down to those that really force a replacement.
 
 use stackwire_hcl::value::{Path, PathError, Value};
 
 use crate::schema::Block;
 
-/// Those of `paths` whose value changes, is unknown or is write-only, in order. Old providers also name attributes
+/// Those of `paths` whose value changes, is unknown or is write-only, in order. Legacy SDK providers also name
+/// attributes
 /// that do not change. A path that neither object has is the provider's mistake.
 pub fn replacing_paths(block: &Block, prior: &Value, planned: &Value, paths: &[Path]) -> Result<Vec<Path>, PathError> {
     if prior.is_null() {
@@ -16,7 +17,7 @@ pub fn replacing_paths(block: &Block, prior: &Value, planned: &Value, paths: &[P
             (Some(before), Some(after)) => before.known_equals(&after) != Some(true),
             (Some(only), None) | (None, Some(only)) => !only.is_null(),
             (None, None) => {
-                return Err(PathError::at(path.clone(), "is said to force a replacement, but does not exist"));
+                return Err(PathError::at(path.clone(), "is listed as forcing a replacement, but does not exist"));
             }
         };
         if changes || block.attributes_along(path.steps()).iter().any(|attribute| attribute.write_only) {

@@ -1,6 +1,7 @@
 //! Collects the problems that a check finds, and keeps secrets out of them.
 //!
-//! Invariant: a problem shows a value, or a key inside an attribute, only if neither the schema nor the caller hides it.
+//! Invariant: a problem shows a value, or a key inside an attribute, only if neither the schema nor the caller hides
+//! it.
 
 use stackwire_hcl::value::{Kind, Path, PathError, Step, Value};
 
@@ -47,7 +48,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// Words for a value at the current path.
+    /// Describes a value at the current path, hiding it if it is sensitive.
     pub fn describe(&self, value: &Value) -> String {
         let steps = self.path.steps();
         match value.kind() {

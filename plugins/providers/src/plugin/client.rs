@@ -65,7 +65,8 @@ impl PluginProvider {
 
     fn apply_request(&self, request: ApplyRequest) -> Converted<(&Schema, proto::ApplyRequest)> {
         if self.has_ended() {
-            let detail = format!("The provider {} has ended, so this change was not begun.", self.connection.address);
+            let detail =
+                format!("The provider {} has exited, so this change was not started.", self.connection.address);
             return Err(ProviderDiagnostic::error("Provider is not running", detail));
         }
         let schema = self.schema_of(Kind::Managed, request.type_name)?;
@@ -85,7 +86,9 @@ impl PluginProvider {
         loop {
             let event = match events.message().await {
                 Ok(Some(event)) => self.connection.decode::<proto::ActionEvent>(Method::INVOKE_ACTION, event)?,
-                Ok(None) => return Err(self.connection.invalid_reply("it never said how an action ended".to_owned())),
+                Ok(None) => {
+                    return Err(self.connection.invalid_reply("it did not report the result of an action".to_owned()));
+                }
                 Err(status) => return Err(self.connection.explain(Method::INVOKE_ACTION, &status).await),
             };
             return Ok(match event.kind {
@@ -243,7 +246,7 @@ impl Provider for PluginProvider {
             Err(error) => return ApplyReply { outcome: ApplyOutcome::Unknown, diagnostics: vec![error] },
         };
         let mut diagnostics = diagnostics(it.diagnostics);
-        // A bad identity must not cost the object.
+        // An invalid identity must not cause the object to be lost from state.
         let identity = convert::decode_identity(it.identity, schema).map_err(|error| diagnostics.push(error));
         let outcome = match convert::object(it.state, &it.private, None, schema) {
             Ok(object) => ApplyOutcome::Returned {
@@ -286,8 +289,10 @@ impl Provider for PluginProvider {
             let type_name = request.target_type_name;
             let schema = self.schema_of(Kind::Managed, type_name)?;
             if !self.schema.capabilities.moves_state {
-                let detail =
-                    format!("The provider {} cannot take over objects of other types.", self.connection.address);
+                let detail = format!(
+                    "The provider {} does not support moving objects from other resource types.",
+                    self.connection.address
+                );
                 return Err(ProviderDiagnostic::error("Unsupported move between types", detail));
             }
             let message = proto::MoveRequest {

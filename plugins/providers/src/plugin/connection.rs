@@ -94,9 +94,10 @@ impl Connection {
         ProviderDiagnostic::error("Provider returned an invalid reply", detail)
     }
 
-    /// Says why a call broke, with the provider's last words if it crashed.
+    /// Says why a call failed, with the provider's last output if it crashed.
     pub async fn explain(&self, method: Method, status: &Status) -> ProviderDiagnostic {
-        let (address, name) = (&self.address, method.name);
+        let address = &self.address;
+        let name = method.name;
         if status.code() == Code::Unimplemented {
             let detail = format!("The provider {address} does not support {name}. A newer version of it may.");
             return ProviderDiagnostic::error("Unsupported provider operation", detail);
@@ -104,7 +105,7 @@ impl Connection {
         // A status that the provider sent has no source; one made of a transport error has.
         let broke = std::error::Error::source(status).is_some()
             || matches!(status.code(), Code::Unavailable | Code::Cancelled | Code::Internal);
-        match if broke { self.plugin.post_mortem().await } else { None } {
+        match if broke { self.plugin.describe_exit().await } else { None } {
             Some(ending) => {
                 let detail = format!("The provider {address} ended without answering {name} {ending}");
                 ProviderDiagnostic::error("Provider crashed", detail)

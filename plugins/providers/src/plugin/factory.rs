@@ -1,6 +1,6 @@
 //! Starts the processes of one installed provider, and finds its schema as cheaply as it can.
 //!
-//! Invariant: nothing in a package is run, and no cached schema is believed, before the package has been verified.
+//! Invariant: nothing in a package is run, and no cached schema is used, before the package has been verified.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -30,7 +30,7 @@ pub struct PluginPackage {
     pub version: String,
     /// The executable, or the folder that holds it.
     pub path: PathBuf,
-    /// Answers with a hash of the package's contents, or with why it must not be run. It is called on a blocking
+    /// Returns a hash of the package's contents, or with why it must not be run. It is called on a blocking
     /// thread, when the package is first needed.
     pub verify: Box<dyn Fn() -> Result<String, String> + Send + Sync>,
 }
@@ -77,11 +77,12 @@ impl PluginFactory {
 
     async fn load(&self) -> Result<Loaded, Diagnostic> {
         let address = &self.package.address;
-        let (package, cache_folder) = (self.package.clone(), self.cache_folder.clone());
+        let package = self.package.clone();
+        let cache_folder = self.cache_folder.clone();
         let (executable, cache_file, cached) = spawn_blocking(move || {
             let content_hash = (package.verify)().map_err(|why| Diagnostic::error("Provider package refused", why))?;
             let executable = package.find_executable()?;
-            let cache_folder = cache_folder.filter(|_| !is_script(&executable));
+            let cache_folder = if is_script(&executable) { None } else { cache_folder };
             let cache_file = cache_folder.map(|folder| cache::file_in(&folder, &content_hash));
             let cached = cache_file.as_deref().and_then(cache::load);
             Ok::<_, Diagnostic>((
@@ -169,7 +170,7 @@ impl PluginPackage {
     }
 }
 
-/// A script's contents say nothing of the program that it starts, so they cannot name that program's schema.
+/// A script's contents do not identify the program that it starts, so its hash cannot be a schema cache key.
 fn is_script(executable: &Path) -> bool {
     let mut start = [0; 2];
     File::open(executable).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!"

@@ -69,7 +69,11 @@ mod tests {
     fn logs_are_off_unless_asked_for() {
         for (setting, wanted) in [(None, false), (Some("OFF"), false), (Some("debug"), true)] {
             let mut command = Command::new("provider");
-            let sink = configure_from(|name| setting.filter(|_| name == "TF_LOG").map(Into::into), &mut command, "aws");
+            let sink = configure_from(
+                |name| if name == "TF_LOG" { setting.map(Into::into) } else { None },
+                &mut command,
+                "aws",
+            );
             let silenced = command.get_envs().any(|(name, _)| name == "TF_LOG_PROVIDER_AWS");
             assert_eq!((sink.is_some(), silenced), (wanted, !wanted));
         }

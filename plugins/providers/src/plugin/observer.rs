@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use stackwire_addrs::ProviderAddr;
 
-/// Is told of each call's provider and method as it begins. What it gives is dropped when the call ends.
+/// Called with the provider and method as each call begins. The returned guard is dropped when the call ends.
 pub type CallObserver = fn(&ProviderAddr, &'static str) -> Box<dyn Send>;
 
 static OBSERVER: OnceLock<CallObserver> = OnceLock::new();

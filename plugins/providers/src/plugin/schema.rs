@@ -97,7 +97,8 @@ impl Reader {
         let attributes = block.attributes.into_iter().map(|encoded| inner.attribute(encoded));
         let blocks = block.blocks.into_iter().map(|nested| {
             let count = |items: i64| usize::try_from(items).unwrap_or(0);
-            let (min_items, max_items) = (count(nested.min_items), count(nested.max_items));
+            let min_items = count(nested.min_items);
+            let max_items = count(nested.max_items);
             let blocks = inner.nested(nested.nesting, nested.block.unwrap_or_default())?;
             Ok((nested.name, Nested { min_items, max_items, ..blocks }.into()))
         });
@@ -170,7 +171,8 @@ fn signature(function: proto::Function) -> Decoded<Signature> {
 }
 
 fn docs(description: String, kind: i32, deprecated: bool, why: String) -> Docs {
-    Docs { description, is_markdown: kind == proto::TextKind::Markdown as i32, deprecation: deprecated.then_some(why) }
+    let deprecation = if deprecated { Some(why) } else { None };
+    Docs { description, is_markdown: kind == proto::TextKind::Markdown as i32, deprecation }
 }
 
 fn version(version: i64) -> Decoded<u64> {

@@ -13,13 +13,13 @@ pub struct Block {
     fields: Box<[Field]>,
     ty: Type,
     empty: Value,
-    holds: Holds,
+    holds: AttributeKinds,
     pub docs: Docs,
 }
 
 /// Which kinds of attribute a block has at any depth, so that the rules about them can skip the rest.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Holds {
+pub(crate) struct AttributeKinds {
     pub computed: bool,
     pub sensitive: bool,
     pub write_only: bool,
@@ -79,7 +79,7 @@ impl Block {
     pub fn new<'a>(fields: impl IntoIterator<Item = (&'a str, Field)>) -> Self {
         let fields: BTreeMap<_, _> = fields.into_iter().map(|(name, field)| (text::normalize(name), field)).collect();
         let empty = Value::object(fields.iter().map(|(name, field)| (&**name, field.empty_value())));
-        let mut holds = Holds::default();
+        let mut holds = AttributeKinds::default();
         for field in fields.values() {
             let inner = field.nested().map(|nested| nested.block.holds).unwrap_or_default();
             let own = |flag: fn(&Attribute) -> bool| field.as_attribute().is_some_and(flag);
@@ -122,7 +122,8 @@ impl Block {
 
     /// The attributes that a path passes through or ends at, outermost first.
     pub fn attributes_along(&self, mut steps: &[Step]) -> Vec<&Attribute> {
-        let (mut block, mut found) = (self, Vec::new());
+        let mut block = self;
+        let mut found = Vec::new();
         while let [Step::Attribute(name) | Step::Key(name), rest @ ..] = steps
             && let Some(field) = block.field(name)
         {
@@ -134,7 +135,7 @@ impl Block {
         found
     }
 
-    pub(crate) fn holds(&self) -> Holds {
+    pub(crate) fn holds(&self) -> AttributeKinds {
         self.holds
     }
 

@@ -113,7 +113,7 @@ impl ProviderSchema {
         self.types[kind as usize].insert(type_name, LazyLock::new(Box::new(|| build().map(Arc::new))));
     }
 
-    /// The schema of a type. The error, which has no place yet, suggests what may have been meant.
+    /// The schema of a type. The error, which has no source range yet, suggests what may have been meant.
     pub fn get(&self, kind: Kind, type_name: &str) -> Result<&Arc<Schema>, Diagnostic> {
         let Some(built) = self.types[kind as usize].get(type_name) else {
             let hint = match Kind::ALL.into_iter().find(|other| self.types[*other as usize].contains_key(type_name)) {

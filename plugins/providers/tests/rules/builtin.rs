@@ -31,7 +31,8 @@ fn data(attributes: &str) -> Value {
 }
 
 fn plan(prior: &Value, config: &str) -> Planned {
-    let (prior, config) = (&Object::new(prior.clone()), &data(config));
+    let prior = &Object::new(prior.clone());
+    let config = &data(config);
     let proposed = &proposed_new(&block(Kind::Managed, DATA), &prior.value, config);
     let request = PlanRequest { type_name: DATA, prior, proposed, config, meta: None };
     block_on(provider().plan(request)).result.unwrap().value
@@ -39,7 +40,8 @@ fn plan(prior: &Value, config: &str) -> Planned {
 
 #[test]
 fn data_hands_on_its_input_and_is_replaced_by_its_triggers() {
-    let (nothing, planned) = (&data("null"), &plan(&data("null"), "{ input = 1 }").object);
+    let nothing = &data("null");
+    let planned = &plan(&data("null"), "{ input = 1 }").object;
     assert_eq!(planned.value.get("output"), Some(&Value::unknown(Type::Number)));
     let request = ApplyRequest { type_name: DATA, prior: nothing, planned, config: &data("{ input = 1 }"), meta: None };
     let ApplyOutcome::Returned { object: Object { value: created, .. }, .. } =

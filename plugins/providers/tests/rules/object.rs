@@ -124,7 +124,8 @@ fn ignored_paths_take_their_prior_values() {
 
 #[test]
 fn only_paths_that_change_force_a_replacement() {
-    let (prior, planned) = (object("name = 1, size = 1"), object("name = 1, size = unknown, rule = [{ port = 1 }]"));
+    let prior = object("name = 1, size = 1");
+    let planned = object("name = 1, size = unknown, rule = [{ port = 1 }]");
     let replacing = |paths: &[&str]| {
         replacing_paths(&SCHEMA, &prior, &planned, &paths.iter().map(|it| path(it)).collect::<Vec<_>>()).map(shown)
     };

@@ -19,7 +19,7 @@ const NAME_INDEX: usize = 1;
 
 /// Follows the frames of one connection, however its bytes are split.
 #[derive(Default)]
-pub(super) struct AuthorityMender {
+pub(super) struct AuthorityRewriter {
     preface_seen: usize,
     head: Vec<u8>,
     /// How much of the current frame's payload has gone by.
@@ -28,8 +28,8 @@ pub(super) struct AuthorityMender {
     fields: Fields,
 }
 
-impl AuthorityMender {
-    pub fn mend(&mut self, bytes: &mut [u8]) {
+impl AuthorityRewriter {
+    pub fn rewrite(&mut self, bytes: &mut [u8]) {
         let preface = bytes.len().min(PREFACE - self.preface_seen);
         self.preface_seen += preface;
         let mut rest = &mut bytes[preface..];
@@ -40,8 +40,8 @@ impl AuthorityMender {
             let length = usize::from(high) << 16 | usize::from(middle) << 8 | usize::from(low);
             let (payload, after) = after.split_at_mut(after.len().min(length - self.offset));
             match kind {
-                HEADERS => self.mend_fragment(payload, length, flags),
-                CONTINUATION => self.mend_fragment(payload, length, 0),
+                HEADERS => self.rewrite_fragment(payload, length, flags),
+                CONTINUATION => self.rewrite_fragment(payload, length, 0),
                 _ => {}
             }
             self.offset += payload.len();
@@ -53,7 +53,7 @@ impl AuthorityMender {
         }
     }
 
-    fn mend_fragment(&mut self, payload: &mut [u8], frame_length: usize, flags: u8) {
+    fn rewrite_fragment(&mut self, payload: &mut [u8], frame_length: usize, flags: u8) {
         let is_padded = flags & PADDED != 0;
         let start = usize::from(is_padded) + if flags & PRIORITY != 0 { PRIORITY_LENGTH } else { 0 };
         for (offset, byte) in (self.offset..).zip(payload) {
@@ -68,7 +68,7 @@ impl AuthorityMender {
 
 /// What an HPACK integer stands for.
 #[derive(Clone, Copy)]
-enum Meaning {
+enum IntegerKind {
     /// A whole field from the table, or the table's new size.
     Complete,
     NameIndex,
@@ -90,7 +90,7 @@ enum Fields {
     #[default]
     Between,
     Integer {
-        meaning: Meaning,
+        meaning: IntegerKind,
         value: usize,
         shift: u32,
     },
@@ -101,7 +101,7 @@ enum Fields {
     },
     Value {
         left: usize,
-        mend: bool,
+        rewrite: bool,
     },
 }
 
@@ -109,10 +109,10 @@ impl Fields {
     fn feed(&mut self, byte: &mut u8) {
         *self = match *self {
             Fields::Between => match byte.leading_zeros() {
-                0 => Self::begin_integer(*byte, 0x7f, Meaning::Complete),
-                1 => Self::begin_integer(*byte, 0x3f, Meaning::NameIndex),
-                2 => Self::begin_integer(*byte, 0x1f, Meaning::Complete),
-                _ => Self::begin_integer(*byte, 0x0f, Meaning::NameIndex),
+                0 => Self::begin_integer(*byte, 0x7f, IntegerKind::Complete),
+                1 => Self::begin_integer(*byte, 0x3f, IntegerKind::NameIndex),
+                2 => Self::begin_integer(*byte, 0x1f, IntegerKind::Complete),
+                _ => Self::begin_integer(*byte, 0x0f, IntegerKind::NameIndex),
             },
             Fields::Integer { meaning, value, shift } => {
                 let value = value.saturating_add(usize::from(*byte & 0x7f).unbounded_shl(shift));
@@ -123,19 +123,19 @@ impl Fields {
                 }
             }
             Fields::BeforeText(part) => {
-                Self::begin_integer(*byte, 0x7f, Meaning::Length { part, is_plain: *byte & 0x80 == 0 })
+                Self::begin_integer(*byte, 0x7f, IntegerKind::Length { part, is_plain: *byte & 0x80 == 0 })
             }
             Fields::Name { left, matches } => Self::in_name(left - 1, matches && NAME[NAME.len() - left] == *byte),
-            Fields::Value { left, mend } => {
-                if mend && !byte.is_ascii_alphanumeric() && *byte != b'.' {
+            Fields::Value { left, rewrite } => {
+                if rewrite && !byte.is_ascii_alphanumeric() && *byte != b'.' {
                     *byte = b'-';
                 }
-                Self::in_value(left - 1, mend)
+                Self::in_value(left - 1, rewrite)
             }
         };
     }
 
-    fn begin_integer(byte: u8, mask: u8, meaning: Meaning) -> Self {
+    fn begin_integer(byte: u8, mask: u8, meaning: IntegerKind) -> Self {
         let value = usize::from(byte & mask);
         if byte & mask == mask {
             Fields::Integer { meaning, value, shift: 0 }
@@ -144,13 +144,13 @@ impl Fields {
         }
     }
 
-    fn after_integer(meaning: Meaning, value: usize) -> Self {
+    fn after_integer(meaning: IntegerKind, value: usize) -> Self {
         match meaning {
-            Meaning::Complete => Fields::Between,
-            Meaning::NameIndex if value == 0 => Fields::BeforeText(Part::Name),
-            Meaning::NameIndex => Fields::BeforeText(Part::Value { of_authority: value == NAME_INDEX }),
-            Meaning::Length { part: Part::Name, is_plain } => Self::in_name(value, is_plain && value == NAME.len()),
-            Meaning::Length { part: Part::Value { of_authority }, is_plain } => {
+            IntegerKind::Complete => Fields::Between,
+            IntegerKind::NameIndex if value == 0 => Fields::BeforeText(Part::Name),
+            IntegerKind::NameIndex => Fields::BeforeText(Part::Value { of_authority: value == NAME_INDEX }),
+            IntegerKind::Length { part: Part::Name, is_plain } => Self::in_name(value, is_plain && value == NAME.len()),
+            IntegerKind::Length { part: Part::Value { of_authority }, is_plain } => {
                 Self::in_value(value, of_authority && is_plain)
             }
         }
@@ -164,8 +164,8 @@ impl Fields {
         }
     }
 
-    fn in_value(left: usize, mend: bool) -> Self {
-        if left == 0 { Fields::Between } else { Fields::Value { left, mend } }
+    fn in_value(left: usize, rewrite: bool) -> Self {
+        if left == 0 { Fields::Between } else { Fields::Value { left, rewrite } }
     }
 }
 
@@ -194,8 +194,9 @@ mod tests {
     #[test]
     fn only_the_authority_changes_however_the_bytes_arrive() {
         for size in 1..64 {
-            let (mut bytes, mut mender) = (connection(b"/a%2Fb"), AuthorityMender::default());
-            bytes.chunks_mut(size).for_each(|chunk| mender.mend(chunk));
+            let mut bytes = connection(b"/a%2Fb");
+            let mut rewriter = AuthorityRewriter::default();
+            bytes.chunks_mut(size).for_each(|chunk| rewriter.rewrite(chunk));
             assert_eq!(bytes, connection(b"-a-2Fb"), "in chunks of {size}");
         }
     }
@@ -207,7 +208,7 @@ mod tests {
             let noise: Vec<_> = (0..random.usize(..40)).map(|_| random.u8(..) | random.u8(..)).collect();
             let data = frame(0x0, 0, b"\x41\x02%/");
             let mut bytes = [vec![0; PREFACE], frame(HEADERS, random.u8(..), &noise), data.clone()].concat();
-            AuthorityMender::default().mend(&mut bytes);
+            AuthorityRewriter::default().rewrite(&mut bytes);
             assert!(bytes.ends_with(&data));
         }
     }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tonic::transport::server::Connected;
 
-use super::authority::AuthorityMender;
+use super::authority::AuthorityRewriter;
 
 type Callback = Box<dyn FnOnce() + Send>;
 
@@ -21,7 +21,7 @@ struct Waiting {
     connection: AtomicWaker,
 }
 
-/// Tells when bytes have left the process. Every request carries that of its connection as an extension.
+/// Reports when bytes have been written to the socket. Every request carries its connection's as an extension.
 #[derive(Clone)]
 pub struct Flushes(Weak<Waiting>);
 
@@ -39,13 +39,13 @@ impl Flushes {
 
 pub(super) struct Connection<S> {
     socket: S,
-    mender: AuthorityMender,
+    rewriter: AuthorityRewriter,
     waiting: Arc<Waiting>,
 }
 
 impl<S> Connection<S> {
     pub fn new(socket: S) -> Self {
-        Connection { socket, mender: AuthorityMender::default(), waiting: Arc::default() }
+        Connection { socket, rewriter: AuthorityRewriter::default(), waiting: Arc::default() }
     }
 }
 
@@ -61,7 +61,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Connection<S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let start = buffer.filled().len();
         ready!(Pin::new(&mut self.socket).poll_read(cx, buffer))?;
-        self.mender.mend(&mut buffer.filled_mut()[start..]);
+        self.rewriter.rewrite(&mut buffer.filled_mut()[start..]);
         Poll::Ready(Ok(()))
     }
 }

@@ -61,10 +61,10 @@ pub enum ServeError {
     NoCookie { variable: &'static str, value: &'static str },
     #[error("cannot set up TLS with the client: {0}")]
     Tls(#[from] TlsError),
-    #[error("cannot make a socket in `{}`: {cause}", folder.display())]
-    Socket { folder: PathBuf, cause: io::Error },
+    #[error("cannot make a socket in `{}`: {source}", folder.display())]
+    Socket { folder: PathBuf, source: io::Error },
     #[error("cannot print the handshake: {0}")]
-    Announce(io::Error),
+    Announce(#[source] io::Error),
     #[error("the server failed: {0}")]
     Transport(#[from] tonic::transport::Error),
 }
@@ -115,12 +115,12 @@ fn listen() -> Result<(UnixListener, PathBuf, TempDir), ServeError> {
             Some(env::temp_dir()).filter(|temp| temp.join("stackwireXXXXXX/rpc").as_os_str().len() <= MAX_SOCKET_PATH)
         })
         .unwrap_or_else(|| PathBuf::from("/tmp"));
-    bind(&folder).map_err(|cause| ServeError::Socket { folder, cause })
+    bind(&folder).map_err(|source| ServeError::Socket { folder, source })
 }
 
 type Transport = Either<UnixStream, tokio_rustls::server::TlsStream<UnixStream>>;
 
-/// The clients that connect. One that fails or dawdles in its TLS handshake does not affect the others.
+/// The clients that connect. One whose TLS handshake fails or is slow does not affect the others.
 fn connections(
     listener: UnixListener,
     acceptor: Option<TlsAcceptor>,

@@ -75,7 +75,8 @@ fn block(schema: &Block, protocol: u32) -> proto::Block {
 /// Protocol 5 has no nested attributes, so there they are plain objects.
 fn attribute(name: &str, attribute: &Attribute, protocol: u32) -> Bytes {
     let Attribute { required, optional, computed, sensitive, write_only, .. } = *attribute;
-    let (name, r#type) = (name.to_owned(), encode_type(&attribute.ty.without_optional()).into());
+    let name = name.to_owned();
+    let r#type = encode_type(&attribute.ty.without_optional()).into();
     let common = proto::Attribute { name, r#type, required, optional, computed, sensitive, ..Default::default() };
     let nested_type = attribute.nested.as_ref().map(|nested| proto::NestedType {
         attributes: block(&nested.block, protocol).attributes,

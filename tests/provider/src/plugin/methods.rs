@@ -137,7 +137,8 @@ impl Methods {
     }
 
     async fn plan(&self, it: proto::PlanRequest) -> proto::PlanResponse {
-        let (type_name, ty) = (&it.type_name, managed(&it.type_name));
+        let type_name = &it.type_name;
+        let ty = managed(&it.type_name);
         let [value, proposed, config] = [it.prior_state, it.proposed_state, it.config].map(|value| decode(value, ty));
         let prior = &Object { value, private: it.prior_private, identity: wire::identity(it.prior_identity) };
         let request = PlanRequest { type_name, prior, proposed: &proposed, config: &config, meta: None };
@@ -149,7 +150,8 @@ impl Methods {
     }
 
     async fn apply(&self, it: proto::ApplyRequest) -> proto::ApplyResponse {
-        let (type_name, ty) = (&it.type_name, managed(&it.type_name));
+        let type_name = &it.type_name;
+        let ty = managed(&it.type_name);
         let [prior, value, config] = [it.prior_state, it.planned_state, it.config].map(|value| decode(value, ty));
         let planned = &Object { value, private: it.planned_private, identity: wire::identity(it.planned_identity) };
         let reply =
@@ -219,7 +221,8 @@ impl Methods {
 
     async fn renew(&self, it: proto::LeaseRequest) -> proto::RenewResponse {
         let reply = self.lab.renew_ephemeral(&it.type_name, &it.private).await;
-        let (lease, diagnostics) = (reply.result.unwrap_or_default(), diagnostics(reply.diagnostics));
+        let lease = reply.result.unwrap_or_default();
+        let diagnostics = diagnostics(reply.diagnostics);
         proto::RenewResponse { diagnostics, renew_at: lease.renew_at.map(Into::into), private: lease.private }
     }
 

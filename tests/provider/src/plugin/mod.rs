@@ -46,7 +46,8 @@ pub fn install(folder: &Path) -> Installed {
 
 fn try_install(folder: &Path) -> std::io::Result<Installed> {
     let folder = std::path::absolute(folder)?;
-    let (mirror, cloud) = (folder.join("mirror"), folder.join("cloud"));
+    let mirror = folder.join("mirror");
+    let cloud = folder.join("cloud");
     let system = env::consts::OS.replace("macos", "darwin");
     let architecture = env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
     let package = mirror.join(SOURCE).join(VERSION).join(format!("{system}_{architecture}"));
@@ -65,7 +66,10 @@ fn try_install(folder: &Path) -> std::io::Result<Installed> {
 
 /// If an engine started this process as the provider, serves it and never returns.
 pub fn serve_if_launched() {
-    let Some(folder) = env::var_os(CLOUD_VARIABLE).filter(|_| env::var(COOKIE.0).is_ok_and(|it| it == COOKIE.1)) else {
+    if !env::var(COOKIE.0).is_ok_and(|it| it == COOKIE.1) {
+        return;
+    }
+    let Some(folder) = env::var_os(CLOUD_VARIABLE) else {
         return;
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime starts");
@@ -93,7 +97,8 @@ async fn serve(cloud: Cloud) -> Result<(), Box<dyn Error>> {
     };
     let methods = Arc::new(Methods::new(cloud, protocol_version));
     let service = tower::service_fn(move |request: http::Request<tonic::body::Body>| {
-        let (methods, path) = (methods.clone(), request.uri().path().to_owned());
+        let methods = methods.clone();
+        let path = request.uri().path().to_owned();
         let answer = tower::service_fn(move |message: Request<Bytes>| {
             std::future::ready(Ok(Response::new(methods.clone().answer(path.clone(), message.into_inner()))))
         });

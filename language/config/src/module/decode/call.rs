@@ -17,7 +17,7 @@ const META_ARGUMENTS: [&str; 7] =
     ["source", "version", "count", "for_each", "depends_on", "providers", "ignore_nested_deprecations"];
 const RESERVED_BLOCKS: [&str; 3] = ["lifecycle", "locals", "provider"];
 
-/// Whether a `module` block keeps this name for itself.
+/// Whether this name is reserved in a `module` block.
 pub(super) fn is_reserved(name: &str) -> bool {
     META_ARGUMENTS.contains(&name) || RESERVED_BLOCKS.contains(&name) || name == "_"
 }
@@ -72,7 +72,8 @@ fn passed_providers(
     diagnostics: &mut Diagnostics,
 ) -> Vec<PassedProvider> {
     let Some(attribute) = content.attribute("providers") else { return Vec::new() };
-    let (mut passed, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut passed = Vec::new();
+    let mut seen = BTreeSet::new();
     for item in decode::items(attribute, diagnostics) {
         let in_child = ProviderUse::written(&item.key, called, diagnostics);
         let in_parent = ProviderUse::written(&item.value, caller, diagnostics);

@@ -25,7 +25,7 @@ pub(super) struct Files {
     pub primary: Vec<Block>,
     pub overriding: Vec<Block>,
     pub count: usize,
-    /// If not, some declarations are missing.
+    /// False if a file could not be parsed, so that some declarations are missing.
     pub are_all_parsed: bool,
 }
 
@@ -51,7 +51,7 @@ impl Files {
             if is_override { &mut files.overriding } else { &mut files.primary }.extend(blocks);
         }
         if !files.are_all_parsed {
-            // Their originals may be in the file that was not understood.
+            // The blocks that they override may be in the file that could not be parsed.
             files.overriding.clear();
         }
         files
@@ -87,7 +87,8 @@ impl Files {
                 if let Some(local) = locals.get_mut(&attribute.name) {
                     *local = decode::local_of(attribute);
                 } else {
-                    let (name, hint) = (&attribute.name, did_you_mean(&attribute.name, locals.keys()));
+                    let name = &attribute.name;
+                    let hint = did_you_mean(&attribute.name, locals.keys());
                     let detail = format!("No other file has a local value named `{name}`.{hint}");
                     diagnostics.error(&attribute.name_span, "Nothing to override", detail);
                 }
@@ -140,7 +141,9 @@ impl<'a> Declaration<'a> {
             if let Some(expr) = fixed.expr("depends_on").and_then(|list| list.as_list()?.first()) {
                 diagnostics.error(expr.span(), "Unsupported override", "An override file cannot set `depends_on`.");
             }
-            fixed.blocks.iter().filter(|_| can_have_conditions).for_each(|block| refuse_override(block, diagnostics));
+            if can_have_conditions {
+                fixed.blocks.iter().for_each(|block| refuse_override(block, diagnostics));
+            }
         }
         self.overrides.iter().fold(self.block.body.clone(), |body, block| body.overridden_by(&block.body))
     }

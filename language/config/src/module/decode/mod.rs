@@ -37,7 +37,7 @@ pub(crate) fn decode(
     decode_resources(&files, &mut module, diagnostics);
     for declaration in files.declarations("module", diagnostics) {
         let call = call::decode(&declaration, &module, loader, diagnostics);
-        module.extent.add_call(call.module.extent);
+        module.tree_size.add_call(call.module.tree_size);
         module.calls.insert(call.name.clone(), Arc::new(call));
     }
     refactoring::decode(&files, &mut module, diagnostics);

@@ -48,7 +48,8 @@ impl Target {
     fn parse(names: &[KeyedName]) -> Option<Self> {
         let (modules, rest) = decode::split_calls("module", names);
         let Some((last, before)) = rest.split_last() else { return Some(Self { modules, resource: None }) };
-        let words: Option<Vec<_>> = before.iter().map(|step| step.key.is_none().then_some(&*step.name)).collect();
+        let words: Option<Vec<_>> =
+            before.iter().map(|step| if step.key.is_none() { Some(&*step.name) } else { None }).collect();
         let (mode, type_name) = match words?[..] {
             ["data" | "ephemeral" | "resource" | "var" | "local" | "each" | "count" | "path" | "terraform"] => {
                 return None;
@@ -151,7 +152,8 @@ fn import(block: &Block, module: &Module, diagnostics: &mut Diagnostics) -> Opti
         diagnostics.error(to.span(), "Invalid address", "Only a managed resource can be imported to.");
         return None;
     };
-    let (for_each, span) = (content.expr("for_each").cloned(), block.header_span.clone());
+    let for_each = content.expr("for_each").cloned();
+    let span = block.header_span.clone();
     Some(Import { modules, resource, key, to_span: to.span().clone(), object: object?, for_each, provider, span })
 }
 

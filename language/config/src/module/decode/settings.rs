@@ -19,7 +19,8 @@ fn language_version() -> Version {
 }
 
 pub(super) fn decode(files: &Files, module: &mut Module, diagnostics: &mut Diagnostics) {
-    let (primary, overriding) = (gather(&files.primary, diagnostics), gather(&files.overriding, diagnostics));
+    let primary = gather(&files.primary, diagnostics);
+    let overriding = gather(&files.overriding, diagnostics);
 
     let deciding = if overriding.attribute("required_version").is_some() { &overriding } else { &primary };
     let versions = deciding.attributes.iter().filter(|attribute| &*attribute.name == "required_version");
@@ -32,7 +33,7 @@ pub(super) fn decode(files: &Files, module: &mut Module, diagnostics: &mut Diagn
             module.required_providers.insert(entry.name.clone(), requirement(&entry, diagnostics));
         }
     }
-    warn_of_synonyms(module, diagnostics);
+    warn_of_duplicate_providers(module, diagnostics);
 
     let metas = decode::distinct(&primary.blocks, "provider_meta", diagnostics);
     for block in metas.into_iter().chain(overriding.blocks_of("provider_meta")) {
@@ -87,7 +88,8 @@ fn check_version(expr: &Expr, diagnostics: &mut Diagnostics) {
     if constraints.to_string().contains('-') {
         diagnostics.error(expr.span(), "Invalid version constraint", "`required_version` cannot name a prerelease.");
     } else if !constraints.allows(&version) {
-        let detail = format!("Stackwire has the language of Terraform {version}, which `{constraints}` rules out.");
+        let detail =
+            format!("Stackwire implements the language of Terraform {version}, which `{constraints}` rules out.");
         diagnostics.error(expr.span(), "Unsupported Terraform version", detail);
     }
 }
@@ -143,11 +145,13 @@ fn requirement(entry: &Attribute, diagnostics: &mut Diagnostics) -> ProviderRequ
     }
 }
 
-fn warn_of_synonyms(module: &Module, diagnostics: &mut Diagnostics) {
+fn warn_of_duplicate_providers(module: &Module, diagnostics: &mut Diagnostics) {
     let mut seen = BTreeMap::new();
     for requirement in module.required_providers.values() {
         if let Some(other) = seen.insert(&requirement.provider, requirement) {
-            let (provider, name, place) = (requirement.provider.short(), &other.local_name, place(&other.span));
+            let provider = requirement.provider.short();
+            let name = &other.local_name;
+            let place = place(&other.span);
             let detail = format!("`{provider}` is also required as `{name}`, on {place}. Both names mean the same.");
             diagnostics.warning(&requirement.span, "Provider is required twice", detail);
         }

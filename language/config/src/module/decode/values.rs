@@ -25,8 +25,7 @@ pub(super) fn variable(declaration: &Declaration, diagnostics: &mut Diagnostics)
 
     let name = variable.name.clone();
     if is_reserved(&name) {
-        let detail =
-            format!("`{name}` has a meaning of its own in a `module` block, so no variable can have that name.");
+        let detail = format!("`{name}` is reserved in a `module` block, so no variable can have that name.");
         diagnostics.error(&block.labels[0].span, "Invalid variable name", detail);
     }
     if content.attribute("const").is_some() {

@@ -22,13 +22,13 @@ fn with_source(arguments: &[&str]) -> BodySchema {
 }
 
 /// Decodes the blocks of the stack in `folder`, and loads what they call.
-pub(super) struct Caller<'a, 'b> {
+pub(super) struct CallDecoder<'a, 'b> {
     pub folder: &'a Location,
     pub loader: &'a mut Loader<'b>,
     pub diagnostics: &'a mut Diagnostics,
 }
 
-impl Caller<'_, '_> {
+impl CallDecoder<'_, '_> {
     pub fn component(&mut self, block: &Block) -> Component {
         static COMPONENT: Schema = Schema::new(|| with_source(&["providers", "depends_on"]));
         let content = block.body.content(&COMPONENT, self.diagnostics);
@@ -59,7 +59,8 @@ impl Caller<'_, '_> {
         static REMOVED: Schema = Schema::new(|| with_source(&["providers"]).required("from").block("lifecycle", &[]));
         let content = block.body.content(&REMOVED, self.diagnostics);
         let destroy = decode::destroys(&content, self.diagnostics);
-        let (from_expr, source_span) = (content.expr("from")?, content.expr("source")?.span().clone());
+        let from_expr = content.expr("from")?;
+        let source_span = content.expr("source")?.span().clone();
         let Some((stacks, kind, from)) = removed_address(from_expr) else {
             let detail = "`from` must be the address of a component or an embedded stack, without quotes, \
                           such as `component.web[\"eu\"]` or `stack.shop.component.db`.";
@@ -85,7 +86,8 @@ impl Caller<'_, '_> {
             let detail = format!("A block that removes a {} takes no `{unwanted}`.", kind.keyword());
             self.diagnostics.error(&attribute.name_span, "Unsupported argument", detail);
         }
-        let (for_each, from_span) = (for_each.map(|it| it.expr.clone()), from_expr.span().clone());
+        let for_each = for_each.map(|it| it.expr.clone());
+        let from_span = from_expr.span().clone();
         Some(Removed {
             stacks,
             from,
@@ -127,7 +129,8 @@ impl Caller<'_, '_> {
             let is_remote = matches!(address, SourceAddr::Remote { .. });
             let resolved = self.loader.resolve(self.folder, address, versions, span);
             // As in Terraform, a remote package can be missing from a configuration that is only opened.
-            let folder = if is_remote { &mut self.loader.findings } else { &mut *self.diagnostics }.report(resolved)?;
+            let folder = if is_remote { &mut self.loader.deferred_diagnostics } else { &mut *self.diagnostics }
+                .report(resolved)?;
             Some(self.loader.tree(&folder, span))
         });
         let tree =
@@ -159,22 +162,23 @@ impl Caller<'_, '_> {
 
     fn depends_on(&mut self, content: &Content) -> Vec<Dependency> {
         let traversals = decode::traversals(content, "depends_on", self.diagnostics);
-        traversals.iter().filter_map(|traversal| dependency(traversal, &mut self.loader.findings)).collect()
+        traversals.iter().filter_map(|traversal| dependency(traversal, &mut self.loader.deferred_diagnostics)).collect()
     }
 }
 
-fn dependency(traversal: &Traversal, findings: &mut Diagnostics) -> Option<Dependency> {
-    let (kind, name) = match findings.report(Reference::parse(traversal))?.0 {
+fn dependency(traversal: &Traversal, deferred_diagnostics: &mut Diagnostics) -> Option<Dependency> {
+    let (kind, name) = match deferred_diagnostics.report(Reference::parse(traversal))?.0 {
         Reference::Component(name) => (BlockKind::Component, name),
         Reference::Stack(name) => (BlockKind::Stack, name),
         _ => {
-            findings.push(invalid(traversal, "In a stack, `depends_on` takes only components and embedded stacks."));
+            deferred_diagnostics
+                .push(invalid(traversal, "In a stack, `depends_on` takes only components and embedded stacks."));
             return None;
         }
     };
     if traversal.steps.len() > 1 {
         let detail = format!("`depends_on` takes whole blocks, so this waits for all of `{}.{name}`.", kind.keyword());
-        findings.warning(&traversal.span, "Dependency is on the whole block", detail);
+        deferred_diagnostics.warning(&traversal.span, "Dependency is on the whole block", detail);
     }
     Some(Dependency { kind, name: name.clone(), span: traversal.span.clone() })
 }

@@ -10,7 +10,7 @@ use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::syntax::{Block, BodySchema};
 use stackwire_sources::Location;
 
-use self::calls::Caller;
+use self::calls::CallDecoder;
 use super::files::{CURRENT, OUTDATED, has_suffix};
 use super::{RemovedTarget, Stack, check};
 use crate::decode::{self, Schema};
@@ -30,25 +30,25 @@ pub(crate) fn decode(loader: &mut Loader, folder: &Location, names: &[String], d
     providers::decode(&blocks, &mut stack, diagnostics);
     values::decode(&blocks, &mut stack, diagnostics);
 
-    let mut caller = Caller { folder, loader, diagnostics };
+    let mut caller = CallDecoder { folder, loader, diagnostics };
     for block in decode::distinct(&blocks, "component", caller.diagnostics) {
         let component = caller.component(block);
         stack.components.insert(component.name.clone(), Arc::new(component));
     }
     for block in decode::distinct(&blocks, "stack", caller.diagnostics) {
         let call = caller.stack_call(block);
-        stack.extent.add_call(call.stack.extent);
+        stack.tree_size.add_call(call.stack.tree_size);
         stack.calls.insert(call.name.clone(), Arc::new(call));
     }
     for removed in decode::of_kind(&blocks, "removed").filter_map(|block| caller.removed(block)) {
         if let RemovedTarget::Stack { stack: embedded, .. } = &removed.target {
-            stack.extent.add_call(embedded.extent);
+            stack.tree_size.add_call(embedded.tree_size);
         }
         stack.removed.push(Arc::new(removed));
     }
 
     check::check_removed(&stack, diagnostics);
-    check::check_uses(&stack, &mut loader.findings);
+    check::check_uses(&stack, &mut loader.deferred_diagnostics);
     stack
 }
 
@@ -57,28 +57,30 @@ fn read(loader: &mut Loader, folder: &Location, names: &[String], diagnostics: &
     let with_suffix = |suffix: &'static str| names.iter().filter(move |name| has_suffix(name, suffix));
     let bodies: Vec<_> = with_suffix(CURRENT).map(|name| loader.parse(folder, name, diagnostics)).collect();
     if let Some(legacy) = with_suffix(OUTDATED).next() {
-        let (old, new) = (folder.child(legacy), legacy.replace(".tfstack.", ".tfcomponent."));
+        let old = folder.child(legacy);
+        let new = legacy.replace(".tfstack.", ".tfcomponent.");
         let detail = format!("`{old}` is not read. Rename it to `{new}`, and every other `*.tfstack.*` file likewise.");
         let summary = "Stack file has an outdated name";
         match bodies.is_empty() {
             true => diagnostics.push(Diagnostic::error(summary, detail)),
-            false => loader.findings.push(Diagnostic::warning(summary, detail)),
+            false => loader.deferred_diagnostics.push(Diagnostic::warning(summary, detail)),
         }
     } else if bodies.is_empty() {
         let detail = format!("The folder `{folder}` has no `*.tfcomponent.hcl` or `*.tfcomponent.json` files.");
-        loader.findings.push(Diagnostic::warning("Stack is empty", detail));
+        loader.deferred_diagnostics.push(Diagnostic::warning("Stack is empty", detail));
     }
     let mut blocks = Vec::new();
     for body in bodies.iter().flatten() {
         let content = body.content(&FILE, diagnostics);
         if let [first, second, ..] = content.blocks_of("required_providers").collect::<Vec<_>>()[..] {
             // Neither block is more wrong than the other, and Terraform's error points at neither.
-            let (line, place) = (first.header_span.start().line, decode::place(&second.header_span));
+            let line = first.header_span.start().line;
+            let place = decode::place(&second.header_span);
             let detail = format!("A file can have only one, but there are two: on line {line}, and on {place}.");
             diagnostics
                 .push(Diagnostic::error("Duplicate `required_providers` block", detail).within(&second.header_span));
         }
         blocks.extend(content.blocks);
     }
-    bodies.iter().all(Option::is_some).then_some(blocks)
+    if bodies.iter().all(Option::is_some) { Some(blocks) } else { None }
 }

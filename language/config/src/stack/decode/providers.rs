@@ -56,15 +56,19 @@ fn add_requirement(new: ProviderRequirement, stack: &mut Stack, diagnostics: &mu
     let requirements = &mut stack.required_providers;
     if let Some(first) = requirements.get(&new.local_name) {
         if (&first.provider, &first.version) != (&new.provider, &new.version) {
-            let detail =
-                format!("`{}` is required differently on {}, which counts.", new.local_name, place(&first.span));
+            let detail = format!(
+                "`{}` is required differently on {}, and that requirement is the one used.",
+                new.local_name,
+                place(&first.span)
+            );
             diagnostics.warning(&new.span, "Provider requirement is ignored", detail);
         }
         return;
     }
     let is_beside = |first: &ProviderRequirement| Arc::ptr_eq(first.span.file(), new.span.file());
     if let Some(first) = requirements.values().find(|first| first.provider == new.provider && is_beside(first)) {
-        let (provider, name) = (new.provider.short(), &first.local_name);
+        let provider = new.provider.short();
+        let name = &first.local_name;
         let detail = format!("`{provider}` is already required as `{name}`, on {}.", place(&first.span));
         diagnostics.error(&new.span, "Provider is required twice", detail);
     }

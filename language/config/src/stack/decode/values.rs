@@ -54,8 +54,10 @@ fn output(block: &Block, stack: &Stack, diagnostics: &mut Diagnostics) -> Option
 /// The `type` argument, which in a stack can use `providerconfig` but not `any`.
 fn constraint(content: &Content, stack: &Stack, diagnostics: &mut Diagnostics) -> Option<TypeConstraint> {
     let extension = |call: &Call, diagnostics: &mut Diagnostics| {
-        (&*call.name == "providerconfig")
-            .then(|| diagnostics.report(provider_config(call, stack)).unwrap_or(Type::Dynamic))
+        if &*call.name != "providerconfig" {
+            return None;
+        }
+        Some(diagnostics.report(provider_config(call, stack)).unwrap_or(Type::Dynamic))
     };
     Some(TypeSyntax { allows_any: false, extension: &extension }.read(content.expr("type")?, diagnostics))
 }

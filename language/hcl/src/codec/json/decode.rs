@@ -24,7 +24,7 @@ pub fn decode_implied(bytes: &[u8]) -> Result<Value, PathError> {
     Reader::document(bytes, 1, read_implied)
 }
 
-/// As [`decode_implied`], but like Terraform's `jsondecode` it ignores all from one closing bracket too many.
+/// As [`decode_implied`], but like Terraform's `jsondecode` it ignores everything from an extra closing bracket on.
 pub(crate) fn decode_implied_leniently(bytes: &[u8]) -> Result<Value, PathError> {
     Reader::document(bytes, 1, |reader| read_implied(reader).inspect(|_| reader.stop_at_closing_bracket()))
 }
@@ -91,7 +91,9 @@ fn read_object(reader: &mut Reader, ty: &Type) -> Read<Value> {
 
 /// The value usually comes before its type, so it is skipped and then read again.
 fn read_typed_value(reader: &mut Reader) -> Read<Value> {
-    let (mut ty, mut value_offset, mut value) = (None, None, None);
+    let mut ty = None;
+    let mut value_offset = None;
+    let mut value = None;
     for count in 0.. {
         match reader.next_property(count)?.as_deref() {
             None => break,

@@ -110,7 +110,7 @@ fn read_array<T>(reader: &mut Reader, read: fn(&mut Reader) -> Read<T>) -> Read<
     let mut items = Vec::new();
     match reader.token()? {
         Token::Array => {}
-        // Go sometimes writes an empty array so.
+        // Go sometimes writes an empty array as `null`.
         Token::Null => return Ok(items),
         _ => return Err(reader.expected("an array")),
     }

@@ -61,12 +61,12 @@ impl<'a> Reader<'a> {
 
     fn typed_value(&mut self, depth: usize) -> Decoded {
         let ty = json::decode_type(self.bytes()?)?;
-        // A pair adds no level to the value, unless it merely wraps another pair.
+        // A type-and-value pair counts toward the nesting limit only if it directly wraps another pair.
         self.value(&ty, depth + usize::from(ty.is_dynamic()))
     }
 
     fn sequence(&mut self, ty: &Type, length: usize, depth: usize) -> Decoded {
-        let mut items = Vec::with_capacity(self.claim(length)?);
+        let mut items = Vec::with_capacity(self.check_length(length)?);
         for position in 0..length {
             let item = self.value(next_element_type(ty, position)?, depth);
             items.push(item.map_err(|error| error.inside(Step::index(position)))?);
@@ -75,7 +75,7 @@ impl<'a> Reader<'a> {
     }
 
     fn map(&mut self, ty: &Type, length: usize, depth: usize) -> Decoded {
-        let mut entries = Vec::with_capacity(self.claim(length)?);
+        let mut entries = Vec::with_capacity(self.check_length(length)?);
         for position in 0..length {
             let key = text(self.bytes()?);
             let item = self.value(element_constraint(ty, position), depth).map_err(|e| e.inside(Step::key(&*key)))?;
@@ -86,7 +86,7 @@ impl<'a> Reader<'a> {
 
     fn object(&mut self, ty: &Type, length: usize, depth: usize) -> Decoded {
         let types = ty.children();
-        let mut items = vec![None; self.claim(length)?.max(types.len())];
+        let mut items = vec![None; self.check_length(length)?.max(types.len())];
         for expected in 0..length {
             let name = text(self.bytes()?);
             let position = attribute_position(ty, &name, expected)?;
@@ -134,7 +134,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Checks that a container can really be as long as it says.
-    fn claim(&mut self, length: usize) -> Decoded<usize> {
+    fn check_length(&mut self, length: usize) -> Decoded<usize> {
         self.budget.spend(length, 0)?;
         if length > self.tokens.remaining() { Err(malformed_data(TokenError::Truncated)) } else { Ok(length) }
     }

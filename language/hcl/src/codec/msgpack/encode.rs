@@ -53,7 +53,9 @@ impl Writer {
     fn number(&mut self, number: &Number) {
         if let Some(integer) = number.to_i64() {
             self.int(integer);
-        } else if let Some(float) = number.to_exact_f64().filter(|_| !number.is_integer()) {
+        } else if !number.is_integer()
+            && let Some(float) = number.to_exact_f64()
+        {
             let _ = write::write_f64(&mut self.0, float);
         } else {
             self.string(&number.to_string());
@@ -95,11 +97,11 @@ fn encode_refinements(range: &Refinements) -> Vec<u8> {
     };
     let bound = |bound: &crate::value::Bound| Value::tuple([bound.number.clone().into(), bound.inclusive.into()]);
     let entries = [
-        (refinement::IS_NULL, range.not_null.then(|| Value::bool(false))),
-        (refinement::PREFIX, (!prefix.is_empty()).then(|| prefix.into())),
+        (refinement::IS_NULL, if range.not_null { Some(Value::bool(false)) } else { None }),
+        (refinement::PREFIX, if prefix.is_empty() { None } else { Some(prefix.into()) }),
         (refinement::MIN, range.min.as_ref().map(bound)),
         (refinement::MAX, range.max.as_ref().map(bound)),
-        (refinement::MIN_LENGTH, (range.min_length > 0).then(|| range.min_length.into())),
+        (refinement::MIN_LENGTH, if range.min_length > 0 { Some(range.min_length.into()) } else { None }),
         (refinement::MAX_LENGTH, range.max_length.map(Value::from)),
     ];
     let mut writer = Writer(ByteBuf::new());

@@ -1,11 +1,11 @@
 //! Functions on timestamps, which are strings in the form of RFC 3339.
 
+mod date_time;
 mod duration;
 mod layout;
-mod moment;
 
+pub(super) use date_time::OffsetDateTime;
 use jiff::Timestamp;
-pub(super) use moment::Moment;
 
 use super::{Call, CallError, Function, Outcome, Param, define};
 use crate::types::Type;
@@ -14,11 +14,11 @@ use crate::value::Value;
 pub(super) fn table() -> Vec<Function> {
     vec![
         define("formatdate", ["format", "time"].map(Param::string), Type::String, |call| {
-            layout::format(call.str(0), &moment(call, 1)?).map(Value::from)
+            layout::format(call.str(0), &date_time(call, 1)?).map(Value::from)
         }),
         Function::new("timeadd", ["timestamp", "duration"].map(Param::string), Type::String, timeadd),
         define("timecmp", ["timestamp_a", "timestamp_b"].map(Param::string), Type::Number, |call| {
-            Ok(Value::int(moment(call, 0)?.since_epoch().cmp(&moment(call, 1)?.since_epoch()) as i64))
+            Ok(Value::int(date_time(call, 0)?.since_epoch().cmp(&date_time(call, 1)?.since_epoch()) as i64))
         }),
         define("timestamp", [], Type::String, |_| Ok(in_utc(Timestamp::now()))).impure(),
         define("plantimestamp", [], Type::String, |call| {
@@ -28,21 +28,22 @@ pub(super) fn table() -> Vec<Function> {
 }
 
 fn in_utc(timestamp: Timestamp) -> Value {
-    Moment { local: jiff::tz::Offset::UTC.to_datetime(timestamp), offset_minutes: 0 }.to_string().into()
+    OffsetDateTime { local: jiff::tz::Offset::UTC.to_datetime(timestamp), offset_minutes: 0 }.to_string().into()
 }
 
-fn moment(call: &Call, index: usize) -> Outcome<Moment> {
+fn date_time(call: &Call, index: usize) -> Outcome<OffsetDateTime> {
     let text = call.str(index);
     let invalid =
         || CallError::at(index, format!("{text:?} is not an RFC 3339 timestamp, such as 2024-05-31T13:45:00Z"));
-    Moment::parse(text).ok_or_else(invalid)
+    OffsetDateTime::parse(text).ok_or_else(invalid)
 }
 
 fn timeadd(call: &Call) -> Outcome {
-    let (start, text) = (moment(call, 0)?, call.str(1));
+    let start = date_time(call, 0)?;
+    let text = call.str(1);
     let invalid = || format!("{text:?} is not a duration such as 1h30m; the units are h, m, s, ms, us and ns");
     let duration = duration::parse(text).ok_or_else(|| CallError::at(1, invalid()))?;
     let local = start.local.checked_add(duration).ok().filter(|local| local.year() >= 0);
-    let local = local.ok_or_else(|| CallError::new("the result lies outside the years 0 to 9999").discreet())?;
-    Ok(Moment { local, ..start }.to_string().into())
+    let local = local.ok_or_else(|| CallError::new("the result lies outside the years 0 to 9999").safe_to_show())?;
+    Ok(OffsetDateTime { local, ..start }.to_string().into())
 }

@@ -87,8 +87,10 @@ impl Charset {
         };
         let Some(encoding) = Encoding::for_label_no_replacement(label.as_bytes()) else {
             let page = label.trim_start_matches("ibm").trim_start_matches("cp").parse().ok()?;
-            return matches!(page, 437 | 850 | 852 | 855 | 858 | 860 | 862 | 863 | 865)
-                .then_some(Charset::SingleByte(UpperHalf::Dos(page)));
+            return match page {
+                437 | 850 | 852 | 855 | 858 | 860 | 862 | 863 | 865 => Some(Charset::SingleByte(UpperHalf::Dos(page))),
+                _ => None,
+            };
         };
         let is_iso = [WINDOWS_1252, WINDOWS_1254].contains(&encoding) && !label.starts_with("windows");
         Some(match encoding.is_single_byte() {
@@ -107,10 +109,11 @@ impl Charset {
             }
             Charset::MultiByte(encoding) => {
                 let (bytes, _, has_gaps) = encoding.encode(text);
-                (!has_gaps).then(|| bytes.into_owned())
+                if has_gaps { None } else { Some(bytes.into_owned()) }
             }
             Charset::Utf16 { big_endian, with_mark } => {
-                let units = with_mark.then_some(0xfeff).into_iter().chain(text.encode_utf16());
+                let mark = if with_mark { Some(0xfeff) } else { None };
+                let units = mark.into_iter().chain(text.encode_utf16());
                 Some(units.flat_map(if big_endian { u16::to_be_bytes } else { u16::to_le_bytes }).collect())
             }
         }

@@ -19,17 +19,17 @@ pub(super) fn table() -> Vec<Function> {
     vec![
         text_function("base64encode", |text| Ok(BASE64.encode(text))),
         text_function("base64decode", |text| {
-            let not_text = |_| CallError::at(0, "the decoded bytes are not UTF-8 text").discreet();
+            let not_text = |_| CallError::at(0, "the decoded bytes are not UTF-8 text").safe_to_show();
             String::from_utf8(decode_base64(text)?).map_err(not_text)
         }),
         text_function("base64gzip", |text| Ok(BASE64.encode(gzip::compress(text.as_bytes())))),
         text_function("urlencode", |text| Ok(urlencode(text))),
         define("textencodebase64", ["string", "encoding"].map(Param::string), Type::String, |call| {
-            let unfit = || CallError::at(0, "the string has a character that this encoding lacks").discreet();
+            let unfit = || CallError::at(0, "the string has a character that this encoding lacks").safe_to_show();
             Ok(BASE64.encode(charset(call)?.encode(call.str(0)).ok_or_else(unfit)?).into())
         }),
         define("textdecodebase64", ["source", "encoding"].map(Param::string), Type::String, |call| {
-            let unfit = || CallError::at(0, "the decoded bytes are not text in this encoding").discreet();
+            let unfit = || CallError::at(0, "the decoded bytes are not text in this encoding").safe_to_show();
             charset(call)?.decode(&decode_base64(call.str(0))?).map(Value::from).ok_or_else(unfit)
         }),
     ]
@@ -38,7 +38,7 @@ pub(super) fn table() -> Vec<Function> {
 /// Decodes the first argument of a call, in which line breaks mean nothing.
 pub(super) fn decode_base64(text: &str) -> Outcome<Vec<u8>> {
     let invalid = |_| CallError::at(0, "the string is not valid Base64, in the standard alphabet with padding");
-    BASE64.decode(text.replace(['\r', '\n'], "")).map_err(|error| invalid(error).discreet())
+    BASE64.decode(text.replace(['\r', '\n'], "")).map_err(|error| invalid(error).safe_to_show())
 }
 
 fn charset(call: &Call) -> Outcome<Charset> {

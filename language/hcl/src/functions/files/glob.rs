@@ -21,7 +21,7 @@ enum Segment<'a> {
 
 /// The matching regular files, by their paths relative to `root`.
 pub(super) fn find_files(root: &Path, pattern: &str) -> Outcome<BTreeSet<String>> {
-    let invalid = || CallError::at(1, "the pattern has a malformed `[...]` or `{...}`, or ends in `\\`").discreet();
+    let invalid = || CallError::at(1, "the pattern has a malformed `[...]` or `{...}`, or ends in `\\`").safe_to_show();
     let mut segments: Vec<Segment> =
         pattern.split('/').map(parse_segment).collect::<Option<_>>().ok_or_else(invalid)?;
     if let Some(Segment::AnyDirectories) = segments.last() {
@@ -92,7 +92,8 @@ fn parse_segment(text: &str) -> Option<Segment<'_>> {
         return Some(Segment::Literal(text));
     }
     let mut regex = String::from("(?s)^");
-    let (mut open_braces, mut in_class) = (0usize, false);
+    let mut open_braces = 0usize;
+    let mut in_class = false;
     let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
         match (character, in_class) {

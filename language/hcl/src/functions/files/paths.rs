@@ -30,8 +30,9 @@ pub(super) fn directory_name(path: &str) -> String {
 pub(super) fn expand_home(path: &str) -> Outcome<String> {
     let Some(rest) = path.strip_prefix('~') else { return Ok(path.to_owned()) };
     if !rest.is_empty() && !rest.starts_with(['/', '\\']) {
-        return Err(CallError::at(0, "`~` can stand only for the current user's home directory").discreet());
+        return Err(CallError::at(0, "`~` can stand only for the current user's home directory").safe_to_show());
     }
-    let home = std::env::home_dir().ok_or_else(|| CallError::at(0, "the home directory is not known").discreet())?;
+    let home =
+        std::env::home_dir().ok_or_else(|| CallError::at(0, "the home directory is not known").safe_to_show())?;
     Ok(clean(&format!("{}/{rest}", home.display())))
 }

@@ -13,7 +13,7 @@ use crate::limits::{self, Budget};
 use crate::types::Type;
 use crate::value::Value;
 
-const MOST_CACHED_PATTERNS: usize = 256;
+const MAX_CACHED_PATTERNS: usize = 256;
 
 pub(super) fn table() -> Vec<Function> {
     let search = || [Param::string("pattern"), Param::string("string")];
@@ -49,7 +49,7 @@ impl Pattern {
         })?;
         let pattern = Arc::new(Pattern { regex, groups });
         let mut cache = cache();
-        if cache.len() >= MOST_CACHED_PATTERNS {
+        if cache.len() >= MAX_CACHED_PATTERNS {
             cache.clear();
         }
         cache.insert(source.to_owned(), pattern.clone());
@@ -104,7 +104,7 @@ fn group_reference(text: &str) -> Option<(&str, &str)> {
     let text = braced.unwrap_or(text);
     let (name, rest) = text.split_at(text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len()));
     let rest = if braced.is_some() { rest.strip_prefix('}')? } else { rest };
-    (!name.is_empty()).then_some((name, rest))
+    if name.is_empty() { None } else { Some((name, rest)) }
 }
 
 fn match_type(args: &[Value]) -> Outcome<Type> {
@@ -117,20 +117,21 @@ fn match_type(args: &[Value]) -> Outcome<Type> {
     } else if groups.iter().all(Option::is_some) {
         Ok(Type::object(groups.iter().flatten().map(|name| (name.as_str(), Type::String))))
     } else {
-        Err(CallError::at(0, "either every group must have a name, or none").discreet())
+        Err(CallError::at(0, "either every group must have a name, or none").safe_to_show())
     }
 }
 
 fn regex(call: &Call) -> Outcome {
     let pattern = Pattern::compile(call.str(0), 0)?;
-    let no_match = || CallError::new("the pattern matches no part of the string").discreet();
+    let no_match = || CallError::new("the pattern matches no part of the string").safe_to_show();
     Ok(pattern.value_of(&pattern.regex.captures(call.str(1)).ok_or_else(no_match)?, call.return_type))
 }
 
 fn regexall(call: &Call) -> Outcome {
     let pattern = Pattern::compile(call.str(0), 0)?;
     let ty = call.return_type.element_type().unwrap_or(&Type::String);
-    let (mut matches, mut budget) = (Vec::new(), Budget::default());
+    let mut matches = Vec::new();
+    let mut budget = Budget::default();
     for captures in pattern.regex.captures_iter(call.str(1)) {
         let found = pattern.value_of(&captures, ty);
         budget.add(&found)?;
@@ -140,12 +141,15 @@ fn regexall(call: &Call) -> Outcome {
 }
 
 fn replace(call: &Call) -> Outcome {
-    let (text, old, new) = (call.str(0), call.str(1), call.str(2));
+    let text = call.str(0);
+    let old = call.str(1);
+    let new = call.str(2);
     let Some(source) = old.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) else {
         return replace_text(text, old, new);
     };
     let pattern = Pattern::compile(source, 1)?;
-    let (mut out, mut copied) = (String::new(), 0);
+    let mut out = String::new();
+    let mut copied = 0;
     for captures in pattern.regex.captures_iter(text) {
         let whole = captures.get_match();
         out.push_str(&text[copied..whole.start()]);

@@ -7,7 +7,7 @@
 
 type Parsed<T> = Result<T, String>;
 
-const MOST_REPETITIONS: usize = 1000;
+const MAX_REPETITIONS: usize = 1000;
 const POSIX_CLASSES: [&str; 14] = [
     "alnum", "alpha", "ascii", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space", "upper", "word",
     "xdigit",
@@ -86,7 +86,7 @@ impl<'a> Translator<'a> {
         {
             return Ok(None);
         }
-        let is_allowed = |count: &str| count.is_empty() || count.parse().is_ok_and(|n: usize| n <= MOST_REPETITIONS);
+        let is_allowed = |count: &str| count.is_empty() || count.parse().is_ok_and(|n: usize| n <= MAX_REPETITIONS);
         if !is_allowed(least) || !is_allowed(most) {
             return Err("a repetition count exceeds the limit of 1,000".to_owned());
         }
@@ -236,6 +236,6 @@ impl<'a> Translator<'a> {
 }
 
 fn code_point(digits: &str, radix: u32) -> Parsed<char> {
-    let code = u32::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'));
+    let code = if digits.starts_with('+') { None } else { u32::from_str_radix(digits, radix).ok() };
     code.and_then(char::from_u32).ok_or_else(|| format!("{digits:?} is not the code of a character"))
 }

@@ -2,16 +2,14 @@
 //!
 //! Invariant: an alias shares its anchor's value, and counts in full toward the limits each time it is used.
 
-use std::cell::Cell;
 use std::collections::HashMap;
-use std::io::Read;
-use std::panic::{self, UnwindSafe};
-use std::sync::{Arc, Once};
+use std::panic;
+use std::sync::Arc;
 
 use libyaml_safer::{EventData as Event, Mark, Parser};
 use stackwire_common::strip_bom;
 
-use super::scalars;
+use super::{flow_tags, scalars};
 use crate::convert::convert;
 use crate::functions::{CallError, Outcome};
 use crate::limits::{self, Budget};
@@ -22,37 +20,24 @@ use crate::value::Value;
 const ADDED_BREAK: &str = "\u{2028}";
 
 pub(super) fn decode(source: &str) -> Outcome {
-    // The parser panics on a tag that runs into a comma, as in `[!a, b]`, where it should report an error.
-    let outcome = catch_silently(|| read_document(strip_bom(source)));
-    outcome.unwrap_or_else(|| Err(CallError::new("the YAML is malformed").discreet()))
+    // `read_document` stops before the parser's one known panic. This guards against unknown ones.
+    panic::catch_unwind(|| read_document(strip_bom(source))).unwrap_or_else(|_| Err(malformed()))
 }
 
-/// Catches a panic in `work` without printing it. Any other panic still reaches the hook that was there before.
-fn catch_silently<T>(work: impl FnOnce() -> T + UnwindSafe) -> Option<T> {
-    thread_local!(static SILENT: Cell<bool> = const { Cell::new(false) });
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let earlier = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if !SILENT.get() {
-                earlier(panic);
-            }
-        }));
-    });
-    SILENT.set(true);
-    let outcome = panic::catch_unwind(work);
-    SILENT.set(false);
-    outcome.ok()
+fn malformed() -> CallError {
+    CallError::new("the YAML is malformed").safe_to_show()
 }
 
 fn read_document(source: &str) -> Outcome {
     let ending = if source.ends_with(super::is_break) { "" } else { ADDED_BREAK };
+    let text = [source, ending].concat();
+    let safe_events = flow_tags::events_before_panic(&text);
     let mut parser = Parser::new();
-    parser.set_input(source.as_bytes().chain(ending.as_bytes()));
+    parser.set_input(text.as_bytes());
     let mut builder = Builder::default();
-    for event in parser {
+    for event in parser.take(safe_events.unwrap_or(usize::MAX)) {
         let mut event =
-            event.map_err(|error| located(CallError::new(error.problem()).discreet(), error.problem_mark()))?;
+            event.map_err(|error| located(CallError::new(error.problem()).safe_to_show(), error.problem_mark()))?;
         if let Event::Scalar { value, .. } = &mut event.data
             && event.end_mark.index > source.len() as u64
         {
@@ -60,7 +45,10 @@ fn read_document(source: &str) -> Outcome {
         }
         builder.accept(event.data).map_err(|error| located(error, Some(event.start_mark)))?;
     }
-    builder.document.ok_or_else(|| CallError::new("there is no YAML document in the string").discreet())
+    if safe_events.is_some() {
+        return Err(malformed());
+    }
+    builder.document.ok_or_else(|| CallError::new("there is no YAML document in the string").safe_to_show())
 }
 
 fn located(mut error: CallError, place: Option<Mark>) -> CallError {
@@ -87,7 +75,7 @@ impl Builder {
     fn accept(&mut self, event: Event) -> Outcome<()> {
         match event {
             Event::DocumentStart { .. } if self.document.is_some() => {
-                return Err(CallError::new("there must be only one document").discreet());
+                return Err(CallError::new("there must be only one document").safe_to_show());
             }
             Event::Scalar { value: text, style, anchor, tag, .. } => {
                 let value = scalars::resolve(&text, style, tag.as_deref().map(core_tag).transpose()?)?;
@@ -146,10 +134,10 @@ fn object(items: Vec<Value>) -> Outcome {
     let mut entries: Vec<(Arc<str>, Value)> = Vec::with_capacity(items.len() / 2);
     for [key, value] in items.as_chunks().0 {
         match convert(key, &Type::String).ok().as_ref().and_then(Value::as_shared_str) {
-            None => return Err(CallError::new("the keys of a mapping must be strings").discreet()),
+            None => return Err(CallError::new("the keys of a mapping must be strings").safe_to_show()),
             Some(key) if &**key != "<<" => entries.push((key.clone(), value.clone())),
             Some(_) if value.ty().is_mapping() => entries.extend(value.entries().map(|(k, v)| (k.clone(), v.clone()))),
-            Some(_) => return Err(CallError::new("`<<` can merge only a single mapping").discreet()),
+            Some(_) => return Err(CallError::new("`<<` can merge only a single mapping").safe_to_show()),
         }
     }
     Ok(Value::object(entries))

@@ -108,11 +108,15 @@ impl Writer {
         let escapes_everything = text.starts_with('\u{feff}');
         self.word("\"");
         for (offset, character) in text.char_indices() {
-            let (before, after) = (&text[..offset], &text[offset + character.len_utf8()..]);
+            let before = &text[..offset];
+            let after = &text[offset + character.len_utf8()..];
             let may_fold = character == ' ' && !before.is_empty() && !before.ends_with(' ') && !after.is_empty();
             if escapes_everything || needs_escape(character) || is_break(character) || "\"\\".contains(character) {
                 escape(character).chars().for_each(|part| self.push(part));
-            } else if let Some(indent) = fold_to.filter(|_| may_fold && self.column > WIDTH) {
+            } else if let Some(indent) = fold_to
+                && may_fold
+                && self.column > WIDTH
+            {
                 self.start_line(indent);
                 limits::check_bytes(self.out.len())?;
                 if after.starts_with(' ') {

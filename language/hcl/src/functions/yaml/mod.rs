@@ -2,6 +2,7 @@
 
 mod decode;
 mod encode;
+mod flow_tags;
 mod scalars;
 
 use super::{Function, Param};

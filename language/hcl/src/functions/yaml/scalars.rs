@@ -1,11 +1,11 @@
-//! Decides what a YAML scalar means, from its tag or else from its looks, much as YAML 1.1 does.
+//! Decides what a YAML scalar means, from its tag or else from its text, much as YAML 1.1 does.
 
 use std::sync::LazyLock;
 
 use libyaml_safer::ScalarStyle;
 use regex::Regex;
 
-use crate::functions::dates::Moment;
+use crate::functions::dates::OffsetDateTime;
 use crate::functions::encoding::decode_base64;
 use crate::functions::{CallError, Outcome};
 use crate::number::{Number, NumberError};
@@ -35,7 +35,7 @@ fn recognize(text: &str) -> Outcome<Option<Value>> {
         "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => false.into(),
         ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => Number::INFINITY.into(),
         "-.inf" | "-.Inf" | "-.INF" => Number::NEG_INFINITY.into(),
-        ".nan" | ".NaN" | ".NAN" => return Err(CallError::new("NaN is not a valid number").discreet()),
+        ".nan" | ".NaN" | ".NAN" => return Err(CallError::new("NaN is not a valid number").safe_to_show()),
         _ => return Ok(number(text)?.map(Value::from).or_else(|| timestamp(text))),
     }))
 }
@@ -71,6 +71,7 @@ fn timestamp(text: &str) -> Option<Value> {
         return None;
     }
     let zone = if zone.is_empty() { "Z" } else { zone };
-    let moment = Moment::parse(&format!("{year}-{month:0>2}-{day:0>2}T{hour:0>2}:{minute:0>2}:{second:0>2}{zone}"))?;
-    Some(moment.to_string().into())
+    let date_time =
+        OffsetDateTime::parse(&format!("{year}-{month:0>2}-{day:0>2}T{hour:0>2}:{minute:0>2}:{second:0>2}{zone}"))?;
+    Some(date_time.to_string().into())
 }

@@ -27,7 +27,8 @@ pub(super) fn parse_body(file: &Arc<SourceFile>, diagnostics: &mut Diagnostics) 
 
 /// Takes what the schema names out of a body's properties, each of which reads as an argument until then.
 pub(super) fn split(properties: &[Attribute], schema: &BodySchema, diagnostics: &mut Diagnostics) -> (Content, Items) {
-    let (mut content, mut rest) = (Content::default(), Vec::new());
+    let mut content = Content::default();
+    let mut rest = Vec::new();
     for property in properties {
         if schema.has_attribute(&property.name) {
             content.attributes.push(property.clone());
@@ -99,7 +100,8 @@ fn properties(value: &Expr, purpose: &str, diagnostics: &mut Diagnostics) -> Vec
         };
         properties.extend(items.iter().filter_map(|item| {
             let ExprKind::JsonString(name) = item.key.kind() else { return None };
-            let (name_span, span) = (item.key.span().clone(), item.key.span().to(item.value.span()));
+            let name_span = item.key.span().clone();
+            let span = item.key.span().to(item.value.span());
             Some(Attribute { name: name.text.clone(), expr: item.value.clone(), name_span, span })
         }));
     }

@@ -47,7 +47,8 @@ impl<'a> Parser<'a> {
     }
 
     fn value(&mut self) -> Parsed<Expr> {
-        let (next, start) = (self.peek(), self.at);
+        let next = self.peek();
+        let start = self.at;
         let kind = match next {
             Some(b'{') => ExprKind::JsonObject(self.sequence(b'}', Self::property)?),
             Some(b'[') => ExprKind::Tuple(self.sequence(b']', Self::value)?),
@@ -98,8 +99,10 @@ impl<'a> Parser<'a> {
     }
 
     fn string(&mut self) -> Parsed<Arc<str>> {
-        let (rest, start) = (self.rest(), self.at);
-        let (mut length, mut has_escapes) = (1, false);
+        let rest = self.rest();
+        let start = self.at;
+        let mut length = 1;
+        let mut has_escapes = false;
         loop {
             match rest.as_bytes().get(length) {
                 Some(b'"') => break,

@@ -117,7 +117,8 @@ impl Parser<'_> {
 
     /// Parses what follows a name that is not called.
     fn reference(&mut self, name: Token) -> Parsed<Expr> {
-        let (mut accesses, span) = (self.accesses()?, self.span(name));
+        let mut accesses = self.accesses()?;
+        let span = self.span(name);
         let base = match self.text(name) {
             "true" => Expr::literal(Value::from(true), span),
             "false" => Expr::literal(Value::from(false), span),
@@ -141,7 +142,9 @@ impl Parser<'_> {
     }
 
     fn accesses(&mut self) -> Parsed<Vec<Access>> {
-        let (mut accesses, mut full_splats, depth) = (Vec::new(), Vec::new(), self.depth);
+        let mut accesses = Vec::new();
+        let mut full_splats = Vec::new();
+        let depth = self.depth;
         loop {
             match self.token.kind {
                 Kind::Dot => self.dotted_access(&mut accesses)?,
@@ -187,7 +190,8 @@ impl Parser<'_> {
     fn step_after_dot(&mut self, start: usize) -> Parsed<Access> {
         if !self.at(Kind::Number) {
             let name = self.expect(Kind::Name, "the name of an attribute")?;
-            let (name, span) = (self.text(name).into(), self.span_from(start));
+            let name = self.text(name).into();
+            let span = self.span_from(start);
             return Ok(Access::Step(TraversalStep::Attribute { name, span }));
         }
         if self.text(self.token).contains('.') {
@@ -326,7 +330,8 @@ impl Parser<'_> {
             return Err(self.expected("`in` and a collection"));
         }
         self.advance();
-        let (key_name, value_name) = (names.0.map(|name| self.text(name).into()), self.text(names.1).into());
+        let key_name = names.0.map(|name| self.text(name).into());
+        let value_name = self.text(names.1).into();
         Ok(ForHeader { key_name, value_name, collection: self.expression()? })
     }
 }

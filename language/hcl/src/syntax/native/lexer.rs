@@ -129,7 +129,8 @@ fn name_length(text: &str) -> usize {
 
 /// A number takes in any dots and exponents but a final dot, so `1.2.3` is one token, and a mistake.
 fn number_length(bytes: &[u8]) -> usize {
-    let (mut at, mut length) = (0, 0);
+    let mut at = 0;
+    let mut length = 0;
     loop {
         at += match bytes[at..] {
             [b'.', ..] => {
@@ -149,7 +150,7 @@ fn heredoc_length(text: &str) -> Option<usize> {
     let marker = text.strip_prefix("<<-").unwrap_or(&text[2..]);
     let after = &marker[name_length(marker)..];
     let content = after.strip_prefix('\n').or_else(|| after.strip_prefix("\r\n"))?;
-    (after.len() < marker.len()).then_some(text.len() - content.len())
+    if after.len() < marker.len() { Some(text.len() - content.len()) } else { None }
 }
 
 /// The marker in the text of a [`Kind::Heredoc`] token.

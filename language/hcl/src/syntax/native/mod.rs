@@ -96,10 +96,13 @@ impl<'a> Input<'a> {
         SourceFile::check_size(self.file.name(), self.text.len() as u64)
     }
 
-    /// With CR alone for a line end, a leading comment would swallow the file, and all that it declares.
+    /// With CR alone for a line end, a leading comment would run to the end of the file and hide every declaration.
     fn check_line_ends(&self) -> Result<(), Diagnostic> {
         let text = self.text.trim_end();
-        let Some(at) = text.find('\r').filter(|_| !text.contains('\n')) else { return Ok(()) };
+        if text.contains('\n') {
+            return Ok(());
+        }
+        let Some(at) = text.find('\r') else { return Ok(()) };
         let detail = format!("`{}` ends its lines with CR alone. Save it with LF or CRLF line ends.", self.file.name());
         Err(Diagnostic::error("Unsupported line ends", detail).at(&self.span(at..at + 1)))
     }
@@ -183,7 +186,7 @@ impl<'a> Parser<'a> {
         Expr::new(kind, self.span_from(start))
     }
 
-    /// Goes one level deeper. The caller comes back up, unless it fails.
+    /// Increases the nesting depth. The caller decreases it again, unless it fails.
     fn descend(&mut self) -> Parsed<()> {
         self.depth += 1;
         if self.depth > MAX_DEPTH { Err(too_deep(&self.span(self.token))) } else { Ok(()) }
@@ -213,7 +216,8 @@ impl<'a> Parser<'a> {
 
     /// The mistake of finding the next token in place of what is described.
     fn expected(&self, description: &str) -> Box<Diagnostic> {
-        let (text, span) = (self.text(self.token), self.span(self.token));
+        let text = self.text(self.token);
+        let span = self.span(self.token);
         let found = match self.token.kind {
             Kind::Invalid => return mistake("Invalid character", lexer::explain_invalid(text), &span),
             Kind::End => "nothing more".to_owned(),

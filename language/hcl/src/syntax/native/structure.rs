@@ -43,7 +43,7 @@ impl BodyParser<'_> {
 
     fn recover(&mut self, item_start: usize, mistake: Diagnostic) {
         let parser = &mut self.parser;
-        // What cannot even start an item is most likely the rest of an earlier mistake.
+        // A token that cannot start an item most likely belongs to an earlier syntax error.
         let is_leftover = self.mistakes > 0 && parser.token.start == item_start && !parser.at(Kind::Invalid);
         if !is_leftover {
             self.diagnostics.push(mistake);

@@ -71,7 +71,7 @@ impl<'a> Parser<'a> {
         if is_closed {
             self.resume_at(end + 1);
         }
-        Ok(is_closed.then_some(text))
+        Ok(if is_closed { Some(text) } else { None })
     }
 
     fn literal(&self, start: usize, form: Form<'_>) -> Parsed<(Cow<'a, str>, usize)> {
@@ -106,7 +106,9 @@ impl<'a> Parser<'a> {
     /// Reads up to the end of the template, which it returns too.
     fn pieces(&mut self, form: Form<'a>, opener: Token) -> Parsed<(Vec<Piece<'a>>, usize)> {
         let mut pieces: Vec<Piece<'a>> = Vec::new();
-        let (mut at, mut strips_next, outer_depth) = (opener.end, false, self.depth);
+        let mut at = opener.end;
+        let mut strips_next = false;
+        let outer_depth = self.depth;
         loop {
             if let Some(end) = self.end_of_template(form, opener, at)? {
                 return Ok((pieces, end));
@@ -114,7 +116,9 @@ impl<'a> Parser<'a> {
             let start = at;
             let part = if let [b'$' | b'%', b'{', after @ ..] = &self.input.text.as_bytes()[at..] {
                 let strips_previous = after.starts_with(b"~");
-                if let Some(Piece { part: Part::Text(text), .. }) = pieces.last_mut().filter(|_| strips_previous) {
+                if let Some(Piece { part: Part::Text(text), .. }) = pieces.last_mut()
+                    && strips_previous
+                {
                     keep(text, 0..text.trim_end().len());
                 }
                 let part = self.sequence(Token { kind: Kind::OpenBrace, start, end: start + 2 }, strips_previous)?;
@@ -142,13 +146,13 @@ impl<'a> Parser<'a> {
     fn end_of_template(&self, form: Form<'_>, opener: Token, at: usize) -> Parsed<Option<usize>> {
         let (before, rest) = self.input.text.split_at(at);
         match form {
-            Form::Bare => Ok(rest.is_empty().then_some(at)),
+            Form::Bare => Ok(if rest.is_empty() { Some(at) } else { None }),
             Form::Quoted if rest.is_empty() || rest.starts_with(['\n', '\r']) => Err(mistake(
                 "Unclosed string",
                 r"A quoted string ends on the line where it starts. For several lines, write \n or use a heredoc.",
                 &self.input.span(at..at),
             )),
-            Form::Quoted => Ok(rest.starts_with('"').then_some(at + 1)),
+            Form::Quoted => Ok(if rest.starts_with('"') { Some(at + 1) } else { None }),
             Form::Heredoc { marker } if rest.is_empty() => {
                 let ending = format!("a line with only `{marker}` on it, followed by a line end");
                 Err(self.never_ends("heredoc", opener.start..at, &ending))
@@ -246,7 +250,8 @@ impl<'a> Parser<'a> {
 
     /// The mistake of a construct that is still open at the end of `range`.
     fn never_ends(&self, construct: &str, range: Range<usize>, ending: &str) -> Box<Diagnostic> {
-        let (end, whole) = (self.input.span(range.end..range.end), self.input.span(range));
+        let end = self.input.span(range.end..range.end);
+        let whole = self.input.span(range);
         let detail = format!("The {construct} that starts on line {} must end with {ending}.", whole.line());
         Box::new(Diagnostic::error(format!("Unclosed {construct}"), detail).at(&end).within(&whole))
     }

@@ -10,7 +10,8 @@ use std::ops::Range;
 pub(super) fn literal(source: &str, quoted: bool) -> Result<(Cow<'_, str>, usize), Range<usize>> {
     let bytes = source.as_bytes();
     let mut decoded = String::new();
-    let (mut copied, mut at) = (0, 0);
+    let mut copied = 0;
+    let mut at = 0;
     loop {
         let is_special = |byte: &u8| matches!(byte, b'$' | b'%' | b'\\' | b'"' | b'\n' | b'\r');
         at += bytes[at..].iter().position(is_special).unwrap_or(bytes.len() - at);

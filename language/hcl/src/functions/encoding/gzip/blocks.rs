@@ -43,7 +43,8 @@ fn symbols_of(token: &Token) -> (Symbol, Option<Symbol>) {
 
 /// How often each symbol occurs, up to the last that does, and the total of their extra bits.
 fn tally(symbols: impl Iterator<Item = Symbol>, alphabet: usize) -> (Vec<usize>, usize) {
-    let (mut counts, mut extra_bits) = (vec![0; alphabet], 0);
+    let mut counts = vec![0; alphabet];
+    let mut extra_bits = 0;
     for symbol in symbols {
         counts[symbol.number] += 1;
         extra_bits += symbol.extra_bits;
@@ -119,9 +120,11 @@ impl BitWriter {
         let distances = if distances.is_empty() { vec![1] } else { distances };
         let cost = |[a, b]: &[Code; 2]| 3 + a.cost(&literals) + b.cost(&distances) + literal_extras + distance_extras;
 
-        let (fixed, own) = (fixed_codes(), [Code::optimal(&literals, 15), Code::optimal(&distances, 15)]);
+        let fixed = fixed_codes();
+        let own = [Code::optimal(&literals, 15), Code::optimal(&distances, 15)];
         let header = Header::describing(&own);
-        let (fixed_bits, own_bits) = (cost(&fixed), header.bits + cost(&own));
+        let fixed_bits = cost(&fixed);
+        let own_bits = header.bits + cost(&own);
         if let Some(raw) = raw.filter(|raw| raw.len() <= 0xffff && 8 * (raw.len() + 5) < fixed_bits.min(own_bits)) {
             return self.stored_block(raw, false);
         }

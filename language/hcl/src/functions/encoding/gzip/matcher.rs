@@ -1,4 +1,4 @@
-//! Finds repetitions through chains of hashes, putting off each match by a byte in case a longer one starts there.
+//! Finds repetitions through hash chains, delaying each match by a byte in case a longer one starts there.
 
 use super::Token;
 
@@ -6,11 +6,11 @@ const WINDOW: usize = 1 << 15;
 const SHORTEST_MATCH: usize = 4;
 const LONGEST_MATCH: usize = 258;
 /// A match this long is taken without looking at the next byte.
-const HASTY_LENGTH: usize = 16;
+const MAX_LAZY_LENGTH: usize = 16;
 /// A match this long ends the search.
-const AMPLE_LENGTH: usize = 128;
+const NICE_LENGTH: usize = 128;
 const LONGEST_CHAIN: usize = 128;
-/// From farther away, the shortest match does not pay.
+/// Beyond this distance, a match of the shortest length costs more than its literals.
 const NEAR: usize = 4096;
 const HASH_BITS: u32 = 17;
 const TOKENS_PER_BLOCK: usize = 1 << 14;
@@ -33,12 +33,15 @@ impl<'a> Matcher<'a> {
     /// Calls `emit` with the tokens of each block and, if they are still at hand, the bytes that they stand for.
     pub fn for_each_block(mut self, mut emit: impl FnMut(&[Token], Option<&[u8]>)) {
         let mut tokens = Vec::new();
-        let (mut block_start, mut position) = (0, 0);
+        let mut block_start = 0;
+        let mut position = 0;
         let mut found = self.visit(0, 0);
         while position < self.input.len() {
             let length = found.map_or(0, |(length, _)| length);
             let next = self.visit(position + 1, length);
-            if let Some((length, distance)) = found.filter(|_| next.is_none_or(|(longer, _)| longer <= length)) {
+            if let Some((length, distance)) = found
+                && next.is_none_or(|(longer, _)| longer <= length)
+            {
                 tokens.push(Token::Copy { length, distance });
                 for covered in position + 2..position + length {
                     self.insert(covered);
@@ -51,7 +54,9 @@ impl<'a> Matcher<'a> {
                 found = next;
             }
             if tokens.len() == TOKENS_PER_BLOCK || position == self.input.len() {
-                emit(&tokens, (block_start >= self.buffer_start).then(|| &self.input[block_start..position]));
+                let bytes =
+                    if block_start >= self.buffer_start { Some(&self.input[block_start..position]) } else { None };
+                emit(&tokens, bytes);
                 tokens.clear();
                 block_start = position;
             }
@@ -67,15 +72,15 @@ impl<'a> Matcher<'a> {
         previous
     }
 
-    /// Records a position, and returns the length and distance of its best match, if that may beat `rival`.
-    fn visit(&mut self, position: usize, rival: usize) -> Option<(usize, usize)> {
+    /// Records a position, and returns the length and distance of its best match, if that may beat `length_to_beat`.
+    fn visit(&mut self, position: usize, length_to_beat: usize) -> Option<(usize, usize)> {
         let buffer_end = self.buffer_start + 2 * WINDOW;
         if buffer_end < self.input.len() && position + SHORTEST_MATCH + LONGEST_MATCH > buffer_end {
             self.buffer_start += WINDOW;
         }
         let first = self.insert(position)?;
         let ahead = &self.input[position..self.input.len().min(position + LONGEST_MATCH)];
-        if rival >= HASTY_LENGTH.min(ahead.len()) {
+        if length_to_beat >= MAX_LAZY_LENGTH.min(ahead.len()) {
             return None;
         }
         let oldest = position.saturating_sub(WINDOW).max(self.buffer_start);
@@ -88,7 +93,7 @@ impl<'a> Matcher<'a> {
             let is_longer = best.map_or(length >= SHORTEST_MATCH, |(longest, _)| length > longest);
             if is_longer && (length > SHORTEST_MATCH || position - candidate <= NEAR) {
                 best = Some((length, position - candidate));
-                if length >= AMPLE_LENGTH.min(ahead.len()) {
+                if length >= NICE_LENGTH.min(ahead.len()) {
                     break;
                 }
             }

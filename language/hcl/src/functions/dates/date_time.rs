@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use jiff::civil::{DateTime, datetime};
 
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub struct OffsetDateTime {
     pub local: DateTime,
     pub offset_minutes: i32,
 }
@@ -17,8 +17,8 @@ fn has_shape(text: &str, shape: &str) -> bool {
     text.len() == shape.len() && text.bytes().zip(shape.bytes()).all(fits)
 }
 
-impl Moment {
-    pub fn parse(text: &str) -> Option<Moment> {
+impl OffsetDateTime {
+    pub fn parse(text: &str) -> Option<OffsetDateTime> {
         const SHAPE: &str = "0000-00-00T00:00:00";
         let (head, rest) = text.split_at_checked(SHAPE.len()).filter(|(head, _)| has_shape(head, SHAPE))?;
         let (fraction, zone) = rest.split_at(rest.find(['Z', '+', '-'])?);
@@ -31,7 +31,7 @@ impl Moment {
         };
         let two = |start: usize| head[start..start + 2].parse().ok();
         let local = DateTime::new(head[..4].parse().ok()?, two(5)?, two(8)?, two(11)?, two(14)?, two(17)?, nanosecond);
-        Some(Moment { local: local.ok()?, offset_minutes: parse_offset(zone)? })
+        Some(OffsetDateTime { local: local.ok()?, offset_minutes: parse_offset(zone)? })
     }
 
     pub(super) fn since_epoch(&self) -> SignedDuration {
@@ -41,7 +41,8 @@ impl Moment {
 
     /// The offset as a sign, hours, `separator` and minutes.
     pub(super) fn offset(&self, separator: &str) -> String {
-        let (sign, minutes) = (if self.offset_minutes < 0 { '-' } else { '+' }, self.offset_minutes.abs());
+        let sign = if self.offset_minutes < 0 { '-' } else { '+' };
+        let minutes = self.offset_minutes.abs();
         format!("{sign}{:02}{separator}{:02}", minutes / 60, minutes % 60)
     }
 
@@ -57,12 +58,13 @@ fn parse_offset(zone: &str) -> Option<i32> {
         _ if has_shape(zone, "-00:00") => -1,
         _ => return None,
     };
-    let (hours, minutes): (i32, i32) = (zone[1..3].parse().ok()?, zone[4..].parse().ok()?);
-    (hours < 24 && minutes < 60).then_some(sign * (hours * 60 + minutes))
+    let hours: i32 = zone[1..3].parse().ok()?;
+    let minutes: i32 = zone[4..].parse().ok()?;
+    if hours < 24 && minutes < 60 { Some(sign * (hours * 60 + minutes)) } else { None }
 }
 
 /// Fractions of a second are left out.
-impl fmt::Display for Moment {
+impl fmt::Display for OffsetDateTime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.0}{}", self.local, self.zone())
     }
