@@ -3,10 +3,13 @@
 //! Every `#[test] async fn` registers itself, through `stackwire_test_macros`. `#[tokio::test]` does not work here.
 
 use std::pin::Pin;
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
 use libtest_mimic::{Arguments, Trial};
 use tokio::runtime::Builder;
+use tokio::sync::oneshot;
 
 /// Only so that a hang fails rather than lasts.
 pub const TIMEOUT: Duration = Duration::from_secs(180);
@@ -29,7 +32,16 @@ pub fn trial<F: Future<Output = ()>>(
 ) -> Trial {
     Trial::test(path.split_once("::").map_or(path, |(_crate, name)| name), move || {
         let runtime = new_runtime().worker_threads(1).enable_all().build()?;
-        Ok(runtime.block_on(async { tokio::time::timeout(TIMEOUT, start()).await })?)
+        // A thread measures the time, because a test may pause and advance tokio's clock.
+        let (_running, finished) = mpsc::channel::<()>();
+        let (time_out, timed_out) = oneshot::channel();
+        thread::spawn(move || time_out.send(finished.recv_timeout(TIMEOUT)));
+        runtime.block_on(async {
+            tokio::select! {
+                () = start() => Ok(()),
+                _ = timed_out => Err(format!("the test did not end within {TIMEOUT:?}").into()),
+            }
+        })
     })
 }
 
