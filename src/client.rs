@@ -37,7 +37,7 @@ pub use stackwire_client::{Error, ErrorKind, RemoteOptions};
 #[cfg(feature = "full")]
 pub use stackwire_local::LocalOptions;
 #[cfg(feature = "full")]
-use stackwire_local::{Checkout, Choice, Connection};
+use stackwire_local::{Checkout, Connection, StateSelection};
 
 use crate::proto::terraform1::stacks::applied_change::RawChange;
 use crate::proto::v1::*;
@@ -77,19 +77,20 @@ impl Client {
     /// The name that the stack in a folder goes by: the one in its `stackwire.hcl`, the one that its state is kept
     /// under, or else the folder's. Fails if that is in doubt, as in a folder that was copied with its state.
     pub async fn stack_name(&self, directory: &Path) -> Result<String, Error> {
-        Ok(Checkout::open(&self.0, directory, Choice::of_program()).await?.stack().to_owned())
+        Ok(Checkout::open(&self.0, directory, StateSelection::for_library()).await?.stack().to_owned())
     }
 
     /// Where the stack in a folder comes from. With it in its requests, a program cannot take the state of another
     /// stack of the same name. Absent if the store is the folder's own.
     pub async fn origin(&self, directory: &Path) -> Result<Option<Origin>, Error> {
-        Ok(Checkout::open(&self.0, directory, Choice::of_program()).await?.origin())
+        Ok(Checkout::open(&self.0, directory, StateSelection::for_library()).await?.origin())
     }
 }
 
 impl Client {
     /// Connects to a server, and checks that it takes the token.
     pub async fn connect(options: RemoteOptions) -> Result<Self, Error> {
+        #[allow(clippy::useless_conversion, reason = "the two types differ only with the feature `full`")]
         stackwire_client::Client::connect(options).await.map(Connection::from).map(Self)
     }
 

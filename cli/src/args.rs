@@ -11,7 +11,7 @@ use crate::context::Common;
 /// Plans and applies Terraform Stacks on your own machines, and streams what it is doing.
 #[derive(Parser)]
 #[command(name = "stackwire", max_term_width = 120)]
-#[command(after_help = "Data goes to stdout and chatter to stderr. The exit code is 0, or 1 for an error.
+#[command(after_help = "Data goes to stdout and messages to stderr. The exit code is 0, or 1 for an error.
 
 Examples:
   stackwire -C examples/hello apply
@@ -25,14 +25,16 @@ pub struct Cli {
 }
 
 impl Cli {
-    /// Reads the process's arguments. Whoever comes from Terraform writes long flags with one dash, and is told so.
+    /// Reads the process's arguments. A long flag with one dash, as Terraform takes them, gets a tip.
     pub fn read(version: &'static str) -> Result<Self, clap::Error> {
         let matches = Self::command().version(version).try_get_matches();
         matches.and_then(|matches| Self::from_arg_matches(&matches)).map_err(|mut error| {
             let unknown = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
             let is_long = |arg: &String| unknown.len() == 2 && arg.len() > 2 && arg.starts_with(&unknown);
             let long = env::args_os().filter_map(|arg| arg.into_string().ok()).find(is_long);
-            if let Some(arg) = long.filter(|_| error.kind() == ErrorKind::UnknownArgument) {
+            if let Some(arg) = long
+                && error.kind() == ErrorKind::UnknownArgument
+            {
                 // What follows `=` may be a secret.
                 let flag = arg.split('=').next().unwrap_or_default();
                 let tip = format!("a long flag takes two dashes, as in '-{flag}'");
@@ -77,7 +79,7 @@ pub enum Command {
     Migrate(migrate::MigrateArgs),
     /// Serve runs over gRPC, and the web page
     Serve(serve::ServeArgs),
-    /// Stand in for `terraform rpcapi`, as a server for an agent that keeps state itself
+    /// Replace `terraform rpcapi`, as a server for an agent that keeps state itself
     Rpcapi,
     /// Print a shell's completion script
     #[command(after_help = "Examples:\n  source <(stackwire completions bash)\n  stackwire completions fish | source")]

@@ -6,8 +6,8 @@ use std::{env, fs};
 use clap::Args;
 use prost::Message;
 use stackwire_client::{Client, RemoteOptions};
-use stackwire_config::stack::{NoStack, find_stack_files};
-use stackwire_local::{Checkout, Choice, Connection, LocalOptions};
+use stackwire_config::stack::find_stack_files;
+use stackwire_local::{Checkout, Connection, LocalOptions, StateSelection};
 use stackwire_proto::v1::{Configuration, Diagnostic, StateTarget};
 use stackwire_recording::json;
 
@@ -55,14 +55,14 @@ pub struct Context {
     /// The web page of `--ui`, which outlasts the command.
     pub page: Option<Page>,
     connection: Option<Connection>,
-    /// What the options say about whose state is meant.
-    pub choice: Choice,
+    /// The store and the stack that the options select.
+    pub selection: StateSelection,
     checkout: Option<Checkout>,
 }
 
 impl Context {
     pub fn new(mut options: Common) -> Self {
-        // An empty value means none, so `--server ''` also sets the variable aside.
+        // An empty value means none, so `--server ''` also overrides the variable.
         let variable = |name| env::var_os(name).map(|value| value.to_string_lossy().into_owned());
         let is_given = |option: &Option<String>| option.as_ref().is_some_and(|value| !value.is_empty());
         let stack_is_flag = is_given(&options.stack);
@@ -77,8 +77,9 @@ impl Context {
             option.take_if(|value| value.is_empty());
         }
         let arguments = env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect();
-        let choice = Choice { stack: options.stack.clone(), stack_is_flag, store_is_flag, rebinds: false, arguments };
-        Self { options, terminal: Terminal::new(), page: None, connection: None, choice, checkout: None }
+        let selection =
+            StateSelection { stack: options.stack.clone(), stack_is_flag, store_is_flag, rebinds: false, arguments };
+        Self { options, terminal: Terminal::new(), page: None, connection: None, selection, checkout: None }
     }
 
     /// The stack's folder, which is the working directory.
@@ -104,7 +105,7 @@ impl Context {
             (Some(connection), _) => connection.clone(),
             (None, Some(url)) => Client::connect(self.remote_options(url)?).await?.into(),
             (None, None) => {
-                // A command in the wrong folder is not to start a store there, and then find it empty.
+                // A command in the wrong folder must not create an empty store there.
                 if self.options.store.is_none() && !Path::new(DEFAULT_STORE).exists() {
                     require_stack(&self.directory()?)?;
                 }
@@ -121,11 +122,11 @@ impl Context {
         Ok(self.connection().await?.configuration(&directory).await?)
     }
 
-    /// Whose state the command takes. Fails if that is in doubt.
+    /// The store and the stack that the command uses. Fails if they are ambiguous.
     pub async fn checkout(&mut self) -> Result<&mut Checkout, Failure> {
         let checkout = match self.checkout.take() {
             Some(checkout) => checkout,
-            None => Checkout::open(&self.connection().await?, &self.directory()?, self.choice.clone()).await?,
+            None => Checkout::open(&self.connection().await?, &self.directory()?, self.selection.clone()).await?,
         };
         Ok(self.checkout.insert(checkout))
     }
@@ -163,7 +164,7 @@ impl Context {
     }
 
     fn remote_options(&self, url: &str) -> Result<RemoteOptions, Failure> {
-        if self.options.store.is_some() && !self.choice.store_is_flag {
+        if self.options.store.is_some() && !self.selection.store_is_flag {
             return Err(Failure::new("STACKWIRE_SERVER and STACKWIRE_STORE are both set")
                 .hint("unset one, or say which is meant with `--server` or `--store`"));
         }
@@ -187,13 +188,5 @@ impl Context {
 }
 
 pub fn require_stack(directory: &Path) -> Result<(), Failure> {
-    find_stack_files(directory).map_err(|problem| {
-        Failure::new(problem.describe(&format!("`{}`", directory.display()))).hint(match problem {
-            NoStack::Capitals(_) => "rename it, with its extension in lower case",
-            NoStack::Module => {
-                "this is a module; go to the stack that has it as a `component`, or name that folder with `-C`"
-            }
-            NoStack::Empty | NoStack::Unreadable(_) => "go to a stack's folder, or name it with `-C`",
-        })
-    })
+    find_stack_files(directory).map_err(|problem| Failure::from_no_stack(problem, directory))
 }

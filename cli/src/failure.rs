@@ -1,8 +1,13 @@
-//! How a command ends when it does not simply succeed.
+//! How a command fails, and the one place where a typed error gets its hint.
 
 use std::fmt::Display;
+use std::io;
 use std::path::Path;
 use std::process::ExitCode;
+
+use stackwire_client::{self as client, ErrorKind};
+use stackwire_config::stack::NoStack;
+use stackwire_rpcapi::migration::MergeError;
 
 use crate::terminal::text::{BOLD, CYAN, RED, Text};
 
@@ -41,6 +46,43 @@ impl Failure {
             text.push(CYAN.bold(), "hint").plain(format!(": {hint}")).end();
         }
         text
+    }
+}
+
+/// Errors whose hint depends on their kind. Any other error converts with `?`, and has no hint.
+impl Failure {
+    /// Only a new run can be queued, so other calls that find a deployment held get no such hint.
+    pub fn from_start_runs(error: client::Error) -> Self {
+        match error.kind() {
+            ErrorKind::Aborted => Self::from(error).hint("`--queue` waits in line"),
+            _ => error.into(),
+        }
+    }
+
+    pub fn from_merge(error: MergeError) -> Self {
+        match error {
+            MergeError::AlreadyHeld { .. } => Self::from(error)
+                .hint("leave it out with `--skip`, or forget the deployment's own with `stackwire state rm`"),
+            _ => error.into(),
+        }
+    }
+
+    pub fn from_no_stack(problem: NoStack, directory: &Path) -> Self {
+        Self::new(problem.describe(&format!("`{}`", directory.display()))).hint(match problem {
+            NoStack::Capitals(_) => "rename it, with its extension in lower case",
+            NoStack::Module => {
+                "this is a module; go to the stack that has it as a `component`, or name that folder with `-C`"
+            }
+            NoStack::Empty | NoStack::Unreadable(_) => "go to a stack's folder, or name it with `-C`",
+        })
+    }
+
+    pub fn from_read_text(error: io::Error, path: &Path) -> Self {
+        match error.kind() {
+            io::ErrorKind::InvalidData => Self::cannot("read", path)("it is not UTF-8 text")
+                .hint("if it is UTF-16, as PowerShell's `>` writes, save it as UTF-8"),
+            _ => Self::cannot("read", path)(error),
+        }
     }
 }
 

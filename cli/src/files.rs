@@ -31,7 +31,7 @@ pub trait Document: Serialize + DeserializeOwned {
             return writeln!(create_private(path)?, "{json}").map_err(Failure::cannot("write", path));
         }
         let write = || {
-            let mut file = draft_beside(path)?;
+            let mut file = temp_file_beside(path)?;
             writeln!(file, "{json}")?;
             file.as_file().sync_all()?;
             file.persist(path).map(drop).map_err(|failed| failed.error)
@@ -69,27 +69,21 @@ struct Labelled<T> {
 }
 
 pub fn read_text(path: &Path) -> Result<String, Failure> {
-    match fs::read_to_string(path) {
-        Ok(text) => Ok(strip_bom(&text).to_owned()),
-        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-            Err(Failure::cannot("read", path)("it is not UTF-8 text")
-                .hint("if it is UTF-16, as PowerShell's `>` writes, save it as UTF-8"))
-        }
-        Err(error) => Err(Failure::cannot("read", path)(error)),
-    }
+    let text = fs::read_to_string(path).map_err(|error| Failure::from_read_text(error, path))?;
+    Ok(strip_bom(&text).to_owned())
 }
 
 pub fn check_writable(path: &Path) -> Result<(), Failure> {
     match path.symlink_metadata() {
         _ if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
         Ok(existing) if !existing.is_file() => Ok(()),
-        _ => draft_beside(path).map(drop),
+        _ => temp_file_beside(path).map(drop),
     }
     .map_err(Failure::cannot("write", path))
 }
 
-fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
-    // The error would name the draft, which the user has never heard of.
+fn temp_file_beside(path: &Path) -> io::Result<NamedTempFile> {
+    // The error would name the temporary file, which the user has never heard of.
     NamedTempFile::new_in(path.parent().unwrap_or(path)).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
         kind => kind.into(),

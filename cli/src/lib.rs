@@ -42,7 +42,7 @@ pub fn main(version: &'static str) -> ExitCode {
     }
 }
 
-/// Runs a command on threads that all have the stack that the nesting limit needs, which the main one has not.
+/// Runs a command on threads that have stacks large enough for the nesting limit. The main thread's is not.
 fn on_runtime<F: Future<Output = ExitCode>>(command: impl FnOnce() -> F + Send + 'static) -> ExitCode {
     let body = || {
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build()?;
@@ -65,8 +65,10 @@ async fn run(cli: Cli, version: &'static str) -> ExitCode {
     let mut context = Context::new(cli.common);
     let outcome = dispatch(&mut context, cli.command, version).await;
     context.terminal.flush();
-    if let Some(page) = context.page.take().filter(|_| outcome.is_ok()) {
-        page.linger(&mut context.terminal).await;
+    if let Some(page) = context.page.take()
+        && outcome.is_ok()
+    {
+        page.serve_until_stopped(&mut context.terminal).await;
     }
     context.close().await;
     let lost_output =

@@ -23,7 +23,7 @@ pub fn stop_on_request() -> io::Result<CancellationToken> {
 fn listen(for_hang_up: bool) -> io::Result<CancellationToken> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
-    let mut hang_up = for_hang_up.then(|| signal(SignalKind::hangup())).transpose()?;
+    let mut hang_up = if for_hang_up { Some(signal(SignalKind::hangup())?) } else { None };
     let stop = CancellationToken::new();
     let token = stop.clone();
     tokio::spawn(async move {

@@ -23,14 +23,14 @@ use tracing_subscriber::{EnvFilter, fmt};
 const NAME: &str = "stackwire";
 const PROTOCOL: &str = "http/protobuf";
 /// How long a command that has ended waits for its last spans to be taken.
-const LAST_EXPORT: Duration = Duration::from_secs(5);
+const LAST_EXPORT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Sends what is left when it is dropped, which must be before the runtime stops.
 pub struct Telemetry(Option<SdkTracerProvider>);
 
 impl Telemetry {
     pub fn start(runtime: &Handle) -> Self {
-        let provider = is_wanted().then(|| provider(runtime).inspect_err(|problem| warn(problem)).ok()).flatten();
+        let provider = if is_enabled() { provider(runtime).inspect_err(|problem| warn(problem)).ok() } else { None };
         let logs = env::var_os("RUST_LOG").map(|_| {
             let lines = fmt::layer().with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
             lines.with_span_events(FmtSpan::CLOSE).log_internal_errors(false).with_filter(EnvFilter::from_default_env())
@@ -48,7 +48,7 @@ impl Telemetry {
 
 impl Drop for Telemetry {
     fn drop(&mut self) {
-        if let Some(Err(error)) = self.0.as_ref().map(|provider| provider.shutdown_with_timeout(LAST_EXPORT)) {
+        if let Some(Err(error)) = self.0.as_ref().map(|provider| provider.shutdown_with_timeout(LAST_EXPORT_TIMEOUT)) {
             warn(&error.to_string());
         }
     }
@@ -75,7 +75,7 @@ fn setting(name: &str) -> Option<String> {
     variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
 }
 
-fn is_wanted() -> bool {
+fn is_enabled() -> bool {
     let is_chosen = match variable("OTEL_TRACES_EXPORTER") {
         Some(exporters) => exporters.split(',').any(|exporter| exporter.trim() == "otlp"),
         None => setting("ENDPOINT").is_some(),

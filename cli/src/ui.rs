@@ -26,7 +26,7 @@ impl Page {
     }
 
     /// Goes on serving until the user is done with it: a short run ends before anyone could open its link.
-    pub async fn linger(self, terminal: &mut Terminal) {
+    pub async fn serve_until_stopped(self, terminal: &mut Terminal) {
         if !self.stop.is_cancelled() {
             terminal.err(&Text::line(PLAIN, "The page stays up until Ctrl-C."));
             terminal.flush();

@@ -8,7 +8,7 @@ use stackwire_config::deployment::Deployments;
 use stackwire_hcl::diagnostic::Diagnostics;
 use stackwire_proto::v1::{DeleteDeploymentRequest, Deployment, RenameDeploymentRequest, Stack, StateTarget};
 
-use super::state::Consent;
+use super::state::ConfirmArgs;
 use crate::context::Context;
 use crate::draw::table::table;
 use crate::draw::words;
@@ -34,13 +34,13 @@ enum Command {
         from: String,
         to: String,
         #[command(flatten)]
-        consent: Consent,
+        confirm: ConfirmArgs,
     },
     /// Remove a deployment that holds no objects, with its history and runs
     Rm {
         name: String,
         #[command(flatten)]
-        consent: Consent,
+        confirm: ConfirmArgs,
     },
 }
 
@@ -48,13 +48,13 @@ pub async fn run(context: &mut Context, args: DeploymentsArgs) -> Outcome {
     let client = context.client().await?;
     match args.command {
         Command::List => list(context).await?,
-        Command::Rename { from, to, consent } => {
+        Command::Rename { from, to, confirm } => {
             let call = async |target| {
                 let request = RenameDeploymentRequest { target: Some(target), new_name: to.clone() };
                 Ok(client.rename_deployment(request).await.map(drop)?)
             };
             let change = format!("deployment `{from}` to `{to}`");
-            if check_then_do(context, from, ["Rename", "Renamed"], &change, consent, call).await?
+            if check_then_do(context, from, ["Rename", "Renamed"], &change, confirm, call).await?
                 && declared(context).await?.is_some_and(|names| !names.contains(&to))
             {
                 let next =
@@ -62,12 +62,12 @@ pub async fn run(context: &mut Context, args: DeploymentsArgs) -> Outcome {
                 context.terminal.err(&Text::line(PLAIN, next));
             }
         }
-        Command::Rm { name, consent } => {
+        Command::Rm { name, confirm } => {
             let call = async |target| {
                 Ok(client.delete_deployment(DeleteDeploymentRequest { target: Some(target) }).await.map(drop)?)
             };
             let change = format!("deployment `{name}`, with its history and runs");
-            check_then_do(context, name, ["Remove", "Removed"], &change, consent, call).await?;
+            check_then_do(context, name, ["Remove", "Removed"], &change, confirm, call).await?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -79,17 +79,17 @@ async fn check_then_do(
     deployment: String,
     [verb, done]: [&str; 2],
     change: &str,
-    consent: Consent,
+    confirm: ConfirmArgs,
     call: impl AsyncFn(StateTarget) -> Result<(), Failure>,
 ) -> Result<bool, Failure> {
     let target = context.state_target(deployment).await?;
     call(StateTarget { dry_run: true, ..target.clone() }).await?;
-    if consent.dry_run {
+    if confirm.dry_run {
         let verdict = format!("This would {} {change}. Nothing was changed.", verb.to_lowercase());
         context.terminal.err(&Text::line(PLAIN, verdict));
         return Ok(false);
     }
-    consent.ask_if_attended(context, &format!("{verb} {change}? No real object is touched.")).await?;
+    confirm.ask_if_interactive(context, &format!("{verb} {change}? No real object is touched.")).await?;
     call(target).await?;
     context.terminal.err(&Text::line(PLAIN, format!("{done} {change}.")));
     Ok(true)

@@ -20,10 +20,10 @@ use stackwire_hcl::diagnostic::Diagnostics;
 use stackwire_hcl::source::SourceFile;
 use stackwire_proto::v1::{Deployment, ExportStateRequest, ExportStateResponse, ListStacksRequest, StateTarget};
 use stackwire_rpcapi::diagnostics::describe_unloaded;
-use stackwire_rpcapi::migration::{ClassicState, Mapping, MergeError, Migration, Part, Placed, guess};
+use stackwire_rpcapi::migration::{ClassicState, Mapping, Migration, Part, Placed, guess};
 use stackwire_sources::Bundle;
 
-use super::state::Consent;
+use super::state::ConfirmArgs;
 use crate::context::{Context, require_stack};
 use crate::draw::words::counted;
 use crate::failure::{Failure, Outcome};
@@ -53,14 +53,14 @@ pub struct MigrateArgs {
     /// Read such rules from FILE, one a line
     #[arg(long, value_name = "FILE")]
     map_file: Option<PathBuf>,
-    /// Make the root module this component, but for what other rules cover
+    /// Make the root module this component, except for what other rules cover
     #[arg(long, value_name = "COMPONENT")]
     into: Option<String>,
     /// Leave a module, resource or instance behind; can be repeated
     #[arg(long, value_name = "ADDRESS")]
     skip: Vec<Part>,
     #[command(flatten)]
-    consent: Consent,
+    confirm: ConfirmArgs,
 }
 
 pub async fn run(context: &mut Context, args: MigrateArgs) -> Outcome {
@@ -71,7 +71,7 @@ pub async fn run(context: &mut Context, args: MigrateArgs) -> Outcome {
 
     let is_skipped = |instance: &ResourceInstance| Part::around(instance).any(|part| args.skip.contains(&part));
     let mut migration = Migration::new(&classic, &config, |instance| {
-        mapping.place(instance).or_else(|| guess(&config, instance)).filter(|_| !is_skipped(instance))
+        if is_skipped(instance) { None } else { mapping.place(instance).or_else(|| guess(&config, instance)) }
     });
     // A plan reads data sources again.
     let (skipped, unmapped): (Vec<_>, Vec<_>) = (std::mem::take(&mut migration.unmapped).into_iter())
@@ -88,24 +88,22 @@ pub async fn run(context: &mut Context, args: MigrateArgs) -> Outcome {
         .hint("give each a place with `--map` or `--into`, or leave it behind with `--skip`"));
     }
 
-    let (client, stack, count) = (context.client().await?, context.stack().await?, migration.objects.len());
+    let client = context.client().await?;
+    let stack = context.stack().await?;
+    let count = migration.objects.len();
     let request = ExportStateRequest { stack: stack.clone(), deployment: deployment.clone(), version: 0 };
     let before = match client.export_state(request).await {
         Err(error) if error.kind() == ErrorKind::NotFound => ExportStateResponse::default(),
         other => other?,
     };
-    refuse_taken(context, &classic, &migration, (&stack, &deployment)).await?;
-    let raw = migration.merge_into(before.raw, &classic, &config).map_err(|error| match error {
-        MergeError::AlreadyHeld { .. } => Failure::from(error)
-            .hint("leave it out with `--skip`, or forget the deployment's own with `stackwire state rm`"),
-        _ => error.into(),
-    })?;
-    if count == 0 || args.consent.dry_run {
+    refuse_held_elsewhere(context, &classic, &migration, (&stack, &deployment)).await?;
+    let raw = migration.merge_into(before.raw, &classic, &config).map_err(Failure::from_merge)?;
+    if count == 0 || args.confirm.dry_run {
         context.terminal.err(&Text::line(PLAIN, "Nothing was changed."));
         return Ok(ExitCode::SUCCESS);
     }
     let objects = counted(count, "object");
-    args.consent
+    args.confirm
         .ask(context, &format!("Add {objects} to the deployment `{deployment}`? No real object is touched."))
         .await?;
     let target = StateTarget { expected_version: Some(before.version), ..context.state_target(deployment).await? };
@@ -118,7 +116,7 @@ pub async fn run(context: &mut Context, args: MigrateArgs) -> Outcome {
 }
 
 /// Refuses objects that any other deployment of the store holds, since either could then delete them.
-async fn refuse_taken(
+async fn refuse_held_elsewhere(
     context: &mut Context,
     classic: &ClassicState,
     migration: &Migration,
@@ -131,7 +129,7 @@ async fn refuse_taken(
                 continue;
             }
             let request = ExportStateRequest { stack: stack.name.clone(), deployment: name.clone(), version: 0 };
-            let taken = migration.taken_by(classic, client.export_state(request).await?.raw)?;
+            let taken = migration.held_by(classic, client.export_state(request).await?.raw)?;
             if let Some((from, holder)) = taken.first() {
                 let more = if taken.len() > 1 {
                     format!(", and {} more of these objects", taken.len() - 1)
@@ -177,7 +175,9 @@ fn read_mapping(args: &MigrateArgs, classic: &ClassicState) -> Result<Mapping, F
     for (place, rule) in rules {
         // An instance key can hold `=` too.
         let mut splits = rule.match_indices('=').map(|(at, _)| (rule[..at].trim(), rule[at + 1..].trim()));
-        let added = match splits.find_map(|(from, to)| Some((from.parse().ok().filter(|_| !from.is_empty())?, to))) {
+        let added = match splits
+            .find_map(|(from, to)| if from.is_empty() { None } else { Some((from.parse().ok()?, to)) })
+        {
             None => Err("a rule is the address of a module or a resource, `=`, and that of a component".to_owned()),
             Some((from, _)) if !present.contains(&from) => Err(format!("the classic state holds nothing at `{from}`")),
             Some((from, to)) => mapping.insert(from, to),
@@ -198,8 +198,10 @@ fn load(context: &mut Context) -> Result<Option<(Config, Deployments)>, Failure>
     let bundle = Bundle::local(&folder)?;
     let (config, mut diagnostics) = bundle.working_folder().map(|root| Config::load(&bundle, root)).unwrap_or_default();
     let deployments = Deployments::load(&folder, &mut diagnostics);
-    let has_errors = report(context, &diagnostics);
-    Ok(config.filter(|_| !has_errors).map(|config| (config, deployments)))
+    if report(context, &diagnostics) {
+        return Ok(None);
+    }
+    Ok(config.map(|config| (config, deployments)))
 }
 
 /// Says whether there were errors.

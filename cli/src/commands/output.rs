@@ -12,7 +12,7 @@ use stackwire_proto::v1::{GetOutputsRequest, GetPublishedOutputsRequest, Output,
 use stackwire_view::diff::Diff;
 
 use crate::context::Context;
-use crate::draw::diff::Pen;
+use crate::draw::diff::DiffWriter;
 use crate::draw::lines;
 use crate::failure::{Failure, Outcome};
 use crate::terminal::text::{DIM, PLAIN, Text, YELLOW};
@@ -72,7 +72,8 @@ impl<'a> JsonUser<'a> {
 type Listed = (Output, Option<Vec<OutputUser>>);
 
 async fn read(context: &mut Context, args: &OutputArgs, show_sensitive: bool) -> Result<Vec<Listed>, Failure> {
-    let (client, stack) = (context.client().await?, context.stack().await?);
+    let client = context.client().await?;
+    let stack = context.stack().await?;
     if args.published {
         let outputs = client.get_published_outputs(GetPublishedOutputsRequest { stack, show_sensitive }).await?.outputs;
         return Ok(outputs.into_iter().filter_map(|it| Some((it.output?, Some(it.users)))).collect());
@@ -106,7 +107,7 @@ pub async fn run(context: &mut Context, args: OutputArgs) -> Outcome {
         print_raw(context, name, data)?;
     } else {
         let mut text = Text::new();
-        Pen::without_marks(&mut text).lone(&Diff::whole(&data), 0);
+        DiffWriter::without_marks(&mut text).value_line(&Diff::whole(&data), 0);
         context.terminal.out(&text);
     }
     Ok(ExitCode::SUCCESS)

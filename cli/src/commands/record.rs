@@ -26,7 +26,7 @@ use crate::signals::stop_on_signal;
 use crate::terminal::text::{PLAIN, Text};
 
 /// How long an agent that does not hang up gets to read its last replies.
-const LAST_REPLIES: Duration = Duration::from_millis(500);
+const LAST_REPLIES_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("source").args(["run", "command"]).required(true)))]
@@ -95,24 +95,24 @@ async fn record_session(command: Command, path: &Path, secrets: Secrets) -> Resu
     let server = Plugin::launch(command, options).await.map_err(Failure::cannot("start", &program))?;
     let proxy = Proxy::new(create_private(path)?, secrets).map_err(Failure::cannot("write", path))?;
 
-    let wind_down = async {
+    let finish_calls = async {
         // If the server is gone already, the calls that are open end by themselves.
         _ = SetupClient::new(server.channel()).stop(stop::Request::default()).await;
         proxy.drained().await;
     };
-    let served = serve_agent(proxy.routes(server.channel()), wind_down).await;
+    let served = serve_agent(proxy.routes(server.channel()), finish_calls).await;
     server.close().await;
     served?;
     proxy.finish().map_err(Failure::cannot("write", path))
 }
 
-/// Serves the agent that started this process, until it or a signal asks for an end and `wind_down` has run.
-pub async fn serve_agent(routes: Routes, wind_down: impl Future<Output = ()>) -> Result<(), Failure> {
+/// Serves the agent that started this process, until it or a signal asks for an end and `finish_calls` has run.
+pub async fn serve_agent(routes: Routes, finish_calls: impl Future<Output = ()>) -> Result<(), Failure> {
     let shutdown = stop_on_signal()?.child_token();
     let ended = async {
         shutdown.cancelled().await;
-        wind_down.await;
-        tokio::time::sleep(LAST_REPLIES).await;
+        finish_calls.await;
+        tokio::time::sleep(LAST_REPLIES_TIMEOUT).await;
     };
     tokio::select! {
         served = server::serve(APPLICATION, routes, shutdown.clone()) => Ok(served?),

@@ -43,7 +43,8 @@ pub struct ReplayArgs {
 }
 
 fn parse_speed(text: &str) -> Result<f64, &'static str> {
-    match text.strip_suffix('x').filter(|_| text != "max").unwrap_or(text) {
+    let speed = if text == "max" { text } else { text.strip_suffix('x').unwrap_or(text) };
+    match speed {
         "max" | "0" => Ok(f64::INFINITY),
         number => number.parse().ok().filter(|speed| *speed > 0.0).ok_or("expected a number above zero, or `max`"),
     }
@@ -51,23 +52,23 @@ fn parse_speed(text: &str) -> Result<f64, &'static str> {
 
 pub async fn run(context: &mut Context, args: ReplayArgs) -> Outcome {
     let recording = open(&args.file)?;
-    let ending = whole(&args.file, &recording);
+    let ending = require_complete(&args.file, &recording);
     let mut code = ExitCode::SUCCESS;
     if let Some(path) = &args.compare {
         let other = open(path)?;
         code = compare(context, &recording, &other)?;
-        whole(path, &other)?;
+        require_complete(path, &other)?;
     } else if args.serve {
         let page = Page::open(Source::recording(recording, args.speed), stop_on_signal()?).await?;
         page.announce(&mut context.terminal, &[]);
-        page.linger(&mut context.terminal).await;
+        page.serve_until_stopped(&mut context.terminal).await;
     } else if args.rpcapi {
         serve_agent(serving::replay_routes(recording, args.speed), async {}).await?;
     } else {
         let run = recording.run().cloned().unwrap_or_default();
         let mut reporter = Reporter::new(&mut context.terminal, vec![run], context.options.json);
         reporter.speed = args.speed;
-        follow::look_on(&mut reporter, recording.play(args.speed).map(Ok).boxed()).await?;
+        follow::watch_only(&mut reporter, recording.play(args.speed).map(Ok).boxed()).await?;
     }
     ending.map(|()| code)
 }
@@ -76,7 +77,7 @@ fn open(path: &Path) -> Result<Recording, Failure> {
     Recording::open(path).map_err(Failure::cannot("read", path))
 }
 
-fn whole(path: &Path, recording: &Recording) -> Result<(), Failure> {
+fn require_complete(path: &Path, recording: &Recording) -> Result<(), Failure> {
     match recording.ending() {
         Ending::CutOff { lines } => Err(Failure::new(format!("`{}` is cut off after line {lines}", path.display()))),
         _ => Ok(()),

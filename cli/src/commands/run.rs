@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
-use stackwire_client::ErrorKind;
+
 use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::{Event, StartRunsRequest, StartRunsResponse, event, hazard};
 use stackwire_web::Source;
@@ -20,7 +20,7 @@ use crate::draw::table::table;
 use crate::draw::{lines, words};
 use crate::failure::{CHANGES, Failure, Outcome, exit_code};
 use crate::files::{self, Document};
-use crate::follow::{self, Followed, Unattended};
+use crate::follow::{self, FollowedRun, NonInteractive};
 use crate::signals::{stop_on_request, stop_on_signal};
 use crate::terminal::text::{PLAIN, Text};
 use crate::ui::Page;
@@ -151,14 +151,14 @@ pub async fn plan(context: &mut Context, args: PlanArgs) -> Outcome {
     let request = request(context, &args.run, mode).await?;
     let stack = request.stack.clone();
     let request = StartRunsRequest { plan_only: true, save_plan: args.out.is_some(), ..request };
-    let Some(runs) = carry_out(context, request, args.run.ui).await? else { return Ok(ExitCode::FAILURE) };
+    let Some(runs) = execute(context, request, args.run.ui).await? else { return Ok(ExitCode::FAILURE) };
     if let Some(path) = &args.out {
         let runs = runs.iter().map(|followed| (followed.run.deployment.clone(), followed.run.id.clone())).collect();
         PlanFile { stack, runs, order: args.run.deployments }.write(path)?;
         context.terminal.err(&Text::line(PLAIN, format!("To apply it: stackwire apply --plan {}", path.display())));
     }
     let has_changes =
-        |followed: &Followed| followed.view.status.has_changes || !followed.view.status.deferrals.is_empty();
+        |followed: &FollowedRun| followed.view.status.has_changes || !followed.view.status.deferrals.is_empty();
     Ok(if args.detailed_exitcode && runs.iter().any(has_changes) { CHANGES.into() } else { ExitCode::SUCCESS })
 }
 
@@ -167,12 +167,12 @@ pub async fn apply(context: &mut Context, args: ApplyArgs) -> Outcome {
         Some(path) => saved_plans(context, &args.run, path).await?,
         None => request(context, &args.run, mode(args.refresh_only)).await?,
     };
-    Ok(exit_code(carry_out(context, args.approval.add_to(request), args.run.ui).await?.is_some()))
+    Ok(exit_code(execute(context, args.approval.add_to(request), args.run.ui).await?.is_some()))
 }
 
 pub async fn destroy(context: &mut Context, args: DestroyArgs) -> Outcome {
     let request = request(context, &args.run, PlanMode::Destroy).await?;
-    // A shell variable that is not set looks just like no name.
+    // `destroy $NAME` with the variable unset must not destroy every deployment.
     if args.approval.auto_approve
         && args.run.deployments.is_empty()
         && !args.all
@@ -181,7 +181,7 @@ pub async fn destroy(context: &mut Context, args: DestroyArgs) -> Outcome {
         return Err(Failure::new(format!("this would destroy {} without asking", names.join(", ")))
             .hint("name the deployments to destroy, or pass `--all`"));
     }
-    Ok(exit_code(carry_out(context, args.approval.add_to(request), args.run.ui).await?.is_some()))
+    Ok(exit_code(execute(context, args.approval.add_to(request), args.run.ui).await?.is_some()))
 }
 
 fn mode(refresh_only: bool) -> PlanMode {
@@ -222,7 +222,7 @@ async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Resu
     if runs.is_empty() {
         return Err(Failure::new(format!("`{}` holds no plan", path.display())));
     }
-    if let Some(named) = context.choice.stack.replace(stack.clone()).filter(|named| *named != stack) {
+    if let Some(named) = context.selection.stack.replace(stack.clone()).filter(|named| *named != stack) {
         return Err(Failure::new(format!("`{}` holds a plan for the stack `{stack}`, not `{named}`", path.display())));
     }
     let deployments = if args.deployments.is_empty() { order } else { args.deployments.clone() };
@@ -232,7 +232,7 @@ async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Resu
     if context.options.server.is_none() {
         request.configuration = Some(context.configuration().await?);
     }
-    // Outside a stack's folder, the plan's own origin stands.
+    // Outside a stack's folder, the origin that was saved with the plan is used.
     let checkout = context.checkout().await?;
     if checkout.is_stack_folder() {
         request.origin = checkout.origin();
@@ -241,19 +241,19 @@ async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Resu
 }
 
 /// Starts runs and follows them to their ends. Gives them only if all went well; anything else has been reported.
-pub async fn carry_out(
+pub async fn execute(
     context: &mut Context,
     request: StartRunsRequest,
     with_page: bool,
-) -> Result<Option<Vec<Followed>>, Failure> {
+) -> Result<Option<Vec<FollowedRun>>, Failure> {
     if request.plan_only {
         return start_and_follow(context, request, with_page).await;
     }
     context.checkout().await?.before_apply().await?;
     let outcome = start_and_follow(context, request, with_page).await;
-    // If this fails, the checkout only goes on taking the stack for one that holds objects.
+    // If this fails, the checkout keeps assuming that the stack holds objects, which is safe.
     if let Err(error) = context.checkout().await?.after_apply().await {
-        tracing::warn!(%error, "cannot note what the stack holds");
+        tracing::warn!(%error, "cannot record whether the stack holds objects");
     }
     outcome
 }
@@ -262,21 +262,17 @@ async fn start_and_follow(
     context: &mut Context,
     request: StartRunsRequest,
     with_page: bool,
-) -> Result<Option<Vec<Followed>>, Failure> {
+) -> Result<Option<Vec<FollowedRun>>, Failure> {
     let client = context.client().await?;
     let stop = if context.options.server.is_some() { stop_on_request() } else { stop_on_signal() }?;
     let page = if with_page { Some(Page::open(Source::client(client.clone()), stop.clone()).await?) } else { None };
     let approved_rounds = if request.auto_approve { u32::MAX } else { u32::from(!request.saved_plans.is_empty()) };
-    let unattended = match approved_rounds {
-        _ if with_page => Unattended::Wait,
-        0 | 1 if context.options.server.is_some() => Unattended::Wait,
-        approved_rounds => Unattended::Cancel { approved_rounds },
+    let non_interactive = match approved_rounds {
+        _ if with_page => NonInteractive::Wait,
+        0 | 1 if context.options.server.is_some() => NonInteractive::Wait,
+        approved_rounds => NonInteractive::Cancel { approved_rounds },
     };
-    let StartRunsResponse { runs, diagnostics } = client.start_runs(request).await.map_err(|error| {
-        let is_held = error.kind() == ErrorKind::Aborted;
-        let failure = Failure::from(error);
-        if is_held { failure.hint("`--queue` waits in line") } else { failure }
-    })?;
+    let StartRunsResponse { runs, diagnostics } = client.start_runs(request).await.map_err(Failure::from_start_runs)?;
     let refused = diagnostics.iter().any(is_error);
     if context.options.json {
         for diagnostic in diagnostics {
@@ -287,22 +283,27 @@ async fn start_and_follow(
         context.print_diagnostics(&diagnostics);
     }
     if !runs.is_empty() && !context.options.json {
-        let heading = lines::whose_state(&runs, context.checkout().await?.store_address());
+        let heading = lines::state_heading(&runs, context.checkout().await?.store_address());
         context.terminal.err(&heading);
     }
-    if let Some(page) = page.filter(|_| !runs.is_empty()) {
+    if let Some(page) = page
+        && !runs.is_empty()
+    {
         page.announce(&mut context.terminal, &runs);
         context.page = Some(page);
     }
-    let runs = follow::see_through(context, runs, stop, unattended).await?;
+    let runs = follow::follow_and_approve(context, runs, stop, non_interactive).await?;
     if runs.len() > 1 && !context.options.json {
         context.terminal.out(Text::new().end().append(&summary(&runs)));
     }
-    Ok((!refused && runs.iter().all(Followed::succeeded)).then_some(runs))
+    if refused || !runs.iter().all(FollowedRun::succeeded) {
+        return Ok(None);
+    }
+    Ok(Some(runs))
 }
 
-fn summary(runs: &[Followed]) -> Text {
-    let row = |Followed { run, view, .. }: &Followed| {
+fn summary(runs: &[FollowedRun]) -> Text {
+    let row = |FollowedRun { run, view, .. }: &FollowedRun| {
         [run.deployment.clone(), words::phase(view.status.phase()), words::changes(&view.status)]
     };
     table(["DEPLOYMENT", "STATUS", "CHANGES"], &runs.iter().map(row).collect::<Vec<_>>())

@@ -100,7 +100,8 @@ async fn list(context: &mut Context, deployment: String, limit: u32) -> Result<(
         return Ok(());
     }
     let row = |run: Run| {
-        let (kind, phase) = (words::kind(&run), words::phase(run.phase()));
+        let kind = words::kind(&run);
+        let phase = words::phase(run.phase());
         let changes = run.status.as_ref().map(words::changes).unwrap_or_default();
         [run.id, run.stack, run.deployment, kind, phase, words::time(run.create_time), changes]
     };
@@ -114,7 +115,9 @@ async fn show(context: &mut Context, run: Run) -> Result<(), Failure> {
         return context.print_json("Run", &run);
     }
     let mut events = context.client().await?.watch(WatchRunRequest { run: run.id.clone(), ..Default::default() });
-    let (mut view, mut latest_plan, mut seen) = (RunView::default(), Text::new(), 0);
+    let mut view = RunView::default();
+    let mut latest_plan = Text::new();
+    let mut seen = 0;
     while seen < run.last_sequence
         && let Some(event) = events.try_next().await?
     {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::{Args, Subcommand};
 use stackwire_proto::v1::{ListStacksRequest, RebindStackRequest, RebindStackResponse, Stack};
 
-use super::state::Consent;
+use super::state::ConfirmArgs;
 use crate::context::{Context, require_stack};
 use crate::draw::table::table;
 use crate::failure::{Failure, Outcome};
@@ -27,14 +27,14 @@ enum Command {
     /// Make this folder the stack's origin, and this store the folder's, after either has moved
     Rebind {
         #[command(flatten)]
-        consent: Consent,
+        confirm: ConfirmArgs,
     },
 }
 
 pub async fn run(context: &mut Context, args: StacksArgs) -> Outcome {
     match args.command {
         Command::List => list(context).await?,
-        Command::Rebind { consent } => rebind(context, consent).await?,
+        Command::Rebind { confirm } => rebind(context, confirm).await?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -57,11 +57,12 @@ async fn list(context: &mut Context) -> Result<(), Failure> {
     Ok(())
 }
 
-async fn rebind(context: &mut Context, consent: Consent) -> Result<(), Failure> {
+async fn rebind(context: &mut Context, confirm: ConfirmArgs) -> Result<(), Failure> {
     require_stack(&context.directory()?)?;
-    context.choice.rebinds = true;
+    context.selection.rebinds = true;
     let checkout = context.checkout().await?;
-    let (stack, origin) = (checkout.stack().to_owned(), checkout.origin());
+    let stack = checkout.stack().to_owned();
+    let origin = checkout.origin();
     let store = checkout.store_address().to_owned();
     let listed = checkout.listed().await?;
     let to = origin.as_ref().map_or("this folder".to_owned(), ToString::to_string);
@@ -81,10 +82,10 @@ async fn rebind(context: &mut Context, consent: Consent) -> Result<(), Failure> 
     }
     let origin = listed.as_ref().and(origin);
     let mut response = RebindStackResponse { previous_origin: listed.and_then(|it| it.origin), origin: origin.clone() };
-    if consent.dry_run {
+    if confirm.dry_run {
         context.terminal.err(&Text::line(PLAIN, format!("This would rebind {change}. Nothing was changed.")));
     } else {
-        consent.ask_if_attended(context, &format!("Rebind {change}?")).await?;
+        confirm.ask_if_interactive(context, &format!("Rebind {change}?")).await?;
         if origin.is_some() {
             response = context.client().await?.rebind_stack(RebindStackRequest { stack, origin }).await?;
         }

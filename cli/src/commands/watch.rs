@@ -28,13 +28,14 @@ pub struct WatchArgs {
 pub async fn run(context: &mut Context, args: WatchArgs) -> Outcome {
     let client = context.client().await?;
     let run = client.get_run(GetRunRequest { run: args.run }).await?;
-    let (id, json) = (run.id.clone(), context.options.json);
+    let id = run.id.clone();
+    let json = context.options.json;
     // Drawing a later event takes what the earlier ones said.
     let from_sequence = if json { args.from } else { 1 };
     let request = WatchRunRequest { run: id.clone(), from_sequence, show_sensitive: args.show_sensitive };
     let mut reporter = Reporter::new(&mut context.terminal, vec![run], json);
     reporter.first_shown = args.from;
-    follow::look_on(&mut reporter, follow::events_of(&client, request)).await?;
+    follow::watch_only(&mut reporter, follow::events_of(&client, request)).await?;
     Ok(exit_code(match &reporter.runs[0] {
         followed if followed.lost => false,
         followed if followed.view.has_ended() => followed.succeeded(),

@@ -39,10 +39,10 @@ pub fn diagnostic(prefix: &str, diagnostic: &Diagnostic) -> Text {
 }
 
 /// Like [`diagnostic`], but in one line if only its last paragraph, which names its object, tells it from `previous`.
-/// One cause often strikes every instance of a block.
-pub fn following(prefix: &str, previous: Option<&Diagnostic>, this: &Diagnostic) -> Text {
-    match (previous.and_then(gist), gist(this)) {
-        (Some((before, _)), Some((gist, object))) if before == gist => {
+/// One cause often affects every instance of a block.
+pub fn diagnostic_after(prefix: &str, previous: Option<&Diagnostic>, this: &Diagnostic) -> Text {
+    match (previous.and_then(split_last_paragraph), split_last_paragraph(this)) {
+        (Some((before, _)), Some((common, object))) if before == common => {
             let (style, level) = if is_error(this) { (RED, "error") } else { (YELLOW, "warning") };
             let mut text = Text::new();
             text.push(style.bold(), level).plain(format!(": {prefix}The same again. {object}")).end();
@@ -53,15 +53,20 @@ pub fn following(prefix: &str, previous: Option<&Diagnostic>, this: &Diagnostic)
 }
 
 /// All that a diagnostic says but its last paragraph, and that paragraph if it is one line.
-fn gist(diagnostic: &Diagnostic) -> Option<(impl PartialEq, &str)> {
+fn split_last_paragraph(diagnostic: &Diagnostic) -> Option<(impl PartialEq, &str)> {
     let inner = diagnostic.diagnostic.as_ref()?;
     let (rest, last) = inner.detail.rsplit_once("\n\n").unwrap_or(("", &inner.detail));
-    (!last.contains('\n')).then_some(((inner.severity, &inner.summary, inner.subject.as_ref()?, rest), last))
+    if last.contains('\n') {
+        return None;
+    }
+    Some(((inner.severity, &inner.summary, inner.subject.as_ref()?, rest), last))
 }
 
 /// The source before, of and after the subject, safe to show.
 fn pieces(snippet: &Snippet) -> Option<[String; 3]> {
-    let (text, start, end) = (&snippet.text, snippet.highlight_start as usize, snippet.highlight_end as usize);
+    let text = &snippet.text;
+    let start = snippet.highlight_start as usize;
+    let end = snippet.highlight_end as usize;
     let shown =
         |piece: &str| piece.split('\n').map(|l| visible(l.trim_end_matches('\r'))).collect::<Vec<_>>().join("\n");
     Some([strip_bom(text.get(..start)?), text.get(start..end)?, text.get(end..)?].map(shown))

@@ -10,22 +10,22 @@ use crate::terminal::text::{DIM, GREEN, PLAIN, RED, Text, YELLOW, columns};
 /// Keys longer than this do not push their neighbours' `=` to the right.
 const MAX_ALIGNED: usize = 40;
 
-pub struct Pen<'t> {
+pub struct DiffWriter<'t> {
     text: &'t mut Text,
     /// Whether each line has a gutter for its mark.
     marks: bool,
     /// A comment that belongs at the end of the current line.
-    note: Option<(Style, &'static str)>,
+    comment: Option<(Style, &'static str)>,
 }
 
-impl<'t> Pen<'t> {
+impl<'t> DiffWriter<'t> {
     pub fn with_marks(text: &'t mut Text) -> Self {
-        Self { text, marks: true, note: None }
+        Self { text, marks: true, comment: None }
     }
 
     /// For values that are not changing.
     pub fn without_marks(text: &'t mut Text) -> Self {
-        Self { text, marks: false, note: None }
+        Self { text, marks: false, comment: None }
     }
 
     /// The attributes of an object, with no braces around them.
@@ -35,13 +35,13 @@ impl<'t> Pen<'t> {
             Shape::Null => {}
             _ => {
                 self.start(diff.edit, indent);
-                self.lone(diff, indent);
+                self.value_line(diff, indent);
             }
         }
     }
 
     /// A value from the cursor on, and the end of its last line.
-    pub fn lone(&mut self, diff: &Diff, indent: usize) {
+    pub fn value_line(&mut self, diff: &Diff, indent: usize) {
         self.value(diff, indent);
         self.end();
     }
@@ -64,7 +64,7 @@ impl<'t> Pen<'t> {
 
     fn value(&mut self, diff: &Diff, indent: usize) {
         if diff.forces_replacement {
-            self.note = Some((RED.bold(), "forces replacement"));
+            self.comment = Some((RED.bold(), "forces replacement"));
         }
         let inner = indent + if self.marks { 4 } else { 2 };
         match &diff.shape {
@@ -75,7 +75,7 @@ impl<'t> Pen<'t> {
             Shape::String(string) => self.word(PLAIN, &quoted(string)),
             Shape::Sensitive(marking) => {
                 self.word(DIM, SENSITIVE);
-                self.note = self.note.or(match marking {
+                self.comment = self.comment.or(match marking {
                     Marking::Always => None,
                     Marking::Starts => Some((YELLOW, "becomes sensitive")),
                     Marking::Ends => Some((YELLOW, "stops being sensitive")),
@@ -89,13 +89,13 @@ impl<'t> Pen<'t> {
             Shape::Map { entries, folded: 0 } if entries.is_empty() => self.word(PLAIN, "{}"),
             Shape::List(rows) if rows.is_empty() => self.word(PLAIN, "[]"),
             Shape::Map { entries, folded } => {
-                self.enclose("{", "}", indent, |pen| pen.entries(entries, *folded, diff.edit, inner));
+                self.enclose("{", "}", indent, |writer| writer.entries(entries, *folded, diff.edit, inner));
             }
-            Shape::List(rows) => self.enclose("[", "]", indent, |pen| pen.items(rows, inner)),
-            Shape::Text(rows) => self.enclose("<<-EOT", "EOT", indent, |pen| pen.lines(rows, inner)),
+            Shape::List(rows) => self.enclose("[", "]", indent, |writer| writer.items(rows, inner)),
+            Shape::Text(rows) => self.enclose("<<-EOT", "EOT", indent, |writer| writer.lines(rows, inner)),
             Shape::Json(json) => {
                 if diff.edit == Edit::Update && json.edit == Edit::Keep {
-                    self.note = self.note.or(Some((DIM, "only its layout changes")));
+                    self.comment = self.comment.or(Some((DIM, "only its layout changes")));
                 }
                 self.word(PLAIN, "jsonencode(");
                 self.value(json, indent);
@@ -164,8 +164,8 @@ impl<'t> Pen<'t> {
     }
 
     fn end(&mut self) {
-        if let Some((style, note)) = self.note.take() {
-            self.text.plain(" ").push(style, format!("# {note}"));
+        if let Some((style, comment)) = self.comment.take() {
+            self.text.plain(" ").push(style, format!("# {comment}"));
         }
         self.text.end();
     }

@@ -1,4 +1,4 @@
-//! The lines that tell of a run as it goes, each of which stays on the screen or in the log.
+//! The lines that report the progress of a run. Each stays on the screen or in the log.
 
 use std::time::Duration;
 
@@ -8,10 +8,10 @@ use stackwire_proto::v1::Run;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_view::diff::{Diff, Edit};
 use stackwire_view::{
-    Action, Component, ComponentStatus, Expansion, Hold, Object, Round, RunView, Stage, Update, Verb,
+    Action, Component, ComponentStatus, Expansion, Object, Round, RunView, Stage, Update, Verb, WaitReason,
 };
 
-use super::diff::Pen;
+use super::diff::DiffWriter;
 use super::plan;
 use super::words::{self, counted, duration};
 use crate::terminal::text::{BOLD, DIM, GREEN, PLAIN, RED, Text, YELLOW};
@@ -20,17 +20,20 @@ use crate::terminal::text::{BOLD, DIM, GREEN, PLAIN, RED, Text, YELLOW};
 /// has ended gets a line.
 pub fn progress(prefix: &str, view: &RunView, update: Update<'_>, live: bool) -> Option<Text> {
     let round = &view.round;
-    let (subject, (style, news)) = match update {
+    let (subject, (style, message)) = match update {
         Update::Phase | Update::Diagnostic => return None,
         Update::Expanded(address) => (address.to_owned(), (DIM, expansion(address, round.expansions.get(address)?)?)),
         Update::Component(id) if live && round[id].is_working() => return None,
         Update::Component(id) => (round[id].address.clone(), component(&round[id], round.stage)?),
         Update::Began(id) => {
-            let verb = round[id].running().map(|operation| operation.verb).filter(|&verb| !live && is_news(verb))?;
+            let verb =
+                round[id].running().map(|operation| operation.verb).filter(|&verb| !live && is_reported(verb))?;
             (round[id].label(), (PLAIN, verb.words().0.to_owned()))
         }
         Update::Ended(id) => (round[id].label(), ended(&round[id])?),
-        Update::Continues(id) if live && !matches!(round[id].hold, Some(Hold::Retry { .. })) => return None,
+        Update::Continues(id) if live && !matches!(round[id].wait_reason, Some(WaitReason::Retry { .. })) => {
+            return None;
+        }
         Update::Continues(id) => (round[id].label(), (YELLOW, continues(&round[id], view.elapsed)?)),
         Update::Output { object, from, line } => {
             let from = if from.is_empty() { String::new() } else { format!(" ({from})") };
@@ -43,23 +46,23 @@ pub fn progress(prefix: &str, view: &RunView, update: Update<'_>, live: bool) ->
         }
     };
     let mut text = Text::new();
-    text.plain(prefix).plain(subject).plain(": ").push(style, news).end();
+    text.plain(prefix).plain(subject).plain(": ").push(style, message).end();
     Some(text)
 }
 
-fn is_news(verb: Verb) -> bool {
+fn is_reported(verb: Verb) -> bool {
     !matches!(verb, Verb::Refresh | Verb::Plan | Verb::Wait)
 }
 
 fn expansion(address: &str, expansion: &Expansion) -> Option<String> {
     match expansion {
         Expansion::Unknown => Some("its instances are not known yet".to_owned()),
-        Expansion::Instances(instances) if instances.is_empty() => None,
-        Expansion::Instances(instances) => (instances != &[address]).then(|| counted(instances.len(), "instance")),
+        Expansion::Instances(instances) if instances.is_empty() || instances == &[address] => None,
+        Expansion::Instances(instances) => Some(counted(instances.len(), "instance")),
     }
 }
 
-/// Told only once the plan is made, because an unknown `for_each` also reads as empty at first.
+/// Shown only once the plan is made, because an unknown `for_each` also reads as empty at first.
 pub fn empty_expansions(prefix: &str, round: &Round) -> Text {
     let mut text = Text::new();
     for (address, _) in round.expansions.iter().filter(|(_, each)| **each == Expansion::Instances(Vec::new())) {
@@ -72,7 +75,8 @@ fn component(component: &Component, stage: Stage) -> Option<(anstyle::Style, Str
     let took = component.ended.zip(component.began).map(|(ended, began)| ended.saturating_sub(began));
     let took = took.map(|took| format!(" in {}", duration(took))).unwrap_or_default();
     let with = |totals: Option<String>| totals.map(|totals| format!(", {totals}")).unwrap_or_default();
-    let (planned, applied) = (component.planned.as_ref(), component.applied.as_ref());
+    let planned = component.planned.as_ref();
+    let applied = component.applied.as_ref();
     Some(match component.status {
         ComponentStatus::Invalid | ComponentStatus::Pending => return None,
         ComponentStatus::Planning => (PLAIN, "planning".to_owned()),
@@ -87,7 +91,7 @@ fn component(component: &Component, stage: Stage) -> Option<(anstyle::Style, Str
     })
 }
 
-/// Its apply only stores what the plan refreshed.
+/// Whether its apply only stores what the plan refreshed.
 fn is_idle(component: &Component) -> bool {
     component.steps == 0 && component.planned.is_some_and(|totals| totals.defer > 0 || totals == Default::default())
 }
@@ -99,17 +103,22 @@ fn ended(object: &Object) -> Option<(anstyle::Style, String)> {
     if operation.failed {
         return Some((RED.bold(), format!("FAILED while {doing}, after {took}")));
     }
-    is_news(operation.verb).then(|| (GREEN, format!("{done} in {took}")))
+    if is_reported(operation.verb) { Some((GREEN, format!("{done} in {took}"))) } else { None }
 }
 
 fn continues(object: &Object, now: Duration) -> Option<String> {
     let operation = object.running()?;
     let so_far = duration(now.saturating_sub(operation.began));
-    Some(object.hold.as_ref().map_or_else(|| format!("still {}, {so_far}", operation.verb.words().0), words::hold))
+    Some(
+        object
+            .wait_reason
+            .as_ref()
+            .map_or_else(|| format!("still {}, {so_far}", operation.verb.words().0), words::wait_reason),
+    )
 }
 
 /// Names the stack, the deployments and the store of runs that were started together.
-pub fn whose_state(runs: &[Run], store: &str) -> Text {
+pub fn state_heading(runs: &[Run], store: &str) -> Text {
     let stack = runs.first().map_or("", |run| &run.stack);
     let names: Vec<_> = runs.iter().map(|run| run.deployment.as_str()).collect();
     let noun = if names.len() == 1 { "deployment" } else { "deployments" };
@@ -161,11 +170,11 @@ pub fn ending(prefix: &str, run: &Run, view: &RunView) -> Text {
     };
     if let Some(verdict) = verdict {
         let rounds = if view.status.round > 1 { format!(" and {} rounds", view.status.round) } else { String::new() };
-        let is_short = view.status.phase() != Phase::Succeeded;
+        let is_incomplete = view.status.phase() != Phase::Succeeded;
         let done = match view.status.applied.unwrap_or_default() {
             _ if !began_to_apply => "nothing was changed".to_owned(),
             // A change that failed may still have touched its object.
-            totals if is_short && totals == Default::default() => "no changes completed".to_owned(),
+            totals if is_incomplete && totals == Default::default() => "no changes completed".to_owned(),
             totals => words::applied(&totals),
         };
         text.push(style.bold(), format!("{prefix}{verdict}")).plain(format!(" after {took}{rounds}: {done}.")).end();
@@ -203,6 +212,6 @@ pub fn final_outputs(prefix: &str, view: &RunView) -> Text {
 pub fn outputs<'a>(outputs: impl Iterator<Item = (&'a String, &'a Data)>, indent: usize) -> Text {
     let entries: Vec<_> = outputs.map(|(name, data)| (name.clone(), Diff::whole(data))).collect();
     let mut text = Text::new();
-    Pen::without_marks(&mut text).entries(&entries, 0, Edit::Keep, indent);
+    DiffWriter::without_marks(&mut text).entries(&entries, 0, Edit::Keep, indent);
     text
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anstyle::Style;
-use stackwire_view::{Component, ComponentStatus, Hold, Object, RunView};
+use stackwire_view::{Component, ComponentStatus, Object, RunView, WaitReason};
 
 use super::words::{self, duration};
 use crate::terminal::Size;
@@ -40,7 +40,7 @@ pub fn frame(text: &mut Text, name: &str, view: &RunView, now: Duration, size: S
     }
 }
 
-/// How many of `count` items go in `rows`, when a last row has to tell of the rest.
+/// How many of `count` items go in `rows`, when a last row has to count the rest.
 fn fitting(count: usize, rows: usize) -> usize {
     if count <= rows { count } else { rows.saturating_sub(1) }
 }
@@ -99,27 +99,28 @@ fn status(component: &Component) -> (Style, &'static str) {
 
 fn operation(text: &mut Text, object: &Object, now: Duration, width: usize) {
     let Some(operation) = object.running() else { return };
-    let (hold, free) = (object.hold.as_ref().map(brief_hold), width.saturating_sub(23));
-    let room = free - hold.as_ref().map_or(0, |hold| (columns(hold) + 2).min(free / 2));
+    let wait_reason = object.wait_reason.as_ref().map(brief_wait_reason);
+    let free = width.saturating_sub(23);
+    let label_width = free - wait_reason.as_ref().map_or(0, |wait_reason| (columns(wait_reason) + 2).min(free / 2));
     text.push(DIM, format!("  {:>7} ", duration(now.saturating_sub(operation.began))));
-    text.cell(CYAN, operation.verb.words().0, 11).plain(shortened(brief(&object.label()), room));
-    if let Some(hold) = hold {
-        text.spaces(2).push(YELLOW, hold);
+    text.cell(CYAN, operation.verb.words().0, 11).plain(shortened(brief(&object.label()), label_width));
+    if let Some(wait_reason) = wait_reason {
+        text.spaces(2).push(YELLOW, wait_reason);
     }
     text.end();
 }
 
-fn brief_hold(hold: &Hold) -> String {
-    match hold {
-        Hold::Retry { attempt, attempts, error, .. } => {
+fn brief_wait_reason(wait_reason: &WaitReason) -> String {
+    match wait_reason {
+        WaitReason::Retry { attempt, attempts, error, .. } => {
             format!("retry {attempt}/{}: {}", attempts.saturating_sub(1), error.lines().next().unwrap_or_default())
         }
-        Hold::Limit(pattern) => format!("limit \"{pattern}\""),
-        Hold::Provisioner(name) => name.clone(),
+        WaitReason::Limit(pattern) => format!("limit \"{pattern}\""),
+        WaitReason::Provisioner(name) => name.clone(),
     }
 }
 
-/// Every row would start with this.
+/// Drops the `component.` that every row would start with.
 fn brief(address: &str) -> &str {
     address.strip_prefix("component.").unwrap_or(address)
 }

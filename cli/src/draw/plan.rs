@@ -5,7 +5,7 @@ use stackwire_proto::v1::{RunStatus, stored_change};
 use stackwire_view::diff::{Diff, Edit};
 use stackwire_view::{Action, Change, Expansion, Invocation, Object, Round, StoredChange, deferral_text};
 
-use super::diff::{Pen, quoted};
+use super::diff::{DiffWriter, quoted};
 use super::words::{self, counted};
 use crate::terminal::text::{BOLD, CYAN, DIM, GREEN, PLAIN, RED, Text, YELLOW};
 
@@ -25,14 +25,15 @@ pub fn plan(prefix: &str, round: &Round, status: &RunStatus) -> Text {
     }
     section(&mut text, prefix, "Changed outside Stackwire since the last run:", &drift);
 
-    let (mut now, mut later) = (Text::new(), Text::new());
+    let mut now = Text::new();
+    let mut later = Text::new();
     for component in &components {
-        let fate = match component.action {
+        let outcome = match component.action {
             Some(Action::Destroy) => "is removed, with all its objects",
             Some(Action::Forget) => "is forgotten; its objects stay as they are",
             _ => continue,
         };
-        now.spaces(4).push(BOLD, &component.address).plain(" ").plain(fate).end();
+        now.spaces(4).push(BOLD, &component.address).plain(" ").plain(outcome).end();
     }
     if !now.is_empty() {
         now.end();
@@ -97,7 +98,7 @@ fn stored_changes(changes: Vec<&StoredChange>) -> Text {
             text.spaces(4).plain("used by ").plain(&change.users).end();
         }
         if let Some(diff) = change.diff() {
-            Pen::with_marks(&mut text).entries(&[(change.name.clone(), diff)], 0, Edit::Update, BODY_INDENT);
+            DiffWriter::with_marks(&mut text).entries(&[(change.name.clone(), diff)], 0, Edit::Update, BODY_INDENT);
         }
         text.end();
     }
@@ -110,8 +111,8 @@ fn section(text: &mut Text, prefix: &str, heading: &str, body: &Text) {
     }
 }
 
-fn headline(text: &mut Text, (mark, colour): (&str, Style), subject: &str, (style, fate): (Style, &str)) {
-    text.push(colour.bold(), format!("{mark:>3} ")).push(BOLD, subject).plain(" ").push(style, fate).end();
+fn headline(text: &mut Text, (mark, colour): (&str, Style), subject: &str, (style, outcome): (Style, &str)) {
+    text.push(colour.bold(), format!("{mark:>3} ")).push(BOLD, subject).plain(" ").push(style, outcome).end();
 }
 
 fn because<'t>(text: &'t mut Text, reason: Option<&str>) -> &'t mut Text {
@@ -126,13 +127,13 @@ fn draw_drift(text: &mut Text, object: &Object, diff: &Diff) {
         headline(text, ("!", YELLOW), &object.label(), (PLAIN, "no longer exists"));
     } else {
         headline(text, ("!", YELLOW), &object.label(), (PLAIN, "has changed"));
-        Pen::with_marks(text).body(diff, BODY_INDENT);
+        DiffWriter::with_marks(text).body(diff, BODY_INDENT);
     }
     text.end();
 }
 
 fn draw_change(text: &mut Text, object: &Object, change: &Change) {
-    let (mark, fate) = match change.action {
+    let (mark, outcome) = match change.action {
         Action::Keep if change.import_id.is_some() => (("<-", CYAN), "imported"),
         Action::Keep if change.moved_from.is_some() => (("->", CYAN), "moved"),
         Action::Keep => (("", PLAIN), "left as it is"),
@@ -147,10 +148,10 @@ fn draw_change(text: &mut Text, object: &Object, change: &Change) {
     };
     if change.deferred.is_some() {
         headline(text, ("?", DIM), &object.label(), (PLAIN, "is deferred"));
-        because(text, change.deferred).spaces(4).plain(format!("as far as is known, it would be {fate}")).end();
+        because(text, change.deferred).spaces(4).plain(format!("as far as is known, it would be {outcome}")).end();
     } else {
         let style = if change.action.destroys() { RED.bold() } else { PLAIN };
-        headline(text, mark, &object.label(), (style, &format!("will be {fate}")));
+        headline(text, mark, &object.label(), (style, &format!("will be {outcome}")));
         because(text, change.reason);
     }
     if let Some(previous) = &change.moved_from {
@@ -161,7 +162,7 @@ fn draw_change(text: &mut Text, object: &Object, change: &Change) {
         text.spaces(4).plain("imported from ").plain(source).end();
     }
     if change.action != Action::Keep || change.import_id.is_some() {
-        Pen::with_marks(text).body(&change.diff, BODY_INDENT);
+        DiffWriter::with_marks(text).body(&change.diff, BODY_INDENT);
     }
     text.end();
 }
@@ -172,7 +173,7 @@ fn draw_invocation(text: &mut Text, invocation: &Invocation) {
         Some(_) => headline(text, ("?", DIM), &invocation.address, (PLAIN, "is deferred")),
         None => headline(text, (">", CYAN), &invocation.address, (PLAIN, &format!("will be invoked{when}"))),
     }
-    Pen::with_marks(because(text, invocation.deferred)).body(&invocation.config, BODY_INDENT);
+    DiffWriter::with_marks(because(text, invocation.deferred)).body(&invocation.config, BODY_INDENT);
     text.end();
 }
 
@@ -181,26 +182,27 @@ fn outputs(round: &Round) -> Text {
     let diffs: Vec<_> = diffs.collect();
     let mut text = Text::new();
     if !diffs.is_empty() {
-        Pen::with_marks(&mut text).entries(&diffs, 0, Edit::Update, 2);
+        DiffWriter::with_marks(&mut text).entries(&diffs, 0, Edit::Update, 2);
         text.end();
     }
     text
 }
 
-/// Repeats every destroy just above the totals, where the eye is when the question comes.
+/// Repeats every destroy just above the totals, so that they are on the screen at the approval prompt.
 fn destroys(text: &mut Text, prefix: &str, objects: &[&Object]) {
-    let is_doomed = |object: &&&Object| object.deferred.is_none() && object.action.is_some_and(Action::destroys);
-    let doomed: Vec<_> = objects.iter().filter(is_doomed).collect();
-    if doomed.is_empty() {
+    let will_be_destroyed =
+        |object: &&&Object| object.deferred.is_none() && object.action.is_some_and(Action::destroys);
+    let destroyed: Vec<_> = objects.iter().filter(will_be_destroyed).collect();
+    if destroyed.is_empty() {
         return;
     }
-    text.push(RED.bold(), format!("{prefix}This plan DESTROYS {}:", counted(doomed.len(), "object"))).end();
-    for object in doomed.iter().take(MAX_LISTED) {
+    text.push(RED.bold(), format!("{prefix}This plan DESTROYS {}:", counted(destroyed.len(), "object"))).end();
+    for object in destroyed.iter().take(MAX_LISTED) {
         let remark = if object.action == Some(Action::Destroy) { "" } else { " (replaced)" };
         text.push(RED, format!("  - {}{remark}", object.label())).end();
     }
-    if doomed.len() > MAX_LISTED {
-        text.push(RED, format!("  and {} more, shown above", doomed.len() - MAX_LISTED)).end();
+    if destroyed.len() > MAX_LISTED {
+        text.push(RED, format!("  and {} more, shown above", destroyed.len() - MAX_LISTED)).end();
     }
     text.end();
 }

@@ -6,7 +6,7 @@ use prost_types::Timestamp;
 use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::{Run, RunStatus, Totals};
-use stackwire_view::Hold;
+use stackwire_view::WaitReason;
 
 /// `count` with `noun`, in the plural where that is due.
 pub fn counted(count: usize, noun: &str) -> String {
@@ -48,11 +48,11 @@ fn tally(totals: &Totals, words: [&str; 8]) -> String {
     if parts.is_empty() { "no resource changes".to_owned() } else { parts.join(", ") }
 }
 
-pub fn hold(hold: &Hold) -> String {
-    match hold {
-        Hold::Limit(pattern) => format!("held back by the limit on \"{pattern}\""),
-        Hold::Provisioner(name) => format!("running {name}"),
-        Hold::Retry { attempt, attempts, delay, error } => {
+pub fn wait_reason(wait_reason: &WaitReason) -> String {
+    match wait_reason {
+        WaitReason::Limit(pattern) => format!("held back by the limit on \"{pattern}\""),
+        WaitReason::Provisioner(name) => format!("running {name}"),
+        WaitReason::Retry { attempt, attempts, delay, error } => {
             let error = error.lines().next().unwrap_or_default();
             format!("attempt {attempt} of {attempts} failed, retrying after {}: {error}", duration(*delay))
         }

@@ -7,7 +7,7 @@ use stackwire_client::{Client, ErrorKind};
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::{ApproveRunRequest, CancelRunRequest};
 
-use super::{Followed, Reporter};
+use super::{FollowedRun, Reporter};
 use crate::draw::words;
 use crate::failure::Failure;
 use crate::terminal::prompt;
@@ -15,9 +15,9 @@ use crate::terminal::text::Text;
 
 /// What to do about a plan that needs approval when there is no terminal to ask on.
 #[derive(Clone, Copy)]
-pub enum Unattended {
+pub enum NonInteractive {
     Cancel {
-        /// How many rounds the command line has approved. One of those that waits all the same needs a person.
+        /// How many rounds the command line has approved. If one of those still waits, it needs a person.
         approved_rounds: u32,
     },
     /// Somebody can approve it from elsewhere.
@@ -26,7 +26,7 @@ pub enum Unattended {
 
 pub struct Approver {
     client: Client,
-    unattended: Unattended,
+    non_interactive: NonInteractive,
     /// For each run, the last round that has been dealt with.
     settled: Vec<u32>,
     /// The run and round of the question on the screen.
@@ -34,8 +34,8 @@ pub struct Approver {
 }
 
 impl Approver {
-    pub fn new(client: Client, runs: usize, unattended: Unattended) -> Self {
-        Self { client, unattended, settled: vec![0; runs], asking: None }
+    pub fn new(client: Client, runs: usize, non_interactive: NonInteractive) -> Self {
+        Self { client, non_interactive, settled: vec![0; runs], asking: None }
     }
 
     pub fn is_asking(&self) -> bool {
@@ -46,7 +46,7 @@ impl Approver {
     pub async fn review(&mut self, reporter: &mut Reporter<'_>) {
         if self.asking.is_some_and(|(index, round)| waiting_round(&reporter.runs[index]) != Some(round)) {
             self.asking = None;
-            reporter.terminal.interject(Text::new().plain("(settled elsewhere)").end());
+            reporter.terminal.err_first(Text::new().plain("(settled elsewhere)").end());
         }
         for index in 0..reporter.runs.len() {
             let followed = &reporter.runs[index];
@@ -58,13 +58,13 @@ impl Approver {
                 let totals = words::planned(&followed.view.status.planned.unwrap_or_default());
                 let despite = if has_hazards { "Despite the hazards above, apply" } else { "Apply" };
                 let question = format!("{despite} this plan to {} ({totals})?", followed.run.deployment);
-                reporter.bring_plan_down(index);
+                reporter.reprint_plan(index);
                 prompt::ask(reporter.terminal, &question).await;
                 self.asking = Some((index, round));
                 continue;
             }
             self.settled[index] = round;
-            if let Unattended::Cancel { approved_rounds } = self.unattended {
+            if let NonInteractive::Cancel { approved_rounds } = self.non_interactive {
                 let hint = match round <= approved_rounds {
                     true => "it cannot be approved in advance, for the reason given above",
                     false if has_hazards => "pass `--auto-approve`, and `--accept` for each kind of hazard",
@@ -83,7 +83,9 @@ impl Approver {
 
     pub async fn answer(&mut self, reporter: &mut Reporter<'_>, yes: bool) {
         // A terminal that has gone has not answered, so the next review treats the run as unattended.
-        if let Some((index, round)) = self.asking.take().filter(|_| prompt::can_ask()) {
+        if let Some((index, round)) = self.asking.take()
+            && prompt::can_ask()
+        {
             self.send(reporter, index, round, yes).await;
         }
     }
@@ -107,7 +109,7 @@ impl Approver {
     }
 }
 
-fn waiting_round(followed: &Followed) -> Option<u32> {
+fn waiting_round(followed: &FollowedRun) -> Option<u32> {
     let status = &followed.view.status;
-    (status.phase() == Phase::AwaitingApproval && !followed.lost).then_some(status.round)
+    if status.phase() == Phase::AwaitingApproval && !followed.lost { Some(status.round) } else { None }
 }

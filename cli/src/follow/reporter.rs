@@ -7,7 +7,7 @@ use stackwire_proto::v1::{Event, Run};
 use stackwire_recording::json;
 use stackwire_view::{RunView, Update};
 
-use crate::draw::diagnostic::{following, is_error};
+use crate::draw::diagnostic::{diagnostic_after, is_error};
 use crate::draw::{lines, live, plan};
 use crate::failure::Failure;
 use crate::terminal::text::{BOLD, Text};
@@ -18,15 +18,15 @@ const SCREENFUL: usize = 20;
 const REPEATED_ERRORS: usize = 5;
 const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 
-pub struct Followed {
+pub struct FollowedRun {
     pub run: Run,
     pub view: RunView,
-    /// Tells its lines from those of the other runs.
+    /// Distinguishes its lines from those of the other runs.
     pub prefix: String,
     /// Its events stopped coming before its end.
     pub lost: bool,
     last_event: Instant,
-    /// It is queued for no stated reason, and that has not been said. Nearly every run is, for a moment.
+    /// It is queued with no reason given, which is shown only if it lasts: nearly every run is queued for a moment.
     is_quietly_queued: bool,
     /// How many lines of progress came before its first error.
     first_error_at: Option<usize>,
@@ -34,8 +34,8 @@ pub struct Followed {
 
 pub struct Reporter<'t> {
     pub terminal: &'t mut Terminal,
-    pub runs: Vec<Followed>,
-    /// Events before this one are folded, but not told of.
+    pub runs: Vec<FollowedRun>,
+    /// Events before this one are folded, but not shown.
     pub first_shown: u64,
     /// How fast the runs' clocks go between events.
     pub speed: f64,
@@ -49,7 +49,7 @@ pub struct Reporter<'t> {
 impl<'t> Reporter<'t> {
     pub fn new(terminal: &'t mut Terminal, runs: Vec<Run>, json: bool) -> Self {
         let several = runs.len() > 1;
-        let follow = |run: Run| Followed {
+        let follow = |run: Run| FollowedRun {
             prefix: if several { format!("[{}] ", run.deployment) } else { String::new() },
             run,
             view: RunView::default(),
@@ -77,7 +77,8 @@ impl<'t> Reporter<'t> {
 
     /// Queues whatever there is to say about the next event of the run at `index`.
     pub fn event(&mut self, index: usize, event: &Event) -> Result<(), Failure> {
-        let Followed { run, view, prefix, last_event, is_quietly_queued, first_error_at, .. } = &mut self.runs[index];
+        let FollowedRun { run, view, prefix, last_event, is_quietly_queued, first_error_at, .. } =
+            &mut self.runs[index];
         *last_event = Instant::now();
         if self.json {
             // Only the statuses are needed, and the rest of a large run would take memory.
@@ -86,16 +87,20 @@ impl<'t> Reporter<'t> {
             return Ok(());
         }
         let terminal = &mut *self.terminal;
-        let update = view.fold(event).filter(|_| event.sequence >= self.first_shown);
+        let update = view.fold(event);
+        let update = if event.sequence >= self.first_shown { update } else { None };
         *is_quietly_queued = update.is_some() && view.status.phase() == Phase::Queued && view.status.reasons.is_empty();
         match update {
             None => {}
             Some(Update::Phase) if *is_quietly_queued => {}
             Some(Update::Diagnostic) => {
                 if let [earlier @ .., last] = &view.diagnostics[..] {
-                    *first_error_at = first_error_at.or(is_error(last).then_some(self.lines));
+                    if is_error(last) {
+                        first_error_at.get_or_insert(self.lines);
+                    }
                     // A watcher that began later has not seen the one before.
-                    terminal.err(&following(prefix, earlier.last().filter(|_| self.first_shown <= 1), last));
+                    let previous = if self.first_shown <= 1 { earlier.last() } else { None };
+                    terminal.err(&diagnostic_after(prefix, previous, last));
                 }
             }
             Some(Update::Phase) => match view.status.phase() {
@@ -112,7 +117,8 @@ impl<'t> Reporter<'t> {
                         let errors = view.diagnostics.iter().filter(|each| is_error(each)).take(REPEATED_ERRORS);
                         terminal.err(Text::new().end().push(BOLD, "From further up:").end());
                         let mut previous = None;
-                        errors.for_each(|error| terminal.err(&following(prefix, previous.replace(error), error)));
+                        errors
+                            .for_each(|error| terminal.err(&diagnostic_after(prefix, previous.replace(error), error)));
                     }
                     terminal.err(&lines::ending(prefix, run, view));
                 }
@@ -129,9 +135,9 @@ impl<'t> Reporter<'t> {
     }
 
     /// Draws a run's plan again if another's has come since, so that a question never stands under the wrong plan.
-    pub fn bring_plan_down(&mut self, index: usize) {
+    pub fn reprint_plan(&mut self, index: usize) {
         if self.latest_plan.replace(index) != Some(index) && !self.json {
-            let Followed { run, view, prefix, .. } = &self.runs[index];
+            let FollowedRun { run, view, prefix, .. } = &self.runs[index];
             self.terminal.err(Text::new().end().append(&plan::plan(prefix, &view.round, &view.status)));
             self.terminal.err(&lines::phase(prefix, run, view));
         }
@@ -150,7 +156,9 @@ impl<'t> Reporter<'t> {
             }
         }
         let mut frame = Text::new();
-        if let Some(size) = self.terminal.live_size().filter(|_| self.live) {
+        if self.live
+            && let Some(size) = self.terminal.live_size()
+        {
             let active: Vec<_> = self.runs.iter().filter(|run| !run.view.has_ended() && !run.lost).collect();
             let rows = (size.rows.saturating_sub(2) / active.len().max(1)).max(1);
             for followed in active {

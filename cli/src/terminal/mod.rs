@@ -1,4 +1,4 @@
-//! The process's stdout and stderr: data on one, chatter on the other, and a live area below both.
+//! The process's stdout and stderr: data on one, messages on the other, and a live area below both.
 //!
 //! Invariant: a failed write never ends the process, because a run may be under way. It is remembered instead.
 
@@ -37,7 +37,9 @@ impl Terminal {
     pub fn new() -> Self {
         let set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
         let capable = env::var_os("TERM").is_none_or(|term| term != "dumb");
-        let (out, err) = (capable && io::stdout().is_terminal(), capable && io::stderr().is_terminal());
+        let out = capable && io::stdout().is_terminal();
+        let err = capable && io::stderr().is_terminal();
+        // Not `AutoStream::choice`: it takes `CLICOLOR_FORCE=0` as a yes, and colours a dumb terminal if `CI` is set.
         let forced = set("CLICOLOR_FORCE") && env::var_os("CLICOLOR_FORCE").is_some_and(|value| value != "0");
         let colour = |terminal| !set("NO_COLOR") && (terminal || forced);
         Self {
@@ -66,19 +68,22 @@ impl Terminal {
         self.out_exactly("\n");
     }
 
-    /// Queues chatter for stderr.
+    /// Queues a message for stderr.
     pub fn err(&mut self, text: &Text) {
         self.queue(Stream::Err, &text.render(self.err_colour));
     }
 
-    /// Queues chatter ahead of everything else, which ends the line of an unanswered question.
-    pub fn interject(&mut self, text: &Text) {
+    /// Queues a message ahead of everything else, which ends the line of an unanswered question.
+    pub fn err_first(&mut self, text: &Text) {
         self.pending.insert(0, (Stream::Err, text.render(self.err_colour).into_owned()));
     }
 
-    /// The room for a live area, if there can be one. It is measured each time, since windows get resized.
+    /// The size of the live area, if there can be one. It is measured each time, since windows get resized.
     pub fn live_size(&self) -> Option<Size> {
-        let (rows, columns) = self.live.then(|| console::Term::stderr().size())?;
+        if !self.live {
+            return None;
+        }
+        let (rows, columns) = console::Term::stderr().size();
         Some(Size { rows: rows.into(), columns: columns.into() })
     }
 

@@ -82,7 +82,7 @@ impl Text {
     }
 
     pub fn render(&self, colour: bool) -> Cow<'_, str> {
-        if colour { Cow::Borrowed(&self.0) } else { console::strip_ansi_codes(&self.0) }
+        if colour { Cow::Borrowed(&self.0) } else { Cow::Owned(anstream::adapter::strip_str(&self.0).to_string()) }
     }
 }
 
@@ -94,8 +94,8 @@ pub fn columns(text: &str) -> usize {
 /// Spells out the characters that a terminal would act on, as HCL writes them. Tabs are harmless, and stay.
 pub fn visible(text: &str) -> Cow<'_, str> {
     let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}');
-    let acts = |c: char| c.is_control() && c != '\t' || reorders(c);
-    if !text.contains(acts) {
+    let needs_escape = |c: char| c.is_control() && c != '\t' || reorders(c);
+    if !text.contains(needs_escape) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len());
@@ -103,7 +103,7 @@ pub fn visible(text: &str) -> Cow<'_, str> {
         match c {
             '\n' => shown.push_str("\\n"),
             '\r' => shown.push_str("\\r"),
-            c if acts(c) => shown.push_str(&format!("\\u{:04x}", u32::from(c))),
+            c if needs_escape(c) => shown.push_str(&format!("\\u{:04x}", u32::from(c))),
             c => shown.push(c),
         }
     }

@@ -14,7 +14,7 @@ use super::{Client, Error};
 
 const FIRST_DELAY: Duration = Duration::from_millis(25);
 const LONGEST_DELAY: Duration = Duration::from_secs(2);
-const PATIENCE: Duration = Duration::from_secs(300);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(300);
 
 enum Step {
     Connected,
@@ -24,7 +24,8 @@ enum Step {
 pub(super) fn resuming(client: Client, mut request: WatchRunRequest) -> impl Stream<Item = Result<Event, Error>> {
     try_stream! {
         request.from_sequence = request.from_sequence.max(1);
-        let (mut delay, mut lost_since) = (FIRST_DELAY, None);
+        let mut delay = FIRST_DELAY;
+        let mut lost_since = None;
         loop {
             let mut steps = Box::pin(one_connection(client.clone(), request.clone()));
             let failure = loop {
@@ -41,7 +42,7 @@ pub(super) fn resuming(client: Client, mut request: WatchRunRequest) -> impl Str
             };
             // A proxy or a half-closed connection can turn a loss into any of these.
             let is_loss = matches!(failure.code(), Code::Unavailable | Code::Unknown | Code::Cancelled | Code::Internal);
-            if !is_loss || !client.is_remote || lost_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+            if !is_loss || !client.is_remote || lost_since.get_or_insert_with(Instant::now).elapsed() > RECONNECT_TIMEOUT {
                 Err(failure.clone())?;
             }
             tracing::debug!(run = request.run, %failure, "resuming a watch");
@@ -53,7 +54,8 @@ pub(super) fn resuming(client: Client, mut request: WatchRunRequest) -> impl Str
 
 fn one_connection(client: Client, request: WatchRunRequest) -> impl Stream<Item = Result<Step, Error>> {
     try_stream! {
-        let (run, mut next) = (request.run.clone(), request.from_sequence);
+        let run = request.run.clone();
+        let mut next = request.from_sequence;
         let mut batches = client.stub.clone().watch_run(request).await?.into_inner();
         yield Step::Connected;
         while let Some(batch) = batches.message().await? {

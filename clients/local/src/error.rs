@@ -19,7 +19,7 @@ pub enum Error {
     Read { path: PathBuf, source: io::Error },
     #[error("{}: {}\n{}", .0.subject.as_ref().map_or("stackwire.hcl".to_owned(), ToString::to_string), .0.summary, .0.detail)]
     Settings(Box<Diagnostic>),
-    /// Says why, and gives the commands that go on.
+    /// Says why, and suggests commands that resolve it.
     #[error("{0}")]
     AmbiguousState(String),
     #[error(transparent)]

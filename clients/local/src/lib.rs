@@ -9,6 +9,6 @@ mod error;
 
 pub use stackwire_runs::LocalOptions;
 
-pub use self::checkout::{Checkout, Choice};
+pub use self::checkout::{Checkout, StateSelection};
 pub use self::connection::{Connection, client_of};
 pub use self::error::Error;

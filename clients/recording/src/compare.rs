@@ -1,7 +1,7 @@
 //! Compares the events of two runs.
 //!
-//! Events are sorted into threads, one for each kind of event about each address in each plan or apply. Order
-//! counts only within a thread, which is exactly the order that concurrency cannot change.
+//! Events are sorted into groups, one for each kind of event about each address in each plan or apply. Order
+//! counts only within a group, which is exactly the order that concurrency cannot change.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -16,7 +16,7 @@ use stackwire_proto::v1::{Event, RunStatus, event};
 use super::json;
 
 /// Fields that say what an event is about.
-const NAMING: [&str; 9] = [
+const NAME_FIELDS: [&str; 9] = [
     "componentInstanceAddr",
     "componentAddr",
     "stackAddr",
@@ -28,7 +28,7 @@ const NAMING: [&str; 9] = [
     "deposedKey",
 ];
 /// Fields in which those can be found.
-const HOLDING: [&str; 5] = ["addr", "change", "resourceInstance", "actionInvocation", "diagnostic"];
+const PARENT_FIELDS: [&str; 5] = ["addr", "change", "resourceInstance", "actionInvocation", "diagnostic"];
 
 /// One thing in which two recordings differ.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -50,7 +50,7 @@ impl fmt::Display for Difference {
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Thread {
+struct GroupKey {
     round: u32,
     applying: bool,
     about: String,
@@ -58,19 +58,19 @@ struct Thread {
 }
 
 pub(super) fn compare(left: &[Event], right: &[Event]) -> Vec<Difference> {
-    let (left, right) = (threads(left), threads(right));
+    let (left, right) = (groups(left), groups(right));
     let mut differences = Vec::new();
-    for thread in left.keys().chain(right.keys()).collect::<BTreeSet<_>>() {
-        let stage = if thread.applying { "apply" } else { "plan" };
-        let subject = format!("round {}, {stage}: {}{}", thread.round, thread.about, thread.kind);
-        let [left, right] = [&left, &right].map(|side| side.get(thread).map(|events| gist(events)));
-        descend(subject, left.as_ref(), right.as_ref(), &mut differences);
+    for group in left.keys().chain(right.keys()).collect::<BTreeSet<_>>() {
+        let stage = if group.applying { "apply" } else { "plan" };
+        let subject = format!("round {}, {stage}: {}{}", group.round, group.about, group.kind);
+        let [left, right] = [&left, &right].map(|side| side.get(group).map(|events| summarize(events)));
+        compare_json(subject, left.as_ref(), right.as_ref(), &mut differences);
     }
     differences
 }
 
-/// A thread as one value: its only event, or its statuses, or else all its events.
-fn gist(events: &[Json]) -> Json {
+/// A group as one value: its only event, or its statuses, or else all its events.
+fn summarize(events: &[Json]) -> Json {
     let statuses: Option<Vec<_>> =
         events.iter().map(|event| event.get("status").or(event.get("phase"))?.as_str()).collect();
     match (events, statuses) {
@@ -83,45 +83,46 @@ fn gist(events: &[Json]) -> Json {
     }
 }
 
-fn descend(subject: String, left: Option<&Json>, right: Option<&Json>, found: &mut Vec<Difference>) {
+fn compare_json(subject: String, left: Option<&Json>, right: Option<&Json>, found: &mut Vec<Difference>) {
     match (left, right) {
         _ if left == right => {}
         (Some(Json::Object(left)), Some(Json::Object(right))) => {
             for key in left.keys().chain(right.keys()).collect::<BTreeSet<_>>() {
                 let subject = if key.starts_with('$') { subject.clone() } else { format!("{subject}.{key}") };
-                descend(subject, left.get(key), right.get(key), found);
+                compare_json(subject, left.get(key), right.get(key), found);
             }
         }
         (Some(Json::Array(left)), Some(Json::Array(right))) if left.len() == right.len() => {
             for (index, (left, right)) in left.iter().zip(right).enumerate() {
-                descend(format!("{subject}[{index}]"), Some(left), Some(right), found);
+                compare_json(format!("{subject}[{index}]"), Some(left), Some(right), found);
             }
         }
         _ => found.push(Difference { subject, left: left.map(Json::to_string), right: right.map(Json::to_string) }),
     }
 }
 
-fn threads(events: &[Event]) -> BTreeMap<Thread, Vec<Json>> {
-    let mut threads: BTreeMap<Thread, Vec<Json>> = BTreeMap::new();
-    let (mut round, mut applying) = (0, false);
+fn groups(events: &[Event]) -> BTreeMap<GroupKey, Vec<Json>> {
+    let mut groups: BTreeMap<GroupKey, Vec<Json>> = BTreeMap::new();
+    let mut round = 0;
+    let mut applying = false;
     for event in events.iter().filter_map(|event| event.event.as_ref()) {
         if let event::Event::Status(status) = event {
             applying = status.phase() == Phase::Applying || applying && status.round == round;
             round = status.round;
         }
         if let Some((kind, mut body)) = repeatable(event.clone()).and_then(kind_and_body) {
-            settle(&mut body);
-            threads.entry(Thread { round, applying, about: about(&body), kind }).or_default().push(body);
+            normalize(&mut body);
+            groups.entry(GroupKey { round, applying, about: about(&body), kind }).or_default().push(body);
         }
     }
     // Several diagnostics with one summary, deposed objects of one instance and invocations of one action can each
     // come in any order.
-    for (thread, events) in &mut threads {
-        if thread.kind == "diagnostic" || thread.about.contains(" deposed ") || thread.kind.starts_with("action") {
+    for (group, events) in &mut groups {
+        if group.kind == "diagnostic" || group.about.contains(" deposed ") || group.kind.starts_with("action") {
             events.sort_by_cached_key(Json::to_string);
         }
     }
-    threads
+    groups
 }
 
 /// The part of an event that a second run of the same thing would repeat. Secrets are taken out, so that they
@@ -168,7 +169,7 @@ fn kind_and_body(event: event::Event) -> Option<(String, Json)> {
 }
 
 /// Blanks the deposed keys, which are random, and sorts the paths, which come in no order.
-fn settle(json: &mut Json) {
+fn normalize(json: &mut Json) {
     let Json::Object(fields) = json else { return };
     for (name, value) in fields {
         match (name.as_str(), value) {
@@ -178,14 +179,14 @@ fn settle(json: &mut Json) {
                 *key = format!("{} deposed", key.rsplit_once(',').map_or(key.as_str(), |(instance, _)| instance));
             }
             ("sensitive" | "replacePaths", Json::Array(paths)) => paths.sort_by_cached_key(Json::to_string),
-            (_, value) => settle(value),
+            (_, value) => normalize(value),
         }
     }
 }
 
 /// Each name that an event gives for its subject, with a space after it.
 fn about(body: &Json) -> String {
-    let held = HOLDING.iter().filter_map(|field| body.get(field)).map(about);
-    let names = NAMING.iter().filter(|&&field| field != "componentAddr" || body.get(NAMING[0]).is_none());
+    let held = PARENT_FIELDS.iter().filter_map(|field| body.get(field)).map(about);
+    let names = NAME_FIELDS.iter().filter(|&&field| field != "componentAddr" || body.get(NAME_FIELDS[0]).is_none());
     held.chain(names.filter_map(|field| Some(format!("{} ", body.get(field)?.as_str()?)))).collect()
 }

@@ -15,7 +15,7 @@ impl Pace {
         Self { start: Instant::now(), speed }
     }
 
-    /// Waits until `offset` of recorded time has passed. A wait that is no finite length is none.
+    /// Waits until `offset` of recorded time has passed. Does not wait if the speed makes the wait infinite.
     pub async fn until(&self, offset: Duration) {
         let wait = Duration::try_from_secs_f64(offset.as_secs_f64() / self.speed).ok();
         if let Some(deadline) = wait.and_then(|wait| self.start.checked_add(wait))

@@ -33,7 +33,7 @@ pub(super) fn contract(message: &mut Json) {
     match message {
         Json::Array(items) => items.iter_mut().for_each(contract),
         Json::Object(fields) => match fields.remove(SPELLED) {
-            // What cannot be packed is put where it does not fit, and so is reported with the rest of its line.
+            // A value that cannot be packed becomes `[]`, which fails to decode, so its line is reported as damaged.
             Some(value) => drop(fields.insert(PACKED.to_owned(), packed(&value).map_or(json!([]), Json::String))),
             None => fields.values_mut().for_each(contract),
         },
@@ -46,7 +46,7 @@ fn spelled_out(base64: &str) -> Option<Json> {
     let value = unpack(&bytes, &mut Reader::new(&bytes), 0)?;
     // Going through text also catches a number that does not read back as itself.
     let reread: Json = serde_json::from_str(&value.to_string()).ok()?;
-    (packed(&reread)? == base64).then_some(value)
+    if packed(&reread)? == base64 { Some(value) } else { None }
 }
 
 fn packed(value: &Json) -> Option<String> {
@@ -56,9 +56,12 @@ fn packed(value: &Json) -> Option<String> {
 }
 
 fn unpack(bytes: &[u8], reader: &mut Reader<'_>, depth: usize) -> Option<Json> {
+    if depth > MAX_DEPTH {
+        return None;
+    }
     let start = reader.position();
     let member = |reader: &mut Reader<'_>| unpack(bytes, reader, depth + 1);
-    Some(match reader.token().ok().filter(|_| depth <= MAX_DEPTH)? {
+    Some(match reader.token().ok()? {
         Token::Null => Json::Null,
         Token::Bool(value) => value.into(),
         Token::Integer(value) => serde_json::Number::from_i128(value)?.into(),

@@ -39,18 +39,18 @@ impl Call {
 
 /// Supplies the statuses that `Runs` would have put between the calls.
 pub(super) fn events(calls: &[Call], ending: Ending) -> Vec<Event> {
-    let mut story = Story::default();
+    let mut session = SessionEvents::default();
     for call in calls {
-        story.tell(call);
+        session.add_call(call);
     }
     if ending == Ending::Complete {
-        story.enter(if story.failed { Phase::Failed } else { Phase::Succeeded });
+        session.enter(if session.failed { Phase::Failed } else { Phase::Succeeded });
     }
-    story.events
+    session.events
 }
 
 #[derive(Default)]
-struct Story {
+struct SessionEvents {
     events: Vec<Event>,
     view: RunView,
     status: RunStatus,
@@ -59,8 +59,8 @@ struct Story {
     failed: bool,
 }
 
-impl Story {
-    fn tell(&mut self, call: &Call) {
+impl SessionEvents {
+    fn add_call(&mut self, call: &Call) {
         self.now = self.now.max(call.began);
         match call.method.as_str() {
             PLAN => {
@@ -85,7 +85,8 @@ impl Story {
         self.now = self.now.max(*at);
         if status.code != 0 {
             let summary = format!("{} ended with {:?}", call.method, tonic::Code::from(status.code));
-            let (severity, detail) = (Severity::Error.into(), status.message.clone());
+            let severity = Severity::Error.into();
+            let detail = status.message.clone();
             self.push(diagnostic(terraform1::Diagnostic { severity, summary, detail, ..Default::default() }));
         }
         let round = &self.view.round;

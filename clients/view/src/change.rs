@@ -1,4 +1,4 @@
-//! What a plan says about an object, an action or an output, in words and diffs that any surface can draw.
+//! What a plan says about an object, an action or an output, in words and diffs that the terminal and the page both draw.
 //!
 //! An object's diff is worked out when it is asked for, so a large plan costs little until it is shown.
 
@@ -102,8 +102,10 @@ impl Object {
     /// Why the plan does what it does to it. Completes "because …".
     pub fn reason(&self) -> Option<&'static str> {
         let planned = self.planned.as_ref()?;
-        let left_over = (!self.deposed_key.is_empty()).then_some("it is left over from an unfinished replacement");
-        left_over.or_else(|| reason_text(&planned.action_reason))
+        if !self.deposed_key.is_empty() {
+            return Some("it is left over from an unfinished replacement");
+        }
+        reason_text(&planned.action_reason)
     }
 
     pub fn is_moved(&self) -> bool {
@@ -118,7 +120,7 @@ impl Object {
         self.planned.as_ref().is_some_and(|planned| planned.notable_change_outside)
     }
 
-    /// How the object has changed since the last run, by other hands.
+    /// How the object has changed outside Stackwire since the last run.
     pub fn drift(&self) -> Option<Diff> {
         let planned = self.planned.as_ref().filter(|planned| planned.notable_change_outside)?;
         let found = planned.values.as_ref().and_then(|values| values.old.as_ref());

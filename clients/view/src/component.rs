@@ -29,7 +29,7 @@ pub struct Component {
     /// When it began and ended its work in the current stage.
     pub began: Option<Duration>,
     pub ended: Option<Duration>,
-    /// The roll-up of its plan, and of its apply.
+    /// The totals of its plan, and of its apply.
     pub planned: Option<Totals>,
     pub applied: Option<Totals>,
     /// Steps of the current stage: objects to plan, then creates, updates, deletes and reads to make.
@@ -49,7 +49,7 @@ impl Component {
         if self.is_working() {
             self.began.get_or_insert(now);
         }
-        self.ended = (!self.is_working() && status != ComponentStatus::Pending).then_some(now);
+        self.ended = if self.is_working() || status == ComponentStatus::Pending { None } else { Some(now) };
     }
 
     pub(super) fn begin_apply(&mut self) {

@@ -14,7 +14,13 @@ use crate::diff::Diff;
 pub fn path(text: &str) -> AttributePath {
     let selector = |step: &str| match step.parse() {
         Ok(index) => Some(Selector::ElementKeyInt(index)),
-        Err(_) => (step != "*").then(|| Selector::AttributeName(step.to_owned())),
+        Err(_) => {
+            if step == "*" {
+                None
+            } else {
+                Some(Selector::AttributeName(step.to_owned()))
+            }
+        }
     };
     AttributePath { steps: text.split_terminator('.').map(|step| Step { selector: selector(step) }).collect() }
 }

@@ -25,7 +25,7 @@ use stackwire_proto::v1::{ComponentGraph, Diagnostic, Event, RunStatus, event};
 
 pub use self::change::{Action, Change, Invocation, OutputChange, StoredChange, deferral_text};
 pub use self::component::{Component, ComponentId, ComponentStatus, Expansion};
-pub use self::object::{Hold, Object, ObjectId, Operation, Verb, object_label};
+pub use self::object::{Object, ObjectId, Operation, Verb, WaitReason, object_label};
 pub use self::order::natural_order;
 pub use self::round::{Round, Stage};
 
@@ -56,7 +56,7 @@ pub enum Update<'e> {
     /// The last operation of this object has begun.
     Began(ObjectId),
     Ended(ObjectId),
-    /// It is still going, or has met a [`Hold`].
+    /// It is still going, or has a new [`WaitReason`].
     Continues(ObjectId),
     /// A line from a provisioner or an action, with its name.
     Output {
@@ -96,12 +96,14 @@ impl RunView {
         self.status = status.clone();
         if status.round != self.round.number {
             let ended = std::mem::replace(&mut self.round, Round::new(status.round));
-            self.earlier_rounds.extend((ended.number > 0).then_some(ended));
+            if ended.number > 0 {
+                self.earlier_rounds.push(ended);
+            }
         }
         self.round.hazards.clone_from(&status.hazards);
         if status.phase() == Phase::Applying {
             self.round.begin_apply();
         }
-        changed.then_some(Update::Phase)
+        if changed { Some(Update::Phase) } else { None }
     }
 }

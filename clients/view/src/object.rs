@@ -28,15 +28,15 @@ pub struct Object {
     pub deferred: Option<Reason>,
     /// In order. Only the last can be unfinished.
     pub operations: Vec<Operation>,
-    /// Why its operation is not making headway.
-    pub hold: Option<Hold>,
+    /// Why its operation is waiting.
+    pub wait_reason: Option<WaitReason>,
     /// The end of what its provisioners, or the action itself, printed.
     pub output: VecDeque<String>,
     /// Its planned change with values, unless there is nothing to say about it.
     pub(super) planned: Option<Box<ResourceInstance>>,
     pub(super) counted_as_planned: bool,
-    /// The old object that its create-first replacement deposed.
-    pub(super) deposed_half: Option<ObjectId>,
+    /// The old object that its `create_before_destroy` replacement deposed.
+    pub(super) deposed_object: Option<ObjectId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -52,7 +52,7 @@ pub struct Operation {
 pub enum Verb {
     Refresh,
     Plan,
-    /// Its turn under a limit has not come.
+    /// It waits for a free slot under a `limit`.
     Wait,
     Read,
     Create,
@@ -68,7 +68,7 @@ pub enum Verb {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Hold {
+pub enum WaitReason {
     /// The `limit` of the `operations` block with this label.
     Limit(String),
     Retry {
@@ -116,11 +116,11 @@ impl Object {
             action: None,
             deferred: None,
             operations: Vec::new(),
-            hold: None,
+            wait_reason: None,
             output: VecDeque::new(),
             planned: None,
             counted_as_planned: false,
-            deposed_half: None,
+            deposed_object: None,
         }
     }
 

@@ -137,7 +137,7 @@ impl Round {
             || resource.moved.is_some()
             || resource.imported.is_some()
             || resource.notable_change_outside;
-        self.objects[id.0].planned = notable.then(|| Box::new(resource.clone()));
+        self.objects[id.0].planned = if notable { Some(Box::new(resource.clone())) } else { None };
     }
 
     fn plan_invocation(&mut self, action: &ActionInvocationInstance, deferred: Option<Reason>) {
@@ -147,9 +147,10 @@ impl Round {
         self.invocations.push(Invocation::new(component, addr, action, deferred));
     }
 
-    /// Both a planned change and its outline in the progress say this, in either order.
+    /// Called for both the planned change and its progress event, which can come in either order.
     pub(super) fn set_action(&mut self, id: ObjectId, action: Action, deferred: Option<Reason>) {
-        let steps = |object: &Object| object.action.filter(|_| object.deferred.is_none()).map_or(0, Action::steps);
+        let steps =
+            |object: &Object| if object.deferred.is_some() { 0 } else { object.action.map_or(0, Action::steps) };
         let object = &mut self.objects[id.0];
         let component = &mut self.components[object.component.0];
         component.steps_to_apply -= steps(object);
@@ -185,12 +186,13 @@ impl Round {
     }
 
     fn add_object(&mut self, component: &str, key: (String, String)) -> ObjectId {
-        let (id, component) = (ObjectId(self.objects.len()), self.component_id(component));
+        let id = ObjectId(self.objects.len());
+        let component = self.component_id(component);
         self.components[component.0].objects.push(id);
         if self.stage == Stage::Apply
             && let Some(current) = self.object_ids.get(&(key.0.clone(), String::new()))
         {
-            self.objects[current.0].deposed_half = Some(id);
+            self.objects[current.0].deposed_object = Some(id);
         }
         self.objects.push(Object::new(component, key.0.clone(), key.1.clone()));
         self.object_ids.insert(key, id);

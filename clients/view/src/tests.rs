@@ -90,7 +90,7 @@ fn what_has_run_longest_comes_first_and_a_wait_ends_with_its_turn() {
     assert_eq!(script.running(), [("c.a".to_owned(), Verb::Wait), ("c.b".to_owned(), Verb::Update)]);
     script.status("a", Status::Applying);
     assert_eq!(script.running(), [("c.b".to_owned(), Verb::Update), ("c.a".to_owned(), Verb::Create)]);
-    assert_eq!(script.view.round.objects[0].hold, None);
+    assert_eq!(script.view.round.objects[0].wait_reason, None);
     assert_eq!(script.steps(), (0, 2));
 }
 

@@ -20,16 +20,16 @@ use stackwire_proto::v1::{ApproveRunRequest, CancelRunRequest, ListRunsRequest, 
 use stackwire_server::Role;
 
 use super::Site;
-use super::answers::{self, Question};
+use super::responses::{self, ViewRequest};
 use super::source::Progress;
 
-/// The stream speaks at most this often, and at least that often: the page's clocks run on it.
+/// The bounds of the time between two messages of the stream: the page's clocks run on it.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const RUNS_PER_PAGE: u32 = 25;
 
 type Shared = State<Arc<Site>>;
-type Answer = Result<Response, Refusal>;
+type ApiResult = Result<Response, ApiError>;
 
 pub(super) fn routes(site: Arc<Site>) -> Router {
     Router::new()
@@ -43,9 +43,9 @@ pub(super) fn routes(site: Arc<Site>) -> Router {
 }
 
 /// A status, and a message for a person.
-pub(super) struct Refusal(StatusCode, String);
+pub(super) struct ApiError(StatusCode, String);
 
-impl Refusal {
+impl ApiError {
     pub fn not_found(message: &str) -> Self {
         Self(StatusCode::NOT_FOUND, message.to_owned())
     }
@@ -55,7 +55,7 @@ impl Refusal {
     }
 }
 
-impl From<client::Error> for Refusal {
+impl From<client::Error> for ApiError {
     fn from(error: client::Error) -> Self {
         let status = match error.kind() {
             ErrorKind::InvalidArgument => StatusCode::BAD_REQUEST,
@@ -69,7 +69,7 @@ impl From<client::Error> for Refusal {
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         (self.0, self.1).into_response()
     }
@@ -79,23 +79,23 @@ impl IntoResponse for Refusal {
 struct Caller(Role);
 
 impl FromRequestParts<Arc<Site>> for Caller {
-    type Rejection = Refusal;
+    type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, Refusal> {
+    async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, ApiError> {
         let role = site.tokens.authenticate(&parts.headers);
-        role.map(Self).map_err(|problem| Refusal(StatusCode::UNAUTHORIZED, problem.to_owned()))
+        role.map(Self).map_err(|problem| ApiError(StatusCode::UNAUTHORIZED, problem.to_owned()))
     }
 }
 
 /// The request's body.
-struct Asked<T>(T);
+struct JsonBody<T>(T);
 
-impl<T: DeserializeOwned> FromRequest<Arc<Site>> for Asked<T> {
-    type Rejection = Refusal;
+impl<T: DeserializeOwned> FromRequest<Arc<Site>> for JsonBody<T> {
+    type Rejection = ApiError;
 
-    async fn from_request(request: Request, site: &Arc<Site>) -> Result<Self, Refusal> {
-        let bytes = Bytes::from_request(request, site).await.map_err(Refusal::invalid)?;
-        serde_json::from_slice(&bytes).map(Self).map_err(Refusal::invalid)
+    async fn from_request(request: Request, site: &Arc<Site>) -> Result<Self, ApiError> {
+        let bytes = Bytes::from_request(request, site).await.map_err(ApiError::invalid)?;
+        serde_json::from_slice(&bytes).map(Self).map_err(ApiError::invalid)
     }
 }
 
@@ -103,7 +103,7 @@ fn reply(json: &Json) -> Response {
     ([(CONTENT_TYPE, "application/json")], json.to_string()).into_response()
 }
 
-async fn session(State(site): Shared, Caller(role): Caller) -> Answer {
+async fn session(State(site): Shared, Caller(role): Caller) -> ApiResult {
     let replay = site.source.replay();
     let operates =
         replay.is_none() && site.source.client_for(role)?.get_server().await?.role() == server::Role::Operator;
@@ -118,22 +118,27 @@ struct Listing {
     page: String,
 }
 
-async fn catalog(State(site): Shared, Caller(role): Caller, Asked(listing): Asked<Listing>) -> Answer {
+async fn catalog(State(site): Shared, Caller(role): Caller, JsonBody(listing): JsonBody<Listing>) -> ApiResult {
     let (client, Listing { stack, deployment, page }) = (site.source.client_for(role)?, listing);
     let stacks = client.list_stacks(ListStacksRequest { stack: stack.clone() }).await?.stacks;
     let request = ListRunsRequest { stack, deployment, page_size: RUNS_PER_PAGE, page_token: page };
-    Ok(reply(&answers::catalog(&stacks, &client.list_runs(request).await?)))
+    Ok(reply(&responses::catalog(&stacks, &client.list_runs(request).await?)))
 }
 
-async fn view(State(site): Shared, _: Caller, Path(run): Path<String>, Asked(question): Asked<Question>) -> Answer {
+async fn view(
+    State(site): Shared,
+    _: Caller,
+    Path(run): Path<String>,
+    JsonBody(view_request): JsonBody<ViewRequest>,
+) -> ApiResult {
     let mut log = site.source.follow(&run).await?.log.clone().lock_owned().await;
-    let answered = tokio::task::spawn_blocking(move || reply(&question.answer(&mut log))).await;
-    answered.map_err(|error| Refusal(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+    let answered = tokio::task::spawn_blocking(move || reply(&view_request.respond(&mut log))).await;
+    answered.map_err(|error| ApiError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
 }
 
 /// Server-sent events, each with the latest sequence number as its id. `end` is the last of a run that has ended.
 /// Since the page then reads the view itself, it misses nothing by being slow or away.
-async fn changes(State(site): Shared, _: Caller, Path(run): Path<String>, headers: HeaderMap) -> Answer {
+async fn changes(State(site): Shared, _: Caller, Path(run): Path<String>, headers: HeaderMap) -> ApiResult {
     let followed = site.source.follow(&run).await?;
     let mut seen: Option<u64> = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok());
     let messages = async_stream::stream! {
@@ -164,11 +169,16 @@ struct Approval {
     round: std::num::NonZeroU32,
 }
 
-async fn approve(State(site): Shared, Caller(role): Caller, Path(run): Path<String>, asked: Asked<Approval>) -> Answer {
-    let request = ApproveRunRequest { run, round: asked.0.round.get(), all_rounds: false };
-    Ok(reply(&answers::run(&site.source.client_for(role)?.approve_run(request).await?)))
+async fn approve(
+    State(site): Shared,
+    Caller(role): Caller,
+    Path(run): Path<String>,
+    body: JsonBody<Approval>,
+) -> ApiResult {
+    let request = ApproveRunRequest { run, round: body.0.round.get(), all_rounds: false };
+    Ok(reply(&responses::run(&site.source.client_for(role)?.approve_run(request).await?)))
 }
 
-async fn cancel(State(site): Shared, Caller(role): Caller, Path(run): Path<String>) -> Answer {
-    Ok(reply(&answers::run(&site.source.client_for(role)?.cancel_run(CancelRunRequest { run }).await?)))
+async fn cancel(State(site): Shared, Caller(role): Caller, Path(run): Path<String>) -> ApiResult {
+    Ok(reply(&responses::run(&site.source.client_for(role)?.cancel_run(CancelRunRequest { run }).await?)))
 }

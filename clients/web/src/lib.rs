@@ -8,11 +8,11 @@
 //! Invariant: only the page's files are served without a token.
 //! Invariant: sensitive values are never asked for, whatever the role.
 
-mod answers;
 mod api;
 mod assets;
 mod guard;
 mod log;
+mod responses;
 mod source;
 
 use std::sync::Arc;
@@ -45,7 +45,8 @@ pub struct Standalone {
 
 impl Standalone {
     pub async fn start(source: Source) -> Result<Self, ServeError> {
-        let (listener, tokens) = (Listener::bind("127.0.0.1:0", None).await?, Arc::new(Tokens::unsaved()));
+        let listener = Listener::bind("127.0.0.1:0", None).await?;
+        let tokens = Arc::new(Tokens::unsaved());
         let url = listener.url();
         let serving = listener.serve(routes(source, tokens.clone(), Hosts::default()), std::future::pending());
         Ok(Self { url, tokens, _serving: AbortOnDropHandle::new(tokio::spawn(serving)) })

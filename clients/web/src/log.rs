@@ -34,7 +34,7 @@ pub(super) struct Moment {
 }
 
 /// One round of a run at one moment.
-pub(super) struct Scene<'l> {
+pub(super) struct RoundSnapshot<'l> {
     pub run: &'l Run,
     pub view: &'l RunView,
     pub round: &'l Round,
@@ -75,8 +75,15 @@ pub(super) struct Group {
 
 impl Log {
     pub fn new(run: Run) -> Self {
-        let (bytes, entries, origin, is_closed, latest, past) = Default::default();
-        Self { run, bytes, entries, origin, is_closed, latest, past }
+        Self {
+            run,
+            bytes: Vec::new(),
+            entries: Vec::new(),
+            origin: None,
+            is_closed: false,
+            latest: Fold::default(),
+            past: Fold::default(),
+        }
     }
 
     pub fn push(&mut self, event: &Event) {
@@ -108,12 +115,13 @@ impl Log {
         self.entries.partition_point(|&(_, happened)| happened <= time) as u64
     }
 
-    pub fn scene(&mut self, moment: Moment) -> Scene<'_> {
+    pub fn snapshot(&mut self, moment: Moment) -> RoundSnapshot<'_> {
         let at = moment.at.filter(|&at| at < self.last_sequence());
-        let clock = self.origin.filter(|_| at.is_none() && self.is_live()).and_then(|origin| origin.elapsed().ok());
+        let clock =
+            if at.is_none() && self.is_live() { self.origin.and_then(|origin| origin.elapsed().ok()) } else { None };
         let fold = match at {
             Some(at) => {
-                self.wind_to(at);
+                self.seek_to(at);
                 &mut self.past
             }
             None => &mut self.latest,
@@ -123,12 +131,13 @@ impl Log {
         let earlier = view.earlier_rounds.iter().position(|round| Some(round.number) == moment.round);
         let round = earlier.map_or(&view.round, |index| &view.earlier_rounds[index]);
         let layout = &mut layouts[earlier.unwrap_or(view.earlier_rounds.len())];
-        layout.take_in(round);
-        let (now, is_over) = (view.elapsed.max(clock.unwrap_or_default()), earlier.is_some() || view.has_ended());
-        Scene { run: &self.run, view, round, layout, sequence: *sequence, now, is_over }
+        layout.add_new(round);
+        let now = view.elapsed.max(clock.unwrap_or_default());
+        let is_over = earlier.is_some() || view.has_ended();
+        RoundSnapshot { run: &self.run, view, round, layout, sequence: *sequence, now, is_over }
     }
 
-    fn wind_to(&mut self, sequence: u64) {
+    fn seek_to(&mut self, sequence: u64) {
         if sequence < self.past.sequence {
             self.past = Fold::default();
         }
@@ -145,7 +154,7 @@ impl Fold {
         self.open_layout();
     }
 
-    /// Keeps the last layout the one of the current round.
+    /// Makes sure that the last layout is that of the current round.
     fn open_layout(&mut self) {
         let RunView { earlier_rounds, round, elapsed, .. } = &self.view;
         let index = earlier_rounds.len();
@@ -160,8 +169,8 @@ impl Fold {
 }
 
 impl Layout {
-    /// Sorts in what is new. A stable sort takes linear time over what is in order already.
-    fn take_in(&mut self, round: &Round) {
+    /// Adds the new components and objects, in order. A stable sort takes linear time over what is in order already.
+    fn add_new(&mut self, round: &Round) {
         let known = self.groups.len();
         if known < round.components.len() {
             self.groups.extend(round.components.iter().enumerate().skip(known).map(|(index, component)| Group {

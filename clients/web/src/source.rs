@@ -15,7 +15,7 @@ use stackwire_server::Role;
 use tokio::sync::{Mutex, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::api::Refusal;
+use super::api::ApiError;
 use super::log::Log;
 
 /// A run that nobody has asked about for this long is forgotten.
@@ -26,8 +26,15 @@ const BATCH: usize = 1024;
 pub struct Source(Kind);
 
 enum Kind {
-    Runs { viewer: Box<Client>, operator: Box<Client>, followed: parking_lot::Mutex<HashMap<String, Weak<Followed>>> },
-    Recording { followed: Arc<Followed>, about: Replay },
+    Runs {
+        viewer: Box<Client>,
+        operator: Box<Client>,
+        followed: parking_lot::Mutex<HashMap<String, Weak<FollowedRun>>>,
+    },
+    Recording {
+        followed: Arc<FollowedRun>,
+        about: Replay,
+    },
 }
 
 #[derive(Clone, Copy, serde::Serialize)]
@@ -39,7 +46,7 @@ pub(super) struct Replay {
 }
 
 /// A run's log as far as it has come.
-pub(super) struct Followed {
+pub(super) struct FollowedRun {
     pub log: Arc<Mutex<Log>>,
     pub progress: watch::Receiver<Progress>,
     is_wanted: AtomicBool,
@@ -69,7 +76,7 @@ impl Source {
         recording.events().iter().for_each(|event| log.push(event));
         log.close();
         let (_, progress) = watch::channel(Progress { sequence: log.last_sequence(), ending: Some(Ok(())) });
-        let followed = Followed { log: Arc::new(log.into()), progress, is_wanted: true.into(), _follower: None };
+        let followed = FollowedRun { log: Arc::new(log.into()), progress, is_wanted: true.into(), _follower: None };
         let about = Replay { is_cut_off: recording.ending() != Ending::Complete, speed };
         Self(Kind::Recording { followed: Arc::new(followed), about })
     }
@@ -81,20 +88,20 @@ impl Source {
         }
     }
 
-    pub(super) fn client_for(&self, role: Role) -> Result<&Client, Refusal> {
+    pub(super) fn client_for(&self, role: Role) -> Result<&Client, ApiError> {
         match &self.0 {
             Kind::Runs { viewer, operator, .. } => Ok(if role == Role::Viewer { viewer } else { operator }),
-            Kind::Recording { .. } => Err(Refusal::not_found("this page shows only a recording")),
+            Kind::Recording { .. } => Err(ApiError::not_found("this page shows only a recording")),
         }
     }
 
     /// The run's log, with at least the events that it had when it was first asked for.
-    pub(super) async fn follow(&self, id: &str) -> Result<Arc<Followed>, Refusal> {
+    pub(super) async fn follow(&self, id: &str) -> Result<Arc<FollowedRun>, ApiError> {
         let (client, all) = match &self.0 {
             Kind::Recording { followed, .. } => return Ok(followed.clone()),
             Kind::Runs { viewer, followed, .. } => (viewer, followed),
         };
-        let find = |all: &HashMap<String, Weak<Followed>>| all.get(id)?.upgrade().filter(|found| !found.is_broken());
+        let find = |all: &HashMap<String, Weak<FollowedRun>>| all.get(id)?.upgrade().filter(|found| !found.is_broken());
         let known = find(&all.lock());
         let followed = match known {
             Some(followed) => followed,
@@ -102,7 +109,7 @@ impl Source {
                 let run = client.get_run(GetRunRequest { run: id.to_owned() }).await?;
                 let mut all = all.lock();
                 all.retain(|_, followed| followed.strong_count() > 0);
-                let followed = find(&all).unwrap_or_else(|| Followed::start(client, run));
+                let followed = find(&all).unwrap_or_else(|| FollowedRun::start(client, run));
                 all.insert(id.to_owned(), Arc::downgrade(&followed));
                 followed
             }
@@ -113,14 +120,15 @@ impl Source {
     }
 }
 
-impl Followed {
+impl FollowedRun {
     fn start(client: &Client, run: Run) -> Arc<Self> {
         let events = client.watch(WatchRunRequest { run: run.id.clone(), ..Default::default() });
         let log = Arc::new(Mutex::new(Log::new(run)));
         let (sender, progress) = watch::channel(Progress::default());
         let folded = log.clone();
         let follower = tokio::spawn(async move {
-            let (mut batches, mut ending) = (events.ready_chunks(BATCH), Ok(()));
+            let mut batches = events.ready_chunks(BATCH);
+            let mut ending = Ok(());
             while let Some(batch) = batches.next().await {
                 let mut log = folded.lock().await;
                 ending = batch.into_iter().try_for_each(|event| event.map(|event| log.push(&event)));
@@ -145,7 +153,8 @@ impl Followed {
     }
 
     async fn catch_up(&self) -> Result<(), client::Error> {
-        let (goal, mut progress) = (self.log.lock().await.run.last_sequence, self.progress.clone());
+        let goal = self.log.lock().await.run.last_sequence;
+        let mut progress = self.progress.clone();
         let reached = progress.wait_for(|progress| progress.sequence >= goal || progress.ending.is_some()).await;
         reached.ok().and_then(|progress| progress.ending.clone()).unwrap_or(Ok(()))
     }

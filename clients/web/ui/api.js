@@ -1,14 +1,14 @@
-// Calls the server, with the token, and outlasts lost connections.
+// Calls the server, with the token, and retries when the connection is lost.
 
 import { inView, sleep } from "./tasks.js";
 
 const TOKEN = "stackwire.token";
 const FIRST_DELAY = 250;
 const LONGEST_DELAY = 3000;
-/** The stream of a run speaks every second, so one that is silent this long is dead. */
-const SILENCE = 15_000;
-/** What a server that is stopping answers, or a proxy whose server is away. */
-const AWAY = [502, 503, 504];
+/** The stream of a run sends a message every second, so one that is silent this long is dead. */
+const IDLE_TIMEOUT = 15_000;
+/** What a server that is stopping answers, or a proxy whose server is down. */
+const UNAVAILABLE_STATUSES = [502, 503, 504];
 
 /** What the page as a whole does about the state of the connection. */
 export const on = {
@@ -17,7 +17,7 @@ export const on = {
 };
 
 /** The server understood a request, and said no. */
-export class Refusal extends Error {}
+export class ApiError extends Error {}
 
 export function token() {
   return sessionStorage.getItem(TOKEN) ?? localStorage.getItem(TOKEN);
@@ -44,11 +44,11 @@ export function forgetToken() {
 async function send(path, request) {
   const headers = { ...request.headers, authorization: `Bearer ${token() ?? ""}` };
   const response = await fetch(`ui/api/${path}`, { ...request, headers });
-  if (AWAY.includes(response.status)) throw new Error("the server is away");
+  if (UNAVAILABLE_STATUSES.includes(response.status)) throw new Error("the server is away");
   on.connection(true);
   if (response.ok) return response;
   if (response.status === 401) on.signedOut();
-  throw new Refusal(await response.text());
+  throw new ApiError(await response.text());
 }
 
 /**
@@ -68,7 +68,7 @@ export async function call(path, body, signal) {
  * @param {AbortSignal} signal
  */
 export function read(path, body, signal) {
-  return persistently(() => call(path, body(), signal), signal);
+  return retryWhileUnavailable(() => call(path, body(), signal), signal);
 }
 
 /**
@@ -80,13 +80,13 @@ export function read(path, body, signal) {
 export async function follow(path, listener, signal) {
   const resume = { "last-event-id": "0" };
   const listen = async () => {
-    const hangUp = new AbortController();
-    let watchdog = setTimeout(() => hangUp.abort(), SILENCE);
+    const disconnect = new AbortController();
+    let watchdog = setTimeout(() => disconnect.abort(), IDLE_TIMEOUT);
     try {
-      const response = await send(path, { headers: resume, signal: AbortSignal.any([signal, hangUp.signal]) });
+      const response = await send(path, { headers: resume, signal: AbortSignal.any([signal, disconnect.signal]) });
       for await (const { id, event } of messagesOf(response)) {
         clearTimeout(watchdog);
-        watchdog = setTimeout(() => hangUp.abort(), SILENCE);
+        watchdog = setTimeout(() => disconnect.abort(), IDLE_TIMEOUT);
         resume["last-event-id"] = id;
         listener();
         // A browser has few connections to a server, so a tab that is out of view gives up its own.
@@ -95,10 +95,10 @@ export async function follow(path, listener, signal) {
       throw new Error("the stream ended before the run");
     } finally {
       clearTimeout(watchdog);
-      hangUp.abort();
+      disconnect.abort();
     }
   };
-  while (!(await persistently(listen, signal))) await inView();
+  while (!(await retryWhileUnavailable(listen, signal))) await inView();
 }
 
 /**
@@ -121,12 +121,12 @@ async function* messagesOf({ body }) {
  * @param {() => Promise<T>} attempt
  * @param {AbortSignal} signal
  */
-async function persistently(attempt, signal) {
+async function retryWhileUnavailable(attempt, signal) {
   for (let delay = FIRST_DELAY; ; delay = Math.min(delay * 2, LONGEST_DELAY)) {
     try {
       return await attempt();
     } catch (error) {
-      if (error instanceof Refusal || signal.aborted) throw error;
+      if (error instanceof ApiError || signal.aborted) throw error;
     }
     on.connection(false);
     await sleep(delay);

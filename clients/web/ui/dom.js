@@ -8,14 +8,16 @@
 
 const HANDLERS = /** @type {const} */ (["onclick", "oninput", "onchange"]);
 /** Control characters, and those that reorder the text around them. */
-const ACTING = /(?![\t\n])[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+const CONTROL_CHARACTERS = /(?![\t\n])[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 
 /**
  * Spells out each character that would act instead of showing.
  * @param {string} text
  */
 export function visible(text) {
-  return text.replace(ACTING, (c) => (c === "\r" ? "\\r" : `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`));
+  return text.replace(CONTROL_CHARACTERS, (c) =>
+    c === "\r" ? "\\r" : `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
 }
 
 /**

@@ -4,7 +4,7 @@
 
 /** @import { Action, Identity, ObjectRow, Progress, Totals } from "./types.js" */
 import { h, svg } from "./dom.js";
-import { capitalized, figure } from "./words.js";
+import { capitalized, formatCount } from "./words.js";
 
 /** @typedef {"good" | "bad" | "warn" | "busy" | "quiet" | "later"} Tone */
 
@@ -82,7 +82,7 @@ export function icon(name) {
 }
 
 /** @param {string} name */
-export function lookOf(name) {
+export function statusStyle(name) {
   const key = Object.hasOwn(STATUSES, name.toLowerCase()) ? name.toLowerCase() : "pending";
   const [tone, shape, word = capitalized(key)] = STATUSES[key];
   return { tone, shape, word };
@@ -93,22 +93,22 @@ export function lookOf(name) {
  * @param {string} [word] in place of the usual one
  */
 export function status(name, word) {
-  const look = lookOf(name);
+  const look = statusStyle(name);
   return h("span", `status ${look.tone}`, icon(look.shape), word ?? look.word);
 }
 
 /** @param {ObjectRow} row */
 export function objectStatus({ state, operation, hold }) {
   if (hold?.kind === "retry" && state === "held") return status(state, "Retrying");
-  const isTelling = operation && (state === "running" || (state === "done" && operation.verb !== "plan"));
-  return status(state, isTelling ? capitalized(operation.word) : undefined);
+  const showsOperation = operation && (state === "running" || (state === "done" && operation.verb !== "plan"));
+  return status(state, showsOperation ? capitalized(operation.word) : undefined);
 }
 
 /**
  * What the plan does to an object. `words` completes "will be …".
  * @param {Pick<Identity, "action"> & Partial<Identity>} object
  */
-export function fateOf({ action, isImported, isMoved, deferred }) {
+export function outcomeOf({ action, isImported, isMoved, deferred }) {
   let [tone, sign, words] = ACTIONS[action ?? "keep"];
   if (action === "keep" && isMoved) [tone, sign, words] = ["busy", "→", "moved"];
   if (action === "keep" && isImported) [tone, sign, words] = ["busy", "←", "imported"];
@@ -116,7 +116,7 @@ export function fateOf({ action, isImported, isMoved, deferred }) {
   return { tone, sign, words, destroys: tone === "bad" };
 }
 
-/** @param {{ tone: Tone, sign: string, words: string }} fate */
+/** @param {{ tone: Tone, sign: string, words: string }} outcome */
 export function sign({ tone, sign, words }) {
   if (!sign) return h("span", "sign");
   const label = tone === "later" ? "deferred" : `to be ${words}`;
@@ -127,7 +127,7 @@ export function sign({ tone, sign, words }) {
 export function tags(object) {
   const tag = (/** @type {Tone} */ tone, /** @type {string} */ text) => h("span", `tag ${tone}`, text);
   return [
-    fateOf(object).destroys && tag("bad", object.action === "destroy" ? "destroy" : "replace"),
+    outcomeOf(object).destroys && tag("bad", object.action === "destroy" ? "destroy" : "replace"),
     object.deposedKey && tag("warn", `deposed ${object.deposedKey}`),
     object.isTainted && tag("warn", "tainted"),
     object.hasDrifted && tag("warn", "drifted"),
@@ -145,7 +145,7 @@ export function totals(counts, { done = false, brief = false } = {}) {
   const parts = TOTALS.filter(([name]) => counts[name] > 0 && !(done && name === "defer"));
   const part = (/** @type {typeof TOTALS[0]} */ [name, tone, sign, planned, applied]) => {
     const words = done ? applied : planned;
-    const amount = h("b", {}, sign, figure(counts[name]));
+    const amount = h("b", {}, sign, formatCount(counts[name]));
     return h("span", { class: tone, title: brief && words }, amount, h("span", brief ? "unseen" : {}, ` ${words} `));
   };
   // A change that failed may still have touched its object.
@@ -164,7 +164,7 @@ export function meter({ steps, done }, label) {
 
 /** @param {Progress} progress */
 export function fraction({ steps, done }) {
-  return `${figure(done)} of ${figure(steps)}`;
+  return `${formatCount(done)} of ${formatCount(steps)}`;
 }
 
 /** @param {unknown} error */

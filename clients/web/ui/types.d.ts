@@ -1,4 +1,4 @@
-// The JSON that `rpcapi/web/answers` gives. Times are in milliseconds, and within a run they count from its start.
+// The JSON that `../src/responses` gives. Times are in milliseconds, and within a run they count from its start.
 
 export type Session = { operates: boolean; replay: { isCutOff: boolean; speed: number | null } | null };
 
@@ -24,7 +24,7 @@ export type Run = {
 export type Stack = { name: string; deployments: { name: string; stateVersion: number; latestRun: Run | null }[] };
 export type Catalog = { stacks: Stack[]; runs: Run[]; nextPage: string };
 
-export type Answer<Panel = unknown> = {
+export type ViewResponse<Panel = unknown> = {
   extent: { isLive: boolean; sequence: number; length: number };
   summary: Summary;
   panel: Panel;
@@ -47,7 +47,7 @@ export type Summary = {
 export type Stage = "plan" | "apply";
 export type Progress = { steps: number; done: number };
 export type Round = Progress & { number: number; stage: Stage; planned: Totals | null; applied: Totals | null };
-export type Stretch<Row> = { total: number; first: number; rows: Row[] };
+export type RowRange<Row> = { total: number; first: number; rows: Row[] };
 
 export type Overview = Record<"running" | "held" | "failed" | "deferred", ObjectRow[]> & {
   graph: Block[];
@@ -105,14 +105,14 @@ export type Operation = {
   isRunning: boolean;
   failed: boolean;
 };
-export type Hold =
+export type WaitReason =
   | { kind: "limit"; pattern: string }
   | { kind: "provisioner"; name: string }
   | { kind: "retry"; attempt: number; attempts: number; delay: number; error: string };
 export type ObjectRow = Identity & {
   state: string;
   operation: Operation | null;
-  hold: Hold | null;
+  hold: WaitReason | null;
   lastLine: string | null;
 };
 export type Planned = Identity & {
@@ -130,7 +130,7 @@ export type PlanEntry =
 
 export type Work = Identity & { operations: Operation[]; isCritical: boolean };
 export type Span = { stage: Stage; began: number; ended: number; critical: number };
-export type Timeline = Stretch<Work> & { span: Span };
+export type Timeline = RowRange<Work> & { span: Span };
 
 export type Diagnostic = {
   isError: boolean;

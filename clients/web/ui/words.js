@@ -1,9 +1,9 @@
 // How counts, times and plans are put into words.
 
-/** @import { Hold, Run } from "./types.js" */
+/** @import { WaitReason, Run } from "./types.js" */
 
 /** @param {number} count */
-export function figure(count) {
+export function formatCount(count) {
   return count.toLocaleString("en");
 }
 
@@ -12,7 +12,7 @@ export function figure(count) {
  * @param {string} noun
  */
 export function counted(count, noun) {
-  return `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 /** @param {string} text */
@@ -43,8 +43,8 @@ export function purpose({ mode, planOnly }) {
   return planOnly ? `Plan to ${goal}` : capitalized(goal);
 }
 
-/** @param {Hold} hold */
-export function holdText(hold) {
+/** @param {WaitReason} hold */
+export function waitReasonText(hold) {
   if (hold.kind === "limit") return `waits for its turn under the limit on "${hold.pattern}"`;
   if (hold.kind === "provisioner") return `running ${hold.name}`;
   return `attempt ${hold.attempt} of ${hold.attempts} failed, retrying after ${duration(hold.delay)}: ${hold.error}`;

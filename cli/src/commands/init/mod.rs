@@ -2,7 +2,7 @@
 //!
 //! Invariant: the stack's modules and its lock file change only once every package has been installed.
 
-mod board;
+mod progress;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
@@ -23,7 +23,7 @@ use stackwire_rpcapi::diagnostics::describe_unloaded;
 use stackwire_sources::{Bundle, Constraints, Location, Lock, Locks, ProviderCache, current_platform};
 use stackwire_workspace::create_home_in;
 
-use self::board::{Board, Kind};
+use self::progress::{InstallProgress, Kind};
 use crate::context::{Context, require_stack};
 use crate::failure::{Failure, Outcome};
 use crate::signals::stop_on_signal;
@@ -48,9 +48,12 @@ pub struct InitArgs {
 }
 
 pub async fn run(context: &mut Context, args: InitArgs) -> Outcome {
-    let (folder, plugin_dirs) = (context.directory()?, context.local_options()?.plugin_dirs);
+    let folder = context.directory()?;
+    let plugin_dirs = context.local_options()?.plugin_dirs;
     require_stack(&folder)?;
-    let (stop, board, mut diagnostics) = (stop_on_signal()?, Board::default(), Diagnostics::new());
+    let stop = stop_on_signal()?;
+    let progress = InstallProgress::default();
+    let mut diagnostics = Diagnostics::new();
     let mut settings = Settings::load(&mut diagnostics);
     settings.registry = args.registry.or(settings.registry);
     let network = Network::new(&settings);
@@ -58,48 +61,49 @@ pub async fn run(context: &mut Context, args: InitArgs) -> Outcome {
         true => settings.methods(&folder),
         false => plugin_dirs.into_iter().map(|mirror| ProviderSource::Folder(mirror).into()).collect(),
     };
-    let job = Job { folder: &folder, network, methods, settings, upgrade: args.upgrade, board: &board };
+    let installation =
+        Installation { folder: &folder, network, methods, settings, upgrade: args.upgrade, progress: &progress };
     let outcome = {
-        let mut work = std::pin::pin!(job.carry_out(&mut diagnostics));
+        let mut work = std::pin::pin!(installation.install(&mut diagnostics));
         let mut frames = tokio::time::interval(FRAME_INTERVAL);
         loop {
             tokio::select! {
                 outcome = &mut work => break outcome,
                 () = stop.cancelled() => break Err(Failure::new("stopped; the lock file is as it was")),
-                _ = frames.tick() => board.draw(&mut context.terminal),
+                _ = frames.tick() => progress.draw(&mut context.terminal),
             }
         }
     };
-    board.draw(&mut context.terminal);
+    progress.draw(&mut context.terminal);
     diagnostics.deduplicate();
     context.print_diagnostics(&diagnostics.iter().map(describe_unloaded).collect::<Vec<_>>());
     let Some(has_new_locks) = outcome? else { return Ok(ExitCode::FAILURE) };
     if context.options.json {
-        context.terminal.out_line(&board.to_json());
+        context.terminal.out_line(&progress.to_json());
         return Ok(ExitCode::SUCCESS);
     }
     if has_new_locks {
         context.terminal.err(&Text::line(PLAIN, format!("Wrote {}. Commit it with the stack.", Locks::FILE)));
     }
-    context.terminal.out(&Text::line(GREEN.bold(), format!("The stack is ready: {}.", board.totals())));
+    context.terminal.out(&Text::line(GREEN.bold(), format!("The stack is ready: {}.", progress.totals())));
     Ok(ExitCode::SUCCESS)
 }
 
-struct Job<'a> {
+struct Installation<'a> {
     folder: &'a Path,
     network: Network,
     methods: Vec<Method>,
     settings: Settings,
     upgrade: bool,
-    board: &'a Board,
+    progress: &'a InstallProgress,
 }
 
-impl Job<'_> {
+impl Installation<'_> {
     /// Says whether the lock file has changed, unless there are errors among the diagnostics.
-    async fn carry_out(&self, diagnostics: &mut Diagnostics) -> Result<Option<bool>, Failure> {
+    async fn install(&self, diagnostics: &mut Diagnostics) -> Result<Option<bool>, Failure> {
         let bare = Bundle::only(self.folder.to_owned());
         let root = bare.working_folder().ok_or_else(|| Failure::new("there is no stack here"))?;
-        // With no module to wait for, any mistake is real, and the folder is left untouched.
+        // With no modules to install, installing cannot fix an error, so stop before changing the folder.
         let (requirements, found) = Requirements::discover(&bare, root);
         if requirements.sources.is_empty() {
             diagnostics.extend(found);
@@ -107,7 +111,7 @@ impl Job<'_> {
         if diagnostics.has_errors() {
             return Ok(None);
         }
-        let _turn = self.take_turn().await?;
+        let _lock = self.lock_folder().await?;
         let lock_file = root.child(Locks::FILE);
         let old = if lock_file.path().exists() { Locks::read(&lock_file, diagnostics) } else { Some(Locks::default()) };
         let Some(old) = old else { return Ok(None) };
@@ -129,7 +133,7 @@ impl Job<'_> {
     }
 
     /// Waits for any other `init` in this folder.
-    async fn take_turn(&self) -> Result<File, Failure> {
+    async fn lock_folder(&self) -> Result<File, Failure> {
         let folder = self.folder.to_owned();
         let lock = move || {
             let path = create_home_in(&folder)?.join("init.lock");
@@ -155,13 +159,13 @@ impl Job<'_> {
                 .unzip();
             if requests.is_empty() {
                 diagnostics.extend(found);
-                return (!diagnostics.has_errors()).then_some(requirements);
+                return if diagnostics.has_errors() { None } else { Some(requirements) };
             }
             let rows: Vec<_> =
-                requests.iter().map(|request| self.board.add(Kind::Module, request.to_string())).collect();
-            let failures = installer.add(&requests, &|index, event| self.board.report(rows[index], event)).await;
+                requests.iter().map(|request| self.progress.add(Kind::Module, request.to_string())).collect();
+            let failures = installer.add(&requests, &|index, event| self.progress.report(rows[index], event)).await;
             for (index, problem) in &failures {
-                self.board.abandon(rows[*index]);
+                self.progress.mark_failed(rows[*index]);
                 diagnostics.push(failure("module", &requests[*index].to_string(), problem).at(places[*index]));
             }
             if !failures.is_empty() {
@@ -192,11 +196,11 @@ impl Job<'_> {
         let jobs = wanted.into_iter().map(async |(provider, requirements)| {
             let mut constraints = Constraints::default();
             requirements.iter().for_each(|requirement| constraints.narrow(&requirement.version));
-            let row = self.board.add(Kind::Provider, provider.short().to_owned());
-            let report = |event| self.board.report(row, event);
+            let row = self.progress.add(Kind::Provider, provider.short().to_owned());
+            let report = |event| self.progress.report(row, event);
             let lock = installer.ensure(provider, &constraints, old.get(provider), self.upgrade, &report).await;
             lock.map(|lock| (provider.clone(), lock)).map_err(|problem| {
-                self.board.abandon(row);
+                self.progress.mark_failed(row);
                 let mut error = failure("provider", provider.short(), &problem).at(&requirements[0].span);
                 if matches!(problem, InstallError::NoVersion { .. } | InstallError::LockedVersion { .. }) {
                     for it in requirements.iter().filter(|requirement| !requirement.version.is_empty()) {

@@ -21,7 +21,7 @@ use crate::terminal::prompt;
 use crate::terminal::text::{CYAN, GREEN, PLAIN, RED, Text, YELLOW};
 
 #[derive(Args, Clone, Copy)]
-pub struct Consent {
+pub struct ConfirmArgs {
     /// Only show what would change
     #[arg(long)]
     pub dry_run: bool,
@@ -30,9 +30,9 @@ pub struct Consent {
     auto_approve: bool,
 }
 
-impl Consent {
-    /// For a change that loses no object, and that a script may therefore make unasked.
-    pub async fn ask_if_attended(self, context: &mut Context, question: &str) -> Result<(), Failure> {
+impl ConfirmArgs {
+    /// For a change that loses no object, so that a script may make it without `--auto-approve`.
+    pub async fn ask_if_interactive(self, context: &mut Context, question: &str) -> Result<(), Failure> {
         if prompt::can_ask() { self.ask(context, question).await } else { Ok(()) }
     }
 
@@ -50,11 +50,11 @@ impl Consent {
     }
 }
 
-pub async fn edit(context: &mut Context, target: Target, edit: Edit, consent: Consent) -> Outcome {
+pub async fn edit(context: &mut Context, target: Target, edit: Edit, confirm: ConfirmArgs) -> Outcome {
     let client = context.client().await?;
     let call =
         async |target| client.edit_state(EditStateRequest { target: Some(target), edit: Some(edit.clone()) }).await;
-    show_then_do(context, target, consent, call).await
+    show_then_do(context, target, confirm, call).await
 }
 
 /// Only the provider can read the object, so this takes a run, which changes nothing real.
@@ -64,20 +64,20 @@ pub async fn adopt(
     address: String,
     id: String,
     inputs: Inputs,
-    consent: Consent,
+    confirm: ConfirmArgs,
 ) -> Outcome {
     let deployments = Some(target.deployment).filter(|name| !name.is_empty()).into_iter().collect();
     let request =
         run::request(context, &RunArgs { deployments, inputs, ..RunArgs::default() }, PlanMode::RefreshOnly).await?;
-    let Consent { dry_run: plan_only, auto_approve } = consent;
+    let ConfirmArgs { dry_run: plan_only, auto_approve } = confirm;
     let request = StartRunsRequest { adoptions: vec![Adoption { address, id }], plan_only, auto_approve, ..request };
-    Ok(exit_code(run::carry_out(context, request, false).await?.is_some()))
+    Ok(exit_code(run::execute(context, request, false).await?.is_some()))
 }
 
 pub async fn show_then_do(
     context: &mut Context,
     target: Target,
-    consent: Consent,
+    confirm: ConfirmArgs,
     call: impl AsyncFn(StateTarget) -> Result<EditStateResponse, client::Error>,
 ) -> Outcome {
     let target = StateTarget { dry_run: true, ..context.state_target(target.deployment).await? };
@@ -91,11 +91,11 @@ pub async fn show_then_do(
 
     let verdict = if response.changes.is_empty() {
         "There is nothing to change.".to_owned()
-    } else if consent.dry_run {
+    } else if confirm.dry_run {
         "Nothing was changed.".to_owned()
     } else {
         let changes = counted(response.changes.len(), "change");
-        consent.ask(context, &format!("Make {changes} to the state? No real object is touched.")).await?;
+        confirm.ask(context, &format!("Make {changes} to the state? No real object is touched.")).await?;
         let before = response.previous_version;
         response = call(StateTarget { dry_run: false, expected_version: Some(before), ..target }).await?;
         let kept = if before > 0 { format!(" Version {before} is kept.") } else { String::new() };

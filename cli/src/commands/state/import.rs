@@ -14,7 +14,7 @@ use stackwire_proto::v1::File;
 
 use super::edit::show_then_do;
 use super::file::{Source, StateFile};
-use super::{Consent, Target};
+use super::{ConfirmArgs, Target};
 use crate::commands::deployments::declared;
 use crate::context::Context;
 use crate::failure::{Failure, Outcome};
@@ -30,7 +30,7 @@ pub struct ImportArgs {
     #[arg(long)]
     allow_undeclared: bool,
     #[command(flatten)]
-    consent: Consent,
+    confirm: ConfirmArgs,
 }
 
 pub async fn run(context: &mut Context, mut target: Target, args: ImportArgs) -> Outcome {
@@ -62,7 +62,7 @@ pub async fn run(context: &mut Context, mut target: Target, args: ImportArgs) ->
     let repository = context.checkout().await?.repository().await?;
     if let (false, Some(difference)) = (args.allow_other_source, difference(&file.source, &target, repository)) {
         return Err(Failure::new(format!("`{}` is the state of {difference}", args.file.display())).hint(
-            "two deployments that hold one object can each delete it; if this one is to be its only owner, pass \
+            "two deployments that wait_reason one object can each delete it; if this one is to be its only owner, pass \
              `--allow-other-source`",
         ));
     }
@@ -76,8 +76,8 @@ pub async fn run(context: &mut Context, mut target: Target, args: ImportArgs) ->
         executable: false,
     };
     let call = async |target| client.import_state(target, raw.clone(), files.iter().map(file).collect()).await;
-    show_then_do(context, target, args.consent, call).await?;
-    if !args.consent.dry_run {
+    show_then_do(context, target, args.confirm, call).await?;
+    if !args.confirm.dry_run {
         context.checkout().await?.after_import().await?;
     }
     Ok(ExitCode::SUCCESS)

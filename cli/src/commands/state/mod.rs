@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use stackwire_proto::v1::edit_state_request::{ClearNote, Edit, Move, Remove};
 
-pub use self::edit::Consent;
+pub use self::edit::ConfirmArgs;
 use super::inputs::Inputs;
 use crate::context::Context;
 use crate::failure::{Failure, Outcome};
@@ -59,14 +59,14 @@ enum Command {
         #[arg(value_name = "ADDRESS", required = true)]
         addresses: Vec<String>,
         #[command(flatten)]
-        consent: Consent,
+        confirm: ConfirmArgs,
     },
     /// Give a stack, component, module, resource or instance another address
     Mv {
         from: String,
         to: String,
         #[command(flatten)]
-        consent: Consent,
+        confirm: ConfirmArgs,
     },
     /// List the kept versions of the state
     History,
@@ -80,7 +80,7 @@ enum Command {
     },
     /// Replace the state with what `state export` wrote
     Import(import::ImportArgs),
-    /// Settle a create that was interrupted. With no address, list those that need it
+    /// Resolve a create that was interrupted. With no address, list those that need it
     Resolve {
         /// With `--clear`, also several, or a resource, module, component or stack for all that is inside it
         #[arg(value_name = "ADDRESS", requires = "finding")]
@@ -88,13 +88,13 @@ enum Command {
         /// The object exists: adopt it by the id that its provider imports it by
         #[arg(long, group = "finding", requires = "addresses")]
         id: Option<String>,
-        /// No object was left behind, or its result came late: clear the note
+        /// No object was left behind, or its result came late: clear the pending operation
         #[arg(long, group = "finding", requires = "addresses")]
         clear: bool,
         #[command(flatten)]
         inputs: Inputs,
         #[command(flatten)]
-        consent: Consent,
+        confirm: ConfirmArgs,
     },
 }
 
@@ -122,18 +122,18 @@ pub async fn run(context: &mut Context, args: StateArgs) -> Outcome {
         Command::History => read::history(context, target).await,
         Command::Export { output, version } => read::export(context, target, version.number, output.as_deref()).await,
         Command::Import(args) => import::run(context, target, args).await,
-        Command::Rm { addresses, consent } => {
-            edit::edit(context, target, Edit::Remove(Remove { addresses }), consent).await
+        Command::Rm { addresses, confirm } => {
+            edit::edit(context, target, Edit::Remove(Remove { addresses }), confirm).await
         }
-        Command::Mv { from, to, consent } => edit::edit(context, target, Edit::Move(Move { from, to }), consent).await,
-        Command::Resolve { mut addresses, id, inputs, consent, .. } => match (addresses.pop(), id) {
-            (None, _) => read::notes(context, target).await,
+        Command::Mv { from, to, confirm } => edit::edit(context, target, Edit::Move(Move { from, to }), confirm).await,
+        Command::Resolve { mut addresses, id, inputs, confirm, .. } => match (addresses.pop(), id) {
+            (None, _) => read::pending_creates(context, target).await,
             (Some(address), None) => {
                 let clear = ClearNote { address, more_addresses: addresses };
-                edit::edit(context, target, Edit::ClearNote(clear), consent).await
+                edit::edit(context, target, Edit::ClearNote(clear), confirm).await
             }
             (Some(address), Some(id)) if addresses.is_empty() => {
-                edit::adopt(context, target, address, id, inputs, consent).await
+                edit::adopt(context, target, address, id, inputs, confirm).await
             }
             (Some(_), Some(_)) => Err(Failure::new("`--id` adopts one object, so it takes one address")),
         },

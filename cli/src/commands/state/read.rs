@@ -14,7 +14,7 @@ use stackwire_view::object_label;
 use super::Target;
 use super::file::{Source, StateFile};
 use crate::context::Context;
-use crate::draw::diff::Pen;
+use crate::draw::diff::DiffWriter;
 use crate::draw::table::table;
 use crate::draw::words::{self, counted};
 use crate::failure::{Failure, Outcome};
@@ -40,12 +40,12 @@ pub async fn show(
             text.end();
         }
         text.push(BOLD, label(object)).push(DIM, format!("  # {}", object.provider_addr)).end();
-        Pen::without_marks(text).body(&Diff::whole_resource(&Data::stored(object.value.as_ref(), reveal)), 2);
+        DiffWriter::without_marks(text).body(&Diff::whole_resource(&Data::stored(object.value.as_ref(), reveal)), 2);
     })
     .await
 }
 
-pub async fn notes(context: &mut Context, target: Target) -> Outcome {
+pub async fn pending_creates(context: &mut Context, target: Target) -> Outcome {
     let ReadStateResponse { version, mut notes, .. } = context.client().await?.read_state(request(target)).await?;
     notes.retain(is_create);
     if context.options.json {
@@ -53,11 +53,11 @@ pub async fn notes(context: &mut Context, target: Target) -> Outcome {
     } else if notes.is_empty() {
         context.terminal.err(&Text::line(PLAIN, "There is nothing to resolve."));
     } else {
-        notes.iter().for_each(|note| context.terminal.out(&Text::line(PLAIN, &note.address)));
+        notes.iter().for_each(|pending| context.terminal.out(&Text::line(PLAIN, &pending.address)));
         let advice = "Look for each object. Then run `stackwire state resolve ADDRESS` with `--id ID` or `--clear`.";
         context.terminal.err(&Text::line(PLAIN, advice));
-        for note in notes.iter().filter(|note| note.has_late_result) {
-            let advice = format!("The result for {} came late and is kept: `--clear` stores it.", note.address);
+        for pending in notes.iter().filter(|pending| pending.has_late_result) {
+            let advice = format!("The result for {} came late and is kept: `--clear` stores it.", pending.address);
             context.terminal.err(&Text::line(PLAIN, advice));
         }
     }
@@ -86,7 +86,8 @@ pub async fn export(context: &mut Context, target: Target, version: u64, path: O
     match path {
         Some(path) => {
             file.write(path)?;
-            let (version, keys) = (state.version, counted(file.keys(), "key"));
+            let version = state.version;
+            let keys = counted(file.keys(), "key");
             context
                 .terminal
                 .err(&Text::line(PLAIN, format!("Wrote version {version}, {keys}, to {}.", path.display())));
@@ -115,17 +116,19 @@ async fn print(context: &mut Context, request: ReadStateRequest, draw: impl Fn(&
     let mut text = Text::new();
     state.objects.iter().for_each(|object| draw(&mut text, object));
     context.terminal.out(&text);
-    for note in state.notes.iter().filter(|note| is_create(note)) {
-        let warning =
-            format!("The create of {} has not been seen to end: see `stackwire state resolve`.", note.address);
+    for pending in state.notes.iter().filter(|pending| is_create(pending)) {
+        let warning = format!(
+            "The create of {} is a pending operation with no recorded result: see `stackwire state resolve`.",
+            pending.address
+        );
         context.terminal.err(&Text::line(YELLOW, warning));
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// The next refresh settles any other note.
-fn is_create(note: &Note) -> bool {
-    note.change() == ChangeType::Create
+/// Only creates need the user: the next refresh resolves any other pending operation.
+fn is_create(pending: &Note) -> bool {
+    pending.change() == ChangeType::Create
 }
 
 fn label(object: &StateObject) -> String {

@@ -106,9 +106,9 @@ impl Record {
 
     pub(super) fn write(&self, folder: &Path) -> io::Result<()> {
         let home = create_home_in(folder).map_err(io::Error::other)?;
-        let mut draft = NamedTempFile::new_in(&home)?;
-        draft.write_all(&serde_json::to_vec_pretty(self)?)?;
-        draft.as_file().sync_all()?;
-        draft.persist(home.join(FILE)).map(drop).map_err(|failed| failed.error)
+        let mut temporary = NamedTempFile::new_in(&home)?;
+        temporary.write_all(&serde_json::to_vec_pretty(self)?)?;
+        temporary.as_file().sync_all()?;
+        temporary.persist(home.join(FILE)).map(drop).map_err(|failed| failed.error)
     }
 }

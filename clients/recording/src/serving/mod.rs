@@ -2,7 +2,7 @@
 
 mod proxy;
 mod relay;
-mod stand_in;
+mod replay;
 
 pub use self::proxy::Proxy;
-pub use self::stand_in::routes as replay_routes;
+pub use self::replay::routes as replay_routes;

@@ -1,6 +1,6 @@
 //! Stands between an agent and an rpcapi server, and records what the server answers.
 //!
-//! Invariant: messages pass through unchanged, and trouble with the recording never disturbs the session.
+//! Invariant: messages pass through unchanged, and a failure to record never disturbs the session.
 //! Invariant: requests are never recorded, since they hold credentials and ephemeral values.
 //! Invariant: the file is complete whenever no call is open, since agents often end a server by killing it.
 
@@ -47,7 +47,8 @@ impl Proxy {
     pub fn routes(&self, server: Channel) -> Routes {
         let proxy = self.clone();
         relay::routes(move |method, requests| {
-            let (mut call, server) = (OpenCall::begin(&proxy, method), server.clone());
+            let mut call = OpenCall::begin(&proxy, method);
+            let server = server.clone();
             Box::pin(async_stream::stream! {
                 let status = match forward(server, &call.method, requests).await {
                     Ok(mut replies) => loop {

@@ -21,7 +21,8 @@ where
     F: Fn(String, Streaming<Bytes>) -> Replies + Clone + Send + Sync + 'static,
 {
     let service = service_fn(move |request: http::Request<axum::body::Body>| {
-        let (answer, method) = (answer.clone(), request.uri().path().trim_start_matches('/').to_owned());
+        let answer = answer.clone();
+        let method = request.uri().path().trim_start_matches('/').to_owned();
         let call = service_fn(move |requests: Request<Streaming<Bytes>>| {
             std::future::ready(Ok(Response::new(answer(method.clone(), requests.into_inner()))))
         });

@@ -15,12 +15,12 @@ const LINE_CONTEXT: usize = 3;
 /// A string that nests deeper than this is shown as a string.
 const MAX_JSON_DEPTH: usize = 32;
 
-/// Where a comparison stands among the paths that force replacement.
+/// The paths that force replacement, from the value that is being compared downwards.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a>(Option<&'a Paths>);
+pub(super) struct ReplacePaths<'a>(Option<&'a Paths>);
 
-impl<'a> Place<'a> {
-    pub const NOWHERE: Self = Self(None);
+impl<'a> ReplacePaths<'a> {
+    pub const NONE: Self = Self(None);
 
     pub fn root(paths: &'a Paths) -> Self {
         Self(Some(paths))
@@ -49,15 +49,15 @@ pub(super) struct Comparison {
 
 impl Comparison {
     /// Compares two values of which a null one counts as absent.
-    pub fn attribute(self, old: &Data, new: &Data, place: Place<'_>) -> Diff {
+    pub fn attribute(self, old: &Data, new: &Data, replace: ReplacePaths<'_>) -> Diff {
         let (data, edit) = match (old.is_null(), new.is_null()) {
             (true, true) => (&Data::Null, Edit::Keep),
             (true, false) => (new, Edit::Add),
             (false, true) => (old, Edit::Remove),
-            (false, false) => return self.between(old, new, place),
+            (false, false) => return self.between(old, new, replace),
         };
         let hidden = edit != Edit::Keep && [old, new].iter().any(|side| matches!(side, Data::Sensitive(_)));
-        place.mark(if hidden { Diff::new(edit, Shape::Sensitive(Marking::Always)) } else { self.whole(data, edit) })
+        replace.mark(if hidden { Diff::new(edit, Shape::Sensitive(Marking::Always)) } else { self.whole(data, edit) })
     }
 
     /// A value that is added, removed or kept as a whole.
@@ -68,7 +68,7 @@ impl Comparison {
             Data::Bool(value) => Shape::Bool(*value),
             Data::Number(text) => Shape::Number(text.clone()),
             Data::Sensitive(_) => Shape::Sensitive(Marking::Always),
-            Data::String(text) => match json_in(text).filter(|_| edit != Edit::Keep) {
+            Data::String(text) => match changed_json_in(text, edit) {
                 Some(json) => Shape::Json(Box::new(Self { omit_unset: false }.whole(&json, edit))),
                 None if text.contains('\n') => {
                     Shape::Text(lines(text).into_iter().map(|text| Row::Shown(line(edit, text))).collect())
@@ -87,45 +87,48 @@ impl Comparison {
         Diff::new(edit, shape)
     }
 
-    fn between(self, old: &Data, new: &Data, place: Place<'_>) -> Diff {
+    fn between(self, old: &Data, new: &Data, replace: ReplacePaths<'_>) -> Diff {
         if old == new {
-            return place.mark(self.whole(new, Edit::Keep));
+            return replace.mark(self.whole(new, Edit::Keep));
         }
         let shape = match (old, new) {
             (Data::Sensitive(_), Data::Sensitive(_)) => Shape::Sensitive(Marking::Always),
             (Data::Sensitive(_), Data::Unknown) => self.swap(old, new),
             (Data::Sensitive(_), _) => Shape::Sensitive(Marking::Ends),
             (_, Data::Sensitive(_)) => Shape::Sensitive(Marking::Starts),
-            (Data::Map(old), Data::Map(new)) => self.maps(old, new, place),
-            (Data::List(old), Data::List(new)) => self.lists(old, new, place),
+            (Data::Map(old), Data::Map(new)) => self.maps(old, new, replace),
+            (Data::List(old), Data::List(new)) => self.lists(old, new, replace),
             (Data::String(old_text), Data::String(new_text)) => {
                 strings(old_text, new_text).unwrap_or_else(|| self.swap(old, new))
             }
             _ => self.swap(old, new),
         };
-        place.mark(Diff::new(Edit::Update, shape))
+        replace.mark(Diff::new(Edit::Update, shape))
     }
 
     fn swap(self, old: &Data, new: &Data) -> Shape {
         Shape::Swap { old: Box::new(self.whole(old, Edit::Remove)), new: Box::new(self.whole(new, Edit::Add)) }
     }
 
-    fn maps(self, old: &BTreeMap<String, Data>, new: &BTreeMap<String, Data>, place: Place<'_>) -> Shape {
-        let (mut entries, mut folded) = (Vec::new(), 0);
+    fn maps(self, old: &BTreeMap<String, Data>, new: &BTreeMap<String, Data>, replace: ReplacePaths<'_>) -> Shape {
+        let mut entries = Vec::new();
+        let mut folded = 0;
         for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-            let place = place.key(key);
+            let replace = replace.key(key);
             let diff = match (old.get(key), new.get(key)) {
-                (Some(old), Some(new)) if place.0.is_none() && self.omits(old) && old.unmarked() == new.unmarked() => {
+                (Some(old), Some(new))
+                    if replace.0.is_none() && self.omits(old) && old.unmarked() == new.unmarked() =>
+                {
                     continue;
                 }
-                (Some(old), Some(new)) if place.0.is_none() && old == new && !IDENTIFYING.contains(&key.as_str()) => {
+                (Some(old), Some(new)) if replace.0.is_none() && old == new && !IDENTIFYING.contains(&key.as_str()) => {
                     folded += 1;
                     continue;
                 }
-                (Some(old), Some(new)) if self.omit_unset => self.attribute(old, new, place),
-                (Some(old), Some(new)) => self.between(old, new, place),
-                (Some(old), None) => place.mark(self.whole(old, Edit::Remove)),
-                (None, Some(new)) => place.mark(self.whole(new, Edit::Add)),
+                (Some(old), Some(new)) if self.omit_unset => self.attribute(old, new, replace),
+                (Some(old), Some(new)) => self.between(old, new, replace),
+                (Some(old), None) => replace.mark(self.whole(old, Edit::Remove)),
+                (None, Some(new)) => replace.mark(self.whole(new, Edit::Add)),
                 (None, None) => continue,
             };
             entries.push((key.clone(), diff));
@@ -133,16 +136,16 @@ impl Comparison {
         Shape::Map { entries, folded }
     }
 
-    fn lists(self, old: &[Data], new: &[Data], place: Place<'_>) -> Shape {
+    fn lists(self, old: &[Data], new: &[Data], replace: ReplacePaths<'_>) -> Shape {
         // Members are matched by content, so one that is sensitive on one side could show in clear on the other.
         // Sensitive paths name positions, and comparing by position keeps each such pair together.
         let steps =
             if old.iter().chain(new).any(Data::has_sensitive) { by_position(old, new) } else { align(old, new) };
         let rows = fold(pair_up(steps, old, new), ITEM_CONTEXT, |step| match step {
             Step::Keep(index) => self.whole(&new[index], Edit::Keep),
-            Step::Remove(index) => place.index(index).mark(self.whole(&old[index], Edit::Remove)),
-            Step::Add(index) => place.index(index).mark(self.whole(&new[index], Edit::Add)),
-            Step::Update(from, to) => self.between(&old[from], &new[to], place.index(to)),
+            Step::Remove(index) => replace.index(index).mark(self.whole(&old[index], Edit::Remove)),
+            Step::Add(index) => replace.index(index).mark(self.whole(&new[index], Edit::Add)),
+            Step::Update(from, to) => self.between(&old[from], &new[to], replace.index(to)),
         });
         Shape::List(rows)
     }
@@ -186,7 +189,7 @@ fn pair_up(steps: Vec<Step>, old: &[Data], new: &[Data]) -> Vec<Step> {
 /// Compares two strings by their JSON or by their lines, if they have either.
 fn strings(old: &str, new: &str) -> Option<Shape> {
     if let (Some(old), Some(new)) = (json_in(old), json_in(new)) {
-        return Some(Shape::Json(Box::new(Comparison { omit_unset: false }.between(&old, &new, Place::NOWHERE))));
+        return Some(Shape::Json(Box::new(Comparison { omit_unset: false }.between(&old, &new, ReplacePaths::NONE))));
     }
     if !old.contains('\n') && !new.contains('\n') {
         return None;
@@ -210,7 +213,12 @@ fn line(edit: Edit, text: &str) -> Line {
     Line { edit, text: text.to_owned() }
 }
 
+/// Only a string that changes is shown as JSON.
+fn changed_json_in(text: &str, edit: Edit) -> Option<Data> {
+    if edit == Edit::Keep { None } else { json_in(text) }
+}
+
 fn json_in(text: &str) -> Option<Data> {
     let text = text.trim_ascii();
-    text.starts_with(['{', '[']).then(|| Data::from_json(text, MAX_JSON_DEPTH))?
+    if text.starts_with(['{', '[']) { Data::from_json(text, MAX_JSON_DEPTH) } else { None }
 }

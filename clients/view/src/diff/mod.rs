@@ -10,7 +10,7 @@ use serde::Serialize;
 use stackwire_proto::data::{Data, Paths};
 use stackwire_proto::terraform1::stacks::AttributePath;
 
-use self::compare::{Comparison, Place};
+use self::compare::{Comparison, ReplacePaths};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -83,11 +83,11 @@ impl Diff {
     /// Compares two states of a resource. Attributes and blocks that are set on neither side are left out.
     pub fn of_resource(old: &Data, new: &Data, replace_paths: &[AttributePath]) -> Self {
         let paths = Paths::new(replace_paths);
-        Comparison { omit_unset: true }.attribute(old, new, Place::root(&paths))
+        Comparison { omit_unset: true }.attribute(old, new, ReplacePaths::root(&paths))
     }
 
     pub fn of_value(old: &Data, new: &Data) -> Self {
-        Comparison { omit_unset: false }.attribute(old, new, Place::NOWHERE)
+        Comparison { omit_unset: false }.attribute(old, new, ReplacePaths::NONE)
     }
 
     /// A value that is not changing, in full.

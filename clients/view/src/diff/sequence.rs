@@ -41,7 +41,8 @@ pub(super) fn align<T: Hash + Ord>(old: &[T], new: &[T]) -> Vec<Step> {
 /// Shows each change with `context` unchanged rows on both sides. A single row is not worth folding.
 pub(super) fn fold<T>(steps: Vec<Step>, context: usize, mut show: impl FnMut(Step) -> T) -> Vec<Row<T>> {
     let is_kept = |step: &Step| matches!(step, Step::Keep(_));
-    let (mut rows, mut seen) = (Vec::new(), 0);
+    let mut rows = Vec::new();
+    let mut seen = 0;
     for run in steps.chunk_by(|a, b| is_kept(a) == is_kept(b)) {
         let head = if seen == 0 { 0 } else { context };
         seen += run.len();

@@ -2,13 +2,13 @@
 
 /** @import { Planned } from "../types.js" */
 import { h } from "../dom.js";
-import { fateOf } from "../marks.js";
+import { outcomeOf } from "../marks.js";
 import { bodyDiff } from "./diff.js";
 
 /** @param {Planned} object */
 export function headline(object) {
   if (object.deferred) return "is deferred";
-  return object.change ? `will be ${fateOf(object).words}` : "has no planned change";
+  return object.change ? `will be ${outcomeOf(object).words}` : "has no planned change";
 }
 
 /** @param {string | null} reason */
@@ -22,7 +22,7 @@ export function changeBody(object) {
   const code = (/** @type {string} */ text) => h("code", {}, text);
   return [
     because(deferred ?? object.reason),
-    deferred && h("p", "quiet", `As far as is known, it would be ${fateOf(object).words}.`),
+    deferred && h("p", "quiet", `As far as is known, it would be ${outcomeOf(object).words}.`),
     change?.movedFrom && h("p", {}, "Moved from ", code(change.movedFrom)),
     change?.importId && h("p", {}, "Imported from ", code(change.importId)),
     change && (object.action !== "keep" || object.isImported) && bodyDiff(change.diff),

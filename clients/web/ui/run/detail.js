@@ -1,10 +1,10 @@
 // All that is known about the one object that the URL names.
 
-/** @import { Answer, Detail, Operation } from "../types.js" */
+/** @import { ViewResponse, Detail, Operation } from "../types.js" */
 import { draw, h } from "../dom.js";
-import { fateOf, icon, objectStatus, sign, tags } from "../marks.js";
+import { outcomeOf, icon, objectStatus, sign, tags } from "../marks.js";
 import { linkWith, option } from "../route.js";
-import { capitalized, duration, holdText } from "../words.js";
+import { capitalized, duration, waitReasonText } from "../words.js";
 import { changeBody, headline } from "./change.js";
 
 export function detailPane() {
@@ -22,7 +22,7 @@ export function detailPane() {
 
   return {
     element,
-    /** @param {Answer} answer */
+    /** @param {ViewResponse} response */
     show({ detail }) {
       const label = option("resource");
       const close = h(
@@ -36,7 +36,7 @@ export function detailPane() {
       draw(
         element,
         h("div", "spread", h("h2", "address", detail?.address ?? label), close),
-        detail ? sections(detail) : h("p", "empty", "This round has not met this resource."),
+        detail ? sections(detail) : h("p", "empty", "This resource is not in this round."),
       );
       if (isAtEnd) element.querySelectorAll(".output").forEach((lines) => lines.scrollTo(0, lines.scrollHeight));
       if (label !== shown) moveFocus((shown = label));
@@ -47,14 +47,18 @@ export function detailPane() {
 /** @param {Detail} detail */
 function sections(detail) {
   const { hold, provider, operations, output } = detail;
-  const fate = fateOf(detail);
+  const outcome = outcomeOf(detail);
   /** @type {(heading: string, ...content: import("../dom.js").Children) => HTMLElement} */
   const section = (heading, ...content) =>
     h("section", { class: "change-body", "data-key": heading }, h("h3", {}, heading), content);
   return [
     h("p", "headline", objectStatus(detail), tags(detail), h("span", "quiet", provider)),
-    hold && h("div", "notice warn", icon("pause"), h("p", "prose", capitalized(holdText(hold)))),
-    section("Plan", h("p", fate.tone, fate.sign && [sign(fate), " "], `It ${headline(detail)}.`), changeBody(detail)),
+    hold && h("div", "notice warn", icon("pause"), h("p", "prose", capitalized(waitReasonText(hold)))),
+    section(
+      "Plan",
+      h("p", outcome.tone, outcome.sign && [sign(outcome), " "], `It ${headline(detail)}.`),
+      changeBody(detail),
+    ),
     output.length > 0 && section("Output", h("pre", { class: "code output", tabindex: 0 }, output.join("\n"))),
     operations.length > 0 && section("Operations", h("table", {}, h("tbody", {}, operations.map(operationRow)))),
   ];

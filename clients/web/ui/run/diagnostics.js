@@ -1,6 +1,6 @@
 // Errors and warnings, with the source that each points at.
 
-/** @import { Answer, Diagnostic, Stretch } from "../types.js" */
+/** @import { ViewResponse, Diagnostic, RowRange } from "../types.js" */
 import { draw, h } from "../dom.js";
 import { icon } from "../marks.js";
 import { pageWindow, pager } from "./panel.js";
@@ -10,8 +10,8 @@ export function diagnosticsPanel() {
   const element = h("div", "stacked");
   return {
     element,
-    question: () => ({ name: "diagnostics", window: pageWindow() }),
-    /** @param {Answer<Stretch<Diagnostic>>} answer */
+    request: () => ({ name: "diagnostics", window: pageWindow() }),
+    /** @param {ViewResponse<RowRange<Diagnostic>>} response */
     show({ panel }) {
       draw(
         element,

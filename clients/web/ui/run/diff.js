@@ -24,17 +24,17 @@ const FIRST_LINES = 200;
  * @param {Diff} diff
  */
 export function bodyDiff(diff) {
-  const pen = new Pen();
-  if (typeof diff.shape === "object" && "map" in diff.shape) pen.entries(diff.shape.map, diff.edit, 0);
-  else if (diff.shape !== "null") pen.start(diff.edit, 0).value(diff, 0);
-  return render(pen.lines);
+  const writer = new DiffWriter();
+  if (typeof diff.shape === "object" && "map" in diff.shape) writer.entries(diff.shape.map, diff.edit, 0);
+  else if (diff.shape !== "null") writer.start(diff.edit, 0).value(diff, 0);
+  return render(writer.lines);
 }
 
 /** @param {[string, Diff][]} entries */
 export function entriesDiff(entries) {
-  const pen = new Pen();
-  pen.entries({ entries, folded: 0 }, "update", 0);
-  return render(pen.lines);
+  const writer = new DiffWriter();
+  writer.entries({ entries, folded: 0 }, "update", 0);
+  return render(writer.lines);
 }
 
 /** @param {Line[]} lines */
@@ -67,7 +67,7 @@ function key(name) {
   return /^[\p{L}_][\p{L}\p{N}_-]*$/u.test(name) ? name : JSON.stringify(name);
 }
 
-class Pen {
+class DiffWriter {
   /** @type {Line[]} */
   lines = [];
 
@@ -110,7 +110,7 @@ class Pen {
   /**
    * @param {Diff} diff
    * @param {number} depth
-   * @returns {Pen}
+   * @returns {DiffWriter}
    */
   value({ edit, shape, forcesReplacement }, depth) {
     if (forcesReplacement) this.line.note = ["bad", "forces replacement"];

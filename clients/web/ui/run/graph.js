@@ -2,9 +2,9 @@
 
 /** @import { Block, Instance, Summary } from "../types.js" */
 import { h, svg } from "../dom.js";
-import { fraction, icon, lookOf, meter, status, totals } from "../marks.js";
+import { fraction, icon, statusStyle, meter, status, totals } from "../marks.js";
 import { linkWith } from "../route.js";
-import { duration, figure } from "../words.js";
+import { duration, formatCount } from "../words.js";
 
 /** In pixels. A node is a head, and a line for each instance that it lists. */
 const SIZE = { width: 248, head: 84, line: 24, across: 56, down: 16, lane: 2 };
@@ -169,7 +169,7 @@ function node(block, { column, top, height }, summary) {
     ? fraction(block)
     : elapsed !== null
       ? duration(elapsed)
-      : listed(block).length > 0 && `×${figure(instanceCount)}`;
+      : listed(block).length > 0 && `×${formatCount(instanceCount)}`;
   const name = address.replace(/(^|\.)(stack|component)\.([^.]*)/g, (_, dot, _kind, step) => (dot ? " › " : "") + step);
   const more = instanceCount - instances.length;
   const head = h(
@@ -188,10 +188,10 @@ function node(block, { column, top, height }, summary) {
   );
   const lines = [
     listed(block).map(instanceLine),
-    more > 0 && h("a", { class: "instance quiet", href: resourcesOf(address) }, `and ${figure(more)} more`),
+    more > 0 && h("a", { class: "instance quiet", href: resourcesOf(address) }, `and ${formatCount(more)} more`),
   ];
   const style = `left: ${left(column)}px; top: ${top}px; width: ${SIZE.width}px; height: ${height}px; --line: ${SIZE.line}px`;
-  const look = isEmpty ? "quiet vacant" : lookOf(state).tone;
+  const look = isEmpty ? "quiet vacant" : statusStyle(state).tone;
   return h(
     "div",
     { class: `node ${look}`, style, "data-key": address },
@@ -202,7 +202,7 @@ function node(block, { column, top, height }, summary) {
 
 /** @param {Instance} instance */
 function instanceLine(instance) {
-  const { tone, shape, word } = lookOf(instance.status);
+  const { tone, shape, word } = statusStyle(instance.status);
   const keys = instance.address.match(/\[(?:"(?:[^"\\]|\\.)*"|[^\]]*)\]/g)?.join("") ?? instance.address;
   return h(
     "a",

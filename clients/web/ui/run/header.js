@@ -2,13 +2,13 @@
 //
 // Invariant: an approval names the round whose plan was on the screen when the question was asked.
 
-/** @import { Answer, Round, Session, Summary } from "../types.js" */
+/** @import { ViewResponse, Round, Session, Summary } from "../types.js" */
 /** @import { Children } from "../dom.js" */
 import { call } from "../api.js";
 import { draw, h } from "../dom.js";
-import { fraction, icon, lookOf, meter, problem, status, totals } from "../marks.js";
+import { fraction, icon, statusStyle, meter, problem, status, totals } from "../marks.js";
 import { linkTo, linkWith } from "../route.js";
-import { counted, duration, figure, moment, purpose } from "../words.js";
+import { counted, duration, formatCount, moment, purpose } from "../words.js";
 
 /**
  * @param {string} run
@@ -21,10 +21,10 @@ export function runHeader(run, session, refresh) {
   let isStopping = false;
 
   /**
-   * @param {{ question: string, body: Children, yes: string, isGrave: boolean }} words
+   * @param {{ question: string, body: Children, yes: string, isDangerous: boolean }} words
    * @param {() => Promise<unknown>} act
    */
-  function confirm({ question, body, yes, isGrave }, act) {
+  function confirm({ question, body, yes, isDangerous }, act) {
     const failure = h("div");
     const onclick = () =>
       act().then(
@@ -32,7 +32,7 @@ export function runHeader(run, session, refresh) {
         (error) => draw(failure, problem(error)),
       );
     const back = h("button", { onclick: () => dialog.close(), autofocus: true }, "Go back");
-    const buttons = h("div", "actions", back, h("button", { class: isGrave ? "danger" : "primary", onclick }, yes));
+    const buttons = h("div", "actions", back, h("button", { class: isDangerous ? "danger" : "primary", onclick }, yes));
     dialog.replaceChildren(h("div", "stacked", h("h2", { id: "question" }, question), body, failure, buttons));
     dialog.showModal();
   }
@@ -42,21 +42,21 @@ export function runHeader(run, session, refresh) {
     const { destroy } = summary.counts;
     const question = `Apply this plan to ${summary.run.deployment}?`;
     const body = [hazards(summary), totals(summary.status.planned), destroy > 0 && destroys(summary, false)];
-    const yes = destroy > 0 ? `Apply, and destroy ${figure(destroy)}` : "Apply";
-    confirm({ question, body, yes, isGrave: destroy > 0 || summary.hazards.length > 0 }, () =>
+    const yes = destroy > 0 ? `Apply, and destroy ${formatCount(destroy)}` : "Apply";
+    confirm({ question, body, yes, isDangerous: destroy > 0 || summary.hazards.length > 0 }, () =>
       call(`runs/${run}/approve`, { round: summary.round.number }),
     );
   }
 
   function cancel() {
     const body = [h("p", {}, "Changes under way will end and be recorded. No other will start.")];
-    confirm({ question: "Cancel this run?", body, yes: "Cancel the run", isGrave: true }, async () => {
+    confirm({ question: "Cancel this run?", body, yes: "Cancel the run", isDangerous: true }, async () => {
       await call(`runs/${run}/cancel`, {});
       isStopping = true;
     });
   }
 
-  /** @param {Answer} answer */
+  /** @param {ViewResponse} response */
   function controls({ summary, extent }) {
     if (!extent.isLive) return null;
     const awaits = summary.status.phase === "AWAITING_APPROVAL";
@@ -73,18 +73,18 @@ export function runHeader(run, session, refresh) {
 
   return {
     element: h("div", {}, content, dialog),
-    /** @param {Answer} answer */
-    show(answer) {
-      const { summary } = answer;
+    /** @param {ViewResponse} response */
+    show(response) {
+      const { summary } = response;
       const { phase, reasons } = summary.status;
-      const { tone, shape } = lookOf(phase);
+      const { tone, shape } = statusStyle(phase);
       draw(
         content,
         h(
           "div",
           { class: "spread title", "data-key": "title" },
           title(summary, session),
-          h("div", "actions", controls(answer)),
+          h("div", "actions", controls(response)),
         ),
         hazards(summary),
         session.replay?.isCutOff &&
@@ -139,7 +139,7 @@ function title({ run, status: { phase, reasons }, now }, { replay }) {
       "div",
       "headline",
       h("h1", {}, name),
-      h("span", { class: `phase ${lookOf(phase).tone}`, role: "status" }, status(phase)),
+      h("span", { class: `phase ${statusStyle(phase).tone}`, role: "status" }, status(phase)),
     ),
     h("p", "quiet", facts.filter(Boolean).join(" · ")),
   );
@@ -197,7 +197,7 @@ function destroys({ counts, doomed, round }, hasLinks) {
     h("li", {}, h("a", { class: "address", href: hasLinks && linkWith({ resource: label }) }, label));
   const more = counts.destroy - doomed.length;
   const list =
-    round.stage === "plan" && h("ul", {}, doomed.map(item), more > 0 && h("li", {}, `and ${figure(more)} more`));
+    round.stage === "plan" && h("ul", {}, doomed.map(item), more > 0 && h("li", {}, `and ${formatCount(more)} more`));
   const headline = h("p", {}, heading, hasLinks && [" ", h("a", { href: all }, "Review the destroys")]);
   return h("div", "notice bad destroys", icon("alert"), h("div", {}, headline, list));
 }

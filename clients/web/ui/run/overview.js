@@ -1,9 +1,9 @@
 // A run at a glance: what failed, what is stuck, what has run longest, and the graph.
 
-/** @import { Answer, ObjectRow, Overview } from "../types.js" */
+/** @import { ViewResponse, ObjectRow, Overview } from "../types.js" */
 import { draw, h } from "../dom.js";
 import { linkWith } from "../route.js";
-import { figure } from "../words.js";
+import { formatCount } from "../words.js";
 import { diagnostic } from "./diagnostics.js";
 import { entriesDiff } from "./diff.js";
 import { graph } from "./graph.js";
@@ -19,10 +19,10 @@ const LISTS = /** @type {const} */ ([
 /** @returns {import("./panel.js").Panel} */
 export function overviewPanel() {
   const element = h("div", "stacked");
-  return { element, question: () => ({ name: "overview" }), show: (answer) => draw(element, overview(answer)) };
+  return { element, request: () => ({ name: "overview" }), show: (response) => draw(element, overview(response)) };
 }
 
-/** @param {Answer<Overview>} answer */
+/** @param {ViewResponse<Overview>} response */
 function overview({ summary, panel }) {
   const row = (/** @type {ObjectRow} */ object) =>
     h(
@@ -32,7 +32,7 @@ function overview({ summary, panel }) {
     );
   const list = (/** @type {typeof LISTS[number]} */ [filter, heading]) => {
     const count = summary.counts[filter];
-    const all = h("a", { href: linkWith({ tab: "resources", filter }) }, `All ${figure(count)}`);
+    const all = h("a", { href: linkWith({ tab: "resources", filter }) }, `All ${formatCount(count)}`);
     const head = h("div", "spread", h("h2", {}, heading), count > panel[filter].length && all);
     return (
       count > 0 && h("section", { class: "card", "data-key": filter }, head, h("div", "rows", panel[filter].map(row)))
@@ -41,7 +41,7 @@ function overview({ summary, panel }) {
   const moreErrors = summary.errors > panel.errors.length;
   return [
     h("div", { class: "stacked", "data-key": "errors" }, panel.errors.map(diagnostic)),
-    moreErrors && h("a", { href: linkWith({ tab: "diagnostics" }) }, `All ${figure(summary.errors)} errors`),
+    moreErrors && h("a", { href: linkWith({ tab: "diagnostics" }) }, `All ${formatCount(summary.errors)} errors`),
     h("section", { class: "card", "data-key": "graph" }, h("h2", {}, "Components"), graph(panel.graph, summary)),
     LISTS.map(list),
     panel.outputs.length > 0 &&

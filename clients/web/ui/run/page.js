@@ -1,13 +1,13 @@
 // The page of one run. Each drawing comes from one answer of the server, so its parts always agree.
 
-/** @import { Answer, Session } from "../types.js" */
+/** @import { ViewResponse, Session } from "../types.js" */
 /** @import { Panel } from "./panel.js" */
 import { follow, read } from "../api.js";
 import { draw, h } from "../dom.js";
-import { lookOf, problem } from "../marks.js";
+import { statusStyle, problem } from "../marks.js";
 import { linkWith, option } from "../route.js";
 import { coalesced } from "../tasks.js";
-import { figure } from "../words.js";
+import { formatCount } from "../words.js";
 import { detailPane } from "./detail.js";
 import { diagnosticsPanel } from "./diagnostics.js";
 import { runHeader } from "./header.js";
@@ -37,13 +37,13 @@ export function runPage(run, session, signal) {
   const header = runHeader(run, session, refresh);
   const player = scrubber(session, refresh, signal);
   const detail = detailPane();
-  const trouble = h("div", {}, h("p", "empty", "Reading the run…"));
+  const errorArea = h("div", {}, h("p", "empty", "Reading the run…"));
   const tabs = h("nav", { class: "tabs", "aria-label": "Views of the run" });
   const slot = h("div", "panel");
   const element = h(
     "div",
     "stacked",
-    trouble,
+    errorArea,
     header.element,
     player.element,
     tabs,
@@ -57,34 +57,36 @@ export function runPage(run, session, signal) {
       tab = currentTab();
       panel = tab.make(refresh);
     }
-    const question = () => ({
+    const request = () => ({
       ...player.moment(),
-      round: whole(option("round")),
+      round: parseWholeNumber(option("round")),
       resource: option("resource") || null,
-      panel: panel.question(),
+      panel: panel.request(),
     });
     try {
-      show(await read(`runs/${run}/view`, question, signal));
+      show(await read(`runs/${run}/view`, request, signal));
     } catch (error) {
-      draw(trouble, problem(error));
+      draw(errorArea, problem(error));
     }
   }
 
-  /** @param {Answer} answer */
-  function show(answer) {
-    const { run, status } = answer.summary;
-    document.title = [lookOf(status.phase).word, run.deployment, run.stack, "Stackwire"].filter(Boolean).join(" · ");
-    element.classList.toggle("still", !answer.extent.isLive);
-    draw(trouble);
-    header.show(answer);
-    player.show(answer);
-    draw(tabs, tabLinks(answer));
+  /** @param {ViewResponse} response */
+  function show(response) {
+    const { run, status } = response.summary;
+    document.title = [statusStyle(status.phase).word, run.deployment, run.stack, "Stackwire"]
+      .filter(Boolean)
+      .join(" · ");
+    element.classList.toggle("still", !response.extent.isLive);
+    draw(errorArea);
+    header.show(response);
+    player.show(response);
+    draw(tabs, tabLinks(response));
     if (slot.firstChild !== panel.element) slot.replaceChildren(panel.element);
-    detail.show(answer);
-    panel.show(answer);
+    detail.show(response);
+    panel.show(response);
   }
 
-  follow(`runs/${run}/changes`, refresh, signal).catch((error) => draw(trouble, problem(error)));
+  follow(`runs/${run}/changes`, refresh, signal).catch((error) => draw(errorArea, problem(error)));
   addEventListener("keydown", shortcut, { signal });
   return { element, refresh };
 }
@@ -94,7 +96,7 @@ function currentTab() {
 }
 
 /** @param {string} text */
-function whole(text) {
+function parseWholeNumber(text) {
   return /^\d{1,9}$/.test(text) ? Number(text) : null;
 }
 
@@ -103,7 +105,7 @@ function tabLink(tab) {
   return linkWith({ tab, resource: null, filter: null, component: null, search: null, page: null });
 }
 
-/** @param {Answer} answer */
+/** @param {ViewResponse} response */
 function tabLinks({ summary: { counts, errors, warnings } }) {
   /** @type {Record<string, number>} */
   const amounts = { plan: counts.changes, resources: counts.all, diagnostics: errors + warnings };
@@ -111,7 +113,7 @@ function tabLinks({ summary: { counts, errors, warnings } }) {
     const tone = name === "diagnostics" && errors > 0 ? "bad" : "quiet";
     const isCurrent = name === currentTab().name;
     const attributes = { href: tabLink(name), "aria-current": isCurrent && "page", "aria-keyshortcuts": index + 1 };
-    return h("a", attributes, label, amounts[name] > 0 && [" ", h("span", `tag ${tone}`, figure(amounts[name]))]);
+    return h("a", attributes, label, amounts[name] > 0 && [" ", h("span", `tag ${tone}`, formatCount(amounts[name]))]);
   });
 }
 

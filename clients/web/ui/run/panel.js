@@ -1,15 +1,15 @@
 // What the panels of a run share: the search with its filters, and paging.
 
-/** @import { Answer, Stretch, Summary } from "../types.js" */
+/** @import { ViewResponse, RowRange, Summary } from "../types.js" */
 import { draw, h } from "../dom.js";
 import { adjust, linkWith, option } from "../route.js";
-import { figure } from "../words.js";
+import { formatCount } from "../words.js";
 
 /**
  * @typedef {object} Panel
  * @property {HTMLElement} element
- * @property {() => object} question what it needs from the server now
- * @property {(answer: Answer<any>) => void} show
+ * @property {() => object} request what it needs from the server now
+ * @property {(response: ViewResponse<any>) => void} show
  */
 
 const PAGE_SIZE = 50;
@@ -76,16 +76,16 @@ export function chip(changes, isChosen, label, count) {
     "aria-current": isChosen && "true",
     "data-key": label,
   };
-  return h("a", attributes, label, count != null && [" ", h("span", "quiet", figure(count))]);
+  return h("a", attributes, label, count != null && [" ", h("span", "quiet", formatCount(count))]);
 }
 
-/** The stretch of a paged list that the URL asks for. */
+/** The range of a paged list that the URL asks for. */
 export function pageWindow() {
   const page = /^[1-9]\d{0,8}$/.test(option("page")) ? Number(option("page")) : 1;
   return { first: (page - 1) * PAGE_SIZE, count: PAGE_SIZE };
 }
 
-/** @param {Stretch<unknown>} stretch */
+/** @param {RowRange<unknown>} range */
 export function pager({ total, first, rows }) {
   if (total <= PAGE_SIZE) return null;
   const page = first / PAGE_SIZE + 1;
@@ -94,7 +94,7 @@ export function pager({ total, first, rows }) {
   return h(
     "nav",
     { class: "actions", "aria-label": "Pages" },
-    h("span", "quiet", `${figure(first + 1)}–${figure(first + rows.length)} of ${figure(total)}`),
+    h("span", "quiet", `${formatCount(first + 1)}–${formatCount(first + rows.length)} of ${formatCount(total)}`),
     link("Previous", page - 1, page > 1),
     link("Next", page + 1, first + rows.length < total),
   );

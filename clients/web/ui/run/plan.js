@@ -1,17 +1,17 @@
 // The plan of a round as attribute diffs, with the destroys first.
 
-/** @import { Answer, PlanEntry, Stretch } from "../types.js" */
+/** @import { ViewResponse, PlanEntry, RowRange } from "../types.js" */
 /** @import { Children } from "../dom.js" */
 import { draw, h } from "../dom.js";
-import { fateOf, sign, tags } from "../marks.js";
+import { outcomeOf, sign, tags } from "../marks.js";
 import { linkWith } from "../route.js";
 import { because, changeBody, headline } from "./change.js";
 import { bodyDiff, entriesDiff } from "./diff.js";
 import { pageWindow, pager, searchBar, selection } from "./panel.js";
 
-/** @typedef {Parameters<typeof sign>[0]} Fate */
+/** @typedef {Parameters<typeof sign>[0]} Outcome */
 
-/** @type {Fate} */
+/** @type {Outcome} */
 const DEFERRED = { tone: "later", sign: "»", words: "deferred" };
 
 /** @returns {import("./panel.js").Panel} */
@@ -21,8 +21,8 @@ export function planPanel() {
   let drawn = "";
   return {
     element: h("div", "stacked", bar.element, list),
-    question: () => ({ name: "plan", selection: selection(), window: pageWindow() }),
-    /** @param {Answer<Stretch<PlanEntry>>} answer */
+    request: () => ({ name: "plan", selection: selection(), window: pageWindow() }),
+    /** @param {ViewResponse<RowRange<PlanEntry>>} response */
     show({ summary, panel }) {
       bar.show(summary);
       const { phase, round } = summary.status;
@@ -48,36 +48,38 @@ export function planPanel() {
 
 /** @param {PlanEntry} entry */
 function entryCard(entry) {
-  /** @type {(fate: Fate, words: Children[0], ...body: Children) => HTMLElement} */
-  const card = (fate, words, ...body) =>
+  /** @type {(outcome: Outcome, words: Children[0], ...body: Children) => HTMLElement} */
+  const card = (outcome, words, ...body) =>
     h(
       "details",
-      { class: `card change edged ${fate.tone}`, open: true, "data-key": entry.label },
+      { class: `card change edged ${outcome.tone}`, open: true, "data-key": entry.label },
       h(
         "summary",
         {},
-        sign(fate),
+        sign(outcome),
         h("b", "address", entry.kind === "object" ? entry.address : entry.label),
-        h("span", fate.tone, words),
+        h("span", outcome.tone, words),
       ),
       h("div", "change-body", body),
     );
   switch (entry.kind) {
     case "object": {
       const link = h("a", { class: "more", href: linkWith({ resource: entry.label }) }, "Details");
-      const built = card(fateOf(entry), headline(entry), changeBody(entry));
+      const built = card(outcomeOf(entry), headline(entry), changeBody(entry));
       built.firstElementChild?.append(h("span", "name", tags(entry)), link);
       return built;
     }
     case "removal":
       return card(
-        fateOf({ action: entry.action }),
+        outcomeOf({ action: entry.action }),
         entry.action === "destroy" ? "is removed, with all its objects" : "is forgotten; its objects stay as they are",
       );
     case "invocation": {
       const words = entry.deferred ? "is deferred" : `will be invoked ${entry.trigger ?? ""}`;
-      const fate = entry.deferred ? DEFERRED : /** @type {Fate} */ ({ tone: "busy", sign: ">", words: "invoked" });
-      return card(fate, words, because(entry.deferred), bodyDiff(entry.config));
+      const outcome = entry.deferred
+        ? DEFERRED
+        : /** @type {Outcome} */ ({ tone: "busy", sign: ">", words: "invoked" });
+      return card(outcome, words, because(entry.deferred), bodyDiff(entry.config));
     }
     case "unexpanded":
       return card(DEFERRED, "is deferred", because("its for_each is not known yet"));

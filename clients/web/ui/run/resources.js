@@ -1,10 +1,10 @@
 // Every object of a round, under its component instance.
 
-/** @import { Answer, Identity, Instance, ObjectRow, Stretch } from "../types.js" */
+/** @import { ViewResponse, Identity, Instance, ObjectRow, RowRange } from "../types.js" */
 import { h } from "../dom.js";
-import { fateOf, fraction, lookOf, meter, objectStatus, sign, status, tags, totals } from "../marks.js";
+import { outcomeOf, fraction, statusStyle, meter, objectStatus, sign, status, tags, totals } from "../marks.js";
 import { linkWith, option } from "../route.js";
-import { duration, holdText } from "../words.js";
+import { duration, waitReasonText } from "../words.js";
 import { searchBar, selection } from "./panel.js";
 import { windowedList } from "./window.js";
 
@@ -25,8 +25,8 @@ export function resourcesPanel(refresh) {
   });
   return {
     element: h("div", "stacked", bar.element, h("div", "card flush", list.element)),
-    question: () => ({ name: "resources", selection: selection(), window: list.window(selection()) }),
-    /** @param {Answer<Stretch<Instance | ObjectRow>>} answer */
+    request: () => ({ name: "resources", selection: selection(), window: list.window(selection()) }),
+    /** @param {ViewResponse<RowRange<Instance | ObjectRow>>} response */
     show({ summary, panel }) {
       bar.show(summary);
       list.show(panel, summary.counts.all > 0 ? "Nothing matches." : "No resources in this round.");
@@ -36,7 +36,7 @@ export function resourcesPanel(refresh) {
 
 /** @param {Identity} object */
 export function rowKind(object) {
-  return `${fateOf(object).destroys ? "doomed" : ""} ${object.label === option("resource") ? "open" : ""}`;
+  return `${outcomeOf(object).destroys ? "doomed" : ""} ${object.label === option("resource") ? "open" : ""}`;
 }
 
 /**
@@ -59,9 +59,9 @@ export function addressOf({ address, component }, inFull) {
  */
 export function objectCells(object, inFull) {
   const { operation, state } = object;
-  const note = noteOn(object);
+  const note = statusDetail(object);
   return [
-    sign(fateOf(object)),
+    sign(outcomeOf(object)),
     h("span", "name", addressOf(object, inFull), tags(object)),
     h("span", { class: "note clip quiet", title: note }, note),
     objectStatus(object),
@@ -73,8 +73,8 @@ export function objectCells(object, inFull) {
  * Why an object stands as it does.
  * @param {ObjectRow} object
  */
-function noteOn({ state, hold, lastLine, deferred, reason, operation }) {
-  if (hold) return holdText(hold) + (hold.kind === "provisioner" && lastLine ? `: ${lastLine}` : "");
+function statusDetail({ state, hold, lastLine, deferred, reason, operation }) {
+  if (hold) return waitReasonText(hold) + (hold.kind === "provisioner" && lastLine ? `: ${lastLine}` : "");
   if (state === "running" && lastLine) return lastLine;
   if (operation && (state === "failed" || state === "unfinished")) return `while ${operation.word}`;
   return deferred || reason ? `because ${deferred ?? reason}` : "";
@@ -82,7 +82,7 @@ function noteOn({ state, hold, lastLine, deferred, reason, operation }) {
 
 /** @param {Instance} instance */
 function instanceCells(instance) {
-  const isWorking = lookOf(instance.status).shape === "spin";
+  const isWorking = statusStyle(instance.status).shape === "spin";
   const done = instance.applied !== null && Object.values(instance.planned ?? instance.applied).some(Boolean);
   const rollUp = totals(done ? instance.applied : instance.planned, { done });
   return [

@@ -1,9 +1,9 @@
 // Moves through a run that has ended: by dragging, an event at a time, or played against the clock.
 
-/** @import { Answer, Session } from "../types.js" */
+/** @import { ViewResponse, Session } from "../types.js" */
 import { draw, h } from "../dom.js";
 import { adjust, option } from "../route.js";
-import { duration, figure } from "../words.js";
+import { duration, formatCount } from "../words.js";
 
 const SPEEDS = [0.25, 1, 4, 16, 64];
 const FRAME_INTERVAL = 100;
@@ -14,7 +14,7 @@ const FRAME_INTERVAL = 100;
  * @param {AbortSignal} signal
  */
 export function scrubber(session, refresh, signal) {
-  /** @type {Answer | null} */
+  /** @type {ViewResponse | null} */
   let latest = null;
   /** @type {{ time: number, timer: number } | null} */
   let playing = null;
@@ -25,7 +25,7 @@ export function scrubber(session, refresh, signal) {
   const speeds = [...new Set([...SPEEDS, usual])].sort((a, b) => a - b);
   const options = speeds.map((value) => h("option", { value, selected: value === usual }, `${value}×`));
   const speed = h("select", { "aria-label": "Speed" }, options);
-  const button = h("button", { onclick: () => (playing ? settle(latest?.summary.sequence) : play()) });
+  const button = h("button", { onclick: () => (playing ? stopAt(latest?.summary.sequence) : play()) });
   const slider = h("input", { type: "range", min: 1, "aria-label": "Position in the run" });
   const position = h("span", "position quiet");
   const element = h("div", { class: "card scrubber", hidden: true }, button, speed, slider, position);
@@ -35,7 +35,7 @@ export function scrubber(session, refresh, signal) {
     dragged = slider.valueAsNumber;
     refresh();
   };
-  slider.onchange = () => settle(slider.valueAsNumber);
+  slider.onchange = () => stopAt(slider.valueAsNumber);
   signal.addEventListener("abort", stop);
 
   function play() {
@@ -46,7 +46,7 @@ export function scrubber(session, refresh, signal) {
       const now = performance.now();
       clock.time += (now - last) * Number(speed.value);
       last = now;
-      if (clock.time >= extent.length) settle(extent.sequence);
+      if (clock.time >= extent.length) stopAt(extent.sequence);
       else refresh();
     };
     const clock = {
@@ -63,7 +63,7 @@ export function scrubber(session, refresh, signal) {
   }
 
   /** @param {number | undefined} sequence */
-  function settle(sequence) {
+  function stopAt(sequence) {
     stop();
     dragged = null;
     adjust({ at: sequence === latest?.extent.sequence ? null : sequence });
@@ -77,9 +77,9 @@ export function scrubber(session, refresh, signal) {
   return {
     element,
     moment: () => (playing ? { time: playing.time } : { at: wanted() }),
-    /** @param {Answer} answer */
-    show(answer) {
-      const { summary, extent } = (latest = answer);
+    /** @param {ViewResponse} response */
+    show(response) {
+      const { summary, extent } = (latest = response);
       const words = `${duration(summary.now)} of ${duration(extent.length)}`;
       element.hidden = extent.isLive && wanted() === null;
       slider.max = String(extent.sequence);
@@ -89,7 +89,7 @@ export function scrubber(session, refresh, signal) {
       draw(
         position,
         words,
-        h("span", "wide-only", ` · event ${figure(summary.sequence)} of ${figure(extent.sequence)}`),
+        h("span", "wide-only", ` · event ${formatCount(summary.sequence)} of ${formatCount(extent.sequence)}`),
       );
     },
   };

@@ -1,8 +1,8 @@
 // When each operation ran, and the chain of them that decided how long it all took.
 
-/** @import { Answer, Operation, Span, Timeline, Work } from "../types.js" */
+/** @import { ViewResponse, Operation, Span, Timeline, Work } from "../types.js" */
 import { draw, h } from "../dom.js";
-import { fateOf, sign } from "../marks.js";
+import { outcomeOf, sign } from "../marks.js";
 import { linkWith, option } from "../route.js";
 import { capitalized, duration } from "../words.js";
 import { chip } from "./panel.js";
@@ -35,8 +35,8 @@ export function timelinePanel(refresh) {
   });
   return {
     element: h("div", "stacked", toolbar, h("div", "card flush", axis, list.element)),
-    question: () => ({ name: "timeline", ...options(), window: list.window(options()) }),
-    /** @param {Answer<Timeline>} answer */
+    request: () => ({ name: "timeline", ...options(), window: list.window(options()) }),
+    /** @param {ViewResponse<Timeline>} response */
     show({ summary, panel }) {
       ({ span } = panel);
       const { onlyCritical } = options();
@@ -79,7 +79,7 @@ function workCells(work, span) {
     });
   const [first, last] = [work.operations[0], work.operations[work.operations.length - 1]];
   return [
-    sign(fateOf(work)),
+    sign(outcomeOf(work)),
     h(
       "span",
       "name",

@@ -1,8 +1,8 @@
 // A list of any length, of which only the rows in view exist.
 //
-// Invariant: it holds one stretch of rows around the view, and asks for another before scrolling leaves that.
+// Invariant: it holds one range of rows around the view, and asks for another before scrolling leaves that.
 
-/** @import { Stretch } from "../types.js" */
+/** @import { RowRange } from "../types.js" */
 /** @import { Children } from "../dom.js" */
 import { draw, h } from "../dom.js";
 
@@ -24,8 +24,8 @@ export function windowedList({ label, describe, linkOf, refresh }) {
   const rows = h("div", "window-rows");
   const empty = h("p", "empty");
   const element = h("div", { class: "window", tabindex: 0, role: "listbox", "aria-label": label }, rows, empty);
-  /** @type {Stretch<Row>} */
-  let stretch = { total: 0, first: 0, rows: [] };
+  /** @type {RowRange<Row>} */
+  let range = { total: 0, first: 0, rows: [] };
   let cursor = 0;
   let subject = "";
 
@@ -33,8 +33,8 @@ export function windowedList({ label, describe, linkOf, refresh }) {
   function measure() {
     const row = parseFloat(getComputedStyle(element).getPropertyValue("--row")) || 32;
     const view = element.clientHeight || innerHeight;
-    const height = Math.min(stretch.total * row, TALLEST);
-    const pace = height > view ? (stretch.total * row - view) / (height - view) : 1;
+    const height = Math.min(range.total * row, TALLEST);
+    const pace = height > view ? (range.total * row - view) / (height - view) : 1;
     return { row, height, pace, top: (element.scrollTop * pace) / row, count: view / row };
   }
 
@@ -42,13 +42,13 @@ export function windowedList({ label, describe, linkOf, refresh }) {
     const { row, height, top, count } = measure();
     const shift = element.scrollTop - top * row;
     const first = Math.max(0, Math.floor(top) - DRAWN);
-    const end = Math.min(stretch.total, Math.ceil(top + count) + DRAWN);
+    const end = Math.min(range.total, Math.ceil(top + count) + DRAWN);
     const line = (/** @type {number} */ index) => {
-      const data = stretch.rows[index - stretch.first];
+      const data = range.rows[index - range.first];
       const { kind, cells } = data ? describe(data) : { kind: "loading", cells: [] };
       const place = {
         "aria-posinset": index + 1,
-        "aria-setsize": stretch.total,
+        "aria-setsize": range.total,
         "aria-selected": `${index === cursor}`,
       };
       const attributes = {
@@ -73,22 +73,22 @@ export function windowedList({ label, describe, linkOf, refresh }) {
     );
     element.setAttribute("aria-activedescendant", cursor >= first && cursor < end ? `row-${cursor}` : "");
     const margin = FETCHED / 4;
-    const held = stretch.first + stretch.rows.length;
-    if (Math.max(0, first - margin) < stretch.first || Math.min(stretch.total, end + margin) > held) refresh();
+    const held = range.first + range.rows.length;
+    if (Math.max(0, first - margin) < range.first || Math.min(range.total, end + margin) > held) refresh();
   }
 
   element.onscroll = paint;
   new ResizeObserver(() => element.isConnected && requestAnimationFrame(paint)).observe(element);
   element.onkeydown = (event) => {
     const { row, pace, top, count } = measure();
-    const chosen = stretch.rows[cursor - stretch.first];
+    const chosen = range.rows[cursor - range.first];
     const page = Math.floor(count);
     /** @type {Record<string, number>} */
     const moves = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity };
     if (event.key === "Enter" && chosen) location.hash = linkOf(chosen);
     if (!Object.hasOwn(moves, event.key)) return;
     event.preventDefault();
-    cursor = Math.max(0, Math.min(stretch.total - 1, cursor + moves[event.key]));
+    cursor = Math.max(0, Math.min(range.total - 1, cursor + moves[event.key]));
     element.scrollTop = (Math.min(cursor, Math.max(top, cursor + 1 - count)) * row) / pace;
     paint();
   };
@@ -96,7 +96,7 @@ export function windowedList({ label, describe, linkOf, refresh }) {
   return {
     element,
     /**
-     * The stretch to ask for.
+     * The range to ask for.
      * @param {object} about what the list is of. When that changes, it starts again from its head.
      */
     window(about) {
@@ -105,13 +105,13 @@ export function windowedList({ label, describe, linkOf, refresh }) {
       return { first: Math.max(0, Math.floor(top) - FETCHED), count: Math.ceil(count) + 2 * FETCHED };
     },
     /**
-     * @param {Stretch<Row>} answer
+     * @param {RowRange<Row>} response
      * @param {string} whenEmpty
      */
-    show(answer, whenEmpty) {
-      stretch = answer;
+    show(response, whenEmpty) {
+      range = response;
       rows.style.height = `${measure().height}px`;
-      draw(empty, answer.total === 0 && whenEmpty);
+      draw(empty, response.total === 0 && whenEmpty);
       paint();
     },
   };

@@ -28,17 +28,17 @@ const HANDSHAKE: &str = "terraform1.setup.Setup/Handshake";
 
 /// `speed` is as for [`Recording::play`].
 pub fn routes(recording: Recording, speed: f64) -> Routes {
-    let mut stand_in = StandIn { recording, answers: HashMap::new(), handles: 0 };
-    stand_in.rewind(false);
-    let stand_in = Arc::new(Mutex::new(stand_in));
+    let mut server = ReplayServer { recording, answers: HashMap::new(), handles: 0 };
+    server.rewind(false);
+    let server = Arc::new(Mutex::new(server));
     relay::routes(move |method, mut requests| {
-        let stand_in = Arc::clone(&stand_in);
+        let server = Arc::clone(&server);
         Box::pin(async_stream::try_stream! {
             let mut request = Bytes::new();
             while let Some(next) = requests.message().await? {
                 request = next;
             }
-            let answer = stand_in.lock().answer(&method, request);
+            let answer = server.lock().answer(&method, request);
             let call = answer?;
             let pace = Pace::start(speed);
             for (at, reply) in call.replies {
@@ -53,14 +53,14 @@ pub fn routes(recording: Recording, speed: f64) -> Routes {
     })
 }
 
-struct StandIn {
+struct ReplayServer {
     recording: Recording,
     /// The calls that have not been served yet, by method.
     answers: HashMap<String, VecDeque<Call>>,
     handles: i64,
 }
 
-impl StandIn {
+impl ReplayServer {
     fn rewind(&mut self, extended_progress: bool) {
         let calls = match self.recording.run {
             Some(_) => calls_of_run(&self.recording.events, extended_progress),
@@ -81,10 +81,10 @@ impl StandIn {
             return Ok(call);
         }
         let descriptor = json::method(method).ok_or_else(|| Status::unimplemented(format!("no method {method}")))?;
-        let is_formality =
+        let always_succeeds =
             ["Open", "Create", "Close", "Handshake", "Stop"].iter().any(|v| descriptor.name().starts_with(v));
         // A run validates as part of its plan, so its diagnostics come with that.
-        if !is_formality && (method != VALIDATE || self.recording.run.is_none()) {
+        if !always_succeeds && (method != VALIDATE || self.recording.run.is_none()) {
             return Err(Status::failed_precondition(format!("the recording holds no further call of {method}")));
         }
         let mut reply = DynamicMessage::new(descriptor.output());

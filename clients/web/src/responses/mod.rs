@@ -26,13 +26,13 @@ const LARGEST_WINDOW: usize = 500;
 
 /// All that one drawing of a run needs, so that its parts agree.
 #[derive(Deserialize)]
-pub(super) struct Question {
+pub(super) struct ViewRequest {
     #[serde(flatten)]
     moment: Moment,
     /// In place of `at`: after what had happened this many milliseconds into the run.
     time: Option<f64>,
     panel: Panel,
-    /// The label of an object to tell all about.
+    /// The label of an object to describe in full.
     resource: Option<String>,
 }
 
@@ -46,7 +46,7 @@ enum Panel {
     Diagnostics { window: Window },
 }
 
-/// A stretch of a list.
+/// A range of rows in a list.
 #[derive(Clone, Copy, Deserialize)]
 struct Window {
     first: usize,
@@ -54,7 +54,7 @@ struct Window {
 }
 
 impl Window {
-    /// The length of `all`, and this stretch of it. A list that has shrunk gives its last stretch.
+    /// The length of `all`, and this range of it. A list that has shrunk gives its last rows.
     fn show<T>(self, all: &[T], describe: impl FnMut(&T) -> Json) -> Json {
         let count = self.count.clamp(1, LARGEST_WINDOW);
         let first = if self.first < all.len() { self.first } else { all.len().saturating_sub(1) / count * count };
@@ -63,22 +63,22 @@ impl Window {
     }
 }
 
-impl Question {
-    pub fn answer(&self, log: &mut Log) -> Json {
+impl ViewRequest {
+    pub fn respond(&self, log: &mut Log) -> Json {
         let time = self.time.and_then(|time| Duration::try_from_secs_f64(time / 1000.0).ok());
         let at = time.map(|time| log.sequence_at(time)).or(self.moment.at);
         let extent = json!({"isLive": log.is_live(), "sequence": log.last_sequence(), "length": millis(log.length())});
-        let mut scene = log.scene(Moment { at, ..self.moment });
-        scene.now = scene.now.max(time.unwrap_or_default());
+        let mut snapshot = log.snapshot(Moment { at, ..self.moment });
+        snapshot.now = snapshot.now.max(time.unwrap_or_default());
         let panel = match &self.panel {
-            Panel::Overview => summary::overview(&scene),
-            Panel::Resources { selection, window } => objects::list(&scene, selection, *window),
-            Panel::Plan { selection, window } => plan::plan(&scene, selection, *window),
-            Panel::Timeline(options) => timeline::timeline(&scene, options),
-            Panel::Diagnostics { window } => window.show(&diagnostics::errors_first(&scene), diagnostics::describe),
+            Panel::Overview => summary::overview(&snapshot),
+            Panel::Resources { selection, window } => objects::list(&snapshot, selection, *window),
+            Panel::Plan { selection, window } => plan::plan(&snapshot, selection, *window),
+            Panel::Timeline(options) => timeline::timeline(&snapshot, options),
+            Panel::Diagnostics { window } => window.show(&diagnostics::errors_first(&snapshot), diagnostics::describe),
         };
-        let detail = self.resource.as_ref().and_then(|label| objects::detail(&scene, label));
-        json!({"extent": extent, "summary": summary::summary(&scene), "panel": panel, "detail": detail})
+        let detail = self.resource.as_ref().and_then(|label| objects::detail(&snapshot, label));
+        json!({"extent": extent, "summary": summary::summary(&snapshot), "panel": panel, "detail": detail})
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 use stackwire_view::{Component, ComponentStatus, Expansion};
 
 use super::{millis, sum, totals};
-use crate::log::{Scene, block_of};
+use crate::log::{RoundSnapshot, block_of};
 
 /// How many instances a block lists. The most urgent come first.
 const LISTED: usize = 5;
@@ -17,17 +17,17 @@ struct Block<'s> {
     instances: Vec<&'s Component>,
 }
 
-pub fn graph(scene: &Scene<'_>) -> Json {
+pub fn graph(snapshot: &RoundSnapshot<'_>) -> Json {
     let mut blocks = BTreeMap::<&str, Block<'_>>::new();
-    for component in &scene.view.graph.components {
+    for component in &snapshot.view.graph.components {
         blocks.entry(&component.address).or_default().requires = &component.requires;
     }
-    for group in &scene.layout.groups {
-        blocks.entry(&group.block).or_default().instances.push(group.component(scene.round));
+    for group in &snapshot.layout.groups {
+        blocks.entry(&group.block).or_default().instances.push(group.component(snapshot.round));
     }
     // By block, of a component or an embedded stack. An unknown `for_each` outweighs an empty one elsewhere.
     let mut gaps = BTreeMap::new();
-    for (address, expansion) in &scene.round.expansions {
+    for (address, expansion) in &snapshot.round.expansions {
         match expansion {
             Expansion::Unknown => drop(gaps.insert(block_of(address), "unknown")),
             Expansion::Instances(all) if all.is_empty() => drop(gaps.entry(block_of(address)).or_insert("empty")),
@@ -56,7 +56,7 @@ pub fn graph(scene: &Scene<'_>) -> Json {
             "steps": instances.iter().map(|instance| instance.steps).sum::<usize>(),
             "done": instances.iter().map(|instance| instance.steps_done).sum::<usize>(),
             "instanceCount": instances.len(),
-            "instances": Json::from_iter(instances.iter().take(LISTED).map(|each| instance(scene, each))),
+            "instances": Json::from_iter(instances.iter().take(LISTED).map(|each| instance(snapshot, each))),
         })
     }))
 }
@@ -71,8 +71,8 @@ fn urgency(component: &Component) -> u8 {
     }
 }
 
-pub fn instance(scene: &Scene<'_>, component: &Component) -> Json {
-    let elapsed = component.began.map(|began| component.ended.unwrap_or(scene.now).saturating_sub(began));
+pub fn instance(snapshot: &RoundSnapshot<'_>, component: &Component) -> Json {
+    let elapsed = component.began.map(|began| component.ended.unwrap_or(snapshot.now).saturating_sub(began));
     json!({
         "kind": "component",
         "address": component.address,

@@ -5,7 +5,7 @@ use stackwire_view::{Action, Component, Expansion, Invocation, Object, OutputCha
 
 use super::Window;
 use super::objects::{self, Filter, Selection};
-use crate::log::Scene;
+use crate::log::RoundSnapshot;
 
 enum Entry<'s> {
     Object(&'s Object),
@@ -22,7 +22,7 @@ impl Entry<'_> {
     fn rank(&self) -> u8 {
         match self {
             Self::Component(_) => 0,
-            Self::Object(object) if objects::is_doomed(object) => 1,
+            Self::Object(object) if objects::will_be_destroyed(object) => 1,
             Self::Object(object) if object.deferred.is_some() => 4,
             Self::Object(object) if !objects::has_change(object) => 3,
             Self::Object(_) | Self::Invocation(_) => 2,
@@ -32,42 +32,46 @@ impl Entry<'_> {
     }
 }
 
-pub fn plan(scene: &Scene<'_>, selection: &Selection, window: Window) -> Json {
-    let (round, finds) = (scene.round, selection.finds());
+pub fn plan(snapshot: &RoundSnapshot<'_>, selection: &Selection, window: Window) -> Json {
+    let round = snapshot.round;
+    let finds = selection.finds();
     let shows = |filter, address: &str| [Filter::All, filter].contains(&selection.filter) && finds(address);
     let is_notable =
         |object: &&Object| objects::has_change(object) || object.deferred.is_some() || object.has_drifted();
     let mut entries = Vec::new();
-    for (component, objects) in selection.of(scene) {
+    for (component, objects) in selection.of(snapshot) {
         let filter = match component.action {
             Some(Action::Destroy) => Some(Filter::Destroy),
             Some(Action::Forget) => Some(Filter::Changes),
             _ => None,
         };
-        entries.extend(filter.filter(|&filter| shows(filter, &component.address)).map(|_| Entry::Component(component)));
+        if filter.is_some_and(|filter| shows(filter, &component.address)) {
+            entries.push(Entry::Component(component));
+        }
         entries.extend(objects.into_iter().filter(is_notable).map(Entry::Object));
     }
     let invocations = round.invocations.iter().filter(|invocation| shows(Filter::Changes, &invocation.address));
     entries.extend(invocations.map(Entry::Invocation));
     for (address, expansion) in &round.expansions {
-        entries.extend(
-            (*expansion == Expansion::Unknown && shows(Filter::Deferred, address))
-                .then_some(Entry::Unexpanded(address)),
-        );
+        if *expansion == Expansion::Unknown && shows(Filter::Deferred, address) {
+            entries.push(Entry::Unexpanded(address));
+        }
     }
     for (name, change) in &round.output_changes {
         let is_shown = change.action != Action::Keep && shows(Filter::Changes, &format!("output.{name}"));
-        entries.extend(is_shown.then_some(Entry::Output(name, change)));
+        if is_shown {
+            entries.push(Entry::Output(name, change));
+        }
     }
     entries.extend(round.stored_changes.iter().filter(|it| shows(Filter::Changes, &it.label())).map(Entry::Stored));
     entries.sort_by_key(Entry::rank);
-    window.show(&entries, |entry| describe(scene, entry))
+    window.show(&entries, |entry| describe(snapshot, entry))
 }
 
-fn describe(scene: &Scene<'_>, entry: &Entry<'_>) -> Json {
+fn describe(snapshot: &RoundSnapshot<'_>, entry: &Entry<'_>) -> Json {
     match entry {
         Entry::Object(object) => {
-            let mut described = objects::identity(scene, object);
+            let mut described = objects::identity(snapshot, object);
             described["change"] = json!(object.change());
             described["drift"] = json!(object.drift());
             described

@@ -4,20 +4,21 @@ use serde_json::{Value as Json, json};
 use stackwire_proto::terraform1::diagnostic::Severity;
 use stackwire_proto::v1::{Diagnostic, Snippet};
 
-use crate::log::Scene;
+use crate::log::RoundSnapshot;
 
 pub fn is_error(diagnostic: &Diagnostic) -> bool {
     diagnostic.diagnostic.as_ref().is_some_and(|inner| inner.severity() != Severity::Warning)
 }
 
-pub fn errors_first<'s>(scene: &Scene<'s>) -> Vec<&'s Diagnostic> {
-    let mut all: Vec<_> = scene.view.diagnostics.iter().collect();
+pub fn errors_first<'s>(snapshot: &RoundSnapshot<'s>) -> Vec<&'s Diagnostic> {
+    let mut all: Vec<_> = snapshot.view.diagnostics.iter().collect();
     all.sort_by_key(|diagnostic| !is_error(diagnostic));
     all
 }
 
 pub fn describe(diagnostic: &&Diagnostic) -> Json {
-    let (inner, snippet) = (diagnostic.diagnostic.clone().unwrap_or_default(), diagnostic.snippet.as_ref());
+    let inner = diagnostic.diagnostic.clone().unwrap_or_default();
+    let snippet = diagnostic.snippet.as_ref();
     let subject = inner.subject.as_ref();
     json!({
         "isError": is_error(diagnostic),
@@ -30,7 +31,9 @@ pub fn describe(diagnostic: &&Diagnostic) -> Json {
 }
 
 fn source(snippet: &Snippet) -> Option<Json> {
-    let (text, start, end) = (&snippet.text, snippet.highlight_start as usize, snippet.highlight_end as usize);
+    let text = &snippet.text;
+    let start = snippet.highlight_start as usize;
+    let end = snippet.highlight_end as usize;
     let pieces = [text.get(..start)?, text.get(start..end)?, text.get(end..)?];
     Some(json!({"firstLine": snippet.first_line, "pieces": pieces}))
 }

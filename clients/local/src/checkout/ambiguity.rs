@@ -1,11 +1,11 @@
-//! The reasons to stop before a command takes any state, each with the commands that go on.
+//! The cases in which it is unclear which state a command means. Each message suggests commands that resolve it.
 
 use stackwire_proto::v1::Origin;
 
 use super::record::{KnownState, StoreKind, StoreRef};
 use crate::Error;
 
-pub(super) enum Doubt<'a> {
+pub(super) enum Ambiguity<'a> {
     Copied {
         original: &'a str,
         state: &'a KnownState,
@@ -33,7 +33,7 @@ pub(super) enum Doubt<'a> {
     },
 }
 
-impl Doubt<'_> {
+impl Ambiguity<'_> {
     /// `arguments` are those of the command that was stopped.
     pub(super) fn error(&self, arguments: &[String]) -> Error {
         let with = |flags: &[(&str, &str)]| command_with(arguments, flags);

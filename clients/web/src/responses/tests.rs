@@ -1,7 +1,7 @@
 use serde_json::{Value as Json, json};
 use stackwire_recording::Recording;
 
-use super::Question;
+use super::ViewRequest;
 use crate::log::Log;
 
 /// The log of events in protobuf's JSON form, each at a number of seconds.
@@ -16,8 +16,8 @@ fn log_of(events: &[(u32, Json)]) -> Log {
     log
 }
 
-fn ask(log: &mut Log, question: Json) -> Json {
-    serde_json::from_value::<Question>(question).unwrap().answer(log)
+fn ask(log: &mut Log, view_request: Json) -> Json {
+    serde_json::from_value::<ViewRequest>(view_request).unwrap().respond(log)
 }
 
 fn phase(phase: &str) -> Json {
@@ -38,8 +38,8 @@ fn status(name: &str, status: &str) -> Json {
     json!({"progress": {"resourceInstanceStatus": {"addr": addr(name), "status": status}}})
 }
 
-fn column(answer: &Json, field: &str) -> Vec<String> {
-    let rows = answer["panel"]["rows"].as_array().unwrap();
+fn column(respond: &Json, field: &str) -> Vec<String> {
+    let rows = respond["panel"]["rows"].as_array().unwrap();
     rows.iter().filter_map(|row| row[field].as_str()).map(|text| text.replace("component.", "")).collect()
 }
 
@@ -106,7 +106,8 @@ fn a_block_says_why_it_has_no_instances() {
         (0, json!({"progress": {"expansionUnknown": {"addr": "stack.zone"}}})),
         (0, json!({"progress": {"componentInstances": {"componentAddr": "component.b"}}})),
     ]);
-    let answer = ask(&mut log, json!({"panel": {"name": "overview"}}));
-    let gaps: Vec<_> = answer["panel"]["graph"].as_array().unwrap().iter().map(|block| block["gap"].as_str()).collect();
+    let respond = ask(&mut log, json!({"panel": {"name": "overview"}}));
+    let gaps: Vec<_> =
+        respond["panel"]["graph"].as_array().unwrap().iter().map(|block| block["gap"].as_str()).collect();
     assert_eq!(gaps, [Some("empty"), None, Some("unknown")]);
 }

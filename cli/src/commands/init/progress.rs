@@ -1,4 +1,4 @@
-//! Shows how the packages are getting on: a bar for each one under way, and a line for each one that is done.
+//! Shows the progress of installation: a bar for each one under way, and a line for each one that is done.
 
 use parking_lot::Mutex;
 use serde_json::json;
@@ -26,13 +26,13 @@ struct Row {
 }
 
 #[derive(Default)]
-pub struct Board {
+pub struct InstallProgress {
     rows: Mutex<Vec<Row>>,
     /// The lines that have not been shown yet.
-    news: Mutex<Text>,
+    unshown_lines: Mutex<Text>,
 }
 
-impl Board {
+impl InstallProgress {
     /// Gives the number of a new row.
     pub fn add(&self, kind: Kind, name: String) -> usize {
         let mut rows = self.rows.lock();
@@ -40,7 +40,7 @@ impl Board {
         rows.len() - 1
     }
 
-    pub fn abandon(&self, row: usize) {
+    pub fn mark_failed(&self, row: usize) {
         self.rows.lock()[row].has_ended = true;
     }
 
@@ -62,11 +62,11 @@ impl Board {
             Event::Installed(Trust::None) => (GREEN, "installed", String::new()),
         };
         let remark = if remark.is_empty() { remark } else { format!(" ({remark})") };
-        self.news.lock().cell(style, verb, 10).plain(row.label()).push(DIM, remark).end();
+        self.unshown_lines.lock().cell(style, verb, 10).plain(row.label()).push(DIM, remark).end();
     }
 
     pub fn draw(&self, terminal: &mut Terminal) {
-        terminal.err(&std::mem::take(&mut *self.news.lock()));
+        terminal.err(&std::mem::take(&mut *self.unshown_lines.lock()));
         let rows = self.rows.lock();
         let busy = || rows.iter().filter(|row| !row.has_ended);
         let width = busy().map(|row| columns(&row.label())).max().unwrap_or(0);

@@ -8,38 +8,38 @@ use stackwire_view::{Action, Round, Stage};
 
 use super::objects::{self, Filter, State};
 use super::{diagnostics, graph, millis, sum, totals};
-use crate::log::Scene;
+use crate::log::RoundSnapshot;
 
 /// The length of each list on the overview.
 const LISTED: usize = 6;
 
-pub fn summary(scene: &Scene<'_>) -> Json {
-    let Scene { view, round, .. } = scene;
+pub fn summary(snapshot: &RoundSnapshot<'_>) -> Json {
+    let RoundSnapshot { view, round, .. } = snapshot;
     let mut counts: BTreeMap<_, _> = Filter::ALL.into_iter().map(|filter| (filter, 0_usize)).collect();
     for object in &round.objects {
-        let state = State::of(scene, object);
+        let state = State::of(snapshot, object);
         counts.iter_mut().for_each(|(filter, count)| *count += usize::from(filter.keeps(object, state)));
     }
     let rounds = view.earlier_rounds.iter().chain([&view.round]).filter(|round| round.number > 0);
     let errors = view.diagnostics.iter().filter(|each| diagnostics::is_error(each)).count();
-    let doomed = || round.objects.iter().filter(|object| objects::is_doomed(object));
+    let destroyed = || round.objects.iter().filter(|object| objects::will_be_destroyed(object));
     json!({
-        "run": super::run(scene.run),
+        "run": super::run(snapshot.run),
         "status": super::status(&view.status),
-        "sequence": scene.sequence,
-        "now": millis(scene.now),
-        "rounds": Json::from_iter(rounds.map(roll_up)),
-        "round": roll_up(round),
-        "isOver": scene.is_over,
+        "sequence": snapshot.sequence,
+        "now": millis(snapshot.now),
+        "rounds": Json::from_iter(rounds.map(round_totals)),
+        "round": round_totals(round),
+        "isOver": snapshot.is_over,
         "counts": counts,
-        "doomed": Json::from_iter(doomed().take(LISTED).map(|object| object.label())),
+        "doomed": Json::from_iter(destroyed().take(LISTED).map(|object| object.label())),
         "hazards": Json::from_iter(round.hazards.iter().map(|it| json!({"kind": it.kind().flag_value(), "message": it.message}))),
         "errors": errors,
         "warnings": view.diagnostics.len() - errors,
     })
 }
 
-fn roll_up(round: &Round) -> Json {
+fn round_totals(round: &Round) -> Json {
     let components = || round.components.iter();
     json!({
         "number": round.number,
@@ -51,11 +51,11 @@ fn roll_up(round: &Round) -> Json {
     })
 }
 
-pub fn overview(scene: &Scene<'_>) -> Json {
-    let round = scene.round;
-    let row = |object| objects::row(scene, object);
+pub fn overview(snapshot: &RoundSnapshot<'_>) -> Json {
+    let round = snapshot.round;
+    let row = |object| objects::row(snapshot, object);
     let of_kind = |filter: Filter| {
-        let is_kept = move |object: &&_| filter.keeps(object, State::of(scene, object));
+        let is_kept = move |object: &&_| filter.keeps(object, State::of(snapshot, object));
         Json::from_iter(
             round
                 .running()
@@ -65,11 +65,11 @@ pub fn overview(scene: &Scene<'_>) -> Json {
                 .map(row),
         )
     };
-    let errors = scene.view.diagnostics.iter().filter(|each| diagnostics::is_error(each));
+    let errors = snapshot.view.diagnostics.iter().filter(|each| diagnostics::is_error(each));
     let is_kept = |name: &String| round.output_changes.get(name).is_none_or(|change| change.action != Action::Destroy);
     let outputs = round.outputs.iter().filter(|(name, _)| round.stage == Stage::Apply && is_kept(name));
     json!({
-        "graph": graph::graph(scene),
+        "graph": graph::graph(snapshot),
         "running": of_kind(Filter::Running),
         "held": of_kind(Filter::Held),
         "failed": of_kind(Filter::Failed),

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
-use stackwire_view::{Action, Component, ComponentStatus, Hold, Object, Operation, Stage, Verb, deferral_text};
+use stackwire_view::{Action, Component, ComponentStatus, Object, Operation, Stage, Verb, WaitReason, deferral_text};
 
 use super::{Window, graph, millis};
-use crate::log::Scene;
+use crate::log::RoundSnapshot;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,11 +28,11 @@ pub enum State {
 }
 
 impl State {
-    pub fn of(scene: &Scene<'_>, object: &Object) -> Self {
+    pub fn of(snapshot: &RoundSnapshot<'_>, object: &Object) -> Self {
         let last = object.operations.last();
-        match (object.running(), &object.hold) {
-            (Some(_), _) if scene.is_over => return Self::Unfinished,
-            (Some(_), Some(Hold::Limit(_) | Hold::Retry { .. })) => return Self::Held,
+        match (object.running(), &object.wait_reason) {
+            (Some(_), _) if snapshot.is_over => return Self::Unfinished,
+            (Some(_), Some(WaitReason::Limit(_) | WaitReason::Retry { .. })) => return Self::Held,
             (Some(_), _) => return Self::Running,
             _ if object.operations.iter().any(|operation| operation.failed) => return Self::Failed,
             _ if object.deferred.is_some() => return Self::Deferred,
@@ -44,13 +44,13 @@ impl State {
             return if is_idle { Self::Unchanged } else { Self::Done };
         }
         let is_done = match object.action {
-            _ if scene.round.stage == Stage::Plan => return Self::Planned,
+            _ if snapshot.round.stage == Stage::Plan => return Self::Planned,
             Some(Action::DestroyThenCreate) => last_verb == Some(Verb::Create),
             _ => last_verb.is_some_and(Verb::is_step),
         };
-        match is_done || scene.round[object.component].status == ComponentStatus::Applied {
+        match is_done || snapshot.round[object.component].status == ComponentStatus::Applied {
             true => Self::Done,
-            false if scene.is_over => Self::Skipped,
+            false if snapshot.is_over => Self::Skipped,
             false => Self::Pending,
         }
     }
@@ -81,13 +81,13 @@ impl Filter {
     };
 
     pub fn keeps(self, object: &Object, state: State) -> bool {
-        let action = object.action.filter(|_| object.deferred.is_none());
+        let action = if object.deferred.is_some() { None } else { object.action };
         match self {
             Self::All => true,
             Self::Changes => has_change(object) && object.deferred.is_none(),
             Self::Create => matches!(action, Some(Action::Create | Action::CreateAndForget)),
             Self::Update => action == Some(Action::Update),
-            Self::Destroy => is_doomed(object),
+            Self::Destroy => will_be_destroyed(object),
             Self::Running => state == State::Running,
             Self::Held => state == State::Held,
             Self::Failed => matches!(state, State::Failed | State::Unfinished),
@@ -103,7 +103,7 @@ pub fn has_change(object: &Object) -> bool {
     object.action.is_some_and(|action| action != Action::Keep) || object.is_moved() || object.is_imported()
 }
 
-pub fn is_doomed(object: &Object) -> bool {
+pub fn will_be_destroyed(object: &Object) -> bool {
     object.deferred.is_none() && object.action.is_some_and(Action::destroys)
 }
 
@@ -133,40 +133,42 @@ impl Selection {
     }
 
     /// Each chosen component instance with its chosen objects, by address.
-    pub fn of<'s>(&self, scene: &Scene<'s>) -> Vec<(&'s Component, Vec<&'s Object>)> {
+    pub fn of<'s>(&self, snapshot: &RoundSnapshot<'s>) -> Vec<(&'s Component, Vec<&'s Object>)> {
         let finds = self.finds();
-        let keeps = |object: &&Object| self.filter.keeps(object, State::of(scene, object)) && finds(&object.address);
-        let chosen = scene.layout.groups.iter().filter(|group| {
-            ["", &group.block, &group.component(scene.round).address].contains(&self.component.as_str())
+        let keeps = |object: &&Object| self.filter.keeps(object, State::of(snapshot, object)) && finds(&object.address);
+        let chosen = snapshot.layout.groups.iter().filter(|group| {
+            ["", &group.block, &group.component(snapshot.round).address].contains(&self.component.as_str())
         });
-        chosen.map(|group| (group.component(scene.round), group.objects(scene.round).filter(keeps).collect())).collect()
+        chosen
+            .map(|group| (group.component(snapshot.round), group.objects(snapshot.round).filter(keeps).collect()))
+            .collect()
     }
 }
 
-pub fn list(scene: &Scene<'_>, selection: &Selection, window: Window) -> Json {
+pub fn list(snapshot: &RoundSnapshot<'_>, selection: &Selection, window: Window) -> Json {
     enum Entry<'s> {
         Heading(&'s Component),
         Object(&'s Object),
     }
     let mut entries = Vec::new();
-    for (component, objects) in selection.of(scene) {
+    for (component, objects) in selection.of(snapshot) {
         if !objects.is_empty() || selection.is_everything() {
             entries.push(Entry::Heading(component));
             entries.extend(objects.into_iter().map(Entry::Object));
         }
     }
     window.show(&entries, |entry| match entry {
-        Entry::Heading(component) => graph::instance(scene, component),
-        Entry::Object(object) => row(scene, object),
+        Entry::Heading(component) => graph::instance(snapshot, component),
+        Entry::Object(object) => row(snapshot, object),
     })
 }
 
 /// What names an object, and what the plan says of it.
-pub fn identity(scene: &Scene<'_>, object: &Object) -> Json {
+pub fn identity(snapshot: &RoundSnapshot<'_>, object: &Object) -> Json {
     json!({
         "kind": "object",
         "label": object.label(),
-        "component": scene.round[object.component].address,
+        "component": snapshot.round[object.component].address,
         "address": object.address,
         "deposedKey": object.deposed_key,
         "action": object.action,
@@ -179,50 +181,53 @@ pub fn identity(scene: &Scene<'_>, object: &Object) -> Json {
     })
 }
 
-pub fn row(scene: &Scene<'_>, object: &Object) -> Json {
-    let state = State::of(scene, object);
+pub fn row(snapshot: &RoundSnapshot<'_>, object: &Object) -> Json {
+    let state = State::of(snapshot, object);
     let failure = object.operations.iter().rfind(|operation| operation.failed);
-    let telling = object.running().or(failure).or(object.operations.last());
-    let telling = telling.filter(|_| !matches!(state, State::Deferred | State::Pending | State::Skipped));
-    let mut row = identity(scene, object);
+    let shown = match state {
+        State::Deferred | State::Pending | State::Skipped => None,
+        _ => object.running().or(failure).or(object.operations.last()),
+    };
+    let mut row = identity(snapshot, object);
     row["state"] = json!(state);
-    row["operation"] = json!(telling.map(|each| operation(scene, each)));
-    row["hold"] = json!(object.hold.as_ref().map(hold));
+    row["operation"] = json!(shown.map(|each| operation(snapshot, each)));
+    row["hold"] = json!(object.wait_reason.as_ref().map(wait_reason));
     row["lastLine"] = json!(object.output.back());
     row
 }
 
-pub fn operation(scene: &Scene<'_>, operation: &Operation) -> Json {
+pub fn operation(snapshot: &RoundSnapshot<'_>, operation: &Operation) -> Json {
     let (doing, done) = operation.verb.words();
     json!({
         "verb": operation.verb,
         "word": if operation.ended.is_some() && !operation.failed { done } else { doing },
         "began": millis(operation.began),
-        "elapsed": millis(end_of(scene, operation).saturating_sub(operation.began)),
+        "elapsed": millis(end_of(snapshot, operation).saturating_sub(operation.began)),
         "isRunning": operation.ended.is_none(),
         "failed": operation.failed,
     })
 }
 
-pub fn end_of(scene: &Scene<'_>, operation: &Operation) -> Duration {
-    operation.ended.unwrap_or(scene.now)
+pub fn end_of(snapshot: &RoundSnapshot<'_>, operation: &Operation) -> Duration {
+    operation.ended.unwrap_or(snapshot.now)
 }
 
-fn hold(hold: &Hold) -> Json {
-    match hold {
-        Hold::Limit(pattern) => json!({"kind": "limit", "pattern": pattern}),
-        Hold::Provisioner(name) => json!({"kind": "provisioner", "name": name}),
-        Hold::Retry { attempt, attempts, delay, error } => {
+fn wait_reason(wait_reason: &WaitReason) -> Json {
+    match wait_reason {
+        WaitReason::Limit(pattern) => json!({"kind": "limit", "pattern": pattern}),
+        WaitReason::Provisioner(name) => json!({"kind": "provisioner", "name": name}),
+        WaitReason::Retry { attempt, attempts, delay, error } => {
             json!({"kind": "retry", "attempt": attempt, "attempts": attempts, "delay": millis(*delay), "error": error})
         }
     }
 }
 
-pub fn detail(scene: &Scene<'_>, label: &str) -> Option<Json> {
-    let object = scene.round.objects.iter().find(|each| label.starts_with(&each.address) && each.label() == label)?;
-    let mut detail = row(scene, object);
+pub fn detail(snapshot: &RoundSnapshot<'_>, label: &str) -> Option<Json> {
+    let object =
+        snapshot.round.objects.iter().find(|each| label.starts_with(&each.address) && each.label() == label)?;
+    let mut detail = row(snapshot, object);
     detail["provider"] = json!(object.provider);
-    detail["operations"] = object.operations.iter().map(|each| operation(scene, each)).collect();
+    detail["operations"] = object.operations.iter().map(|each| operation(snapshot, each)).collect();
     detail["output"] = json!(object.output);
     detail["change"] = json!(object.change());
     detail["drift"] = json!(object.drift());
