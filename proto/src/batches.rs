@@ -7,7 +7,8 @@ pub const BATCH_BYTES: usize = 1 << 20;
 
 /// Splits items into the contents of messages of about [`BATCH_BYTES`].
 pub fn in_batches<T: Message>(items: Vec<T>) -> Vec<Vec<T>> {
-    let (mut batches, mut bytes) = (Vec::<Vec<T>>::new(), 0);
+    let mut batches = Vec::<Vec<T>>::new();
+    let mut bytes = 0;
     for item in items {
         let length = item.encoded_len();
         bytes += length;

@@ -114,7 +114,7 @@ fn read(
     }
     let token = reader.token()?;
     let covered = sensitive.is_some_and(|paths| paths.covers(&token));
-    let sensitive = sensitive.filter(|_| !covered);
+    let sensitive = if covered { None } else { sensitive };
     let data = match token {
         Token::Null => Data::Null,
         Token::Unknown => Data::Unknown,
@@ -151,6 +151,7 @@ fn read(
 }
 
 fn member_type(ty: Option<&Json>, member: impl serde_json::value::Index) -> Option<&Json> {
-    let (kind, inner) = (ty?.get(0)?, ty?.get(1)?);
+    let kind = ty?.get(0)?;
+    let inner = ty?.get(1)?;
     if kind == "tuple" || kind == "object" { inner.get(member) } else { Some(inner) }
 }

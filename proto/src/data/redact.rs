@@ -77,7 +77,8 @@ fn redact_series(mut values: Vec<&mut DynamicValue>) -> bool {
         if locate(&mut Reader::new(bytes), &paths, 0, &mut parts).is_err() {
             parts = vec![(&paths, 0..bytes.len())];
         }
-        let (mut redacted, mut copied) = (Vec::new(), 0);
+        let mut redacted = Vec::new();
+        let mut copied = 0;
         for (path, range) in parts {
             let secret = &bytes[range.clone()];
             let (before, alternate) = earlier.entry(path).or_insert_with(|| (secret.to_vec(), false));

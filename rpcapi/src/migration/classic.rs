@@ -83,7 +83,7 @@ impl ClassicState {
                 Some(Key::Int(index)) => InstanceKey::Int((*index).into()),
                 Some(Key::Text(name)) => name.as_str().into(),
             };
-            let deposed = (!instance.deposed.is_empty()).then(|| instance.deposed.parse()).transpose();
+            let deposed = if instance.deposed.is_empty() { Ok(None) } else { instance.deposed.parse().map(Some) };
             let deposed = deposed.map_err(|problem| format!("{problem}"))?;
             let addr = ObjectAddr { instance: block.instance(module.clone(), key), deposed };
             let object = instance.into_object(&provider).map_err(|problem| format!("`{addr}` {problem}"))?;

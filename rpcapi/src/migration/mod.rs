@@ -2,11 +2,11 @@
 //!
 //! Invariant: each object is placed, is listed as unmapped, or has an error of its own; no two get one address.
 
+mod already_held;
 mod classic;
 mod mapping;
 mod merge;
 mod records;
-mod taken;
 #[cfg(test)]
 mod tests;
 
@@ -54,8 +54,8 @@ impl Placed {
 impl Migration {
     pub fn new(state: &ClassicState, config: &Config, place: impl Fn(&ResourceInstance) -> Option<Place>) -> Self {
         let mut migration = Migration::default();
-        if config.findings.has_errors() {
-            return Migration { diagnostics: config.findings.clone(), ..migration };
+        if config.deferred_diagnostics.has_errors() {
+            return Migration { diagnostics: config.deferred_diagnostics.clone(), ..migration };
         }
         let (mut components, mut taken) = (BTreeMap::new(), BTreeMap::new());
         for (from, object) in &state.objects {
@@ -65,18 +65,19 @@ impl Migration {
             };
             let subject = format!("`{}` is mapped to `{component}.{instance}`", from.instance);
             let checked = declaration(&config.root, &component).and_then(|declaration| {
-                let (provider, doubt) = fit(declaration, &instance, object)?;
+                let (provider, warning_text) = check_placement(declaration, &instance, object)?;
                 match *taken.entry((component.clone(), instance.clone())).or_insert(&from.instance) {
                     other if *other != from.instance => Err(format!("so is `{other}`.")),
-                    _ => Ok((declaration, provider, doubt)),
+                    _ => Ok((declaration, provider, warning_text)),
                 }
             });
             let error = |problem| Diagnostic::error("Cannot migrate an object", format!("{subject}, but {problem}"));
-            let Some((declaration, provider, doubt)) = migration.diagnostics.report(checked.map_err(error)) else {
+            let Some((declaration, provider, warning_text)) = migration.diagnostics.report(checked.map_err(error))
+            else {
                 continue;
             };
-            let warning = |doubt| Diagnostic::warning("Doubtful mapping", format!("{subject}, but {doubt}"));
-            migration.diagnostics.extend(doubt.map(warning));
+            let warning = |problem| Diagnostic::warning("Doubtful mapping", format!("{subject}, but {problem}"));
+            migration.diagnostics.extend(warning_text.map(warning));
             components.insert(component.clone(), declaration);
             let mut object = object.clone();
             object.meta.provider = provider;
@@ -87,7 +88,7 @@ impl Migration {
         }
         migration.diagnostics.deduplicate();
         migration.readdress_dependencies();
-        migration.records = records::of(&components);
+        migration.records = records::of(&config.root, &components);
         migration
     }
 
@@ -124,7 +125,7 @@ pub fn guess(config: &Config, instance: &ResourceInstance) -> Option<Place> {
     Some((root.component(only.name.clone()).instance(InstanceKey::None), instance.clone()))
 }
 
-/// An error here and in [`fit`] ends a sentence.
+/// An error here and in [`check_placement`] ends a sentence.
 fn declaration<'a>(root: &'a Stack, addr: &ComponentInstanceAddr) -> Result<Declaration<'a>, String> {
     let check_key = |block: String, key: &InstanceKey, repeats: bool| match (key, repeats) {
         (InstanceKey::None, false) | (InstanceKey::Str(_), true) => Ok(()),
@@ -145,8 +146,8 @@ fn declaration<'a>(root: &'a Stack, addr: &ComponentInstanceAddr) -> Result<Decl
     Ok((stack, component))
 }
 
-/// The provider configuration that the object gets, and any reason to doubt that it is in the right place.
-fn fit(
+/// The provider configuration that the object gets, and a warning if the place looks wrong.
+fn check_placement(
     (_, component): Declaration,
     instance: &ResourceInstance,
     object: &StoredObject,
@@ -170,12 +171,12 @@ fn fit(
     };
     // Another registry's copy of a provider is the same provider.
     let (old, new) = (&object.meta.provider.provider, &slot.provider);
-    let doubt = if (old.namespace(), old.type_name()) != (new.namespace(), new.type_name()) {
+    let warning_text = if (old.namespace(), old.type_name()) != (new.namespace(), new.type_name()) {
         Some(format!("that takes it from provider `{}` to `{}`.", old.short(), new.short()))
     } else if !calls.chain([(&resource.repetition, &instance.key)]).all(suits) {
         Some("its keys do not suit the `count` or `for_each` there, so a plan may destroy it.".to_owned())
     } else {
         None
     };
-    Ok((slot, doubt))
+    Ok((slot, warning_text))
 }

@@ -1,9 +1,9 @@
 //! The queue between a running operation and whoever delivers its events.
 //!
-//! Invariant: events arrive in the order in which they were sent, in batches of whatever has piled up.
+//! Invariant: events arrive in the order in which they were sent, in batches of whatever is queued.
 //! Invariant: a sender that waits goes on only when its batch is confirmed, so one commit or one write to a
 //! socket releases many changes at once.
-//! Invariant: events that are left to be made later are made in their order, and one at a time.
+//! Invariant: lazy events are built by the reader in their order, and one at a time.
 
 use std::sync::Arc;
 use std::{mem, panic};
@@ -13,10 +13,10 @@ use tokio::sync::{Notify, oneshot};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
-/// With this many events queued, a paced sender waits for the reader.
+/// With this many events queued, a sender of lazy events waits for the reader.
 const BACKLOG: usize = 1024;
-/// Making this many events is worth another thread, beside which the operation goes on.
-const WORTH_A_THREAD: usize = 16;
+/// From this many lazy events on, they are built on another thread while the operation continues.
+const MIN_EVENTS_PER_THREAD: usize = 16;
 
 /// Why an event was not delivered.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -72,7 +72,7 @@ enum Entry<E> {
 }
 
 impl<E> Batch<Entry<E>> {
-    fn unmade(&self) -> usize {
+    fn lazy_count(&self) -> usize {
         self.events.iter().filter(|entry| matches!(entry, Entry::Later(_))).count()
     }
 
@@ -119,7 +119,7 @@ impl<E: Send + 'static> Events<E> {
             let has_ended = self.queue.ended.is_cancelled();
             let batch = self.queue.pending.lock().as_mut().filter(|batch| !batch.events.is_empty()).map(mem::take);
             match batch {
-                Some(batch) if batch.unmade() < WORTH_A_THREAD => return Some(batch.make()),
+                Some(batch) if batch.lazy_count() < MIN_EVENTS_PER_THREAD => return Some(batch.make()),
                 Some(batch) => self.making = Some(spawn_blocking(|| batch.make())),
                 None if has_ended => return None,
                 None => self.queue.arrived.notified().await,
@@ -154,8 +154,11 @@ impl<E> Outbox<E> {
         answer(self.enqueue(Entry::Made(event), 0))
     }
 
-    /// Queues an event that the reader's side makes. The future waits only if the reader has fallen behind.
-    pub fn pace(&self, make: Box<dyn FnOnce() -> E + Send>) -> impl Future<Output = Result<(), Undelivered>> + use<E> {
+    /// Queues a lazy event, which the reader builds. The future waits only if the reader has fallen behind.
+    pub fn push_lazily(
+        &self,
+        make: Box<dyn FnOnce() -> E + Send>,
+    ) -> impl Future<Output = Result<(), Undelivered>> + use<E> {
         answer(self.enqueue(Entry::Later(make), BACKLOG))
     }
 
@@ -211,7 +214,8 @@ mod tests {
     async fn one_receipt_answers_every_sender_of_its_batch_and_no_other() {
         let (outbox, mut events) = queue(CancellationToken::new());
         outbox.push(1);
-        let (mut second, third) = (pin!(outbox.deliver(2)), outbox.deliver(3));
+        let mut second = pin!(outbox.deliver(2));
+        let third = outbox.deliver(3);
         let batch = events.next_batch().await.unwrap();
         let fourth = outbox.deliver(4);
         assert_eq!(batch.events, [1, 2, 3]);
@@ -228,23 +232,23 @@ mod tests {
     #[tokio::test]
     async fn a_paced_sender_waits_only_behind_a_backlog() {
         let (outbox, _events) = queue(CancellationToken::new());
-        assert!((0..BACKLOG).all(|event| outbox.pace(Box::new(move || event)).now_or_never() == Some(Ok(()))));
-        assert_eq!(outbox.pace(Box::new(|| BACKLOG)).now_or_never(), None);
+        assert!((0..BACKLOG).all(|event| outbox.push_lazily(Box::new(move || event)).now_or_never() == Some(Ok(()))));
+        assert_eq!(outbox.push_lazily(Box::new(|| BACKLOG)).now_or_never(), None);
     }
 
     #[tokio::test]
     async fn a_batch_that_is_being_made_outlives_an_abandoned_read() {
         let (outbox, mut events) = queue(CancellationToken::new());
         let (open, gate) = std::sync::mpsc::channel();
-        drop(outbox.pace(Box::new(move || gate.recv().unwrap())));
-        (1..WORTH_A_THREAD).for_each(|event| drop(outbox.pace(Box::new(move || event))));
+        drop(outbox.push_lazily(Box::new(move || gate.recv().unwrap())));
+        (1..MIN_EVENTS_PER_THREAD).for_each(|event| drop(outbox.push_lazily(Box::new(move || event))));
         assert!(events.next_batch().now_or_never().is_none());
 
-        outbox.push(WORTH_A_THREAD);
+        outbox.push(MIN_EVENTS_PER_THREAD);
         outbox.end();
         open.send(0).unwrap();
-        assert_eq!(events.next_batch().await.unwrap().events, Vec::from_iter(0..WORTH_A_THREAD));
-        assert_eq!(events.next_batch().await.unwrap().events, [WORTH_A_THREAD]);
+        assert_eq!(events.next_batch().await.unwrap().events, Vec::from_iter(0..MIN_EVENTS_PER_THREAD));
+        assert_eq!(events.next_batch().await.unwrap().events, [MIN_EVENTS_PER_THREAD]);
         assert!(events.next_batch().await.is_none());
     }
 

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub use events::{Batch, Events, Receipt};
 use futures::FutureExt;
-use sinks::{Planner, Recorder, Relay};
+use sinks::{EventSender, PlanStream, StateStream};
 pub(crate) use stack::plugin;
 pub use stack::{NotInstalled, Stack};
 use stackwire_addrs::StackInstance;
@@ -76,7 +76,7 @@ pub struct ApplyRequest {
 impl Stack {
     pub async fn validate(&self, options: Options) -> Diagnostics {
         let events = self.start::<(), _>(options, |session, _| engine::validate(session).map(drop));
-        gather(events).await.1
+        collect_events(events).await.1
     }
 
     /// The last change says whether the plan can be applied.
@@ -89,25 +89,26 @@ impl Stack {
         };
         let writer = PlanWriter::new(self.provenance.clone(), &state, options.audience == Audience::Stackwire);
         let request = engine::PlanRequest { mode, state: state.state, inputs, adoptions };
-        self.start(options, |session, relay| async move {
-            let planner = Arc::new(Planner::new(writer, relay));
-            planner.seal(engine::plan(session, request, planner.clone()).await);
+        self.start(options, |session, sender| async move {
+            let stream = Arc::new(PlanStream::new(writer, sender));
+            stream.seal(engine::plan(session, request, stream.clone()).await);
         })
     }
 
-    /// The engine goes on only as receipts are confirmed: a provider is called after the batch with its note is,
-    /// and a change's dependents start after the batch with its result is.
+    /// The engine goes on only as receipts are confirmed: a provider is called once the batch with the pending
+    /// operation is confirmed, and a change's dependents start once the batch with its result is.
     pub fn apply(&self, request: ApplyRequest, options: Options) -> Events<Event<AppliedChange>> {
         let ApplyRequest { plan, inputs, known_description_keys } = request;
         let hides_previews = options.audience == Audience::Stackwire;
         let checked = plan.into_parts(&self.provenance);
-        self.start(options, |session, relay| async move {
+        self.start(options, |session, sender| async move {
             match checked {
                 Ok((plan, writer)) => {
-                    writer.discard(known_description_keys).into_iter().for_each(|change| relay.push(change));
-                    engine::apply(session, plan, inputs, Arc::new(Recorder { writer, relay, hides_previews })).await;
+                    writer.discard(known_description_keys).into_iter().for_each(|change| sender.push(change));
+                    engine::apply(session, plan, inputs, Arc::new(StateStream { writer, sender, hides_previews }))
+                        .await;
                 }
-                Err(problem) => relay.report(refusal(&problem)),
+                Err(problem) => sender.report(refusal(&problem)),
             }
         })
     }
@@ -126,39 +127,40 @@ impl Stack {
         options: Options,
     ) -> (Option<Value>, Diagnostics) {
         let state = state.state.clone();
-        let events = self.start(options, |session, relay| async move {
-            relay.push(engine::inspect(session, state, inputs, &within, &expr).await);
+        let events = self.start(options, |session, sender| async move {
+            sender.push(engine::inspect(session, state, inputs, &within, &expr).await);
         });
-        gather(events).await
+        collect_events(events).await
     }
 
-    fn start<C, F>(&self, options: Options, work: impl FnOnce(Session, Arc<Relay<C>>) -> F) -> Events<Event<C>>
+    fn start<C, F>(&self, options: Options, work: impl FnOnce(Session, Arc<EventSender<C>>) -> F) -> Events<Event<C>>
     where
         C: Send + 'static,
         F: Future<Output = ()> + Send + 'static,
     {
         let stop = options.stop.child_token();
         let (outbox, events) = events::queue(stop.clone());
-        let relay = Arc::new(Relay::new(outbox, options.audience >= Audience::ExtendedProgress));
+        let sender = Arc::new(EventSender::new(outbox, options.audience >= Audience::ExtendedProgress));
         let session = Session {
             config: self.config.clone(),
             providers: self.providers.clone(),
             provisioners: Arc::new(BuiltinProvisioners),
-            hooks: relay.clone(),
-            reporter: relay.clone(),
+            hooks: sender.clone(),
+            reporter: sender.clone(),
             stop,
             parallelism: options.parallelism.unwrap_or(engine::DEFAULT_PARALLELISM),
             work_dir: self.work_dir.clone(),
         };
-        let (work, providers) = (work(session, relay.clone()), self.providers.clone());
+        let work = work(session, sender.clone());
+        let providers = self.providers.clone();
         let task = async move {
             if AssertUnwindSafe(work).catch_unwind().await.is_err() {
                 let detail = "The operation ended early because of a bug in Stackwire. Please report it, with what \
                               the program printed.";
-                relay.report(Diagnostic::error("Internal error", detail));
+                sender.report(Diagnostic::error("Internal error", detail));
             }
             futures::future::join_all(providers.values().map(|provider| provider.release())).await;
-            relay.end();
+            sender.end();
         };
         tokio::spawn(tracing::Instrument::in_current_span(task));
         events
@@ -170,8 +172,9 @@ fn refusal(problem: &PlanError) -> Diagnostic {
 }
 
 /// The last change and all the diagnostics of an operation that is not streamed.
-async fn gather<C: Send + 'static>(mut events: Events<Event<C>>) -> (Option<C>, Diagnostics) {
-    let (mut last, mut diagnostics) = (None, Diagnostics::new());
+async fn collect_events<C: Send + 'static>(mut events: Events<Event<C>>) -> (Option<C>, Diagnostics) {
+    let mut last = None;
+    let mut diagnostics = Diagnostics::new();
     while let Some(batch) = events.next_batch().await {
         for event in batch.events {
             match event {

@@ -1,4 +1,4 @@
-//! The engine's seams, each leading into an operation's one queue of events.
+//! Implements the engine's callback traits, each by adding to an operation's one queue of events.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -17,15 +17,15 @@ use crate::encoding::{PlanWriter, StateWriter};
 use crate::progress;
 
 /// Passes on progress and diagnostics.
-pub(super) struct Relay<C> {
+pub(super) struct EventSender<C> {
     outbox: Outbox<Event<C>>,
     extended_progress: bool,
     has_failed: AtomicBool,
 }
 
-impl<C> Relay<C> {
+impl<C> EventSender<C> {
     pub fn new(outbox: Outbox<Event<C>>, extended_progress: bool) -> Self {
-        Relay { outbox, extended_progress, has_failed: AtomicBool::new(false) }
+        EventSender { outbox, extended_progress, has_failed: AtomicBool::new(false) }
     }
 
     pub fn push(&self, change: C) {
@@ -41,7 +41,7 @@ impl<C> Relay<C> {
     }
 }
 
-impl<C: Send> Hooks for Relay<C> {
+impl<C: Send> Hooks for EventSender<C> {
     fn on(&self, event: hooks::Event<'_>) {
         if let Some(progress) = progress::describe(event, self.extended_progress) {
             self.outbox.push(Event::Progress(progress));
@@ -49,7 +49,7 @@ impl<C: Send> Hooks for Relay<C> {
     }
 }
 
-impl<C: Send> Reporter for Relay<C> {
+impl<C: Send> Reporter for EventSender<C> {
     fn report(&self, diagnostic: Diagnostic) {
         self.has_failed.fetch_or(diagnostic.is_error(), Ordering::SeqCst);
         self.outbox.push(Event::Diagnostic(diagnostic));
@@ -57,9 +57,9 @@ impl<C: Send> Reporter for Relay<C> {
 }
 
 /// Leaves encoding to the reader's side of the queue, so that even one component's plan uses two cores.
-pub(super) struct Planner {
+pub(super) struct PlanStream {
     encoder: Arc<Encoder>,
-    relay: Arc<Relay<PlannedChange>>,
+    sender: Arc<EventSender<PlannedChange>>,
 }
 
 struct Encoder {
@@ -67,15 +67,16 @@ struct Encoder {
     has_lost_an_item: AtomicBool,
 }
 
-impl Planner {
-    pub fn new(writer: PlanWriter, relay: Arc<Relay<PlannedChange>>) -> Self {
-        Planner { encoder: Arc::new(Encoder { writer, has_lost_an_item: AtomicBool::new(false) }), relay }
+impl PlanStream {
+    pub fn new(writer: PlanWriter, sender: Arc<EventSender<PlannedChange>>) -> Self {
+        PlanStream { encoder: Arc::new(Encoder { writer, has_lost_an_item: AtomicBool::new(false) }), sender }
     }
 
     pub fn seal(&self, succeeded: bool) {
-        let (encoder, succeeded) = (self.encoder.clone(), succeeded && !self.relay.has_failed());
+        let encoder = self.encoder.clone();
+        let succeeded = succeeded && !self.sender.has_failed();
         let seal = move || encoder.writer.seal(succeeded && !encoder.has_lost_an_item.load(Ordering::SeqCst));
-        drop(self.relay.outbox.pace(Box::new(move || Event::Change(seal()))));
+        drop(self.sender.outbox.push_lazily(Box::new(move || Event::Change(seal()))));
     }
 }
 
@@ -93,26 +94,28 @@ fn lost_item(problem: impl Display) -> Diagnostic {
 }
 
 #[async_trait]
-impl PlanSink for Planner {
+impl PlanSink for PlanStream {
     async fn add(&self, item: PlanItem) {
         let encoder = self.encoder.clone();
-        let sent = self.relay.outbox.pace(Box::new(move || encoder.encode(&item))).await;
-        // One such error says it all: a reader that fails does so for every item.
-        if let Some(problem) = sent.err().filter(|_| !self.relay.has_failed()) {
-            self.relay.report(lost_item(problem));
+        let sent = self.sender.outbox.push_lazily(Box::new(move || encoder.encode(&item))).await;
+        // A reader that fails does so for every item, so one error is enough.
+        if let Err(problem) = sent
+            && !self.sender.has_failed()
+        {
+            self.sender.report(lost_item(problem));
         }
     }
 }
 
-pub(super) struct Recorder {
+pub(super) struct StateStream {
     pub writer: StateWriter,
-    pub relay: Arc<Relay<AppliedChange>>,
+    pub sender: Arc<EventSender<AppliedChange>>,
     /// Gives an output that is only a preview as unknown. Terraform stores the preview.
     pub hides_previews: bool,
 }
 
 #[async_trait]
-impl Journal for Recorder {
+impl Journal for StateStream {
     async fn record(&self, mut changes: Vec<StateChange>) -> Result<(), JournalError> {
         if changes.is_empty() {
             return Ok(());
@@ -125,6 +128,6 @@ impl Journal for Recorder {
             }
         }
         let change = self.writer.write(changes).map_err(|problem| JournalError(problem.to_string()))?;
-        self.relay.outbox.deliver(Event::Change(change)).await.map_err(|problem| JournalError(problem.to_string()))
+        self.sender.outbox.deliver(Event::Change(change)).await.map_err(|problem| JournalError(problem.to_string()))
     }
 }

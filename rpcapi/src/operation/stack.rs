@@ -41,7 +41,8 @@ impl Stack {
             Some(package) => Ok((provider.clone(), plugin(package, lock.hashes.clone()))),
             None => Err(NotInstalled { provider: provider.clone(), version: lock.version.clone() }),
         });
-        let (providers, provenance) = (providers.collect::<Result<_, _>>()?, Provenance::new(&config.digest, locks));
+        let providers = providers.collect::<Result<_, _>>()?;
+        let provenance = Provenance::new(&config.digest, locks);
         Ok(Stack { config, providers, provenance, work_dir })
     }
 
@@ -86,7 +87,7 @@ impl Stack {
             diagnostics.report(selected.and_then(|lock| locks.insert(provider, lock).map_err(unusable)));
         }
         if diagnostics.has_errors() {
-            diagnostics.extend(config.findings.iter().cloned());
+            diagnostics.extend(config.deferred_diagnostics.iter().cloned());
             return None;
         }
         diagnostics.report(Stack::new(config, &locks, &cache, root.path()).map_err(unusable))

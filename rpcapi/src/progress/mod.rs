@@ -18,7 +18,10 @@ macro_rules! status {
 /// Gives nothing for an event that only Stackwire has, unless the client takes `extended` progress.
 pub fn describe(event: hooks::Event<'_>, extended: bool) -> Option<StackChangeProgress> {
     let event = convert(event);
-    (extended || !event.is_extension()).then_some(StackChangeProgress { event: Some(event) })
+    if event.is_extension() && !extended {
+        return None;
+    }
+    Some(StackChangeProgress { event: Some(event) })
 }
 
 fn convert(event: hooks::Event<'_>) -> Event {

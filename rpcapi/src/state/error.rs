@@ -26,11 +26,11 @@ pub enum Error {
     WildcardKey,
     #[error("cannot move `{from}` to `{to}`: {problem}")]
     InvalidMove { from: String, to: String, problem: &'static str },
-    #[error("notes are cleared one resource instance at a time")]
+    #[error("pending operations are cleared one resource instance at a time")]
     NotAResource,
     #[error("the state holds nothing at `{0}`")]
     NothingAt(String),
-    #[error("the state holds no note of a change to `{0}`")]
+    #[error("the state holds no pending operation on `{0}`")]
     NoPendingOperation(String),
     #[error("the state already holds `{0}`")]
     AddressTaken(String),

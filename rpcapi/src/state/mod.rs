@@ -20,22 +20,22 @@ pub use self::read::{describe_output, describe_outputs, describe_state, export};
 pub use self::resolve::{LateResult, late_results};
 use crate::encoding::{Entry, Key, RawState, StateReader};
 
-/// Whether a raw key is that of the note of a change.
-pub fn is_note_key(key: &str) -> bool {
-    matches!(key.parse(), Ok(Key::Note { .. }))
+/// Whether a raw key is that of a pending operation.
+pub fn is_pending_operation(key: &str) -> bool {
+    matches!(key.parse(), Ok(Key::PendingOperation { .. }))
 }
 
 /// One entry as it is stored.
-struct Stored {
+struct StoredEntry {
     /// The key as it is written, which may differ from how it prints.
-    spelling: String,
+    raw_key: String,
     key: Key,
     bytes: Bytes,
 }
 
-impl Stored {
+impl StoredEntry {
     fn all(entries: Vec<(String, Bytes)>) -> Result<Vec<Self>, Error> {
-        let stored = |(spelling, bytes): (String, Bytes)| Ok(Self { key: spelling.parse()?, spelling, bytes });
+        let stored = |(raw_key, bytes): (String, Bytes)| Ok(Self { key: raw_key.parse()?, raw_key, bytes });
         entries.into_iter().map(stored).collect()
     }
 
@@ -63,6 +63,6 @@ pub fn decode(entries: &[(String, Bytes)]) -> Result<RawState, Error> {
 /// Whether there is anything in it to destroy.
 pub fn has_components(entries: &[(String, Bytes)]) -> bool {
     let is_of_component =
-        |key: &str| matches!(key.parse(), Ok(Key::Component(_) | Key::Object { .. } | Key::Note { .. }));
+        |key: &str| matches!(key.parse(), Ok(Key::Component(_) | Key::Object { .. } | Key::PendingOperation { .. }));
     entries.iter().any(|(key, _)| is_of_component(key))
 }

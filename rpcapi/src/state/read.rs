@@ -10,9 +10,9 @@ use stackwire_proto::terraform1::stacks::ChangeType;
 use stackwire_proto::terraform1::stacks::applied_change::RawChange;
 use stackwire_proto::v1::{Note, Output, ReadStateRequest, ReadStateResponse, StateObject};
 
-use super::resolve::forgotten_notes;
+use super::resolve::operations_of_late_results;
 use super::selector::{Selector, address_of};
-use super::{Error, LateResult, Stored, StoredOutputs, unpack, value};
+use super::{Error, LateResult, StoredEntry, StoredOutputs, unpack, value};
 use crate::encoding::{Entry, Key};
 
 pub fn export(entries: Vec<(String, Bytes)>) -> Result<Vec<RawChange>, Error> {
@@ -49,13 +49,15 @@ pub fn describe_state(
     request: &ReadStateRequest,
 ) -> Result<Vec<ReadStateResponse>, Error> {
     let selectors = request.addresses.iter().map(|text| text.parse()).collect::<Result<Vec<Selector>, _>>()?;
-    let mut entries = Stored::all(entries)?;
-    entries.extend(forgotten_notes(&entries, late)?);
-    entries.retain(|stored| selectors.is_empty() || selectors.iter().any(|selector| selector.picks(&stored.key)));
+    let mut entries = StoredEntry::all(entries)?;
+    entries.extend(operations_of_late_results(&entries, late)?);
+    entries.retain(|stored| selectors.is_empty() || selectors.iter().any(|selector| selector.matches(&stored.key)));
     entries.sort_by(|a, b| a.key.cmp(&b.key));
 
     let empty = ReadStateResponse { version, ..Default::default() };
-    let (mut components, mut objects, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+    let mut components = Vec::new();
+    let mut objects = Vec::new();
+    let mut notes = Vec::new();
     for stored in &entries {
         let Some((address, deposed)) = address_of(&stored.key) else { continue };
         let deposed_key = deposed.map(|key| key.to_string()).unwrap_or_default();
@@ -66,12 +68,13 @@ pub fn describe_state(
         match stored.entry()? {
             Entry::Object(object) => {
                 let describe = || value::describe(&value::of_object(&object)?, request.show_sensitive);
-                let value = request.include_values.then(describe).transpose()?;
-                let (provider_addr, tainted) = (object.meta.provider.provider.to_string(), object.meta.tainted);
+                let value = if request.include_values { Some(describe()?) } else { None };
+                let provider_addr = object.meta.provider.provider.to_string();
+                let tainted = object.meta.tainted;
                 objects.push(StateObject { address, deposed_key, provider_addr, tainted, value });
             }
-            Entry::Note(operation) => {
-                let has_late_result = late.binary_search_by(|result| result.key.cmp(&stored.spelling)).is_ok();
+            Entry::PendingOperation(operation) => {
+                let has_late_result = late.binary_search_by(|result| result.key.cmp(&stored.raw_key)).is_ok();
                 notes.push(Note { address, deposed_key, change: change_type(operation).into(), has_late_result });
             }
             Entry::Component(_) | Entry::Value(_) | Entry::Foreign(_) => {}

@@ -10,10 +10,10 @@ use stackwire_proto::v1::state_change::Action;
 
 use super::edit::Patch;
 use super::selector::{Kind, Selector, address_of, subject_of};
-use super::{Error, Stored, pack};
+use super::{Error, StoredEntry, pack};
 use crate::encoding::{Entry, Key};
 
-pub(super) fn relocate(entries: &[Stored], from: &Selector, to: &Selector) -> Result<Patch, Error> {
+pub(super) fn relocate(entries: &[StoredEntry], from: &Selector, to: &Selector) -> Result<Patch, Error> {
     check_alike(from, to)?;
     let mut moves: BTreeMap<&Key, Key> = BTreeMap::new();
     for stored in entries {
@@ -38,12 +38,13 @@ pub(super) fn relocate(entries: &[Stored], from: &Selector, to: &Selector) -> Re
         let rewritten = renames.rewrite(stored, moves.get(&stored.key).unwrap_or(&stored.key))?;
         match (moves.get(&stored.key), rewritten) {
             (Some(key), rewritten) => {
-                patch.writes.insert(stored.spelling.clone(), None);
+                patch.writes.insert(stored.raw_key.clone(), None);
                 patch.writes.insert(key.to_string(), Some(rewritten.map_or(Ok(stored.bytes.clone()), pack)?));
-                let (subject, destination) = (subject_of(&stored.key), address_of(key).unwrap_or_default().0);
+                let subject = subject_of(&stored.key);
+                let destination = address_of(key).unwrap_or_default().0;
                 patch.changes.push(StateChange { action: Action::Move.into(), subject, destination });
             }
-            (None, Some(entry)) => drop(patch.writes.insert(stored.spelling.clone(), Some(pack(entry)?))),
+            (None, Some(entry)) => drop(patch.writes.insert(stored.raw_key.clone(), Some(pack(entry)?))),
             (None, None) => {}
         }
     }
@@ -74,7 +75,9 @@ fn readdressed(key: &Key, address: &str) -> Result<Key, Error> {
     };
     match key {
         Key::Object { addr, .. } => object(addr).map(|(component, addr)| Key::Object { component, addr }),
-        Key::Note { addr, id, .. } => object(addr).map(|(component, addr)| Key::Note { component, addr, id: *id }),
+        Key::PendingOperation { addr, id, .. } => {
+            object(addr).map(|(component, addr)| Key::PendingOperation { component, addr, id: *id })
+        }
         _ => address.parse().map(Key::Component).map_err(Error::from),
     }
 }
@@ -105,7 +108,7 @@ impl Renames {
     }
 
     /// The entry, which is to be stored under `key`, with new addresses among its dependencies, if it needs any.
-    fn rewrite(&self, stored: &Stored, key: &Key) -> Result<Option<Entry>, Error> {
+    fn rewrite(&self, stored: &StoredEntry, key: &Key) -> Result<Option<Entry>, Error> {
         let mut entry = stored.entry()?;
         let has_grown = match (&mut entry, key) {
             (Entry::Object(object), Key::Object { component, addr }) => {
@@ -121,7 +124,7 @@ impl Renames {
             }
             _ => false,
         };
-        Ok(has_grown.then_some(entry))
+        Ok(if has_grown { Some(entry) } else { None })
     }
 }
 
@@ -130,7 +133,8 @@ fn add_renamed<'a, T: Clone + Ord + 'a>(
     renamed: impl Fn(&T) -> Option<&'a T>,
     own: &T,
 ) -> bool {
-    let (before, added) = (blocks.len(), blocks.iter().filter_map(renamed).filter(|new| *new != own));
+    let before = blocks.len();
+    let added = blocks.iter().filter_map(renamed).filter(|new| *new != own);
     let added: Vec<T> = added.cloned().collect();
     blocks.extend(added);
     blocks.len() > before

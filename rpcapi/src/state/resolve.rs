@@ -1,4 +1,4 @@
-//! Clears the notes of interrupted changes, and stores the results that reached the store too late for their run.
+//! Clears pending operations, and stores the results that reached the store too late for their run.
 //!
 //! Invariant: a late result never displaces a stored object that it is not the later form of.
 //! Invariant: no real object gets two entries in one component instance.
@@ -13,64 +13,76 @@ use stackwire_proto::v1::state_change::Action;
 
 use super::edit::Patch;
 use super::selector::{Kind, Selector};
-use super::{Error, Stored, pack, unpack};
+use super::{Error, StoredEntry, pack, unpack};
 use crate::encoding::{Entry, Key};
 
 /// The result of a change whose run lost its claim before it could store it.
 pub struct LateResult {
-    /// The key of the change's note.
+    /// The key of the pending operation.
     pub key: String,
     pub value: Option<Bytes>,
-    /// Whether it is kept even after that note has been cleared.
+    /// Whether it is kept even after the pending operation has been cleared.
     pub lasts: bool,
 }
 
-/// The results among changes that a run could not commit. `open_notes` holds the notes that it did commit.
-pub fn late_results(changes: &BTreeMap<String, Option<Bytes>>, open_notes: &HashMap<String, Bytes>) -> Vec<LateResult> {
-    let result = |(spelling, note): (&String, &Bytes)| {
-        changes.get(spelling).filter(|cleared| cleared.is_none())?;
-        let key = spelling.parse().ok()?;
+/// The results among changes that a run could not commit. `pending_operations` holds those that it had begun.
+pub fn late_results(
+    changes: &BTreeMap<String, Option<Bytes>>,
+    pending_operations: &HashMap<String, Bytes>,
+) -> Vec<LateResult> {
+    let result = |(raw_key, pending): (&String, &Bytes)| {
+        changes.get(raw_key).filter(|cleared| cleared.is_none())?;
+        let key = raw_key.parse().ok()?;
         let value = changes.get(&object_of(&key)?.to_string())?.clone();
-        // The next refresh learns what any other change did. Only this tells of an object that a create made.
-        let is_create = matches!(Entry::read(&key, unpack(note).ok()?), Ok(Entry::Note(Operation::Create)));
-        (value.is_some() || !is_create).then(|| LateResult { key: spelling.clone(), value, lasts: is_create })
+        // The next refresh finds out what an update or a delete did, but it cannot find an object that a create made.
+        let is_create =
+            matches!(Entry::read(&key, unpack(pending).ok()?), Ok(Entry::PendingOperation(Operation::Create)));
+        if is_create && value.is_none() {
+            return None;
+        }
+        Some(LateResult { key: raw_key.clone(), value, lasts: is_create })
     };
-    open_notes.iter().filter_map(result).collect()
+    pending_operations.iter().filter_map(result).collect()
 }
 
-/// The notes of creates whose results came in after someone had settled them in another way.
-pub(super) fn forgotten_notes(entries: &[Stored], late: &[LateResult]) -> Result<Vec<Stored>, Error> {
-    let notes = || entries.iter().filter(|stored| matches!(stored.key, Key::Note { .. }));
-    let forgotten = late.iter().filter(|result| result.lasts && notes().all(|note| note.spelling != result.key));
-    let note = |result: &LateResult| Ok((result.key.clone(), pack(Entry::Note(Operation::Create))?));
-    Stored::all(forgotten.map(note).collect::<Result<_, Error>>()?)
+/// Stands in for the pending creates that someone had cleared before their late results came in.
+pub(super) fn operations_of_late_results(
+    entries: &[StoredEntry],
+    late: &[LateResult],
+) -> Result<Vec<StoredEntry>, Error> {
+    let all_pending = || entries.iter().filter(|stored| matches!(stored.key, Key::PendingOperation { .. }));
+    let of_late_results =
+        late.iter().filter(|result| result.lasts && all_pending().all(|pending| pending.raw_key != result.key));
+    let pending = |result: &LateResult| Ok((result.key.clone(), pack(Entry::PendingOperation(Operation::Create))?));
+    StoredEntry::all(of_late_results.map(pending).collect::<Result<_, Error>>()?)
 }
 
-pub(super) fn clear_notes(entries: &[Stored], selector: &Selector, late: &[LateResult]) -> Result<Patch, Error> {
+pub(super) fn clear_pending(entries: &[StoredEntry], selector: &Selector, late: &[LateResult]) -> Result<Patch, Error> {
     if !matches!(selector.kind, Kind::Resource(_)) {
         return Err(Error::NotAResource);
     }
-    let is_note_here = |stored: &&Stored| {
-        matches!(stored.key, Key::Note { .. }) && selector.rest_of(&stored.key).is_some_and(|rest| rest.is_empty())
+    let is_pending_here = |stored: &&StoredEntry| {
+        matches!(stored.key, Key::PendingOperation { .. })
+            && selector.rest_of(&stored.key).is_some_and(|rest| rest.is_empty())
     };
-    let forgotten = forgotten_notes(entries, late)?;
+    let of_late_results = operations_of_late_results(entries, late)?;
     let mut objects: Objects = (entries.iter().filter(|stored| matches!(stored.key, Key::Object { .. })))
-        .map(|it| (it.key.clone(), (it.spelling.clone(), it.bytes.clone())))
+        .map(|it| (it.key.clone(), (it.raw_key.clone(), it.bytes.clone())))
         .collect();
 
     let mut patch = Patch::default();
-    for note in entries.iter().chain(&forgotten).filter(is_note_here) {
-        patch.remove(note);
-        let Some((result, key)) = late.iter().find(|it| it.key == note.spelling).zip(object_of(&note.key)) else {
+    for pending in entries.iter().chain(&of_late_results).filter(is_pending_here) {
+        patch.remove(pending);
+        let Some((result, key)) = late.iter().find(|it| it.key == pending.raw_key).zip(object_of(&pending.key)) else {
             continue;
         };
-        patch.settled.push(result.key.clone());
+        patch.resolved.push(result.key.clone());
         match &result.value {
             Some(created) if result.lasts => add(&mut objects, key, created, &mut patch)?,
             value => {
-                if let Some((spelling, _)) = objects.get(&key) {
+                if let Some((raw_key, _)) = objects.get(&key) {
                     let action = if value.is_some() { Action::Replace } else { Action::Remove };
-                    patch.set(action, spelling, &key, value.clone());
+                    patch.set(action, raw_key, &key, value.clone());
                 }
             }
         }
@@ -81,7 +93,7 @@ pub(super) fn clear_notes(entries: &[Stored], selector: &Selector, late: &[LateR
     Ok(patch)
 }
 
-/// The stored objects, each with the spelling of its key.
+/// The stored objects, each with its key as it is written.
 type Objects = BTreeMap<Key, (String, Bytes)>;
 
 /// Adds nothing if someone has adopted the object already.
@@ -111,7 +123,8 @@ fn are_comparable(one: &Key, other: &Key) -> bool {
     else {
         return false;
     };
-    let (resource, other_resource) = (&addr.instance.resource, &other_addr.instance.resource);
+    let resource = &addr.instance.resource;
+    let other_resource = &other_addr.instance.resource;
     component == other_component
         && resource.mode == other_resource.mode
         && resource.type_name == other_resource.type_name
@@ -124,7 +137,7 @@ fn read_object(key: &Key, bytes: &Bytes) -> Result<StoredObject, Error> {
     }
 }
 
-fn object_of(note: &Key) -> Option<Key> {
-    let Key::Note { component, addr, .. } = note else { return None };
+fn object_of(pending: &Key) -> Option<Key> {
+    let Key::PendingOperation { component, addr, .. } = pending else { return None };
     Some(Key::Object { component: component.clone(), addr: addr.clone() })
 }

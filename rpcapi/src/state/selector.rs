@@ -50,16 +50,17 @@ impl FromStr for Selector {
 }
 
 impl Selector {
-    /// What follows this address in that of an entry which it picks.
+    /// What follows this address in that of an entry that it matches.
     pub(super) fn rest_of(&self, key: &Key) -> Option<String> {
         let (address, deposed) = address_of(key)?;
         let rest = address.strip_prefix(&self.text)?;
         let may_go_on = !matches!(self.kind, Kind::Resource(_));
         let is_boundary = rest.is_empty() || rest.starts_with('[') || (may_go_on && rest.starts_with('.'));
-        (is_boundary && (self.deposed.is_none() || self.deposed == deposed)).then(|| rest.to_owned())
+        let matches_deposed = self.deposed.is_none() || self.deposed == deposed;
+        if is_boundary && matches_deposed { Some(rest.to_owned()) } else { None }
     }
 
-    pub(super) fn picks(&self, key: &Key) -> bool {
+    pub(super) fn matches(&self, key: &Key) -> bool {
         self.rest_of(key).is_some()
     }
 
@@ -72,7 +73,7 @@ impl Selector {
 pub(super) fn address_of(key: &Key) -> Option<(String, Option<DeposedKey>)> {
     match key {
         Key::Component(component) => Some((component.to_string(), None)),
-        Key::Object { component, addr } | Key::Note { component, addr, .. } => {
+        Key::Object { component, addr } | Key::PendingOperation { component, addr, .. } => {
             Some((format!("{component}.{}", addr.instance), addr.deposed))
         }
         Key::Output(_) | Key::Variable(_) | Key::Kept(_) | Key::Discarded(_) => None,
@@ -85,7 +86,7 @@ pub(super) fn subject_of(key: &Key) -> String {
     let deposed = deposed.map(|deposed| format!(" (deposed {deposed})")).unwrap_or_default();
     match key {
         Key::Component(_) | Key::Object { .. } => format!("{address}{deposed}"),
-        Key::Note { .. } => format!("{address}{deposed} (note of an interrupted change)"),
+        Key::PendingOperation { .. } => format!("{address}{deposed} (pending operation)"),
         Key::Output(name) => format!("output.{name}"),
         Key::Variable(name) => format!("var.{name}"),
         Key::Kept(key) | Key::Discarded(key) => subject_of_addition(key).unwrap_or_else(|| key.clone()),
@@ -99,18 +100,18 @@ mod tests {
     #[test]
     fn an_address_picks_what_is_at_it_or_inside_it() {
         let key: Key = r#"RSRCstack.s["a"].component.c["x"],module.m[0].data.t.n[10],cur"#.parse().unwrap();
-        let picks = |text: &str| text.parse::<Selector>().unwrap().picks(&key);
+        let matches = |text: &str| text.parse::<Selector>().unwrap().matches(&key);
         let module = r#"stack.s["a"].component.c["x"].module.m"#;
         for text in ["stack.s", r#"stack.s["\u0061"]"#, r#"stack.s["a"].component.c"#, module] {
-            assert!(picks(text), "{text}");
+            assert!(matches(text), "{text}");
         }
         for (end, expected) in [("[0].data.t.n", true), ("[0].data.t.n[10]", true), ("[0].data.t.n[1]", false)] {
-            assert_eq!(picks(&format!("{module}{end}")), expected, "{end}");
+            assert_eq!(matches(&format!("{module}{end}")), expected, "{end}");
         }
         for end in ["[1]", "m", "[0].data.t", "[0].t.n", "[0].data.t.n[10] (deposed 00000001)"] {
-            assert!(!picks(&format!("{module}{end}")), "{end}");
+            assert!(!matches(&format!("{module}{end}")), "{end}");
         }
-        assert!(!picks("component.c"));
+        assert!(!matches("component.c"));
         for text in ["", "t.n", "component.c.t", "component.c.module.m.data"] {
             assert!(text.parse::<Selector>().is_err(), "{text}");
         }

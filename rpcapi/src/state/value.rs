@@ -1,6 +1,6 @@
 //! Shows stored values as JSON.
 //!
-//! Invariant: a sensitive path that cannot be followed to its end hides all that it did reach.
+//! Invariant: a sensitive path that cannot be followed to its end hides the value where it stops.
 
 use stackwire_engine::StoredObject;
 use stackwire_hcl::codec::json;
@@ -27,24 +27,29 @@ pub(super) fn describe(value: &Value, show_sensitive: bool) -> Result<v1::Value,
 pub(super) fn of_object(object: &StoredObject) -> Result<Value, Error> {
     let stored = json::decode_implied(&object.json).map_err(Error::DamagedValue)?;
     let value = Value::object(stored.entries().map(|(name, attribute)| (name.clone(), without_type(attribute))));
-    let paths: Vec<Path> = object.sensitive_paths.iter().filter_map(|path| reach(&value, path)).collect();
+    let paths: Vec<Path> = object.sensitive_paths.iter().filter_map(|path| follow(&value, path)).collect();
     Ok(value.mark_paths(&paths, Marks::SENSITIVE))
 }
 
 /// An attribute that may be of any type is stored as an object of its `type` and its `value`.
 fn without_type(attribute: &Value) -> Value {
     let is_pair = attribute.keys().iter().map(|key| &**key).eq(["type", "value"]);
-    let typed = is_pair.then(|| json::decode(&json::encode(attribute, attribute.ty()).ok()?, &Type::Dynamic).ok());
-    typed.flatten().unwrap_or_else(|| attribute.clone())
+    if is_pair
+        && let Ok(encoded) = json::encode(attribute, attribute.ty())
+        && let Ok(typed) = json::decode(&encoded, &Type::Dynamic)
+    {
+        return typed;
+    }
+    attribute.clone()
 }
 
 /// As much of a path as can be followed, in the value's own steps. Nothing if it leads to a null.
-fn reach(mut value: &Value, path: &Path) -> Option<Path> {
-    let mut reached = Path::new();
+fn follow(mut value: &Value, path: &Path) -> Option<Path> {
+    let mut followed = Path::new();
     for step in path.steps() {
         let Some(position) = value.position_of(step) else { break };
-        reached.push(value.step_to(position));
+        followed.push(value.step_to(position));
         value = value.element(position)?;
     }
-    (!value.is_null()).then_some(reached)
+    if value.is_null() { None } else { Some(followed) }
 }

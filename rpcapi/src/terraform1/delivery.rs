@@ -1,7 +1,7 @@
 //! Sends an operation's events down a gRPC stream, and confirms each batch once it has really left the process.
 //!
 //! The stream has no acknowledgement, so that is the most that can be known. A receipt travels with its bytes:
-//! it waits here while its events are encoded, rides with the encoded chunk until the HTTP/2 server is done with
+//! it waits here while its events are encoded, stays with the encoded chunk until the HTTP/2 server is done with
 //! that, and is confirmed by the connection's next flush. A client that does not read holds all of this back.
 
 use std::mem;
@@ -78,7 +78,8 @@ impl AsRef<[u8]> for Chunk {
 
 impl Drop for Chunk {
     fn drop(&mut self) {
-        let (receipts, running) = (mem::take(&mut self.receipts), self.delivery.running.clone());
+        let receipts = mem::take(&mut self.receipts);
+        let running = self.delivery.running.clone();
         self.delivery.flushes.after_next(move || {
             receipts.into_iter().for_each(Receipt::confirm);
             drop(running);

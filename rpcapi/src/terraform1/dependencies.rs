@@ -176,7 +176,7 @@ impl Server {
     /// The statuses are Terraform's.
     fn factory(&self, request: get_provider_schema::Request) -> Result<Arc<dyn ProviderFactory>, Status> {
         let provider: ProviderAddr = request.provider_addr.parse().map_err(invalid)?;
-        let version = (!request.provider_version.is_empty()).then(|| request.provider_version.parse());
+        let version = if request.provider_version.is_empty() { None } else { Some(request.provider_version.parse()) };
         let version = version.transpose().map_err(invalid)?;
         let missing = || Status::internal(format!("provider `{provider}` is not available in that version"));
         if !provider.is_built_in() {

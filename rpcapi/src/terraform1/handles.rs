@@ -68,7 +68,7 @@ impl Handles {
 
     /// Zero stands for none.
     pub fn get_optional<T: Kind>(&self, handle: i64) -> Result<Option<Arc<T>>, Status> {
-        (handle != 0).then(|| self.get(handle)).transpose()
+        if handle == 0 { Ok(None) } else { self.get(handle).map(Some) }
     }
 
     pub fn close<T: Kind>(&self, handle: i64) -> Result<Arc<T>, Status> {

@@ -14,24 +14,25 @@ use crate::encoding::values;
 
 /// Where the client says that its inputs were written. We have no such text, so an empty file stands for each place.
 #[derive(Clone, Default)]
-pub(super) struct Places(HashMap<Span, SourceRange>);
+pub(super) struct InputRanges(HashMap<Span, SourceRange>);
 
-pub(super) fn read(given: BTreeMap<String, DynamicValueWithSource>) -> Result<(Inputs, Places), Status> {
-    let (mut inputs, mut places) = (Inputs::new(), Places::default());
+pub(super) fn read(given: BTreeMap<String, DynamicValueWithSource>) -> Result<(Inputs, InputRanges), Status> {
+    let mut inputs = Inputs::new();
+    let mut ranges = InputRanges::default();
     for (name, DynamicValueWithSource { value, source_range }) in given {
         let value = values::read_described(&value.unwrap_or_default())
             .map_err(|problem| invalid(format_args!("the value of input `{name}` cannot be decoded: {problem}")))?;
         let span = source_range.map(|range| {
             let span = SourceFile::new(format!("{}#{name}", range.source_addr), "").span(0..0);
-            places.0.insert(span.clone(), range);
+            ranges.0.insert(span.clone(), range);
             span
         });
         inputs.insert(name.into(), Input { value, span });
     }
-    Ok((inputs, places))
+    Ok((inputs, ranges))
 }
 
-impl Places {
+impl InputRanges {
     pub fn describe(&self, diagnostic: &Diagnostic) -> terraform1::Diagnostic {
         let described = values::describe_diagnostic(diagnostic);
         let given = |span: &Option<Span>| self.0.get(span.as_ref()?).cloned();

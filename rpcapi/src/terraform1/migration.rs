@@ -90,15 +90,15 @@ fn read_folder(folder: &Path) -> Result<ClassicState, Diagnostic> {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         other => other.map_err(|cause| refuse(path, cause.to_string())),
     };
-    let notes = folder.join(".terraform");
+    let data_dir = folder.join(".terraform");
     let settings: serde_json::Value =
-        serde_json::from_slice(&read(&notes.join(ClassicState::FILE))?).unwrap_or_default();
+        serde_json::from_slice(&read(&data_dir.join(ClassicState::FILE))?).unwrap_or_default();
     let setting = |name, default| settings["backend"]["config"][name].as_str().unwrap_or(default);
     if let Some(backend) = settings["backend"]["type"].as_str().filter(|backend| *backend != "local") {
         let problem = format!("its state is in the backend `{backend}`; send what `terraform state pull` prints");
         return Err(refuse(folder, problem));
     }
-    let selected = read(&notes.join("environment"))?;
+    let selected = read(&data_dir.join("environment"))?;
     let selected = std::env::var("TF_WORKSPACE").unwrap_or_else(|_| String::from_utf8_lossy(&selected).into_owned());
     let file = match selected.trim() {
         "" | "default" => folder.join(setting("path", ClassicState::FILE)),

@@ -1,7 +1,7 @@
 //! The services of `terraform rpcapi`.
 //!
-//! Invariant: a bad request gets a status, and the server lives on.
-//! Invariant: the server exits only after its operations have wound down and their events have gone out.
+//! Invariant: a bad request gets a status, and the server keeps running.
+//! Invariant: the server exits only after its operations have stopped and their events have been sent.
 
 mod delivery;
 mod dependencies;
@@ -46,7 +46,7 @@ pub const APPLICATION: Application = Application {
 };
 
 /// How long idle clients get to hang up once nothing is left to send them.
-const FAREWELL: Duration = Duration::from_millis(500);
+const DISCONNECT_TIMEOUT: Duration = Duration::from_millis(500);
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -82,15 +82,15 @@ pub async fn serve(shutdown: CancellationToken) -> Result<(), ServeError> {
     });
     let running = server.running.clone();
     running.close();
-    let wound_down = async {
+    let stopped = async {
         shutdown.cancelled().await;
         running.wait().await;
-        tokio::time::sleep(FAREWELL).await;
+        tokio::time::sleep(DISCONNECT_TIMEOUT).await;
         Ok(())
     };
     let outcome = tokio::select! {
         outcome = stackwire_transport::server::serve(APPLICATION, routes(server), shutdown.clone()) => outcome,
-        outcome = wound_down => outcome,
+        outcome = stopped => outcome,
     };
     shutdown.cancel();
     running.wait().await;

@@ -26,7 +26,9 @@ pub(super) fn describe(stack: &Stack, prefix: &str) -> StackConfig {
         outline.embedded_stacks.insert(name.to_string(), described);
     }
     for (name, variable) in &stack.variables {
-        let (optional, sensitive, ephemeral) = (variable.default.is_some(), variable.sensitive, variable.ephemeral);
+        let optional = variable.default.is_some();
+        let sensitive = variable.sensitive;
+        let ephemeral = variable.ephemeral;
         outline.input_variables.insert(name.to_string(), InputVariable { optional, sensitive, ephemeral });
     }
     for (name, output) in &stack.outputs {

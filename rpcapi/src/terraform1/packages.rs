@@ -23,9 +23,11 @@ impl Packages for Server {
         &self,
         request: Request<provider_package_versions::Request>,
     ) -> Reply<provider_package_versions::Response> {
-        let (source, warnings) = (request.into_inner().source_addr, Mutex::new(Vec::new()));
+        let source = request.into_inner().source_addr;
+        let warnings = Mutex::new(Vec::new());
         let list = async {
-            let (provider, network) = (source.parse().map_err(bad_request)?, self.network()?);
+            let provider = source.parse().map_err(bad_request)?;
+            let network = self.network()?;
             let report = |event| {
                 if let Event::Warning(text) = event {
                     warnings.lock().push(describe_diagnostic(&Diagnostic::warning("The registry warns", text)));
@@ -49,7 +51,8 @@ impl Packages for Server {
         let fetch_all = async {
             let provider: ProviderAddr = request.source_addr.parse().map_err(bad_request)?;
             let version: Version = request.version.parse().map_err(bad_request)?;
-            let (folder, network) = (folder(&request.cache_dir)?, self.network()?);
+            let folder = folder(&request.cache_dir)?;
+            let network = self.network()?;
             let direct = [ProviderSource::Direct.into()];
             let mut results = Vec::new();
             for name in &request.platforms {
@@ -78,7 +81,8 @@ impl Packages for Server {
         request: Request<module_package_versions::Request>,
     ) -> Reply<module_package_versions::Response> {
         let list = async {
-            let (package, network) = (registry_package(&request.get_ref().source_addr)?, self.network()?);
+            let package = registry_package(&request.get_ref().source_addr)?;
+            let network = self.network()?;
             network.module_versions(&package, &|_| {}).await.map_err(failed("list the versions of", &package))
         };
         let (versions, diagnostics) = split(list.await);
@@ -92,7 +96,8 @@ impl Packages for Server {
     ) -> Reply<module_package_source_addr::Response> {
         let request = request.into_inner();
         let find = async {
-            let (package, network) = (registry_package(&request.source_addr)?, self.network()?);
+            let package = registry_package(&request.source_addr)?;
+            let network = self.network()?;
             network.module_source(&package, &request.version, &|_| {}).await.map_err(failed("locate", &package))
         };
         let (url, diagnostics) = split(find.await);
@@ -108,7 +113,8 @@ impl Packages for Server {
             let SourceAddr::Remote { package, subfolder } = request.url.parse().map_err(bad_request)? else {
                 return Err(bad_request("the address is not that of a repository or an archive"));
             };
-            let (folder, network) = (Path::new(folder(&request.cache_dir)?), self.network()?);
+            let folder = Path::new(folder(&request.cache_dir)?);
+            let network = self.network()?;
             network.fetch_module(&package, &subfolder, folder, &|_| {}).await.map_err(failed("install", &package.url()))
         };
         let ((), diagnostics) = split(fetch.await);

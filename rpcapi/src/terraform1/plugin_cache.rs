@@ -32,7 +32,8 @@ impl Server {
         if request.cache_dir.is_empty() {
             return Err(invalid("the request names no `cache_dir`"));
         }
-        let (network, stop) = (self.network(), self.options().stop);
+        let network = self.network();
+        let stop = self.options().stop;
         let (sender, events) = mpsc::unbounded_channel();
         self.running.spawn(async move {
             let emit = |event| drop(sender.send(Ok(Event { event: Some(event) })));
@@ -110,7 +111,7 @@ fn any_version(provider: &ProviderAddr) -> ProviderConstraints {
     ProviderConstraints { source_addr: provider.to_string(), versions: String::new() }
 }
 
-/// Of the results that the protocol has, Terraform only ever tells of HashiCorp's own signature.
+/// Of the results that the protocol has, Terraform only ever reports HashiCorp's own signature.
 fn completion(selected: ProviderVersion, trust: Trust) -> FetchComplete {
     let (key_id_for_display, is_official) = match trust {
         Trust::Signed { key_id, is_official } => (key_id, is_official),

@@ -75,5 +75,5 @@ fn nested_block(name: &str, nested: &Nested) -> wire::NestedBlock {
 fn description(docs: &Docs) -> Option<wire::DocString> {
     let format = if docs.is_markdown { doc_string::Format::Markdown } else { doc_string::Format::Plain };
     let described = || wire::DocString { description: docs.description.clone(), format: format.into() };
-    (!docs.description.is_empty()).then(described)
+    if docs.description.is_empty() { None } else { Some(described()) }
 }

@@ -18,7 +18,7 @@ use tokio::task::spawn_blocking;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::delivery::{self, EventStream};
-use super::inputs::{self, Places};
+use super::inputs::{self, InputRanges};
 use super::{Reply, Server, internal, invalid, outline};
 use crate::encoding::values::{Encoded, describe_diagnostic};
 use crate::encoding::{PlanReader, RawState, SavedPlan, StateReader, describe};
@@ -30,7 +30,7 @@ pub(super) struct Inspector {
     stack: Stack,
     state: RawState,
     inputs: Inputs,
-    places: Places,
+    ranges: InputRanges,
 }
 
 #[tonic::async_trait]
@@ -82,7 +82,8 @@ impl Stacks for Server {
         &self,
         request: Request<Streaming<open_stack_state::RequestItem>>,
     ) -> Reply<open_stack_state::Response> {
-        let (mut items, mut reader) = (request.into_inner(), StateReader::default());
+        let mut items = request.into_inner();
+        let mut reader = StateReader::default();
         while let Some(item) = items.message().await? {
             let Some(applied_change::RawChange { key, value: Some(value) }) = item.raw else {
                 return Err(invalid("an entry of the state has no value"));
@@ -105,7 +106,8 @@ impl Stacks for Server {
     ) -> Reply<Self::PlanStackChangesStream> {
         use plan_stack_changes::event::Event as Case;
 
-        let (flushes, request) = (flushes(&request)?, request.into_inner());
+        let flushes = flushes(&request)?;
+        let request = request.into_inner();
         let stack =
             self.stack(request.stack_config_handle, request.dependency_locks_handle, request.provider_cache_handle)?;
         let mode = request.plan_mode.try_into().map_err(|_| invalid("the plan mode is not a known one"))?;
@@ -115,13 +117,13 @@ impl Stacks for Server {
             Some(state) if inline.is_empty() => RawState::clone(&state),
             Some(_) => return Err(invalid("the request has both a state handle and an inline state")),
         };
-        let (inputs, places) = inputs::read(request.input_values)?;
+        let (inputs, ranges) = inputs::read(request.input_values)?;
         let events = stack.plan(PlanRequest { mode, state, inputs, adoptions: Vec::new() }, self.options());
         Ok(self.stream(events, flushes, move |event| {
             let event = match event {
                 Event::Change(change) => Case::PlannedChange(change),
                 Event::Progress(progress) => Case::Progress(progress),
-                Event::Diagnostic(diagnostic) => Case::Diagnostic(places.describe(&diagnostic)),
+                Event::Diagnostic(diagnostic) => Case::Diagnostic(ranges.describe(&diagnostic)),
             };
             plan_stack_changes::Event { event: Some(event) }
         }))
@@ -131,7 +133,8 @@ impl Stacks for Server {
         &self,
         request: Request<Streaming<open_stack_plan::RequestItem>>,
     ) -> Reply<open_stack_plan::Response> {
-        let (mut items, mut reader) = (request.into_inner(), PlanReader::default());
+        let mut items = request.into_inner();
+        let mut reader = PlanReader::default();
         while let Some(item) = items.message().await? {
             reader.add(item.raw.unwrap_or_default()).map_err(invalid)?;
         }
@@ -152,10 +155,11 @@ impl Stacks for Server {
     ) -> Reply<Self::ApplyStackChangesStream> {
         use apply_stack_changes::event::Event as Case;
 
-        let (flushes, request) = (flushes(&request)?, request.into_inner());
+        let flushes = flushes(&request)?;
+        let request = request.into_inner();
         let stack =
             self.stack(request.stack_config_handle, request.dependency_locks_handle, request.provider_cache_handle)?;
-        let (inputs, places) = inputs::read(request.input_values)?;
+        let (inputs, ranges) = inputs::read(request.input_values)?;
         #[expect(deprecated, reason = "older clients send the plan inline")]
         let inline = request.planned_changes;
         let plan = match (request.plan_handle, inline.is_empty()) {
@@ -171,7 +175,7 @@ impl Stacks for Server {
             let event = match event {
                 Event::Change(change) => Case::AppliedChange(change),
                 Event::Progress(progress) => Case::Progress(progress),
-                Event::Diagnostic(diagnostic) => Case::Diagnostic(places.describe(&diagnostic)),
+                Event::Diagnostic(diagnostic) => Case::Diagnostic(ranges.describe(&diagnostic)),
             };
             apply_stack_changes::Event { event: Some(event) }
         }))
@@ -185,8 +189,8 @@ impl Stacks for Server {
         let stack =
             self.stack(request.stack_config_handle, request.dependency_locks_handle, request.provider_cache_handle)?;
         let state = StateReader::read_all(request.state).map_err(invalid)?;
-        let (inputs, places) = inputs::read(request.input_values)?;
-        let stack_inspector_handle = self.handles.open(Inspector { stack, state, inputs, places }, None);
+        let (inputs, ranges) = inputs::read(request.input_values)?;
+        let stack_inspector_handle = self.handles.open(Inspector { stack, state, inputs, ranges }, None);
         Ok(Response::new(open_stack_inspector::Response { stack_inspector_handle, diagnostics: Vec::new() }))
     }
 
@@ -205,15 +209,17 @@ impl Stacks for Server {
         .await
         .map_err(internal)?;
         let mut result = None;
-        if let Some(expr) = expr.filter(|_| !diagnostics.has_errors()) {
+        if let Some(expr) = expr
+            && !diagnostics.has_errors()
+        {
             let Inspector { stack, state, inputs, .. } = &*inspector;
             let (value, found) = stack.inspect(state, inputs.clone(), (within, expr), self.options()).await;
             diagnostics.extend(found);
             // An ephemeral value is for the run that made it alone, so it shows as null.
-            let value = value.filter(|_| !diagnostics.has_errors()).map(|value| Encoded::dynamic(&value));
+            let value = if diagnostics.has_errors() { None } else { value.map(|value| Encoded::dynamic(&value)) };
             result = value.transpose().map_err(invalid)?.as_ref().map(Encoded::described);
         }
-        let diagnostics = diagnostics.iter().map(|diagnostic| inspector.places.describe(diagnostic)).collect();
+        let diagnostics = diagnostics.iter().map(|diagnostic| inspector.ranges.describe(diagnostic)).collect();
         Ok(Response::new(inspect_expression_result::Response { result, diagnostics }))
     }
 

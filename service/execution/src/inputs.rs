@@ -16,7 +16,7 @@ use stackwire_proto::v1::{self, Input, input};
 
 type Variables = BTreeMap<Arc<str>, Arc<Variable>>;
 
-/// The values of the variables that are given one, converted to their types. Only a value that stands is checked.
+/// The values of the variables that are given one, converted to their types. A value that a later one overrides is not checked.
 pub(super) fn resolve(
     variables: &Variables,
     of_deployment: Vec<Assignment>,
@@ -44,7 +44,7 @@ pub(super) fn resolve(
     given.into_iter().filter_map(value).collect()
 }
 
-/// The inputs that count, unless one may hold an ephemeral value. A file may, if only in a comment.
+/// The inputs for declared variables, unless one may hold an ephemeral value. Any file may, even in a comment.
 pub(super) fn storable(variables: &Variables, inputs: &[Input]) -> Option<Vec<Input>> {
     let mut storable = Vec::new();
     for input in inputs {
@@ -82,7 +82,7 @@ enum Given<'a> {
 }
 
 impl Given<'_> {
-    /// Unknown after a mistake.
+    /// Unknown after an error.
     fn value(self, variable: &Variable, diagnostics: &mut Diagnostics) -> Value {
         let name = &variable.name;
         let (value, span) = match self {
@@ -140,9 +140,10 @@ impl<'a> Resolver<'a, '_> {
     }
 
     fn undeclared(&self, name: &str, severity: Severity) -> Option<Diagnostic> {
-        (!self.variables.contains_key(name)).then(|| {
-            let detail = format!("The stack has no variable `{name}`.{}", did_you_mean(name, self.variables.keys()));
-            Diagnostic::new(severity, "Value for undeclared variable", detail)
-        })
+        if self.variables.contains_key(name) {
+            return None;
+        }
+        let detail = format!("The stack has no variable `{name}`.{}", did_you_mean(name, self.variables.keys()));
+        Some(Diagnostic::new(severity, "Value for undeclared variable", detail))
     }
 }

@@ -1,7 +1,7 @@
 //! Finds and describes runs, and passes on approvals and cancellations.
 //!
 //! A run's stored spec is its `StartRunsRequest` without configuration and ephemeral inputs, and its stored status is a
-//! `RunStatus`. Both are public messages, so they stay readable for ever.
+//! `RunStatus`. Both are public messages, so they stay readable in every later release.
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -38,7 +38,8 @@ pub(super) fn decode_upload(stored: Option<Bytes>) -> Result<Upload, Error> {
 }
 
 pub(super) fn describe_run(run: RunRecord) -> Result<Run, Error> {
-    let (spec, status) = (spec_of(&run)?, latest_status(&run)?);
+    let spec = spec_of(&run)?;
+    let status = latest_status(&run)?;
     Ok(Run {
         id: run.id,
         stack: run.deployment.stack,
@@ -72,7 +73,7 @@ pub(super) fn unless_empty(text: String) -> Option<String> {
 
 impl Service {
     pub async fn get_run(&self, id: &str) -> Result<Run, Error> {
-        describe_run(self.settled_store().await?.run(id).await?)
+        describe_run(self.store_after_recovery().await?.run(id).await?)
     }
 
     pub async fn list_runs(&self, request: ListRunsRequest) -> Result<ListRunsResponse, Error> {
@@ -85,10 +86,13 @@ impl Service {
             unfinished_only: false,
             limit: size + 1,
         };
-        let mut runs = self.settled_store().await?.runs(filter).await?;
+        let mut runs = self.store_after_recovery().await?.runs(filter).await?;
         let has_more = runs.len() > size as usize;
         runs.truncate(size as usize);
-        let next_page_token = runs.last().filter(|_| has_more).map(|run| run.number.to_string()).unwrap_or_default();
+        let next_page_token = match runs.last() {
+            Some(last) if has_more => last.number.to_string(),
+            _ => String::new(),
+        };
         Ok(ListRunsResponse { runs: runs.into_iter().map(describe_run).collect::<Result<_, _>>()?, next_page_token })
     }
 

@@ -52,7 +52,7 @@ impl Service {
         self.find_deployment(&target.stack, &target.deployment, may_be_new).await
     }
 
-    /// Those of one stack, or of all, that hold an object or the note of a change.
+    /// Those of one stack, or of all, that hold an object or a pending operation.
     pub(super) async fn deployments_with_objects(
         &self,
         stack: Option<String>,
@@ -61,7 +61,8 @@ impl Service {
     }
 
     pub async fn list_stacks(&self, request: ListStacksRequest) -> Result<ListStacksResponse, Error> {
-        let (store, filter) = (self.settled_store().await?, unless_empty(request.stack));
+        let store = self.store_after_recovery().await?;
+        let filter = unless_empty(request.stack);
         let with_objects = self.deployments_with_objects(filter.clone()).await?;
         let mut stacks: BTreeMap<String, Stack> = BTreeMap::new();
         for (name, origin) in store.origins(filter.clone()).await? {
@@ -126,7 +127,7 @@ impl Service {
     async fn find_idle(&self, target: &StateTarget) -> Result<(DeploymentKey, u64), Error> {
         check_name("deployment", &target.deployment)?;
         let key = self.find_target(target, false).await?;
-        let current = self.settled_store().await?.idle_state_version(&key).await?;
+        let current = self.store_after_recovery().await?.idle_state_version(&key).await?;
         match target.expected_version {
             Some(expected) if expected != current => Err(store::Error::Stale { expected, current }.into()),
             _ => Ok((key, current)),

@@ -24,9 +24,9 @@ use super::log::ChunkBuilder;
 /// How often to look for dead processes, and to try again after a failure.
 const TICK: Duration = Duration::from_secs(1);
 /// How long stopping waits for a store that is not available.
-const STORE_PATIENCE: Duration = Duration::from_secs(30);
+const STORE_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 /// Well within the 10 seconds that Prometheus waits by default.
-const SCRAPE_PATIENCE: Duration = Duration::from_secs(3);
+const BACKLOG_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How busy this process and its store are.
 pub struct Load {
@@ -44,8 +44,8 @@ pub(super) struct Dispatcher {
     /// The queued runs that only this process can execute.
     pinned: Mutex<HashMap<String, LocalRunContext>>,
     executing: Mutex<HashMap<String, CancellationToken>>,
-    /// A run that has been taken from this process may still be winding down here, in its deployment's folder.
-    turns: Mutex<HashMap<DeploymentKey, Arc<tokio::sync::Mutex<()>>>>,
+    /// A run whose claim this process has lost may still be stopping here, in its deployment's folder.
+    folder_locks: Mutex<HashMap<DeploymentKey, Arc<tokio::sync::Mutex<()>>>>,
     /// Held from the making of a claim until the run is in `executing`.
     claiming: tokio::sync::Mutex<()>,
     /// Set when the store may count a run as ours that nothing here executes.
@@ -54,7 +54,7 @@ pub(super) struct Dispatcher {
     pub(super) draining: CancellationToken,
     /// The parent of each run's token.
     stopping: CancellationToken,
-    /// Stopping has waited long enough for a store that does not answer.
+    /// Cancelled once a shutdown has waited long enough for a store that does not answer.
     pub(super) shutdown_deadline: CancellationToken,
     tasks: TaskTracker,
 }
@@ -65,7 +65,7 @@ impl Dispatcher {
             run_slots: Arc::new(Semaphore::new(max_runs.clamp(1, Semaphore::MAX_PERMITS))),
             pinned: Mutex::default(),
             executing: Mutex::default(),
-            turns: Mutex::default(),
+            folder_locks: Mutex::default(),
             claiming: tokio::sync::Mutex::default(),
             needs_rescan: AtomicBool::new(false),
             draining: CancellationToken::new(),
@@ -104,15 +104,15 @@ impl Dispatcher {
         self.tasks.close();
         let _ = tokio::time::timeout(grace, self.tasks.wait()).await;
         self.stopping.cancel();
-        let _ = tokio::time::timeout(STORE_PATIENCE, self.tasks.wait()).await;
+        let _ = tokio::time::timeout(STORE_SHUTDOWN_TIMEOUT, self.tasks.wait()).await;
         self.shutdown_deadline.cancel();
         self.tasks.wait().await;
     }
 
-    fn turn_of(&self, deployment: &DeploymentKey) -> Arc<tokio::sync::Mutex<()>> {
-        let mut turns = self.turns.lock();
-        turns.retain(|_, turn| Arc::strong_count(turn) > 1);
-        turns.entry(deployment.clone()).or_default().clone()
+    fn folder_lock(&self, deployment: &DeploymentKey) -> Arc<tokio::sync::Mutex<()>> {
+        let mut folder_locks = self.folder_locks.lock();
+        folder_locks.retain(|_, lock| Arc::strong_count(lock) > 1);
+        folder_locks.entry(deployment.clone()).or_default().clone()
     }
 
     pub(super) fn is_stopping(&self) -> bool {
@@ -137,7 +137,7 @@ impl Drop for Executing {
 
 impl Service {
     /// The store, with the runs of dead processes ended first, so that a caller need not wait for the next tick.
-    pub(super) async fn settled_store(&self) -> Result<&Store, crate::Error> {
+    pub(super) async fn store_after_recovery(&self) -> Result<&Store, crate::Error> {
         let store = self.store().await?;
         self.end_abandoned_runs(store).await;
         Ok(store)
@@ -145,8 +145,9 @@ impl Service {
 
     pub async fn load_now(&self) -> Load {
         let backlog = async { self.store().await.ok()?.backlog().await.ok() };
-        let backlog = tokio::time::timeout(SCRAPE_PATIENCE, backlog).await.ok().flatten();
-        let (dispatcher, limit) = (&self.0.dispatcher, self.0.options.max_runs);
+        let backlog = tokio::time::timeout(BACKLOG_TIMEOUT, backlog).await.ok().flatten();
+        let dispatcher = &self.0.dispatcher;
+        let limit = self.0.options.max_runs;
         let held = dispatcher.executing.lock().len();
         // The search for a run to claim holds a permit too.
         Load { backlog, held, working: limit.saturating_sub(dispatcher.run_slots.available_permits()).min(held), limit }
@@ -164,11 +165,12 @@ impl Service {
 
     async fn dispatch(&self, store: &Store) {
         let dispatcher = &self.0.dispatcher;
-        let (mut queue, mut ticks) = (store.subscribe(Topic::Queue), tokio::time::interval(TICK));
+        let mut queue = store.subscribe(Topic::Queue);
+        let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         while !dispatcher.draining.is_cancelled() {
             let permit = dispatcher.run_slots.clone().try_acquire_owned().ok();
-            let has_room = permit.is_some();
+            let has_slot = permit.is_some();
             match self.claim_one(store, permit).await {
                 Ok(true) => continue,
                 Ok(false) => {}
@@ -177,14 +179,15 @@ impl Service {
             tokio::select! {
                 () = dispatcher.draining.cancelled() => {}
                 () = queue.changed() => {}
-                _ = dispatcher.run_slots.acquire(), if !has_room => {}
+                _ = dispatcher.run_slots.acquire(), if !has_slot => {}
                 _ = ticks.tick() => self.end_abandoned_runs(store).await,
             }
         }
     }
 
     async fn claim_one(&self, store: &Store, permit: Option<OwnedSemaphorePermit>) -> Result<bool, Error> {
-        let (dispatcher, takes_any_run) = (&self.0.dispatcher, self.0.options.takes_any_run);
+        let dispatcher = &self.0.dispatcher;
+        let takes_any_run = self.0.options.takes_any_run;
         let _claiming = dispatcher.claiming.lock().await;
         let filter = match permit {
             _ if !takes_any_run && dispatcher.pinned.lock().is_empty() => return Ok(false),
@@ -195,23 +198,25 @@ impl Service {
         let Some(claim) = store.claim(filter).await? else { return Ok(false) };
         self.0.options.observer.run_claimed(claim.run.created);
 
-        let (run, cancel) = (claim.run.id.clone(), dispatcher.stopping.child_token());
+        let run = claim.run.id.clone();
+        let cancel = dispatcher.stopping.child_token();
         let local_context = dispatcher.pinned.lock().remove(&run).unwrap_or_default();
         dispatcher.executing.lock().insert(run.clone(), cancel.clone());
-        let turn = dispatcher.turn_of(&claim.run.deployment);
+        let lock = dispatcher.folder_lock(&claim.run.deployment);
         let is_cancelled = claim.run.cancel_requested;
         let work = claimed::execute(self.clone(), store.clone(), claim, local_context, cancel.clone(), permit);
         let executing = Executing { service: self.clone(), run, has_ended: false };
         dispatcher.tasks.spawn(async move {
-            let (mut executing, began) = (executing, Instant::now());
-            let _turn = if is_cancelled { None } else { cancel.run_until_cancelled(turn.lock()).await };
+            let mut executing = executing;
+            let began = Instant::now();
+            let _lock = if is_cancelled { None } else { cancel.run_until_cancelled(lock.lock()).await };
             executing.has_ended = work.await;
             executing.service.0.options.observer.run_took(began.elapsed());
         });
         Ok(true)
     }
 
-    /// Nobody else could run them.
+    /// No other process could execute them.
     async fn cancel_pinned_runs(&self, store: &Store) -> Result<(), Error> {
         let dispatcher = &self.0.dispatcher;
         let runs: Vec<String> = {
@@ -266,10 +271,13 @@ async fn end_as_interrupted(store: &Store, claim: Claim) -> Result<(), Error> {
     let before = latest_status(&claim.run).unwrap_or_default();
     let mut reasons = vec!["The process that held this run died, or lost the store.".to_owned()];
     if before.phase() == Phase::Applying {
-        reasons.push("State holds each change that ended, and a note of each that had only begun.".to_owned());
+        reasons.push(
+            "State holds each change that ended, and a pending operation for each that had only begun.".to_owned(),
+        );
     }
     let status = RunStatus { phase: Phase::Interrupted.into(), reasons, ..before };
-    let (encoded, mut events) = (status.encode_to_vec(), ChunkBuilder::after(&claim.run.id, claim.run.last_sequence));
+    let encoded = status.encode_to_vec();
+    let mut events = ChunkBuilder::after(&claim.run.id, claim.run.last_sequence);
     events.push(event::Event::Status(status));
     tracing::info!(run = claim.run.id, "a run was interrupted");
     let commit = Commit { log: Some(events.take()), status: Some(encoded.into()), ends: true, ..Commit::default() };

@@ -53,7 +53,7 @@ impl Member {
         count(runs, Stage::Failed) + count(&runs[..self.index], Stage::Cancelled)
     }
 
-    /// Waits until it is next, and one more failure could be borne. It never is once the rollout has stopped.
+    /// Waits until it is next, and one more failure would be tolerated. It never is once the rollout has stopped.
     pub(super) async fn turn(&self) {
         let mut changes = self.rollout.runs.subscribe();
         while changes.borrow_and_update()[self.index] == Stage::Waiting {

@@ -61,7 +61,8 @@ impl Service {
         request.origin = binding::accept(request.origin.take())?;
         let mut plans = SavedPlans::new();
         if !request.saved_plans.is_empty() {
-            plans = follow_saved_plans(self.settled_store().await?, &mut request, &self.0.dispatcher.draining).await?;
+            plans = follow_saved_plans(self.store_after_recovery().await?, &mut request, &self.0.dispatcher.draining)
+                .await?;
         }
         check_name("stack", &request.stack)?;
         let source = source_of(request.configuration.take())?;
@@ -75,7 +76,7 @@ impl Service {
     }
 
     async fn start_loaded(&self, loaded: LoadedRequest) -> Result<StartRunsResponse, Error> {
-        let store = self.settled_store().await?;
+        let store = self.store_after_recovery().await?;
         self.binding(&loaded.request.stack).await?.check(loaded.request.origin.as_ref()).await?;
         let undeclared = undeclared_deployments(store, &loaded).await?;
         let select = move || {
@@ -173,7 +174,9 @@ async fn follow_saved_plans(
     for id in &request.saved_plans {
         planners.push(store.run(id).await?);
     }
-    if let Some(first) = planners.first().filter(|_| request.stack.is_empty()) {
+    if request.stack.is_empty()
+        && let Some(first) = planners.first()
+    {
         request.stack.clone_from(&first.deployment.stack);
     }
     if let (None, Some(first)) = (&request.origin, planners.first()) {
@@ -205,7 +208,9 @@ async fn follow_saved_plans(
         request.set_mode(PlanMode::Destroy);
     }
     // A plan that was made from other files than the first one's refuses them when it is applied.
-    if let Some(first) = planners.first().filter(|_| request.configuration.is_none()) {
+    if request.configuration.is_none()
+        && let Some(first) = planners.first()
+    {
         let upload = decode_upload(store.configuration(&first.id).await?)?;
         request.configuration = Some(Configuration { source: Some(Source::Upload(upload)) });
     }

@@ -96,7 +96,7 @@ impl Service {
         let edit = match requested {
             edit_state_request::Edit::Remove(edit) => Edit::Remove { addresses: edit.addresses },
             edit_state_request::Edit::Move(edit) => Edit::Move { from: edit.from, to: edit.to },
-            edit_state_request::Edit::ClearNote(edit) => Edit::ClearNotes {
+            edit_state_request::Edit::ClearNote(edit) => Edit::ClearPending {
                 addresses: [edit.address].into_iter().chain(edit.more_addresses).collect(),
                 late: self.late_results(&key).await?,
             },
@@ -132,7 +132,7 @@ impl Service {
 
     /// Fails while a run holds the deployment, or if its state is not at the version that `target` expects.
     async fn state_to_edit(&self, key: &DeploymentKey, target: &StateTarget) -> Result<Snapshot, Error> {
-        let snapshot = self.settled_store().await?.read_idle_state(key).await?;
+        let snapshot = self.store_after_recovery().await?.read_idle_state(key).await?;
         match target.expected_version {
             Some(expected) if expected != snapshot.version => {
                 Err(store::Error::Stale { expected, current: snapshot.version }.into())
@@ -151,7 +151,7 @@ impl Service {
         restored: Option<Restored>,
     ) -> Result<EditStateResponse, Error> {
         let summary = edit.summary();
-        let Patch { writes, mut changes, settled } = spawn_blocking(move || edit.patch(base.entries)).await??;
+        let Patch { writes, mut changes, resolved } = spawn_blocking(move || edit.patch(base.entries)).await??;
         changes.extend(restored.iter().flat_map(|restored| restored.changes.clone()));
         if target.dry_run || changes.is_empty() {
             return Ok(EditStateResponse { changes, previous_version: base.version, version: base.version });
@@ -164,7 +164,7 @@ impl Service {
             write.publish = Some(restored.publish);
             uses = restored.uses;
         }
-        let version = self.store().await?.settle(key, write, settled, uses).await?;
+        let version = self.store().await?.edit_and_resolve(key, write, resolved, uses).await?;
         Ok(EditStateResponse { changes, previous_version: base.version, version })
     }
 }

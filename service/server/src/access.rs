@@ -1,10 +1,10 @@
 //! What each kind of caller may do.
 //!
-//! Invariant: a request that carries no role is refused, so a new way in is closed until it names one.
+//! Invariant: a request that carries no role is refused, so a new transport is closed until it sets one.
 
 use tonic::{Request, Status};
 
-/// Whoever lets a request in puts its role among the request's extensions. Each role includes those before it.
+/// Whatever authenticates a request puts its role among the request's extensions. Each role includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Viewer,

@@ -103,7 +103,8 @@ impl Runs for Grpc {
     }
 
     async fn start_runs(&self, request: Request<StartRunsRequest>) -> Answer<StartRunsResponse> {
-        let (service, request) = (self.0.clone(), with_configuration(request, |request| &request.configuration)?);
+        let service = self.0.clone();
+        let request = with_configuration(request, |request| &request.configuration)?;
         // On a task of its own, so that a caller who leaves cannot cut it off half way.
         let started = tokio::spawn(async move { service.start_runs(request).await }).await;
         answer(started.unwrap_or_else(|error| Err(error.into())))

@@ -114,12 +114,12 @@ impl Server {
                 .with_service_name(SERVICE_NAME)
                 .with_service_name(tonic_health::pb::health_server::SERVICE_NAME)
         };
-        let gate = Gate(tokens.clone());
+        let authenticator = Authenticator(tokens.clone());
         let routes = Routes::from(Router::new().fallback(StatusCode::NOT_FOUND))
             .add_service(health_service)
-            .add_service(InterceptedService::new(grpc::runs_server(service.clone()), gate.clone()))
-            .add_service(InterceptedService::new(reflection().build_v1()?, gate.clone()))
-            .add_service(InterceptedService::new(reflection().build_v1alpha()?, gate));
+            .add_service(InterceptedService::new(grpc::runs_server(service.clone()), authenticator.clone()))
+            .add_service(InterceptedService::new(reflection().build_v1()?, authenticator.clone()))
+            .add_service(InterceptedService::new(reflection().build_v1alpha()?, authenticator));
         let router = routes.into_axum_router().merge(scrape::routes(service.clone(), tokens.clone()));
         let threads = ConnectionThreads::start().map_err(ServeError::Threads)?;
         Ok(Self { service, tokens, listener, router, health, threads, drain: options.drain })
@@ -143,7 +143,7 @@ impl Server {
         Self { router: self.router.merge(routes), ..self }
     }
 
-    /// Serves until `stop` resolves. It then takes no more runs, and ends those under way while watchers look on.
+    /// Serves until `stop` resolves. It then takes no more runs, and ends those under way while watchers are still served.
     pub async fn run(self, stop: impl Future<Output = ()>) {
         let Self { service, listener, router, health, drain, threads, .. } = self;
         let drained = CancellationToken::new();
@@ -160,7 +160,7 @@ impl Server {
     }
 }
 
-/// The threads that serve connections. Runs have others, so that their steps never queue behind a crowd of watchers.
+/// The threads that serve connections. Runs have others, so that their steps never queue behind many watchers.
 struct ConnectionThreads {
     handle: Handle,
     runtime: Option<Runtime>,
@@ -191,9 +191,9 @@ impl Drop for ConnectionThreads {
 
 /// Gives each call the role of its token, before its message is read.
 #[derive(Clone)]
-struct Gate(Arc<Tokens>);
+struct Authenticator(Arc<Tokens>);
 
-impl Interceptor for Gate {
+impl Interceptor for Authenticator {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         let role = self.0.authenticate(request.metadata().as_ref()).map_err(Status::unauthenticated)?;
         request.extensions_mut().insert(role);

@@ -25,10 +25,10 @@ use tokio_util::sync::CancellationToken;
 use crate::ServeError;
 
 /// How long a new connection may take to say anything, or to finish its TLS handshake.
-const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
 /// How long responses under way may take to finish once the server stops.
-const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 /// Lets file descriptors come free after a failed `accept`.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const STREAMS_PER_CONNECTION: u32 = 4096;
@@ -36,7 +36,7 @@ const STREAMS_PER_CONNECTION: u32 = 4096;
 /// Files in PEM form.
 #[derive(Clone, Debug)]
 pub struct Tls {
-    /// The server's certificate, followed by any that vouch for it.
+    /// The server's certificate, followed by its intermediates.
     pub certificate: PathBuf,
     pub key: PathBuf,
 }
@@ -70,7 +70,8 @@ impl Listener {
 
     /// Serves until `stop` resolves, and then briefly for the responses under way.
     pub async fn serve(self, router: Router, stop: impl Future<Output = ()>) {
-        let (stopping, mut connections) = (CancellationToken::new(), JoinSet::new());
+        let stopping = CancellationToken::new();
+        let mut connections = JoinSet::new();
         let mut stop = std::pin::pin!(stop);
         loop {
             tokio::select! {
@@ -78,7 +79,7 @@ impl Listener {
                 Some(_) = connections.join_next() => {}
                 accepted = self.socket.accept() => match accepted {
                     Ok((stream, _)) => {
-                        connections.spawn(greet(stream, self.tls.clone(), router.clone(), stopping.clone()));
+                        connections.spawn(accept_connection(stream, self.tls.clone(), router.clone(), stopping.clone()));
                     }
                     Err(error) => {
                         tracing::warn!(%error, "cannot accept a connection");
@@ -89,7 +90,7 @@ impl Listener {
         }
         drop(self.socket);
         stopping.cancel();
-        let _ = timeout(FAREWELL_TIMEOUT, async { while connections.join_next().await.is_some() {} }).await;
+        let _ = timeout(SHUTDOWN_TIMEOUT, async { while connections.join_next().await.is_some() {} }).await;
     }
 }
 
@@ -106,22 +107,28 @@ fn acceptor(tls: &Tls) -> Result<TlsAcceptor, ServeError> {
     Ok(Arc::new(config).into())
 }
 
-async fn greet(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router, stopping: CancellationToken) {
+async fn accept_connection(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router, stopping: CancellationToken) {
     let _ = stream.set_nodelay(true);
     match tls {
-        Some(tls) => match timeout(GREETING_TIMEOUT, tls.accept(stream)).await {
-            Ok(Ok(stream)) => converse(stream, router, stopping).await,
+        Some(tls) => match timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
+            Ok(Ok(stream)) => serve_connection(stream, router, stopping).await,
             Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
             Err(_) => tracing::debug!("a TLS handshake took too long"),
         },
-        None if timeout(GREETING_TIMEOUT, stream.readable()).await.is_ok() => converse(stream, router, stopping).await,
+        None if timeout(HANDSHAKE_TIMEOUT, stream.readable()).await.is_ok() => {
+            serve_connection(stream, router, stopping).await
+        }
         None => tracing::debug!("a connection stayed silent"),
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + 'static, router: Router, stopping: CancellationToken) {
+async fn serve_connection(
+    stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
+    router: Router,
+    stopping: CancellationToken,
+) {
     let mut builder = Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(GREETING_TIMEOUT);
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_TIMEOUT);
     builder
         .http2()
         .timer(TokioTimer::new())

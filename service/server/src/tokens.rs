@@ -25,7 +25,8 @@ pub struct Tokens {
 impl Tokens {
     /// Reads `operator.token` and `viewer.token` in a folder, first making each that is missing.
     pub fn load(folder: &Path) -> Result<Self, ServeError> {
-        let (operator, viewer) = (load(&file(folder, Role::Operator))?, load(&file(folder, Role::Viewer))?);
+        let operator = load(&file(folder, Role::Operator))?;
+        let viewer = load(&file(folder, Role::Viewer))?;
         if operator == viewer {
             return Err(ServeError::Token {
                 path: file(folder, Role::Viewer),

@@ -41,12 +41,13 @@ impl Store {
 
     /// Keeps its state, history and runs. A deployment of the new name that has never had state is deleted.
     pub async fn rename_deployment(&self, key: &DeploymentKey, name: &str) -> Result<()> {
-        let (key, name) = (key.clone(), name.to_owned());
+        let key = key.clone();
+        let name = name.to_owned();
         self.backend.write(|tx| Box::pin(rename(tx, key, name))).await
     }
 
-    /// Deletes its history and runs too, unless its state has moved on from `version`. With a stack's last
-    /// deployment goes all else that is kept of the stack.
+    /// Deletes its history and runs too, unless its state has moved on from `version`. Deleting a stack's last
+    /// deployment also deletes its origin and published values.
     pub async fn delete_deployment(&self, key: &DeploymentKey, version: u64) -> Result<()> {
         let key = key.clone();
         self.backend.write(move |tx| Box::pin(delete(tx, key, version))).await

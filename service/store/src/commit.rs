@@ -12,7 +12,8 @@ use crate::{Commit, Error, Lease, LogChunk, Result, Store, Topic};
 impl Store {
     /// Fails with [`Error::Fenced`] once the run has been claimed again, or has ended.
     pub async fn commit(&self, lease: &Lease, commit: Commit) -> Result<()> {
-        let (lease, ends) = (lease.clone(), commit.ends);
+        let lease = lease.clone();
+        let ends = commit.ends;
         let deployment = self.backend.write(|tx| Box::pin(write(tx, lease, commit))).await?;
         if ends {
             self.prune(deployment).await;

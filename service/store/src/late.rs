@@ -1,4 +1,4 @@
-//! Keeps the results of changes that ended after their run had been taken from its holder.
+//! Keeps the results of changes that ended after their process had lost its claim on the run.
 //!
 //! Invariant: a late result never changes state by itself, and one that lasts goes only with an edit that names it.
 
@@ -8,7 +8,7 @@ use crate::sql::{Param, Row, Tx, lists, params};
 use crate::{DeploymentKey, LateResult, Result, Store};
 
 /// Holds for a row of `late_results` that does not last, once its key has left the state.
-const IS_OVERTAKEN: &str = "late_results.lasts = 0 AND (
+const IS_OBSOLETE: &str = "late_results.lasts = 0 AND (
     SELECT e.value FROM state_entries e WHERE e.deployment = late_results.deployment AND e.key = late_results.key
     ORDER BY e.version DESC LIMIT 1) IS NULL";
 
@@ -41,7 +41,7 @@ async fn list(tx: Tx<'_>, key: DeploymentKey) -> Result<Vec<LateResult>> {
     let statement = format!(
         "SELECT COALESCE(long_key, key), value, lasts
          FROM late_results JOIN deployments d ON d.id = late_results.deployment
-         WHERE d.stack = $1 AND d.name = $2 AND NOT ({IS_OVERTAKEN})"
+         WHERE d.stack = $1 AND d.name = $2 AND NOT ({IS_OBSOLETE})"
     );
     let result = |mut row: Row| Ok(LateResult { key: row.take()?, value: row.take()?, lasts: row.take()? });
     let rows = tx.query(&statement, params![&key.stack, &key.name]).await?;
@@ -50,12 +50,12 @@ async fn list(tx: Tx<'_>, key: DeploymentKey) -> Result<Vec<LateResult>> {
     Ok(results)
 }
 
-pub(crate) async fn drop_settled(tx: Tx<'_>, deployment: u64, keys: &[String]) -> Result<()> {
+pub(crate) async fn drop_resolved(tx: Tx<'_>, deployment: u64, keys: &[String]) -> Result<()> {
     let keys: Vec<_> = keys.iter().map(|key| StoredKey::new(key)).collect();
     let rows: Vec<[Param; 2]> = keys.iter().map(|key| [deployment.into(), key.indexed()]).collect();
     tx.execute_each("DELETE FROM late_results WHERE deployment = $1 AND key = $2", &lists(&rows)).await
 }
 
-pub(crate) async fn drop_overtaken(tx: Tx<'_>, deployment: u64) -> Result<()> {
-    tx.execute(&format!("DELETE FROM late_results WHERE deployment = $1 AND {IS_OVERTAKEN}"), params![deployment]).await
+pub(crate) async fn drop_obsolete(tx: Tx<'_>, deployment: u64) -> Result<()> {
+    tx.execute(&format!("DELETE FROM late_results WHERE deployment = $1 AND {IS_OBSOLETE}"), params![deployment]).await
 }

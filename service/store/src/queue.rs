@@ -21,7 +21,7 @@ const IS_UNLEASED: &str = "ended IS NULL AND NOT EXISTS (SELECT 1 FROM holders W
 #[derive(Default)]
 pub(crate) struct UnconfirmedClaims {
     runs: Mutex<BTreeSet<String>>,
-    /// Held for a whole claim, which another would otherwise take for a lost one.
+    /// Held for a whole claim, so that a second claim does not mistake the first for one whose answer was lost.
     turn: tokio::sync::Mutex<()>,
 }
 
@@ -42,8 +42,11 @@ impl Store {
     pub async fn claim(&self, filter: ClaimFilter) -> Result<Option<Claim>> {
         let _turn = self.unconfirmed.turn.lock().await;
         let holder = self.backend.holder().await?;
-        while let Some(id) = self.unconfirmed.first().filter(|_| filter != ClaimFilter::Cancelled) {
-            let (run, holder) = (id.clone(), holder.clone());
+        while filter != ClaimFilter::Cancelled
+            && let Some(id) = self.unconfirmed.first()
+        {
+            let run = id.clone();
+            let holder = holder.clone();
             let claim = self.backend.write(|tx| Box::pin(recover(tx, run, holder))).await?;
             self.unconfirmed.runs.lock().remove(&id);
             if claim.is_some() {
@@ -127,7 +130,7 @@ async fn create_runs(tx: Tx<'_>, mut new: NewRuns, holder: String) -> Result<()>
         if !new.queue {
             refuse_if_held(tx, deployment).await?;
         }
-        let holder = Param::Text(run.pinned.then_some(holder.as_str()));
+        let holder = Param::Text(if run.pinned { Some(holder.as_str()) } else { None });
         let statement = "INSERT INTO runs (id, deployment, configuration, created, holder, last_sequence, spec, status)
                          VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING number";
         let now = SystemTime::now();

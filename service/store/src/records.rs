@@ -91,7 +91,7 @@ pub struct Backlog {
 /// Which queued runs a process will take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClaimFilter {
-    /// Only runs that have been cancelled, which take no room.
+    /// Only runs that have been cancelled, which need no run slot.
     Cancelled,
     /// Those too that are pinned to it.
     Pinned,

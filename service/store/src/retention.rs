@@ -2,7 +2,7 @@
 //!
 //! Invariant: the current state, unfinished runs and the latest run that ended are always kept.
 
-use crate::late::drop_overtaken;
+use crate::late::drop_obsolete;
 use crate::sql::{Tx, params};
 use crate::{Result, Store};
 
@@ -28,7 +28,7 @@ impl Store {
         let pruned = self.backend.write(move |tx| {
             Box::pin(async move {
                 prune_runs(tx, deployment, retention).await?;
-                drop_overtaken(tx, deployment).await?;
+                drop_obsolete(tx, deployment).await?;
                 prune_state(tx, deployment, retention.state_versions.max(1)).await
             })
         });

@@ -88,7 +88,8 @@ async fn list_runs(tx: Tx<'_>, filter: RunFilter) -> Result<Vec<RunRecord>> {
         "{SELECT_RUNS} WHERE d.stack = COALESCE($1, d.stack) AND d.name = COALESCE($2, d.name) AND r.number < $3
          {unfinished} ORDER BY r.number DESC LIMIT $4"
     );
-    let (before, limit) = (filter.before.unwrap_or(u64::MAX), u64::from(filter.limit));
+    let before = filter.before.unwrap_or(u64::MAX);
+    let limit = u64::from(filter.limit);
     let rows = tx.query(&statement, params![&filter.stack, &filter.deployment, before, limit]).await?;
     rows.into_iter().map(run_from).collect()
 }

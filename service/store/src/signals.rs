@@ -35,7 +35,7 @@ impl Signals {
         }
     }
 
-    /// For a change of which no more is known.
+    /// For a change whose topic is not known.
     pub(crate) fn notify_all(&self) {
         for sender in self.topics.lock().values() {
             sender.send_replace(());

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use crate::catalog::find_idle;
 use crate::keys::StoredKey;
-use crate::late::drop_settled;
+use crate::late::drop_resolved;
 use crate::published::{write_published, write_uses};
 use crate::queue::{lock_deployment, refuse_if_held};
 use crate::sql::{FromCell, Param, Row, Tx, lists, params};
@@ -40,20 +40,21 @@ impl Store {
 
     /// Makes a new version outside any run, and gives its number. Fails while a run holds the deployment.
     pub async fn edit_state(&self, key: &DeploymentKey, write: StateWrite) -> Result<u64> {
-        self.settle(key, write, Vec::new(), Vec::new()).await
+        self.edit_and_resolve(key, write, Vec::new(), Vec::new()).await
     }
 
     /// Edits state, and drops the late results with these keys, which the edit has dealt with.
     /// The deployment also becomes a user of `uses`.
-    pub async fn settle(
+    pub async fn edit_and_resolve(
         &self,
         key: &DeploymentKey,
         write: StateWrite,
-        settled: Vec<String>,
+        resolved: Vec<String>,
         uses: Vec<Use>,
     ) -> Result<u64> {
-        let (key, version) = (key.clone(), write.base + 1);
-        let deployment = self.backend.write(|tx| Box::pin(edit_state(tx, key, write, settled, uses))).await?;
+        let key = key.clone();
+        let version = write.base + 1;
+        let deployment = self.backend.write(|tx| Box::pin(edit_state(tx, key, write, resolved, uses))).await?;
         self.prune(deployment).await;
         Ok(version)
     }
@@ -111,13 +112,13 @@ async fn edit_state(
     tx: Tx<'_>,
     key: DeploymentKey,
     write: StateWrite,
-    settled: Vec<String>,
+    resolved: Vec<String>,
     uses: Vec<Use>,
 ) -> Result<u64> {
     let deployment = lock_deployment(tx, &key).await?;
     refuse_if_held(tx, deployment).await?;
     write_state(tx, deployment, None, &write).await?;
-    drop_settled(tx, deployment, &settled).await?;
+    drop_resolved(tx, deployment, &resolved).await?;
     if !uses.is_empty() {
         write_uses(tx, deployment, &UsesWrite::Add(uses)).await?;
     }
@@ -160,7 +161,7 @@ async fn write_entries(tx: Tx<'_>, deployment: u64, run: Option<&str>, write: &S
                      ON CONFLICT (deployment, key, version) DO UPDATE SET value = excluded.value";
     tx.execute_each(statement, &lists(&rows)).await?;
 
-    // A key that comes and goes within one version, as most notes do, leaves no row.
+    // A key that comes and goes within one version, as most pending operations do, leaves no row.
     let deleted: Vec<&[Param]> =
         rows.iter().filter(|row| matches!(row[3], Param::Blob(None))).map(|row| &row[..3]).collect();
     let statement = "DELETE FROM state_entries WHERE deployment = $1 AND key = $2 AND version = $3 AND NOT EXISTS (

@@ -39,7 +39,8 @@ pub fn object(
     after: &Encoded,
     drifted_from: Option<&Value>,
 ) -> Result<Description, PathError> {
-    let (instance, change) = (&object.addr.instance, object.change.as_ref());
+    let instance = &object.addr.instance;
+    let change = object.change.as_ref();
     let previous_run_value = drifted_from.map(|value| Encoded::new(value, &object.ty)).transpose()?;
     let described = wire::ResourceInstance {
         addr: describe::object(&object.component, instance, object.addr.deposed),

@@ -70,7 +70,8 @@ pub struct SavedPlan {
 impl SavedPlan {
     /// Whether the plan may be applied with the given configuration and providers.
     pub fn check(&self, now: &Provenance) -> Result<(), PlanError> {
-        let (then, now_selected) = (&self.provenance.providers, &now.providers);
+        let then = &self.provenance.providers;
+        let now_selected = &now.providers;
         if !self.is_applyable {
             Err(PlanError::NotApplyable)
         } else if self.provenance.config_digest != now.config_digest {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use prost_types::Any;
 use stackwire_addrs::{ConfigResource, ParseError, StackCallAddr};
 use stackwire_engine::{
-    Change, Identity, Note, Object, ObjectMeta, Plan, PlanHeader, PlanItem, PlannedAction, PlannedComponent,
-    PlannedObject, PlannedOutput, PlannedVariable, SharedObject,
+    Change, Identity, Object, ObjectMeta, PendingOperation, Plan, PlanHeader, PlanItem, PlannedAction,
+    PlannedComponent, PlannedObject, PlannedOutput, PlannedVariable, SharedObject,
 };
 use stackwire_hcl::codec::json;
 use stackwire_hcl::types::Type;
@@ -205,8 +205,12 @@ fn change(stored: raw::object::Change, ty: &Type, prior: Option<&Object>) -> Res
 }
 
 fn component(stored: raw::Component) -> Result<PlannedComponent, Malformed> {
-    let settled_notes = stored.settled_notes.iter().map(|note| {
-        Ok(Note { object: note.object.parse()?, id: note.id, operation: Numbered::from_number(note.operation)? })
+    let settled_notes = stored.settled_notes.iter().map(|pending| {
+        Ok(PendingOperation {
+            object: pending.object.parse()?,
+            id: pending.id,
+            operation: Numbered::from_number(pending.operation)?,
+        })
     });
     Ok(PlannedComponent {
         addr: stored.addr.parse()?,
@@ -216,7 +220,7 @@ fn component(stored: raw::Component) -> Result<PlannedComponent, Malformed> {
         inputs: values::read_all(&stored.inputs)?,
         requires: parse_all(&stored.requires)?,
         prior: stored.prior.as_ref().map(read_record).transpose()?,
-        settled_notes: settled_notes.collect::<Result<_, Malformed>>()?,
+        resolved_operations: settled_notes.collect::<Result<_, Malformed>>()?,
     })
 }
 

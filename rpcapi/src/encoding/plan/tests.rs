@@ -6,8 +6,8 @@ use prost::Message;
 use prost_types::Any;
 use stackwire_addrs::{ComponentInstanceAddr, StackCallAddr};
 use stackwire_engine::{
-    ActionReason, Change, ComponentRecord, Identity, Mode, Note, Object, ObjectMeta, Plan, PlanHeader, PlanItem,
-    PlannedAction, PlannedComponent, PlannedObject, PlannedOutput, PlannedVariable, Values,
+    ActionReason, Change, ComponentRecord, Identity, Mode, Object, ObjectMeta, PendingOperation, Plan, PlanHeader,
+    PlanItem, PlannedAction, PlannedComponent, PlannedObject, PlannedOutput, PlannedVariable, Values,
 };
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::{Marks, Path, Step, Value};
@@ -121,7 +121,7 @@ fn items() -> Vec<PlanItem> {
             inputs: Values::new(),
             requires: requires.clone(),
             prior: Some(ComponentRecord { inputs: values, dependents: requires, ..Default::default() }),
-            settled_notes: vec![Note {
+            resolved_operations: vec![PendingOperation {
                 object: "lab_object.a[0]".parse().unwrap(),
                 id: 7,
                 operation: Operation::Delete,

@@ -95,7 +95,8 @@ impl PlanWriter {
                 (Piece::Header(raw::Header { mode: header.mode.number(), timestamp: text(&header.timestamp) }), None)
             }
             PlanItem::Variable(variable) => {
-                let (before, after) = (variable.before.as_ref(), variable.after.as_ref());
+                let before = variable.before.as_ref();
+                let after = variable.after.as_ref();
                 let stored = root_value(&variable.name, variable.action, before, after)?;
                 let description = Description::InputVariablePlanned(wire::InputVariable {
                     name: text(&variable.name),
@@ -107,7 +108,8 @@ impl PlanWriter {
                 (Piece::Variable(stored), Some(description))
             }
             PlanItem::Output(output) => {
-                let (before, after) = (output.before.as_ref(), output.after.as_ref());
+                let before = output.before.as_ref();
+                let after = output.after.as_ref();
                 let description = Description::OutputValuePlanned(wire::OutputValue {
                     name: text(&output.name),
                     actions: describe::actions(output.action),
@@ -124,7 +126,8 @@ impl PlanWriter {
             }
             PlanItem::DroppedComponent(addr) => (Piece::DroppedComponent(text(addr)), None),
             PlanItem::SharedObject(object) => {
-                let (component, addr) = (text(&object.component), text(&object.addr));
+                let component = text(&object.component);
+                let addr = text(&object.addr);
                 (
                     Piece::SharedObject(raw::SharedObject { component, addr, other_owner: text(&object.other_owner) }),
                     None,
@@ -138,7 +141,7 @@ impl PlanWriter {
         let prior =
             object.prior.as_ref().map(|prior| Encoded::new(&prior.value, &prior.ty).map(|value| (prior, value)));
         let prior = prior.transpose()?;
-        let drifted_from = object.drifted_from.as_ref().filter(|_| self.describes_drift);
+        let drifted_from = if self.describes_drift { object.drifted_from.as_ref() } else { None };
         let (change, description) = match &object.change {
             Some(change) => {
                 // Most objects of most plans are unchanged, and then one encoding serves three values.
@@ -149,9 +152,9 @@ impl PlanWriter {
                     None => &Encoded::new(&change.before, &object.ty)?,
                 };
                 let after =
-                    (change.after != change.before).then(|| Encoded::new(&change.after, &object.ty)).transpose()?;
+                    if change.after == change.before { None } else { Some(Encoded::new(&change.after, &object.ty)?) };
                 let stored = raw::object::Change {
-                    before: unchanged.is_none().then(|| before.typed()),
+                    before: if unchanged.is_none() { Some(before.typed()) } else { None },
                     after: after.as_ref().map(Encoded::typed),
                     ..change_without_values(change)
                 };
@@ -279,10 +282,10 @@ fn root_value(
 }
 
 fn component(component: &PlannedComponent) -> Result<Piece, PathError> {
-    let settled_notes = component.settled_notes.iter().map(|note| raw::component::SettledNote {
-        object: text(&note.object),
-        id: note.id,
-        operation: note.operation.number(),
+    let settled_notes = component.resolved_operations.iter().map(|pending| raw::component::SettledNote {
+        object: text(&pending.object),
+        id: pending.id,
+        operation: pending.operation.number(),
     });
     Ok(Piece::Component(raw::Component {
         addr: text(&component.addr),

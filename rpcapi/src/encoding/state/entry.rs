@@ -22,7 +22,7 @@ pub enum Entry {
     Component(ComponentRecord),
     /// Of a variable or an output.
     Value(Value),
-    Note(Operation),
+    PendingOperation(Operation),
     /// Under a key of an unknown kind.
     Foreign(Any),
 }
@@ -37,7 +37,9 @@ impl Entry {
                 // Earlier versions of Terraform store an ephemeral variable so.
                 Key::Variable(_) if <()>::is_in(&raw) => Entry::Value(Value::NULL),
                 Key::Variable(_) | Key::Output(_) => Entry::Value(values::read_stored(&DynamicValue::unpack(raw)?)?),
-                Key::Note { .. } => Entry::Note(Operation::from_number(raw::Note::unpack(raw)?.operation)?),
+                Key::PendingOperation { .. } => {
+                    Entry::PendingOperation(Operation::from_number(raw::Note::unpack(raw)?.operation)?)
+                }
                 Key::Kept(_) | Key::Discarded(_) => Entry::Foreign(raw),
             })
         };
@@ -49,7 +51,7 @@ impl Entry {
             Entry::Object(object) => store_object(object).pack(),
             Entry::Component(record) => store_record(&record)?.pack(),
             Entry::Value(value) => Encoded::dynamic(&value)?.stored().pack(),
-            Entry::Note(operation) => raw::Note { operation: operation.number() }.pack(),
+            Entry::PendingOperation(operation) => raw::Note { operation: operation.number() }.pack(),
             Entry::Foreign(raw) => raw,
         })
     }

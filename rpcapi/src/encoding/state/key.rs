@@ -13,8 +13,8 @@ const OBJECT: &str = "RSRC";
 const COMPONENT: &str = "CMPT";
 const OUTPUT: &str = "OTPT";
 const VARIABLE: &str = "VRBL";
-/// Spelt so that a reader that does not know notes keeps them.
-const NOTE: &str = "opnT";
+/// Spelt so that a reader that does not know this kind keeps it.
+const PENDING_OPERATION: &str = "opnT";
 const KIND_LENGTH: usize = 4;
 const CURRENT: &str = "cur";
 
@@ -27,7 +27,7 @@ pub enum Key {
     Component(ComponentInstanceAddr),
     Output(Arc<str>),
     Variable(Arc<str>),
-    Note {
+    PendingOperation {
         component: ComponentInstanceAddr,
         addr: ObjectAddr,
         id: u32,
@@ -40,7 +40,7 @@ pub enum Key {
 
 impl Key {
     /// How the keys start that stand for a real object, or for one that may exist.
-    pub const OBJECT_PREFIXES: &[&str] = &[OBJECT, NOTE];
+    pub const OBJECT_PREFIXES: &[&str] = &[OBJECT, PENDING_OPERATION];
     pub const OUTPUT_PREFIX: &str = "OTPToutput.";
 
     /// The name in the key of an output, without parsing any other kind.
@@ -60,7 +60,7 @@ impl FromStr for Key {
             .filter(|(kind, _)| kind.bytes().all(|letter| letter.is_ascii_alphabetic()))
             .ok_or_else(|| damaged(Malformed::new("its key does not start with four letters")))?;
         match kind {
-            OBJECT | COMPONENT | OUTPUT | VARIABLE | NOTE => parse_known(kind, rest).map_err(damaged),
+            OBJECT | COMPONENT | OUTPUT | VARIABLE | PENDING_OPERATION => parse_known(kind, rest).map_err(damaged),
             _ if kind.starts_with(char::is_uppercase) => Err(StateError::Unsupported(key.to_owned())),
             _ if kind.ends_with(char::is_uppercase) => Ok(Key::Kept(key.to_owned())),
             _ => Ok(Key::Discarded(key.to_owned())),
@@ -79,7 +79,7 @@ fn parse_known(kind: &str, rest: &str) -> Result<Key, Malformed> {
         (OBJECT, [component, instance, generation]) => {
             Key::Object { component: component.parse()?, addr: object(instance, generation)? }
         }
-        (NOTE, [component, instance, generation, id]) => Key::Note {
+        (PENDING_OPERATION, [component, instance, generation, id]) => Key::PendingOperation {
             component: component.parse()?,
             addr: object(instance, generation)?,
             id: u32::from_str_radix(id, 16).map_err(|_| misshapen())?,
@@ -93,7 +93,8 @@ fn parse_known(kind: &str, rest: &str) -> Result<Key, Malformed> {
 
 /// Splits at the commas that are outside quoted instance keys.
 fn fields(text: &str) -> Vec<&str> {
-    let (mut is_quoted, mut is_escaped) = (false, false);
+    let mut is_quoted = false;
+    let mut is_escaped = false;
     let is_separator = |c: char| {
         is_quoted ^= c == '"' && !is_escaped;
         is_escaped = c == '\\' && !is_escaped;
@@ -110,7 +111,9 @@ impl fmt::Display for Key {
         };
         match self {
             Key::Object { component, addr } => object(OBJECT, component, addr),
-            Key::Note { component, addr, id } => object(NOTE, component, addr).and_then(|()| write!(f, ",{id:08x}")),
+            Key::PendingOperation { component, addr, id } => {
+                object(PENDING_OPERATION, component, addr).and_then(|()| write!(f, ",{id:08x}"))
+            }
             Key::Component(component) => write!(f, "{COMPONENT}{component}"),
             Key::Output(name) => write!(f, "{OUTPUT}output.{name}"),
             Key::Variable(name) => write!(f, "{VARIABLE}var.{name}"),

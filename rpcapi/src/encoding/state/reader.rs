@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use prost_types::Any;
 use stackwire_addrs::ConfigResource;
-use stackwire_engine::{Note, State};
+use stackwire_engine::{PendingOperation, State};
 
 use super::{Entry, Key, StateError};
 use crate::encoding::describe::text;
@@ -39,7 +39,8 @@ impl StateReader {
 
     pub fn add(&mut self, spelling: &str, raw: Any) -> Result<(), StateError> {
         let key: Key = spelling.parse()?;
-        let (entry, printed) = (Entry::read(&key, raw)?, text(&key));
+        let entry = Entry::read(&key, raw)?;
+        let printed = text(&key);
         if self.insert(key, entry) {
             return Err(StateError::Duplicate(printed));
         }
@@ -69,8 +70,12 @@ impl StateReader {
             }
             (Key::Variable(name), Entry::Value(value)) => variables.insert(name, value).is_some(),
             (Key::Output(name), Entry::Value(value)) => outputs.insert(name, value).is_some(),
-            (Key::Note { component, addr, id }, Entry::Note(operation)) => {
-                components.entry(component).or_default().notes.push(Note { object: addr, id, operation });
+            (Key::PendingOperation { component, addr, id }, Entry::PendingOperation(operation)) => {
+                components.entry(component).or_default().pending_operations.push(PendingOperation {
+                    object: addr,
+                    id,
+                    operation,
+                });
                 false
             }
             (Key::Discarded(key), _) => {

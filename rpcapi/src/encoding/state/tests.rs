@@ -6,7 +6,7 @@ use std::sync::Arc;
 use prost::Message;
 use prost_types::Any;
 use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
-use stackwire_engine::{Identity, Note, Object, ObjectMeta, StateChange};
+use stackwire_engine::{Identity, Object, ObjectMeta, PendingOperation, StateChange};
 use stackwire_hcl::value::{Marks, Value};
 use stackwire_hooks::Operation;
 use stackwire_proto::terraform1::stacks::AppliedChange;
@@ -31,7 +31,7 @@ fn component() -> ComponentInstanceAddr {
     "component.c".parse().unwrap()
 }
 
-/// What only Stackwire stores: a note, and a deposed object with its identity.
+/// What only Stackwire stores: a pending operation, and a deposed object with its identity.
 fn additions() -> Vec<StateChange> {
     let value = Value::object([("id", Value::string("one")), ("key", Value::string("k").with_marks(Marks::EPHEMERAL))]);
     let object = Object {
@@ -49,10 +49,10 @@ fn additions() -> Vec<StateChange> {
         },
     };
     let addr = "lab_object.a (deposed 0000002a)".parse().unwrap();
-    let note = Note { object: "lab_object.a".parse().unwrap(), id: 7, operation: Operation::Update };
+    let pending = PendingOperation { object: "lab_object.a".parse().unwrap(), id: 7, operation: Operation::Update };
     vec![
         StateChange::Object { component: component(), addr, object: Some(object) },
-        StateChange::NoteAdded { component: component(), note },
+        StateChange::OperationStarted { component: component(), pending },
     ]
 }
 
@@ -89,7 +89,10 @@ fn the_additions_of_format_1_are_written_and_read() {
 
     let state = StateReader::read_all(fixture).unwrap().state;
     let stored = &state.components[&component()];
-    assert_eq!(stored.notes, [Note { object: "lab_object.a".parse().unwrap(), id: 7, operation: Operation::Update }]);
+    assert_eq!(
+        stored.pending_operations,
+        [PendingOperation { object: "lab_object.a".parse().unwrap(), id: 7, operation: Operation::Update }]
+    );
     let object = &stored.objects[&"lab_object.a (deposed 0000002a)".parse::<ObjectAddr>().unwrap()];
     assert_eq!(object.json, r#"{"id":"one","key":null}"#);
     let identity = object.identity.as_ref().unwrap();

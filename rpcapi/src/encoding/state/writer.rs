@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use prost_types::Any;
 use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
-use stackwire_engine::{ComponentRecord, Note, Object, StateChange, StoredIdentity, StoredObject};
+use stackwire_engine::{ComponentRecord, Object, PendingOperation, StateChange, StoredIdentity, StoredObject};
 use stackwire_hcl::codec::json;
 use stackwire_hcl::value::{PathError, Value};
 use stackwire_proto::terraform1::stacks::applied_change::change_description::Description;
@@ -37,7 +37,7 @@ impl StateWriter {
             .filter(|key| matches!(key.parse(), Ok(Key::Discarded(_))))
             .map(|key| ChangeDescription { key, description: DELETED.1 })
             .collect();
-        (!raw.is_empty() || !descriptions.is_empty()).then_some(AppliedChange { raw, descriptions })
+        if raw.is_empty() && descriptions.is_empty() { None } else { Some(AppliedChange { raw, descriptions }) }
     }
 
     /// One patch for all of the changes, so that a client stores all or none.
@@ -64,7 +64,11 @@ fn add(patch: &mut AppliedChange, key: String, (value, description): Update) {
 }
 
 fn convert(change: StateChange) -> Result<(Key, Update), PathError> {
-    let note_key = |component, note: Note| Key::Note { component, addr: note.object, id: note.id };
+    let pending_key = |component, pending: PendingOperation| Key::PendingOperation {
+        component,
+        addr: pending.object,
+        id: pending.id,
+    };
     Ok(match change {
         StateChange::Object { component, addr, object } => {
             let update = object.map_or(Ok(DELETED), |object| write_object(&component, &addr, object))?;
@@ -73,11 +77,11 @@ fn convert(change: StateChange) -> Result<(Key, Update), PathError> {
         StateChange::MovedAway { component, addr } => {
             (Key::Object { component, addr }, (None, Some(Description::Moved(Nothing {}))))
         }
-        StateChange::NoteAdded { component, note } => {
-            let raw = Entry::Note(note.operation).into_raw()?;
-            (note_key(component, note), (Some(raw), None))
+        StateChange::OperationStarted { component, pending } => {
+            let raw = Entry::PendingOperation(pending.operation).into_raw()?;
+            (pending_key(component, pending), (Some(raw), None))
         }
-        StateChange::NoteCleared { component, note } => (note_key(component, note), (None, None)),
+        StateChange::OperationCleared { component, pending } => (pending_key(component, pending), (None, None)),
         StateChange::Component { addr, record } => {
             let update = record.map_or(Ok(DELETED), |record| write_component(&addr, record))?;
             (Key::Component(addr), update)

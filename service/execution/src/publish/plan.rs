@@ -57,8 +57,11 @@ impl Publisher<'_> {
         outputs: &PlannedOutputs,
         diagnostics: &mut Diagnostics,
     ) -> Result<PublishPlan, Error> {
-        let (published, blocks, own) = (self.published().await?, self.files.publications(), &*self.deployment.name);
-        let (mut plan, mut planned) = (PublishPlan::default(), BTreeMap::new());
+        let published = self.published().await?;
+        let blocks = self.files.publications();
+        let own = &*self.deployment.name;
+        let mut plan = PublishPlan::default();
+        let mut planned = BTreeMap::new();
         for (name, value) in &published.values {
             let is_withdrawn = match mode {
                 PlanMode::Destroy => self.is_source_of(name, value),
@@ -79,7 +82,8 @@ impl Publisher<'_> {
                 continue;
             }
             let value = self.evaluate(block, &outputs.values, diagnostics).await?;
-            let (before, is_known) = (published.values.get(&**name), value.is_wholly_known());
+            let before = published.values.get(&**name);
+            let is_known = value.is_wholly_known();
             let is_same = is_known && before.map(|before| &before.value) == Some(&pack_value(&value)?);
             let reads_several = block.reads.len() > 1;
             // The other deployments may store new outputs before this one does.
@@ -139,7 +143,8 @@ impl Publisher<'_> {
         has_succeeded: bool,
         diagnostics: &mut Diagnostics,
     ) -> Result<PublishWrite, Error> {
-        let (published, mut write) = (self.published().await?, PublishWrite::default());
+        let published = self.published().await?;
+        let mut write = PublishWrite::default();
         let mut fresh = outputs.values.clone();
         fresh.extend(outputs.stale.iter().map(|name| (name.clone(), Value::DYNAMIC)));
         for (name, change) in &plan.changes {

@@ -41,7 +41,8 @@ pub async fn restored(
     let publisher =
         Publisher { records, deployment, files: &files, declared, upstream: &upstream, may_withdraw_used_values: true };
 
-    let (published, held) = (publisher.published().await?, after.published_by(&deployment.to_string()));
+    let published = publisher.published().await?;
+    let held = after.published_by(&deployment.to_string());
     let mut write = PublishWrite { expected_version: Some(published.version), ..PublishWrite::default() };
     let own = published.values.iter().filter(|(name, value)| publisher.is_source_of(name, value));
     let mut names: BTreeSet<&str> = own.map(|(name, _)| name.as_str()).collect();

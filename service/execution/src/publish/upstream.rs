@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use stackwire_config::deployment::{Deployments, Surroundings};
+use stackwire_config::deployment::{DeploymentEnv, Deployments};
 use stackwire_engine::Values;
 use stackwire_hcl::value::Value;
 use stackwire_model::Use;
@@ -23,7 +23,8 @@ pub(crate) struct Upstream {
 
 impl Upstream {
     pub(crate) async fn read(records: &dyn StackRecords, files: &Deployments, deployment: &str) -> Result<Self, Error> {
-        let (mut upstream, mut all_reads) = (Self::default(), files.upstream_reads(deployment));
+        let mut upstream = Self::default();
+        let mut all_reads = files.upstream_reads(deployment);
         for stack in files.upstream_stacks() {
             let published = records.published(stack).await?.values;
             if let Some(reads) = all_reads.remove(stack) {
@@ -55,8 +56,8 @@ impl Upstream {
     }
 
     /// `secret` gives the values of environment variables.
-    pub(crate) fn surroundings<'a>(&'a self, secret: &'a (dyn Fn(&str) -> Option<String> + Sync)) -> Surroundings<'a> {
-        Surroundings { environment: secret, upstream: &self.stacks }
+    pub(crate) fn surroundings<'a>(&'a self, secret: &'a (dyn Fn(&str) -> Option<String> + Sync)) -> DeploymentEnv<'a> {
+        DeploymentEnv { environment: secret, upstream: &self.stacks }
     }
 
     pub(crate) fn reads(&self) -> &[Use] {

@@ -12,7 +12,7 @@ use stackwire_proto::v1::hazard::Kind;
 use stackwire_proto::v1::{Hazard, OutputUser};
 
 /// How many of each kind are listed.
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 #[derive(Default)]
 pub(crate) struct Hazards {
@@ -53,9 +53,9 @@ impl Hazards {
     pub(crate) fn list(self) -> Vec<Hazard> {
         let mut list = Vec::new();
         for (kind, found) in self.found {
-            let more = found.len().saturating_sub(MOST_LISTED);
+            let more = found.len().saturating_sub(MAX_LISTED);
             let hazard = |(subject, message)| Hazard { kind: kind.into(), subject, message };
-            list.extend(found.into_iter().take(MOST_LISTED).map(hazard));
+            list.extend(found.into_iter().take(MAX_LISTED).map(hazard));
             if more > 0 {
                 list.push(hazard((String::new(), format!("The same holds for {more} more."))));
             }
@@ -66,8 +66,8 @@ impl Hazards {
 
 /// The creates that were interrupted, and what a plan does with the resources that they were for.
 pub(crate) struct InterruptedCreates {
-    notes: Vec<Interrupted>,
-    /// Those of the notes' resources, which spares parsing the address of every other object.
+    interrupted: Vec<Interrupted>,
+    /// Those of the interrupted creates, which spares parsing the address of every other object.
     types: HashSet<Arc<str>>,
     /// For each instance that the plan has, whether it creates an object there.
     planned: HashMap<(ComponentInstanceAddr, ResourceInstance), bool>,
@@ -86,23 +86,23 @@ struct Interrupted {
 
 impl InterruptedCreates {
     pub(crate) fn new(state: &State, root: &Stack) -> Self {
-        let mut notes = Vec::new();
+        let mut interrupted = Vec::new();
         for (component, stored) in &state.components {
-            let creates = stored.notes.iter().filter(|note| note.operation == Operation::Create);
-            let instances: BTreeSet<_> = creates.map(|note| &note.object.instance).collect();
+            let creates = stored.pending_operations.iter().filter(|operation| operation.operation == Operation::Create);
+            let instances: BTreeSet<_> = creates.map(|operation| &operation.object.instance).collect();
             let block = root.component_at(&component.component);
-            for noted in instances {
-                let moved = block.and_then(|block| block.module.tree.apply_moves([noted]).moved.remove(noted));
-                notes.push(Interrupted {
-                    address: format!("{component}.{noted}"),
+            for pending in instances {
+                let moved = block.and_then(|block| block.module.tree.apply_moves([pending]).moved.remove(pending));
+                interrupted.push(Interrupted {
+                    address: format!("{component}.{pending}"),
                     component: component.clone(),
-                    instance: moved.unwrap_or_else(|| noted.clone()),
+                    instance: moved.unwrap_or_else(|| pending.clone()),
                     has_component_block: block.is_some(),
                 });
             }
         }
-        let types = notes.iter().map(|note| note.instance.resource.type_name.clone()).collect();
-        Self { notes, types, planned: HashMap::new(), new: HashMap::new() }
+        let types = interrupted.iter().map(|operation| operation.instance.resource.type_name.clone()).collect();
+        Self { interrupted, types, planned: HashMap::new(), new: HashMap::new() }
     }
 
     pub(crate) fn add(&mut self, resource: &planned_change::ResourceInstance, is_deferred: bool) {
@@ -123,7 +123,7 @@ impl InterruptedCreates {
     }
 
     pub(crate) fn report(&self, hazards: &mut Hazards) {
-        for Interrupted { address, component, instance, has_component_block } in &self.notes {
+        for Interrupted { address, component, instance, has_component_block } in &self.interrupted {
             let own = (component.clone(), instance.clone());
             let again =
                 match self.planned.get(&own) {

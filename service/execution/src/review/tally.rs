@@ -13,9 +13,9 @@ use stackwire_proto::terraform1::stacks::{ChangeType, Deferred, PlanMode, stack_
 use stackwire_proto::v1::event::Event;
 use stackwire_proto::v1::{Deferral, Totals, stored_change};
 
-const MOST_DEFERRALS: usize = 100;
+const MAX_DEFERRALS: usize = 100;
 /// How many addresses a sentence names.
-const MOST_NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
 #[derive(Default)]
 pub(crate) struct Tally {
@@ -147,8 +147,8 @@ impl Tally {
         self.totals.values().copied().sum()
     }
 
-    /// Equal for plans that change and defer the same objects.
-    pub(crate) fn outline(&self) -> u64 {
+    /// A digest that is equal for plans that change and defer the same objects.
+    pub(crate) fn digest(&self) -> u64 {
         hash_of((self.changes_hash, &self.deferrals, &self.incomplete_components))
     }
 
@@ -169,7 +169,7 @@ impl Tally {
     pub(crate) fn deferrals(&self) -> Vec<Deferral> {
         let deferral =
             |(address, reason): (&String, Reason)| Deferral { address: address.clone(), reason: reason.into() };
-        self.waiting().take(MOST_DEFERRALS).map(deferral).collect()
+        self.waiting().take(MAX_DEFERRALS).map(deferral).collect()
     }
 
     /// A sentence for each reason.
@@ -177,7 +177,7 @@ impl Tally {
         let mut by_reason = BTreeMap::<Reason, Vec<&str>>::new();
         self.waiting().for_each(|(address, reason)| by_reason.entry(reason).or_default().push(address));
         let sentence = |(reason, addresses): (Reason, Vec<&str>)| {
-            let (named, others) = addresses.split_at(addresses.len().min(MOST_NAMED));
+            let (named, others) = addresses.split_at(addresses.len().min(MAX_NAMED));
             let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
             format!("Deferred because {}: {}{others}.", in_words(reason), named.join(", "))
         };

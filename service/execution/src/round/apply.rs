@@ -1,7 +1,7 @@
 //! The applying of a round.
 //!
-//! Invariant: the engine hears that a note or a result is safe only once the store has it.
-//! Invariant: an apply that changes nothing makes no new version of state, and so spoils no saved plan.
+//! Invariant: the engine hears that a pending operation or a result is safe only once the store has it.
+//! Invariant: an apply that changes nothing makes no new version of state, so saved plans stay valid.
 
 use std::collections::HashMap;
 
@@ -35,15 +35,18 @@ struct Progress {
 }
 
 impl Progress {
-    /// Nothing if the state is like that already.
+    /// `None` if the state already holds that value.
     fn patch(&mut self, RawChange { key, value }: RawChange) -> Option<StateChange> {
         let value = value.map(|value| Bytes::from(value.encode_to_vec()));
         let before = match &value {
             Some(value) => self.entries.insert(key.clone(), value.clone()),
             None => self.entries.remove(&key),
         };
-        self.has_changed_state |= before != value;
-        (before != value).then_some((key, value))
+        if before == value {
+            return None;
+        }
+        self.has_changed_state = true;
+        Some((key, value))
     }
 }
 
@@ -114,7 +117,8 @@ impl Execution<'_> {
     }
 
     fn record(&mut self, project: &Project, batch: Batch<operation::Event<AppliedChange>>, progress: &mut Progress) {
-        let (mut changes, mut events) = (Vec::new(), Vec::with_capacity(batch.events.len()));
+        let mut changes = Vec::new();
+        let mut events = Vec::with_capacity(batch.events.len());
         for event in batch.events {
             match event {
                 operation::Event::Change(mut change) => {

@@ -59,9 +59,10 @@ impl Execution<'_> {
     fn verdict_of_rules(&self, project: &Project, plan: &Planned) -> Verdict {
         let facts = plan.tally.facts(self.status.round - 1);
         let secret = |name: &str| self.host.secret(name);
-        let around = plan.upstream.surroundings(&secret);
+        let environment = plan.upstream.surroundings(&secret);
         let mut diagnostics = Diagnostics::new();
-        let objections = project.deployments.objections(&self.deployment.name, &facts, &around, &mut diagnostics);
+        let objections =
+            project.deployments.failed_check_reasons(&self.deployment.name, &facts, &environment, &mut diagnostics);
         for diagnostic in diagnostics {
             self.report(project, &Diagnostic { severity: Severity::Warning, ..diagnostic });
         }

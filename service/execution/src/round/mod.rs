@@ -77,29 +77,30 @@ impl Execution<'_> {
     }
 
     async fn rounds(&mut self, project: &Project) -> Result<(), Stop> {
-        let mut outlines = HashSet::new();
+        let mut earlier_plans = HashSet::new();
         loop {
             self.status =
                 RunStatus { round: self.status.round + 1, planned: None, has_changes: false, ..self.status.clone() };
             self.status.deferrals.clear();
             self.status.hazards.clear();
             let span = tracing::info_span!("round", number = self.status.round);
-            if self.round(project, &mut outlines).instrument(span).await? {
+            if self.round(project, &mut earlier_plans).instrument(span).await? {
                 return Ok(());
             }
         }
     }
 
-    /// Says whether it was the last. `outlines` holds those of the rounds before.
-    async fn round(&mut self, project: &Project, outlines: &mut HashSet<u64>) -> Result<bool, Stop> {
+    /// Says whether it was the last. `earlier_plans` holds a digest of each earlier round's plan.
+    async fn round(&mut self, project: &Project, earlier_plans: &mut HashSet<u64>) -> Result<bool, Stop> {
         let plan = self.plan(project).await?;
         if self.spec.plan_only {
             self.save(plan).await?;
             return Ok(true);
         }
-        let (is_complete, waiting) = (plan.tally.is_complete(), plan.tally.explain_deferrals());
+        let is_complete = plan.tally.is_complete();
+        let waiting = plan.tally.explain_deferrals();
         let no_progress = |why: &str| Stop::Failed([why.to_owned()].into_iter().chain(waiting.clone()).collect());
-        if !is_complete && !outlines.insert(plan.tally.outline()) {
+        if !is_complete && !earlier_plans.insert(plan.tally.digest()) {
             return Err(no_progress(
                 "This round's plan is the same as an earlier one's, so the run makes no progress.",
             ));

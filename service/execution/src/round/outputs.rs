@@ -60,7 +60,8 @@ impl RoundOutputs {
 impl Execution<'_> {
     /// Refuses a plan that other stacks' runs have made unsafe while it waited for approval.
     pub(super) async fn check_links(&self, project: &Project, plan: &Planned) -> Result<(), Stop> {
-        let (mode, publisher) = (self.spec.mode(), self.publisher(project, &plan.upstream));
+        let mode = self.spec.mode();
+        let publisher = self.publisher(project, &plan.upstream);
         let mut conflict = publisher.find_conflict(&plan.publish, mode, &plan.outputs).await?;
         if conflict.is_none() && mode != PlanMode::Destroy {
             let now = Upstream::read(self.host, &project.deployments, &self.deployment.name).await?;
@@ -109,12 +110,14 @@ impl Execution<'_> {
         };
         let publisher = self.publisher(project, &plan.upstream);
         let (after, diagnostics) = loop {
-            let (mut after, mut diagnostics) = (round.after(may_delete), Diagnostics::new());
+            let mut after = round.after(may_delete);
+            let mut diagnostics = Diagnostics::new();
             let publish = publisher.conclude(&plan.publish, &mut after, may_delete, &mut diagnostics).await?;
             let changes = after.changes_since(&round.stored)?;
             let mut state = None;
             if !changes.is_empty() || !publish.changes.is_empty() {
-                let (base, summary) = (plan.snapshot.version, self.summary());
+                let base = plan.snapshot.version;
+                let summary = self.summary();
                 state = Some(StateWrite { base, summary, changes, publish: Some(publish) });
             }
             match self.host.commit(state, uses.clone()).await {

@@ -57,7 +57,7 @@ impl Execution<'_> {
                 self.copy_plan_events(planner, &mut review).await?;
                 stored
             }
-            _ => self.plan_afresh(project, state, &upstream, &mut review).await?,
+            _ => self.plan_with_engine(project, state, &upstream, &mut review).await?,
         };
         let mut diagnostics = Diagnostics::new();
         let publish =
@@ -99,7 +99,8 @@ impl Execution<'_> {
 
     /// The values that are given to variables. Secrets are read anew each time, since they may have been renewed.
     pub(super) fn given_values(&self, project: &Project, upstream: &Upstream, diagnostics: &mut Diagnostics) -> Values {
-        let (variables, deployments) = (&project.stack.config.root.variables, &project.deployments);
+        let variables = &project.stack.config.root.variables;
+        let deployments = &project.deployments;
         let given = if self.spec.inputs.is_empty() { &self.inputs[..] } else { &self.spec.inputs };
         let secret = |name: &str| self.host.secret(name);
         let evaluate = |upstream: &Upstream, diagnostics: &mut Diagnostics| {
@@ -109,10 +110,11 @@ impl Execution<'_> {
         };
         // A stack can be destroyed after one that it reads, since its state has the values that it was applied with.
         if self.spec.mode() == PlanMode::Destroy {
-            let mut excused = Diagnostics::new();
-            let mut values = evaluate(&upstream.with_missing_as_unknown(deployments), &mut excused);
-            let is_at_hand = |(name, value): (&Arc<str>, &Value)| value.is_wholly_known() || !variables[name].ephemeral;
-            if !excused.has_errors() && values.iter().all(is_at_hand) {
+            let mut ignored = Diagnostics::new();
+            let mut values = evaluate(&upstream.with_missing_as_unknown(deployments), &mut ignored);
+            let is_available =
+                |(name, value): (&Arc<str>, &Value)| value.is_wholly_known() || !variables[name].ephemeral;
+            if !ignored.has_errors() && values.iter().all(is_available) {
                 values.retain(|_, value| value.is_wholly_known());
                 return values;
             }
@@ -121,7 +123,8 @@ impl Execution<'_> {
     }
 
     fn plan_inputs(&self, project: &Project, upstream: &Upstream, recorded: &Values) -> Result<Inputs, Stop> {
-        let (variables, mut diagnostics) = (&project.stack.config.root.variables, Diagnostics::new());
+        let variables = &project.stack.config.root.variables;
+        let mut diagnostics = Diagnostics::new();
         let mut values = self.given_values(project, upstream, &mut diagnostics);
         if reuses_variables(&self.spec, self.spec.mode()) {
             for (name, value) in
@@ -140,7 +143,7 @@ impl Execution<'_> {
         Ok(for_engine(values))
     }
 
-    async fn plan_afresh(
+    async fn plan_with_engine(
         &self,
         project: &Project,
         state: RawState,
@@ -166,7 +169,9 @@ impl Execution<'_> {
             for event in batch.events {
                 match event {
                     operation::Event::Change(change) => {
-                        raw.extend(change.raw.into_iter().filter(|_| keeps_raw));
+                        if keeps_raw {
+                            raw.extend(change.raw);
+                        }
                         change
                             .descriptions
                             .into_iter()

@@ -49,7 +49,7 @@ impl ChunkBuilder {
     fn redacted(&self) -> Option<event::Event> {
         fn changed<T: Clone>(original: &T, redact: fn(&mut T) -> bool) -> Option<T> {
             let mut copy = original.clone();
-            redact(&mut copy).then_some(copy)
+            if redact(&mut copy) { Some(copy) } else { None }
         }
         use event::Event::*;
         match self.envelope.event.as_ref()? {
@@ -81,10 +81,13 @@ impl ChunkBuilder {
 pub(super) fn join(earlier: &LogChunk, later: &LogChunk) -> LogChunk {
     let both = |a: &Bytes, b: &Bytes| Bytes::from([&a[..], &b[..]].concat());
     let has_secrets = earlier.private.is_some() || later.private.is_some();
-    let private = has_secrets.then(|| both(form(earlier, true), form(later, true)));
+    let private = if has_secrets { Some(both(bytes_of(earlier, true), bytes_of(later, true))) } else { None };
     LogChunk { first: earlier.first, last: later.last, public: both(&earlier.public, &later.public), private }
 }
 
-pub(super) fn form(chunk: &LogChunk, show_sensitive: bool) -> &Bytes {
-    chunk.private.as_ref().filter(|_| show_sensitive).unwrap_or(&chunk.public)
+pub(super) fn bytes_of(chunk: &LogChunk, show_sensitive: bool) -> &Bytes {
+    match &chunk.private {
+        Some(private) if show_sensitive => private,
+        _ => &chunk.public,
+    }
 }

@@ -5,7 +5,7 @@ use stackwire_proto::v1::WatchRunResponse;
 use stackwire_proto::{BATCH_BYTES, EncodedEvents};
 use stackwire_store::LogChunk;
 
-use super::chunk::form;
+use super::chunk::bytes_of;
 use crate::Damage;
 
 /// Consecutive events that fit in one message, or a single one that does not. Clones share their bytes.
@@ -24,20 +24,22 @@ impl Piece {
         let (Some(start), Some(end)) = (chunks.first(), chunks.last()) else { return Ok(Vec::new()) };
         let damaged = || Damage::Events { first: start.first, last: end.last };
         let joined = |private| {
-            let forms: Vec<&[u8]> = chunks.iter().map(|chunk| &form(chunk, private)[..]).collect();
-            Cutter::new(forms.concat().into())
+            let forms: Vec<&[u8]> = chunks.iter().map(|chunk| &bytes_of(chunk, private)[..]).collect();
+            Splitter::new(forms.concat().into())
         };
         let has_secrets = chunks.iter().any(|chunk| chunk.private.is_some());
-        let (mut public, mut private) = (joined(false), has_secrets.then(|| joined(true)));
+        let mut public = joined(false);
+        let mut private = if has_secrets { Some(joined(true)) } else { None };
 
-        let (mut pieces, mut first) = (Vec::new(), start.first);
+        let mut pieces = Vec::new();
+        let mut first = start.first;
         for last in start.first..=end.last {
             let mut bytes_with_next = public.pass_event().ok_or_else(damaged)?;
             if let Some(private) = &mut private {
                 bytes_with_next = bytes_with_next.max(private.pass_event().ok_or_else(damaged)?);
             }
             if bytes_with_next > BATCH_BYTES || last == end.last {
-                pieces.push(Self { first, last, public: public.cut(), private: private.as_mut().map(Cutter::cut) });
+                pieces.push(Self { first, last, public: public.cut(), private: private.as_mut().map(Splitter::cut) });
                 first = last + 1;
             }
         }
@@ -46,7 +48,10 @@ impl Piece {
 
     /// Its events from number `next` on.
     pub(crate) fn from(&self, next: u64, show_sensitive: bool) -> WatchRunResponse {
-        let encoded = self.private.as_ref().filter(|_| show_sensitive).unwrap_or(&self.public).clone();
+        let encoded = match &self.private {
+            Some(private) if show_sensitive => private.clone(),
+            _ => self.public.clone(),
+        };
         let mut events = EncodedEvents(encoded);
         (self.first..next).for_each(|_| drop(events.take_first()));
         events.into_response()
@@ -58,12 +63,12 @@ impl Piece {
 }
 
 /// Goes through encoded events, and cuts off those that it has passed.
-struct Cutter {
+struct Splitter {
     uncut: Bytes,
     ahead: EncodedEvents,
 }
 
-impl Cutter {
+impl Splitter {
     fn new(encoded: Bytes) -> Self {
         Self { uncut: encoded.clone(), ahead: EncodedEvents(encoded) }
     }

@@ -1,4 +1,4 @@
-//! Feeds watchers. All those of a run share each read of its log, and the bytes that it gave.
+//! Streams logs to watchers. The watchers of one run share each read of the store, and its bytes.
 //!
 //! Invariant: nothing waits for a watcher, and a watcher holds at most one page of the log.
 //! Invariant: however many watch a run, they make at most two reads of the store at once.
@@ -21,9 +21,9 @@ use crate::retry::retry_while_unavailable;
 use crate::{Damage, Error};
 
 /// How much of a log is kept in memory. The more watchers there are, the further they spread out.
-const LEAST_WINDOW_BYTES: usize = 4 << 20;
+const MIN_WINDOW_BYTES: usize = 4 << 20;
 const WINDOW_BYTES_PER_WATCHER: usize = 256 << 10;
-const MOST_WINDOW_BYTES: usize = 64 << 20;
+const MAX_WINDOW_BYTES: usize = 64 << 20;
 /// The more watchers a run has, the less often they are woken, so that waking them takes a bounded share of time.
 const PAUSE_PER_WATCHER: Duration = Duration::from_micros(250);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
@@ -38,7 +38,7 @@ pub(crate) struct Tail {
     window: watch::Sender<Window>,
     /// Held while a page from before the end is read, so that the next in line may find it in the window.
     catching_up: tokio::sync::Mutex<()>,
-    _feeder: AbortOnDropHandle<()>,
+    _follower: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
@@ -64,14 +64,15 @@ enum Next {
 impl Tails {
     fn tail(&self, store: &Store, run: &str) -> Arc<Tail> {
         let mut tails = self.tails.lock();
-        let is_sound = |tail: &Arc<Tail>| !matches!(tail.window.borrow().end, Some(Err(_)));
-        if let Some(tail) = tails.get(run).and_then(Weak::upgrade).filter(is_sound) {
+        let is_healthy = |tail: &Arc<Tail>| !matches!(tail.window.borrow().end, Some(Err(_)));
+        if let Some(tail) = tails.get(run).and_then(Weak::upgrade).filter(is_healthy) {
             return tail;
         }
         tails.retain(|_, tail| tail.strong_count() > 0);
         let window = watch::Sender::new(Window::default());
-        let feeder = tokio::spawn(feed(store.clone(), run.to_owned(), window.clone()));
-        let tail = Arc::new(Tail { window, catching_up: Default::default(), _feeder: AbortOnDropHandle::new(feeder) });
+        let follower = tokio::spawn(feed(store.clone(), run.to_owned(), window.clone()));
+        let tail =
+            Arc::new(Tail { window, catching_up: Default::default(), _follower: AbortOnDropHandle::new(follower) });
         tails.insert(run.to_owned(), Arc::downgrade(&tail));
         tail
     }
@@ -152,8 +153,8 @@ impl Window {
         }
     }
 
-    fn insert(&mut self, piece: Piece, most_bytes: usize) {
-        while self.bytes + piece.bytes() > most_bytes
+    fn insert(&mut self, piece: Piece, max_bytes: usize) {
+        while self.bytes + piece.bytes() > max_bytes
             && let Some(oldest) = self.order.pop_front()
         {
             self.bytes -= self.pieces.remove(&oldest).map_or(0, |piece| piece.bytes());
@@ -169,7 +170,7 @@ fn keep(window: &watch::Sender<Window>, pieces: &[Piece]) {
     let wanted = window.receiver_count().saturating_mul(WINDOW_BYTES_PER_WATCHER);
     window.send_if_modified(|window| {
         for piece in pieces {
-            window.insert(piece.clone(), wanted.clamp(LEAST_WINDOW_BYTES, MOST_WINDOW_BYTES));
+            window.insert(piece.clone(), wanted.clamp(MIN_WINDOW_BYTES, MAX_WINDOW_BYTES));
         }
         false
     });
@@ -181,7 +182,8 @@ async fn feed(store: Store, run: String, window: watch::Sender<Window>) {
 }
 
 async fn follow(store: &Store, run: &str, window: &watch::Sender<Window>) -> Result<(), Error> {
-    let (mut growth, never) = (store.subscribe(Topic::Log(run.to_owned())), CancellationToken::new());
+    let mut log_changes = store.subscribe(Topic::Log(run.to_owned()));
+    let never = CancellationToken::new();
     let mut page = retry_while_unavailable(&never, || store.read_log(run, u64::MAX)).await?;
     let mut last = page.last_sequence;
     window.send_modify(|window| window.last = last);
@@ -194,7 +196,7 @@ async fn follow(store: &Store, run: &str, window: &watch::Sender<Window>) -> Res
             if pause >= Duration::from_millis(1) {
                 tokio::time::sleep(pause.min(LONGEST_PAUSE)).await;
             }
-            growth.changed().await;
+            log_changes.changed().await;
         }
         page = retry_while_unavailable(&never, || store.read_log(run, last + 1)).await?;
         keep(window, &Piece::all_of(&page.chunks)?);

@@ -1,8 +1,8 @@
 //! Commits a run's events and changes to state. Whatever gathers during one commit goes into the next.
 //!
 //! Invariant: a change is acknowledged only once it is on disk.
-//! Invariant: the result of a change is not given up while there is hope of storing it. The note of a change that
-//! was refused is, since that change never starts.
+//! Invariant: a result that cannot be stored is kept and tried again. A pending operation that cannot be stored is
+//! dropped, since its change never starts.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use stackwire_execution::Stored;
 use stackwire_proto::v1::event;
-use stackwire_rpcapi::state::{is_note_key, late_results};
+use stackwire_rpcapi::state::{is_pending_operation, late_results};
 use stackwire_store::{
     Claim, Commit, DeploymentKey, Error, LateResult, Lease, LogChunk, StateChange, StateWrite, Store,
 };
@@ -25,7 +25,7 @@ use super::chunk::{ChunkBuilder, join};
 use crate::retry::retry_while_unavailable;
 
 /// How long events that nobody waits for may gather.
-const LINGER: Duration = Duration::from_millis(10);
+const COMMIT_DELAY: Duration = Duration::from_millis(10);
 /// The size at which gathered events are committed, and hold back their producer.
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -96,7 +96,7 @@ impl Log {
             stop_retrying,
             lease: claim.lease.clone(),
             deployment: claim.run.deployment.clone(),
-            open_notes: HashMap::new(),
+            pending_operations: HashMap::new(),
             events: None,
             batch: Batch::default(),
         };
@@ -169,8 +169,8 @@ struct Committer {
     stop_retrying: CancellationToken,
     lease: Lease,
     deployment: DeploymentKey,
-    /// The notes that this run has stored, and not yet replaced by results.
-    open_notes: HashMap<String, Bytes>,
+    /// Those that this run has stored, and not yet replaced by results.
+    pending_operations: HashMap<String, Bytes>,
     /// What has been taken from `shared`, and is not stored yet.
     events: Option<LogChunk>,
     batch: Batch,
@@ -180,7 +180,7 @@ impl Committer {
     async fn run(mut self) {
         loop {
             self.shared.work.notified().await;
-            let _ = tokio::time::timeout(LINGER, self.shared.urgent.notified()).await;
+            let _ = tokio::time::timeout(COMMIT_DELAY, self.shared.urgent.notified()).await;
             self.take_pending();
             let result = match self.commit(true).await {
                 Ok(()) => Ok(()),
@@ -194,7 +194,8 @@ impl Committer {
 
     fn take_pending(&mut self) {
         let mut pending = self.shared.pending.lock();
-        let (events, mut batch) = (pending.events.take(), std::mem::take(&mut pending.batch));
+        let events = pending.events.take();
+        let mut batch = std::mem::take(&mut pending.batch);
         drop(pending);
         self.shared.taken.notify_one();
 
@@ -216,7 +217,7 @@ impl Committer {
 
     /// Commits the changes to state, and the rest too if `whole`.
     async fn commit(&mut self, whole: bool) -> Result<(), Error> {
-        let version = self.batch.version.clone().filter(|_| !self.batch.changes.is_empty());
+        let version = if self.batch.changes.is_empty() { None } else { self.batch.version.clone() };
         let state = version.map(|(base, summary)| StateWrite { base, summary, changes: self.changes(), publish: None });
         let mut commit = Commit { state, ..Commit::default() };
         if whole {
@@ -230,8 +231,8 @@ impl Committer {
         retry_while_unavailable(&self.stop_retrying, || self.store.commit(&self.lease, commit.clone())).await?;
         for (key, value) in std::mem::take(&mut self.batch.changes) {
             match value {
-                Some(note) if is_note_key(&key) => self.open_notes.insert(key, note),
-                _ => self.open_notes.remove(&key),
+                Some(pending) if is_pending_operation(&key) => self.pending_operations.insert(key, pending),
+                _ => self.pending_operations.remove(&key),
             };
         }
         if whole {
@@ -240,7 +241,7 @@ impl Committer {
         Ok(())
     }
 
-    /// Stops the run, and stores the results of changes by whatever way is left. Gives what to tell the waiters.
+    /// Stops the run, and stores the results of changes without their events, or as late results. Gives what to tell the waiters.
     async fn store_results_after_failure(&mut self, error: Error) -> String {
         tracing::error!(run = self.lease.run, %error, "cannot record the run");
         let failure =
@@ -251,7 +252,7 @@ impl Committer {
             }
         });
         self.batch.plan = None;
-        self.batch.changes.retain(|key, value| value.is_none() || !is_note_key(key));
+        self.batch.changes.retain(|key, value| value.is_none() || !is_pending_operation(key));
         if failure == LogFailure::Fenced {
             self.events = None;
             self.keep_late_results().await;
@@ -262,7 +263,7 @@ impl Committer {
     }
 
     async fn keep_late_results(&mut self) {
-        let results = late_results(&self.batch.changes, &self.open_notes).into_iter();
+        let results = late_results(&self.batch.changes, &self.pending_operations).into_iter();
         let results: Vec<_> = results.map(|it| LateResult { key: it.key, value: it.value, lasts: it.lasts }).collect();
         if results.is_empty() {
             return;

@@ -23,7 +23,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Address {
     pub(super) config: Config,
     pub(super) tls: TlsSettings,
-    /// How long this process counts as alive after each sign of life.
+    /// How long this process counts as alive after each renewal.
     pub(super) lease: Duration,
 }
 
@@ -53,13 +53,17 @@ impl Address {
             return Err(invalid("in a user, password or parameter, write `@` as %40, `/` as %2F and `?` as %3F"));
         }
         let (place, query) = text.split_once('?').unwrap_or((text, ""));
-        let (mut tls, mut lease, mut mode, mut others) = (TlsSettings::default(), DEFAULT_LEASE, None, Vec::new());
+        let mut tls = TlsSettings::default();
+        let mut lease = DEFAULT_LEASE;
+        let mut mode = None;
+        let mut others = Vec::new();
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
             let (name, value) = parameter.split_once('=').ok_or_else(|| invalid("a parameter has no `=`"))?;
             let value = percent_decode_str(value).decode_utf8_lossy();
             match name {
                 "sslmode" => mode = Some(value),
-                "sslrootcert" => tls.roots = (value != "system").then(|| base.join(&*value)),
+                "sslrootcert" if value == "system" => tls.roots = None,
+                "sslrootcert" => tls.roots = Some(base.join(&*value)),
                 "sslcert" => tls.certificate = Some(base.join(&*value)),
                 "sslkey" => tls.key = Some(base.join(&*value)),
                 "lease" => lease = lease_from(&value)?,

@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::address::Address;
 use super::errors::explain;
-use super::{notices, tls};
+use super::{notifications, tls};
 use crate::sql::{Cell, Job, Param, Row, Transaction};
 use crate::{Error, Result, Topic};
 
@@ -41,14 +41,14 @@ impl Connector {
         Ok(Self { tls: tls::connector(&address.tls)?, holder, address, config })
     }
 
-    /// Every failure counts as one that passes, so that a run holds on to its results while a password is put right.
-    pub(super) async fn connect(&self, hear: impl Fn(Notification) + Send + 'static) -> Result<Connection> {
+    /// Every failure counts as transient, so that a run keeps its results while someone corrects a password.
+    pub(super) async fn connect(&self, on_notification: impl Fn(Notification) + Send + 'static) -> Result<Connection> {
         let attempt = async {
             let (client, mut socket) = self.config.connect(self.tls.clone()).await?;
             let driver = AbortOnDropHandle::new(tokio::spawn(async move {
                 while let Some(Ok(message)) = std::future::poll_fn(|context| socket.poll_message(context)).await {
                     if let AsyncMessage::Notification(notification) = message {
-                        hear(notification);
+                        on_notification(notification);
                     }
                 }
             }));
@@ -57,8 +57,8 @@ impl Connector {
         };
         // The driver's own timeout does not cover a server that accepts the connection and then says nothing.
         let hosts = u32::try_from(self.config.get_hosts().len()).unwrap_or(u32::MAX);
-        let patience = self.config.get_connect_timeout().copied().unwrap_or_default().saturating_mul(hosts);
-        let problem = match tokio::time::timeout(patience, attempt).await {
+        let timeout = self.config.get_connect_timeout().copied().unwrap_or_default().saturating_mul(hosts);
+        let problem = match tokio::time::timeout(timeout, attempt).await {
             Ok(Ok(connection)) => return Ok(connection),
             Ok(Err(error)) => explain(&error),
             Err(_) => "it does not answer".to_owned(),
@@ -101,13 +101,13 @@ impl Connection {
         let _ = (&mut self.driver).await;
     }
 
-    /// Says goodbye, which keeps the database from logging a lost connection.
+    /// Closes the connection properly, which keeps the database from logging a lost connection.
     pub(super) async fn close(self) {
         drop((self.statements, self.client));
         let _ = self.driver.await;
     }
 
-    /// The outer error says that the connection is in doubt, and must not be used again.
+    /// The outer error says that the connection's state is unknown, so it must not be used again.
     pub(super) async fn transact<T>(
         &mut self,
         access: Access,
@@ -123,8 +123,8 @@ impl Connection {
         let topics = std::mem::take(&mut self.topics);
         if result.is_ok() {
             for topic in &topics {
-                let payload = notices::payload(holder, topic);
-                let params = [Param::Text(Some(notices::CHANNEL)), Param::from(&payload)];
+                let payload = notifications::payload(holder, topic);
+                let params = [Param::Text(Some(notifications::CHANNEL)), Param::from(&payload)];
                 self.execute_each("SELECT pg_notify($1, $2)", &[&params]).await?;
             }
         }
@@ -157,7 +157,8 @@ impl Transaction for Connection {
 
     async fn execute_each(&mut self, statement: &str, lists: &[&[Param<'_>]]) -> Result<()> {
         let Some(first) = lists.first() else { return Ok(()) };
-        let (statement, client) = (self.prepare(statement, first).await?, &self.client);
+        let statement = self.prepare(statement, first).await?;
+        let client = &self.client;
         let calls = stream::iter(0..lists.len()).map(|index| client.execute_raw(&statement, bound(lists[index])));
         Ok(calls.buffered(PIPELINE_DEPTH).try_for_each(|_| std::future::ready(Ok(()))).await?)
     }

@@ -1,4 +1,4 @@
-//! Tells failures that pass, such as a restart of the database, from those that do not.
+//! Tells transient failures, such as a restart of the database, from permanent ones.
 
 use std::error::Error as _;
 use std::io;
@@ -8,9 +8,9 @@ use tokio_postgres::error::SqlState;
 use crate::Error;
 
 /// Classes of SQLSTATE: lost connections, deadlocks, exhausted resources and an administrator's interventions.
-const PASSING_CLASSES: [&str; 4] = ["08", "40", "53", "57"];
+const TRANSIENT_CLASSES: [&str; 4] = ["08", "40", "53", "57"];
 /// A primary that has just become a standby answers with the first.
-const PASSING_STATES: [SqlState; 3] =
+const TRANSIENT_STATES: [SqlState; 3] =
     [SqlState::READ_ONLY_SQL_TRANSACTION, SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT, SqlState::LOCK_NOT_AVAILABLE];
 
 /// Leaves out the server's detail, which can quote rows.
@@ -24,13 +24,14 @@ pub(super) fn explain(error: &tokio_postgres::Error) -> String {
 
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
-        let passes = match error.code() {
+        let is_transient = match error.code() {
             Some(&SqlState::DISK_FULL) => return Self::Full,
             Some(state) => {
-                PASSING_STATES.contains(state) || PASSING_CLASSES.iter().any(|class| state.code().starts_with(class))
+                TRANSIENT_STATES.contains(state)
+                    || TRANSIENT_CLASSES.iter().any(|class| state.code().starts_with(class))
             }
             None => error.is_closed() || error.source().is_some_and(|cause| cause.is::<io::Error>()),
         };
-        if passes { Self::Unavailable(explain(&error)) } else { Self::Database(explain(&error)) }
+        if is_transient { Self::Unavailable(explain(&error)) } else { Self::Database(explain(&error)) }
     }
 }

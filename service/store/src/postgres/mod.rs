@@ -3,8 +3,8 @@
 mod address;
 mod connection;
 mod errors;
-mod notices;
-mod presence;
+mod notifications;
+mod process_lease;
 mod tls;
 
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use tokio::task::spawn_blocking;
 
 pub use self::address::Address;
 use self::connection::{Access, Connection, Connector};
-use self::presence::{FAREWELL_TIMEOUT, Presence};
+use self::process_lease::{CLOSE_TIMEOUT, ProcessLease};
 use crate::backend::closed;
 use crate::signals::Signals;
 use crate::sql::Job;
@@ -27,14 +27,14 @@ const WRITERS: usize = 8;
 
 pub(crate) struct Postgres {
     shared: Arc<Shared>,
-    presence: OnceCell<Presence>,
+    process_lease: OnceCell<ProcessLease>,
 }
 
 struct Shared {
     connector: Arc<Connector>,
     signals: Arc<Signals>,
-    /// Changes when the database has gone silent. Connections from before may then never answer.
-    silences: watch::Sender<()>,
+    /// Changes when a renewal of the lease has timed out. Connections from before may then never answer.
+    timeouts: watch::Sender<()>,
     readers: Semaphore,
     writers: Semaphore,
     idle: Mutex<Vec<(Connection, watch::Receiver<()>)>>,
@@ -43,10 +43,11 @@ struct Shared {
 impl Postgres {
     pub(crate) async fn open(address: Address, signals: Arc<Signals>) -> Result<Self> {
         let connector = Arc::new(spawn_blocking(|| Connector::new(address)).await??);
-        let (readers, writers) = (Semaphore::new(READERS), Semaphore::new(WRITERS));
+        let readers = Semaphore::new(READERS);
+        let writers = Semaphore::new(WRITERS);
         let shared =
-            Shared { connector, signals, silences: watch::Sender::new(()), readers, writers, idle: Mutex::default() };
-        let postgres = Self { shared: Arc::new(shared), presence: OnceCell::new() };
+            Shared { connector, signals, timeouts: watch::Sender::new(()), readers, writers, idle: Mutex::default() };
+        let postgres = Self { shared: Arc::new(shared), process_lease: OnceCell::new() };
 
         let encoding = postgres.read(|tx| Box::pin(tx.scalar::<String>("SHOW server_encoding", &[]))).await?;
         match encoding.filter(|name| name != "UTF8" && name != "SQL_ASCII") {
@@ -56,12 +57,14 @@ impl Postgres {
     }
 
     pub(crate) async fn join(&self) -> Result<()> {
-        self.presence().await.map(drop)
+        self.process_lease().await.map(drop)
     }
 
-    async fn presence(&self) -> Result<&Presence> {
-        let Shared { connector, signals, silences, .. } = &*self.shared;
-        self.presence.get_or_try_init(|| Presence::begin(connector.clone(), signals.clone(), silences.clone())).await
+    async fn process_lease(&self) -> Result<&ProcessLease> {
+        let Shared { connector, signals, timeouts, .. } = &*self.shared;
+        self.process_lease
+            .get_or_try_init(|| ProcessLease::begin(connector.clone(), signals.clone(), timeouts.clone()))
+            .await
     }
 
     pub(crate) async fn read<T: Send + 'static>(&self, job: impl Job<T>) -> Result<T> {
@@ -79,7 +82,7 @@ impl Postgres {
     }
 
     pub(crate) async fn holder(&self) -> Result<String> {
-        self.presence().await?.confirm().await?;
+        self.process_lease().await?.confirm().await?;
         Ok(self.shared.connector.holder.clone())
     }
 
@@ -91,34 +94,34 @@ impl Postgres {
     pub(crate) async fn close(&self) {
         self.shared.readers.close();
         self.shared.writers.close();
-        if let Some(presence) = self.presence.get() {
-            presence.end().await;
+        if let Some(process_lease) = self.process_lease.get() {
+            process_lease.end().await;
         }
         let idle = std::mem::take(&mut *self.shared.idle.lock());
-        let farewells = futures::future::join_all(idle.into_iter().map(|(connection, _)| connection.close()));
-        let _ = tokio::time::timeout(FAREWELL_TIMEOUT, farewells).await;
+        let closing = futures::future::join_all(idle.into_iter().map(|(connection, _)| connection.close()));
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, closing).await;
     }
 }
 
 impl Shared {
     async fn run<T>(&self, access: Access, job: impl Job<T>) -> Result<T> {
-        let turns = match access {
+        let permits = match access {
             Access::Read => &self.readers,
             Access::Write => &self.writers,
         };
-        let _turn = turns.acquire().await.map_err(|_| closed())?;
-        let (mut connection, mut silence) = match self.take_idle() {
+        let _turn = permits.acquire().await.map_err(|_| closed())?;
+        let (mut connection, mut timed_out) = match self.take_idle() {
             Some(idle) => idle,
-            None => (self.connector.connect(drop).await?, self.silences.subscribe()),
+            None => (self.connector.connect(drop).await?, self.timeouts.subscribe()),
         };
         let outcome = tokio::select! {
             biased;
             outcome = connection.transact(access, &self.connector.holder, job) => outcome?,
-            _ = silence.changed() => return Err(silent()),
+            _ = timed_out.changed() => return Err(no_answer()),
         };
         // A new connection may reach a new primary.
-        if !matches!(outcome, Err(Error::Unavailable(_))) && !turns.is_closed() {
-            self.idle.lock().push((connection, silence));
+        if !matches!(outcome, Err(Error::Unavailable(_))) && !permits.is_closed() {
+            self.idle.lock().push((connection, timed_out));
         }
         let (value, topics) = outcome?;
         topics.iter().for_each(|topic| self.signals.notify(topic));
@@ -127,11 +130,11 @@ impl Shared {
 
     fn take_idle(&self) -> Option<(Connection, watch::Receiver<()>)> {
         let mut idle = self.idle.lock();
-        idle.retain(|(connection, silence)| !connection.is_closed() && matches!(silence.has_changed(), Ok(false)));
+        idle.retain(|(connection, timed_out)| !connection.is_closed() && matches!(timed_out.has_changed(), Ok(false)));
         idle.pop()
     }
 }
 
-fn silent() -> Error {
+fn no_answer() -> Error {
     Error::Unavailable("the database does not answer".to_owned())
 }

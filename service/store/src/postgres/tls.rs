@@ -64,7 +64,7 @@ struct AnyName {
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-type Verdict<T> = std::result::Result<T, rustls::Error>;
+type Verified<T> = std::result::Result<T, rustls::Error>;
 
 impl ServerCertVerifier for AnyName {
     fn verify_server_cert(
@@ -74,7 +74,7 @@ impl ServerCertVerifier for AnyName {
         _name: &ServerName<'_>,
         _ocsp: &[u8],
         now: UnixTime,
-    ) -> Verdict<ServerCertVerified> {
+    ) -> Verified<ServerCertVerified> {
         if let Some(roots) = &self.roots {
             let certificate = ParsedCertificate::try_from(certificate)?;
             verify_server_cert_signed_by_trust_anchor(&certificate, roots, chain, now, self.algorithms.all)?;
@@ -87,7 +87,7 @@ impl ServerCertVerifier for AnyName {
         message: &[u8],
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
-    ) -> Verdict<HandshakeSignatureValid> {
+    ) -> Verified<HandshakeSignatureValid> {
         verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
@@ -96,7 +96,7 @@ impl ServerCertVerifier for AnyName {
         message: &[u8],
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
-    ) -> Verdict<HandshakeSignatureValid> {
+    ) -> Verified<HandshakeSignatureValid> {
         verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 

@@ -1,6 +1,6 @@
 //! The thread that writes. Jobs that wait together share one transaction, and so one sync of the disk.
 //!
-//! Invariant: a job's caller hears of success only after the commit, and a job that fails spoils no other.
+//! Invariant: a job's caller hears of success only after the commit, and a job that fails does not undo the others.
 //! Invariant: while the store is idle, the database file holds every commit, so a copy of it alone is a backup.
 
 use std::sync::Arc;
@@ -46,7 +46,7 @@ impl Writer {
     pub(super) async fn submit<T: Send + 'static>(&self, job: impl Job<T>) -> Result<T> {
         let (answer, answered) = oneshot::channel();
         let task: Task = Box::new(move |connection, after| {
-            let result = connection.and_then(|connection| run_apart(connection, after, job));
+            let result = connection.and_then(|connection| run_in_savepoint(connection, after, job));
             Box::new(move |failure| {
                 let _ = answer.send(result.and_then(|value| failure.map_or(Ok(value), |error| Err(copy_of(error)))));
             })
@@ -64,7 +64,7 @@ impl Writer {
 }
 
 /// Runs a job so that its failure undoes only its own work.
-fn run_apart<T>(connection: &mut Connection, after: &mut AfterCommit, job: impl Job<T>) -> Result<T> {
+fn run_in_savepoint<T>(connection: &mut Connection, after: &mut AfterCommit, job: impl Job<T>) -> Result<T> {
     command(connection, "SAVEPOINT job")?;
     let result = run(connection, after, job).and_then(|value| command(connection, "RELEASE job").map(|()| value));
     if result.is_err() && command(connection, "ROLLBACK TO job").is_err() {
@@ -117,7 +117,7 @@ impl Worker {
             } else if self.needs_checkpoint && closers.is_empty() {
                 self.checkpoint();
             }
-            self.notice_other_processes();
+            self.notify_if_others_wrote();
         }
         // Those who asked for the close learn of it when `closers` is dropped, after the connection.
         drop(self);
@@ -125,7 +125,8 @@ impl Worker {
 
     fn commit_together(&mut self, tasks: Vec<Task>) {
         let mut failure = command(&self.connection, "BEGIN IMMEDIATE").err();
-        let (mut after, mut replies) = (AfterCommit::default(), Vec::new());
+        let mut after = AfterCommit::default();
+        let mut replies = Vec::new();
         for task in tasks {
             let connection = failure.as_ref().map_or(Ok(&mut self.connection), |error| Err(copy_of(error)));
             replies.push(task(connection, &mut after));
@@ -156,7 +157,7 @@ impl Worker {
         self.needs_checkpoint = !result.unwrap_or(false);
     }
 
-    fn notice_other_processes(&mut self) {
+    fn notify_if_others_wrote(&mut self) {
         let version = data_version(&self.connection);
         if version != self.seen_version {
             self.seen_version = version;

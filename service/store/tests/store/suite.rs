@@ -228,7 +228,7 @@ pub async fn late_results_last_until_they_are_settled_or_overtaken(place: &Place
 
     store.edit_state(&prod, write(1, "create update")).await.unwrap();
     assert_eq!(store.late_results(&prod).await.unwrap(), [late("create", true)]);
-    store.settle(&prod, write(2, "a=made"), vec!["create".to_owned()], Vec::new()).await.unwrap();
+    store.edit_and_resolve(&prod, write(2, "a=made"), vec!["create".to_owned()], Vec::new()).await.unwrap();
     assert_eq!(store.late_results(&prod).await.unwrap(), []);
 }
 
@@ -251,7 +251,7 @@ pub async fn any_text_and_bytes_are_kept_as_they_are(place: &Place) {
     let late = LateResult { key: format!("{long}a"), value: None, lasts: false };
     store.keep_late_results(&key("prod"), vec![late.clone()]).await.unwrap();
     assert_eq!(store.late_results(&key("prod")).await.unwrap(), std::slice::from_ref(&late));
-    store.settle(&key("prod"), write(1, "other"), vec![late.key], Vec::new()).await.unwrap();
+    store.edit_and_resolve(&key("prod"), write(1, "other"), vec![late.key], Vec::new()).await.unwrap();
     assert_eq!(store.late_results(&key("prod")).await.unwrap(), []);
     assert!(matches!(store.request_cancel(&"\0".repeat(10_000)).await, Err(Error::NoSuchRun(_))));
 }

@@ -55,7 +55,7 @@ impl Migration {
     }
 
     /// The classic address of each object that another deployment's raw state holds, with its address there.
-    pub fn taken_by(
+    pub fn held_by(
         &self,
         classic: &ClassicState,
         raw: Vec<RawChange>,

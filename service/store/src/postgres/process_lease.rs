@@ -1,8 +1,8 @@
 //! Keeps this process's lease, ends the leases that others have let run out, and listens for their changes.
 //!
 //! Invariant: a process is alive while it has a row in `holders`. Only the database's clock says when that ends.
-//! Invariant: an outage kills nobody. A lease counts from the database's start at the earliest, and a process that
-//! has been out of touch gives the others time to come back too.
+//! Invariant: an outage of the database ends no lease. A lease counts from the database's start at the earliest, and a
+//! process that has just reconnected gives the others a whole lease to reconnect too.
 //! Invariant: this has a thread and a connection of its own, so no run, however busy, delays a renewal.
 
 use std::sync::Arc;
@@ -13,90 +13,92 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::connection::{APPLICATION, Connection, Connector};
-use super::notices;
+use super::notifications;
 use crate::signals::Signals;
 use crate::{Error, Result};
 
 const RENEWALS_PER_LEASE: u32 = 6;
 const RECONNECT_DELAY: Duration = Duration::from_millis(250);
-/// How long leaving may take. A lease that is not given up runs out.
-pub(super) const FAREWELL_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long closing may take. A lease that is not given up runs out.
+pub(super) const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a call that needs the lease waits for its renewal.
-const RENEWAL_PATIENCE: Duration = Duration::from_secs(3);
+const RENEWAL_TIMEOUT: Duration = Duration::from_secs(3);
 
 const NOW: &str = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT)";
 const DATABASE_START: &str = "CAST(EXTRACT(EPOCH FROM pg_postmaster_start_time()) * 1000000 AS BIGINT)";
 
 /// When the latest renewal was sent, or why the latest attempt failed.
-type Standing = std::result::Result<Instant, String>;
+type LastRenewal = std::result::Result<Instant, String>;
 
-pub(super) struct Presence {
-    standing: watch::Receiver<Standing>,
+pub(super) struct ProcessLease {
+    last_renewal: watch::Receiver<LastRenewal>,
     lease: Duration,
-    leave: CancellationToken,
-    _leave_on_drop: DropGuard,
+    stop: CancellationToken,
+    _release_on_drop: DropGuard,
 }
 
-impl Presence {
-    /// Returns once this process is seen as alive. `silences` changes whenever the database has not answered in time.
+impl ProcessLease {
+    /// Returns once this process is seen as alive. `timeouts` changes whenever the database has not answered in time.
     pub(super) async fn begin(
         connector: Arc<Connector>,
         signals: Arc<Signals>,
-        silences: watch::Sender<()>,
+        timeouts: watch::Sender<()>,
     ) -> Result<Self> {
-        let (report, mut standing) = watch::channel(Err("it has not answered yet".to_owned()));
-        let (lease, leave) = (connector.address.lease, CancellationToken::new());
-        let keeper = Keeper { connector, signals, silences, report, renewed: None, back_since: None };
-        let left = leave.clone();
+        let (report, mut last_renewal) = watch::channel(Err("it has not answered yet".to_owned()));
+        let lease = connector.address.lease;
+        let stop = CancellationToken::new();
+        let renewer = LeaseRenewer { connector, signals, timeouts, report, renewed: None, reconnected_at: None };
+        let left = stop.clone();
         let work = move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => {
-                runtime.block_on(keeper.run(left));
+                runtime.block_on(renewer.run(left));
                 runtime.shutdown_background();
             }
-            Err(error) => drop(keeper.report.send_replace(Err(error.to_string()))),
+            Err(error) => drop(renewer.report.send_replace(Err(error.to_string()))),
         };
         let spawned = std::thread::Builder::new().name("store".to_owned()).spawn(work);
         spawned.map_err(|error| Error::Database(format!("cannot start a thread: {error}")))?;
-        let _leave_on_drop = leave.clone().drop_guard();
-        let _ = standing.changed().await;
-        standing.borrow().clone().map_err(Error::Unavailable)?;
-        Ok(Self { standing, lease, leave, _leave_on_drop })
+        let _release_on_drop = stop.clone().drop_guard();
+        let _ = last_renewal.changed().await;
+        last_renewal.borrow().clone().map_err(Error::Unavailable)?;
+        Ok(Self { last_renewal, lease, stop, _release_on_drop })
     }
 
     /// Fails unless the lease has time left, so that a run is not claimed only to be taken away.
     pub(super) async fn confirm(&self) -> Result<()> {
-        let mut standing = self.standing.clone();
-        let is_fresh = |standing: &Standing| standing.as_ref().is_ok_and(|sent| sent.elapsed() < self.lease / 2);
-        if timeout(RENEWAL_PATIENCE, standing.wait_for(is_fresh)).await.is_ok_and(|seen| seen.is_ok()) {
+        let mut last_renewal = self.last_renewal.clone();
+        let is_fresh =
+            |last_renewal: &LastRenewal| last_renewal.as_ref().is_ok_and(|sent| sent.elapsed() < self.lease / 2);
+        if timeout(RENEWAL_TIMEOUT, last_renewal.wait_for(is_fresh)).await.is_ok_and(|seen| seen.is_ok()) {
             return Ok(());
         }
-        let reason = standing.borrow().clone().err();
+        let reason = last_renewal.borrow().clone().err();
         Err(Error::Unavailable(reason.unwrap_or_else(|| "this process's lease is overdue".to_owned())))
     }
 
     /// Gives up the lease, and waits until that is done.
     pub(super) async fn end(&self) {
-        self.leave.cancel();
-        let mut standing = self.standing.clone();
-        while standing.changed().await.is_ok() {}
+        self.stop.cancel();
+        let mut last_renewal = self.last_renewal.clone();
+        while last_renewal.changed().await.is_ok() {}
     }
 }
 
-struct Keeper {
+struct LeaseRenewer {
     connector: Arc<Connector>,
     signals: Arc<Signals>,
-    silences: watch::Sender<()>,
-    report: watch::Sender<Standing>,
+    timeouts: watch::Sender<()>,
+    report: watch::Sender<LastRenewal>,
     renewed: Option<Instant>,
-    /// When this process was last back in touch after a gap.
-    back_since: Option<Instant>,
+    /// When this process last reconnected after a gap.
+    reconnected_at: Option<Instant>,
 }
 
-impl Keeper {
-    async fn run(mut self, leave: CancellationToken) {
+impl LeaseRenewer {
+    async fn run(mut self, stop: CancellationToken) {
         let mut connection = None;
-        leave.run_until_cancelled(self.stay(&mut connection)).await;
-        let farewell = async {
+        stop.run_until_cancelled(self.keep_renewing(&mut connection)).await;
+        let release = async {
             let connection = match connection {
                 Some(connection) => connection,
                 None => self.connector.connect(drop).await?,
@@ -105,23 +107,23 @@ impl Keeper {
             connection.close().await;
             Ok::<_, Error>(())
         };
-        if !matches!(timeout(FAREWELL_TIMEOUT, farewell).await, Ok(Ok(()))) {
+        if !matches!(timeout(CLOSE_TIMEOUT, release).await, Ok(Ok(()))) {
             tracing::debug!("cannot give up the lease, so it is left to run out");
         }
     }
 
-    async fn stay(&mut self, connection: &mut Option<Connection>) {
+    async fn keep_renewing(&mut self, connection: &mut Option<Connection>) {
         let lease = self.connector.address.lease;
         loop {
             let renewal = timeout(lease, self.renew(connection)).await.unwrap_or_else(|_| {
-                self.silences.send_replace(());
-                Err(super::silent())
+                self.timeouts.send_replace(());
+                Err(super::no_answer())
             });
             if let Err(error) = &renewal {
                 tracing::warn!(%error, "cannot renew the lease");
             }
-            self.report.send_modify(|standing| {
-                *standing = renewal.map_err(|error| match error {
+            self.report.send_modify(|last_renewal| {
+                *last_renewal = renewal.map_err(|error| match error {
                     Error::Unavailable(reason) => reason,
                     other => other.to_string(),
                 });
@@ -143,7 +145,8 @@ impl Keeper {
             Some(connection) => connection,
             None => self.listen().await?,
         };
-        let (lease, sent) = (self.connector.address.lease, Instant::now());
+        let lease = self.connector.address.lease;
+        let sent = Instant::now();
         let statement = format!(
             "INSERT INTO holders (name, renewed, lease) VALUES ($1, {NOW}, $2)
              ON CONFLICT (name) DO UPDATE SET renewed = excluded.renewed"
@@ -151,7 +154,7 @@ impl Keeper {
         let micros = i64::try_from(lease.as_micros()).unwrap_or(i64::MAX);
         connection.client.execute(&statement, &[&self.connector.holder, &micros]).await?;
         if self.renewed.replace(sent).is_some_and(|before| before.elapsed() > lease / 2) {
-            self.back_since = Some(Instant::now());
+            self.reconnected_at = Some(Instant::now());
         }
         self.expire_others(&connection).await?;
         *slot = Some(connection);
@@ -159,22 +162,26 @@ impl Keeper {
     }
 
     async fn listen(&self) -> Result<Connection> {
-        let (holder, signals) = (self.connector.holder.clone(), self.signals.clone());
-        let connection =
-            self.connector.connect(move |notice| notices::deliver(notice.payload(), &holder, &signals)).await?;
-        connection.client.batch_execute(&format!("LISTEN {}", notices::CHANNEL)).await?;
-        // Whatever was said while nobody listened is lost.
+        let holder = self.connector.holder.clone();
+        let signals = self.signals.clone();
+        let connection = self
+            .connector
+            .connect(move |notification| notifications::deliver(notification.payload(), &holder, &signals))
+            .await?;
+        connection.client.batch_execute(&format!("LISTEN {}", notifications::CHANNEL)).await?;
+        // Notifications that were sent while there was no connection are lost.
         self.signals.notify_all();
         Ok(connection)
     }
 
     async fn expire_others(&self, connection: &Connection) -> Result<()> {
-        let in_touch = self.back_since.and_then(|since| i64::try_from(since.elapsed().as_micros()).ok());
+        let connected_for = self.reconnected_at.and_then(|since| i64::try_from(since.elapsed().as_micros()).ok());
         let statement = format!(
             "DELETE FROM holders WHERE name <> $1 AND lease < $2
              AND GREATEST(renewed, {DATABASE_START}) + lease < {NOW} RETURNING name"
         );
-        for row in connection.client.query(&statement, &[&self.connector.holder, &in_touch.unwrap_or(i64::MAX)]).await?
+        for row in
+            connection.client.query(&statement, &[&self.connector.holder, &connected_for.unwrap_or(i64::MAX)]).await?
         {
             let holder: &str = row.try_get(0)?;
             tracing::warn!(holder, "another process has let its lease run out");

@@ -13,7 +13,7 @@ pub(super) fn payload(sender: &str, topic: &Topic) -> String {
     }
 }
 
-/// Wakes those whom a payload concerns. A process has woken its own subscribers before its notice comes back.
+/// Wakes the subscribers of a payload's topic. The sender has woken its own already.
 pub(super) fn deliver(payload: &str, receiver: &str, signals: &Signals) {
     match payload.splitn(3, ' ').collect::<Vec<_>>()[..] {
         [sender, ..] if sender == receiver => {}
