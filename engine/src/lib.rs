@@ -22,4 +22,4 @@ mod values;
 pub use model::*;
 pub use ownership::is_same_object;
 pub use request::{Adoption, DEFAULT_PARALLELISM, Input, Inputs, PlanRequest, Session};
-pub use stack::{apply, inspect, plan, validate};
+pub use stack::{ComponentDependencies, apply, component_dependencies, inspect, plan, validate};

@@ -1,4 +1,4 @@
-//! The words in which plans and progress describe a change.
+//! The types that describe a change, in plans and in progress events.
 
 use std::sync::Arc;
 
@@ -85,7 +85,7 @@ pub struct ActionTrigger {
     pub list_index: usize,
 }
 
-/// A component instance's roll-up. A replacement counts as one addition and one removal.
+/// A component instance's change counts. A replacement counts as one addition and one removal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ChangeCounts {
     pub add: u32,

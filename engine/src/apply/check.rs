@@ -23,7 +23,7 @@ pub(crate) fn check_order(walk: &Walk, mut objects: Vec<PlannedObject>, evaluate
     if !objects.iter().any(PlannedObject::is_deleted) {
         return Ok(Deletes::default());
     }
-    // Sorted as in the apply, so that both give up the same edges.
+    // Sorted as in the apply, so that both drop the same edges to break cycles.
     objects.sort_by(|one, other| one.addr.cmp(&other.addr));
     let operations = OperationGraph::new(&walk.compiled, &objects, evaluate);
     operations.refuse_cycle(walk, &objects)?;
@@ -38,7 +38,9 @@ pub(crate) fn check_order(walk: &Walk, mut objects: Vec<PlannedObject>, evaluate
 impl OperationGraph {
     /// Fails if some object would have to go while another still needs it, whatever the order.
     pub fn refuse_cycle(&self, walk: &Walk, objects: &[PlannedObject]) -> Outcome {
-        let Some(strongest) = self.given_up.first().filter(|it| it.strength > Strength::Assumed) else { return Ok(()) };
+        let Some(strongest) = self.dropped_edges.first().filter(|it| it.strength > Strength::Assumed) else {
+            return Ok(());
+        };
         let tasks = strongest.cycle(&self.graph).into_iter().rev().map(|node| self.graph[node]);
         let mut steps: Vec<_> = tasks.filter_map(|task| describe(task, objects)).collect();
         steps.extend(steps.first().cloned());

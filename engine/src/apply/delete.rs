@@ -8,10 +8,10 @@ use stackwire_hooks::{Action, Operation, ResourceStatus};
 use stackwire_providers::{self as providers, ApplyRequest};
 
 use super::Applier;
-use super::send::{Answer, Order};
+use super::send::{ApplyCall, ApplyResult};
 use crate::graph::{Flags, NodeIndex};
 use crate::module::{CompiledProvisioner, ModuleScope};
-use crate::resource::{Subject, provision};
+use crate::resource::{ResourceContext, provision};
 use crate::run::{Failed, Outcome};
 use crate::values::Each;
 use crate::{Object, StateChange};
@@ -25,18 +25,20 @@ impl Applier<'_> {
         if change.action == Action::CreateThenDelete {
             addr = addr.instance.deposed(*self.progress[index].deposed_as.get().ok_or(Failed)?);
         }
-        let is_in_cloud = change.action != Action::Forget && addr.instance.resource.mode == ResourceMode::Managed;
-        let Some(prior) = object.prior.as_ref().filter(|_| is_in_cloud) else {
-            return self.recorder.record(vec![StateChange::object(&object.component, &addr, None)]).await;
-        };
-        let subject = Subject::stored(self.walk, addr, &prior.meta.provider).await?;
+        let only_forgets = change.action == Action::Forget || addr.instance.resource.mode != ResourceMode::Managed;
+        let forget = || self.recorder.record(vec![StateChange::object(&object.component, &addr, None)]);
+        if only_forgets {
+            return forget().await;
+        }
+        let Some(prior) = &object.prior else { return forget().await };
+        let resource = ResourceContext::stored(self.walk, addr, &prior.meta.provider).await?;
         let mut private =
             if change.action == Action::Delete { change.private.clone() } else { prior.meta.private.clone() };
-        if subject.addr.deposed.is_some() {
+        if resource.addr.deposed.is_some() {
             let _permit = self.walk.permit().await?;
-            let call = subject.connect().await?;
-            subject.status(ResourceStatus::Planning);
-            private = subject.conclude(ResourceStatus::Planned, subject.propose_delete(&call, prior).await)?.0;
+            let call = resource.connect().await?;
+            resource.status(ResourceStatus::Planning);
+            private = resource.end_status(ResourceStatus::Planned, resource.propose_delete(&call, prior).await)?.0;
         }
         let mut permit = Some(self.walk.permit().await?);
         let _call = self.deletions.begin_delete(object, &mut permit).await;
@@ -44,48 +46,55 @@ impl Applier<'_> {
             self.progress[index].forgotten.store(true, Ordering::Relaxed);
             return Ok(());
         }
-        let provisioners = self.destroy_provisioners(&subject, prior);
+        let provisioners = self.destroy_provisioners(&resource, prior);
         if let Some((scope, provisioners)) = &provisioners {
             permit = None;
-            subject.status(ResourceStatus::Applying);
-            Box::pin(provision::run_all(&subject, scope, provisioners, true))
+            resource.status(ResourceStatus::Applying);
+            Box::pin(provision::run_all(&resource, scope, provisioners, true))
                 .await
-                .inspect_err(|_| subject.status(ResourceStatus::Errored))?;
+                .inspect_err(|_| resource.status(ResourceStatus::Errored))?;
         }
-        let (current, null) = (prior.unmarked(), subject.shape().null_value());
+        let current = prior.unmarked();
+        let null = resource.schema_block().null_value();
         let planned = providers::Object { value: null.clone(), private, identity: current.identity };
         let request = ApplyRequest {
-            type_name: subject.type_name(),
+            type_name: resource.type_name(),
             prior: &current.value,
             planned: &planned,
             config: &null,
-            meta: subject.provider_meta(),
+            meta: resource.provider_meta(),
         };
-        let order = Order { operation: Operation::Delete, request, value: &prior.value, preamble: Vec::new() };
-        let answer = self.send(&subject, order, permit).await;
-        let answer =
-            answer.inspect_err(|_| provisioners.iter().for_each(|_| subject.status(ResourceStatus::Errored)))?;
-        let in_time = answer.in_time;
-        let deleted = self.record_delete(&subject, prior, answer).await;
+        let apply_call =
+            ApplyCall { operation: Operation::Delete, request, value: &prior.value, changes_before: Vec::new() };
+        let result = self.send(&resource, apply_call, permit).await;
+        let result = result.inspect_err(|_| {
+            if provisioners.is_some() {
+                resource.status(ResourceStatus::Errored);
+            }
+        })?;
+        let in_time = result.in_time;
+        let deleted = self.record_delete(&resource, prior, result).await;
         if deleted.is_ok() {
-            self.deletions.note_deleted(object);
+            self.deletions.record_deleted(object);
             self.progress[index].deleted.store(true, Ordering::Relaxed);
         }
-        subject.conclude(ResourceStatus::Applied, deleted.and(in_time))
+        resource.end_status(ResourceStatus::Applied, deleted.and(in_time))
     }
 
     /// An object leaves the state only if its provider says, without an error, that it is gone.
-    async fn record_delete(&self, subject: &Subject<'_>, prior: &Object, answer: Answer) -> Outcome {
-        let Answer { object, mut outcome, clear_note, .. } = answer;
-        let change = |object| Some(StateChange::object(&self.walk.component, &subject.addr, object));
+    async fn record_delete(&self, resource: &ResourceContext<'_>, prior: &Object, result: ApplyResult) -> Outcome {
+        let ApplyResult { object, mut outcome, clear_pending, .. } = result;
+        let change = |object| Some(StateChange::object(&self.walk.component, &resource.addr, object));
         let result = match object {
             None if outcome.is_ok() => change(None),
             None => None,
             Some(returned) => {
                 let problem = PathError::new("it returned the object that it was to delete, and no error");
-                outcome = outcome.and_then(|()| subject.blame("Provider did not delete an object", vec![problem]));
-                let value = subject.storable(&returned.value, &prior.value.marked_paths(Marks::SENSITIVE));
-                let mut kept = subject.object(value, returned, prior.meta.clone());
+                outcome = outcome.and_then(|()| {
+                    resource.fail_on_protocol_violation("Provider did not delete an object", vec![problem])
+                });
+                let value = resource.storable(&returned.value, &prior.value.marked_paths(Marks::SENSITIVE));
+                let mut kept = resource.object(value, returned, prior.meta.clone());
                 kept.identity = kept.identity.or_else(|| prior.identity.clone());
                 if kept.meta.private.is_empty() {
                     kept.meta.private = prior.meta.private.clone();
@@ -93,17 +102,17 @@ impl Applier<'_> {
                 change(Some(kept))
             }
         };
-        self.recorder.record(result.into_iter().chain(clear_note).collect()).await.and(outcome)
+        self.recorder.record(result.into_iter().chain(clear_pending).collect()).await.and(outcome)
     }
 
     /// Those of the object's block, or of the `removed` block that covers it. As in Terraform, a tainted or
     /// deposed object has none.
     fn destroy_provisioners(
         &self,
-        subject: &Subject<'_>,
+        resource: &ResourceContext<'_>,
         prior: &Object,
     ) -> Option<(ModuleScope, &[CompiledProvisioner])> {
-        let (compiled, ObjectAddr { instance, deposed }) = (&self.walk.compiled, &subject.addr);
+        let (compiled, ObjectAddr { instance, deposed }) = (&self.walk.compiled, &resource.addr);
         let (module, provisioners) = match compiled.block(&instance.config()) {
             Some(block) => (block.module, &block.provisioners),
             None => {
@@ -118,7 +127,7 @@ impl Applier<'_> {
             return None;
         }
         // They see only `self`, the instance's key and paths, since its module instance may be gone.
-        let scope = ModuleScope { each: Each::of(&instance.key), ..self.walk.scope(module, 0, Flags::NONE) };
+        let scope = ModuleScope { each: Each::of(&instance.key), ..self.walk.scope(module, 0, Flags::empty()) };
         Some((scope.with_self(NodeIndex::end(), prior.value.clone()), provisioners))
     }
 }

@@ -36,7 +36,7 @@ pub(super) struct OperationGraph {
     /// For each block, its current objects.
     pub members: Vec<Vec<usize>>,
     pub block_of: Vec<Option<usize>>,
-    pub given_up: Vec<Contradiction>,
+    pub dropped_edges: Vec<Contradiction>,
 }
 
 /// The tasks that give the instances of one block their values.
@@ -54,7 +54,8 @@ impl OperationGraph {
         let mut steps = Vec::new();
         let postponed = postponed_deletes(objects);
         for (index, object) in objects.iter().enumerate() {
-            let (action, instance) = (object.due_action(), &object.addr.instance);
+            let action = object.due_action();
+            let instance = &object.addr.instance;
             let block = block_of[index].map(|id| &compiled.resources[id]);
             let stored = object.prior.as_ref().map(|prior| &prior.meta.dependencies[..]);
             let step = |node, kind| Step {
@@ -68,10 +69,14 @@ impl OperationGraph {
             if (matches!(action, Action::Delete | Action::Forget) || action.is_replace()) && !postponed.contains(&index)
             {
                 let node = graph.add_node(Task::Delete(index));
-                steps.extend((action != Action::Forget).then(|| step(node, delete_kind(object))));
+                if action != Action::Forget {
+                    steps.push(step(node, delete_kind(object)));
+                }
             }
-            let Some((id, block)) = block_of[index].zip(block).filter(|_| evaluate && object.addr.deposed.is_none())
-            else {
+            if !evaluate || object.addr.deposed.is_some() {
+                continue;
+            }
+            let Some((id, block)) = block_of[index].zip(block) else {
                 continue;
             };
             members[id].push(index);
@@ -83,14 +88,16 @@ impl OperationGraph {
                 _ => graph.add_node(Task::Write(index)),
             };
             writes[id].push((&instance.key, node));
-            steps.extend((action != Action::NoOp && block.config.check.is_none()).then(|| step(node, Kind::Write)));
+            if action != Action::NoOp && block.config.check.is_none() {
+                steps.push(step(node, Kind::Write));
+            }
         }
         if evaluate {
             link_blocks(&mut graph, compiled, &writes);
             read_checks_last(&mut graph, compiled, &steps);
         }
-        let given_up = order::order(&mut graph, &steps);
-        OperationGraph { is_needed: needed(compiled, &writes), graph, members, block_of, given_up }
+        let dropped_edges = order::order(&mut graph, &steps);
+        OperationGraph { is_needed: needed(compiled, &writes), graph, members, block_of, dropped_edges }
     }
 
     /// For each object, whether it has a delete that can follow all else in the component. The first half of a
@@ -116,12 +123,13 @@ impl OperationGraph {
     }
 }
 
-/// The old object of a create-first replacement stays deposed while something that may need it waits for a later
-/// round, and so does whatever it needs in turn. The plan is incomplete then, so that round deletes them.
+/// The old object of a `create_before_destroy` replacement stays deposed while something that may need it is deferred.
+/// So does whatever that object depends on. The plan is then incomplete, and a later round deletes them.
 fn postponed_deletes(objects: &[PlannedObject]) -> HashSet<usize> {
     let needs = |object| PlannedObject::stored_dependencies(object).iter();
     let mut needed: HashSet<_> = objects.iter().filter(|object| object.waits()).flat_map(needs).collect();
-    let (mut postponed, mut actions) = (HashSet::new(), &[Action::CreateThenDelete][..]);
+    let mut postponed = HashSet::new();
+    let mut actions = &[Action::CreateThenDelete][..];
     while !needed.is_empty() {
         let is_needed =
             |it: &PlannedObject| actions.contains(&it.due_action()) && needed.contains(&it.addr.instance.config());
@@ -161,7 +169,8 @@ fn link_blocks(graph: &mut DiGraph<Task, Strength>, compiled: &Compiled, writes:
                 continue;
             }
         };
-        let (publish, complete) = (graph.add_node(Task::Publish(id)), graph.add_node(Task::Barrier));
+        let publish = graph.add_node(Task::Publish(id));
+        let complete = graph.add_node(Task::Barrier);
         let mut edges = vec![(source, publish), (publish, complete)];
         edges.extend(writes[id].iter().flat_map(|&(_, write)| [(source, write), (write, publish), (write, complete)]));
         let mut by_key: Option<HashMap<_, Vec<_>>> = None;

@@ -1,7 +1,7 @@
 //! Applies the plan of one component instance.
 //!
-//! Invariant: a provider is asked for a change only after its note is in the journal, and what depends on the
-//! change starts only after its result is.
+//! Invariant: a provider is asked for a change only after its pending operation is in the journal. What depends on
+//! the change starts only after its result is in the journal too.
 
 mod check;
 mod delete;
@@ -58,7 +58,7 @@ pub(crate) struct LateDeletes {
 struct Progress {
     /// The value after a successful write or read.
     value: OnceLock<Value>,
-    /// The key under which a create-first replacement has put the old object.
+    /// The key under which a `create_before_destroy` replacement has put the old object.
     deposed_as: OnceLock<DeposedKey>,
     write_began: AtomicBool,
     written: AtomicBool,
@@ -124,7 +124,7 @@ impl<'a> Applier<'a> {
     }
 
     /// Has `run` leave out every delete that can follow all else.
-    pub fn put_off_deletes(&mut self) {
+    pub fn postpone_deletes(&mut self) {
         self.late = self.operations.separable_deletes(&self.walk.compiled, self.objects);
     }
 
@@ -144,14 +144,14 @@ impl<'a> Applier<'a> {
     pub async fn run_late_deletes(&self) -> Flags {
         let visit = |node, flags: Flags| async move {
             match self.operations.graph[node] {
-                Task::Delete(index) if self.is_late(index) && !flags.has(Flags::FAILED) => {
+                Task::Delete(index) if self.is_late(index) && !flags.intersects(Flags::FAILED) => {
                     Flags::FAILED.when(Box::pin(self.delete(index)).await.is_err())
                 }
                 _ => flags,
             }
         };
         let flags = walk(&self.operations.graph, visit).await;
-        Flags::FAILED.when(flags.has(Flags::FAILED) || self.store_reversed_dependencies().await.is_err())
+        Flags::FAILED.when(flags.intersects(Flags::FAILED) || self.store_reversed_dependencies().await.is_err())
     }
 
     fn is_late(&self, index: usize) -> bool {
@@ -168,7 +168,7 @@ impl<'a> Applier<'a> {
             |action: &PlannedAction, status| run.hook(Event::ActionStatus { action: action.action_ref(), status });
         self.actions.values().flatten().for_each(|(action, _)| status(action, ActionStatus::Pending));
         let mut flags = walk(&self.operations.graph, |node, flags| self.visit(node, flags | inherited)).await;
-        if !flags.has(Flags::FAILED) && !self.has_late_deletes() {
+        if !flags.intersects(Flags::FAILED) && !self.has_late_deletes() {
             flags |= Flags::FAILED.when(self.store_reversed_dependencies().await.is_err());
         }
         let never_run = self.actions.values().flatten().filter(|(_, ended)| !ended.load(Ordering::Relaxed));
@@ -176,7 +176,7 @@ impl<'a> Applier<'a> {
         flags
     }
 
-    /// An unchanged object takes on a reversed dependency only now that the other side has let go of it.
+    /// Stores an unchanged object's reversed dependency, now that the other object no longer depends on this one.
     async fn store_reversed_dependencies(&self) -> Outcome {
         if self.objects.iter().any(PlannedObject::waits) {
             return Ok(());
@@ -199,7 +199,7 @@ impl<'a> Applier<'a> {
             Task::Barrier => return flags,
             Task::Block => return Box::pin(self.visit_block(node, flags)).await,
             Task::Publish(id) => return self.publish(id, flags),
-            _ if flags.has(Flags::FAILED) => Err(Failed),
+            _ if flags.intersects(Flags::FAILED) => Err(Failed),
             Task::Write(index) => Box::pin(self.write(index)).await,
             Task::Verify(index) => Box::pin(self.verify(index, flags)).await,
             Task::Delete(index) if self.is_late(index) => Ok(()),
@@ -213,7 +213,7 @@ impl<'a> Applier<'a> {
         let outcome = match compiled.graph[node] {
             Node::Close(_) => return self.walk.visit(node, flags).await,
             _ if !self.operations.is_needed[node.index()] => return flags,
-            _ if flags.has(Flags::FAILED) => Err(Failed),
+            _ if flags.intersects(Flags::FAILED) => Err(Failed),
             Node::Import(_) => Ok(()),
             Node::AfterActions(id) => self.run_after_actions(id).await,
             Node::Resource(id) if compiled.resources[id].addr.resource.mode != ResourceMode::Ephemeral => {
@@ -237,7 +237,7 @@ impl<'a> Applier<'a> {
             let instance = &object.addr.instance;
             let value = match &object.change {
                 _ if instance.key == InstanceKey::Wildcard => {
-                    flags |= Flags::PARTIAL;
+                    flags |= Flags::UNKNOWN_INSTANCES;
                     continue;
                 }
                 Some(Change { action: Action::Delete | Action::Forget, .. }) => continue,
@@ -261,7 +261,7 @@ impl<'a> Applier<'a> {
 
         let gather = |instances| gather_existing(&block.config.repetition, instances, &Value::DYNAMIC);
         self.walk.publish(block.node, instances.into_iter().map(gather).collect());
-        flags.without(Flags::FAILED)
+        flags.difference(Flags::FAILED)
     }
 
     /// The block of a planned instance, and the scope of its configuration.
@@ -303,20 +303,22 @@ impl<'a> Applier<'a> {
             if self.progress[members[at]].value.get().is_none() {
                 return Ok(());
             }
-            let (block, scope) = self.locate(members[at], Flags::NONE)?;
+            let (block, scope) = self.locate(members[at], Flags::empty())?;
             self.invoke_actions(members[at], block, &scope, false).await
         });
         invoked.await.into_iter().collect()
     }
 
-    /// Counts as Terraform does, which clients expect: the old object of a create-first replacement is no removal,
-    /// and an import or a move counts only if nothing else was planned for the object.
+    /// Counts as Terraform does, which clients expect. The old object of a `create_before_destroy` replacement does not
+    /// count as removed, and an import or a move counts only if nothing else was planned for the object.
     pub fn counts(&self) -> ChangeCounts {
         let mut counts = ChangeCounts::default();
         for (object, progress) in self.objects.iter().zip(&self.progress) {
             counts.defer += u32::from(object.change.is_some() && object.due().is_none());
-            let Some(change) = object.due().filter(|_| object.addr.instance.resource.mode == ResourceMode::Managed)
-            else {
+            if object.addr.instance.resource.mode != ResourceMode::Managed {
+                continue;
+            }
+            let Some(change) = object.due() else {
                 continue;
             };
             let [began, written, deleted] =

@@ -52,7 +52,7 @@ impl Recorder {
         })
     }
 
-    /// Stores what planning has learnt: moves, refreshes and imports. `first` leads the first record.
+    /// Stores what planning has found: moves, refreshes and imports. `first` starts the first record.
     pub async fn record_prior(
         &self,
         first: Option<StateChange>,
@@ -62,7 +62,7 @@ impl Recorder {
         let component = &summary.addr;
         let put = |object: &PlannedObject| {
             let is_absent = object.prior.is_none() && (!object.stored || object.moved_from.is_some());
-            (!is_absent).then(|| StateChange::object(component, &object.addr, object.prior.clone()))
+            if is_absent { None } else { Some(StateChange::object(component, &object.addr, object.prior.clone())) }
         };
         // All moves are one record, so that no object is ever under two addresses, or none.
         let moved = || objects.iter().filter_map(|object| Some((object, object.moved_from.clone()?)));
@@ -79,11 +79,15 @@ impl Recorder {
                 bytes = 0;
             }
             bytes += object.prior.as_ref().map_or(0, |prior| prior.value.total_bytes());
-            changes.extend(put(object).filter(|_| object.moved_from.is_none()));
+            if object.moved_from.is_none() {
+                changes.extend(put(object));
+            }
         }
-        let cleared =
-            |note: &crate::Note| StateChange::NoteCleared { component: component.clone(), note: note.clone() };
-        changes.extend(summary.settled_notes.iter().map(cleared));
+        let cleared = |pending: &crate::PendingOperation| StateChange::OperationCleared {
+            component: component.clone(),
+            pending: pending.clone(),
+        };
+        changes.extend(summary.resolved_operations.iter().map(cleared));
         self.record(changes).await
     }
 }

@@ -1,6 +1,7 @@
-//! Sends one create, update or delete: its turn, its note, its retries and its timeout.
+//! Sends one create, update or delete: with its limits, pending operation, retries and timeout.
 //!
-//! Invariant: once the note is recorded there is always an [`Answer`], and a call that was made is awaited to its end.
+//! Invariant: once the pending operation is recorded, there is always an [`ApplyResult`].
+//! Invariant: a call that was made is awaited to its end.
 
 use std::pin::pin;
 
@@ -13,20 +14,20 @@ use tokio::time::{sleep, timeout};
 use super::Applier;
 use crate::operations::Attempts;
 use crate::providers::Call;
-use crate::resource::Subject;
+use crate::resource::ResourceContext;
 use crate::run::{Failed, Outcome};
-use crate::{Note, StateChange};
+use crate::{PendingOperation, StateChange};
 
-pub(super) struct Order<'a> {
+pub(super) struct ApplyCall<'a> {
     pub operation: Operation,
     pub request: ApplyRequest<'a>,
     /// What a limit's key sees as `self`.
     pub value: &'a Value,
-    /// Recorded with the note.
-    pub preamble: Vec<StateChange>,
+    /// Recorded together with the pending operation.
+    pub changes_before: Vec<StateChange>,
 }
 
-pub(super) struct Answer {
+pub(super) struct ApplyResult {
     /// What the provider says exists now.
     pub object: Option<providers::Object>,
     pub legacy_type_system: bool,
@@ -34,15 +35,15 @@ pub(super) struct Answer {
     pub outcome: Outcome,
     /// A change that outlasts its timeout fails, but its result is recorded like any other.
     pub in_time: Outcome,
-    /// To be recorded with the result. Absent if nobody knows the result, so that the note stays.
-    pub clear_note: Option<StateChange>,
+    /// To be recorded with the result. Absent if the result is unknown, so that the pending operation stays.
+    pub clear_pending: Option<StateChange>,
 }
 
-/// Leave to make one call.
-struct Slot<'w> {
+/// The permits for one provider call.
+struct CallPermits<'w> {
     call: Call,
     _permit: SemaphorePermit<'w>,
-    _turns: Vec<OwnedSemaphorePermit>,
+    _limit_permits: Vec<OwnedSemaphorePermit>,
 }
 
 impl Applier<'_> {
@@ -50,98 +51,136 @@ impl Applier<'_> {
     /// already has.
     pub(super) async fn send<'w>(
         &self,
-        subject: &Subject<'w>,
-        order: Order<'_>,
+        resource: &ResourceContext<'w>,
+        mut apply_call: ApplyCall<'_>,
         permit: Option<SemaphorePermit<'w>>,
-    ) -> Outcome<Answer> {
-        let Order { operation, request, value, mut preamble } = order;
-        let (run, component) = (&self.walk.run, &self.walk.component);
-        let mut slot = self.wait_for_slot(subject, value, permit).await?;
-        // The built-in provider changes nothing outside the state, so its interrupted calls leave nothing behind.
-        let note = (!subject.slot.provider.is_built_in()).then(|| Note {
-            object: subject.addr.clone(),
-            id: fastrand::u32(..),
-            operation,
-        });
-        preamble.extend(note.clone().map(|note| StateChange::NoteAdded { component: component.clone(), note }));
-        self.recorder.record(preamble).await?;
-        subject.status(ResourceStatus::Applying);
-
-        let mut attempts = Attempts::new(&subject.policy);
-        let (reply, in_time) = loop {
-            if self.recorder.ready().is_err() {
-                break (ApplyReply { outcome: ApplyOutcome::NotSent, diagnostics: Vec::new() }, Ok(()));
-            }
-            let (reply, in_time) = call(subject, slot, operation, request).await;
-            let may_repeat = match &reply.outcome {
-                // Sending this create again would make a second object.
-                ApplyOutcome::Returned { object, .. } => operation != Operation::Create || object.value.is_null(),
-                ApplyOutcome::NotSent => true,
-                ApplyOutcome::Unknown => false,
-            };
-            let delay =
-                (may_repeat && in_time.is_ok()).then(|| attempts.next(run, subject.object_ref(), &reply.diagnostics));
-            let Some(delay) = delay.flatten() else { break (reply, in_time) };
-            let again = async {
-                run.unless_stopped(sleep(delay)).await?;
-                self.wait_for_slot(subject, value, None).await
-            };
-            match Box::pin(again).await {
-                Ok(next) => slot = next,
-                Err(Failed) => break (reply, in_time),
-            }
-        };
-
-        let outcome = subject.check(reply.diagnostics);
-        let clear_note = note.map(|note| StateChange::NoteCleared { component: component.clone(), note });
-        let failed = Answer { object: None, legacy_type_system: false, outcome: Err(Failed), in_time, clear_note };
-        Ok(match reply.outcome {
-            ApplyOutcome::Returned { object, legacy_type_system } => {
-                Answer { object: Some(object).filter(|it| !it.value.is_null()), legacy_type_system, outcome, ..failed }
-            }
-            ApplyOutcome::NotSent => failed,
-            ApplyOutcome::Unknown => Answer { clear_note: None, ..failed },
-        })
+    ) -> Outcome<ApplyResult> {
+        let permits = self.acquire_permits(resource, apply_call.value, permit).await?;
+        let changes_before = std::mem::take(&mut apply_call.changes_before);
+        let clear_pending = self.record_pending_operation(resource, apply_call.operation, changes_before).await?;
+        resource.status(ResourceStatus::Applying);
+        let (reply, in_time) = self.call_with_retries(resource, &apply_call, permits).await;
+        Ok(ApplyResult::from_reply(resource, reply, in_time, clear_pending))
     }
 
-    async fn wait_for_slot<'w>(
+    /// Records `changes` and the pending operation together. Returns the change that clears the pending operation.
+    async fn record_pending_operation(
         &self,
-        subject: &Subject<'w>,
+        resource: &ResourceContext<'_>,
+        operation: Operation,
+        mut changes: Vec<StateChange>,
+    ) -> Outcome<Option<StateChange>> {
+        let component = &self.walk.component;
+        let mut clear = None;
+        // The built-in provider changes nothing outside the state, so its interrupted calls leave nothing behind.
+        if !resource.slot.provider.is_built_in() {
+            let pending = PendingOperation { object: resource.addr.clone(), id: fastrand::u32(..), operation };
+            changes.push(StateChange::OperationStarted { component: component.clone(), pending: pending.clone() });
+            clear = Some(StateChange::OperationCleared { component: component.clone(), pending });
+        }
+        self.recorder.record(changes).await?;
+        Ok(clear)
+    }
+
+    /// Returns the last reply, and whether it came in time.
+    async fn call_with_retries<'w>(
+        &self,
+        resource: &ResourceContext<'w>,
+        apply_call: &ApplyCall<'_>,
+        mut permits: CallPermits<'w>,
+    ) -> (ApplyReply, Outcome) {
+        let run = &self.walk.run;
+        let mut attempts = Attempts::new(&resource.policy);
+        loop {
+            if self.recorder.ready().is_err() {
+                return (ApplyReply { outcome: ApplyOutcome::NotSent, diagnostics: Vec::new() }, Ok(()));
+            }
+            let (reply, in_time) = call_with_timeout(resource, permits, apply_call.operation, apply_call.request).await;
+            if in_time.is_err() || !is_safe_to_retry(apply_call.operation, &reply.outcome) {
+                return (reply, in_time);
+            }
+            let Some(delay) = attempts.next(run, resource.object_ref(), &reply.diagnostics) else {
+                return (reply, in_time);
+            };
+            let next_permits = async {
+                run.unless_stopped(sleep(delay)).await?;
+                self.acquire_permits(resource, apply_call.value, None).await
+            };
+            match Box::pin(next_permits).await {
+                Ok(next) => permits = next,
+                Err(Failed) => return (reply, in_time),
+            }
+        }
+    }
+
+    async fn acquire_permits<'w>(
+        &self,
+        resource: &ResourceContext<'w>,
         value: &Value,
         mut permit: Option<SemaphorePermit<'w>>,
-    ) -> Outcome<Slot<'w>> {
+    ) -> Outcome<CallPermits<'w>> {
         let run = &self.walk.run;
-        let mut turns = Vec::new();
-        if subject.policy.has_limits() {
-            // Changes that wait for their turn must not keep others from the provider.
+        let mut limit_permits = Vec::new();
+        if resource.policy.has_limits() {
+            // A change that waits for a `limit` must not hold a provider permit meanwhile.
             permit = None;
-            turns = Box::pin(run.limits.take_turn(run, &subject.policy, subject.object_ref(), value)).await?;
+            limit_permits = Box::pin(run.limits.acquire(run, &resource.policy, resource.object_ref(), value)).await?;
         }
         let permit = match permit {
             Some(permit) => permit,
-            None => subject.walk.permit().await?,
+            None => resource.walk.permit().await?,
         };
-        let call = subject.connect().await?;
-        self.recorder.ready().map(|()| Slot { call, _permit: permit, _turns: turns })
+        let call = resource.connect().await?;
+        self.recorder.ready().map(|()| CallPermits { call, _permit: permit, _limit_permits: limit_permits })
     }
 }
 
-/// The reply, and whether it came in time.
-async fn call(
-    subject: &Subject<'_>,
-    slot: Slot<'_>,
+impl ApplyResult {
+    fn from_reply(
+        resource: &ResourceContext<'_>,
+        reply: ApplyReply,
+        in_time: Outcome,
+        clear_pending: Option<StateChange>,
+    ) -> Self {
+        let outcome = resource.check(reply.diagnostics);
+        let failed =
+            ApplyResult { object: None, legacy_type_system: false, outcome: Err(Failed), in_time, clear_pending };
+        match reply.outcome {
+            ApplyOutcome::Returned { object, legacy_type_system } => {
+                let object = if object.value.is_null() { None } else { Some(object) };
+                ApplyResult { object, legacy_type_system, outcome, ..failed }
+            }
+            ApplyOutcome::NotSent => failed,
+            ApplyOutcome::Unknown => ApplyResult { clear_pending: None, ..failed },
+        }
+    }
+}
+
+fn is_safe_to_retry(operation: Operation, outcome: &ApplyOutcome) -> bool {
+    match outcome {
+        // If a create has returned an object, sending it again would make a second one.
+        ApplyOutcome::Returned { object, .. } => operation != Operation::Create || object.value.is_null(),
+        ApplyOutcome::NotSent => true,
+        ApplyOutcome::Unknown => false,
+    }
+}
+
+/// Returns the reply, and whether it came in time.
+async fn call_with_timeout(
+    resource: &ResourceContext<'_>,
+    permits: CallPermits<'_>,
     operation: Operation,
     request: ApplyRequest<'_>,
 ) -> (ApplyReply, Outcome) {
-    let Slot { call, _permit, _turns } = slot;
+    let CallPermits { call, _permit, _limit_permits } = permits;
     let process = call.process().clone();
     let kind = match operation {
         Operation::Create => ProviderCall::Create,
         Operation::Update => ProviderCall::Update,
         Operation::Delete => ProviderCall::Delete,
     };
-    let mut reply = pin!(subject.watch(kind, process.provider.apply(request)));
-    let Some(limit) = subject.policy.timeout() else { return (reply.await, Ok(())) };
+    let mut reply = pin!(resource.watch(kind, process.provider.apply(request)));
+    let Some(limit) = resource.policy.timeout() else { return (reply.await, Ok(())) };
     if let Ok(reply) = timeout(limit, &mut reply).await {
         return (reply, Ok(()));
     }
@@ -150,10 +189,10 @@ async fn call(
          have ended, and whatever it then returns is recorded.",
         operation.as_str()
     );
-    let late = subject.fail("Operation timed out", detail);
+    let late = resource.fail("Operation timed out", detail);
     // A stop interrupts every call in the process, so new calls go to another, and this waits for the rest.
     let interrupt = async {
-        subject.provider.let_go(Some(&process)).await;
+        resource.provider.release_process(Some(&process)).await;
         drop(call);
         process.idle().await;
         process.provider.stop().await;

@@ -11,11 +11,11 @@ use stackwire_providers::object::check_compatible;
 use tokio::sync::SemaphorePermit;
 
 use super::Applier;
-use super::send::{Answer, Order};
+use super::send::{ApplyCall, ApplyResult};
 use crate::graph::Flags;
 use crate::module::{ModuleScope, ResourceBlock};
 use crate::ownership::CallInFlight;
-use crate::resource::{Configured, Proposal, Subject, provision};
+use crate::resource::{Configured, Proposal, ResourceContext, provision};
 use crate::run::{Failed, Outcome};
 use crate::{Change, Object, ObjectMeta, StateChange};
 
@@ -25,7 +25,7 @@ const INCONSISTENT_RESULT: &str = "Provider produced an inconsistent result";
 struct Write<'a> {
     index: usize,
     block: &'a ResourceBlock,
-    subject: &'a Subject<'a>,
+    resource: &'a ResourceContext<'a>,
     scope: &'a ModuleScope,
     config: Configured,
     proposal: Proposal,
@@ -34,9 +34,30 @@ struct Write<'a> {
 }
 
 impl Write<'_> {
-    /// Nobody knows how far an unfinished update came, so the object may need the old as well as the new.
-    fn dependencies_midway(&self, prior: &Object) -> Arc<[ConfigResource]> {
+    /// After an unfinished update, the object may need its old dependencies as well as its new ones.
+    fn old_and_new_dependencies(&self, prior: &Object) -> Arc<[ConfigResource]> {
         crate::model::merged(&prior.meta.dependencies, self.block.dependencies.iter())
+    }
+
+    /// Fails if the value that the provider returned cannot be stored, or contradicts its plan.
+    fn check_result(&self, value: &Value, legacy_type_system: bool) -> Outcome {
+        let Write { resource, proposal, .. } = self;
+        let mut problems = resource.storage_problems(value);
+        if problems.is_empty() && !legacy_type_system {
+            problems = check_compatible(resource.schema_block(), &proposal.planned.value, value, &proposal.sensitive);
+        }
+        resource.fail_on_protocol_violation(INCONSISTENT_RESULT, problems)
+    }
+
+    fn object_to_store(&self, returned: stackwire_providers::Object, has_failed: bool) -> Object {
+        let Write { resource, proposal, prior, .. } = self;
+        let mut meta = resource.fresh_meta();
+        if has_failed && let Some(prior) = prior {
+            meta.dependencies = self.old_and_new_dependencies(prior);
+        }
+        let mut object = resource.object(resource.storable(&returned.value, &proposal.sensitive), returned, meta);
+        object.identity = object.identity.or_else(|| prior.and_then(|prior| prior.identity.clone()));
+        object
     }
 }
 
@@ -45,101 +66,106 @@ impl Applier<'_> {
         self.recorder.ready()?;
         let object = &self.objects[index];
         let change = object.due().ok_or(Failed)?;
-        let (block, scope) = self.locate(index, Flags::NONE)?;
-        let subject = Subject::declared(self.walk, block, object.addr.clone())?;
-        subject.preconditions(&scope).await?;
+        let (block, scope) = self.locate(index, Flags::empty())?;
+        let resource = ResourceContext::declared(self.walk, block, object.addr.clone())?;
+        resource.preconditions(&scope).await?;
         self.invoke_actions(index, block, &scope, true).await?;
         let value = if change.action == Action::Read {
-            Box::pin(self.read(&subject, block, &scope)).await?
+            Box::pin(self.read(&resource, block, &scope)).await?
         } else {
-            let prior = object.prior.as_ref().filter(|_| change.action == Action::Update);
+            let prior = if change.action == Action::Update { object.prior.as_ref() } else { None };
             let permit = self.walk.permit().await?;
-            let config = subject.configure_wholly(&scope).await?;
-            let proposal = plan_again(&subject, &config, prior, change).await?;
-            self.carry_out(Write { index, block, subject: &subject, scope: &scope, config, proposal, prior }, permit)
-                .await?
+            let config = resource.configure_known(&scope).await?;
+            let proposal = plan_again(&resource, &config, prior, change).await?;
+            self.create_or_update(
+                Write { index, block, resource: &resource, scope: &scope, config, proposal, prior },
+                permit,
+            )
+            .await?
         };
         let _ = self.progress[index].value.set(value.clone());
-        subject.postconditions(&scope, &value).await
+        resource.postconditions(&scope, &value).await
     }
 
     pub(super) async fn verify(&self, index: usize, flags: Flags) -> Outcome {
         let object = &self.objects[index];
         let (block, scope) = self.locate(index, flags)?;
-        let subject = Subject::declared(self.walk, block, object.addr.clone())?;
-        subject.preconditions(&scope).await?;
-        subject.postconditions(&scope, object.prior.as_ref().map_or(&Value::DYNAMIC, |prior| &prior.value)).await
+        let resource = ResourceContext::declared(self.walk, block, object.addr.clone())?;
+        resource.preconditions(&scope).await?;
+        resource.postconditions(&scope, object.prior.as_ref().map_or(&Value::DYNAMIC, |prior| &prior.value)).await
     }
 
-    async fn read(&self, subject: &Subject<'_>, block: &ResourceBlock, scope: &ModuleScope) -> Outcome<Value> {
-        let config = subject.configure_wholly(scope).await?;
-        match subject.read_data(&config, block.config.check.is_some()).await? {
+    async fn read(&self, resource: &ResourceContext<'_>, block: &ResourceBlock, scope: &ModuleScope) -> Outcome<Value> {
+        let config = resource.configure_known(scope).await?;
+        match resource.read_data(&config, block.config.check.is_some()).await? {
             None => Ok(Value::DYNAMIC),
-            Some((_, Some(_))) => Err(unexpected_deferral(subject)),
-            Some((object, None)) => self.store(subject, object).await,
+            Some((_, Some(_))) => Err(unexpected_deferral(resource)),
+            Some((object, None)) => self.store(resource, object).await,
         }
     }
 
-    async fn store(&self, subject: &Subject<'_>, object: Object) -> Outcome<Value> {
+    async fn store(&self, resource: &ResourceContext<'_>, object: Object) -> Outcome<Value> {
         let value = object.value.clone();
         self.recorder
-            .record(vec![StateChange::object(&self.walk.component, &subject.addr, Some(object))])
+            .record(vec![StateChange::object(&self.walk.component, &resource.addr, Some(object))])
             .await
             .map(|()| value)
     }
 
-    async fn carry_out<'w>(&self, write: Write<'w>, permit: SemaphorePermit<'w>) -> Outcome<Value> {
-        let Write { index, subject, ref config, ref proposal, prior, .. } = write;
+    async fn create_or_update<'w>(&self, write: Write<'w>, permit: SemaphorePermit<'w>) -> Outcome<Value> {
+        let Write { index, resource, ref config, ref proposal, prior, .. } = write;
         let progress = &self.progress[index];
-        let before = prior.map_or_else(|| subject.shape().null_value(), |prior| prior.value.unmark_deep().0);
-        if let Some(prior) = prior.filter(|_| before == proposal.planned.value) {
+        let before = prior.map_or_else(|| resource.schema_block().null_value(), |prior| prior.value.unmark_deep().0);
+        if let Some(prior) = prior
+            && before == proposal.planned.value
+        {
             // At most the marks change, which the provider knows nothing of.
             drop(permit);
-            let meta = ObjectMeta { private: prior.meta.private.clone(), ..subject.fresh_meta() };
-            let stored = self.store(subject, Object { value: proposal.after.clone(), meta, ..prior.clone() });
+            let meta = ObjectMeta { private: prior.meta.private.clone(), ..resource.fresh_meta() };
+            let stored = self.store(resource, Object { value: proposal.after.clone(), meta, ..prior.clone() });
             if proposal.action == Action::NoOp {
                 return stored.await;
             }
-            subject.status(ResourceStatus::Applying);
-            let stored = subject.conclude(ResourceStatus::Applied, stored.await);
+            resource.status(ResourceStatus::Applying);
+            let stored = resource.end_status(ResourceStatus::Applied, stored.await);
             progress.written.store(stored.is_ok(), Ordering::Relaxed);
             return stored;
         }
         let mut permit = Some(permit);
         let call = match prior {
-            None => self.deletions.begin_create(subject, &proposal.planned, &mut permit).await,
+            None => self.deletions.begin_create(resource, &proposal.planned, &mut permit).await,
             Some(_) => None,
         };
-        let order = Order {
+        let apply_call = ApplyCall {
             operation: if prior.is_some() { Operation::Update } else { Operation::Create },
             request: ApplyRequest {
-                type_name: subject.type_name(),
+                type_name: resource.type_name(),
                 prior: &before,
                 planned: &proposal.planned,
                 config: &config.value,
-                meta: subject.provider_meta(),
+                meta: resource.provider_meta(),
             },
             value: &proposal.after,
-            preamble: prior.map_or_else(|| self.depose(index), |prior| self.widen_dependencies(&write, prior)),
+            changes_before: prior.map_or_else(|| self.depose(index), |prior| self.widen_dependencies(&write, prior)),
         };
-        let answer = self.send(subject, order, permit).await?;
+        let result = self.send(resource, apply_call, permit).await?;
         progress.write_began.store(true, Ordering::Relaxed);
-        let value = subject.conclude(ResourceStatus::Applied, self.record_result(&write, answer, call).await)?;
+        let value = resource.end_status(ResourceStatus::Applied, self.record_result(&write, result, call).await)?;
         progress.written.store(true, Ordering::Relaxed);
         Ok(value)
     }
 
     /// If an update is interrupted, the object may already need what the configuration says.
     fn widen_dependencies(&self, write: &Write<'_>, prior: &Object) -> Vec<StateChange> {
-        let dependencies = write.dependencies_midway(prior);
+        let dependencies = write.old_and_new_dependencies(prior);
         if dependencies == prior.meta.dependencies {
             return Vec::new();
         }
         let widened = Object { meta: ObjectMeta { dependencies, ..prior.meta.clone() }, ..prior.clone() };
-        vec![StateChange::object(&self.walk.component, &write.subject.addr, Some(widened))]
+        vec![StateChange::object(&self.walk.component, &write.resource.addr, Some(widened))]
     }
 
-    /// Ahead of a create-first replacement, the old object makes way under a key of its own.
+    /// Before the create of a `create_before_destroy` replacement, stores the old object under a new deposed key.
     fn depose(&self, index: usize) -> Vec<StateChange> {
         let object = &self.objects[index];
         if object.due_action() != Action::CreateThenDelete {
@@ -159,92 +185,95 @@ impl Applier<'_> {
         ]
     }
 
-    async fn record_result(&self, write: &Write<'_>, answer: Answer, call: Option<CallInFlight<'_>>) -> Outcome<Value> {
-        let Write { index, block, subject, scope, proposal, prior, .. } = write;
-        let (component, addr) = (&self.walk.component, &subject.addr);
-        let Answer { object, legacy_type_system, mut outcome, in_time, clear_note } = answer;
+    async fn record_result(
+        &self,
+        write: &Write<'_>,
+        result: ApplyResult,
+        call: Option<CallInFlight<'_>>,
+    ) -> Outcome<Value> {
+        let Write { index, block, resource, prior, .. } = write;
+        let ApplyResult { object, legacy_type_system, outcome, in_time, clear_pending } = result;
         let Some(returned) = object else {
             if outcome.is_ok() {
-                let _ = subject.blame(INCONSISTENT_RESULT, vec![PathError::new("it returned no object, and no error")]);
+                let _ = resource.fail_on_protocol_violation(
+                    INCONSISTENT_RESULT,
+                    vec![PathError::new("it returned no object, and no error")],
+                );
             }
-            let restore = self.progress[*index].deposed_as.get().into_iter().flat_map(|key| {
-                let old = self.objects[*index].prior.clone();
-                [
-                    StateChange::object(component, addr, old),
-                    StateChange::object(component, &addr.instance.deposed(*key), None),
-                ]
-            });
-            let changes = restore.chain(clear_note).collect();
+            let mut changes = self.restore_deposed(*index);
+            changes.extend(clear_pending);
             self.recorder.record(changes).await?;
             return Err(Failed);
         };
-        if outcome.is_ok() {
-            let mut problems = subject.flaws(&returned.value);
-            if problems.is_empty() && !legacy_type_system {
-                problems =
-                    check_compatible(subject.shape(), &proposal.planned.value, &returned.value, &proposal.sensitive);
+        let outcome = outcome.and_then(|()| write.check_result(&returned.value, legacy_type_system));
+        let is_create = prior.is_none();
+        let has_provisioners = is_create && block.provisioners.iter().any(|it| !it.on_destroy);
+        let mut object = write.object_to_store(returned, outcome.is_err());
+        // A new object stays tainted until its provisioners have succeeded.
+        object.meta.tainted = is_create && (outcome.is_err() || has_provisioners);
+
+        let stored = StateChange::object(&self.walk.component, &resource.addr, Some(object.clone()));
+        let recorded = self.recorder.record([stored].into_iter().chain(clear_pending).collect()).await;
+        if is_create {
+            if recorded.is_err() {
+                return Err(report_unrecorded(resource, &object));
             }
-            outcome = subject.blame(INCONSISTENT_RESULT, problems);
-        }
-        let provisions = outcome.is_ok() && prior.is_none() && block.provisioners.iter().any(|it| !it.on_destroy);
-        let mut meta =
-            ObjectMeta { tainted: prior.is_none() && (outcome.is_err() || provisions), ..subject.fresh_meta() };
-        if let Some(prior) = prior.filter(|_| outcome.is_err()) {
-            meta.dependencies = write.dependencies_midway(prior);
-        }
-        let mut object = subject.object(subject.storable(&returned.value, &proposal.sensitive), returned, meta);
-        object.identity = object.identity.or_else(|| prior.and_then(|prior| prior.identity.clone()));
-        let changes = [StateChange::object(component, addr, Some(object.clone()))].into_iter().chain(clear_note);
-        if self.recorder.record(changes.collect()).await.is_err() && prior.is_none() {
-            return Err(report_unrecorded(subject, &object));
-        }
-        if prior.is_none() {
-            self.deletions.note_created(subject, &object, self.progress[*index].deposed_as.get().copied());
+            self.deletions.record_created(resource, &object, self.progress[*index].deposed_as.get().copied());
         }
         drop(call);
         outcome.and(in_time)?;
-        if !provisions {
-            return Ok(object.value);
-        }
-        Box::pin(provision::run_all(
-            subject,
-            &scope.with_self(block.node, object.value.clone()),
-            &block.provisioners,
-            false,
-        ))
-        .await?;
+        if has_provisioners { Box::pin(self.provision(write, object)).await } else { Ok(object.value) }
+    }
+
+    /// Makes the old object current again, after the create of a `create_before_destroy` replacement made nothing.
+    fn restore_deposed(&self, index: usize) -> Vec<StateChange> {
+        let Some(&key) = self.progress[index].deposed_as.get() else { return Vec::new() };
+        let object = &self.objects[index];
+        vec![
+            StateChange::object(&object.component, &object.addr, object.prior.clone()),
+            StateChange::object(&object.component, &object.addr.instance.deposed(key), None),
+        ]
+    }
+
+    /// Runs the provisioners of a new object, and then stores it as no longer tainted.
+    async fn provision(&self, write: &Write<'_>, mut object: Object) -> Outcome<Value> {
+        let scope = write.scope.with_self(write.block.node, object.value.clone());
+        provision::run_all(write.resource, &scope, &write.block.provisioners, false).await?;
         object.meta.tainted = false;
-        self.store(subject, object).await
+        self.store(write.resource, object).await
     }
 }
 
-/// Plans with everything known, and holds the provider to what was approved.
+/// Plans again with every value known, and fails if the result differs from the approved plan.
 async fn plan_again(
-    subject: &Subject<'_>,
+    resource: &ResourceContext<'_>,
     config: &Configured,
     prior: Option<&Object>,
     approved: &Change,
 ) -> Outcome<Proposal> {
-    let call = subject.connect().await?;
-    subject.validate(&call, config).await?;
-    subject.status(ResourceStatus::Planning);
-    let proposal = subject.conclude(ResourceStatus::Planned, subject.propose(&call, config, prior, false).await)?;
+    let call = resource.connect().await?;
+    resource.validate(&call, config).await?;
+    resource.status(ResourceStatus::Planning);
+    let proposal = resource.end_status(ResourceStatus::Planned, resource.propose(&call, config, prior, false).await)?;
     if proposal.deferred.is_some() {
-        return Err(unexpected_deferral(subject));
+        return Err(unexpected_deferral(resource));
     }
     let (saved, mut hidden, _) = approved.after.unmark_with_paths();
     hidden.extend(proposal.after.marked_paths(Marks::SENSITIVE));
-    let mut problems = check_compatible(subject.shape(), &saved, &proposal.planned.value, &hidden);
-    problems.extend(proposal.action.is_replace().then(|| PathError::new("an update has turned into a replacement")));
-    subject.blame("The final plan differs from the approved one", problems).map(|()| proposal)
+    let mut problems = check_compatible(resource.schema_block(), &saved, &proposal.planned.value, &hidden);
+    if proposal.action.is_replace() {
+        problems.push(PathError::new("an update has turned into a replacement"));
+    }
+    resource.fail_on_protocol_violation("The final plan differs from the approved one", problems).map(|()| proposal)
 }
 
-fn unexpected_deferral(subject: &Subject<'_>) -> Failed {
-    subject.fail("Unexpected deferral", "The provider put this off, although it had not done so when planning.")
+fn unexpected_deferral(resource: &ResourceContext<'_>) -> Failed {
+    resource
+        .fail("Unexpected deferral", "The provider deferred this change, although it had not done so when planning.")
 }
 
-/// The last trace of a new object, so it names the id that an import needs.
-fn report_unrecorded(subject: &Subject<'_>, object: &Object) -> Failed {
+/// This error is the only record of the new object, so it names the id that an import needs.
+fn report_unrecorded(resource: &ResourceContext<'_>, object: &Object) -> Failed {
     let id = object.value.get("id").map(|id| format!(" Its id is {id}.")).unwrap_or_default();
-    subject.fail("A new object could not be recorded", format!("It exists, but is not in the state.{id}"))
+    resource.fail("A new object could not be recorded", format!("It exists, but is not in the state.{id}"))
 }

@@ -8,18 +8,18 @@ use stackwire_hcl::source::Span;
 
 use super::{DiGraph, Incoming, NodeIndex};
 
-/// Adds an error with one path for each knot of the graph. `describe` may leave out nodes that people do not write.
+/// Adds an error with one path for each strongly connected group of nodes. `describe` may leave out internal nodes.
 pub(crate) fn report_cycles<N, E>(
     graph: &DiGraph<N, E>,
     describe: impl Fn(NodeIndex) -> Option<(String, Span)>,
     diagnostics: &mut Diagnostics,
 ) {
-    for knot in kosaraju_scc(graph) {
-        let Some(start) = knot.iter().copied().min_by_key(|&node| (describe(node).is_none(), node)) else { continue };
-        if knot.len() == 1 && !graph.neighbors_directed(start, Incoming).any(|other| other == start) {
+    for group in kosaraju_scc(graph) {
+        let Some(start) = group.iter().copied().min_by_key(|&node| (describe(node).is_none(), node)) else { continue };
+        if group.len() == 1 && !graph.neighbors_directed(start, Incoming).any(|other| other == start) {
             continue;
         }
-        let path = shortest_cycle(graph, start, &knot.into_iter().collect());
+        let path = shortest_cycle(graph, start, &group.into_iter().collect());
         let (mut names, spans): (Vec<_>, Vec<_>) = path.into_iter().filter_map(&describe).unzip();
         names.dedup();
         names.extend(names.first().cloned());
@@ -29,11 +29,13 @@ pub(crate) fn report_cycles<N, E>(
 }
 
 /// `start`, then what it waits for, and so on until the next would be `start` again.
-fn shortest_cycle<N, E>(graph: &DiGraph<N, E>, start: NodeIndex, knot: &HashSet<NodeIndex>) -> Vec<NodeIndex> {
+fn shortest_cycle<N, E>(graph: &DiGraph<N, E>, start: NodeIndex, group: &HashSet<NodeIndex>) -> Vec<NodeIndex> {
     let mut needed_by = HashMap::new();
     let mut queue = VecDeque::from([start]);
-    while let Some(node) = queue.pop_front().filter(|_| !needed_by.contains_key(&start)) {
-        for needed in graph.neighbors_directed(node, Incoming).filter(|needed| knot.contains(needed)) {
+    while !needed_by.contains_key(&start)
+        && let Some(node) = queue.pop_front()
+    {
+        for needed in graph.neighbors_directed(node, Incoming).filter(|needed| group.contains(needed)) {
             needed_by.entry(needed).or_insert_with(|| {
                 queue.push_back(needed);
                 node

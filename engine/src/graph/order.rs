@@ -10,15 +10,15 @@ use super::{DiGraph, NodeIndex};
 /// configuration the future, so together they can form a cycle that neither has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Strength {
-    /// A delete is ordered against a write, although the other order takes nothing from an object that needs it.
-    Customary,
+    /// A delete is ordered against a write, as in Terraform, although the other order would be safe too.
+    Conventional,
     /// An existing object is assumed to have a dependency that only its new configuration shows.
     Assumed,
-    /// An object has to let go of another, by a delete or a write, before that other is changed.
+    /// An object is deleted or updated before the object that it depended on is changed.
     AroundWrite,
     /// A delete is ordered against another.
     BetweenDeletes,
-    /// Never given up, and never part of a cycle of its own kind.
+    /// Never dropped. Edges of this strength alone never form a cycle.
     Required,
 }
 
@@ -60,28 +60,28 @@ impl Contradiction {
 /// Makes the graph acyclic, taking out only edges that contradict ones at least as strong. Returns those, the
 /// strongest first.
 pub(crate) fn break_cycles<N>(graph: &mut DiGraph<N, Strength>) -> Vec<Contradiction> {
-    let mut knot_of = vec![0; graph.node_count()];
-    for (knot, members) in kosaraju_scc(&*graph).into_iter().enumerate() {
-        members.into_iter().for_each(|member| knot_of[member.index()] = knot);
+    let mut group_of = vec![0; graph.node_count()];
+    for (group, members) in kosaraju_scc(&*graph).into_iter().enumerate() {
+        members.into_iter().for_each(|member| group_of[member.index()] = group);
     }
-    let mut doubtful: Vec<_> = graph
+    let mut in_cycles: Vec<_> = graph
         .edge_references()
         .filter(|edge| *edge.weight() < Strength::Required)
-        .filter(|edge| knot_of[edge.source().index()] == knot_of[edge.target().index()])
+        .filter(|edge| group_of[edge.source().index()] == group_of[edge.target().index()])
         .map(|edge| (edge.id(), edge.source(), edge.target(), *edge.weight()))
         .collect();
     // Removing an edge renumbers only the last one, so going backwards keeps the other ids valid.
-    for &(id, ..) in doubtful.iter().rev() {
+    for &(id, ..) in in_cycles.iter().rev() {
         graph.remove_edge(id);
     }
-    doubtful.sort_by_key(|&(.., strength)| std::cmp::Reverse(strength));
-    let mut given_up = Vec::new();
-    for (_, from, to, strength) in doubtful {
+    in_cycles.sort_by_key(|&(.., strength)| std::cmp::Reverse(strength));
+    let mut dropped_edges = Vec::new();
+    for (_, from, to, strength) in in_cycles {
         if has_path_connecting(&*graph, to, from, None) {
-            given_up.push(Contradiction { from, to, strength });
+            dropped_edges.push(Contradiction { from, to, strength });
         } else {
             graph.add_edge(from, to, strength);
         }
     }
-    given_up
+    dropped_edges
 }

@@ -1,7 +1,6 @@
 //! Visits each node of a graph once all that it waits for is done.
 
 use std::collections::VecDeque;
-use std::ops::{BitOr, BitOrAssign};
 use std::task::{Context, Poll};
 
 use futures::stream::FuturesUnordered;
@@ -13,47 +12,52 @@ use super::{DiGraph, NodeIndex};
 /// Bounds the memory of work that has begun. It is far above any limit on provider calls.
 const MAX_IN_FLIGHT: usize = 1024;
 
-/// What a node hands on to those that wait for it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Flags(u8);
+bitflags::bitflags! {
+    /// What a node passes on to the nodes that wait for it.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub(crate) struct Flags: u16 {
+        /// Something failed, and the error has been reported.
+        const FAILED = 1;
+        /// Something is deferred to a later round.
+        const DEFERRED = 1 << 1;
+        /// A stack's value could not be evaluated, although no component has failed.
+        const INVALID = 1 << 2;
+        /// A component has only its planned outputs, because its apply waits until removed ones have been destroyed.
+        const PAUSED = 1 << 3;
+
+        /// A resource's `count` or `for_each` was unknown in the plan, so its value lacks those instances.
+        const UNKNOWN_INSTANCES = 1 << 4;
+        /// A declared resource instance has no object, and this plan creates none.
+        const MISSING_OBJECT = 1 << 5;
+        /// A `for_each` is unknown, so its keys were taken from the instances that are being removed.
+        const KEYS_FROM_STATE = 1 << 6;
+        /// A component instance is only refreshed, so the objects that its configuration adds do not exist.
+        const REFRESH_ONLY = 1 << 7;
+        /// A component instance is applied under an unknown `for_each`, or after something that has any flag.
+        const INCOMPLETE_UPSTREAM = 1 << 8;
+        /// A component instance is to be destroyed, so its planned or stored outputs are used.
+        const OUTPUTS_BEFORE_DESTROY = 1 << 9;
+        /// A component instance is to be destroyed, but was never applied.
+        const NEVER_APPLIED = 1 << 10;
+        /// A removed component instance is evaluated with its stored inputs, which may no longer fit its module.
+        const STORED_INPUTS = 1 << 11;
+
+        /// Every reason why a value may be incomplete, so that a correct expression can fail on it.
+        /// Test for it with `intersects`, and set only the reason that applies.
+        const PARTIAL = Self::UNKNOWN_INSTANCES.bits()
+            | Self::MISSING_OBJECT.bits()
+            | Self::KEYS_FROM_STATE.bits()
+            | Self::REFRESH_ONLY.bits()
+            | Self::INCOMPLETE_UPSTREAM.bits()
+            | Self::OUTPUTS_BEFORE_DESTROY.bits()
+            | Self::NEVER_APPLIED.bits()
+            | Self::STORED_INPUTS.bits();
+    }
+}
 
 impl Flags {
-    pub const NONE: Flags = Flags(0);
-    /// Something failed, and has said why.
-    pub const FAILED: Flags = Flags(1);
-    /// Something waits for a later round.
-    pub const DEFERRED: Flags = Flags(2);
-    /// Some value lacks instances that do not exist yet, so expressions may fail through no fault of theirs.
-    pub const PARTIAL: Flags = Flags(4);
-    /// A stack's value could not be evaluated, although no component has failed.
-    pub const INVALID: Flags = Flags(8);
-    /// A component has only its planned outputs, because its apply waits until removed ones have been destroyed.
-    pub const PAUSED: Flags = Flags(16);
-
-    pub fn has(self, any_of: Flags) -> bool {
-        self.0 & any_of.0 != 0
-    }
-
     pub fn when(self, condition: bool) -> Flags {
-        if condition { self } else { Flags::NONE }
-    }
-
-    pub fn without(self, other: Flags) -> Flags {
-        Flags(self.0 & !other.0)
-    }
-}
-
-impl BitOr for Flags {
-    type Output = Flags;
-
-    fn bitor(self, other: Flags) -> Flags {
-        Flags(self.0 | other.0)
-    }
-}
-
-impl BitOrAssign for Flags {
-    fn bitor_assign(&mut self, other: Flags) {
-        self.0 |= other.0;
+        if condition { self } else { Flags::empty() }
     }
 }
 
@@ -68,13 +72,13 @@ pub(crate) async fn walk<N, E, F: Future<Output = Flags>>(
     graph: &DiGraph<N, E>,
     visit: impl Fn(NodeIndex, Flags) -> F,
 ) -> Flags {
-    let mut waiting = vec![(0_u32, Flags::NONE); graph.node_count()];
+    let mut waiting = vec![(0_u32, Flags::empty()); graph.node_count()];
     for edge in graph.edge_references() {
         waiting[edge.target().index()].0 += 1;
     }
     let mut ready: VecDeque<_> = graph.node_indices().filter(|node| waiting[node.index()].0 == 0).collect();
     let mut running = FuturesUnordered::new();
-    let mut all = Flags::NONE;
+    let mut all = Flags::empty();
     std::future::poll_fn(|context| {
         loop {
             while let Poll::Ready(Some((node, flags))) = running.poll_next_unpin(context) {
@@ -82,7 +86,8 @@ pub(crate) async fn walk<N, E, F: Future<Output = Flags>>(
                 let known = ready.len();
                 for next in graph.neighbors(node) {
                     let (count, inherited) = &mut waiting[next.index()];
-                    (*count, *inherited) = (*count - 1, *inherited | flags);
+                    *count -= 1;
+                    *inherited |= flags;
                     if *count == 0 {
                         ready.push_back(next);
                     }

@@ -1,4 +1,4 @@
-//! The plain data that goes in and out of the engine, and the seams through which it leaves.
+//! The plain data that goes in and out of the engine, and the traits that receive its results.
 
 mod plan;
 mod sinks;

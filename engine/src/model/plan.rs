@@ -10,7 +10,7 @@ use stackwire_hcl::types::Type;
 use stackwire_hcl::value::{Path, Value};
 use stackwire_hooks::{Action, ActionTrigger, DeferredReason, Import};
 
-use super::{ComponentRecord, Note, Object, Values};
+use super::{ComponentRecord, Object, PendingOperation, Values};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
@@ -81,8 +81,8 @@ pub struct PlannedComponent {
     pub inputs: Values,
     pub requires: BTreeSet<ComponentAddr>,
     pub prior: Option<ComponentRecord>,
-    /// Notes that a refresh or an import has answered, which the apply clears.
-    pub settled_notes: Vec<Note>,
+    /// Pending operations that a refresh or an import has resolved, which the apply clears.
+    pub resolved_operations: Vec<PendingOperation>,
 }
 
 /// Everything that a plan says of one object. Each stored object of a planned component has one.

@@ -16,7 +16,7 @@ pub trait PlanSink: Send + Sync {
     async fn add(&self, item: PlanItem);
 }
 
-/// Keeps the state during an apply.
+/// Stores the state during an apply.
 #[async_trait]
 pub trait Journal: Send + Sync {
     /// Records all of the changes, in order, or none, and returns once they are safe. Many calls can be

@@ -1,4 +1,4 @@
-//! What a stack remembers between runs.
+//! The state of a stack, which is stored between runs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -23,7 +23,7 @@ pub struct State {
 pub struct ComponentState {
     pub record: Option<ComponentRecord>,
     pub objects: BTreeMap<ObjectAddr, StoredObject>,
-    pub notes: Vec<Note>,
+    pub pending_operations: Vec<PendingOperation>,
 }
 
 /// What is known of a component instance as a whole: enough to destroy it once its block is gone.
@@ -61,7 +61,7 @@ pub struct Object {
     pub meta: ObjectMeta,
 }
 
-/// What a provider calls an object for life. It is encoded against its own type.
+/// A resource identity, which stays the same for the life of the object. It is encoded against its own type.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Identity {
     pub value: Value,
@@ -84,9 +84,9 @@ pub struct ObjectMeta {
 
 /// Says that a provider was asked for a change whose result has not been recorded.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Note {
+pub struct PendingOperation {
     pub object: ObjectAddr,
-    /// Tells apart the notes of one object, so that a later create does not clear an interrupted one's.
+    /// Tells apart an object's pending operations, so that a later create does not clear an interrupted one.
     pub id: u32,
     pub operation: Operation,
 }
@@ -104,13 +104,13 @@ pub enum StateChange {
         component: ComponentInstanceAddr,
         addr: ObjectAddr,
     },
-    NoteAdded {
+    OperationStarted {
         component: ComponentInstanceAddr,
-        note: Note,
+        pending: PendingOperation,
     },
-    NoteCleared {
+    OperationCleared {
         component: ComponentInstanceAddr,
-        note: Note,
+        pending: PendingOperation,
     },
     Component {
         addr: ComponentInstanceAddr,
@@ -123,7 +123,7 @@ pub enum StateChange {
     Output {
         name: Arc<str>,
         value: Option<Value>,
-        /// The value rests on changes that are deferred, or has nulls in place of what is not known.
+        /// The value depends on changes that are deferred, or has nulls in place of what is not known.
         is_preview: bool,
     },
 }

@@ -14,7 +14,7 @@ use crate::graph::{self, Incoming, NodeIndex};
 pub(super) fn analyse(compiled: &mut Compiled) {
     let upstream = upstream_blocks(compiled);
     let forced = compiled.resources.iter().filter(|block| block.create_before_destroy).map(|block| block.node);
-    let create_first = graph::reachable(&compiled.graph, forced, Incoming);
+    let creates_before_destroy = graph::reachable(&compiled.graph, forced, Incoming);
     for id in 0..compiled.resources.len() {
         let block = &compiled.resources[id];
         let node = block.node.index();
@@ -29,8 +29,9 @@ pub(super) fn analyse(compiled: &mut Compiled) {
             compiled.resources[*named].triggers_replacement = true;
         }
         let block = &mut compiled.resources[id];
-        block.create_before_destroy = create_first[node] && block.addr.resource.mode == ResourceMode::Managed;
-        (block.dependencies, block.waits_for) = (dependencies.into(), waits_for);
+        block.create_before_destroy = creates_before_destroy[node] && block.addr.resource.mode == ResourceMode::Managed;
+        block.dependencies = dependencies.into();
+        block.waits_for = waits_for;
     }
     wait_for_after_actions(compiled);
     add_closes(compiled);

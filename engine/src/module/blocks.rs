@@ -34,7 +34,7 @@ pub(crate) struct ResourceBlock {
     pub dependencies: Arc<[ConfigResource]>,
     /// Its own setting, or that of anything that depends on it.
     pub create_before_destroy: bool,
-    /// For a data source: the blocks whose pending changes put off its read until the apply.
+    /// For a data source: the blocks whose pending changes postpone its read until the apply.
     pub waits_for: Vec<usize>,
     /// Whether something's `replace_triggered_by` names it.
     pub triggers_replacement: bool,

@@ -93,13 +93,14 @@ impl Compiled {
         std::iter::successors(parent(module), move |(caller, _)| parent(*caller))
     }
 
-    /// Whether a caller has asked not to hear of the deprecated things that this module uses.
-    pub(super) fn is_quiet(&self, module: usize) -> bool {
+    /// Whether a call above this module sets `ignore_nested_deprecations`.
+    pub(super) fn ignores_deprecations(&self, module: usize) -> bool {
         self.callers(module).any(|(_, call)| call.ignore_nested_deprecations)
     }
 
     async fn declare(&mut self, mut reader: Reader<'_>) {
-        let (index, module) = (reader.module, &reader.tree_node.module);
+        let index = reader.module;
+        let module = &reader.tree_node.module;
         let mut add = |name: &Arc<str>, node| (name.clone(), self.graph.add_node(node));
         let mut layout = Layout {
             variables: module.variables.iter().map(|(name, it)| add(name, Node::Variable(index, it.clone()))).collect(),
@@ -130,8 +131,10 @@ impl Compiled {
         for check in module.checks.values() {
             self.graph.add_node(Node::Check(index, check.clone()));
         }
-        for import in module.imports.iter().filter(|_| index == 0) {
-            self.graph.add_node(Node::Import(import.clone()));
+        if index == 0 {
+            for import in &module.imports {
+                self.graph.add_node(Node::Import(import.clone()));
+            }
         }
         for removed in &module.removed {
             self.removed.insert(removed.span.clone(), reader.provisioners(&removed.provisioning));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stackwire_addrs::{InstanceKey, Resource};
-use stackwire_config::module::{ActionEvent, ImportedObject, ModuleCall, Reference, Site};
+use stackwire_config::module::{ActionEvent, ImportedObject, ModuleCall, Reference, ReferenceContext};
 use stackwire_config::{Condition, Deprecation, Repetition};
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::source::Span;
@@ -59,7 +59,7 @@ impl<'a> Linker<'a> {
             Node::Expand(module) => {
                 if let Some(call) = self.enter_caller(*module) {
                     self.after(compiled.modules[self.module].expand);
-                    self.exprs(call.repetition.expr(), Site::default());
+                    self.exprs(call.repetition.expr(), ReferenceContext::default());
                     self.depends_on(&call.depends_on);
                 }
             }
@@ -72,34 +72,40 @@ impl<'a> Linker<'a> {
             Node::Variable(module, variable) => {
                 self.belong_to(*module);
                 self.may_name_itself = true;
-                self.conditions(&variable.validations, Site::default());
+                self.conditions(&variable.validations, ReferenceContext::default());
                 self.may_name_itself = false;
                 let call = self.enter_caller(*module);
                 if let Some((call, argument)) = call.and_then(|call| Some((call, call.arguments.get(&variable.name)?)))
                 {
-                    self.exprs([&argument.expr], Site::within(&call.repetition));
+                    self.exprs([&argument.expr], ReferenceContext::within(&call.repetition));
                 }
             }
             Node::Local(module, local) => {
                 self.belong_to(*module);
-                self.exprs([&local.expr], Site::default());
+                self.exprs([&local.expr], ReferenceContext::default());
             }
             Node::Output(module, output) => {
                 self.belong_to(*module);
-                self.exprs([&output.value], Site::default());
-                self.conditions(&output.preconditions, Site::default());
+                self.exprs([&output.value], ReferenceContext::default());
+                self.conditions(&output.preconditions, ReferenceContext::default());
                 self.depends_on(&output.depends_on);
             }
             Node::Check(module, check) => {
                 self.enter(*module);
-                self.conditions(&check.asserts, Site { check: Some(&check.name), ..Site::default() });
+                self.conditions(
+                    &check.asserts,
+                    ReferenceContext { check: Some(&check.name), ..ReferenceContext::default() },
+                );
             }
             Node::Import(import) => {
                 self.enter(0);
                 let (ImportedObject::Id(object) | ImportedObject::Identity(object)) = &import.object;
                 let keys = import.modules.iter().filter_map(|step| step.key.as_ref()).chain(&import.key);
-                self.exprs(&import.for_each, Site::default());
-                self.exprs(keys.chain([object]), Site { each: import.for_each.is_some(), ..Site::default() });
+                self.exprs(&import.for_each, ReferenceContext::default());
+                self.exprs(
+                    keys.chain([object]),
+                    ReferenceContext { each: import.for_each.is_some(), ..ReferenceContext::default() },
+                );
                 if let Some(block) = compiled.block(&import.target()) {
                     self.before(block.node);
                 }
@@ -107,8 +113,8 @@ impl<'a> Linker<'a> {
             Node::Action(id) => {
                 let block = &compiled.actions[*id];
                 self.enter(block.module);
-                self.exprs(block.config.repetition.expr(), Site::default());
-                self.body(&block.body, Site::within(&block.config.repetition));
+                self.exprs(block.config.repetition.expr(), ReferenceContext::default());
+                self.body(&block.body, ReferenceContext::within(&block.config.repetition));
             }
             Node::Resource(id) => self.resource(&compiled.resources[*id]),
             Node::AfterActions(id) => {
@@ -123,7 +129,8 @@ impl<'a> Linker<'a> {
     }
 
     fn resource(&mut self, block: &'a ResourceBlock) {
-        let (config, site) = (&block.config, Site::of(&block.config));
+        let config = &block.config;
+        let context = ReferenceContext::of(&block.config);
         // Nothing may wait for a check, since its data source is read after all changes.
         if config.check.is_some() {
             self.enter(block.module)
@@ -132,13 +139,13 @@ impl<'a> Linker<'a> {
         }
         self.may_name_itself = matches!(config.repetition, Repetition::Single);
         for body in block.provisioners.iter().flat_map(|it| it.connections.iter().chain([&it.body])) {
-            self.body(body, site.with_self());
+            self.body(body, context.with_self());
         }
         self.may_name_itself = false;
-        self.exprs(config.repetition.expr(), Site::default());
-        self.body(&block.body, site);
-        self.conditions(&config.preconditions, site);
-        self.conditions(&config.postconditions, site.with_self());
+        self.exprs(config.repetition.expr(), ReferenceContext::default());
+        self.body(&block.body, context);
+        self.conditions(&config.preconditions, context);
+        self.conditions(&config.postconditions, context.with_self());
         self.depends_on(&config.depends_on);
         self.triggers(block, &[ActionEvent::BeforeCreate, ActionEvent::BeforeUpdate]);
         for trigger in &config.lifecycle.replace_triggered_by {
@@ -157,7 +164,7 @@ impl<'a> Linker<'a> {
         let triggers = block.config.lifecycle.action_triggers.iter();
         for trigger in triggers.filter(|trigger| trigger.events.iter().any(|event| events.contains(event))) {
             let keys = trigger.actions.iter().filter_map(|action| action.key.as_ref());
-            self.exprs(keys.chain(&trigger.condition), Site::of(&block.config));
+            self.exprs(keys.chain(&trigger.condition), ReferenceContext::of(&block.config));
             let declared = &self.compiled.modules[block.module].actions;
             for id in trigger.actions.iter().filter_map(|action| declared.get(&action.action)) {
                 self.after(self.compiled.actions[*id].node);
@@ -197,27 +204,27 @@ impl<'a> Linker<'a> {
         }
     }
 
-    fn conditions(&mut self, conditions: &[Condition], site: Site<'_>) {
-        self.exprs(conditions.iter().flat_map(|rule| [&rule.condition, &rule.error_message]), site);
+    fn conditions(&mut self, conditions: &[Condition], context: ReferenceContext<'_>) {
+        self.exprs(conditions.iter().flat_map(|rule| [&rule.condition, &rule.error_message]), context);
     }
 
-    fn exprs<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>, site: Site<'_>) {
-        exprs.into_iter().flat_map(Expr::traversals).for_each(|traversal| self.reference(traversal, site));
+    fn exprs<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>, context: ReferenceContext<'_>) {
+        exprs.into_iter().flat_map(Expr::traversals).for_each(|traversal| self.reference(traversal, context));
     }
 
-    fn body(&mut self, body: &CompiledBody, site: Site<'_>) {
-        body.traversals().into_iter().for_each(|traversal| self.reference(traversal, site));
+    fn body(&mut self, body: &CompiledBody, context: ReferenceContext<'_>) {
+        body.traversals().into_iter().for_each(|traversal| self.reference(traversal, context));
     }
 
-    fn reference(&mut self, traversal: &Traversal, site: Site<'_>) {
+    fn reference(&mut self, traversal: &Traversal, context: ReferenceContext<'_>) {
         let compiled = self.compiled;
-        let checked = compiled.tree.nodes[self.module].module.check_reference(traversal, site);
+        let checked = compiled.tree.nodes[self.module].module.check_reference(traversal, context);
         let Some((_, steps)) = self.diagnostics.report(checked) else { return };
         let Some(target) = named_by(compiled, self.module, traversal) else { return };
         match &compiled.graph[target] {
             Node::Resource(id) => {
                 let block = &compiled.resources[*id];
-                let key = traversal.index(steps).filter(|_| block.config.repetition.expr().is_some());
+                let key = if block.config.repetition.expr().is_some() { traversal.index(steps) } else { None };
                 check_traversal(
                     &block.schema.block,
                     &traversal.steps[steps + usize::from(key.is_some())..],
@@ -252,7 +259,10 @@ impl<'a> Linker<'a> {
     fn warn_if_deprecated(&mut self, deprecation: Option<&Deprecation>, user: &Span) {
         let is_deprecated_too =
             matches!(&self.compiled.graph[self.node], Node::Output(_, it) if it.deprecated.is_some());
-        if let Some(deprecation) = deprecation.filter(|_| !is_deprecated_too && !self.compiled.is_quiet(self.module)) {
+        if let Some(deprecation) = deprecation
+            && !is_deprecated_too
+            && !self.compiled.ignores_deprecations(self.module)
+        {
             self.diagnostics.push(Diagnostic::warning("Deprecated output used", &deprecation.message).at(user));
         }
     }

@@ -16,7 +16,7 @@ use crate::resource::ephemeral;
 use crate::run::Run;
 use crate::values::{Each, Expansion, Names};
 
-/// A place in one instance of a module.
+/// The scope of an expression in one instance of a module.
 #[derive(Clone)]
 pub(crate) struct ModuleScope {
     pub walk: Arc<Walk>,
@@ -41,7 +41,7 @@ impl ModuleScope {
         &self.walk.module_instances(self.module)[self.instance].addr
     }
 
-    /// Names something of this module instance for people.
+    /// The full address of something in this module instance, for messages.
     pub fn name_of(&self, kind: &str, name: &str) -> String {
         let module = self.module_addr();
         self.walk.name_of(&format_args!("{module}{}{kind}.{name}", if module.is_root() { "" } else { "." }))
@@ -59,7 +59,8 @@ impl ModuleScope {
     fn call(&self, name: &str, traversal: &Traversal) -> (Value, usize) {
         let compiled = &self.walk.compiled;
         let Some(&child) = compiled.tree.nodes[self.module].children.get(name) else { return (Value::DYNAMIC, 1) };
-        let (layout, call) = (&compiled.modules[child], compiled.tree.nodes[child].parent.as_ref());
+        let layout = &compiled.modules[child];
+        let call = compiled.tree.nodes[child].parent.as_ref();
         let Some((call, output)) = call.and_then(|(_, call)| Some((call, call.output_read_by(traversal)?))) else {
             return (self.walk.value(layout.done, self.instance), 1);
         };
@@ -81,7 +82,7 @@ impl ModuleScope {
 }
 
 impl Walk {
-    /// Names something of this component instance for people.
+    /// The full address of something in this component instance, for messages.
     pub fn name_of(&self, addr: &dyn std::fmt::Display) -> String {
         if self.phase == Phase::Validate { addr.to_string() } else { format!("{}.{addr}", self.component) }
     }
@@ -103,7 +104,8 @@ impl Names for ModuleScope {
     }
 
     fn resolve(&self, traversal: &Traversal) -> Result<(Value, usize), Diagnostic> {
-        let (compiled, run) = (&self.walk.compiled, &self.walk.run);
+        let compiled = &self.walk.compiled;
+        let run = &self.walk.run;
         let layout = &compiled.modules[self.module];
         let (reference, steps) = Reference::parse(traversal)?;
         let value = match reference {
@@ -112,7 +114,7 @@ impl Names for ModuleScope {
             Reference::Resource { mode, type_name, name } => {
                 let block = layout.resources.get(&Resource::new(mode, type_name.clone(), name.clone()));
                 if mode == ResourceMode::Ephemeral
-                    && block.is_some_and(|&block| ephemeral::has_lapsed(&self.walk, block))
+                    && block.is_some_and(|&block| ephemeral::has_failed_renewal(&self.walk, block))
                 {
                     let detail = "It could not be renewed, so its value may no longer work.";
                     return Err(Diagnostic::error("Ephemeral resource has lapsed", detail).at(&traversal.span));

@@ -21,12 +21,12 @@ use crate::values::{Each, Names, Rules, check_conditions, unknown_for};
 pub(crate) async fn validate(run: &Arc<Run>, compiled: &Arc<Compiled>) {
     let variables = &compiled.tree.root().module.variables;
     let inputs = variables.iter().map(|(name, variable)| (name.clone(), unknown_for(variable))).collect();
-    let nowhere = StackInstance::root().component("").instance(InstanceKey::None);
-    let walk = Walk::new(run, compiled, &nowhere, Phase::Validate, inputs, Providers::new());
+    let placeholder = StackInstance::root().component("").instance(InstanceKey::None);
+    let walk = Walk::new(run, compiled, &placeholder, Phase::Validate, inputs, Providers::new());
     graph::walk(&compiled.graph, |node, _| visit(&walk, node)).await;
 }
 
-/// Hands on no failure: what has failed is unknown, which hides no other mistake and causes none.
+/// Passes on no failure. A node that fails has an unknown value, so its dependents are still checked.
 async fn visit(walk: &Arc<Walk>, node: NodeIndex) -> Flags {
     let compiled = &walk.compiled;
     match &compiled.graph[node] {
@@ -40,15 +40,16 @@ async fn visit(walk: &Arc<Walk>, node: NodeIndex) -> Flags {
                 value = value.with_marks(Marks::EPHEMERAL);
             }
             walk.publish(node, vec![value; walk.module_instances(block.module).len()]);
-            for scope in walk.scopes(block.module, Flags::NONE) {
+            for scope in walk.scopes(block.module, Flags::empty()) {
                 resource(scope, block).await;
             }
         }
         Node::Action(id) => {
             let block = &compiled.actions[*id];
-            walk.visit(node, Flags::NONE).await;
-            for scope in walk.scopes(block.module, Flags::NONE) {
-                let (provider, type_name) = (&block.slot.provider, &block.config.addr.type_name);
+            walk.visit(node, Flags::empty()).await;
+            for scope in walk.scopes(block.module, Flags::empty()) {
+                let provider = &block.slot.provider;
+                let type_name = &block.config.addr.type_name;
                 let _ = body(
                     &scope.with_each(Each::UNKNOWN),
                     &block.body,
@@ -60,19 +61,20 @@ async fn visit(walk: &Arc<Walk>, node: NodeIndex) -> Flags {
                 .await;
             }
         }
-        _ => drop(walk.visit(node, Flags::NONE).await),
+        _ => drop(walk.visit(node, Flags::empty()).await),
     }
-    Flags::NONE
+    Flags::empty()
 }
 
 async fn resource(scope: ModuleScope, block: &ResourceBlock) {
-    let (config, shape) = (&block.config, &block.schema.block);
+    let config = &block.config;
+    let schema_block = &block.schema.block;
     let _ = scope.walk.expand(&scope, &config.repetition, &config.span).await;
     let scope = scope.with_each(Each::UNKNOWN);
     let _ =
         body(&scope, &block.body, &block.slot.provider, config.addr.mode.into(), &config.addr.type_name, &config.span)
             .await;
-    let object = mark_sensitive(shape, &Value::unknown(shape.implied_type().clone()));
+    let object = mark_sensitive(schema_block, &Value::unknown(schema_block.implied_type().clone()));
     let scope = scope.with_self(block.node, object.clone());
     for conditions in [&config.preconditions, &config.postconditions] {
         let _ = check_conditions(

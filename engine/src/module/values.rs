@@ -65,7 +65,8 @@ impl Walk {
     }
 
     async fn variable(self: &Arc<Self>, scope: &ModuleScope, node: NodeIndex, variable: &Variable) -> Outcome<Value> {
-        let (mut given, mut place) = (self.inputs.get(&variable.name).cloned(), &variable.span);
+        let mut given = self.inputs.get(&variable.name).cloned();
+        let mut place = &variable.span;
         let warning = |it: &Deprecation| Diagnostic::warning("Deprecated variable given a value", &it.message);
         if let Some((parent, call)) = &self.compiled.tree.nodes[scope.module].parent {
             given = None;
@@ -78,13 +79,19 @@ impl Walk {
                 };
                 let value = caller.evaluate(&argument.expr).await?;
                 place = argument.expr.span();
-                if let Some(deprecation) = variable.deprecated.as_ref().filter(|_| !self.compiled.is_quiet(*parent)) {
-                    self.run.check((!value.is_null()).then(|| warning(deprecation).at(place)))?;
+                if let Some(deprecation) = &variable.deprecated
+                    && !self.compiled.ignores_deprecations(*parent)
+                    && !value.is_null()
+                {
+                    self.run.report(warning(deprecation).at(place));
                 }
                 given = Some(value);
             }
-        } else if let Some(deprecation) = variable.deprecated.as_ref().filter(|_| self.phase != Phase::Validate) {
-            self.run.check(given.iter().filter(|value| !value.is_null()).map(|_| warning(deprecation).at(place)))?;
+        } else if let Some(deprecation) = &variable.deprecated
+            && self.phase != Phase::Validate
+            && given.as_ref().is_some_and(|value| !value.is_null())
+        {
+            self.run.report(warning(deprecation).at(place));
         }
         let value = scope.recover(assign(variable, given).map_err(|error| error.at(place)))?;
         let rules = Rules {
@@ -144,12 +151,15 @@ impl Walk {
         let rules = Rules {
             conditions: &check.asserts,
             summary: "Check block assertion failed",
-            severity: (self.phase != Phase::Validate).then_some(Severity::Warning),
+            severity: if self.phase == Phase::Validate { None } else { Some(Severity::Warning) },
             about: &|| scope.name_of("check", &check.name),
             place: None,
         };
         let undecided = check_conditions(scope, rules).await?;
-        for place in undecided.iter().filter(|_| self.phase == Phase::Plan) {
+        if self.phase != Phase::Plan {
+            return Ok(());
+        }
+        for place in &undecided {
             let detail = "It depends on a value that is not known yet, so it is checked when the plan is applied.";
             self.run.report(Diagnostic::warning("Check block assertion undecided", detail).at(place));
         }

@@ -16,7 +16,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::{Compiled, ModuleScope, Node};
 use crate::Values;
 use crate::graph::{Flags, NodeIndex};
-use crate::ownership::SettingsPrint;
+use crate::ownership::SettingsFingerprint;
 use crate::providers::Configuration;
 use crate::resource::ephemeral::{self, OpenLease};
 use crate::run::{Failed, Outcome, Run};
@@ -95,7 +95,7 @@ impl Walk {
         })
     }
 
-    /// Leave to call a provider.
+    /// A permit for one provider call.
     pub async fn permit(&self) -> Outcome<SemaphorePermit<'_>> {
         // Awaiting a free permit may yield all the same, which would leave many instances half done at once.
         let permit = match self.permits.try_acquire() {
@@ -116,8 +116,8 @@ impl Walk {
         })
     }
 
-    pub fn settings_print(&self, slot: &ProviderConfigAddr) -> SettingsPrint {
-        self.providers.get(slot).map(|configuration| configuration.print.clone()).unwrap_or_default()
+    pub fn settings_fingerprint(&self, slot: &ProviderConfigAddr) -> SettingsFingerprint {
+        self.providers.get(slot).map(|configuration| configuration.fingerprint.clone()).unwrap_or_default()
     }
 
     pub fn instances(&self, module: usize) -> Option<&Instances> {
@@ -134,7 +134,8 @@ impl Walk {
 
     /// Whether `addr` lies under a module call whose instances are not known.
     pub fn is_under_unknown_call(&self, addr: &ModuleInstance) -> bool {
-        let (mut module, mut instance) = (0, 0);
+        let mut module = 0;
+        let mut instance = 0;
         for step in addr.steps() {
             let Some(&child) = self.compiled.tree.nodes[module].children.get(&step.name) else { return false };
             let Some((expansion, first)) = self.instances(child).and_then(|it| it.calls.get(instance)) else {
@@ -174,8 +175,8 @@ impl Walk {
     pub fn scope(self: &Arc<Self>, module: usize, instance: usize, flags: Flags) -> ModuleScope {
         let tolerant = match self.phase {
             Phase::Validate | Phase::Plan => false,
-            Phase::Refresh => flags.has(Flags::PARTIAL),
-            Phase::Apply => flags.has(Flags::PARTIAL | Flags::DEFERRED),
+            Phase::Refresh => flags.intersects(Flags::PARTIAL),
+            Phase::Apply => flags.intersects(Flags::PARTIAL | Flags::DEFERRED),
         };
         ModuleScope { walk: self.clone(), module, instance, each: Each::NONE, self_value: None, tolerant }
     }
@@ -215,12 +216,12 @@ impl Walk {
     /// the actions that follow one.
     pub async fn visit(self: &Arc<Self>, node: NodeIndex, flags: Flags) -> Flags {
         let outcome = match &self.compiled.graph[node] {
-            Node::Close(block) => Box::pin(ephemeral::close(self, *block)).await.map(|()| Flags::NONE),
-            _ if flags.has(Flags::FAILED) || self.run.proceed().is_err() => Err(Failed),
-            Node::Expand(module) => self.expand_module(*module, flags).await.map(|()| Flags::NONE),
-            Node::Action(id) => self.expand_action(*id, flags).await.map(|()| Flags::NONE),
+            Node::Close(block) => Box::pin(ephemeral::close(self, *block)).await.map(|()| Flags::empty()),
+            _ if flags.intersects(Flags::FAILED) || self.run.proceed().is_err() => Err(Failed),
+            Node::Expand(module) => self.expand_module(*module, flags).await.map(|()| Flags::empty()),
+            Node::Action(id) => self.expand_action(*id, flags).await.map(|()| Flags::empty()),
             Node::Resource(block) => Box::pin(ephemeral::open(self, *block, flags)).await,
-            _ => self.evaluate_node(node, flags).await.map(|()| Flags::NONE),
+            _ => self.evaluate_node(node, flags).await.map(|()| Flags::empty()),
         };
         flags | outcome.unwrap_or(Flags::FAILED)
     }

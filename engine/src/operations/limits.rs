@@ -1,6 +1,6 @@
-//! Makes changes with one key take turns, across components.
+//! Limits how many changes with the same key run at once, across components.
 //!
-//! Invariant: every change takes its turns in the order of the file, so no two can wait for each other.
+//! Invariant: every change acquires its permits in the order of the file, so no two can deadlock.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,28 +24,32 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    /// Waits until the change of `value` may go ahead. Its turn lasts until the result is dropped.
-    pub async fn take_turn(
+    /// Waits until the change of `value` may go ahead. It counts against the limits until the result is dropped.
+    pub async fn acquire(
         &self,
         run: &Run,
         policy: &Policy,
         object: ObjectRef<'_>,
         value: &Value,
     ) -> Outcome<Vec<OwnedSemaphorePermit>> {
-        let mut turns = Vec::new();
+        let mut permits = Vec::new();
         let limits = policy.rules.iter().flat_map(|rule| rule.limits.iter().map(move |limit| (rule, limit)));
         for (rule, limit) in Vec::from_iter(limits) {
             let (key, marks) = limit_key(run, limit, value)?.unknown_as_null().unmark_deep();
-            let shown = (marks.is_empty() && !key.is_null()).then(|| key.as_str().map_or(key.to_string(), Into::into));
+            let shown = if marks.is_empty() && !key.is_null() {
+                Some(key.as_str().map_or(key.to_string(), Into::into))
+            } else {
+                None
+            };
             let new_queue = || Arc::new(Semaphore::new(limit.max.min(Semaphore::MAX_PERMITS)));
             let queue = self.queues.lock().entry((limit.span.clone(), key)).or_insert_with(new_queue).clone();
             if queue.available_permits() == 0 {
                 let pattern = rule.glob.glob().glob();
                 run.hook(Event::WaitingForLimit { object, pattern, key: shown.as_deref(), max: limit.max });
             }
-            turns.extend(run.unless_stopped(queue.acquire_owned()).await?);
+            permits.extend(run.unless_stopped(queue.acquire_owned()).await?);
         }
-        Ok(turns)
+        Ok(permits)
     }
 }
 

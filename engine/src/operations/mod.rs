@@ -1,4 +1,4 @@
-//! What `stackwire.hcl` asks of provider calls: taking turns, trying again and giving up waiting.
+//! What `stackwire.hcl` asks of provider calls: concurrency limits, retries and timeouts.
 
 mod limits;
 mod retry;
@@ -21,7 +21,7 @@ impl Policy {
         Policy { rules: operations.rules_for(type_name).cloned().collect() }
     }
 
-    /// Every matching block applies, so the shortest timeout is the one that strikes.
+    /// Every matching block applies, so the shortest timeout is the one that takes effect.
     pub fn timeout(&self) -> Option<Duration> {
         self.rules.iter().filter_map(|rule| rule.timeout).min()
     }

@@ -12,12 +12,12 @@ use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hooks::Action;
 use tokio::sync::{Notify, SemaphorePermit};
 
-use super::SettingsPrint;
+use super::SettingsFingerprint;
 use super::fingerprint::{Attribute, Fingerprint, TypeKey, identity_attributes, type_key};
 use super::index::Index;
 use crate::apply::Recorder;
 use crate::module::Walk;
-use crate::resource::Subject;
+use crate::resource::ResourceContext;
 use crate::run::{Outcome, Run};
 use crate::{Object, PlannedObject, SharedObject, StateChange};
 
@@ -34,7 +34,7 @@ struct Progress {
     /// By their addresses in the plan, until they have left the state.
     pending: BTreeMap<ComponentInstanceAddr, BTreeMap<ObjectAddr, Deletion>>,
     /// Each with its address as text.
-    created: Index<(SettingsPrint, Arc<str>)>,
+    created: Index<(SettingsFingerprint, Arc<str>)>,
     creating: HashMap<u64, Fingerprint>,
     deleting: HashMap<u64, (Fingerprint, Arc<[Attribute]>)>,
     calls_begun: u64,
@@ -45,7 +45,7 @@ struct Deletion {
     identity_attributes: Arc<[Attribute]>,
     slot: ProviderConfigAddr,
     /// Unknown until the walk has reached its component.
-    settings: SettingsPrint,
+    settings: SettingsFingerprint,
     /// Set once a `create_before_destroy` replacement has deposed it.
     deposed_as: Option<DeposedKey>,
     /// What the plan has found.
@@ -76,7 +76,8 @@ impl PlannedObject {
 impl Deletions {
     pub fn new<'a>(objects: impl Iterator<Item = &'a PlannedObject>, shared: &[SharedObject]) -> Self {
         let owners: HashMap<_, _> = shared.iter().map(|it| ((&it.component, &it.addr), &it.other_owner)).collect();
-        let (mut progress, mut types) = (Progress::default(), HashSet::new());
+        let mut progress = Progress::default();
+        let mut types = HashSet::new();
         for object in objects {
             let Some((change, prior)) = object.change.as_ref().zip(object.managed_prior()) else { continue };
             // The built-in provider's objects exist only in the state, so no create can make one again.
@@ -89,7 +90,7 @@ impl Deletions {
                 object: Fingerprint::of(&object.addr, prior),
                 identity_attributes: identity_attributes(prior).into(),
                 slot: prior.meta.provider.clone(),
-                settings: SettingsPrint::default(),
+                settings: SettingsFingerprint::default(),
                 deposed_as: None,
                 other_owner: owners.get(&(&object.component, &object.addr)).map(|&owner| owner.clone()),
             };
@@ -106,19 +107,19 @@ impl Deletions {
     pub fn set_providers(&self, walk: &Walk) {
         let mut progress = self.progress.lock();
         for deletion in progress.pending.get_mut(&walk.component).into_iter().flat_map(BTreeMap::values_mut) {
-            deletion.settings = walk.settings_print(&deletion.slot);
+            deletion.settings = walk.settings_fingerprint(&deletion.slot);
         }
     }
 
     /// Waits until no delete is in flight whose object this create may make.
     pub async fn begin_create(
         &self,
-        subject: &Subject<'_>,
+        resource: &ResourceContext<'_>,
         planned: &stackwire_providers::Object,
         permit: &mut Option<SemaphorePermit<'_>>,
     ) -> Option<CallInFlight<'_>> {
-        let type_key = self.watched_type(subject)?;
-        let identity = subject.schema.identity.as_ref().map(|schema| schema.version).zip(planned.identity.as_ref());
+        let type_key = self.watched_type(resource)?;
+        let identity = resource.schema.identity.as_ref().map(|schema| schema.version).zip(planned.identity.as_ref());
         let planned = Fingerprint::new(type_key, &planned.value, identity);
         let try_begin = |progress: &mut Progress, number| {
             let is_free = !progress.deleting.values().any(|(object, names)| planned.may_become(object, names));
@@ -169,27 +170,28 @@ impl Deletions {
         }
     }
 
-    fn watched_type(&self, subject: &Subject<'_>) -> Option<TypeKey> {
+    fn watched_type(&self, resource: &ResourceContext<'_>) -> Option<TypeKey> {
         if self.types.is_empty() {
             return None;
         }
-        self.types.get(&type_key(&subject.slot.provider, subject.type_name())).copied()
+        self.types.get(&type_key(&resource.slot.provider, resource.type_name())).copied()
     }
 
     /// `deposed_as` is the key of the object that this one has taken the place of.
-    pub fn note_created(&self, subject: &Subject<'_>, object: &Object, deposed_as: Option<DeposedKey>) {
-        if self.watched_type(subject).is_none() {
+    pub fn record_created(&self, resource: &ResourceContext<'_>, object: &Object, deposed_as: Option<DeposedKey>) {
+        if self.watched_type(resource).is_none() {
             return;
         }
-        let created = Fingerprint::of(&subject.addr, object);
+        let created = Fingerprint::of(&resource.addr, object);
         let mut progress = self.progress.lock();
-        progress.created.insert(created, (subject.provider.print.clone(), subject.name().into()));
-        if let Some(old) = progress.pending.get_mut(&subject.walk.component).and_then(|it| it.get_mut(&subject.addr)) {
+        progress.created.insert(created, (resource.provider.fingerprint.clone(), resource.name().into()));
+        if let Some(old) = progress.pending.get_mut(&resource.walk.component).and_then(|it| it.get_mut(&resource.addr))
+        {
             old.deposed_as = deposed_as;
         }
     }
 
-    pub fn note_deleted(&self, planned: &PlannedObject) {
+    pub fn record_deleted(&self, planned: &PlannedObject) {
         if let Some(pending) = self.progress.lock().pending.get_mut(&planned.component) {
             pending.remove(&planned.addr);
         }
@@ -204,7 +206,7 @@ impl Deletions {
                 .and_then(|it| progress.forget_if_held(run, &planned.component, &planned.addr, it))
         };
         let Some(change) = change else { return Ok(false) };
-        self.note_deleted(planned);
+        self.record_deleted(planned);
         recorder.record(vec![change]).await.map(|()| true)
     }
 
@@ -259,7 +261,8 @@ pub(crate) fn forget_before_import(mut objects: Vec<&mut PlannedObject>) -> Vec<
         if imported.find(&Fingerprint::of(&object.addr, prior)).next().is_some() {
             let instance = object.moved_from.take().unwrap_or_else(|| object.addr.instance.clone());
             changes.push(StateChange::object(&object.component, &ObjectAddr { instance, ..object.addr }, None));
-            (object.prior, object.stored) = (None, false);
+            object.prior = None;
+            object.stored = false;
         }
     }
     changes

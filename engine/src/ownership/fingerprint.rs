@@ -129,19 +129,19 @@ fn add_attributes(path: u64, value: &Value, attributes: &mut Vec<Attribute>) {
 
 /// The settings of a provider configuration. Two blocks with equal settings reach the same objects.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct SettingsPrint(
+pub(crate) struct SettingsFingerprint(
     /// Absent if it is not known which configuration is meant. A setting that is not known has no hash.
     Option<Arc<[Option<u64>]>>,
 );
 
-impl SettingsPrint {
+impl SettingsFingerprint {
     pub fn of(settings: &Value) -> Self {
         let hash = |setting: &Value| if setting.is_wholly_known() { Some(hash_of(setting)) } else { None };
-        SettingsPrint(Some(settings.elements().iter().map(hash).collect()))
+        SettingsFingerprint(Some(settings.elements().iter().map(hash).collect()))
     }
 
     /// Whether two configurations of one provider agree, or `None` if that is not known yet.
-    pub fn agrees_with(&self, other: &SettingsPrint) -> Option<bool> {
+    pub fn agrees_with(&self, other: &SettingsFingerprint) -> Option<bool> {
         let mut answer = Some(true);
         for pair in self.0.as_ref()?.iter().zip(other.0.as_ref()?.iter()) {
             match pair {
@@ -169,14 +169,14 @@ pub fn is_same_object(one: &StoredObject, other: &StoredObject) -> bool {
 mod tests {
     use super::*;
 
-    fn print(attributes: &str, identity: Option<&str>) -> Fingerprint {
+    fn fingerprint(attributes: &str, identity: Option<&str>) -> Fingerprint {
         let read = |text: &str| json::decode_implied(text.as_bytes()).unwrap();
         Fingerprint::new(0, &read(attributes), identity.map(read).as_ref().map(|identity| (0, identity)))
     }
 
     #[test]
     fn without_an_identity_the_id_and_all_that_both_have_set_must_agree() {
-        let stored = print(r#"{"id":"a","size":1,"disk":[{"type":"ssd","iops":3}],"rules":[1]}"#, None);
+        let stored = fingerprint(r#"{"id":"a","size":1,"disk":[{"type":"ssd","iops":3}],"rules":[1]}"#, None);
         for (other, is_same) in [
             (r#"{"id":"a","size":null,"disk":[{"type":"ssd","iops":null}],"rules":[]}"#, true),
             (r#"{"id":"a","size":2}"#, false),
@@ -185,20 +185,20 @@ mod tests {
             (r#"{"id":"b","size":1}"#, false),
             (r#"{"id":null,"size":1}"#, false),
         ] {
-            assert_eq!(stored.is_same(&print(other, None)), is_same, "{other}");
-            assert_eq!(print(other, None).is_same(&stored), is_same, "{other}");
+            assert_eq!(stored.is_same(&fingerprint(other, None)), is_same, "{other}");
+            assert_eq!(fingerprint(other, None).is_same(&stored), is_same, "{other}");
         }
-        assert!(print(r#"{"name":"a"}"#, None).is_same(&print(r#"{"name":"a"}"#, None)));
-        assert!(!print(r#"{"name":"a"}"#, None).is_same(&print(r#"{"path":"a"}"#, None)));
+        assert!(fingerprint(r#"{"name":"a"}"#, None).is_same(&fingerprint(r#"{"name":"a"}"#, None)));
+        assert!(!fingerprint(r#"{"name":"a"}"#, None).is_same(&fingerprint(r#"{"path":"a"}"#, None)));
     }
 
     #[test]
     fn identities_decide_if_both_objects_have_one() {
-        let stored = print(r#"{"id":"a","size":1}"#, Some(r#"{"name":"x"}"#));
-        assert!(stored.is_same(&print(r#"{"id":"b","size":2}"#, Some(r#"{"name":"x"}"#))));
-        assert!(!stored.is_same(&print(r#"{"id":"a","size":1}"#, Some(r#"{"name":"y"}"#))));
-        assert!(stored.is_same(&print(r#"{"id":"a","size":1}"#, None)));
-        let blank = |id: &str| print(&format!(r#"{{"id":"{id}"}}"#), Some(r#"{"name":null}"#));
+        let stored = fingerprint(r#"{"id":"a","size":1}"#, Some(r#"{"name":"x"}"#));
+        assert!(stored.is_same(&fingerprint(r#"{"id":"b","size":2}"#, Some(r#"{"name":"x"}"#))));
+        assert!(!stored.is_same(&fingerprint(r#"{"id":"a","size":1}"#, Some(r#"{"name":"y"}"#))));
+        assert!(stored.is_same(&fingerprint(r#"{"id":"a","size":1}"#, None)));
+        let blank = |id: &str| fingerprint(&format!(r#"{{"id":"{id}"}}"#), Some(r#"{"name":null}"#));
         assert!(!blank("a").is_same(&blank("b")));
     }
 }

@@ -41,7 +41,8 @@ impl<T> Default for Index<T> {
 
 impl<T> Index<T> {
     pub fn insert(&mut self, object: Fingerprint, value: T) {
-        let (position, id) = (self.entries.len(), Name::Id(object.type_key, object.id));
+        let position = self.entries.len();
+        let id = Name::Id(object.type_key, object.id);
         if self.by_name.contains_key(&id) {
             for &attribute in object.attributes.iter() {
                 self.by_attribute.entry((id, attribute)).or_default().push(position);

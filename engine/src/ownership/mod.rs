@@ -1,4 +1,4 @@
-//! Sees to it that one object has one owner, and is not deleted while another address holds it.
+//! Ensures that each object has one owner, and is not deleted while another address holds it.
 //!
 //! A plan compares the objects that exist. An apply compares each object that it creates with those that it is to delete.
 
@@ -8,6 +8,6 @@ mod index;
 mod planning;
 
 pub(crate) use applying::{CallInFlight, Deletions, forget_before_import};
-pub(crate) use fingerprint::SettingsPrint;
+pub(crate) use fingerprint::SettingsFingerprint;
 pub use fingerprint::is_same_object;
 pub(crate) use planning::{Owner, Role, check_owners};

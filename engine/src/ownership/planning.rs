@@ -8,11 +8,11 @@ use stackwire_hcl::source::Span;
 use stackwire_hcl::value::Value;
 use stackwire_providers::ImportTarget;
 
-use super::SettingsPrint;
+use super::SettingsFingerprint;
 use super::fingerprint::{Fingerprint, type_key};
 use super::index::Index;
 use crate::module::Walk;
-use crate::resource::Subject;
+use crate::resource::ResourceContext;
 use crate::run::Run;
 use crate::{Object, SharedObject};
 
@@ -21,7 +21,7 @@ pub(crate) struct Owner {
     component: ComponentInstanceAddr,
     addr: ObjectAddr,
     object: Fingerprint,
-    settings: SettingsPrint,
+    settings: SettingsFingerprint,
     role: Role,
 }
 
@@ -44,22 +44,33 @@ impl Owner {
             component: walk.component.clone(),
             addr: addr.clone(),
             object: Fingerprint::of(addr, object),
-            settings: walk.settings_print(&object.meta.provider),
+            settings: walk.settings_fingerprint(&object.meta.provider),
             role,
         }
     }
 
-    pub fn of_deferred_import(subject: &Subject<'_>, target: ImportTarget<'_>, place: Option<Box<Span>>) -> Self {
-        let type_key = type_key(&subject.slot.provider, subject.type_name());
+    pub fn of_deferred_import(
+        resource: &ResourceContext<'_>,
+        target: ImportTarget<'_>,
+        place: Option<Box<Span>>,
+    ) -> Self {
+        let type_key = type_key(&resource.slot.provider, resource.type_name());
         let object = match target {
             ImportTarget::Id(id) => Fingerprint::new(type_key, &Value::object([("id", Value::string(id))]), None),
             ImportTarget::Identity(identity) => {
-                let version = subject.schema.identity.as_ref().map(|schema| schema.version);
+                let version = resource.schema.identity.as_ref().map(|schema| schema.version);
                 Fingerprint::new(type_key, &Value::NULL, version.map(|version| (version, identity)))
             }
         };
-        let (component, addr) = (subject.walk.component.clone(), subject.addr.clone());
-        Owner { component, addr, object, settings: subject.provider.print.clone(), role: Role::ImportsLater(place) }
+        let component = resource.walk.component.clone();
+        let addr = resource.addr.clone();
+        Owner {
+            component,
+            addr,
+            object,
+            settings: resource.provider.fingerprint.clone(),
+            role: Role::ImportsLater(place),
+        }
     }
 
     fn name(&self) -> String {
@@ -95,7 +106,7 @@ fn check_imports(run: &Run, owners: &[Owner]) {
         let (Role::Imports(place) | Role::ImportsLater(place)) = &importer.role else { continue };
         // The round that reads the object checks the import again, but by then a delete would have been made.
         let is_read = matches!(importer.role, Role::Imports(_));
-        // A refusal loses nothing, so provider settings that are not known yet count as agreeing.
+        // Refusing an import is always safe, so provider settings that are not known yet count as agreeing.
         let conflicts = |owner: &&&Owner| {
             (is_read || matches!(owner.role, Role::Deletes))
                 && owner.settings.agrees_with(&importer.settings) != Some(false)
@@ -112,7 +123,8 @@ fn check_imports(run: &Run, owners: &[Owner]) {
 }
 
 fn explain_refusal(importer: &Owner, owner: &Owner, has_block: bool) -> String {
-    let (new, old) = (importer.name(), owner.name());
+    let new = importer.name();
+    let old = owner.name();
     if matches!(owner.role, Role::Imports(_)) {
         return format!(
             "{old} and {new} would both import the same object, and deleting either would delete it. Keep one of the \
@@ -146,7 +158,8 @@ fn shared_objects(run: &Run, owners: &[Owner]) -> Vec<SharedObject> {
             owner.name()
         );
         run.report(Diagnostic::warning("An object will be forgotten, not deleted", detail));
-        let (component, addr) = (deleter.component.clone(), deleter.addr.clone());
+        let component = deleter.component.clone();
+        let addr = deleter.addr.clone();
         shared.push(SharedObject { component, addr, other_owner: owner.name().into() });
     }
     shared

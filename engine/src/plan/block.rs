@@ -3,15 +3,15 @@
 use stackwire_addrs::{InstanceKey, ResourceMode};
 use stackwire_hcl::value::Value;
 
-use super::{Entry, Planner, all_flags};
+use super::{Planner, StoredEntry, all_flags};
 use crate::Mode;
 use crate::graph::{Flags, for_all};
 use crate::module::ModuleScope;
-use crate::resource::{Subject, gather_existing};
+use crate::resource::{ResourceContext, gather_existing};
 use crate::run::Outcome;
 
 /// What the rest of the module sees of one instance.
-pub(super) struct Seen {
+pub(super) struct PlannedValue {
     /// Absent if a refresh finds no object.
     pub value: Option<Value>,
     pub flags: Flags,
@@ -25,34 +25,38 @@ impl Planner {
         let mut stored = self.stored.lock().remove(&block.addr).unwrap_or_default();
         let places = expansions.iter().enumerate().flat_map(|(module, it)| (0..it.len()).map(move |at| (module, at)));
         let places: Vec<_> = places.collect();
-        let seen = for_all(places.len(), |index| {
-            let (module, position) = places[index];
-            let scope =
-                ModuleScope { each: expansions[module].each(position), ..walk.scope(block.module, module, flags) };
-            let addr = block.addr.resource.instance(scope.module_addr().clone(), scope.each.key.clone()).current();
-            let entry = stored.remove(&addr);
-            async move { self.plan_instance(id, &Subject::declared(walk, block, addr)?, &scope, entry, flags).await }
-        })
-        .await;
-        let seen = seen.into_iter().collect::<Outcome<Vec<_>>>()?;
-        let mut added =
-            seen.iter().fold(Flags::NONE, |all, seen| all | seen.flags | Flags::PARTIAL.when(seen.value.is_none()));
+        let evaluated =
+            for_all(places.len(), |index| {
+                let (module, position) = places[index];
+                let scope =
+                    ModuleScope { each: expansions[module].each(position), ..walk.scope(block.module, module, flags) };
+                let addr = block.addr.resource.instance(scope.module_addr().clone(), scope.each.key.clone()).current();
+                let entry = stored.remove(&addr);
+                async move {
+                    self.plan_instance(id, &ResourceContext::declared(walk, block, addr)?, &scope, entry, flags).await
+                }
+            })
+            .await;
+        let evaluated = evaluated.into_iter().collect::<Outcome<Vec<_>>>()?;
+        let mut added = evaluated.iter().fold(Flags::empty(), |all, evaluated| {
+            all | evaluated.flags | Flags::MISSING_OBJECT.when(evaluated.value.is_none())
+        });
 
-        let leftovers: Vec<_> = stored.into_iter().collect();
-        let planned = for_all(leftovers.len(), |index| {
-            let (addr, entry) = &leftovers[index];
+        let orphans: Vec<_> = stored.into_iter().collect();
+        let planned = for_all(orphans.len(), |index| {
+            let (addr, entry) = &orphans[index];
             let module = walk.find_instance(block.module, &addr.instance.module);
             // The successor of a deposed object has to exist before that is deleted.
             let flags = if addr.deposed.is_some() { flags | added } else { flags };
-            Box::pin(self.plan_leftover(addr, entry, module.map(|module| &expansions[module]), flags))
+            Box::pin(self.plan_orphan(addr, entry, module.map(|module| &expansions[module]), flags))
         })
         .await;
         added |= all_flags(planned)?;
 
         let absent = Value::unknown(block.schema.block.implied_type().clone());
-        let mut seen = seen.into_iter().map(|seen| seen.value);
+        let mut evaluated = evaluated.into_iter().map(|evaluated| evaluated.value);
         let values = expansions.iter().map(|expansion| {
-            let values: Vec<_> = seen.by_ref().take(expansion.len()).collect();
+            let values: Vec<_> = evaluated.by_ref().take(expansion.len()).collect();
             match &block.config.repetition {
                 repetition if !expansion.is_known() => {
                     if repetition.expr().is_some() {
@@ -75,29 +79,29 @@ impl Planner {
     async fn plan_instance(
         &self,
         id: usize,
-        subject: &Subject<'_>,
+        resource: &ResourceContext<'_>,
         scope: &ModuleScope,
-        entry: Option<Entry>,
+        entry: Option<StoredEntry>,
         flags: Flags,
-    ) -> Outcome<Seen> {
-        subject.check_provider_meta()?;
-        let instance = &subject.addr.instance;
+    ) -> Outcome<PlannedValue> {
+        resource.check_provider_meta()?;
+        let instance = &resource.addr.instance;
         if instance.key == InstanceKey::Wildcard {
-            self.imports.lock().excuse(instance);
+            self.imports.lock().drop_covered_by(instance);
             return match self.mode {
-                Mode::Normal => Box::pin(self.plan_placeholder(subject, scope)).await,
-                Mode::Destroy => Ok(Seen { value: None, flags: Flags::DEFERRED }),
-                Mode::RefreshOnly => Ok(Seen { value: None, flags: Flags::NONE }),
+                Mode::Normal => Box::pin(self.plan_placeholder(resource, scope)).await,
+                Mode::Destroy => Ok(PlannedValue { value: None, flags: Flags::DEFERRED }),
+                Mode::RefreshOnly => Ok(PlannedValue { value: None, flags: Flags::empty() }),
             };
         }
         if instance.resource.mode == ResourceMode::Data {
-            return Box::pin(self.plan_data(subject, scope, entry.is_some(), flags)).await;
+            return Box::pin(self.plan_data(resource, scope, entry.is_some(), flags)).await;
         }
         match self.mode {
-            Mode::RefreshOnly => return Box::pin(self.refresh_managed(subject, scope, entry)).await,
+            Mode::RefreshOnly => return Box::pin(self.refresh_managed(resource, scope, entry)).await,
             Mode::Normal => self.walk.run.check(self.walk.compiled.tree.moves.check_declared(instance))?,
             Mode::Destroy => {}
         }
-        self.plan_managed(id, subject, scope, entry, flags).await
+        self.plan_managed(id, resource, scope, entry, flags).await
     }
 }

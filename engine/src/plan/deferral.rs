@@ -1,4 +1,4 @@
-//! Defers a delete, or a destroy-then-create replacement, while an object that needs the old one waits for a later round.
+//! Defers a delete, or a destroy-then-create replacement, while an object that needs the old one is deferred.
 //!
 //! Dependents are planned after what they depend on, so such a change is held until the whole module is planned.
 //! Invariant: if a replacement is deferred, so is every change that follows from it.
@@ -52,7 +52,7 @@ enum Awaited {
 }
 
 impl Deferrals {
-    pub fn note_deferred(&mut self, compiled: &Compiled, object: &PlannedObject) {
+    pub fn add_deferred(&mut self, compiled: &Compiled, object: &PlannedObject) {
         let Some(change) = &object.change else { return };
         if let Some(&block) = compiled.by_addr.get(&object.addr.instance.config()) {
             match change.deferred {
@@ -73,7 +73,7 @@ impl Deferrals {
         }
     }
 
-    pub fn note_unknown_keys(&mut self, object: &PlannedObject) {
+    pub fn add_unknown_keys(&mut self, object: &PlannedObject) {
         self.add_dependent(object, Awaited::Keys);
     }
 
@@ -159,12 +159,12 @@ impl Planner {
     /// Passes a change on, unless something that is planned later may yet defer it.
     pub(super) async fn emit_or_hold(&self, object: PlannedObject) {
         if object.has_work() {
-            let mut ledger = self.ledger.lock();
+            let mut state = self.state.lock();
             let may_be_needed = object.due_action() == Action::Delete
                 && self.stored_dependents.contains_key(&object.addr.instance.config());
-            if may_be_needed || ledger.deferrals.holds_all {
-                ledger.note_pending(&self.walk, &object);
-                return ledger.deferrals.held.push(object);
+            if may_be_needed || state.deferrals.holds_all {
+                state.mark_changing(&self.walk, &object);
+                return state.deferrals.held.push(object);
             }
         }
         self.emit(object).await;
@@ -172,11 +172,13 @@ impl Planner {
 
     /// Decides on the held changes, now that all else is planned.
     pub(super) async fn release_held(&self) -> Flags {
-        let (mut flags, mut replaced, mut deferred_instances) = (Flags::NONE, BTreeSet::new(), HashSet::new());
+        let mut flags = Flags::empty();
+        let mut replaced = BTreeSet::new();
+        let mut deferred_instances = HashSet::new();
         // One that waits can make others wait in turn.
         loop {
             let waiting = {
-                let deferrals = &mut self.ledger.lock().deferrals;
+                let deferrals = &mut self.state.lock().deferrals;
                 if deferrals.held.is_empty() || deferrals.dependents.is_empty() {
                     break;
                 }
@@ -191,11 +193,11 @@ impl Planner {
                 self.emit(object).await;
             }
         }
-        let held = std::mem::take(&mut self.ledger.lock().deferrals.held);
+        let held = std::mem::take(&mut self.state.lock().deferrals.held);
         for object in held {
             self.emit(object).await;
         }
-        let actions = std::mem::take(&mut self.ledger.lock().deferrals.held_actions);
+        let actions = std::mem::take(&mut self.state.lock().deferrals.held_actions);
         for action in actions {
             let waits = deferred_instances.contains(&action.trigger.resource.current());
             self.emit_action(action, waits).await;
@@ -207,14 +209,15 @@ impl Planner {
         flags
     }
 
-    /// Looks for a deferred replacement whose dependent is deferred for want of a value that only it can bring.
+    /// Looks for a deferred replacement whose dependent is itself deferred until that replacement has been applied.
     fn find_endless_wait(&self, mut replaced: BTreeSet<usize>) -> Option<Diagnostic> {
         if replaced.is_empty() {
             return None;
         }
-        let (compiled, ledger) = (&*self.walk.compiled, self.ledger.lock());
-        let deferrals = &ledger.deferrals;
-        let writes = ledger.changing.iter().filter(|it| it.has_work() && it.due_action() != Action::Delete);
+        let compiled = &*self.walk.compiled;
+        let state = self.state.lock();
+        let deferrals = &state.deferrals;
+        let writes = state.changing.iter().filter(|it| it.has_work() && it.due_action() != Action::Delete);
         let written = writes.filter_map(|object| compiled.by_addr.get(&object.addr.instance.config()));
         let may_change: HashSet<_> = written.chain(&deferrals.deferred_by_provider).collect();
         let may_become_known = |node: NodeIndex| match &compiled.graph[node] {
@@ -222,7 +225,8 @@ impl Planner {
             Node::Variable(0, variable) => self.walk.inputs.get(&variable.name).is_some_and(|it| !it.is_wholly_known()),
             _ => false,
         };
-        // For each block that nothing else will help: the replacements that it awaits, and the nodes that await it.
+        // For each block whose unknown values no other change can supply: the replacements that it waits for,
+        // and the nodes that wait for it.
         let mut stuck = Vec::new();
         for &(block, unknown) in &deferrals.lacking_values {
             let node = compiled.resources[block].node;
@@ -260,7 +264,8 @@ impl Planner {
 
     fn endless_wait(&self, replaced: usize, dependent: &ConfigResource, cause: usize) -> Diagnostic {
         let blocks = &self.walk.compiled.resources;
-        let (old, cause) = (&blocks[replaced].addr, &blocks[cause].addr);
+        let old = &blocks[replaced].addr;
+        let cause = &blocks[cause].addr;
         let detail = format!(
             "In {}, {old} is to be destroyed and then created again, but objects of {dependent} still need the old one. \
              What becomes of those cannot be planned until {cause} has a value that is known only after a replacement.\n\n\

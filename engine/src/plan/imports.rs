@@ -18,19 +18,19 @@ use super::Planner;
 use crate::graph::Flags;
 use crate::module::ModuleScope;
 use crate::ownership::{Owner, Role};
-use crate::resource::Subject;
+use crate::resource::ResourceContext;
 use crate::run::Outcome;
 use crate::values::{Each, Names, instance_key};
 use crate::{Adoption, PlannedObject};
 
 #[derive(Default)]
 pub(super) struct Imports {
-    exact: BTreeMap<ResourceInstance, Wanted>,
+    exact: BTreeMap<ResourceInstance, PendingImport>,
     /// Addresses with wildcards, from imports whose targets are not known yet.
-    vague: Vec<ResourceInstance>,
+    unknown_targets: Vec<ResourceInstance>,
 }
 
-pub(super) struct Wanted {
+pub(super) struct PendingImport {
     name: Name,
     /// Absent for an adoption.
     place: Option<Span>,
@@ -51,25 +51,29 @@ fn covers(pattern: &ResourceInstance, instance: &ResourceInstance) -> bool {
 
 impl Imports {
     pub fn adopting<'a>(adoptions: impl Iterator<Item = &'a Adoption>) -> Self {
-        let wanted = |adoption: &Adoption| {
-            (adoption.instance.clone(), Wanted { name: Name::Id(adoption.id.clone()), place: None })
+        let pending_import = |adoption: &Adoption| {
+            (adoption.instance.clone(), PendingImport { name: Name::Id(adoption.id.clone()), place: None })
         };
-        Imports { exact: adoptions.map(wanted).collect(), vague: Vec::new() }
+        Imports { exact: adoptions.map(pending_import).collect(), unknown_targets: Vec::new() }
     }
 
-    pub fn take(&mut self, instance: &ResourceInstance) -> Option<Wanted> {
-        let unknown =
-            || self.vague.iter().any(|it| covers(it, instance)).then_some(Wanted { name: Name::Unknown, place: None });
-        self.exact.remove(instance).or_else(unknown)
+    pub fn take(&mut self, instance: &ResourceInstance) -> Option<PendingImport> {
+        if let Some(pending_import) = self.exact.remove(instance) {
+            Some(pending_import)
+        } else if self.unknown_targets.iter().any(|it| covers(it, instance)) {
+            Some(PendingImport { name: Name::Unknown, place: None })
+        } else {
+            None
+        }
     }
 
-    /// Imports into instances that are not known yet wait with them.
-    pub fn excuse(&mut self, placeholder: &ResourceInstance) {
-        self.exact.retain(|instance, wanted| wanted.place.is_none() || !covers(placeholder, instance));
+    /// Drops the `import` blocks whose target instances are not known yet. A later round handles them.
+    pub fn drop_covered_by(&mut self, placeholder: &ResourceInstance) {
+        self.exact.retain(|instance, pending_import| pending_import.place.is_none() || !covers(placeholder, instance));
     }
 }
 
-impl Wanted {
+impl PendingImport {
     pub fn description(&self) -> Import {
         match &self.name {
             Name::Id(id) => Import::Id(id.clone()),
@@ -78,12 +82,12 @@ impl Wanted {
         }
     }
 
-    /// An `import` block has done its work once the address has an object. An adoption must not hide another.
-    pub fn check_may_be_ignored(&self, subject: &Subject<'_>) -> Outcome {
+    /// If the address already has an object, an `import` block is ignored, but an adoption is an error.
+    pub fn check_may_be_ignored(&self, resource: &ResourceContext<'_>) -> Outcome {
         if matches!((&self.name, &self.place), (Name::Id(_), None)) {
             let detail = "The state already has an object at this address. If the other one is left over, delete it in \
-                          the cloud and clear the note.";
-            return Err(subject.fail("Cannot adopt the object", detail));
+                          the cloud and clear the pending operation.";
+            return Err(resource.fail("Cannot adopt the object", detail));
         }
         Ok(())
     }
@@ -92,22 +96,22 @@ impl Wanted {
 impl Planner {
     pub(super) async fn import(
         &self,
-        wanted: &Wanted,
-        subject: &Subject<'_>,
+        pending_import: &PendingImport,
+        resource: &ResourceContext<'_>,
     ) -> Outcome<(PlannedObject, Option<DeferredReason>)> {
-        let target = match &wanted.name {
+        let target = match &pending_import.name {
             Name::Id(id) => ImportTarget::Id(id),
             Name::Identity(identity) => ImportTarget::Identity(identity),
-            Name::Unknown => return Ok((subject.unplanned(), Some(DeferredReason::ResourceConfigUnknown))),
+            Name::Unknown => return Ok((resource.unplanned(), Some(DeferredReason::ResourceConfigUnknown))),
         };
-        let (prior, deferred) = subject.import(target).await?;
-        let place = wanted.place.clone().map(Box::new);
+        let (prior, deferred) = resource.import(target).await?;
+        let place = pending_import.place.clone().map(Box::new);
         let owner = match &prior {
-            Some(prior) => Owner::new(&self.walk, &subject.addr, prior, Role::Imports(place)),
-            None => Owner::of_deferred_import(subject, target, place),
+            Some(prior) => Owner::new(&self.walk, &resource.addr, prior, Role::Imports(place)),
+            None => Owner::of_deferred_import(resource, target, place),
         };
-        self.ledger.lock().owners.push(owner);
-        Ok((PlannedObject { prior, ..subject.unplanned() }, deferred))
+        self.state.lock().owners.push(owner);
+        Ok((PlannedObject { prior, ..resource.unplanned() }, deferred))
     }
 
     pub(super) async fn read_import(&self, import: &config::Import, flags: Flags) -> Outcome<Flags> {
@@ -125,17 +129,17 @@ impl Planner {
                 || instance.key == InstanceKey::Wildcard
                 || instance.module.has_wildcard()
             {
-                imports.vague.push(instance);
+                imports.unknown_targets.push(instance);
             } else if imports
                 .exact
-                .insert(instance.clone(), Wanted { name, place: Some(import.to_span.clone()) })
+                .insert(instance.clone(), PendingImport { name, place: Some(import.to_span.clone()) })
                 .is_some()
             {
                 let detail = format!("More than one import names {instance}, which can hold only one object.");
                 return Err(self.walk.run.fail(Diagnostic::error("Duplicate import", detail).at(&import.to_span)));
             }
         }
-        Ok(Flags::NONE)
+        Ok(Flags::empty())
     }
 
     async fn read_name(&self, scope: &ModuleScope, import: &config::Import) -> Outcome<Name> {
@@ -169,9 +173,9 @@ impl Planner {
 
     pub(super) fn check_imports_were_used(&self) -> Outcome {
         let unused = std::mem::take(&mut self.imports.lock().exact);
-        self.walk.run.check(unused.into_iter().map(|(instance, wanted)| {
+        self.walk.run.check(unused.into_iter().map(|(instance, pending_import)| {
             let detail = format!("The configuration does not declare {}.", self.walk.name_of(&instance));
-            Diagnostic { subject: wanted.place, ..Diagnostic::error("Import target is not declared", detail) }
+            Diagnostic { subject: pending_import.place, ..Diagnostic::error("Import target is not declared", detail) }
         }))
     }
 }
@@ -188,7 +192,7 @@ async fn repetitions(scope: &ModuleScope, import: &config::Import) -> Outcome<Ve
         return Err(scope.run().fail(Diagnostic::error("Invalid for_each argument", detail).at(expr.span())));
     }
     let each = |(position, element): (usize, &Value)| {
-        let name = value.keys().get(position).or(element.as_shared_str().filter(|_| value.ty().is_set()));
+        let name = if value.ty().is_set() { element.as_shared_str() } else { value.keys().get(position) };
         Each { key: name.cloned().map_or(InstanceKey::Int(position as i64), InstanceKey::Str), value: element.clone() }
     };
     Ok(value.elements().iter().enumerate().map(each).collect())

@@ -8,38 +8,46 @@ use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::eval;
 use stackwire_hcl::syntax::AddressStep;
 use stackwire_hcl::value::Value;
-use stackwire_hooks::{Action, DeferredReason, ResourceStatus};
+use stackwire_hooks::{Action, DeferredReason, Import, ResourceStatus};
 use stackwire_providers::object::planned_unread;
 
-use super::block::Seen;
-use super::{Entry, Planner};
+use super::block::PlannedValue;
+use super::{Planner, StoredEntry, inherited_deferral};
 use crate::graph::Flags;
 use crate::module::{ModuleScope, ResourceBlock};
-use crate::resource::actions::{self, Cause};
-use crate::resource::{Proposal, Subject};
+use crate::resource::actions::{self, TriggeringChange};
+use crate::resource::{Proposal, ResourceContext};
 use crate::run::{Failed, Outcome};
 use crate::values::{Names, instance_key};
-use crate::{ActionReason, Change, Mode, PlannedObject};
+use crate::{ActionReason, Change, Mode, Object, ObjectMeta, PlannedObject};
+
+/// What an instance has before its change is planned.
+struct Prior {
+    object: PlannedObject,
+    /// Why the refresh or the import was deferred.
+    deferred: Option<DeferredReason>,
+    import: Option<Import>,
+}
 
 impl Planner {
-    /// Loads and, if asked, refreshes what the state holds. Also returns why the provider has put the read off.
-    pub(super) async fn recall(
+    /// Loads and, if asked, refreshes what the state holds. Also returns why the provider deferred the read.
+    pub(super) async fn load_and_refresh(
         &self,
-        subject: &Subject<'_>,
-        entry: &Entry,
+        resource: &ResourceContext<'_>,
+        entry: &StoredEntry,
         refresh: bool,
     ) -> Outcome<(PlannedObject, Option<DeferredReason>)> {
-        let loaded = subject.load(&entry.object, entry.moved_from.as_ref()).await?;
-        let (prior, deferred) = if refresh { subject.refresh(&loaded).await? } else { (Some(loaded.clone()), None) };
+        let loaded = resource.load(&entry.object, entry.moved_from.as_ref()).await?;
+        let (prior, deferred) = if refresh { resource.refresh(&loaded).await? } else { (Some(loaded.clone()), None) };
         let has_drifted = prior.as_ref().is_none_or(|prior| prior.value != loaded.value);
-        let drifted_from = has_drifted.then_some(loaded.value);
+        let drifted_from = if has_drifted { Some(loaded.value) } else { None };
         Ok((
             PlannedObject {
                 stored: true,
                 moved_from: entry.moved_from.clone(),
                 prior,
                 drifted_from,
-                ..subject.unplanned()
+                ..resource.unplanned()
             },
             deferred,
         ))
@@ -48,64 +56,39 @@ impl Planner {
     pub(super) async fn plan_managed(
         &self,
         id: usize,
-        subject: &Subject<'_>,
+        resource: &ResourceContext<'_>,
         scope: &ModuleScope,
-        entry: Option<Entry>,
+        entry: Option<StoredEntry>,
         flags: Flags,
-    ) -> Outcome<Seen> {
+    ) -> Outcome<PlannedValue> {
         let block = &self.walk.compiled.resources[id];
-        let wanted = self.imports.lock().take(&subject.addr.instance);
-        let ((mut object, mut deferred), import) = match (entry, wanted) {
-            (Some(entry), wanted) => {
-                wanted.map_or(Ok(()), |wanted| wanted.check_may_be_ignored(subject))?;
-                (self.recall(subject, &entry, true).await?, None)
-            }
-            (None, Some(wanted)) => (Box::pin(self.import(&wanted, subject)).await?, Some(wanted.description())),
-            (None, None) => ((subject.unplanned(), None), None),
-        };
+        let Prior { mut object, mut deferred, import } = self.find_prior(resource, entry).await?;
         let triggered = self.is_triggered(block, scope).await?;
-        subject.preconditions(scope).await?;
-        let config = subject.configure(scope).await?;
-        let proposal = {
-            let _permit = self.walk.permit().await?;
-            let call = subject.connect().await?;
-            subject.validate(&call, &config).await?;
-            subject.status(ResourceStatus::Planning);
-            subject.conclude(
-                ResourceStatus::Planned,
-                subject.propose(&call, &config, object.prior.as_ref(), triggered).await,
-            )?
-        };
+        resource.preconditions(scope).await?;
+        let proposal = self.validate_and_propose(resource, scope, object.prior.as_ref(), triggered).await?;
         let Proposal { action, reason, after, replace_paths, .. } = proposal;
-        deferred = deferred
-            .or(proposal.deferred)
-            .or(flags.has(Flags::DEFERRED).then_some(DeferredReason::DeferredPrerequisite));
-        let is_real = self.mode == Mode::Normal;
-        if is_real && action.is_replace() && deferred.is_none() {
-            subject.check_may_be_destroyed()?;
-            if action == Action::DeleteThenCreate && self.stored_dependents.contains_key(&block.addr) {
-                self.ledger.lock().deferrals.hold_all_from_now_on();
-            }
+        deferred = deferred.or(proposal.deferred).or(inherited_deferral(flags));
+
+        if self.mode == Mode::Normal && action.is_replace() && deferred.is_none() {
+            self.check_replacement(resource, block, action)?;
         }
-        if is_real && !block.config.lifecycle.action_triggers.is_empty() {
-            let cause = Cause {
+        if self.mode == Mode::Normal && !block.config.lifecycle.action_triggers.is_empty() {
+            let cause = TriggeringChange {
                 scope: scope.clone(),
-                instance: subject.addr.instance.clone(),
+                instance: resource.addr.instance.clone(),
                 action,
                 deferred: deferred.is_some(),
             };
             deferred = Box::pin(self.plan_actions(id, cause, deferred)).await?;
         }
-        let before = object.prior.as_ref().map_or_else(|| subject.shape().null_value(), |prior| prior.value.clone());
+
+        let before =
+            object.prior.as_ref().map_or_else(|| resource.schema_block().null_value(), |prior| prior.value.clone());
         if block.triggers_replacement && (action == Action::Update || action.is_replace()) {
-            self.ledger.lock().updates.insert(subject.addr.instance.clone(), (before.clone(), after.clone()));
+            self.state.lock().updates.insert(resource.addr.instance.clone(), (before.clone(), after.clone()));
         }
         if let Some(prior) = &mut object.prior {
-            prior.meta.create_before_destroy = block.create_before_destroy;
-            if action == Action::NoOp && deferred.is_none() {
-                prior.meta.prevent_destroy = block.config.lifecycle.prevent_destroy;
-                prior.meta.dependencies = self.unreversed_dependencies(block);
-            }
+            self.update_meta(&mut prior.meta, block, action == Action::NoOp && deferred.is_none());
         }
         if import.is_some() && deferred.is_some() {
             object.prior = None;
@@ -113,49 +96,101 @@ impl Planner {
         object.change =
             Some(Change { reason, replace_paths, import, deferred, ..Change::new(action, before, after.clone()) });
         self.emit_unless_destroying(object).await;
-        subject.postconditions(scope, &after).await?;
-        Ok(Seen { value: Some(after), flags: Flags::DEFERRED.when(deferred.is_some()) })
+        resource.postconditions(scope, &after).await?;
+        Ok(PlannedValue { value: Some(after), flags: Flags::DEFERRED.when(deferred.is_some()) })
+    }
+
+    /// Refreshes the instance's stored object, or else imports one if an import names the instance.
+    async fn find_prior(&self, resource: &ResourceContext<'_>, entry: Option<StoredEntry>) -> Outcome<Prior> {
+        let pending_import = self.imports.lock().take(&resource.addr.instance);
+        match (entry, pending_import) {
+            (Some(entry), pending_import) => {
+                if let Some(pending_import) = pending_import {
+                    pending_import.check_may_be_ignored(resource)?;
+                }
+                let (object, deferred) = self.load_and_refresh(resource, &entry, true).await?;
+                Ok(Prior { object, deferred, import: None })
+            }
+            (None, Some(pending_import)) => {
+                let (object, deferred) = Box::pin(self.import(&pending_import, resource)).await?;
+                Ok(Prior { object, deferred, import: Some(pending_import.description()) })
+            }
+            (None, None) => Ok(Prior { object: resource.unplanned(), deferred: None, import: None }),
+        }
+    }
+
+    async fn validate_and_propose(
+        &self,
+        resource: &ResourceContext<'_>,
+        scope: &ModuleScope,
+        prior: Option<&Object>,
+        triggered: bool,
+    ) -> Outcome<Proposal> {
+        let config = resource.configure(scope).await?;
+        let _permit = self.walk.permit().await?;
+        let call = resource.connect().await?;
+        resource.validate(&call, &config).await?;
+        resource.status(ResourceStatus::Planning);
+        resource.end_status(ResourceStatus::Planned, resource.propose(&call, &config, prior, triggered).await)
+    }
+
+    /// Enforces `prevent_destroy`, and holds back a replacement that a dependent's deferral may yet defer.
+    fn check_replacement(&self, resource: &ResourceContext<'_>, block: &ResourceBlock, action: Action) -> Outcome {
+        resource.check_may_be_destroyed()?;
+        if action == Action::DeleteThenCreate && self.stored_dependents.contains_key(&block.addr) {
+            self.state.lock().deferrals.hold_all_from_now_on();
+        }
+        Ok(())
+    }
+
+    /// The apply does not write an unchanged object, so the plan gives it the block's current settings.
+    fn update_meta(&self, meta: &mut ObjectMeta, block: &ResourceBlock, is_unchanged: bool) {
+        meta.create_before_destroy = block.create_before_destroy;
+        if is_unchanged {
+            meta.prevent_destroy = block.config.lifecycle.prevent_destroy;
+            meta.dependencies = self.unreversed_dependencies(block);
+        }
     }
 
     pub(super) async fn refresh_managed(
         &self,
-        subject: &Subject<'_>,
+        resource: &ResourceContext<'_>,
         scope: &ModuleScope,
-        entry: Option<Entry>,
-    ) -> Outcome<Seen> {
-        let wanted = self.imports.lock().take(&subject.addr.instance);
-        let (mut object, deferred) = match (entry, wanted) {
-            (Some(entry), wanted) => {
-                wanted.map_or(Ok(()), |wanted| wanted.check_may_be_ignored(subject))?;
-                self.recall(subject, &entry, true).await?
+        entry: Option<StoredEntry>,
+    ) -> Outcome<PlannedValue> {
+        let pending_import = self.imports.lock().take(&resource.addr.instance);
+        let (mut object, deferred) = match (entry, pending_import) {
+            (Some(entry), pending_import) => {
+                pending_import.map_or(Ok(()), |pending_import| pending_import.check_may_be_ignored(resource))?;
+                self.load_and_refresh(resource, &entry, true).await?
             }
-            (None, Some(wanted)) => {
-                let (mut object, deferred) = self.import(&wanted, subject).await?;
-                let Some(value) = object.prior.as_ref().filter(|_| deferred.is_none()).map(|it| it.value.clone())
-                else {
-                    return Err(subject.fail("Cannot adopt the object yet", "Its provider put the import off."));
+            (None, Some(pending_import)) => {
+                let (mut object, deferred) = self.import(&pending_import, resource).await?;
+                let value = match &object.prior {
+                    Some(prior) if deferred.is_none() => prior.value.clone(),
+                    _ => return Err(resource.fail("Cannot adopt the object yet", "The provider deferred the import.")),
                 };
                 object.change = Some(Change {
-                    import: Some(wanted.description()),
+                    import: Some(pending_import.description()),
                     ..Change::new(Action::NoOp, value.clone(), value)
                 });
                 (object, None)
             }
-            (None, None) => return Ok(Seen { value: None, flags: Flags::NONE }),
+            (None, None) => return Ok(PlannedValue { value: None, flags: Flags::empty() }),
         };
-        if let Some((prior, block)) = object.prior.as_mut().zip(subject.block) {
+        if let Some((prior, block)) = object.prior.as_mut().zip(resource.block) {
             if prior.meta.dependencies != block.dependencies {
                 prior.meta.dependencies =
                     crate::model::merged(&prior.meta.dependencies, &*self.unreversed_dependencies(block));
             }
             prior.meta.create_before_destroy = block.create_before_destroy;
         }
-        let seen = self.keep_refreshed(object, deferred).await;
-        if let Some(value) = &seen.value {
-            subject.preconditions(scope).await?;
-            subject.postconditions(scope, value).await?;
+        let evaluated = self.keep_refreshed(object, deferred).await;
+        if let Some(value) = &evaluated.value {
+            resource.preconditions(scope).await?;
+            resource.postconditions(scope, value).await?;
         }
-        Ok(seen)
+        Ok(evaluated)
     }
 
     /// The block's dependencies, but for those whose objects still depend on it: stored in both directions, a
@@ -170,47 +205,54 @@ impl Planner {
     }
 
     /// A preview of the instances that an unknown `count` or `for_each` stands for.
-    pub(super) async fn plan_placeholder(&self, subject: &Subject<'_>, scope: &ModuleScope) -> Outcome<Seen> {
-        let config = subject.configure(scope).await?;
-        let null = subject.shape().null_value();
-        let change = if subject.addr.instance.resource.mode == ResourceMode::Data {
-            let after = config.mark(subject.shape(), &planned_unread(subject.shape(), &config.value));
+    pub(super) async fn plan_placeholder(
+        &self,
+        resource: &ResourceContext<'_>,
+        scope: &ModuleScope,
+    ) -> Outcome<PlannedValue> {
+        let config = resource.configure(scope).await?;
+        let null = resource.schema_block().null_value();
+        let change = if resource.addr.instance.resource.mode == ResourceMode::Data {
+            let after = config.mark(resource.schema_block(), &planned_unread(resource.schema_block(), &config.value));
             Change { reason: Some(ActionReason::ReadBecauseConfigUnknown), ..Change::new(Action::Read, null, after) }
         } else {
             let _permit = self.walk.permit().await?;
-            let call = subject.connect().await?;
-            subject.validate(&call, &config).await?;
-            Change::new(Action::Create, null, subject.propose(&call, &config, None, false).await?.after)
+            let call = resource.connect().await?;
+            resource.validate(&call, &config).await?;
+            Change::new(Action::Create, null, resource.propose(&call, &config, None, false).await?.after)
         };
         let change = Change { deferred: Some(DeferredReason::InstanceCountUnknown), ..change };
-        self.emit(PlannedObject { change: Some(change), ..subject.unplanned() }).await;
-        Ok(Seen { value: Some(Value::DYNAMIC), flags: Flags::DEFERRED })
+        self.emit(PlannedObject { change: Some(change), ..resource.unplanned() }).await;
+        Ok(PlannedValue { value: Some(Value::DYNAMIC), flags: Flags::DEFERRED })
     }
 
     async fn is_triggered(&self, block: &ResourceBlock, scope: &ModuleScope) -> Outcome<bool> {
         for trigger in &block.config.lifecycle.replace_triggered_by {
-            if Box::pin(self.fires(trigger, scope)).await? {
+            if Box::pin(self.is_trigger_met(trigger, scope)).await? {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    async fn fires(&self, trigger: &ReplaceTrigger, scope: &ModuleScope) -> Outcome<bool> {
+    async fn is_trigger_met(&self, trigger: &ReplaceTrigger, scope: &ModuleScope) -> Outcome<bool> {
         let named =
             trigger.resource.instance(scope.module_addr().clone(), instance_key(scope, trigger.key.as_ref()).await?);
-        let update = {
-            let updates = &self.ledger.lock().updates;
+        let (before, after) = {
+            let updates = &self.state.lock().updates;
             let (found, values) = match updates.range(&named..).next() {
                 Some((found, values)) if found.module == named.module && found.resource == named.resource => {
                     (found, values)
                 }
                 _ => return Ok(false),
             };
-            (named.key == InstanceKey::None || found.key == named.key).then(|| values.clone())
+            if named.key != InstanceKey::None && found.key != named.key {
+                return Ok(false);
+            }
+            values.clone()
         };
-        let Some((before, after)) = update else { return Ok(false) };
-        let (mut before, mut after) = (Some(before.unmark_deep().0), Some(after.unmark_deep().0));
+        let mut before = Some(before.unmark_deep().0);
+        let mut after = Some(after.unmark_deep().0);
         for step in &trigger.path {
             let key = match step {
                 AddressStep::Attribute { name, .. } => Value::string(name.clone()),
@@ -226,7 +268,7 @@ impl Planner {
     async fn plan_actions(
         &self,
         id: usize,
-        cause: Cause,
+        cause: TriggeringChange,
         deferred: Option<DeferredReason>,
     ) -> Outcome<Option<DeferredReason>> {
         let block = &self.walk.compiled.resources[id];
@@ -237,18 +279,20 @@ impl Planner {
         let waits = deferred.is_some() || planned.iter().any(|action| action.deferred.is_some());
         self.emit_actions(planned, waits).await;
         if block.has_late_actions {
-            self.ledger.lock().causes.entry(id).or_default().push(Cause { deferred: waits, ..cause });
+            self.state.lock().causes.entry(id).or_default().push(TriggeringChange { deferred: waits, ..cause });
         }
-        Ok(deferred.or(waits.then_some(DeferredReason::DeferredPrerequisite)))
+        if waits && deferred.is_none() { Ok(Some(DeferredReason::DeferredPrerequisite)) } else { Ok(deferred) }
     }
 
     pub(super) async fn plan_late_actions(&self, id: usize, flags: Flags) -> Outcome<Flags> {
         let block = &self.walk.compiled.resources[id];
-        let causes = self.ledger.lock().causes.remove(&id).unwrap_or_default();
+        let causes = self.state.lock().causes.remove(&id).unwrap_or_default();
         for cause in causes {
             let planned = actions::plan(block, &cause, false).await?;
-            let waiting = planned.iter().find(|action| action.deferred.is_some() || flags.has(Flags::DEFERRED));
-            if let Some(action) = waiting.filter(|_| !cause.deferred) {
+            let waiting = planned.iter().find(|action| action.deferred.is_some() || flags.intersects(Flags::DEFERRED));
+            if let Some(action) = waiting
+                && !cause.deferred
+            {
                 let detail = format!(
                     "{} has to wait for a later round, but the change of {} that triggers it cannot wait with it, \
                      because the action refers to that resource. Apply what the action waits for first.",
@@ -261,11 +305,11 @@ impl Planner {
             }
             self.emit_actions(planned, cause.deferred).await;
         }
-        Ok(Flags::NONE)
+        Ok(Flags::empty())
     }
 }
 
-impl Subject<'_> {
+impl ResourceContext<'_> {
     pub(super) fn check_may_be_destroyed(&self) -> Result<(), Failed> {
         if self.addr.deposed.is_none() && self.block.is_some_and(|block| block.config.lifecycle.prevent_destroy) {
             let detail = "The plan would delete it, but its `lifecycle` sets `prevent_destroy`.";

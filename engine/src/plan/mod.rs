@@ -7,8 +7,8 @@ mod block;
 mod data;
 mod deferral;
 mod imports;
-mod leftovers;
 mod managed;
+mod orphans;
 mod report;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -17,16 +17,16 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use stackwire_addrs::{ConfigResource, ModuleInstance, ObjectAddr, ResourceInstance, ResourceMode};
 use stackwire_hcl::value::Value;
-use stackwire_hooks::{ChangeCounts, Operation};
+use stackwire_hooks::{ChangeCounts, DeferredReason, Operation};
 
 use self::deferral::Deferrals;
 use self::imports::Imports;
 use crate::graph::{self, Flags, NodeIndex};
 use crate::module::{Node, Walk};
 use crate::ownership::Owner;
-use crate::resource::actions::Cause;
+use crate::resource::actions::TriggeringChange;
 use crate::run::Outcome;
-use crate::{Adoption, ComponentState, Mode, Note, PlanSink, PlannedObject, StoredObject, apply};
+use crate::{Adoption, ComponentState, Mode, PendingOperation, PlanSink, PlannedObject, StoredObject, apply};
 
 pub(crate) struct Planner {
     pub walk: Arc<Walk>,
@@ -35,21 +35,21 @@ pub(crate) struct Planner {
     /// Without stored objects nothing is deleted, so there is no order to check.
     has_stored_objects: bool,
     /// The objects that no block has taken yet, under their addresses after all moves.
-    stored: Mutex<BTreeMap<ConfigResource, BTreeMap<ObjectAddr, Entry>>>,
+    stored: Mutex<BTreeMap<ConfigResource, BTreeMap<ObjectAddr, StoredEntry>>>,
     /// For each block, the blocks whose stored objects depend on it.
     stored_dependents: HashMap<ConfigResource, HashSet<ConfigResource>>,
     imports: Mutex<Imports>,
-    ledger: Mutex<Ledger>,
+    state: Mutex<PlanningState>,
 }
 
-struct Entry {
+struct StoredEntry {
     object: StoredObject,
     moved_from: Option<ResourceInstance>,
 }
 
 /// What has been decided so far.
 #[derive(Default)]
-struct Ledger {
+struct PlanningState {
     counts: ChangeCounts,
     /// Objects that are refreshed and await the destroy plan.
     refreshed: Vec<PlannedObject>,
@@ -62,7 +62,7 @@ struct Ledger {
     /// The values before and after each update or replacement that `replace_triggered_by` may name.
     updates: BTreeMap<ResourceInstance, (Value, Value)>,
     /// By block, the changes whose after-actions are still to be planned.
-    causes: HashMap<usize, Vec<Cause>>,
+    causes: HashMap<usize, Vec<TriggeringChange>>,
     imported: BTreeSet<ResourceInstance>,
     forgotten: Vec<ObjectAddr>,
 }
@@ -84,7 +84,7 @@ impl Planner {
                 Some(moved) => (moved.clone(), Some(addr.instance.clone())),
                 None => (addr.instance.clone(), None),
             };
-            let entry = Entry { object: object.clone(), moved_from };
+            let entry = StoredEntry { object: object.clone(), moved_from };
             by_block
                 .entry(instance.config())
                 .or_default()
@@ -105,14 +105,14 @@ impl Planner {
         let imports = Mutex::new(Imports::adopting(adoptions.iter().filter(|it| it.component == walk.component)));
         let stored = Mutex::new(stored);
         let has_stored_objects = !state.objects.is_empty();
-        Planner { walk, sink, mode, has_stored_objects, stored, stored_dependents, imports, ledger: Mutex::default() }
+        Planner { walk, sink, mode, has_stored_objects, stored, stored_dependents, imports, state: Mutex::default() }
     }
 
     /// Walks the module. Ahead of a destroy this is a normal plan whose changes are dropped: it refreshes the
     /// objects, and gives other components outputs to work with.
     pub async fn walk(&self, inherited: Flags) -> Flags {
         let mut flags = graph::walk(&self.walk.compiled.graph, |node, flags| self.visit(node, flags | inherited)).await;
-        if !flags.has(Flags::FAILED) {
+        if !flags.intersects(Flags::FAILED) {
             flags |= self.plan_undeclared(inherited).await.unwrap_or(Flags::FAILED);
             flags |= Flags::FAILED.when(self.check_imports_were_used().is_err());
             flags |= self.release_held().await;
@@ -124,7 +124,7 @@ impl Planner {
     async fn visit(&self, node: NodeIndex, flags: Flags) -> Flags {
         let compiled = &self.walk.compiled;
         let outcome = match &compiled.graph[node] {
-            _ if flags.has(Flags::FAILED) => return self.walk.visit(node, flags).await,
+            _ if flags.intersects(Flags::FAILED) => return self.walk.visit(node, flags).await,
             Node::Resource(id) if compiled.resources[*id].addr.resource.mode != ResourceMode::Ephemeral => {
                 self.plan_block(*id, flags).await
             }
@@ -137,42 +137,50 @@ impl Planner {
 
     /// Fails if the changes allow no order. Returns what they delete. Without `evaluate` the plan only deletes.
     pub fn check_order(&self, evaluate: bool) -> Outcome<apply::Deletes> {
-        let changing = std::mem::take(&mut self.ledger.lock().changing);
+        let changing = std::mem::take(&mut self.state.lock().changing);
         apply::check_order(&self.walk, changing, evaluate)
     }
 
     pub fn take_owners(&self) -> Vec<Owner> {
-        std::mem::take(&mut self.ledger.lock().owners)
+        std::mem::take(&mut self.state.lock().owners)
     }
 
     pub fn counts(&self) -> ChangeCounts {
-        self.ledger.lock().counts
+        self.state.lock().counts
     }
 
-    /// A refresh answers an interrupted update or delete; only an import answers an interrupted create.
-    pub fn settled_notes(&self, notes: &[Note], complete: bool) -> Vec<Note> {
-        let imported = &self.ledger.lock().imported;
-        let is_settled = |note: &&Note| match note.operation {
+    /// A refresh resolves an interrupted update or delete; only an import resolves an interrupted create.
+    pub fn resolved_operations(
+        &self,
+        pending_operations: &[PendingOperation],
+        complete: bool,
+    ) -> Vec<PendingOperation> {
+        let imported = &self.state.lock().imported;
+        let is_settled = |pending: &&PendingOperation| match pending.operation {
             Operation::Create => {
-                let noted = &note.object.instance;
-                imported.contains(self.walk.compiled.tree.apply_moves([noted]).moved.get(noted).unwrap_or(noted))
+                let instance = &pending.object.instance;
+                imported
+                    .contains(self.walk.compiled.tree.apply_moves([instance]).moved.get(instance).unwrap_or(instance))
             }
             Operation::Update | Operation::Delete => complete,
         };
-        notes.iter().filter(is_settled).cloned().collect()
+        pending_operations.iter().filter(is_settled).cloned().collect()
     }
 }
 
 /// Stored dependencies name blocks, so those that have moved are followed to where their objects are now.
 fn follow_moves(
-    stored: &mut BTreeMap<ConfigResource, BTreeMap<ObjectAddr, Entry>>,
+    stored: &mut BTreeMap<ConfigResource, BTreeMap<ObjectAddr, StoredEntry>>,
     moved: &BTreeMap<ResourceInstance, ResourceInstance>,
 ) {
     let mut renamed: HashMap<_, BTreeSet<_>> = HashMap::new();
     for (from, to) in moved.iter().map(|(from, to)| (from.config(), to.config())).filter(|(from, to)| from != to) {
         renamed.entry(from).or_default().insert(to);
     }
-    for entry in stored.values_mut().flat_map(BTreeMap::values_mut).filter(|_| !renamed.is_empty()) {
+    if renamed.is_empty() {
+        return;
+    }
+    for entry in stored.values_mut().flat_map(BTreeMap::values_mut) {
         let dependencies = &mut entry.object.meta.dependencies;
         if dependencies.iter().any(|dependency| renamed.contains_key(dependency)) {
             let added = dependencies.iter().filter_map(|dependency| renamed.get(dependency)).flatten();
@@ -181,7 +189,12 @@ fn follow_moves(
     }
 }
 
+/// A change is deferred if something that it depends on is.
+fn inherited_deferral(flags: Flags) -> Option<DeferredReason> {
+    if flags.intersects(Flags::DEFERRED) { Some(DeferredReason::DeferredPrerequisite) } else { None }
+}
+
 /// Gathers the flags of many pieces of work, failing if any has.
 fn all_flags(outcomes: impl IntoIterator<Item = Outcome<Flags>>) -> Outcome<Flags> {
-    outcomes.into_iter().try_fold(Flags::NONE, |all, flags| Ok(all | flags?))
+    outcomes.into_iter().try_fold(Flags::empty(), |all, flags| Ok(all | flags?))
 }

@@ -6,20 +6,20 @@ use stackwire_hcl::types::Type;
 use stackwire_hcl::value::Value;
 use stackwire_hooks::{Action, DeferredReason, Event, ObjectRef};
 
-use super::{Ledger, Planner};
+use super::{Planner, PlanningState};
 use crate::module::Walk;
 use crate::ownership::{Owner, Role};
-use crate::resource::Subject;
+use crate::resource::ResourceContext;
 use crate::{Change, Mode, PlanItem, PlannedAction, PlannedObject};
 
 impl Planner {
     pub(super) async fn emit(&self, object: PlannedObject) {
-        self.note_owner(&object);
+        self.record_owner(&object);
         if self.has_stored_objects && self.mode != Mode::RefreshOnly && (object.has_work() || object.waits()) {
-            self.ledger.lock().changing.push(object.clone());
+            self.state.lock().changing.push(object.clone());
         }
         if let Some(change) = &object.change {
-            self.ledger.lock().enter(&self.walk, &object, change);
+            self.state.lock().add_change(&self.walk, &object, change);
             let ObjectAddr { instance, deposed } = &object.addr;
             self.walk.run.hook(Event::ResourcePlanned {
                 object: ObjectRef {
@@ -39,8 +39,8 @@ impl Planner {
         }
     }
 
-    /// An import is noted as soon as it is read, since a deferred one keeps no object.
-    fn note_owner(&self, object: &PlannedObject) {
+    /// An import's owner is recorded as soon as it is read, since a deferred one keeps no object.
+    fn record_owner(&self, object: &PlannedObject) {
         let Some(prior) = &object.prior else { return };
         let role = match &object.change {
             _ if object.addr.instance.resource.mode != ResourceMode::Managed => return,
@@ -50,7 +50,7 @@ impl Planner {
             _ => Role::Keeps,
         };
         let owner = Owner::new(&self.walk, &object.addr, prior, role);
-        self.ledger.lock().owners.push(owner);
+        self.state.lock().owners.push(owner);
     }
 
     /// Ahead of a destroy, what has been read is only kept for the second pass.
@@ -58,17 +58,17 @@ impl Planner {
         if self.mode != Mode::Destroy {
             return self.emit_or_hold(object).await;
         }
-        let mut ledger = self.ledger.lock();
+        let mut state = self.state.lock();
         if object.has_work() {
-            ledger.note_pending(&self.walk, &object);
+            state.mark_changing(&self.walk, &object);
         }
-        ledger.refreshed.push(PlannedObject { change: None, ..object });
+        state.refreshed.push(PlannedObject { change: None, ..object });
     }
 
     /// The actions of one change wait together.
     pub(super) async fn emit_actions(&self, mut actions: Vec<PlannedAction>, wait: bool) {
         if !wait {
-            actions = self.ledger.lock().deferrals.hold_actions(actions);
+            actions = self.state.lock().deferrals.hold_actions(actions);
         }
         for action in actions {
             self.emit_action(action, wait).await;
@@ -78,20 +78,20 @@ impl Planner {
     pub(super) async fn emit_action(&self, mut action: PlannedAction, wait: bool) {
         if wait {
             action.deferred = action.deferred.or(Some(DeferredReason::DeferredPrerequisite));
-            self.ledger.lock().counts.defer += 1;
+            self.state.lock().counts.defer += 1;
         } else {
-            self.ledger.lock().counts.action_invocation += 1;
+            self.state.lock().counts.action_invocation += 1;
             self.walk.run.hook(Event::ActionPlanned { action: action.action_ref() });
         }
         self.sink.add(PlanItem::Action(action)).await;
     }
 }
 
-impl Ledger {
-    fn enter(&mut self, walk: &Walk, object: &PlannedObject, change: &Change) {
+impl PlanningState {
+    fn add_change(&mut self, walk: &Walk, object: &PlannedObject, change: &Change) {
         if change.deferred.is_some() {
             self.counts.defer += 1;
-            return self.deferrals.note_deferred(&walk.compiled, object);
+            return self.deferrals.add_deferred(&walk.compiled, object);
         }
         self.counts.count(change.action);
         self.counts.moved += u32::from(object.moved_from.is_some());
@@ -103,11 +103,11 @@ impl Ledger {
             self.forgotten.push(object.addr.clone());
         }
         if change.action != Action::NoOp {
-            self.note_pending(walk, object);
+            self.mark_changing(walk, object);
         }
     }
 
-    pub(super) fn note_pending(&mut self, walk: &Walk, object: &PlannedObject) {
+    pub(super) fn mark_changing(&mut self, walk: &Walk, object: &PlannedObject) {
         let instance = &object.addr.instance;
         if let Some(&block) = walk.compiled.by_addr.get(&instance.config()) {
             self.pending.entry(block).or_default().insert(instance.module.clone());
@@ -122,7 +122,8 @@ impl PlannedObject {
         provider: ProviderAddr,
         ty: Type,
     ) -> Self {
-        let (component, addr) = (component.clone(), addr.clone());
+        let component = component.clone();
+        let addr = addr.clone();
         PlannedObject {
             component,
             addr,
@@ -137,8 +138,8 @@ impl PlannedObject {
     }
 }
 
-impl Subject<'_> {
-    /// An item that says nothing yet.
+impl ResourceContext<'_> {
+    /// A plan item with no prior object and no change.
     pub(super) fn unplanned(&self) -> PlannedObject {
         PlannedObject::blank(&self.walk.component, &self.addr, self.slot.provider.clone(), self.ty().clone())
     }

@@ -8,14 +8,14 @@ use stackwire_hcl::value::Value;
 use stackwire_providers::CompiledBody;
 use tokio::sync::Mutex;
 
-use super::stand_in::StandIn;
+use super::deferring::DeferringProvider;
 use super::{Call, Process};
-use crate::ownership::SettingsPrint;
+use crate::ownership::SettingsFingerprint;
 use crate::run::{Failed, Outcome, Run};
 
 pub(crate) struct Configuration {
     pub provider: ProviderAddr,
-    pub print: SettingsPrint,
+    pub fingerprint: SettingsFingerprint,
     /// Absent if it is not known yet which configuration is meant.
     settings: Option<Settings>,
     /// A failure to start or configure is remembered, so that it is tried and reported once.
@@ -33,15 +33,22 @@ pub(crate) struct Settings {
 
 impl Configuration {
     pub fn new(provider: ProviderAddr, settings: Option<Settings>) -> Arc<Self> {
-        let print = settings.as_ref().map(|settings| SettingsPrint::of(&settings.value)).unwrap_or_default();
-        Arc::new(Configuration { provider, print, settings, current: Mutex::default(), ready: Default::default() })
+        let fingerprint =
+            settings.as_ref().map(|settings| SettingsFingerprint::of(&settings.value)).unwrap_or_default();
+        Arc::new(Configuration {
+            provider,
+            fingerprint,
+            settings,
+            current: Mutex::default(),
+            ready: Default::default(),
+        })
     }
 
     /// One whose settings could not be evaluated, which has been reported.
     pub fn failed(provider: ProviderAddr) -> Arc<Self> {
         Arc::new(Configuration {
             provider,
-            print: SettingsPrint::default(),
+            fingerprint: SettingsFingerprint::default(),
             settings: None,
             current: Mutex::new(Some(Err(Failed))),
             ready: Default::default(),
@@ -50,7 +57,7 @@ impl Configuration {
 
     /// The configured process. One that has crashed is replaced, so that a crash fails only its own calls.
     pub async fn connect(&self, run: &Run) -> Outcome<Call> {
-        // The call begins under the lock, so that a process that was let go gets no more once it is idle.
+        // The call begins under the lock, so that a released process gets no more calls once it is idle.
         if let Some(process) = self.ready.lock().upgrade().filter(|process| !process.provider.has_ended()) {
             return Ok(process.begin_call());
         }
@@ -65,7 +72,7 @@ impl Configuration {
     }
 
     /// Sends further calls to a fresh process. `only` restricts this to the case that it is the current one.
-    pub async fn let_go(&self, only: Option<&Arc<Process>>) {
+    pub async fn release_process(&self, only: Option<&Arc<Process>>) {
         let is_meant = |process: &Arc<Process>| only.is_none_or(|only| Arc::ptr_eq(only, process));
         let mut current = self.current.lock().await;
         if current.take_if(|started| started.as_ref().is_ok_and(is_meant)).is_some() {
@@ -77,7 +84,7 @@ impl Configuration {
         run.proceed()?;
         let Some(Settings { value, body, span }) = &self.settings else {
             let unconfigured = run.providers.unconfigured(&self.provider).await.map_err(|error| run.fail(error))?;
-            return Ok(Process::new(Arc::new(StandIn(unconfigured)), Default::default()));
+            return Ok(Process::new(Arc::new(DeferringProvider(unconfigured)), Default::default()));
         };
         let process = run.providers.exclusive(&self.provider).await.map_err(|error| run.fail(error.or_at(span)))?;
         let check = |found: Vec<_>| run.check(found.into_iter().map(|it| body.place(it).or_at(span)));

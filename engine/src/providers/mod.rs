@@ -1,11 +1,11 @@
 //! The providers of one phase: their schemas, their configurations and their processes.
 //!
-//! Invariant: a process starts when something first needs it, and ends when its last holder lets go.
+//! Invariant: a process starts when something first needs it, and ends when the last reference to it is dropped.
 
 mod configuration;
+mod deferring;
 mod pool;
 mod process;
-mod stand_in;
 
 pub(crate) use configuration::{Configuration, Settings};
 pub(crate) use pool::Pool;

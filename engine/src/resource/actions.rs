@@ -20,7 +20,7 @@ use crate::run::{Failed, Outcome};
 use crate::values::{Each, Expansion, Names, instance_key};
 
 /// A change that may trigger actions.
-pub(crate) struct Cause {
+pub(crate) struct TriggeringChange {
     pub scope: ModuleScope,
     pub instance: ResourceInstance,
     pub action: Action,
@@ -28,7 +28,7 @@ pub(crate) struct Cause {
 }
 
 /// The invocations before a change, or after it, in the order in which they run.
-pub(crate) async fn plan(block: &ResourceBlock, cause: &Cause, before: bool) -> Outcome<Vec<PlannedAction>> {
+pub(crate) async fn plan(block: &ResourceBlock, cause: &TriggeringChange, before: bool) -> Outcome<Vec<PlannedAction>> {
     let (written, event) = match (cause.action, before) {
         (Action::Update, true) => (ActionEvent::BeforeUpdate, TriggerEvent::BeforeUpdate),
         (Action::Update, false) => (ActionEvent::AfterUpdate, TriggerEvent::AfterUpdate),
@@ -48,7 +48,7 @@ pub(crate) async fn plan(block: &ResourceBlock, cause: &Cause, before: bool) -> 
     Ok(planned)
 }
 
-async fn is_enabled(cause: &Cause, trigger: &config::ActionTrigger) -> Outcome<bool> {
+async fn is_enabled(cause: &TriggeringChange, trigger: &config::ActionTrigger) -> Outcome<bool> {
     let Some(condition) = &trigger.condition else { return Ok(true) };
     let value = cause.scope.evaluate(condition).await?.unmark_deep().0;
     let problem = match convert(&value, &Type::Bool) {
@@ -82,12 +82,12 @@ async fn plan_one(scope: &ModuleScope, entry: &TriggeredAction, trigger: ActionT
     let (block, expansion) = find(scope, &entry.action)?;
     let key = instance_key(scope, entry.key.as_ref()).await?;
     let addr = ActionInstance { module: scope.module_addr().clone(), action: entry.action.clone(), key };
-    let is_vague = !expansion.is_known() || addr.key == InstanceKey::Wildcard;
-    let each = if is_vague { Some(Each::of(&addr.key)) } else { expansion.find(&addr.key) };
+    let has_unknown_key = !expansion.is_known() || addr.key == InstanceKey::Wildcard;
+    let each = if has_unknown_key { Some(Each::of(&addr.key)) } else { expansion.find(&addr.key) };
     let each = each.ok_or_else(|| no_instance(walk, &addr, &entry.span))?;
     let config = Configured::evaluate(&scope.with_each(each), &block.body, Kind::Action).await?;
     let mut deferred = Some(DeferredReason::InstanceCountUnknown);
-    if !is_vague {
+    if !has_unknown_key {
         let _permit = walk.permit().await?;
         let call = walk.provider(&block.slot, &addr)?.connect(&walk.run).await?;
         let type_name = &addr.action.type_name;
@@ -96,12 +96,12 @@ async fn plan_one(scope: &ModuleScope, entry: &TriggeredAction, trigger: ActionT
         check(walk, block, reply.diagnostics, &entry.span)?;
         deferred = reply.result.flatten().map(deferred_reason);
     }
-    let shape = &block.schema.block;
+    let schema_block = &block.schema.block;
     Ok(PlannedAction {
         component: walk.component.clone(),
         provider: block.slot.provider.clone(),
-        ty: shape.implied_type().clone(),
-        config: config.mark(shape, &null_write_only(shape, &config.value)),
+        ty: schema_block.implied_type().clone(),
+        config: config.mark(schema_block, &null_write_only(schema_block, &config.value)),
         addr,
         trigger,
         deferred,
@@ -116,7 +116,8 @@ impl PlannedAction {
 
 /// `scope` is that of the triggering resource's module instance. The caller reports how the invocation ended.
 pub(crate) async fn invoke(scope: &ModuleScope, resource: &ResourceBlock, planned: &PlannedAction) -> Outcome {
-    let (walk, addr) = (&scope.walk, &planned.addr);
+    let walk = &scope.walk;
+    let addr = &planned.addr;
     let (block, expansion) = find(scope, &addr.action)?;
     let trigger = resource.config.lifecycle.action_triggers.get(planned.trigger.block_index);
     let place =

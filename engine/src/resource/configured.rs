@@ -8,7 +8,7 @@ use stackwire_providers::CompiledBody;
 use stackwire_providers::object::{mark_sensitive, write_only_paths};
 use stackwire_providers::schema::{Block, Kind};
 
-use super::Subject;
+use super::ResourceContext;
 use crate::module::ModuleScope;
 use crate::providers::Call;
 use crate::run::{Failed, Outcome};
@@ -20,7 +20,7 @@ pub(crate) struct Configured {
 }
 
 impl Configured {
-    /// Refuses an ephemeral value wherever it would be stored.
+    /// Rejects an ephemeral value wherever it would be stored.
     pub async fn evaluate(scope: &ModuleScope, body: &Arc<CompiledBody>, kind: Kind) -> Outcome<Configured> {
         let (mut value, sensitive, ephemeral) = scope.evaluate(body).await?.unmark_with_paths();
         if !value.is_known() {
@@ -44,7 +44,7 @@ impl Configured {
     }
 }
 
-impl Subject<'_> {
+impl ResourceContext<'_> {
     pub fn kind(&self) -> Kind {
         self.addr.instance.resource.mode.into()
     }
@@ -54,7 +54,7 @@ impl Subject<'_> {
     }
 
     /// The configuration at apply, when nothing may be unknown any more.
-    pub async fn configure_wholly(&self, scope: &ModuleScope) -> Outcome<Configured> {
+    pub async fn configure_known(&self, scope: &ModuleScope) -> Outcome<Configured> {
         let config = self.configure(scope).await?;
         let detail = "Its configuration depends on a value that is still not known, such as an input that was \
                       unknown when planning. Plan again once the value is known.";

@@ -16,36 +16,36 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::Subject;
+use super::ResourceContext;
 use crate::graph::{Flags, for_all};
 use crate::module::{ModuleScope, Phase, Walk};
 use crate::providers::Process;
 use crate::run::Outcome;
 
-const PATIENCE_WITH_CLOSE: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Keeps a provider that always names a time in the past from being asked without pause.
 const SHORTEST_RENEWAL: Duration = Duration::from_millis(50);
 
 pub(crate) struct OpenLease {
-    held: Arc<Held>,
+    held: Arc<LeaseState>,
     renewing: JoinHandle<()>,
 }
 
-struct Held {
+struct LeaseState {
     addr: ObjectAddr,
     /// Only the process that opened a lease knows it.
     process: Arc<Process>,
     latest: Mutex<Lease>,
     closing: CancellationToken,
-    lapsed: CancellationToken,
+    renewal_failed: CancellationToken,
 }
 
-impl Subject<'_> {
+impl ResourceContext<'_> {
     fn ephemeral_status(&self, status: EphemeralStatus) {
         self.walk.run.hook(Event::Ephemeral { object: self.object_ref(), status });
     }
 
-    fn conclude_ephemeral<T>(&self, success: EphemeralStatus, outcome: Outcome<T>) -> Outcome<T> {
+    fn end_ephemeral_status<T>(&self, success: EphemeralStatus, outcome: Outcome<T>) -> Outcome<T> {
         self.ephemeral_status(if outcome.is_ok() { success } else { EphemeralStatus::Errored });
         outcome
     }
@@ -54,7 +54,8 @@ impl Subject<'_> {
 pub(crate) async fn open(walk: &Arc<Walk>, id: usize, flags: Flags) -> Outcome<Flags> {
     let block = &walk.compiled.resources[id];
     let expansions = walk.expand_all(block.module, &block.config.repetition, &block.config.span, flags).await?;
-    let (mut values, mut added) = (Vec::new(), Flags::NONE);
+    let mut values = Vec::new();
+    let mut added = Flags::empty();
     for (scope, expansion) in walk.scopes(block.module, flags).zip(expansions) {
         if !expansion.is_known() {
             added |= Flags::DEFERRED;
@@ -75,82 +76,92 @@ async fn open_one(scope: ModuleScope, id: usize, flags: Flags) -> Outcome<(Value
     let walk = &scope.walk;
     let block = &walk.compiled.resources[id];
     let addr = block.addr.resource.instance(scope.module_addr().clone(), scope.each.key.clone()).current();
-    let subject = Subject::declared(walk, block, addr)?;
-    subject.preconditions(&scope).await?;
-    let config = subject.configure(&scope).await?;
+    let resource = ResourceContext::declared(walk, block, addr)?;
+    resource.preconditions(&scope).await?;
+    let config = resource.configure(&scope).await?;
     let marked = |value: &Value| value.mark_paths(&config.sensitive, Marks::SENSITIVE);
-    if !config.value.is_wholly_known() || flags.has(Flags::DEFERRED) || scope.tolerant {
-        return Ok((marked(&planned_unread(subject.shape(), &config.value)), Flags::NONE));
+    if !config.value.is_wholly_known() || flags.intersects(Flags::DEFERRED) || scope.tolerant {
+        return Ok((marked(&planned_unread(resource.schema_block(), &config.value)), Flags::empty()));
     }
     let _permit = walk.permit().await?;
-    let call = subject.connect().await?;
-    subject.validate(&call, &config).await?;
-    subject.ephemeral_status(EphemeralStatus::Opening);
-    let reply = subject.watch(ProviderCall::Open, call.open_ephemeral(subject.type_name(), &config.value)).await;
-    let opened = subject.answer(reply).and_then(|Deferrable { value: Opened { value, lease }, deferred }| {
+    let call = resource.connect().await?;
+    resource.validate(&call, &config).await?;
+    resource.ephemeral_status(EphemeralStatus::Opening);
+    let reply = resource.watch(ProviderCall::Open, call.open_ephemeral(resource.type_name(), &config.value)).await;
+    let opened = resource.answer(reply).and_then(|Deferrable { value: Opened { value, lease }, deferred }| {
         if deferred.is_some() {
-            let detail = "The provider put off opening it, although it had not done so when planning.";
+            let detail = "The provider deferred opening it, although it had not done so when planning.";
             return if walk.phase == Phase::Apply {
-                Err(subject.fail("Unexpected deferral", detail))
+                Err(resource.fail("Unexpected deferral", detail))
             } else {
                 Ok(None)
             };
         }
-        hold(walk, id, &subject, call.process(), lease);
+        hold(walk, id, &resource, call.process(), lease);
         let problems = match value.is_null() {
             true => vec![PathError::new("the result is null, or does not fit the schema")],
             false if !value.is_wholly_known() => vec![PathError::new("the result is not wholly known")],
             // The empty path hides every value.
-            false => {
-                check_plan(subject.shape(), &subject.shape().null_value(), &config.value, &value, &[Default::default()])
-            }
+            false => check_plan(
+                resource.schema_block(),
+                &resource.schema_block().null_value(),
+                &config.value,
+                &value,
+                &[Default::default()],
+            ),
         };
-        subject.blame("Provider opened an invalid ephemeral resource", problems).map(|()| Some(value))
+        resource
+            .fail_on_protocol_violation("Provider opened an invalid ephemeral resource", problems)
+            .map(|()| Some(value))
     });
     let success = if matches!(opened, Ok(None)) { EphemeralStatus::Closed } else { EphemeralStatus::Open };
-    let Some(value) = subject.conclude_ephemeral(success, opened)? else {
-        return Ok((marked(&planned_unread(subject.shape(), &config.value)), Flags::DEFERRED));
+    let Some(value) = resource.end_ephemeral_status(success, opened)? else {
+        return Ok((marked(&planned_unread(resource.schema_block(), &config.value)), Flags::DEFERRED));
     };
     let value = marked(&value);
-    subject.postconditions(&scope, &value.clone().with_marks(Marks::EPHEMERAL)).await?;
-    Ok((value, Flags::NONE))
+    resource.postconditions(&scope, &value.clone().with_marks(Marks::EPHEMERAL)).await?;
+    Ok((value, Flags::empty()))
 }
 
-fn hold(walk: &Arc<Walk>, id: usize, subject: &Subject<'_>, process: &Arc<Process>, lease: Lease) {
-    let held = Arc::new(Held {
-        addr: subject.addr.clone(),
+fn hold(walk: &Arc<Walk>, id: usize, resource: &ResourceContext<'_>, process: &Arc<Process>, lease: Lease) {
+    let held = Arc::new(LeaseState {
+        addr: resource.addr.clone(),
         process: process.clone(),
         latest: Mutex::new(lease),
         closing: CancellationToken::new(),
-        lapsed: CancellationToken::new(),
+        renewal_failed: CancellationToken::new(),
     });
     // A task of its own and no permit, so that nothing the walk waits for can delay a renewal.
-    let (walk_of_task, held_by_task) = (walk.clone(), held.clone());
+    let walk_of_task = walk.clone();
+    let held_by_task = held.clone();
     let renewing = tokio::spawn(async move {
         if keep_renewed(&walk_of_task, id, &held_by_task).await.is_err() {
-            held_by_task.lapsed.cancel();
+            held_by_task.renewal_failed.cancel();
         }
     });
     walk.leases.lock().entry(id).or_default().push(OpenLease { held, renewing });
 }
 
-async fn keep_renewed(walk: &Walk, id: usize, held: &Held) -> Outcome {
-    let subject = Subject::declared(walk, &walk.compiled.resources[id], held.addr.clone())?;
+async fn keep_renewed(walk: &Walk, id: usize, held: &LeaseState) -> Outcome {
+    let resource = ResourceContext::declared(walk, &walk.compiled.resources[id], held.addr.clone())?;
     loop {
         let Lease { private, renew_at: Some(due) } = held.latest.lock().clone() else { return Ok(()) };
         let wait = due.duration_since(SystemTime::now()).unwrap_or_default().max(SHORTEST_RENEWAL);
         if held.closing.run_until_cancelled(sleep(wait)).await.is_none() {
             return Ok(());
         }
-        subject.ephemeral_status(EphemeralStatus::Renewing);
-        let reply = held.process.provider.renew_ephemeral(subject.type_name(), &private).await;
-        *held.latest.lock() = subject.conclude_ephemeral(EphemeralStatus::Renewed, subject.answer(reply))?;
+        resource.ephemeral_status(EphemeralStatus::Renewing);
+        let reply = held.process.provider.renew_ephemeral(resource.type_name(), &private).await;
+        *held.latest.lock() = resource.end_ephemeral_status(EphemeralStatus::Renewed, resource.answer(reply))?;
     }
 }
 
 /// Whether an instance of the block could not be renewed.
-pub(crate) fn has_lapsed(walk: &Walk, id: usize) -> bool {
-    walk.leases.lock().get(&id).is_some_and(|leases| leases.iter().any(|lease| lease.held.lapsed.is_cancelled()))
+pub(crate) fn has_failed_renewal(walk: &Walk, id: usize) -> bool {
+    walk.leases
+        .lock()
+        .get(&id)
+        .is_some_and(|leases| leases.iter().any(|lease| lease.held.renewal_failed.is_cancelled()))
 }
 
 pub(crate) async fn close(walk: &Walk, id: usize) -> Outcome {
@@ -160,27 +171,23 @@ pub(crate) async fn close(walk: &Walk, id: usize) -> Outcome {
 }
 
 async fn close_one(walk: &Walk, id: usize, OpenLease { held, mut renewing }: OpenLease) -> Outcome {
-    let subject = Subject::declared(walk, &walk.compiled.resources[id], held.addr.clone())?;
+    let resource = ResourceContext::declared(walk, &walk.compiled.resources[id], held.addr.clone())?;
     held.closing.cancel();
     // A renewal under way may change the private data, so it gets a chance to finish.
-    if timeout(PATIENCE_WITH_CLOSE, &mut renewing).await.is_err() {
+    if timeout(CLOSE_TIMEOUT, &mut renewing).await.is_err() {
         renewing.abort();
     }
-    subject.ephemeral_status(EphemeralStatus::Closing);
+    resource.ephemeral_status(EphemeralStatus::Closing);
     let private = held.latest.lock().private.clone();
-    let closed = match timeout(
-        PATIENCE_WITH_CLOSE,
-        held.process.provider.close_ephemeral(subject.type_name(), &private),
-    )
-    .await
-    {
-        Ok(diagnostics) => subject.check(diagnostics),
-        Err(_) => {
-            let detail =
-                "The provider has not answered for 10 seconds and is no longer awaited, so it may still be open.";
-            Err(subject.fail("Ephemeral resource was not closed in time", detail))
-        }
-    };
-    subject.conclude_ephemeral(EphemeralStatus::Closed, closed)?;
-    if held.lapsed.is_cancelled() { Err(crate::run::Failed) } else { Ok(()) }
+    let closed =
+        match timeout(CLOSE_TIMEOUT, held.process.provider.close_ephemeral(resource.type_name(), &private)).await {
+            Ok(diagnostics) => resource.check(diagnostics),
+            Err(_) => {
+                let detail =
+                    "The provider has not answered for 10 seconds and is no longer awaited, so it may still be open.";
+                Err(resource.fail("Ephemeral resource was not closed in time", detail))
+            }
+        };
+    resource.end_ephemeral_status(EphemeralStatus::Closed, closed)?;
+    if held.renewal_failed.is_cancelled() { Err(crate::run::Failed) } else { Ok(()) }
 }

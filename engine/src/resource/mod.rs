@@ -2,19 +2,19 @@
 
 pub(crate) mod actions;
 mod configured;
+mod context;
 pub(crate) mod ephemeral;
 mod fractions;
 mod propose;
 pub(crate) mod provision;
 mod read;
-mod subject;
 
 pub(crate) use configured::Configured;
+pub(crate) use context::ResourceContext;
 pub(crate) use propose::Proposal;
 use stackwire_addrs::InstanceKey;
 use stackwire_config::Repetition;
 use stackwire_hcl::value::Value;
-pub(crate) use subject::Subject;
 
 /// The value of a block that may lack some of its instances, from those that exist. `absent` fills the gaps in a `count`.
 pub(crate) fn gather_existing(repetition: &Repetition, instances: Vec<(InstanceKey, Value)>, absent: &Value) -> Value {

@@ -9,7 +9,7 @@ use stackwire_providers::object::{
 };
 use stackwire_providers::{self as providers, Deferrable, PlanRequest, Planned};
 
-use super::{Configured, Subject};
+use super::{Configured, ResourceContext};
 use crate::module::Ignored;
 use crate::providers::{Call, deferred_reason};
 use crate::run::Outcome;
@@ -30,7 +30,7 @@ pub(crate) struct Proposal {
     pub deferred: Option<DeferredReason>,
 }
 
-impl Subject<'_> {
+impl ResourceContext<'_> {
     /// `triggered` forces a replacement of `prior`.
     pub async fn propose(
         &self,
@@ -40,30 +40,37 @@ impl Subject<'_> {
         triggered: bool,
     ) -> Outcome<Proposal> {
         let usable = prior.filter(|prior| !prior.meta.tainted);
-        let before = usable.map_or_else(|| providers::Object::new(self.shape().null_value()), Object::unmarked);
-        let mut config_used = usable.and_then(|prior| self.less_ignored(config, prior));
+        let before = usable.map_or_else(|| providers::Object::new(self.schema_block().null_value()), Object::unmarked);
+        let mut config_used = usable.and_then(|prior| self.apply_ignore_changes(config, prior));
         let Deferrable { value: mut planned, mut deferred } =
             self.ask_to_plan(call, config_used.as_ref().unwrap_or(config), &before, false).await?;
         let mut replace_paths = Vec::new();
         if usable.is_some() {
-            match replacing_paths(self.shape(), &before.value, &planned.object.value, &planned.requires_replace) {
+            match replacing_paths(self.schema_block(), &before.value, &planned.object.value, &planned.requires_replace)
+            {
                 Ok(paths) => replace_paths = paths,
-                Err(problem) => self.blame(INVALID_PLAN, vec![problem])?,
+                Err(problem) => self.fail_on_protocol_violation(INVALID_PLAN, vec![problem])?,
             }
         }
         let reason = match prior {
             _ if triggered => Some(ActionReason::ReplaceByTriggers),
             Some(prior) if prior.meta.tainted => Some(ActionReason::ReplaceBecauseTainted),
-            _ => (!replace_paths.is_empty()).then_some(ActionReason::ReplaceBecauseCannotUpdate),
+            _ if !replace_paths.is_empty() => Some(ActionReason::ReplaceBecauseCannotUpdate),
+            _ => None,
         };
         if reason.is_some() && usable.is_some() {
-            let nothing =
-                providers::Object { value: self.shape().null_value(), private: planned.object.private, identity: None };
+            let nothing = providers::Object {
+                value: self.schema_block().null_value(),
+                private: planned.object.private,
+                identity: None,
+            };
             let again = Box::pin(self.ask_to_plan(call, config, &nothing, true)).await?;
-            (planned, deferred, config_used) = (again.value, deferred.or(again.deferred), None);
+            planned = again.value;
+            deferred = deferred.or(again.deferred);
+            config_used = None;
         }
         let config = config_used.as_ref().unwrap_or(config);
-        let mut after = config.mark(self.shape(), &planned.object.value);
+        let mut after = config.mark(self.schema_block(), &planned.object.value);
         let action = match prior {
             None => Action::Create,
             Some(_) if reason.is_some() && self.block.is_some_and(|it| it.create_before_destroy) => {
@@ -88,18 +95,18 @@ impl Subject<'_> {
     }
 
     /// The configuration with the prior value, and its sensitivity, wherever changes are ignored.
-    fn less_ignored(&self, config: &Configured, prior: &Object) -> Option<Configured> {
-        let marked = || config.mark(self.shape(), &config.value);
+    fn apply_ignore_changes(&self, config: &Configured, prior: &Object) -> Option<Configured> {
+        let marked = || config.mark(self.schema_block(), &config.value);
         let kept = match &self.block?.ignored {
             Ignored::Paths(paths) if paths.is_empty() => return None,
             Ignored::Paths(paths) => ignore_changes(&prior.value, &marked(), paths),
-            Ignored::All => ignore_all_changes(self.shape(), &prior.value, &marked()),
+            Ignored::All => ignore_all_changes(self.schema_block(), &prior.value, &marked()),
         };
         let (value, sensitive, _) = kept.unmark_with_paths();
         Some(Configured { value, sensitive })
     }
 
-    /// A `repeat` says nothing new unless it fails, so its warnings are dropped.
+    /// `repeat` marks the second plan call of a replacement. Its warnings repeat the first call's, and are dropped.
     async fn ask_to_plan(
         &self,
         call: &Call,
@@ -107,9 +114,9 @@ impl Subject<'_> {
         prior: &providers::Object,
         repeat: bool,
     ) -> Outcome<Deferrable<Planned>> {
-        let (shape, ignored) =
-            (self.shape(), self.block.map(|block| &block.ignored).filter(|_| !prior.value.is_null()));
-        let proposed = proposed_new(shape, &prior.value, &config.value);
+        let schema_block = self.schema_block();
+        let ignored = if prior.value.is_null() { None } else { self.block.map(|block| &block.ignored) };
+        let proposed = proposed_new(schema_block, &prior.value, &config.value);
         let request = PlanRequest {
             type_name: self.type_name(),
             prior,
@@ -126,8 +133,10 @@ impl Subject<'_> {
         if planned.is_null() && answer.deferred.is_some() {
             *planned = proposed;
         }
-        let mut problems: Vec<_> = check_shape(shape, planned).err().into_iter().collect();
-        problems.extend(planned.is_null().then(|| PathError::new("it planned no object")));
+        let mut problems: Vec<_> = check_shape(schema_block, planned).err().into_iter().collect();
+        if planned.is_null() {
+            problems.push(PathError::new("it planned no object"));
+        }
         if answer.value.legacy_type_system {
             // The old SDK may change what it was told to leave alone.
             match ignored {
@@ -136,18 +145,19 @@ impl Subject<'_> {
                 Some(Ignored::Paths(paths)) => *planned = ignore_changes(&prior.value, planned, paths),
             }
         } else if answer.deferred.is_none() && problems.is_empty() {
-            problems = check_plan(shape, &prior.value, &config.value, planned, &config.sensitive);
+            problems = check_plan(schema_block, &prior.value, &config.value, planned, &config.sensitive);
         }
         if answer.deferred.is_some() {
-            *planned = providers::object::null_write_only(shape, planned);
+            *planned = providers::object::null_write_only(schema_block, planned);
         }
-        problems.extend(check_write_only_is_null(shape, planned));
-        self.blame(INVALID_PLAN, problems).map(|()| answer)
+        problems.extend(check_write_only_is_null(schema_block, planned));
+        self.fail_on_protocol_violation(INVALID_PLAN, problems).map(|()| answer)
     }
 
-    /// The private data to delete the object with, and why the provider wants to put that off.
+    /// The private data to delete the object with, and why the provider deferred the delete, if it did.
     pub async fn propose_delete(&self, call: &Call, object: &Object) -> Outcome<(Bytes, Option<DeferredReason>)> {
-        let (prior, null) = (object.unmarked(), self.shape().null_value());
+        let prior = object.unmarked();
+        let null = self.schema_block().null_value();
         let request = PlanRequest {
             type_name: self.type_name(),
             prior: &prior,
@@ -158,7 +168,10 @@ impl Subject<'_> {
         let Deferrable { value: planned, deferred } =
             self.answer(self.watch(ProviderCall::Plan, call.plan(request)).await)?;
         if deferred.is_none() && !planned.object.value.is_null() {
-            self.blame(INVALID_PLAN, vec![PathError::new("it planned to keep an object that is to be deleted")])?;
+            self.fail_on_protocol_violation(
+                INVALID_PLAN,
+                vec![PathError::new("it planned to keep an object that is to be deleted")],
+            )?;
         }
         Ok((planned.object.private, deferred.map(deferred_reason)))
     }

@@ -5,7 +5,7 @@ use stackwire_hcl::value::{Marks, Value};
 use stackwire_hooks::{Event, ProvisionerStatus};
 use stackwire_providers::ProvisionRequest;
 
-use super::Subject;
+use super::ResourceContext;
 use crate::module::{CompiledProvisioner, ModuleScope};
 use crate::run::Outcome;
 use crate::values::Names;
@@ -43,16 +43,17 @@ pub(crate) async fn validate(scope: &ModuleScope, provisioner: &CompiledProvisio
 
 /// `scope` has the object as `self`.
 pub(crate) async fn run_all(
-    subject: &Subject<'_>,
+    resource: &ResourceContext<'_>,
     scope: &ModuleScope,
     list: &[CompiledProvisioner],
     on_destroy: bool,
 ) -> Outcome {
-    let (run, object) = (scope.run(), subject.object_ref());
+    let run = scope.run();
+    let object = resource.object_ref();
     let due: Vec<_> = list.iter().filter(|provisioner| provisioner.on_destroy == on_destroy).collect();
     for provisioner in due {
         let Arguments { config, connection, is_secret } = evaluate(scope, provisioner).await?;
-        let _permit = subject.walk.permit().await?;
+        let _permit = resource.walk.permit().await?;
         let name = provisioner.kind.name();
         let say = |line: &str| run.hook(Event::ProvisionerOutput { object, name, line });
         run.hook(Event::ProvisionerStatus { object, name, status: ProvisionerStatus::Provisioning });
@@ -83,7 +84,7 @@ pub(crate) async fn run_all(
             };
             let goes_on = provisioner.continues_on_failure && run.proceed().is_ok();
             let severity = if goes_on { Severity::Warning } else { Severity::Error };
-            let detail = format!("{problem}\n\nThis is about {}.", subject.name());
+            let detail = format!("{problem}\n\nThis is about {}.", resource.name());
             run.check([
                 Diagnostic::new(severity, format!("The {name} provisioner failed"), detail).at(&provisioner.span)
             ])?;

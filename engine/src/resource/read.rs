@@ -1,4 +1,4 @@
-//! Getting hold of an object: from the state, from the cloud, by import, or as a data source.
+//! Reads an object: from the state, from the cloud, by import, or as a data source.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use stackwire_providers::{
 use tokio::time::{Instant, sleep};
 
 use super::fractions::has_fraction;
-use super::{Configured, Subject};
+use super::{Configured, ResourceContext};
 use crate::operations::Attempts;
 use crate::providers::deferred_reason;
 use crate::run::Outcome;
@@ -23,10 +23,10 @@ use crate::{Object, StoredObject};
 const FIRST_SETTLE_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_SETTLE_DELAY: Duration = Duration::from_secs(10);
 
-/// An object that may not exist, and why the provider wants to come back to it.
+/// An object that may not exist, and why the provider deferred reading it, if it did.
 pub(crate) type Found = (Option<Object>, Option<DeferredReason>);
 
-impl Subject<'_> {
+impl ResourceContext<'_> {
     /// Brings a stored object to the current schema, or over from the type that it has been moved from.
     pub async fn load(&self, stored: &StoredObject, moved_from: Option<&ResourceInstance>) -> Outcome<Object> {
         let _permit = self.walk.permit().await?;
@@ -58,7 +58,10 @@ impl Subject<'_> {
             providers::Object { value, private: stored.meta.private.clone(), identity }
         };
         if object.value.is_null() {
-            self.blame("Provider lost an object in upgrading it", vec![PathError::new("the result is null")])?;
+            self.fail_on_protocol_violation(
+                "Provider lost an object in upgrading it",
+                vec![PathError::new("the result is null")],
+            )?;
         }
         self.accept(object, &stored.sensitive_paths, stored.meta.clone())
     }
@@ -75,13 +78,13 @@ impl Subject<'_> {
                 Ok((Some(self.object(object.value.clone(), read, object.meta.clone())), None))
             }
             Deferrable { value: read, .. } => {
-                let value = normalize_blocks(self.shape(), &read.value);
+                let value = normalize_blocks(self.schema_block(), &read.value);
                 let read =
                     providers::Object { value, identity: read.identity.or(current.identity), private: read.private };
                 Ok((Some(self.accept(read, &object.value.marked_paths(Marks::SENSITIVE), object.meta.clone())?), None))
             }
         });
-        if began { self.conclude(ResourceStatus::Refreshed, found) } else { found }
+        if began { self.end_status(ResourceStatus::Refreshed, found) } else { found }
     }
 
     async fn read_until_settled(
@@ -89,7 +92,8 @@ impl Subject<'_> {
         current: &providers::Object,
         began: &mut bool,
     ) -> Outcome<Deferrable<providers::Object>> {
-        let (mut missing_since, mut delay) = (None, FIRST_SETTLE_DELAY);
+        let mut missing_since = None;
+        let mut delay = FIRST_SETTLE_DELAY;
         let mut attempts = Attempts::new(&self.policy);
         loop {
             let reply = {
@@ -102,14 +106,14 @@ impl Subject<'_> {
             };
             let is_missing =
                 reply.result.as_ref().is_some_and(|read| read.deferred.is_none() && read.value.value.is_null());
-            let wait = match self.policy.settle().filter(|_| is_missing) {
-                Some(settle) => {
+            let wait = match self.policy.settle() {
+                Some(settle) if is_missing => {
                     let left = settle.saturating_sub(missing_since.get_or_insert_with(Instant::now).elapsed());
                     let wait = delay.min(left);
                     delay = (delay * 2).min(LONGEST_SETTLE_DELAY);
-                    (!left.is_zero()).then_some(wait)
+                    if left.is_zero() { None } else { Some(wait) }
                 }
-                None => attempts.next(&self.walk.run, self.object_ref(), &reply.diagnostics),
+                _ => attempts.next(&self.walk.run, self.object_ref(), &reply.diagnostics),
             };
             match wait {
                 Some(wait) => self.walk.run.unless_stopped(sleep(wait)).await?,
@@ -134,7 +138,7 @@ impl Subject<'_> {
         }
         let missing = || self.fail("Cannot import a missing object", "The provider found no such object.");
         let (_, object) = found.pop().filter(|(_, object)| !object.value.is_null()).ok_or_else(missing)?;
-        let object = providers::Object { value: normalize_blocks(self.shape(), &object.value), ..object };
+        let object = providers::Object { value: normalize_blocks(self.schema_block(), &object.value), ..object };
         let (object, deferred) = self.refresh(&self.accept(object, &[], self.fresh_meta())?).await?;
         Ok((Some(object.ok_or_else(missing)?), deferred))
     }
@@ -157,12 +161,18 @@ impl Subject<'_> {
             let Deferrable { value, deferred } = self.answer(reply)?;
             if deferred.is_some() {
                 let value = if value.is_null() { config.value.clone() } else { value };
-                let object =
-                    self.object(config.mark(self.shape(), &value), providers::Object::new(value), self.fresh_meta());
+                let object = self.object(
+                    config.mark(self.schema_block(), &value),
+                    providers::Object::new(value),
+                    self.fresh_meta(),
+                );
                 return Ok(Some((object, deferred.map(deferred_reason))));
             }
             if value.is_null() {
-                self.blame("Provider returned no data", vec![PathError::new("the result is null")])?;
+                self.fail_on_protocol_violation(
+                    "Provider returned no data",
+                    vec![PathError::new("the result is null")],
+                )?;
             }
             Ok(Some((self.accept(providers::Object::new(value), &config.sensitive, self.fresh_meta())?, None)))
         });
@@ -188,9 +198,9 @@ impl Subject<'_> {
     }
 
     /// What keeps a value that a provider has returned from being stored.
-    pub fn flaws(&self, value: &Value) -> Vec<PathError> {
-        let mut problems: Vec<_> = check_shape(self.shape(), value).err().into_iter().collect();
-        problems.extend(check_write_only_is_null(self.shape(), value));
+    pub fn storage_problems(&self, value: &Value) -> Vec<PathError> {
+        let mut problems: Vec<_> = check_shape(self.schema_block(), value).err().into_iter().collect();
+        problems.extend(check_write_only_is_null(self.schema_block(), value));
         if !value.is_wholly_known() {
             value.walk(|path, part| {
                 if !part.is_known() {
@@ -204,12 +214,12 @@ impl Subject<'_> {
 
     /// The nearest value that can be stored, with its marks.
     pub fn storable(&self, value: &Value, sensitive: &[Path]) -> Value {
-        let value = null_write_only(self.shape(), &value.unknown_as_null());
-        mark_sensitive(self.shape(), &value.mark_paths(sensitive, Marks::SENSITIVE))
+        let value = null_write_only(self.schema_block(), &value.unknown_as_null());
+        mark_sensitive(self.schema_block(), &value.mark_paths(sensitive, Marks::SENSITIVE))
     }
 
     fn accept(&self, object: providers::Object, sensitive: &[Path], meta: crate::ObjectMeta) -> Outcome<Object> {
-        self.blame("Provider returned an invalid object", self.flaws(&object.value))?;
+        self.fail_on_protocol_violation("Provider returned an invalid object", self.storage_problems(&object.value))?;
         Ok(self.object(self.storable(&object.value, sensitive), object, meta))
     }
 }

@@ -45,7 +45,7 @@ impl StackScope {
         Ok(inputs)
     }
 
-    /// `leaks_at` is where to report an ephemeral value that reaches a lasting variable, if not at the expression.
+    /// An ephemeral value for a non-ephemeral variable is reported at `leaks_at`, or else at the expression.
     pub async fn inputs(
         &self,
         inputs: Option<&Expr>,
@@ -66,7 +66,7 @@ impl StackScope {
                 return Ok((name.clone(), unknown_for(variable)));
             };
             let leaks = !variable.ephemeral && given.as_ref().is_some_and(|given| given.deep_marks().is_ephemeral());
-            let place = leaks_at.filter(|_| leaks).unwrap_or(place);
+            let place = if leaks { leaks_at.unwrap_or(place) } else { place };
             let value = assign_in_stack(variable, given);
             Ok((name.clone(), self.recover_with(value.map_err(|error| error.at(place)), unknown_for(variable))?))
         };
@@ -96,7 +96,8 @@ impl StackScope {
         if fits && !value.is_wholly_known() {
             return Ok(Box::pin(self.configuration_by_key(expr, provider)).await.unwrap_or(unknown));
         }
-        let found = self.frame.tour.configuration(&value).ok().filter(|_| fits).ok_or_else(|| {
+        let found = if fits { self.frame.stack_walk.configuration(&value).ok() } else { None };
+        let found = found.ok_or_else(|| {
             let detail = format!(
                 "This must be one configuration of the provider `{}`, such as `provider.{}.NAME`.",
                 provider.short(),
@@ -115,16 +116,20 @@ impl StackScope {
         flags: Flags,
     ) -> Outcome<Arc<Configuration>> {
         let value = self.evaluate(body).await?.unmark_deep().0;
-        if flags.has(Flags::INVALID) {
+        if flags.intersects(Flags::INVALID) {
             return Ok(Configuration::failed(block.provider.clone()));
         }
-        let settings = value.is_known().then(|| Settings { value, body: body.clone(), span: block.span.clone() });
+        let settings = if value.is_known() {
+            Some(Settings { value, body: body.clone(), span: block.span.clone() })
+        } else {
+            None
+        };
         Ok(Configuration::new(block.provider.clone(), settings))
     }
 
-    /// Where everything goes, `provider.NAME.LABEL[KEY]` is configured for that key although its `for_each` is unknown.
+    /// In a destroy or a removed stack, configures `provider.NAME.LABEL[KEY]` although its `for_each` is unknown.
     async fn configuration_by_key(&self, expr: &Expr, provider: &ProviderAddr) -> Option<Arc<Configuration>> {
-        if !self.frame.is_sure_to_leave() {
+        if !self.frame.is_certainly_removed() {
             return None;
         }
         let address = expr.as_address()?;
@@ -142,7 +147,7 @@ impl StackScope {
             return None;
         }
         let key = InstanceKey::Str(self.evaluate(key).await.ok()?.as_shared_str()?.clone());
-        let scope = self.frame.scope(Flags::PARTIAL);
+        let scope = self.frame.scope(Flags::KEYS_FROM_STATE);
         let each = scope.each_by_key(Some(block.for_each.as_ref()?)).await(&key);
         scope.with_each(each).configuration(block, body, self.frame.upstream(node, Reason::Block).flags).await.ok()
     }
@@ -150,7 +155,9 @@ impl StackScope {
     /// Gives `each` for an instance that is known only by its key. In a set, that is its value too.
     pub async fn each_by_key(&self, for_each: Option<&Expr>) -> impl Fn(&InstanceKey) -> Each + use<> {
         let mut is_set = false;
-        if let Some(expr) = for_each.filter(|_| self.frame.is_sure_to_leave()) {
+        if let Some(expr) = for_each
+            && self.frame.is_certainly_removed()
+        {
             is_set = self.evaluate(expr).await.is_ok_and(|collection| collection.ty().is_set());
         }
         move |key| match key {

@@ -12,7 +12,7 @@ use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::value::{Marks, Value};
 use stackwire_hooks::{Block, ChangeCounts, ComponentStatus, Event};
 
-use super::catalog::Catalog;
+use super::compiled_config::CompiledConfig;
 use super::frame::{Frame, Upstream};
 use super::scope::StackScope;
 use crate::graph::Flags;
@@ -48,23 +48,23 @@ pub(super) trait Driver: Send + Sync {
 
     async fn root_output(&self, _output: &Output, _value: Value, _upstream: Flags) {}
 
-    /// Told whether a block's instances are known, says whether to treat them so.
-    async fn settle_expansion(&self, _block: Block<'_>, known: bool) -> bool {
+    /// Returns whether to treat a block's instances as known, given whether its `for_each` is.
+    async fn is_expansion_known(&self, _block: Block<'_>, known: bool) -> bool {
         known
     }
 
     /// The instance's outputs as an object.
-    async fn component(&self, site: Site, block: Arc<Component>) -> (Value, Flags);
+    async fn component(&self, call: ComponentCall, block: Arc<Component>) -> (Value, Flags);
 
-    /// `site.addr` has no wildcard, but need not exist.
-    async fn removed(&self, _site: Site, _block: &Removed, _module: &ComponentModule) -> Outcome {
+    /// `call.addr` has no wildcard, but need not exist.
+    async fn removed(&self, _site: ComponentCall, _block: &Removed, _module: &ComponentModule) -> Outcome {
         Ok(())
     }
 }
 
 /// A component instance, as the block that claims it sees it.
 #[derive(Clone)]
-pub(super) struct Site {
+pub(super) struct ComponentCall {
     pub addr: ComponentInstanceAddr,
     pub scope: StackScope,
     pub upstream: Upstream,
@@ -72,10 +72,10 @@ pub(super) struct Site {
     pub tentative: bool,
 }
 
-impl Site {
+impl ComponentCall {
     /// Whether something that it needs has failed.
     pub fn is_blocked(&self) -> bool {
-        self.upstream.flags.has(Flags::FAILED | Flags::INVALID)
+        self.upstream.flags.intersects(Flags::FAILED | Flags::INVALID)
     }
 }
 
@@ -98,9 +98,9 @@ impl Precedence {
 }
 
 /// One walk of the whole configuration.
-pub(super) struct Tour {
+pub(super) struct StackWalk {
     pub run: Arc<Run>,
-    pub catalog: Arc<Catalog>,
+    pub compiled_config: Arc<CompiledConfig>,
     pub driver: Arc<dyn Driver>,
     /// The component instances that there are before this phase: those of the state, or of the plan.
     pub existing: BTreeSet<ComponentInstanceAddr>,
@@ -108,16 +108,16 @@ pub(super) struct Tour {
     pub configurations: Mutex<Vec<Arc<Configuration>>>,
 }
 
-impl Tour {
+impl StackWalk {
     pub fn new(
         run: &Arc<Run>,
-        catalog: &Arc<Catalog>,
+        compiled_config: &Arc<CompiledConfig>,
         driver: Arc<dyn Driver>,
         existing: BTreeSet<ComponentInstanceAddr>,
     ) -> Arc<Self> {
-        Arc::new(Tour {
+        Arc::new(StackWalk {
             run: run.clone(),
-            catalog: catalog.clone(),
+            compiled_config: compiled_config.clone(),
             driver,
             existing,
             configurations: Mutex::default(),
@@ -175,15 +175,23 @@ pub(super) fn component_value(module: &ComponentModule, outputs: &Values) -> Val
 /// What a component's record keeps of an output. As in Terraform, a null is left out, and a value is sensitive
 /// only as a whole.
 pub(super) fn stored_output(value: &Value) -> Option<Value> {
-    (!value.is_null()).then(|| value.unknown_as_null().without_marks_deep(Marks::SENSITIVE).with_marks(value.marks()))
+    if value.is_null() {
+        return None;
+    }
+    Some(value.unknown_as_null().without_marks_deep(Marks::SENSITIVE).with_marks(value.marks()))
 }
 
 /// The value of a component instance that is being destroyed. Changes that will never be made leave some planned
-/// outputs unknown; the stored ones stand in, or the providers of its dependents could never be configured.
-pub(super) fn parting_value(module: &ComponentModule, planned: &Values, prior: Option<&ComponentRecord>) -> Value {
+/// outputs unknown; the stored ones are used instead, or the providers of its dependents could never be configured.
+pub(super) fn value_before_destroy(
+    module: &ComponentModule,
+    planned: &Values,
+    prior: Option<&ComponentRecord>,
+) -> Value {
     let choose = |(name, value): (&Arc<str>, &Value)| {
         let stored = prior.and_then(|prior| prior.outputs.get(name)).filter(|it| !it.is_null());
-        (name.clone(), stored.filter(|_| !value.is_wholly_known()).unwrap_or(value).clone())
+        let chosen = if value.is_wholly_known() { value } else { stored.unwrap_or(value) };
+        (name.clone(), chosen.clone())
     };
     component_value(module, &planned.iter().map(choose).collect())
 }

@@ -14,7 +14,7 @@ use stackwire_hcl::value::Value;
 use stackwire_hooks::{Block, Event};
 use tracing::Instrument;
 
-use super::driver::{Site, spawned};
+use super::driver::{ComponentCall, spawned};
 use super::frame::{Caller, Frame, Upstream};
 use super::graph::Reason;
 use super::scope::StackScope;
@@ -27,8 +27,8 @@ struct Instances {
     expansion: Expansion,
     /// Those that the block is known to declare come first. The others are claimed tentatively.
     each: Vec<Each>,
-    /// Whether the existing instances take the place of unknown keys, because all of them go.
-    stands_in: bool,
+    /// Whether the existing instances take the place of unknown keys, because all of them are removed.
+    uses_existing_keys: bool,
 }
 
 impl Instances {
@@ -36,21 +36,21 @@ impl Instances {
         !self.expansion.is_known() || position >= self.expansion.len()
     }
 
-    /// How many of them the block has, as far as anyone is told.
+    /// How many instances are reported to the hooks.
     fn reported(&self) -> usize {
         match &self.expansion {
-            _ if self.stands_in => self.each.len(),
+            _ if self.uses_existing_keys => self.each.len(),
             Expansion::Unknown => 0,
             known => known.len(),
         }
     }
 
     fn flags(&self) -> Flags {
-        if self.stands_in { Flags::PARTIAL } else { Flags::DEFERRED.when(!self.expansion.is_known()) }
+        if self.uses_existing_keys { Flags::KEYS_FROM_STATE } else { Flags::DEFERRED.when(!self.expansion.is_known()) }
     }
 
     fn gather(&self, values: impl IntoIterator<Item = Value>) -> Value {
-        if !self.stands_in {
+        if !self.uses_existing_keys {
             return self.expansion.gather(values);
         }
         Value::object(self.each.iter().zip(values).filter_map(|(each, value)| match &each.key {
@@ -79,16 +79,17 @@ impl Frame {
         flags: Flags,
         existing: impl FnOnce() -> I,
     ) -> Outcome<Instances> {
-        let (run, driver) = (&self.tour.run, &self.tour.driver);
+        let run = &self.stack_walk.run;
+        let driver = &self.stack_walk.driver;
         let mut expansion = expand_for_each(scope, for_each).await?;
-        if for_each.is_some() && !driver.settle_expansion(block, expansion.is_known()).await {
+        if for_each.is_some() && !driver.is_expansion_known(block, expansion.is_known()).await {
             expansion = Expansion::Unknown;
         }
         run.reserve_instances(expansion.len())
             .map_err(|error| run.fail(error.at(for_each.map_or(place, Expr::span))))?;
         let mut each = if expansion.is_known() { Vec::from_iter(expansion.iter()) } else { Vec::new() };
         // Ahead of a destroy, keys may come from stored outputs, which say nothing of objects that have gone.
-        let may_lack_keys = for_each.is_some() && self.is_sure_to_leave() && flags.has(Flags::PARTIAL);
+        let may_lack_keys = for_each.is_some() && self.is_certainly_removed() && flags.intersects(Flags::PARTIAL);
         if (!expansion.is_known() || may_lack_keys) && !driver.is_static() {
             let others: BTreeSet<_> = existing().filter(|key| expansion.position(key).is_none()).collect();
             if !others.is_empty() {
@@ -96,18 +97,18 @@ impl Frame {
             }
         }
         if expansion.is_known() {
-            return Ok(Instances { expansion, each, stands_in: false });
+            return Ok(Instances { expansion, each, uses_existing_keys: false });
         }
-        // Where everything goes, unknown keys leave nothing for a later round.
-        let is_settled = self.is_sure_to_leave() || (self.is_leaving() && each.is_empty());
+        // If every instance is removed, unknown keys leave nothing for a later round.
+        let is_settled = self.is_certainly_removed() || (self.is_being_removed() && each.is_empty());
         if !is_settled && driver.reports_instances() {
             run.hook(Event::ExpansionUnknown { block });
         }
-        let stands_in = self.is_sure_to_leave() && !each.is_empty();
+        let uses_existing_keys = self.is_certainly_removed() && !each.is_empty();
         if each.is_empty() {
             each.push(Each::UNKNOWN);
         }
-        Ok(Instances { expansion, each, stands_in })
+        Ok(Instances { expansion, each, uses_existing_keys })
     }
 
     pub async fn component(
@@ -116,37 +117,42 @@ impl Frame {
         block: &Arc<Component>,
         upstream: &mut Upstream,
     ) -> Outcome<Value> {
-        let (tour, addr) = (&self.tour, self.addr.component(block.name.clone()));
+        let stack_walk = &self.stack_walk;
+        let addr = self.addr.component(block.name.clone());
         let inherited = upstream.clone();
         upstream.components = Arc::new(BTreeSet::from([addr.clone()]));
         let existing = || {
-            let from_first = tour.existing.range(addr.instance(InstanceKey::None)..);
+            let from_first = stack_walk.existing.range(addr.instance(InstanceKey::None)..);
             from_first.take_while(|it| it.component == addr).map(|it| &it.key)
         };
-        let (for_each, name) = (block.for_each.as_ref(), Block::Component(&addr));
+        let for_each = block.for_each.as_ref();
+        let name = Block::Component(&addr);
         let all = self.instances(scope, for_each, name, &block.span, upstream.flags, existing).await?;
         let each = &all.each;
         let instances: Vec<_> = each.iter().map(|each| addr.instance(each.key.clone())).collect();
-        if tour.driver.reports_instances() {
-            tour.run.hook(Event::ComponentInstances { component: &addr, instances: &instances[..all.reported()] });
+        if stack_walk.driver.reports_instances() {
+            stack_walk
+                .run
+                .hook(Event::ComponentInstances { component: &addr, instances: &instances[..all.reported()] });
         }
         let results = for_all(each.len(), |index| {
-            let site = Site {
+            let call = ComponentCall {
                 addr: instances[index].clone(),
                 scope: scope.with_each(each[index].clone()),
                 upstream: inherited.clone(),
                 tentative: self.caller.tentative || all.is_tentative(index),
             };
-            let (driver, block) = (tour.driver.clone(), block.clone());
-            let span = tracing::info_span!("component", addr = %site.addr);
-            spawned(&tour.run, async move { driver.component(site, block).await }.instrument(span))
+            let driver = stack_walk.driver.clone();
+            let block = block.clone();
+            let span = tracing::info_span!("component", addr = %call.addr);
+            spawned(&stack_walk.run, async move { driver.component(call, block).await }.instrument(span))
         })
         .await;
         let (values, flags): (Vec<_>, Vec<_>) =
             results.into_iter().map(|it| it.unwrap_or((Value::DYNAMIC, Flags::FAILED))).unzip();
         upstream.flags = flags.into_iter().fold(upstream.flags | all.flags(), |all, own| all | own);
         Ok(match values.first() {
-            Some(one) if !all.expansion.is_known() && tour.driver.is_static() => {
+            Some(one) if !all.expansion.is_known() && stack_walk.driver.is_static() => {
                 Value::unknown(Type::map(one.ty().clone()))
             }
             _ => all.gather(values),
@@ -164,18 +170,19 @@ impl Frame {
         let depth = self.addr.steps().len();
         let existing = || {
             let first = call.instance(InstanceKey::None).component("").instance(InstanceKey::None);
-            let stacks = self.tour.existing.range(first..).map(|it| it.component.stack.steps());
+            let stacks = self.stack_walk.existing.range(first..).map(|it| it.component.stack.steps());
             stacks.map_while(|steps| {
                 let step = steps.get(depth)?;
                 if step.name == block.name && steps[..depth] == *self.addr.steps() { Some(&step.key) } else { None }
             })
         };
-        let (for_each, name) = (block.for_each.as_ref(), Block::Stack(&call));
+        let for_each = block.for_each.as_ref();
+        let name = Block::Stack(&call);
         let all = self.instances(scope, for_each, name, &block.span, upstream.flags, existing).await?;
         let each = &all.each;
         let instances: Vec<_> = each.iter().map(|each| call.instance(each.key.clone())).collect();
-        if (all.expansion.is_known() || all.stands_in) && self.tour.driver.reports_instances() {
-            self.tour.run.hook(Event::StackInstances { call: &call, instances: &instances[..all.reported()] });
+        if (all.expansion.is_known() || all.uses_existing_keys) && self.stack_walk.driver.reports_instances() {
+            self.stack_walk.run.hook(Event::StackInstances { call: &call, instances: &instances[..all.reported()] });
         }
         let embedding = Embedding {
             node,
@@ -201,11 +208,12 @@ impl Frame {
         each: Each,
         tentative: bool,
     ) -> Outcome<(Value, Upstream)> {
-        let (tour, inputs_upstream) = (&self.tour, self.upstream(block.node, Reason::Inputs));
+        let stack_walk = &self.stack_walk;
+        let inputs_upstream = self.upstream(block.node, Reason::Inputs);
         let upstream = self.upstream(block.node, Reason::Block);
         let scope = self.scope(upstream.flags | inputs_upstream.flags).with_each(each);
         let variables = scope.inputs(block.inputs, block.place, &block.stack.variables, Some(block.place)).await?;
-        if tour.driver.is_static() {
+        if stack_walk.driver.is_static() {
             let outputs = block.stack.outputs.iter().map(|(name, output)| {
                 (
                     name.clone(),
@@ -224,7 +232,11 @@ impl Frame {
             is_removed: self.caller.is_removed || (block.removal_forgets.is_some() && !tentative),
             place: Some(block.place.clone()),
         };
-        spawned(&tour.run, Frame::new(tour, addr, tour.catalog.stack(block.stack)?, caller).walk()).await
+        spawned(
+            &stack_walk.run,
+            Frame::new(stack_walk, addr, stack_walk.compiled_config.stack(block.stack)?, caller).walk(),
+        )
+        .await
     }
 
     pub async fn removed(
@@ -235,7 +247,7 @@ impl Frame {
         upstream: &Upstream,
     ) -> Outcome {
         let mut expansion = expand_for_each(scope, block.for_each.as_ref()).await?;
-        if self.tour.driver.is_static() && block.for_each.is_some() {
+        if self.stack_walk.driver.is_static() && block.for_each.is_some() {
             expansion = Expansion::Unknown;
         }
         let claimed = for_all(expansion.len(), |index| {
@@ -252,25 +264,27 @@ impl Frame {
         block: &Removed,
         upstream: &Upstream,
     ) -> Outcome {
-        let (tour, is_static) = (&self.tour, self.tour.driver.is_static());
+        let stack_walk = &self.stack_walk;
+        let is_static = self.stack_walk.driver.is_static();
         let mut stack = self.addr.clone();
         for step in &block.stacks {
             stack = stack.child(step.name.clone(), instance_key(&scope, step.key.as_ref()).await?);
         }
         let key = instance_key(&scope, block.from.key.as_ref()).await?;
-        let is_vague = stack.has_wildcard() || key == InstanceKey::Wildcard;
-        let tentative = is_vague || scope.each.key == InstanceKey::Wildcard || self.caller.tentative;
+        let has_unknown_key = stack.has_wildcard() || key == InstanceKey::Wildcard;
+        let tentative = has_unknown_key || scope.each.key == InstanceKey::Wildcard || self.caller.tentative;
         match &block.target {
             RemovedTarget::Component(module) => {
                 let component = stack.component(block.from.name.clone());
-                let named = match is_vague && !is_static {
-                    true => tour.existing_of(&component).filter(|it| key.covers(&it.key)).cloned().collect(),
+                let named = match has_unknown_key && !is_static {
+                    true => stack_walk.existing_of(&component).filter(|it| key.covers(&it.key)).cloned().collect(),
                     false => vec![component.instance(key)],
                 };
                 for addr in named {
-                    tour.driver
+                    stack_walk
+                        .driver
                         .removed(
-                            Site { addr, scope: scope.clone(), upstream: upstream.clone(), tentative },
+                            ComponentCall { addr, scope: scope.clone(), upstream: upstream.clone(), tentative },
                             block,
                             module,
                         )
@@ -281,8 +295,10 @@ impl Frame {
                 let pattern = stack.child(block.from.name.clone(), key);
                 let depth = pattern.steps().len();
                 let mut named: BTreeSet<_> =
-                    tour.existing_under(&pattern).map(|it| it.component.stack.truncated(depth)).collect();
-                named.extend((is_static || !is_vague).then_some(pattern));
+                    stack_walk.existing_under(&pattern).map(|it| it.component.stack.truncated(depth)).collect();
+                if is_static || !has_unknown_key {
+                    named.insert(pattern);
+                }
                 let embedding = Embedding {
                     node,
                     stack: config,

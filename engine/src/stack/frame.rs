@@ -14,7 +14,7 @@ use stackwire_hcl::types::Type;
 use stackwire_hcl::value::Value;
 use stackwire_providers::CompiledBody;
 
-use super::driver::Tour;
+use super::driver::StackWalk;
 use super::graph::{Node, Reason, StackGraph};
 use super::scope::StackScope;
 use crate::Values;
@@ -24,7 +24,7 @@ use crate::run::{Failed, Outcome};
 use crate::values::{Each, Names, Rules, check_conditions, declared_marks, expand_for_each, unknown_for};
 
 pub(super) struct Frame {
-    pub tour: Arc<Tour>,
+    pub stack_walk: Arc<StackWalk>,
     pub addr: StackInstance,
     pub graph: Arc<StackGraph>,
     pub caller: Caller,
@@ -48,7 +48,7 @@ pub(super) struct Caller {
     pub place: Option<Span>,
 }
 
-/// The components that a value comes from, and how they have fared.
+/// The components that a value comes from, and their combined flags.
 #[derive(Clone, Default)]
 pub(super) struct Upstream {
     pub components: Arc<BTreeSet<ComponentAddr>>,
@@ -67,25 +67,31 @@ impl Upstream {
 }
 
 impl Frame {
-    pub fn new(tour: &Arc<Tour>, addr: StackInstance, graph: &Arc<StackGraph>, caller: Caller) -> Arc<Frame> {
+    pub fn new(
+        stack_walk: &Arc<StackWalk>,
+        addr: StackInstance,
+        graph: &Arc<StackGraph>,
+        caller: Caller,
+    ) -> Arc<Frame> {
         let results = graph.graph.node_indices().map(|_| OnceLock::new()).collect();
-        Arc::new(Frame { tour: tour.clone(), addr, graph: graph.clone(), caller, results })
+        Arc::new(Frame { stack_walk: stack_walk.clone(), addr, graph: graph.clone(), caller, results })
     }
 
-    pub async fn walk_root(tour: &Arc<Tour>) {
-        if let Ok(graph) = tour.catalog.stack(&tour.run.session.config.root) {
-            Frame::new(tour, StackInstance::root(), graph, Caller::default()).walk().await;
+    pub async fn walk_root(stack_walk: &Arc<StackWalk>) {
+        if let Ok(graph) = stack_walk.compiled_config.stack(&stack_walk.run.session.config.root) {
+            Frame::new(stack_walk, StackInstance::root(), graph, Caller::default()).walk().await;
         }
     }
 
     /// Returns the stack's outputs as an object, which comes after every component in it.
     pub fn walk(self: Arc<Self>) -> BoxFuture<'static, (Value, Upstream)> {
         Box::pin(async move {
-            if self.tour.driver.enter(&self).is_err() {
+            if self.stack_walk.driver.enter(&self).is_err() {
                 return (Value::DYNAMIC, Upstream { flags: Flags::FAILED, ..Upstream::default() });
             }
             graph::walk(&self.graph.graph, |node, _| self.visit(node)).await;
-            let (mut outputs, mut upstream) = (Vec::new(), Upstream::default());
+            let mut outputs = Vec::new();
+            let mut upstream = Upstream::default();
             for (node, result) in self.graph.graph.node_weights().zip(&self.results) {
                 let Some((value, own)) = result.get() else { continue };
                 if let Node::Output(output) = node {
@@ -99,14 +105,14 @@ impl Frame {
         })
     }
 
-    /// Whether its components are to go.
-    pub fn is_leaving(&self) -> bool {
-        self.caller.removal_forgets.is_some() || self.tour.driver.destroys_all()
+    /// Whether its components are to be destroyed or forgotten.
+    pub fn is_being_removed(&self) -> bool {
+        self.caller.removal_forgets.is_some() || self.stack_walk.driver.destroys_all()
     }
 
-    /// Whether they go whatever an unknown `for_each` turns out to be. The state then says which instances there are.
-    pub fn is_sure_to_leave(&self) -> bool {
-        self.caller.is_removed || self.tour.driver.destroys_all()
+    /// Whether they are removed whatever an unknown `for_each` turns out to be. The state then gives the instances.
+    pub fn is_certainly_removed(&self) -> bool {
+        self.caller.is_removed || self.stack_walk.driver.destroys_all()
     }
 
     pub fn value(&self, node: NodeIndex) -> Value {
@@ -125,7 +131,7 @@ impl Frame {
             frame: self.clone(),
             each: Each::NONE,
             validated: None,
-            tolerant: self.tour.driver.tolerates(flags),
+            tolerant: self.stack_walk.driver.tolerates(flags),
         }
     }
 
@@ -152,23 +158,23 @@ impl Frame {
         };
         match &self.graph.graph[node] {
             // Only the calls that need the configuration fail, not all that is given it.
-            Node::Provider(..) if outcome.is_ok() => upstream.flags = upstream.flags.without(Flags::INVALID),
+            Node::Provider(..) if outcome.is_ok() => upstream.flags = upstream.flags.difference(Flags::INVALID),
             Node::Component(_) | Node::Call(_) => upstream.flags |= Flags::FAILED.when(outcome.is_err()),
             _ => upstream.flags |= Flags::INVALID.when(outcome.is_err()),
         }
         let _ = self.results[node.index()].set((outcome.unwrap_or(Value::DYNAMIC), upstream));
-        Flags::NONE
+        Flags::empty()
     }
 
     async fn variable(&self, scope: &StackScope, variable: &Variable) -> Outcome<Value> {
         let value = match self.addr.is_root() {
-            true => scope.recover(self.tour.driver.root_variable(variable).await)?,
+            true => scope.recover(self.stack_walk.driver.root_variable(variable).await)?,
             false => self.caller.variables.get(&variable.name).cloned().unwrap_or_else(|| unknown_for(variable)),
         };
         let rules = Rules {
             conditions: &variable.validations,
             summary: "Invalid value for variable",
-            severity: (!self.tour.driver.is_static()).then_some(Severity::Error),
+            severity: if self.stack_walk.driver.is_static() { None } else { Some(Severity::Error) },
             about: &|| format!("{}{}var.{}", self.addr, if self.addr.is_root() { "" } else { "." }, variable.name),
             place: Some(&variable.span),
         };
@@ -182,7 +188,7 @@ impl Frame {
 
     async fn output(&self, scope: &StackScope, output: &Output, upstream: Flags) -> Outcome<Value> {
         let is_root = self.addr.is_root();
-        let value = match is_root && self.is_leaving() {
+        let value = match is_root && self.is_being_removed() {
             true => Value::DYNAMIC,
             false => scope.evaluate(&output.value).await?,
         };
@@ -206,7 +212,7 @@ impl Frame {
         let value = scope.recover_with(checked, Value::unknown(output.constraint.ty.clone()))?;
         let value = value.with_marks(declared_marks(output.sensitive, output.ephemeral));
         if is_root {
-            self.tour.driver.root_output(output, value.clone(), upstream).await;
+            self.stack_walk.driver.root_output(output, value.clone(), upstream).await;
         }
         Ok(value)
     }
@@ -222,8 +228,8 @@ impl Frame {
         let unknown = Value::unknown(if provider.for_each.is_some() { Type::map(ty.clone()) } else { ty.clone() });
         let expansion = expand_for_each(scope, provider.for_each.as_ref()).await?;
         let Some(body) = body else { return Ok(unknown) };
-        let run = &self.tour.run;
-        if self.tour.driver.is_static() {
+        let run = &self.stack_walk.run;
+        if self.stack_walk.driver.is_static() {
             let value = scope.with_each(Each::UNKNOWN).evaluate(body).await?.unmark_deep().0;
             let process = run
                 .providers
@@ -239,7 +245,7 @@ impl Frame {
         let mut values = Vec::new();
         for each in expansion.iter() {
             let configuration = scope.with_each(each).configuration(provider, body, flags).await?;
-            let mut configurations = self.tour.configurations.lock();
+            let mut configurations = self.stack_walk.configurations.lock();
             values.push(Value::object_of(&ty, |_, _| Value::number(configurations.len())));
             configurations.push(configuration);
         }
@@ -248,19 +254,22 @@ impl Frame {
 
     /// Lets the processes of a provider block end. The second stage would only start them again.
     async fn release(&self, provider: NodeIndex) -> Value {
+        if self.is_being_removed() {
+            return Value::NULL;
+        }
         let value = self.value(provider);
         let instances =
-            if self.tour.configuration(&value).is_ok() { std::slice::from_ref(&value) } else { value.elements() };
-        for instance in instances.iter().filter(|_| !self.is_leaving()) {
-            if let Ok(configuration) = self.tour.configuration(instance) {
-                configuration.let_go(None).await;
+            if self.stack_walk.configuration(&value).is_ok() { std::slice::from_ref(&value) } else { value.elements() };
+        for instance in instances {
+            if let Ok(configuration) = self.stack_walk.configuration(instance) {
+                configuration.release_process(None).await;
             }
         }
         Value::NULL
     }
 }
 
-impl Tour {
+impl StackWalk {
     /// The configuration that a value of a `providerconfig` type stands for.
     pub fn configuration(&self, value: &Value) -> Outcome<Arc<Configuration>> {
         let position = value.element(0).and_then(Value::as_number).and_then(|number| number.to_usize());

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use stackwire_config::stack::{
-    BlockKind, Component, Dependency, Output, Provider, Reference, Removed, RemovedTarget, Site, Stack, StackCall,
+    BlockKind, Component, Dependency, Output, Provider, Reference, ReferenceContext, Removed, RemovedTarget, Stack,
+    StackCall,
 };
 use stackwire_config::{Local, Variable};
 use stackwire_hcl::diagnostic::Diagnostics;
@@ -43,12 +44,79 @@ pub(super) enum Reason {
     Inputs,
 }
 
-#[derive(PartialEq, Eq, Hash)]
-enum Name {
+/// A declaration of a stack that others can refer to.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Name {
     Variable(Arc<str>),
     Local(Arc<str>),
     Provider(Arc<str>, Arc<str>),
     Block(BlockKind, Arc<str>),
+}
+
+impl Name {
+    fn of(reference: Reference<'_>) -> Option<Name> {
+        Some(match reference {
+            Reference::Variable(name) => Name::Variable(name.clone()),
+            Reference::Local(name) => Name::Local(name.clone()),
+            Reference::Component(name) => Name::Block(BlockKind::Component, name.clone()),
+            Reference::Stack(name) => Name::Block(BlockKind::Stack, name.clone()),
+            Reference::Provider { local_name, name } => Name::Provider(local_name.clone(), name.clone()),
+            Reference::EachKey | Reference::EachValue | Reference::Applying => return None,
+        })
+    }
+
+    fn in_traversal(traversal: &Traversal) -> Option<Name> {
+        Name::of(Reference::parse(traversal).ok()?.0)
+    }
+
+    pub fn in_exprs<'e>(exprs: impl IntoIterator<Item = &'e Expr>) -> Vec<Name> {
+        exprs.into_iter().flat_map(Expr::traversals).filter_map(Name::in_traversal).collect()
+    }
+}
+
+/// The declarations that one declaration refers to, by where it does so.
+#[derive(Default)]
+pub(super) struct References {
+    /// In `providers`.
+    pub providers: Vec<Name>,
+    /// In the `inputs` of an embedded stack.
+    pub stack_inputs: Vec<Name>,
+    /// In any other argument, including `depends_on`.
+    pub arguments: Vec<Name>,
+}
+
+impl Node {
+    /// Leaves out a provider's `config` block, which the caller reads with or without the provider's schema.
+    pub fn references(&self) -> References {
+        let mut found = References::default();
+        let mut depends_on: &[Dependency] = &[];
+        match self {
+            Node::Variable(_) | Node::Release(_) => {}
+            Node::Local(local) => found.arguments = Name::in_exprs([&local.expr]),
+            Node::Output(output) => found.arguments = Name::in_exprs([&output.value]),
+            Node::Provider(provider, _) => found.arguments = Name::in_exprs(&provider.for_each),
+            Node::Component(component) => {
+                found.arguments = Name::in_exprs(component.for_each.iter().chain(&component.inputs));
+                found.providers = Name::in_exprs(component.module.providers.values());
+                depends_on = &component.depends_on;
+            }
+            Node::Call(call) => {
+                found.arguments = Name::in_exprs(&call.for_each);
+                found.stack_inputs = Name::in_exprs(&call.inputs);
+                depends_on = &call.depends_on;
+            }
+            Node::Removed(removed) => {
+                let keys = removed.stacks.iter().chain([&removed.from]).filter_map(|step| step.key.as_ref());
+                found.arguments = Name::in_exprs(keys.chain(&removed.for_each));
+                match &removed.target {
+                    RemovedTarget::Component(module) => found.providers = Name::in_exprs(module.providers.values()),
+                    RemovedTarget::Stack { inputs, .. } => found.stack_inputs = Name::in_exprs(inputs),
+                }
+            }
+        }
+        found.arguments.extend(depends_on.iter().map(|block| Name::Block(block.kind, block.name.clone())));
+        found
+    }
 }
 
 impl StackGraph {
@@ -96,15 +164,7 @@ impl StackGraph {
     }
 
     pub fn find(&self, reference: Reference<'_>) -> Option<NodeIndex> {
-        let name = match reference {
-            Reference::Variable(name) => Name::Variable(name.clone()),
-            Reference::Local(name) => Name::Local(name.clone()),
-            Reference::Component(name) => Name::Block(BlockKind::Component, name.clone()),
-            Reference::Stack(name) => Name::Block(BlockKind::Stack, name.clone()),
-            Reference::Provider { local_name, name } => Name::Provider(local_name.clone(), name.clone()),
-            Reference::EachKey | Reference::EachValue | Reference::Applying => return None,
-        };
-        self.names.get(&name).copied()
+        self.names.get(&Name::of(reference)?).copied()
     }
 
     fn declare(&mut self, name: Name, node: Node) {
@@ -112,51 +172,18 @@ impl StackGraph {
     }
 
     fn edges_into(&self, node: NodeIndex, diagnostics: &mut Diagnostics) -> Vec<(NodeIndex, NodeIndex, Reason)> {
-        let (mut exprs, mut inputs): (Vec<&Expr>, _) = (Vec::new(), None);
-        let (mut traversals, mut depends_on): (Vec<&Traversal>, &[Dependency]) = (Vec::new(), &[]);
-        match &self.graph[node] {
-            Node::Variable(_) | Node::Release(_) => {}
-            Node::Local(local) => exprs.push(&local.expr),
-            Node::Output(output) => exprs.push(&output.value),
-            Node::Provider(provider, body) => {
-                exprs.extend(&provider.for_each);
-                let site = Site::within(provider.for_each.as_ref());
-                let is_valid =
-                    |traversal: &&Traversal| diagnostics.report(self.stack.check_reference(traversal, site)).is_some();
-                traversals.extend(body.iter().flat_map(|body| body.traversals()).filter(is_valid));
-            }
-            Node::Component(component) => {
-                exprs.extend(
-                    component.for_each.iter().chain(&component.inputs).chain(component.module.providers.values()),
-                );
-                depends_on = &component.depends_on;
-            }
-            Node::Call(call) => {
-                exprs.extend(&call.for_each);
-                (inputs, depends_on) = (call.inputs.as_ref(), &call.depends_on);
-            }
-            Node::Removed(removed) => {
-                let keys = removed.stacks.iter().chain([&removed.from]).filter_map(|step| step.key.as_ref());
-                exprs.extend(keys.chain(&removed.for_each));
-                match &removed.target {
-                    RemovedTarget::Component(module) => exprs.extend(module.providers.values()),
-                    RemovedTarget::Stack { inputs: given, .. } => inputs = given.as_ref(),
+        let References { mut arguments, providers, stack_inputs } = self.graph[node].references();
+        if let Node::Provider(provider, Some(body)) = &self.graph[node] {
+            let context = ReferenceContext::within(provider.for_each.as_ref());
+            for traversal in body.traversals() {
+                if diagnostics.report(self.stack.check_reference(traversal, context)).is_some() {
+                    arguments.extend(Name::in_traversal(traversal));
                 }
             }
         }
-        let named = |traversal: &Traversal| self.find(Reference::parse(traversal).ok()?.0);
-        traversals.extend(exprs.into_iter().flat_map(Expr::traversals));
-        let listed = depends_on.iter().filter_map(|it| self.names.get(&Name::Block(it.kind, it.name.clone())).copied());
-        let of_block = traversals.into_iter().filter_map(named).chain(listed).map(|from| (from, node, Reason::Block));
-        of_block
-            .chain(
-                inputs
-                    .into_iter()
-                    .flat_map(Expr::traversals)
-                    .filter_map(named)
-                    .map(|from| (from, node, Reason::Inputs)),
-            )
-            .collect()
+        let of_block = arguments.iter().chain(&providers).map(|name| (name, Reason::Block));
+        let all = of_block.chain(stack_inputs.iter().map(|name| (name, Reason::Inputs)));
+        all.filter_map(|(name, reason)| Some((*self.names.get(name)?, node, reason))).collect()
     }
 
     fn add_releases(&mut self) {

@@ -12,8 +12,8 @@ use stackwire_hcl::functions::Phase;
 use stackwire_hcl::syntax::Expr;
 use stackwire_hcl::value::Value;
 
-use super::catalog::Catalog;
-use super::driver::{Driver, Site, Tour, component_value};
+use super::compiled_config::CompiledConfig;
+use super::driver::{ComponentCall, Driver, StackWalk, component_value};
 use super::frame::Frame;
 use super::root_values::from_inputs;
 use super::scope::StackScope;
@@ -29,8 +29,8 @@ pub async fn inspect(session: Session, state: Arc<State>, inputs: Inputs, stack:
     let mut value = Value::DYNAMIC;
     run.supervise(async {
         let driver = Arc::new(Inspecting { state, inputs, wanted: stack.clone(), found: Mutex::default() });
-        let catalog = Arc::new(Catalog::new(&run, false).await);
-        Frame::walk_root(&Tour::new(&run, &catalog, driver.clone(), Default::default())).await;
+        let compiled_config = Arc::new(CompiledConfig::new(&run, false).await);
+        Frame::walk_root(&StackWalk::new(&run, &compiled_config, driver.clone(), Default::default())).await;
         let found = driver.found.lock().take();
         match found {
             Some(frame) => value = evaluate(&frame, expr).await.unwrap_or(Value::DYNAMIC),
@@ -43,9 +43,10 @@ pub async fn inspect(session: Session, state: Arc<State>, inputs: Inputs, stack:
 }
 
 async fn evaluate(frame: &Arc<Frame>, expr: &Expr) -> Outcome<Value> {
-    let undeclared = |traversal| frame.graph.stack.check_reference(traversal, config::Site::default()).err();
-    frame.tour.run.check(expr.traversals_with_type_names().into_iter().filter_map(undeclared))?;
-    StackScope { tolerant: false, ..frame.scope(Flags::NONE) }.evaluate(expr).await
+    let undeclared =
+        |traversal| frame.graph.stack.check_reference(traversal, config::ReferenceContext::default()).err();
+    frame.stack_walk.run.check(expr.traversals_with_type_names().into_iter().filter_map(undeclared))?;
+    StackScope { tolerant: false, ..frame.scope(Flags::empty()) }.evaluate(expr).await
 }
 
 struct Inspecting {
@@ -73,8 +74,8 @@ impl Driver for Inspecting {
         Ok(from_inputs(variable, &self.inputs).unwrap_or_else(|_| unknown_for(variable)))
     }
 
-    async fn component(&self, site: Site, block: Arc<Component>) -> (Value, Flags) {
-        let record = self.state.components.get(&site.addr).and_then(|component| component.record.as_ref());
-        (component_value(&block.module, record.map_or(&Values::new(), |record| &record.outputs)), Flags::NONE)
+    async fn component(&self, call: ComponentCall, block: Arc<Component>) -> (Value, Flags) {
+        let record = self.state.components.get(&call.addr).and_then(|component| component.record.as_ref());
+        (component_value(&block.module, record.map_or(&Values::new(), |record| &record.outputs)), Flags::empty())
     }
 }

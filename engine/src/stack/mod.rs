@@ -1,12 +1,13 @@
 //! Walks a stack and the stacks that it embeds, in every phase.
 //!
 //! A phase has two stages. The first goes forwards through every instance of every stack, and plans or applies
-//! the components that stay. The second takes the components that go, dependents first. An apply may destroy
+//! the components that stay. The second takes the removed components, dependents first. An apply may destroy
 //! some of those earlier, as `removal_schedule` says.
 
 mod applying;
 mod arguments;
-mod catalog;
+mod compiled_config;
+mod dependencies;
 mod driver;
 mod expand;
 mod frame;
@@ -20,6 +21,7 @@ mod scope;
 mod validating;
 
 pub use applying::apply;
+pub use dependencies::{ComponentDependencies, component_dependencies};
 pub use inspecting::inspect;
 pub use planning::plan;
 pub use validating::validate;

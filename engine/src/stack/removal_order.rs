@@ -1,4 +1,4 @@
-//! Orders the component instances that go: each after all that depend on it.
+//! Orders the removed component instances: each after all that depend on it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,31 +9,31 @@ use crate::graph::{Barriers, DiGraph, Flags, NodeIndex, Strength, break_cycles, 
 
 /// One component instance of the second stage.
 #[derive(Clone)]
-pub(super) struct Member {
+pub(super) struct OrderedInstance {
     pub block: ComponentAddr,
     /// What the configuration says that it requires.
     pub requires: BTreeSet<ComponentAddr>,
     pub stored_dependencies: BTreeSet<ComponentAddr>,
     pub stored_dependents: BTreeSet<ComponentAddr>,
-    /// How it fared, if it stays. It then waits for nothing, but can hold back what it depends on.
-    pub stays: Option<Flags>,
+    /// Its flags, if it is not removed. It then waits for nothing, but can hold back what it depends on.
+    pub kept_flags: Option<Flags>,
     /// It stands for the deletes of an instance that stays. They follow all that depended on it, also through others.
     pub deletes_late: bool,
 }
 
-impl Member {
+impl OrderedInstance {
     pub fn new(
         block: &ComponentAddr,
         requires: &BTreeSet<ComponentAddr>,
         prior: Option<&ComponentRecord>,
-        stays: Option<Flags>,
+        kept_flags: Option<Flags>,
     ) -> Self {
-        Member {
+        OrderedInstance {
             block: block.clone(),
             requires: requires.clone(),
             stored_dependencies: prior.map(|prior| prior.dependencies.clone()).unwrap_or_default(),
             stored_dependents: prior.map(|prior| prior.dependents.clone()).unwrap_or_default(),
-            stays,
+            kept_flags,
             deletes_late: false,
         }
     }
@@ -49,39 +49,40 @@ impl Member {
     }
 }
 
-/// Calls `remove` with the position of each member that goes, and the flags of its dependents.
+/// Calls `remove` with the position of each removed instance, and the flags of its dependents.
 pub(super) async fn dependents_first<F: Future<Output = Flags>>(
-    members: &[Member],
+    members: &[OrderedInstance],
     remove: impl Fn(usize, Flags) -> F,
 ) {
-    if members.iter().all(|member| member.stays.is_some()) {
+    if members.iter().all(|ordering| ordering.kept_flags.is_some()) {
         return;
     }
     let mut graph: DiGraph<Option<usize>, Strength> = DiGraph::new();
     let mut blocks: BTreeMap<_, Vec<NodeIndex>> = BTreeMap::new();
     let mut relations = BTreeMap::new();
-    for (position, member) in members.iter().enumerate() {
-        blocks.entry(&member.block).or_default().push(graph.add_node(Some(position)));
-        for relation in member.configured_relations() {
+    for (position, ordering) in members.iter().enumerate() {
+        blocks.entry(&ordering.block).or_default().push(graph.add_node(Some(position)));
+        for relation in ordering.configured_relations() {
             relations.entry(relation).or_insert(Strength::Assumed);
         }
         // A record lists its dependents as they are configured, also before they have been applied.
-        for dependent in &member.stored_dependents {
-            let strength = relations.entry((dependent, &member.block)).or_insert(Strength::AroundWrite);
+        for dependent in &ordering.stored_dependents {
+            let strength = relations.entry((dependent, &ordering.block)).or_insert(Strength::AroundWrite);
             *strength = Strength::AroundWrite.max(*strength);
         }
-        relations.extend(member.stored_dependencies.iter().map(|it| ((&member.block, it), Strength::BetweenDeletes)));
+        relations
+            .extend(ordering.stored_dependencies.iter().map(|it| ((&ordering.block, it), Strength::BetweenDeletes)));
     }
     let mut barriers = BTreeMap::new();
     for (block, nodes) in blocks {
-        let leaving = nodes.iter().copied().filter(|node| {
-            let member = &members[node.index()];
-            member.stays.is_none() && !member.deletes_late
+        let removed = nodes.iter().copied().filter(|node| {
+            let ordering = &members[node.index()];
+            ordering.kept_flags.is_none() && !ordering.deletes_late
         });
         barriers.insert(
             block,
             Barriers {
-                start: Barriers::around(&mut graph, leaving).start,
+                start: Barriers::around(&mut graph, removed).start,
                 end: Barriers::around(&mut graph, nodes).end,
             },
         );
@@ -91,13 +92,14 @@ pub(super) async fn dependents_first<F: Future<Output = Flags>>(
             graph.add_edge(first.end, second.start, strength);
         }
     }
-    if members.iter().any(|member| member.deletes_late) {
+    if members.iter().any(|ordering| ordering.deletes_late) {
         order_late_deletes(&mut graph, members, &barriers);
     }
     break_cycles(&mut graph);
-    let (graph, remove) = (&graph, &remove);
+    let graph = &graph;
+    let remove = &remove;
     walk(graph, |node, flags| async move {
-        match graph[node].map(|position| (position, members[position].stays)) {
+        match graph[node].map(|position| (position, members[position].kept_flags)) {
             None => flags,
             Some((_, Some(own))) => own,
             Some((position, None)) => flags | remove(position, flags).await,
@@ -109,18 +111,18 @@ pub(super) async fn dependents_first<F: Future<Output = Flags>>(
 /// Gives each block a node that follows all that depended on it, directly or not.
 fn order_late_deletes(
     graph: &mut DiGraph<Option<usize>, Strength>,
-    members: &[Member],
+    members: &[OrderedInstance],
     barriers: &BTreeMap<&ComponentAddr, Barriers>,
 ) {
     let unused: BTreeMap<_, _> = barriers.keys().map(|&block| (block, graph.add_node(None))).collect();
-    let relations: BTreeSet<_> = members.iter().flat_map(Member::stored_relations).collect();
+    let relations: BTreeSet<_> = members.iter().flat_map(OrderedInstance::stored_relations).collect();
     for (dependent, dependency) in relations.into_iter().filter(|(one, other)| one != other) {
         if let Some((first, &second)) = barriers.get(dependent).zip(unused.get(dependency)) {
             graph.add_edge(first.end, second, Strength::AroundWrite);
             graph.add_edge(unused[dependent], second, Strength::AroundWrite);
         }
     }
-    for (position, member) in members.iter().enumerate().filter(|(_, member)| member.deletes_late) {
-        graph.add_edge(unused[&member.block], NodeIndex::new(position), Strength::Required);
+    for (position, ordering) in members.iter().enumerate().filter(|(_, ordering)| ordering.deletes_late) {
+        graph.add_edge(unused[&ordering.block], NodeIndex::new(position), Strength::Required);
     }
 }

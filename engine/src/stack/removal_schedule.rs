@@ -1,6 +1,6 @@
 //! Decides which component instances must not delete anything until removed ones have been destroyed.
 //!
-//! A removed instance goes before the objects that it was given, and after its own users have let go of it. So an
+//! A removed instance goes before the objects that it was given, and after its own users have stopped using it. So an
 //! instance that it depended on, and that deletes something, is paused until it has gone. If one of its users needs
 //! the outputs of a paused instance, it goes late instead: that instance is applied, and only its deletes wait.
 //!
@@ -10,24 +10,24 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr};
 
-use super::removal_order::Member;
+use super::removal_order::OrderedInstance;
 
 pub(super) struct Instance {
     pub addr: ComponentInstanceAddr,
-    pub member: Member,
-    pub course: Course,
+    pub ordering: OrderedInstance,
+    pub disposition: Disposition,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Course {
-    Stays {
+pub(super) enum Disposition {
+    Kept {
         changes: bool,
         deletes: bool,
     },
     /// Its keys are unknown, so it may turn out to be removed.
     Undecided,
     /// It deletes nothing if it is forgotten, or is empty.
-    Goes {
+    Removed {
         deletes: bool,
         complete: bool,
     },
@@ -36,7 +36,7 @@ pub(super) enum Course {
 impl Instance {
     /// Whether it holds objects that are to be deleted with it, or may be.
     pub fn may_be_destroyed(&self) -> bool {
-        matches!(self.course, Course::Undecided | Course::Goes { deletes: true, .. })
+        matches!(self.disposition, Disposition::Undecided | Disposition::Removed { deletes: true, .. })
     }
 }
 
@@ -65,7 +65,8 @@ fn reached<'a, L: Copy>(
     starts: impl Iterator<Item = (&'a ComponentAddr, L)>,
     passes_on: impl Fn(&ComponentAddr) -> bool,
 ) -> BTreeMap<&'a ComponentAddr, L> {
-    let (mut found, mut waiting) = (BTreeMap::new(), Vec::from_iter(BTreeMap::from_iter(starts)));
+    let mut found = BTreeMap::new();
+    let mut waiting = Vec::from_iter(BTreeMap::from_iter(starts));
     while let Some((block, label)) = waiting.pop() {
         for &next in edges.get(block).into_iter().flatten() {
             if !found.contains_key(next) {
@@ -85,8 +86,8 @@ pub(super) fn deleting_dependencies(instances: &[Instance], is_chosen: impl Fn(&
     if chosen.peek().is_none() {
         return Vec::new();
     }
-    let used = reached(&edges(instances.iter().flat_map(|it| it.member.stored_relations())), chosen, |_| true);
-    let deleting = instances.iter().filter(|it| matches!(it.course, Course::Stays { deletes: true, .. }));
+    let used = reached(&edges(instances.iter().flat_map(|it| it.ordering.stored_relations())), chosen, |_| true);
+    let deleting = instances.iter().filter(|it| matches!(it.disposition, Disposition::Kept { deletes: true, .. }));
     deleting.filter(|it| used.contains_key(&it.addr.component)).collect()
 }
 
@@ -98,28 +99,29 @@ pub(super) struct Schedule<'a> {
 
 impl<'a> Schedule<'a> {
     pub fn new(instances: &'a [Instance]) -> Self {
-        let can_go = |it: &Instance| matches!(it.course, Course::Goes { deletes: true, complete: true });
-        let mut paused = deleting_dependencies(instances, can_go);
-        let requirements = || instances.iter().flat_map(|it| it.member.configured_relations());
+        let can_be_destroyed =
+            |it: &Instance| matches!(it.disposition, Disposition::Removed { deletes: true, complete: true });
+        let mut paused = deleting_dependencies(instances, can_be_destroyed);
+        let requirements = || instances.iter().flat_map(|it| it.ordering.configured_relations());
         let paused_blocks = || paused.iter().map(|it| (&it.addr.component, ()));
         let mut waiting = reached(&edges(requirements().map(|(one, other)| (other, one))), paused_blocks(), |_| true);
         waiting.extend(paused_blocks());
 
-        let own_delay = |it: &'a Instance| match it.course {
-            Course::Stays { changes: true, .. } if waiting.contains_key(&it.addr.component) => {
+        let own_delay = |it: &'a Instance| match it.disposition {
+            Disposition::Kept { changes: true, .. } if waiting.contains_key(&it.addr.component) => {
                 Some(Delay::User(&it.addr.component))
             }
-            Course::Goes { complete: false, .. } => Some(Delay::Deferred),
+            Disposition::Removed { complete: false, .. } => Some(Delay::Deferred),
             _ => None,
         };
-        let going = || instances.iter().filter(|it| matches!(it.course, Course::Goes { .. }));
-        let going_blocks: HashSet<_> = going().map(|it| &it.addr.component).collect();
-        let uses = edges(instances.iter().flat_map(|it| it.member.stored_relations()).chain(requirements()));
+        let removed = || instances.iter().filter(|it| matches!(it.disposition, Disposition::Removed { .. }));
+        let removed_blocks: HashSet<_> = removed().map(|it| &it.addr.component).collect();
+        let uses = edges(instances.iter().flat_map(|it| it.ordering.stored_relations()).chain(requirements()));
         let delaying = instances.iter().filter_map(|it| Some((&it.addr.component, own_delay(it)?)));
-        let delayed = reached(&uses, delaying, |block| going_blocks.contains(block));
+        let delayed = reached(&uses, delaying, |block| removed_blocks.contains(block));
         let delay = |it: &'a Instance| Some((&it.addr, own_delay(it).or(delayed.get(&it.addr.component).copied())?));
-        let late: BTreeMap<_, _> = going().filter(|it| it.may_be_destroyed()).filter_map(delay).collect();
-        if deleting_dependencies(instances, |it| can_go(it) && !late.contains_key(&it.addr)).is_empty() {
+        let late: BTreeMap<_, _> = removed().filter(|it| it.may_be_destroyed()).filter_map(delay).collect();
+        if deleting_dependencies(instances, |it| can_be_destroyed(it) && !late.contains_key(&it.addr)).is_empty() {
             paused.clear();
         }
         Schedule { paused, late }

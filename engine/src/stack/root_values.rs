@@ -56,7 +56,8 @@ pub(super) fn plan_output(output: &Output, value: Value, mode: Mode, state: &Sta
 /// Deletes the variables and outputs that are no longer declared.
 pub(super) fn plan_dropped(root: &Stack, state: &State) -> Vec<PlanItem> {
     let variable = |(name, value): (&Arc<str>, &Value)| {
-        let (name, before) = (name.clone(), Some(value.clone()));
+        let name = name.clone();
+        let before = Some(value.clone());
         PlanItem::Variable(PlannedVariable {
             name,
             action: Action::Delete,
@@ -83,7 +84,8 @@ pub(super) fn at_apply(
     planned: Option<&PlannedVariable>,
     inputs: &Inputs,
 ) -> Result<Value, Diagnostic> {
-    let (name, is_given) = (&variable.name, inputs.contains_key(&variable.name));
+    let name = &variable.name;
+    let is_given = inputs.contains_key(&variable.name);
     match planned.and_then(|planned| planned.after.as_ref()) {
         _ if variable.ephemeral => from_inputs(variable, inputs),
         Some(planned) if !is_given || from_inputs(variable, inputs)?.unmark_deep().0 == planned.unmark_deep().0 => {

@@ -13,7 +13,7 @@ use super::frame::Frame;
 use crate::run::Run;
 use crate::values::{Each, Names};
 
-/// A place in one instance of a stack.
+/// The scope of an expression in one instance of a stack.
 #[derive(Clone)]
 pub(super) struct StackScope {
     pub frame: Arc<Frame>,
@@ -31,7 +31,7 @@ impl StackScope {
 
 impl Names for StackScope {
     fn run(&self) -> &Arc<Run> {
-        &self.frame.tour.run
+        &self.frame.stack_walk.run
     }
 
     fn resolve(&self, traversal: &Traversal) -> Result<(Value, usize), Diagnostic> {

@@ -13,8 +13,8 @@ use stackwire_hcl::value::Value;
 use stackwire_hooks::Block;
 use tracing::Instrument;
 
-use super::catalog::Catalog;
-use super::driver::{Driver, Site, Tour, component_value};
+use super::compiled_config::CompiledConfig;
+use super::driver::{ComponentCall, Driver, StackWalk, component_value};
 use super::frame::{Caller, Frame};
 use crate::graph::{Flags, for_all};
 use crate::run::{Outcome, Run};
@@ -27,19 +27,19 @@ pub async fn validate(session: Session) -> bool {
     run.supervise(async { drop(check_all(&run).await) }).instrument(tracing::info_span!("validate")).await
 }
 
-pub(super) async fn check_all(run: &Arc<Run>) -> Arc<Catalog> {
+pub(super) async fn check_all(run: &Arc<Run>) -> Arc<CompiledConfig> {
     let config = &run.session.config;
-    let _ = run.check(config.findings.iter().cloned());
+    let _ = run.check(config.deferred_diagnostics.iter().cloned());
     check_locks(run);
-    let catalog = Arc::new(Catalog::new(run, true).await);
-    let tour = Tour::new(run, &catalog, Arc::new(Validating), BTreeSet::new());
-    for graph in &catalog.stacks {
+    let compiled_config = Arc::new(CompiledConfig::new(run, true).await);
+    let stack_walk = StackWalk::new(run, &compiled_config, Arc::new(Validating), BTreeSet::new());
+    for graph in &compiled_config.stacks {
         let is_root = Arc::ptr_eq(&graph.stack, &config.root);
         let addr = if is_root { StackInstance::root() } else { StackInstance::root().child("", InstanceKey::Wildcard) };
-        Frame::new(&tour, addr, graph, Caller::default()).walk().await;
+        Frame::new(&stack_walk, addr, graph, Caller::default()).walk().await;
     }
-    for_all(catalog.modules.len(), |index| module::validate(run, &catalog.modules[index])).await;
-    catalog
+    for_all(compiled_config.modules.len(), |index| module::validate(run, &compiled_config.modules[index])).await;
+    compiled_config
 }
 
 fn check_locks(run: &Run) {
@@ -61,10 +61,10 @@ fn check_locks(run: &Run) {
 struct Validating;
 
 impl Validating {
-    async fn check_providers(site: &Site, module: &ComponentModule) {
+    async fn check_providers(call: &ComponentCall, module: &ComponentModule) {
         for slot in &module.tree.slots {
             if let Some(expr) = module.provider_for(slot) {
-                let _ = site.scope.provider(expr, &slot.provider).await;
+                let _ = call.scope.provider(expr, &slot.provider).await;
             }
         }
     }
@@ -84,21 +84,21 @@ impl Driver for Validating {
         Ok(unknown_for(variable))
     }
 
-    async fn settle_expansion(&self, _block: Block<'_>, _known: bool) -> bool {
+    async fn is_expansion_known(&self, _block: Block<'_>, _known: bool) -> bool {
         false
     }
 
-    async fn component(&self, site: Site, block: Arc<Component>) -> (Value, Flags) {
+    async fn component(&self, call: ComponentCall, block: Arc<Component>) -> (Value, Flags) {
         if block.module.tree.is_broken() {
-            return (Value::DYNAMIC, Flags::NONE);
+            return (Value::DYNAMIC, Flags::empty());
         }
-        let _ = site.scope.component_inputs(&block).await;
-        Self::check_providers(&site, &block.module).await;
-        (component_value(&block.module, &Values::new()), Flags::NONE)
+        let _ = call.scope.component_inputs(&block).await;
+        Self::check_providers(&call, &block.module).await;
+        (component_value(&block.module, &Values::new()), Flags::empty())
     }
 
-    async fn removed(&self, site: Site, _block: &Removed, module: &ComponentModule) -> Outcome {
-        Self::check_providers(&site, module).await;
+    async fn removed(&self, call: ComponentCall, _block: &Removed, module: &ComponentModule) -> Outcome {
+        Self::check_providers(&call, module).await;
         Ok(())
     }
 }

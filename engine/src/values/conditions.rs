@@ -21,7 +21,7 @@ pub(crate) struct Rules<'a> {
     pub place: Option<&'a Span>,
 }
 
-/// Checks every condition, and returns the places of those that cannot be decided yet.
+/// Checks every condition, and returns the locations of those that cannot be decided yet.
 pub(crate) async fn check_conditions(scope: &impl Names, rules: Rules<'_>) -> Outcome<Vec<Span>> {
     let mut outcome = Ok(Vec::new());
     let conditions = if scope.is_tolerant() { &[] } else { rules.conditions };

@@ -34,7 +34,7 @@ impl Evaluable for Arc<CompiledBody> {
     }
 }
 
-/// A place in a stack or a module, where every value that an expression refers to is ready.
+/// The scope of an expression in a stack or a module, where every value that an expression refers to is ready.
 pub(crate) trait Names: Clone + Send + Sync + 'static {
     fn run(&self) -> &Arc<Run>;
 
@@ -43,14 +43,14 @@ pub(crate) trait Names: Clone + Send + Sync + 'static {
     /// What `required_providers` means by this name.
     fn provider_named(&self, local_name: &str) -> Option<ProviderAddr>;
 
-    /// Whether values here may be incomplete, so that an error says nothing about the configuration.
+    /// Whether values here may be incomplete, so that an error does not mean that the configuration is wrong.
     fn is_tolerant(&self) -> bool;
 
     fn evaluate(&self, what: &impl Evaluable) -> impl Future<Output = Outcome<Value>> + Send {
         async move {
             let mut diagnostics = Diagnostics::new();
             let (mut value, calls_provider) = {
-                let scope = Host { names: self, runtime: None, calls_provider: Cell::new(false) };
+                let scope = EvaluationScope { names: self, runtime: None, calls_provider: Cell::new(false) };
                 (what.value_in(&scope, &mut diagnostics), scope.calls_provider.get())
             };
             if calls_provider {
@@ -77,21 +77,21 @@ async fn evaluate_blocking(names: impl Names, what: impl Evaluable) -> (Value, D
     let runtime = Handle::current();
     let evaluated = tokio::task::spawn_blocking(move || {
         let mut diagnostics = Diagnostics::new();
-        let scope = Host { names: &names, runtime: Some(runtime), calls_provider: Cell::new(false) };
+        let scope = EvaluationScope { names: &names, runtime: Some(runtime), calls_provider: Cell::new(false) };
         (what.value_in(&scope, &mut diagnostics), diagnostics)
     });
     let broken = |error: tokio::task::JoinError| Diagnostic::error("Evaluation was cut short", error.to_string());
     evaluated.await.unwrap_or_else(|error| (Value::DYNAMIC, broken(error).into()))
 }
 
-struct Host<'a, N> {
+struct EvaluationScope<'a, N> {
     names: &'a N,
     /// Present on a thread that may block.
     runtime: Option<Handle>,
     calls_provider: Cell<bool>,
 }
 
-impl<N: Names> Scope for Host<'_, N> {
+impl<N: Names> Scope for EvaluationScope<'_, N> {
     fn resolve(&self, traversal: &Traversal) -> Result<(Value, usize), Diagnostic> {
         self.names.resolve(traversal)
     }

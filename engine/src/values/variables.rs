@@ -4,7 +4,7 @@ use stackwire_config::Variable;
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::value::{Marks, Value};
 
-/// Applies the default, the type and the marks of the declaration. An error has no place yet.
+/// Applies the default, the type and the marks of the declaration. An error has no source location yet.
 pub(crate) fn assign(variable: &Variable, given: Option<Value>) -> Result<Value, Diagnostic> {
     let name = &variable.name;
     let invalid = |detail: String| Diagnostic::error("Invalid value for variable", detail);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use stackwire_engine::Mode;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
-use crate::rig::{NOTHING, Rig, object};
+use crate::fixture::{Fixture, NOTHING, object};
 
 /// With an identity, and without.
 const TYPES: [&str; 2] = ["lab_object", "lab_item"];
@@ -24,8 +24,8 @@ const OLD_FIRST: Layout = Layout { new_waits: true, ..SIDE_BY_SIDE };
 
 impl Layout {
     fn files(&self, old: &str, new: &str) -> String {
-        let (after_new, after_old) =
-            (if self.old_waits { "stack.inner" } else { "" }, if self.new_waits { "component.old" } else { "" });
+        let after_new = if self.old_waits { "stack.inner" } else { "" };
+        let after_old = if self.new_waits { "component.old" } else { "" };
         format!(
             r#"
 #- main.tfcomponent.hcl
@@ -62,12 +62,14 @@ component "new" {{
     }
 
     /// A stack whose component `old` has `db-1`. From now on a create of `db` makes that very object.
-    async fn with_db(&self, ty: &str) -> Rig {
-        let mut rig = Rig::new();
-        rig.configure(&self.files(&db(ty, "db"), ""));
-        assert_eq!(rig.changes().await, ["create db-1"]);
-        rig.cloud.inject(Fault::new(Operation::Create, Effect::Overwrite).named("db").after(Duration::from_secs(2)));
-        rig
+    async fn with_db(&self, ty: &str) -> Fixture {
+        let mut fixture = Fixture::new();
+        fixture.configure(&self.files(&db(ty, "db"), ""));
+        assert_eq!(fixture.changes().await, ["create db-1"]);
+        fixture
+            .cloud
+            .inject(Fault::new(Operation::Create, Effect::Overwrite).named("db").after(Duration::from_secs(2)));
+        fixture
     }
 }
 
@@ -86,13 +88,13 @@ fn forgotten(ty: &str) -> String {
 #[tokio::test(start_paused = true)]
 async fn an_import_of_a_held_object_is_refused_whether_its_owner_keeps_or_deletes_it() {
     for (ty, layout) in TYPES.into_iter().flat_map(|ty| [(ty, NEW_FIRST), (ty, OLD_FIRST)]) {
-        let mut rig = layout.with_db(ty).await;
+        let mut fixture = layout.with_db(ty).await;
         // What the state says of the object is out of date.
-        rig.cloud.with(|world| world.objects.get_mut("db-1").unwrap()["value"] = "drifted".into());
+        fixture.cloud.with(|world| world.objects.get_mut("db-1").unwrap()["value"] = "drifted".into());
         for (old, new) in [(db(ty, "db"), imported(ty, "db")), (String::new(), imported(ty, "db"))] {
-            rig.configure(&layout.files(&old, &new));
+            fixture.configure(&layout.files(&old, &new));
             let advice = format!("state mv 'component.old.{ty}.db' '{NEW}.{ty}.db'");
-            assert!(rig.refuses(&[&advice, "`removed`"]).await, "{:?}", rig.heard.diagnostics());
+            assert!(fixture.refuses(&[&advice, "`removed`"]).await, "{:?}", fixture.events.diagnostics());
         }
     }
 }
@@ -100,70 +102,74 @@ async fn an_import_of_a_held_object_is_refused_whether_its_owner_keeps_or_delete
 #[tokio::test(start_paused = true)]
 async fn an_import_takes_over_what_its_owner_forgets_and_the_object_never_has_both() {
     for (ty, layout) in TYPES.into_iter().flat_map(|ty| [(ty, NEW_FIRST), (ty, OLD_FIRST)]) {
-        let mut rig = layout.with_db(ty).await;
-        rig.configure(&layout.files(&forgotten(ty), &imported(ty, "db")));
-        *rig.store.watcher.lock() = Some(Box::new(|state| assert!(crate::store::objects(state).count() < 2)));
-        assert_eq!(rig.changes().await, NOTHING);
-        assert_eq!(rig.owners(), [format!("{NEW}.{ty}.db = db-1")]);
+        let mut fixture = layout.with_db(ty).await;
+        fixture.configure(&layout.files(&forgotten(ty), &imported(ty, "db")));
+        *fixture.store.watcher.lock() = Some(Box::new(|state| assert!(crate::store::objects(state).count() < 2)));
+        assert_eq!(fixture.changes().await, NOTHING);
+        assert_eq!(fixture.owners(), [format!("{NEW}.{ty}.db = db-1")]);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_object_is_not_deleted_while_its_import_is_deferred() {
     let layout = Layout { region_of_new: "${component.region.id}", ..SIDE_BY_SIDE };
-    let mut rig = SIDE_BY_SIDE.with_db("lab_object").await;
+    let mut fixture = SIDE_BY_SIDE.with_db("lab_object").await;
     let region = format!(
         "\n#- inner/region.tfcomponent.hcl\nprovider \"lab\" \"plain\" {{}}\ncomponent \"region\" {{\n\
          source = \"../region\"\nproviders = {{ lab = provider.lab.plain }}\n}}\n\
          #- region/main.tf\n@lab\n{}output \"id\" {{ value = lab_object.region.id }}",
         object("region", "")
     );
-    rig.configure(&(layout.files("", &imported("lab_object", "db")) + &region));
-    assert!(rig.refuses(&["component.old.lab_object.db", "not known yet"]).await, "{:?}", rig.heard.diagnostics());
-    rig.configure(&(layout.files(&db("lab_object", "db"), &imported("lab_object", "db")) + &region));
-    assert_eq!(rig.changes().await, ["create region-1"]);
+    fixture.configure(&(layout.files("", &imported("lab_object", "db")) + &region));
+    assert!(
+        fixture.refuses(&["component.old.lab_object.db", "not known yet"]).await,
+        "{:?}",
+        fixture.events.diagnostics()
+    );
+    fixture.configure(&(layout.files(&db("lab_object", "db"), &imported("lab_object", "db")) + &region));
+    assert_eq!(fixture.changes().await, ["create region-1"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn two_imports_of_one_object_are_refused() {
-    let mut rig = SIDE_BY_SIDE.with_db("lab_item").await;
-    rig.configure(
+    let mut fixture = SIDE_BY_SIDE.with_db("lab_item").await;
+    fixture.configure(
         &SIDE_BY_SIDE.files(&(forgotten("lab_item") + &imported("lab_item", "a")), &imported("lab_item", "b")),
     );
-    assert!(rig.refuses(&["both import", "lab_item.a", "lab_item.b"]).await);
+    assert!(fixture.refuses(&["both import", "lab_item.a", "lab_item.b"]).await);
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_import_of_a_deposed_object_is_refused() {
     let module = |zone| object("db", &format!("zone = \"{zone}\"\nlifecycle {{ create_before_destroy = true }}"));
-    let mut rig = Rig::new();
-    rig.configure_module(&module("a"));
-    rig.changes().await;
-    rig.configure_module(&module("b"));
-    rig.cloud.inject(Fault::new(Operation::Delete, Effect::Error).times(1));
-    assert!(!rig.round(Mode::Normal).await);
-    rig.configure_module(&(module("b") + &imported("lab_object", "kept")));
-    assert!(rig.refuses(&["lab_object.db (deposed"]).await);
+    let mut fixture = Fixture::new();
+    fixture.configure_module(&module("a"));
+    fixture.changes().await;
+    fixture.configure_module(&module("b"));
+    fixture.cloud.inject(Fault::new(Operation::Delete, Effect::Error).times(1));
+    assert!(!fixture.round(Mode::Normal).await);
+    fixture.configure_module(&(module("b") + &imported("lab_object", "kept")));
+    assert!(fixture.refuses(&["lab_object.db (deposed"]).await);
 }
 
 #[tokio::test(start_paused = true)]
 async fn one_id_under_other_provider_settings_is_another_object() {
     let layout = Layout { region_of_new: "us", ..NEW_FIRST };
-    let mut rig = layout.with_db("lab_item").await;
-    rig.configure(&layout.files(&db("lab_item", "db"), &imported("lab_item", "db")));
-    assert!(rig.plan(Mode::Normal).await.is_some());
-    rig.configure(&layout.files("", &db("lab_item", "db")));
-    assert_eq!(rig.changes().await, ["create db-1", "delete db-1"]);
+    let mut fixture = layout.with_db("lab_item").await;
+    fixture.configure(&layout.files(&db("lab_item", "db"), &imported("lab_item", "db")));
+    assert!(fixture.plan(Mode::Normal).await.is_some());
+    fixture.configure(&layout.files("", &db("lab_item", "db")));
+    assert_eq!(fixture.changes().await, ["create db-1", "delete db-1"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_object_that_is_created_again_is_forgotten_at_the_address_that_was_to_delete_it() {
     for ty in TYPES {
-        let mut rig = NEW_FIRST.with_db(ty).await;
-        rig.configure(&NEW_FIRST.files("", &db(ty, "db")));
-        assert_eq!(rig.changes().await, ["create db-1"]);
-        assert!(rig.heard.said(&format!("component.old.{ty}.db was to be deleted")));
-        assert_eq!(rig.owners(), [format!("{NEW}.{ty}.db = db-1")]);
+        let mut fixture = NEW_FIRST.with_db(ty).await;
+        fixture.configure(&NEW_FIRST.files("", &db(ty, "db")));
+        assert_eq!(fixture.changes().await, ["create db-1"]);
+        assert!(fixture.events.contains_text(&format!("component.old.{ty}.db was to be deleted")));
+        assert_eq!(fixture.owners(), [format!("{NEW}.{ty}.db = db-1")]);
     }
 }
 
@@ -171,46 +177,46 @@ async fn an_object_that_is_created_again_is_forgotten_at_the_address_that_was_to
 async fn a_create_and_a_delete_of_one_object_do_not_overlap() {
     let mut logs = std::collections::BTreeSet::new();
     for seed in 0..20 {
-        let mut rig = SIDE_BY_SIDE.with_db("lab_item").await;
-        *rig.store.jitter.lock() = Some(fastrand::Rng::with_seed(seed));
+        let mut fixture = SIDE_BY_SIDE.with_db("lab_item").await;
+        *fixture.store.jitter.lock() = Some(fastrand::Rng::with_seed(seed));
         // Side by side, this delete would strike after the create.
-        rig.cloud.inject(Fault::new(Operation::Delete, Effect::Delay).after(Duration::from_secs(60)));
-        rig.configure(&SIDE_BY_SIDE.files("", &db("lab_item", "db")));
-        logs.insert(rig.changes().await.join(", "));
-        assert_eq!((rig.cloud.ids().len(), rig.cloud.ids()), (1, rig.stored_ids()), "seed {seed}");
+        fixture.cloud.inject(Fault::new(Operation::Delete, Effect::Delay).after(Duration::from_secs(60)));
+        fixture.configure(&SIDE_BY_SIDE.files("", &db("lab_item", "db")));
+        logs.insert(fixture.changes().await.join(", "));
+        assert_eq!((fixture.cloud.ids().len(), fixture.cloud.ids()), (1, fixture.stored_ids()), "seed {seed}");
     }
     assert_eq!(Vec::from_iter(logs), ["create db-1", "delete db-1, create db-2"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_old_address_is_forgotten_also_if_its_component_is_skipped() {
-    let mut rig = NEW_FIRST.with_db("lab_item").await;
-    rig.configure(&NEW_FIRST.files("", &(db("lab_item", "db") + &object("other", ""))));
-    rig.cloud.inject(Fault::new(Operation::Create, Effect::Error).named("other"));
-    assert!(!rig.round(Mode::Normal).await);
-    assert_eq!(rig.owners(), [format!("{NEW}.lab_item.db = db-1")]);
+    let mut fixture = NEW_FIRST.with_db("lab_item").await;
+    fixture.configure(&NEW_FIRST.files("", &(db("lab_item", "db") + &object("other", ""))));
+    fixture.cloud.inject(Fault::new(Operation::Create, Effect::Error).named("other"));
+    assert!(!fixture.round(Mode::Normal).await);
+    assert_eq!(fixture.owners(), [format!("{NEW}.lab_item.db = db-1")]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_replacement_that_makes_the_same_object_does_not_delete_it_as_deposed() {
     let module = |zone| object("db", &format!("zone = \"{zone}\"\nlifecycle {{ create_before_destroy = true }}"));
-    let mut rig = Rig::new();
-    rig.configure_module(&module("a"));
-    rig.changes().await;
-    rig.configure_module(&module("b"));
-    rig.cloud.inject(Fault::new(Operation::Create, Effect::Overwrite));
-    assert_eq!(rig.changes().await, ["create db-1"]);
-    assert_eq!(rig.owners(), ["component.main.lab_object.db = db-1"]);
+    let mut fixture = Fixture::new();
+    fixture.configure_module(&module("a"));
+    fixture.changes().await;
+    fixture.configure_module(&module("b"));
+    fixture.cloud.inject(Fault::new(Operation::Create, Effect::Overwrite));
+    assert_eq!(fixture.changes().await, ["create db-1"]);
+    assert_eq!(fixture.owners(), ["component.main.lab_object.db = db-1"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn of_two_owners_in_the_state_only_the_last_deletes_the_object() {
-    let mut rig = OLD_FIRST.with_db("lab_item").await;
-    rig.configure(&OLD_FIRST.files(&db("lab_item", "db"), &db("lab_item", "db")));
-    rig.changes().await;
-    assert_eq!(rig.stored_ids(), ["db-1", "db-1"]);
-    rig.configure(&OLD_FIRST.files("", &db("lab_item", "db")));
-    assert_eq!(rig.changes().await, NOTHING);
-    assert!(rig.heard.said("will be forgotten, not deleted"));
-    assert_eq!(rig.changes_in(Mode::Destroy).await, ["delete db-1"]);
+    let mut fixture = OLD_FIRST.with_db("lab_item").await;
+    fixture.configure(&OLD_FIRST.files(&db("lab_item", "db"), &db("lab_item", "db")));
+    fixture.changes().await;
+    assert_eq!(fixture.stored_ids(), ["db-1", "db-1"]);
+    fixture.configure(&OLD_FIRST.files("", &db("lab_item", "db")));
+    assert_eq!(fixture.changes().await, NOTHING);
+    assert!(fixture.events.contains_text("will be forgotten, not deleted"));
+    assert_eq!(fixture.changes_in(Mode::Destroy).await, ["delete db-1"]);
 }

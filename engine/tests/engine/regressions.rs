@@ -5,7 +5,7 @@ use std::time::Duration;
 use stackwire_engine::Mode;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
-use crate::rig::{NOTHING, Rig, object};
+use crate::fixture::{Fixture, NOTHING, object};
 
 /// `user` needs `base`, and its count is unknown while `gate` changes.
 fn gated_user(gate: &str, base: &str, needs: &str) -> String {
@@ -28,38 +28,38 @@ fn base(zone: &str) -> String {
     object("base", &format!("zone = \"{zone}\"\nlifecycle {{ create_before_destroy = true }}"))
 }
 
-async fn with_user_of_base() -> Rig {
-    let mut rig = Rig::new();
-    rig.configure_module(&gated_user("old", &base("old"), "lab_object.base.id"));
-    rig.changes().await;
-    assert_eq!(rig.changes().await, ["create user-1"]);
-    rig
+async fn with_user_of_base() -> Fixture {
+    let mut fixture = Fixture::new();
+    fixture.configure_module(&gated_user("old", &base("old"), "lab_object.base.id"));
+    fixture.changes().await;
+    assert_eq!(fixture.changes().await, ["create user-1"]);
+    fixture
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_replaced_object_stays_deposed_while_the_keys_of_its_user_are_unknown() {
-    let mut rig = with_user_of_base().await;
-    rig.configure_module(&gated_user("new", &base("new"), "lab_object.base.id"));
-    rig.changes().await;
-    assert_eq!(rig.stored_ids(), ["base-1", "base-2", "gate-1", "user-1"]);
-    assert_eq!(rig.changes().await, ["update user-1", "delete base-1"]);
+    let mut fixture = with_user_of_base().await;
+    fixture.configure_module(&gated_user("new", &base("new"), "lab_object.base.id"));
+    fixture.changes().await;
+    assert_eq!(fixture.stored_ids(), ["base-1", "base-2", "gate-1", "user-1"]);
+    assert_eq!(fixture.changes().await, ["update user-1", "delete base-1"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_removed_object_stays_while_the_keys_of_its_user_are_unknown() {
-    let mut rig = with_user_of_base().await;
-    rig.configure_module(&gated_user("new", "", ""));
-    assert_eq!(rig.changes().await, ["update gate-1"]);
-    assert_eq!(rig.changes().await, ["update user-1", "delete base-1"]);
+    let mut fixture = with_user_of_base().await;
+    fixture.configure_module(&gated_user("new", "", ""));
+    assert_eq!(fixture.changes().await, ["update gate-1"]);
+    assert_eq!(fixture.changes().await, ["update user-1", "delete base-1"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_removed_object_stays_while_the_update_of_its_user_is_deferred() {
-    let mut rig = with_user_of_base().await;
-    rig.configure_module(&gated_user("old", "", ""));
-    rig.cloud.inject(Fault::new(Operation::Plan, Effect::Defer).named("user").times(1));
-    assert_eq!(rig.changes().await, NOTHING);
-    assert_eq!(rig.changes().await, ["update user-1", "delete base-1"]);
+    let mut fixture = with_user_of_base().await;
+    fixture.configure_module(&gated_user("old", "", ""));
+    fixture.cloud.inject(Fault::new(Operation::Plan, Effect::Defer).named("user").times(1));
+    assert_eq!(fixture.changes().await, NOTHING);
+    assert_eq!(fixture.changes().await, ["update user-1", "delete base-1"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -77,36 +77,36 @@ resource "lab_object" "user" {
   count = data.lab_echo.size.output
   name  = "user"
 }"#;
-    let mut rig = Rig::new();
-    rig.configure_module(&module.replace("NODES", "2"));
-    rig.changes().await;
-    assert_eq!(rig.changes().await, ["create user-1"]);
-    rig.configure_module(&module.replace("NODES", "1"));
-    assert_eq!(rig.changes().await, ["delete node1-1"]);
+    let mut fixture = Fixture::new();
+    fixture.configure_module(&module.replace("NODES", "2"));
+    fixture.changes().await;
+    assert_eq!(fixture.changes().await, ["create user-1"]);
+    fixture.configure_module(&module.replace("NODES", "1"));
+    assert_eq!(fixture.changes().await, ["delete node1-1"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_interrupted_update_may_have_made_the_object_need_another() {
     let module = |needs| base("") + &object("user", &format!("needs = [{needs}]"));
-    let mut rig = Rig::new();
-    rig.configure_module(&module(""));
-    rig.changes().await;
-    rig.configure_module(&module("lab_object.base.id"));
-    rig.cloud.inject(Fault::new(Operation::Update, Effect::Crash));
-    assert!(!rig.round(Mode::Normal).await);
-    rig.configure_module("");
-    rig.cloud.inject(Fault::new(Operation::Delete, Effect::Delay).named("user").after(Duration::from_secs(1)));
-    assert_eq!(rig.changes().await, ["delete user-1", "delete base-1"]);
+    let mut fixture = Fixture::new();
+    fixture.configure_module(&module(""));
+    fixture.changes().await;
+    fixture.configure_module(&module("lab_object.base.id"));
+    fixture.cloud.inject(Fault::new(Operation::Update, Effect::Crash));
+    assert!(!fixture.round(Mode::Normal).await);
+    fixture.configure_module("");
+    fixture.cloud.inject(Fault::new(Operation::Delete, Effect::Delay).named("user").after(Duration::from_secs(1)));
+    assert_eq!(fixture.changes().await, ["delete user-1", "delete base-1"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_destroy_forgets_what_a_removed_block_says_to_forget() {
-    let mut rig = Rig::new();
-    rig.configure_module(&base(""));
-    rig.changes().await;
-    rig.configure_module("removed {\nfrom = lab_object.base\nlifecycle { destroy = false }\n}");
-    assert!(rig.round(Mode::Destroy).await);
-    assert_eq!((rig.cloud.ids(), rig.stored_ids()), (vec!["base-1".into()], vec![]));
+    let mut fixture = Fixture::new();
+    fixture.configure_module(&base(""));
+    fixture.changes().await;
+    fixture.configure_module("removed {\nfrom = lab_object.base\nlifecycle { destroy = false }\n}");
+    assert!(fixture.round(Mode::Destroy).await);
+    assert_eq!((fixture.cloud.ids(), fixture.stored_ids()), (vec!["base-1".into()], vec![]));
 }
 
 /// The keys of `site` are unknown while `gate` changes, or is missing.
@@ -141,46 +141,46 @@ output "status" {{ value = {{ revision = lab_object.this.revision }} }}"#
 
 #[tokio::test(start_paused = true)]
 async fn unknown_keys_without_instances_leave_a_destroy_complete() {
-    let mut rig = Rig::new();
-    rig.configure(&gated_component("old"));
-    let plan = rig.plan(Mode::Destroy).await.unwrap();
-    assert!(rig.is_complete(&plan));
+    let mut fixture = Fixture::new();
+    fixture.configure(&gated_component("old"));
+    let plan = fixture.plan(Mode::Destroy).await.unwrap();
+    assert!(fixture.is_complete(&plan));
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_stored_output_of_a_vanished_object_does_not_block_a_destroy() {
-    let mut rig = Rig::new();
-    rig.configure(&gated_component("old"));
-    assert_eq!(rig.changes().await, ["create gate-1"]);
-    rig.cloud.with(|world| world.delete("gate-1")).unwrap();
-    assert!(rig.round(Mode::RefreshOnly).await);
-    assert!(rig.round(Mode::Destroy).await, "{:?}", rig.heard.diagnostics());
-    assert!(rig.store.state.lock().components.is_empty());
+    let mut fixture = Fixture::new();
+    fixture.configure(&gated_component("old"));
+    assert_eq!(fixture.changes().await, ["create gate-1"]);
+    fixture.cloud.with(|world| world.delete("gate-1")).unwrap();
+    assert!(fixture.round(Mode::RefreshOnly).await);
+    assert!(fixture.round(Mode::Destroy).await, "{:?}", fixture.events.diagnostics());
+    assert!(fixture.store.state.lock().components.is_empty());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_cycle_is_broken_where_nothing_is_taken_from_its_user() {
     let link = object("link", "needs = [lab_object.root.id]\nlifecycle { create_before_destroy = true }");
-    let mut rig = Rig::new();
-    rig.configure_module(&[object("root", ""), link, object("user", "needs = [lab_object.link.id]")].concat());
-    rig.changes().await;
-    rig.configure_module(&[object("root", "zone = \"new\""), object("user", "")].concat());
-    assert_eq!(rig.changes().await, ["update user-1", "delete link-1", "delete root-1", "create root-2"]);
-    assert_eq!(rig.heard.diagnostics(), NOTHING);
+    let mut fixture = Fixture::new();
+    fixture.configure_module(&[object("root", ""), link, object("user", "needs = [lab_object.link.id]")].concat());
+    fixture.changes().await;
+    fixture.configure_module(&[object("root", "zone = \"new\""), object("user", "")].concat());
+    assert_eq!(fixture.changes().await, ["update user-1", "delete link-1", "delete root-1", "create root-2"]);
+    assert_eq!(fixture.events.diagnostics(), NOTHING);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_reversed_dependency_is_stored_once_the_old_one_has_ended() {
     for (effect, first) in [(Effect::Delay, "a"), (Effect::Error, "b")] {
-        let mut rig = Rig::new();
-        rig.configure_module(&(object("a", "") + &object("b", "needs = [lab_object.a.id]")));
-        rig.changes().await;
-        rig.configure_module(&(object("a", "depends_on = [lab_object.b]") + &object("b", "zone = \"new\"")));
-        rig.cloud.inject(Fault::new(Operation::Delete, effect).times(1));
-        assert_eq!(rig.round(Mode::Normal).await, effect == Effect::Delay);
-        rig.configure_module("");
-        rig.cloud.inject(Fault::new(Operation::Delete, Effect::Delay).named(first).after(Duration::from_secs(1)));
-        assert_eq!(rig.changes().await[0], format!("delete {first}-1"));
-        assert_eq!(rig.heard.diagnostics(), NOTHING);
+        let mut fixture = Fixture::new();
+        fixture.configure_module(&(object("a", "") + &object("b", "needs = [lab_object.a.id]")));
+        fixture.changes().await;
+        fixture.configure_module(&(object("a", "depends_on = [lab_object.b]") + &object("b", "zone = \"new\"")));
+        fixture.cloud.inject(Fault::new(Operation::Delete, effect).times(1));
+        assert_eq!(fixture.round(Mode::Normal).await, effect == Effect::Delay);
+        fixture.configure_module("");
+        fixture.cloud.inject(Fault::new(Operation::Delete, Effect::Delay).named(first).after(Duration::from_secs(1)));
+        assert_eq!(fixture.changes().await[0], format!("delete {first}-1"));
+        assert_eq!(fixture.events.diagnostics(), NOTHING);
     }
 }

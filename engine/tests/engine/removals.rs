@@ -5,7 +5,7 @@ use std::time::Duration;
 use stackwire_engine::Mode;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
-use crate::rig::{NOTHING, Rig};
+use crate::fixture::{Fixture, NOTHING};
 
 /// `part` has one object for each of its `names`.
 const PART: &str = r#"
@@ -57,39 +57,43 @@ fn lb(needs: &str) -> String {
 const SUBNETS: &str = "values(component.net.ids)";
 
 /// From then on, the changes that have to come first are slow.
-async fn converged(files: &str) -> Rig {
-    let mut rig = Rig::new();
-    rig.configure(files);
-    while !rig.changes().await.is_empty() {}
+async fn converged(files: &str) -> Fixture {
+    let mut fixture = Fixture::new();
+    fixture.configure(files);
+    while !fixture.changes().await.is_empty() {}
     for (operation, name) in [(Operation::Delete, "app"), (Operation::Update, "lb")] {
-        rig.cloud.inject(Fault::new(operation, Effect::Delay).named(name).after(Duration::from_secs(5)));
+        fixture.cloud.inject(Fault::new(operation, Effect::Delay).named(name).after(Duration::from_secs(5)));
     }
-    rig
+    fixture
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_removed_instance_goes_before_what_it_was_given_is_replaced() {
-    let mut rig = converged(&stack(&[&net(""), &app(SUBNETS), &lb("values(component.app.ids)")])).await;
+    let mut fixture = converged(&stack(&[&net(""), &app(SUBNETS), &lb("values(component.app.ids)")])).await;
     let output = format!("output \"subnets\" {{\ntype = list(string)\nvalue = {SUBNETS}\n}}\n");
-    rig.configure(&stack(&[&net("zone = \"b\""), &removed("component.app", ""), &lb("[]"), &output]));
-    assert_eq!(rig.changes().await, ["update lb-1", "delete app-1", "delete subnet-1", "create subnet-2"]);
-    assert_eq!(rig.store.state.lock().outputs["subnets"].elements(), ["subnet-2".into()]);
+    fixture.configure(&stack(&[&net("zone = \"b\""), &removed("component.app", ""), &lb("[]"), &output]));
+    assert_eq!(fixture.changes().await, ["update lb-1", "delete app-1", "delete subnet-1", "create subnet-2"]);
+    assert_eq!(fixture.store.state.lock().outputs["subnets"].elements(), ["subnet-2".into()]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn only_the_deletes_wait_if_a_user_of_the_removed_instance_needs_the_outputs() {
-    let mut rig = converged(&stack(&[&net(""), &app(SUBNETS), &lb("values(component.app.ids)")])).await;
-    rig.configure(&stack(&[&part("net", "names = [\"other\"]"), &removed("component.app", ""), &lb(SUBNETS)]));
-    assert_eq!(rig.changes().await, ["create other-1", "update lb-1", "delete app-1", "delete subnet-1"]);
-    assert_eq!(rig.heard.unended_statuses(), NOTHING);
+    let mut fixture = converged(&stack(&[&net(""), &app(SUBNETS), &lb("values(component.app.ids)")])).await;
+    fixture.configure(&stack(&[&part("net", "names = [\"other\"]"), &removed("component.app", ""), &lb(SUBNETS)]));
+    assert_eq!(fixture.changes().await, ["create other-1", "update lb-1", "delete app-1", "delete subnet-1"]);
+    assert_eq!(fixture.events.unended_statuses(), NOTHING);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_replacement_that_can_neither_precede_nor_follow_the_removal_fails_the_plan() {
-    let mut rig = converged(&stack(&[&net(""), &app(SUBNETS), &lb("values(component.app.ids)")])).await;
-    rig.configure(&stack(&[&net("zone = \"b\""), &removed("component.app", ""), &lb(SUBNETS)]));
+    let mut fixture = converged(&stack(&[&net(""), &app(SUBNETS), &lb("values(component.app.ids)")])).await;
+    fixture.configure(&stack(&[&net("zone = \"b\""), &removed("component.app", ""), &lb(SUBNETS)]));
     let path = "-> destroy component.app\n  -> apply component.lb\n  -> apply component.net\n";
-    assert!(rig.refuses(&["component.net.lab_object.this[\"subnet\"]", path]).await, "{:?}", rig.heard.diagnostics());
+    assert!(
+        fixture.refuses(&["component.net.lab_object.this[\"subnet\"]", path]).await,
+        "{:?}",
+        fixture.events.diagnostics()
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -101,45 +105,46 @@ async fn an_object_is_also_given_through_another_component_and_to_an_embedded_st
         app("var.needs").replace("./part", "../part")
     );
     let arguments = "source = \"./inner\"\ninputs = { needs = component.relay.needs }\n}\n";
-    let mut rig = converged(&(stack(&[&net(""), &relay, "stack \"inner\" {\n", arguments]) + &inner)).await;
-    rig.configure(&(stack(&[&empty_net(), &relay, "removed {\nfrom = stack.inner\n", arguments]) + &inner));
-    assert_eq!(rig.changes().await, ["delete app-1", "delete subnet-1"]);
+    let mut fixture = converged(&(stack(&[&net(""), &relay, "stack \"inner\" {\n", arguments]) + &inner)).await;
+    fixture.configure(&(stack(&[&empty_net(), &relay, "removed {\nfrom = stack.inner\n", arguments]) + &inner));
+    assert_eq!(fixture.changes().await, ["delete app-1", "delete subnet-1"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn what_a_removed_instance_was_given_stays_while_its_destroy_fails_or_is_deferred() {
     for (operation, effect) in [(Operation::Delete, Effect::Error), (Operation::Plan, Effect::Defer)] {
-        let mut rig = converged(&stack(&[&net(""), &app(SUBNETS)])).await;
-        rig.configure(&stack(&[&empty_net(), &removed("component.app", "")]));
-        rig.cloud.clear_faults();
-        rig.cloud.inject(Fault::new(operation, effect).named("app"));
-        assert_eq!(rig.round(Mode::Normal).await, effect == Effect::Defer);
-        assert!(!rig.heard.said("still needed"));
-        rig.cloud.clear_faults();
-        assert_eq!(rig.changes().await, ["delete app-1", "delete subnet-1"]);
+        let mut fixture = converged(&stack(&[&net(""), &app(SUBNETS)])).await;
+        fixture.configure(&stack(&[&empty_net(), &removed("component.app", "")]));
+        fixture.cloud.clear_faults();
+        fixture.cloud.inject(Fault::new(operation, effect).named("app"));
+        assert_eq!(fixture.round(Mode::Normal).await, effect == Effect::Defer);
+        assert!(!fixture.events.contains_text("still needed"));
+        fixture.cloud.clear_faults();
+        assert_eq!(fixture.changes().await, ["delete app-1", "delete subnet-1"]);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_dependency_that_was_never_applied_does_not_order_a_destroy() {
-    let mut rig = converged(&stack(&[&net(""), &app(SUBNETS)])).await;
-    rig.configure(&stack(&[&net("needs = values(component.app.ids)"), &app("[]")]));
-    rig.cloud.inject(Fault::new(Operation::Update, Effect::Error));
-    assert!(!rig.round(Mode::Normal).await);
-    assert_eq!(rig.changes_in(Mode::Destroy).await, ["delete app-1", "delete subnet-1"]);
+    let mut fixture = converged(&stack(&[&net(""), &app(SUBNETS)])).await;
+    fixture.configure(&stack(&[&net("needs = values(component.app.ids)"), &app("[]")]));
+    fixture.cloud.inject(Fault::new(Operation::Update, Effect::Error));
+    assert!(!fixture.round(Mode::Normal).await);
+    assert_eq!(fixture.changes_in(Mode::Destroy).await, ["delete app-1", "delete subnet-1"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_destroy_keeps_the_variables_until_its_last_object_is_gone() {
-    let mut rig = converged(&stack(&["variable \"region\" {\ntype = string\ndefault = \"eu\"\n}\n", &net("")])).await;
+    let mut fixture =
+        converged(&stack(&["variable \"region\" {\ntype = string\ndefault = \"eu\"\n}\n", &net("")])).await;
     for (operation, effect) in [(Operation::Delete, Effect::Error), (Operation::Plan, Effect::Defer)] {
-        rig.cloud.inject(Fault::new(operation, effect));
-        assert_eq!(rig.round(Mode::Destroy).await, effect == Effect::Defer);
-        assert_eq!(rig.store.state.lock().variables.get("region"), Some(&"eu".into()));
-        rig.cloud.clear_faults();
+        fixture.cloud.inject(Fault::new(operation, effect));
+        assert_eq!(fixture.round(Mode::Destroy).await, effect == Effect::Defer);
+        assert_eq!(fixture.store.state.lock().variables.get("region"), Some(&"eu".into()));
+        fixture.cloud.clear_faults();
     }
-    assert_eq!(rig.changes_in(Mode::Destroy).await, ["delete subnet-1"]);
-    assert!(rig.store.state.lock().variables.is_empty());
+    assert_eq!(fixture.changes_in(Mode::Destroy).await, ["delete subnet-1"]);
+    assert!(fixture.store.state.lock().variables.is_empty());
 }
 
 /// A component and its provider, both keyed by the id of the subnet.
@@ -162,45 +167,45 @@ component "app" {{
 }
 
 /// As after an apply that failed to create it again.
-fn lose_subnet(rig: &Rig) {
-    rig.cloud.with(|world| world.delete("subnet-1")).unwrap();
-    rig.store.state.lock().components.values_mut().flat_map(|it| &mut it.record).for_each(|it| it.outputs.clear());
+fn lose_subnet(fixture: &Fixture) {
+    fixture.cloud.with(|world| world.delete("subnet-1")).unwrap();
+    fixture.store.state.lock().components.values_mut().flat_map(|it| &mut it.record).for_each(|it| it.outputs.clear());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_destroy_ends_although_the_object_behind_the_keys_is_gone() {
-    let mut rig = converged(&stack(&[&keyed_by_subnet()])).await;
-    lose_subnet(&rig);
-    let plan = rig.plan(Mode::Destroy).await.unwrap();
-    assert!(rig.is_complete(&plan));
-    assert_eq!(rig.changes_in(Mode::Destroy).await, ["delete app-1"]);
-    assert!(rig.store.state.lock().components.is_empty());
+    let mut fixture = converged(&stack(&[&keyed_by_subnet()])).await;
+    lose_subnet(&fixture);
+    let plan = fixture.plan(Mode::Destroy).await.unwrap();
+    assert!(fixture.is_complete(&plan));
+    assert_eq!(fixture.changes_in(Mode::Destroy).await, ["delete app-1"]);
+    assert!(fixture.store.state.lock().components.is_empty());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_destroy_ends_although_the_stored_outputs_lack_a_key() {
-    let mut rig =
+    let mut fixture =
         converged(&stack(&[&net(""), &app("[]").replace("source", &format!("for_each = toset({SUBNETS})\nsource"))]))
             .await;
-    rig.cloud.with(|world| world.delete("subnet-1")).unwrap();
-    for record in rig.store.state.lock().components.values_mut().flat_map(|it| &mut it.record) {
+    fixture.cloud.with(|world| world.delete("subnet-1")).unwrap();
+    for record in fixture.store.state.lock().components.values_mut().flat_map(|it| &mut it.record) {
         record.outputs.insert("ids".into(), stackwire_hcl::value::Value::empty_object());
     }
-    assert_eq!(rig.changes_in(Mode::Destroy).await, ["delete app-1"]);
+    assert_eq!(fixture.changes_in(Mode::Destroy).await, ["delete app-1"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_removal_of_a_stack_ends_although_the_object_behind_the_keys_is_gone() {
     let inner = stack(&[&keyed_by_subnet()]);
     let inner = inner.replace("#- ", "#- inner/");
-    let mut rig =
+    let mut fixture =
         converged(&format!("\n#- main.tfcomponent.hcl\nstack \"inner\" {{ source = \"./inner\" }}{inner}")).await;
-    lose_subnet(&rig);
-    rig.configure(&format!(
+    lose_subnet(&fixture);
+    fixture.configure(&format!(
         "\n#- main.tfcomponent.hcl\nremoved {{\nfrom = stack.inner\nsource = \"./inner\"\n}}{inner}"
     ));
-    assert_eq!(rig.changes().await, ["delete app-1"]);
-    assert!(rig.store.state.lock().components.is_empty());
+    assert_eq!(fixture.changes().await, ["delete app-1"]);
+    assert!(fixture.store.state.lock().components.is_empty());
 }
 
 #[tokio::test(start_paused = true)]
@@ -209,11 +214,11 @@ async fn a_destroy_with_unknown_keys_deletes_nothing_that_may_be_meant_to_be_for
     let certain = removed("component.app[\"subnet-1\"]", forget);
     let uncertain = removed("component.app[each.key]", &format!("for_each = toset({SUBNETS})\n{forget}"));
     for (block, stored) in [(certain, &[][..]), (uncertain, &["app-1"])] {
-        let mut rig = converged(&stack(&[&keyed_by_subnet()])).await;
-        lose_subnet(&rig);
-        rig.configure(&stack(&[&keyed_by_subnet(), &block]));
-        assert_eq!(rig.changes_in(Mode::Destroy).await, NOTHING);
-        assert_eq!(rig.stored_ids(), stored);
-        assert_eq!(rig.heard.unended_statuses(), NOTHING);
+        let mut fixture = converged(&stack(&[&keyed_by_subnet()])).await;
+        lose_subnet(&fixture);
+        fixture.configure(&stack(&[&keyed_by_subnet(), &block]));
+        assert_eq!(fixture.changes_in(Mode::Destroy).await, NOTHING);
+        assert_eq!(fixture.stored_ids(), stored);
+        assert_eq!(fixture.events.unended_statuses(), NOTHING);
     }
 }

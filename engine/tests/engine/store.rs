@@ -33,7 +33,9 @@ impl Journal for Store {
         }
         let mut state = self.state.lock();
         changes.into_iter().for_each(|change| enter(&mut state, change));
-        state.components.retain(|_, it| it.record.is_some() || !it.objects.is_empty() || !it.notes.is_empty());
+        state
+            .components
+            .retain(|_, it| it.record.is_some() || !it.objects.is_empty() || !it.pending_operations.is_empty());
         self.watcher.lock().iter_mut().for_each(|watch| watch(&state));
         Ok(())
     }
@@ -48,9 +50,11 @@ fn enter(state: &mut State, change: StateChange) {
         StateChange::Object { component, addr, object: None } | StateChange::MovedAway { component, addr } => {
             components.entry(component).or_default().objects.remove(&addr);
         }
-        StateChange::NoteAdded { component, note } => components.entry(component).or_default().notes.push(note),
-        StateChange::NoteCleared { component, note } => {
-            components.entry(component).or_default().notes.retain(|other| *other != note)
+        StateChange::OperationStarted { component, pending } => {
+            components.entry(component).or_default().pending_operations.push(pending)
+        }
+        StateChange::OperationCleared { component, pending } => {
+            components.entry(component).or_default().pending_operations.retain(|other| *other != pending)
         }
         StateChange::Component { addr, record } => components.entry(addr).or_default().record = record,
         StateChange::Variable { name, value: Some(value) } => drop(state.variables.insert(name, value)),

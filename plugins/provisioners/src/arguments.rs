@@ -76,7 +76,7 @@ fn no_nulls(config: &Value, name: &str) -> Result<(), String> {
     }
 }
 
-/// An unknown argument may yet turn out to be null, or not to be.
+/// An unknown argument may turn out to be null or set, so it causes no error yet.
 fn exactly_one(config: &Value, names: &[&str]) -> Result<(), String> {
     let set: Vec<_> = names.iter().filter_map(|name| given(config, name)).collect();
     if set.is_empty() || set.iter().filter(|value| value.is_known()).count() > 1 {

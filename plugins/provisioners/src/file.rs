@@ -27,18 +27,18 @@ pub(super) async fn run(config: &Value, settings: &Settings, context: Context<'_
     let goes_inside = if local.is_dir() {
         let is_folder = format!("test -d {}", quote(destination));
         let means_contents = source.ends_with('/') || source.ends_with("/.") || source == ".";
-        !means_contents && session.feed(&is_folder, tokio::io::empty()).await.is_ok()
+        !means_contents && session.run_with_input(&is_folder, tokio::io::empty()).await.is_ok()
     } else {
         destination.ends_with('/')
     };
-    let top = match local.file_name().filter(|_| goes_inside) {
-        Some(name) => format!("{}/{}", destination.trim_end_matches('/'), name.to_string_lossy()),
-        None => destination.to_owned(),
+    let top = match local.file_name() {
+        Some(name) if goes_inside => format!("{}/{}", destination.trim_end_matches('/'), name.to_string_lossy()),
+        _ => destination.to_owned(),
     };
     for Entry { path, suffix, is_folder } in entries {
         let remote = format!("{top}{suffix}");
         if is_folder {
-            let made = session.feed(&format!("mkdir -p -- {}", quote(&remote)), tokio::io::empty()).await;
+            let made = session.run_with_input(&format!("mkdir -p -- {}", quote(&remote)), tokio::io::empty()).await;
             made.map_err(|cause| format!("cannot make the folder `{remote}` on the host: {cause}"))?;
         } else {
             let file = tokio::fs::File::open(&path).await.map_err(|cause| unreadable(&path, cause))?;
@@ -49,7 +49,7 @@ pub(super) async fn run(config: &Value, settings: &Settings, context: Context<'_
 }
 
 async fn write(session: &Session, remote: &str, content: impl AsyncRead + Unpin) -> Result<(), String> {
-    let written = session.feed(&format!("cat > {}", quote(remote)), content).await;
+    let written = session.run_with_input(&format!("cat > {}", quote(remote)), content).await;
     written.map_err(|cause| format!("cannot write `{remote}` on the host: {cause}"))
 }
 
@@ -62,7 +62,8 @@ struct Entry {
 
 /// The source and everything in it, each folder before its contents. Links are followed.
 fn list(top: PathBuf) -> Result<Vec<Entry>, String> {
-    let (mut entries, mut pending) = (Vec::new(), vec![(top, String::new(), Vec::new())]);
+    let mut entries = Vec::new();
+    let mut pending = vec![(top, String::new(), Vec::new())];
     while let Some((path, suffix, mut ancestors)) = pending.pop() {
         let failed = |cause| unreadable(&path, cause);
         let metadata = fs::metadata(&path).map_err(failed)?;

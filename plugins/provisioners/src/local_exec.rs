@@ -15,7 +15,7 @@ use super::lines::Lines;
 use super::{Context, STOPPED};
 
 /// How long a stopped command has to clean up before it is killed.
-const GRACE: Duration = Duration::from_secs(5);
+const STOP_GRACE_PERIOD: Duration = Duration::from_secs(5);
 
 pub(super) async fn run(config: &Value, context: Context<'_>) -> Result<(), String> {
     let mut words: Vec<&str> = texts(config, "interpreter").collect();
@@ -43,7 +43,7 @@ pub(super) async fn run(config: &Value, context: Context<'_>) -> Result<(), Stri
         None => {
             job.signal(Signal::TERM);
             // Whatever is left after this is killed with the job.
-            let _ = tokio::time::timeout(GRACE, job.relay(&mut lines)).await;
+            let _ = tokio::time::timeout(STOP_GRACE_PERIOD, job.relay(&mut lines)).await;
             Err(STOPPED.to_owned())
         }
     }

@@ -19,7 +19,9 @@ fn value(json: &str) -> Value {
 
 /// Runs a provisioner in an empty folder. A line that says `stop` stops it.
 async fn provision(type_name: &str, config: &str, connection: Option<&str>) -> (Result<(), String>, Vec<String>) {
-    let (folder, stop, seen) = (tempfile::tempdir().unwrap(), CancellationToken::new(), Mutex::new(Vec::new()));
+    let folder = tempfile::tempdir().unwrap();
+    let stop = CancellationToken::new();
+    let seen = Mutex::new(Vec::new());
     std::fs::create_dir(folder.path().join("inner")).unwrap();
     let output = |line: &str| {
         seen.lock().push(line.to_owned());
@@ -30,7 +32,8 @@ async fn provision(type_name: &str, config: &str, connection: Option<&str>) -> (
     fn sendable<T: Send>(future: T) -> T {
         future
     }
-    let (config, connection) = (value(config), connection.map(value));
+    let config = value(config);
+    let connection = connection.map(value);
     let outcome = sendable(run(type_name, &config, connection.as_ref(), folder.path(), &stop, &output)).await;
     (outcome, seen.into_inner())
 }

@@ -3,7 +3,7 @@
 //! - an instance is deleted before it is created again;
 //! - B is deleted before A is deleted, and before A is written;
 //! - A is deleted before B is written;
-//! - a create-first delete comes after each write that it would otherwise come before.
+//! - a `create_before_destroy` delete comes after each write that it would otherwise come before.
 //!
 //! Instances in different instances of one module are not ordered.
 //!
@@ -23,9 +23,9 @@ use crate::graph::{Barriers, Contradiction, DiGraph, NodeIndex, Strength, break_
 pub(super) enum Kind {
     Write,
     Delete,
-    /// The first half of a replacement, which cannot become create-first any more.
+    /// The first half of a replacement, which can no longer be moved after the create.
     DeleteToReplace,
-    /// Create-first: a deposed object, or one with `create_before_destroy`.
+    /// The delete of a deposed object, or of one with `create_before_destroy`.
     DeleteLast,
 }
 
@@ -53,12 +53,13 @@ pub(super) fn order<N: Default>(graph: &mut DiGraph<N, Strength>, steps: &[Step<
     if steps.iter().all(|step| step.kind == Kind::Write) {
         return Vec::new();
     }
-    let steps = spread_create_first(steps);
+    let steps = propagate_create_before_destroy(steps);
     order_within_instances(graph, &steps);
     let mut dependents: BTreeMap<_, Vec<_>> = BTreeMap::new();
     let mut dependencies = Groups::default();
     for step in &steps {
-        let (block, module) = (step.instance.config(), &step.instance.module);
+        let block = step.instance.config();
+        let module = &step.instance.module;
         dependencies.members.entry((block.clone(), None, step.kind)).or_default().push(step);
         dependencies.members.entry((block.clone(), Some(module), step.kind)).or_default().push(step);
         dependents.entry((block, module, step.kind, step.stored, step.is_deposed)).or_default().push(step);
@@ -75,7 +76,7 @@ pub(super) fn order<N: Default>(graph: &mut DiGraph<N, Strength>, steps: &[Step<
         for (dependency, is_assumed) in all.filter(|(dependency, _)| *dependency != block) {
             for other in [Kind::Write, Kind::Delete, Kind::DeleteToReplace, Kind::DeleteLast] {
                 let Some((dependent_first, strength)) = rule(kind, other) else { continue };
-                let within = (dependency.module == block.module).then_some(module);
+                let within = if dependency.module == block.module { Some(module) } else { None };
                 let key = (dependency.clone(), within, other);
                 let theirs = if strength == Strength::BetweenDeletes && needs_of_deleted.contains(&(dependency, block))
                 {
@@ -104,14 +105,14 @@ fn rule(dependent: Kind, dependency: Kind) -> Option<(bool, Strength)> {
     match (dependent, dependency) {
         (Kind::Write, Kind::Write) => None,
         (Kind::Write, Kind::DeleteLast) => Some((true, Strength::AroundWrite)),
-        (Kind::Write, _) | (Kind::DeleteLast, Kind::Write) => Some((false, Strength::Customary)),
+        (Kind::Write, _) | (Kind::DeleteLast, Kind::Write) => Some((false, Strength::Conventional)),
         (_, Kind::Write) => Some((true, Strength::AroundWrite)),
         _ => Some((true, Strength::BetweenDeletes)),
     }
 }
 
-/// What a create-first delete depends on has to outlive it, and so goes last too.
-fn spread_create_first<'a>(steps: &[Step<'a>]) -> Vec<Step<'a>> {
+/// The dependencies of an object that is deleted last have to outlive it, so they are deleted last too.
+fn propagate_create_before_destroy<'a>(steps: &[Step<'a>]) -> Vec<Step<'a>> {
     let mut lists: Vec<_> =
         steps.iter().filter(|step| step.kind == Kind::DeleteLast).filter_map(|it| it.stored).collect();
     lists.dedup();

@@ -29,11 +29,11 @@ fn random_plan(random: &mut fastrand::Rng) -> Vec<Operation> {
     let flagged: Vec<_> = blocks.iter().filter(|_| random.u8(..4) == 0).collect();
     let mut operations = Vec::new();
     for (block, dependencies) in &blocks {
-        let create_first = flagged.iter().any(|(other, its)| other == block || its.contains(block));
+        let creates_before_destroy = flagged.iter().any(|(other, its)| other == block || its.contains(block));
         let modules: &[&str] = if block.module.is_root() { &[""] } else { &["module.m[0]", "module.m[1]"] };
         for (module, key) in modules.iter().flat_map(|module| (0..2).map(move |key| (module, key))) {
             let instance = block.resource.instance(module.parse::<ModuleInstance>().unwrap(), InstanceKey::Int(key));
-            let kinds = match (random.u8(..4), create_first) {
+            let kinds = match (random.u8(..4), creates_before_destroy) {
                 (0, _) => vec![],
                 (1, _) => vec![Kind::Write],
                 (2, true) => vec![Kind::DeleteLast],

@@ -17,19 +17,19 @@ use crate::apply::{Applier, LateDeletes};
 use crate::graph::Flags;
 use crate::module::{Phase, Walk};
 use crate::run::{Failed, Outcome};
-use crate::stack::driver::{Site, begin_component, end_component, stored_output};
-use crate::stack::removal_order::Member;
+use crate::stack::driver::{ComponentCall, begin_component, end_component, stored_output};
+use crate::stack::removal_order::OrderedInstance;
 use crate::{ComponentRecord, PlannedAction, PlannedComponent, PlannedObject, StateChange, Values};
 
 /// The plan of one component instance.
-pub(super) struct Work {
+pub(super) struct InstancePlan {
     pub summary: PlannedComponent,
     pub objects: Vec<PlannedObject>,
     pub actions: Vec<PlannedAction>,
 }
 
-impl Work {
-    pub fn is_leaving(&self) -> bool {
+impl InstancePlan {
+    pub fn is_being_removed(&self) -> bool {
         matches!(self.summary.action, Action::Delete | Action::Forget)
     }
 
@@ -37,14 +37,19 @@ impl Work {
         self.objects.iter().filter(|object| object.addr.instance.resource.mode == ResourceMode::Managed)
     }
 
-    pub fn member(&self, stays: Option<Flags>) -> Member {
-        Member::new(&self.summary.addr.component, &self.summary.requires, self.summary.prior.as_ref(), stays)
+    pub fn ordering(&self, kept_flags: Option<Flags>) -> OrderedInstance {
+        OrderedInstance::new(
+            &self.summary.addr.component,
+            &self.summary.requires,
+            self.summary.prior.as_ref(),
+            kept_flags,
+        )
     }
 }
 
 /// An instance that has its outputs, and whose deletes wait for removed instances.
 pub(super) struct Unfinished {
-    pub work: Arc<Work>,
+    pub work: Arc<InstancePlan>,
     walk: Arc<Walk>,
     deletes: LateDeletes,
     outputs: Values,
@@ -52,23 +57,23 @@ pub(super) struct Unfinished {
 }
 
 impl Applying {
-    /// Fails if something that the instance needs has failed. One that goes has no `inputs`.
+    /// Fails if something that the instance needs has failed. One that is removed has no `inputs`.
     pub(super) async fn walk_for(
         &self,
-        site: &Site,
-        work: &Work,
+        call: &ComponentCall,
+        work: &InstancePlan,
         module: &ComponentModule,
         inputs: Outcome<Values>,
     ) -> Outcome<Arc<Walk>> {
-        let is_skipped = site.is_blocked() || inputs.is_err();
-        if is_skipped && !self.deletions.has_any_in(&site.addr) {
+        let is_skipped = call.is_blocked() || inputs.is_err();
+        if is_skipped && !self.deletions.has_any_in(&call.addr) {
             return Err(Failed);
         }
         let stored: BTreeSet<_> =
             work.objects.iter().filter_map(|it| Some(&it.prior.as_ref()?.meta.provider)).collect();
-        let providers = site.scope.providers(module, &stored).await?;
-        let compiled = site.scope.frame.tour.catalog.module(&module.tree)?;
-        let walk = Walk::new(&self.run, compiled, &site.addr, Phase::Apply, inputs.unwrap_or_default(), providers);
+        let providers = call.scope.providers(module, &stored).await?;
+        let compiled = call.scope.frame.stack_walk.compiled_config.module(&module.tree)?;
+        let walk = Walk::new(&self.run, compiled, &call.addr, Phase::Apply, inputs.unwrap_or_default(), providers);
         if is_skipped {
             // Another instance may still create one of the objects that this one was to delete.
             self.deletions.set_providers(&walk);
@@ -79,7 +84,7 @@ impl Applying {
 
     /// An instance takes on new dependencies once it may write an object. It keeps the old ones until an apply has gone
     /// through completely. `inputs` are absent if it is skipped, refreshed or destroyed.
-    fn record(&self, work: &Work, outputs: Values, inputs: Option<Values>, is_settled: bool) -> StateChange {
+    fn record(&self, work: &InstancePlan, outputs: Values, inputs: Option<Values>, is_settled: bool) -> StateChange {
         let is_written =
             |it: &PlannedObject| !matches!(it.due_action(), Action::NoOp | Action::Delete | Action::Forget);
         let may_write = inputs.is_some() && work.objects.iter().any(is_written);
@@ -92,36 +97,38 @@ impl Applying {
             dependents: self.dependents.get(&addr.component).cloned().unwrap_or_default(),
             outputs,
         };
-        if let Some(prior) = prior.as_ref().filter(|_| !is_settled) {
+        if let Some(prior) = prior
+            && !is_settled
+        {
             if !may_write {
                 record.dependencies.clear();
             }
             record.dependencies.extend(prior.dependencies.iter().cloned());
         }
-        let is_gone = work.is_leaving() && (is_settled || (prior.is_none() && work.objects.is_empty()));
-        StateChange::Component { addr: addr.clone(), record: (!is_gone).then_some(record) }
+        let is_gone = work.is_being_removed() && (is_settled || (prior.is_none() && work.objects.is_empty()));
+        StateChange::Component { addr: addr.clone(), record: if is_gone { None } else { Some(record) } }
     }
 
     /// An instance that is not applied still keeps what its plan has found. As in Terraform, it has no outputs.
-    pub(super) async fn skip(&self, work: &Work) {
+    pub(super) async fn skip(&self, work: &InstancePlan) {
         let _ = self
             .recorder
             .record_prior(Some(self.record(work, Values::new(), None, false)), &work.summary, &work.objects)
             .await;
     }
 
-    fn applier<'a>(&'a self, work: &'a Work, walk: &'a Arc<Walk>) -> Applier<'a> {
-        Applier::new(walk, &self.recorder, &self.deletions, &work.objects, &work.actions, !work.is_leaving())
+    fn applier<'a>(&'a self, work: &'a InstancePlan, walk: &'a Arc<Walk>) -> Applier<'a> {
+        Applier::new(walk, &self.recorder, &self.deletions, &work.objects, &work.actions, !work.is_being_removed())
     }
 
     /// Without a walk the instance is skipped. Returns the outputs that it has.
     pub(super) async fn apply_component(
         &self,
-        work: &Arc<Work>,
+        work: &Arc<InstancePlan>,
         walk: Outcome<Arc<Walk>>,
         inherited: Flags,
     ) -> (Values, Flags) {
-        let Work { summary, objects, .. } = &**work;
+        let InstancePlan { summary, objects, .. } = &**work;
         walk.iter().for_each(|walk| self.deletions.set_providers(walk));
         let Ok(walk) = self.recorder.ready().and(walk) else {
             self.skip(work).await;
@@ -129,19 +136,22 @@ impl Applying {
         };
         begin_component(&self.run, &summary.addr, ComponentStatus::Applying);
         let only_refreshes = summary.action == Action::Read;
-        let inputs = (!work.is_leaving() && !only_refreshes).then(|| walk.stored_inputs());
+        let inputs = if work.is_being_removed() || only_refreshes { None } else { Some(walk.stored_inputs()) };
         let earlier_outputs = summary.prior.as_ref().map(|prior| prior.outputs.clone()).unwrap_or_default();
         let first = self.record(work, earlier_outputs, inputs.clone(), false);
-        let (mut flags, mut counts, mut late) = (Flags::FAILED, ChangeCounts::default(), None);
+        let mut flags = Flags::FAILED;
+        let mut counts = ChangeCounts::default();
+        let mut late = None;
         if self.recorder.record_prior(Some(first), summary, objects).await.is_ok() {
             let mut applier = self.applier(work, &walk);
-            if self.holds.lock().deleting_late.contains(&summary.addr) {
-                applier.put_off_deletes();
+            if self.waiting_for_removals.lock().deleting_late.contains(&summary.addr) {
+                applier.postpone_deletes();
             }
-            flags = Flags::FAILED
-                .when(applier.run(inherited | Flags::PARTIAL.when(only_refreshes)).await.has(Flags::FAILED));
+            flags = Flags::FAILED.when(
+                applier.run(inherited | Flags::REFRESH_ONLY.when(only_refreshes)).await.intersects(Flags::FAILED),
+            );
             // Terraform reports nothing at all for a destroy that has nothing to do.
-            if !work.is_leaving() || objects.iter().any(PlannedObject::has_work) {
+            if !work.is_being_removed() || objects.iter().any(PlannedObject::has_work) {
                 counts = applier.counts();
             }
             if applier.has_late_deletes() {
@@ -150,11 +160,11 @@ impl Applying {
         }
         let mut outputs = walk.outputs();
         if only_refreshes {
-            // What rests on objects that do not exist yet has no value, whatever it would be without them.
+            // An output that depends on objects that do not exist yet is left out, even if it could be evaluated.
             outputs.retain(|name, _| summary.outputs.get(name).is_some_and(Value::is_wholly_known));
         }
         let stored: Values = outputs.iter().filter_map(|(name, it)| Some((name.clone(), stored_output(it)?))).collect();
-        let is_whole = summary.complete && !flags.has(Flags::FAILED);
+        let is_whole = summary.complete && !flags.intersects(Flags::FAILED);
         // While something is missing, a null may only stand for a value that is still to come.
         outputs.retain(|_, value| is_whole || !value.is_null());
         self.has_nulled_unknowns.fetch_or(!outputs.values().all(Value::is_wholly_known), Ordering::SeqCst);
@@ -162,7 +172,7 @@ impl Applying {
         let record = self.record(work, stored.clone(), inputs, is_whole && !only_refreshes && late.is_none());
         flags |= Flags::FAILED.when(self.recorder.record(vec![record]).await.is_err());
         match late {
-            Some(deletes) if !flags.has(Flags::FAILED) => {
+            Some(deletes) if !flags.intersects(Flags::FAILED) => {
                 self.unfinished.lock().push(Unfinished { work: work.clone(), walk, deletes, outputs: stored, counts });
             }
             _ => self.end(work, counts, flags),
@@ -173,15 +183,15 @@ impl Applying {
     /// `dependents` are the flags of all instances that depended on this one.
     pub(super) async fn finish_deletes(&self, unfinished: Unfinished, dependents: Flags) -> Flags {
         let Unfinished { work, walk, deletes, outputs, counts } = unfinished;
-        if dependents.has(Flags::FAILED | Flags::DEFERRED) {
+        if dependents.intersects(Flags::FAILED | Flags::DEFERRED) {
             // If nothing has failed the plan is incomplete, so the next round deletes them.
-            self.end(&work, counts, Flags::FAILED.when(dependents.has(Flags::FAILED) && self.run.has_failed()));
+            self.end(&work, counts, Flags::FAILED.when(dependents.intersects(Flags::FAILED) && self.run.has_failed()));
             // The objects that are left may need a removed instance, which therefore stays too.
             return Flags::FAILED;
         }
         let applier = self.applier(&work, &walk).resume(deletes);
         let mut flags = applier.run_late_deletes().await;
-        if work.summary.complete && !flags.has(Flags::FAILED) {
+        if work.summary.complete && !flags.intersects(Flags::FAILED) {
             let record = self.record(&work, outputs, Some(walk.stored_inputs()), true);
             flags |= Flags::FAILED.when(self.recorder.record(vec![record]).await.is_err());
         }
@@ -189,8 +199,8 @@ impl Applying {
         flags
     }
 
-    fn end(&self, work: &Work, counts: ChangeCounts, flags: Flags) {
-        let status = if flags.has(Flags::FAILED) { ComponentStatus::Errored } else { ComponentStatus::Applied };
+    fn end(&self, work: &InstancePlan, counts: ChangeCounts, flags: Flags) {
+        let status = if flags.intersects(Flags::FAILED) { ComponentStatus::Errored } else { ComponentStatus::Applied };
         end_component(&self.run, &work.summary.addr, counts, status);
     }
 }

@@ -1,7 +1,7 @@
 //! Applies the plan of a whole stack.
 //!
-//! If some instances are paused until removed ones have gone, the stack is walked twice. In the first walk they, and all
-//! that follows them, give their planned outputs, which is enough to configure the providers of the removed ones.
+//! If some instances are paused until removed ones are destroyed, the stack is walked twice. In the first walk they and
+//! their dependents give their planned outputs, which is enough to configure the providers of the removed ones.
 
 mod component;
 mod removals;
@@ -21,12 +21,12 @@ use stackwire_hcl::value::Value;
 use stackwire_hooks::{Action, Block};
 use tracing::Instrument;
 
-use self::component::{Unfinished, Work};
-use self::removals::{Departure, Holds, instances_to_schedule};
-use super::catalog::Catalog;
-use super::driver::{Driver, Precedence, Site, Tour, component_value, parting_value};
+use self::component::{InstancePlan, Unfinished};
+use self::removals::{PendingRemoval, WaitingForRemovals, instances_to_schedule};
+use super::compiled_config::CompiledConfig;
+use super::driver::{ComponentCall, Driver, Precedence, StackWalk, component_value, value_before_destroy};
 use super::frame::Frame;
-use super::removal_order::Member;
+use super::removal_order::OrderedInstance;
 use super::removal_schedule::Instance;
 use super::root_values;
 use crate::apply::Recorder;
@@ -50,16 +50,17 @@ pub async fn apply(session: Session, mut plan: Plan, inputs: Inputs, journal: Ar
             .for_each(|it| _ = dependents.entry(it.clone()).or_default().insert(addr.component.clone()));
         component.objects.sort_by(|one, other| one.addr.cmp(&other.addr));
         component.objects.iter_mut().filter_map(|it| it.prior.as_mut()).for_each(Object::read_fractions_as_decimals);
-        works.push(Work { summary, objects: component.objects, actions: component.actions });
+        works.push(InstancePlan { summary, objects: component.objects, actions: component.actions });
     }
     let forgotten = forget_before_import(works.iter_mut().flat_map(|work| &mut work.objects).collect());
     let deletions = Deletions::new(works.iter().flat_map(|work| &work.objects), &plan.shared_objects);
     let instances = instances_to_schedule(&plan, &works);
     let is_complete = works.iter().all(|work| work.summary.complete);
-    let (mut waiting, mut departures) = (BTreeMap::new(), BTreeMap::new());
+    let mut waiting = BTreeMap::new();
+    let mut pending_removals = BTreeMap::new();
     for work in works.into_iter().map(Arc::new) {
-        if work.is_leaving() {
-            departures.insert(work.summary.addr.clone(), Departure { work, claim: None });
+        if work.is_being_removed() {
+            pending_removals.insert(work.summary.addr.clone(), PendingRemoval { work, claim: None });
         } else {
             waiting.insert(work.summary.addr.clone(), work);
         }
@@ -68,10 +69,10 @@ pub async fn apply(session: Session, mut plan: Plan, inputs: Inputs, journal: Ar
         recorder: Recorder::new(&run, journal),
         run: run.clone(),
         waiting: Mutex::new(waiting),
-        departures: Mutex::new(departures),
-        staying: Mutex::default(),
+        pending_removals: Mutex::new(pending_removals),
+        kept: Mutex::default(),
         unfinished: Mutex::default(),
-        holds: Mutex::new(Holds::at_start(&instances)),
+        waiting_for_removals: Mutex::new(WaitingForRemovals::at_start(&instances)),
         pass: Mutex::new(Pass::Only),
         has_nulled_unknowns: AtomicBool::new(false),
         applied: Mutex::default(),
@@ -88,17 +89,17 @@ struct Applying {
     run: Arc<Run>,
     recorder: Recorder,
     deletions: Deletions,
-    /// Without its components, which are taken from `waiting` and `departures` one by one.
+    /// Without its components, which are taken from `waiting` and `pending_removals` one by one.
     plan: Plan,
     is_complete: bool,
     inputs: Inputs,
     dependents: BTreeMap<ComponentAddr, BTreeSet<ComponentAddr>>,
-    waiting: Mutex<BTreeMap<ComponentInstanceAddr, Arc<Work>>>,
-    departures: Mutex<BTreeMap<ComponentInstanceAddr, Departure>>,
-    /// The instances that have had their turn.
-    staying: Mutex<Vec<Member>>,
+    waiting: Mutex<BTreeMap<ComponentInstanceAddr, Arc<InstancePlan>>>,
+    pending_removals: Mutex<BTreeMap<ComponentInstanceAddr, PendingRemoval>>,
+    /// The instances that have been applied or skipped.
+    kept: Mutex<Vec<OrderedInstance>>,
     unfinished: Mutex<Vec<Unfinished>>,
-    holds: Mutex<Holds>,
+    waiting_for_removals: Mutex<WaitingForRemovals>,
     pass: Mutex<Pass>,
     /// Some component instance has handed on an output with null in place of an unknown part, as in Terraform.
     has_nulled_unknowns: AtomicBool,
@@ -116,20 +117,21 @@ enum Pass {
 
 impl Applying {
     async fn apply_all(self: Arc<Self>, instances: Vec<Instance>, mut first_changes: Vec<StateChange>) {
-        let catalog = Arc::new(Catalog::new(&self.run, true).await);
+        let compiled_config = Arc::new(CompiledConfig::new(&self.run, true).await);
         first_changes.extend(self.dropped_entries());
         if self.run.has_failed() || self.recorder.record(first_changes).await.is_err() {
             return;
         }
-        let existing: BTreeSet<_> = self.waiting.lock().keys().chain(self.departures.lock().keys()).cloned().collect();
-        if !self.holds.lock().paused.is_empty() {
+        let existing: BTreeSet<_> =
+            self.waiting.lock().keys().chain(self.pending_removals.lock().keys()).cloned().collect();
+        if !self.waiting_for_removals.lock().paused.is_empty() {
             *self.pass.lock() = Pass::First;
-            Frame::walk_root(&Tour::new(&self.run, &catalog, self.clone(), existing.clone())).await;
+            Frame::walk_root(&StackWalk::new(&self.run, &compiled_config, self.clone(), existing.clone())).await;
             let ended = self.remove_early().await;
-            *self.holds.lock() = Holds::after(&instances, &ended);
+            *self.waiting_for_removals.lock() = WaitingForRemovals::after(&instances, &ended);
             *self.pass.lock() = Pass::Second;
         }
-        Frame::walk_root(&Tour::new(&self.run, &catalog, self.clone(), existing)).await;
+        Frame::walk_root(&StackWalk::new(&self.run, &compiled_config, self.clone(), existing)).await;
         self.skip_unvisited().await;
         self.remove_rest().await;
         // Once a record has failed, nobody knows under which address a moved object is stored.
@@ -162,7 +164,8 @@ impl Applying {
 
     async fn skip_unvisited(&self) {
         let mut unvisited: Vec<_> = std::mem::take(&mut *self.waiting.lock()).into_values().collect();
-        unvisited.extend(self.departures.lock().extract_if(.., |_, it| it.claim.is_none()).map(|(_, it)| it.work));
+        unvisited
+            .extend(self.pending_removals.lock().extract_if(.., |_, it| it.claim.is_none()).map(|(_, it)| it.work));
         for work in unvisited {
             let has_work = work.objects.iter().any(PlannedObject::has_work);
             if has_work && !self.run.has_failed() && self.run.proceed().is_ok() {
@@ -173,27 +176,32 @@ impl Applying {
                 self.run.report(Diagnostic::error("Planned instance is not declared", detail));
             }
             let flags = Flags::FAILED.when(has_work) | Flags::DEFERRED.when(!work.summary.complete);
-            self.staying.lock().push(work.member(Some(flags)));
+            self.kept.lock().push(work.ordering(Some(flags)));
             self.skip(&work).await;
         }
     }
 
     /// The planned outputs of an instance that is not applied in this walk.
-    fn paused_value(&self, site: &Site, module: &ComponentModule) -> Option<Value> {
-        if !site.upstream.flags.has(Flags::PAUSED) && !self.holds.lock().paused.contains(&site.addr) {
+    fn paused_value(&self, call: &ComponentCall, module: &ComponentModule) -> Option<Value> {
+        if !call.upstream.flags.intersects(Flags::PAUSED)
+            && !self.waiting_for_removals.lock().paused.contains(&call.addr)
+        {
             return None;
         }
-        self.waiting.lock().get(&site.addr).map(|work| component_value(module, &work.summary.outputs))
+        self.waiting.lock().get(&call.addr).map(|work| component_value(module, &work.summary.outputs))
     }
 
-    async fn apply_staying(&self, site: &Site, block: &Component, work: Arc<Work>) -> (Value, Flags) {
-        let is_skipped = site.is_blocked() || self.holds.lock().skipped.contains(&site.addr);
-        let inputs = if is_skipped { Err(Failed) } else { site.scope.component_inputs(block).await };
-        let walk = self.walk_for(site, &work, &block.module, inputs).await;
-        let is_vague = site.tentative || site.upstream.flags != Flags::NONE;
-        let (outputs, flags) = self.apply_component(&work, walk, Flags::PARTIAL.when(is_vague)).await;
-        self.staying.lock().push(work.member(Some(flags)));
-        (component_value(&block.module, &outputs), flags | Flags::PARTIAL.when(work.summary.action == Action::Read))
+    async fn apply_kept(&self, call: &ComponentCall, block: &Component, work: Arc<InstancePlan>) -> (Value, Flags) {
+        let is_skipped = call.is_blocked() || self.waiting_for_removals.lock().skipped.contains(&call.addr);
+        let inputs = if is_skipped { Err(Failed) } else { call.scope.component_inputs(block).await };
+        let walk = self.walk_for(call, &work, &block.module, inputs).await;
+        let is_incomplete = call.tentative || !call.upstream.flags.is_empty();
+        let (outputs, flags) = self.apply_component(&work, walk, Flags::INCOMPLETE_UPSTREAM.when(is_incomplete)).await;
+        self.kept.lock().push(work.ordering(Some(flags)));
+        (
+            component_value(&block.module, &outputs),
+            flags | Flags::REFRESH_ONLY.when(work.summary.action == Action::Read),
+        )
     }
 }
 
@@ -208,7 +216,7 @@ impl Driver for Applying {
     }
 
     fn tolerates(&self, flags: Flags) -> bool {
-        flags != Flags::NONE
+        !flags.is_empty()
     }
 
     async fn root_variable(&self, variable: &Variable) -> Result<Value, Diagnostic> {
@@ -223,14 +231,14 @@ impl Driver for Applying {
 
     async fn root_output(&self, output: &Output, value: Value, upstream: Flags) {
         if !self.destroys_all() && self.pass() != Pass::First {
-            let may_hold_nulls = upstream != Flags::NONE && self.has_nulled_unknowns.load(Ordering::SeqCst);
-            let is_preview = upstream.has(Flags::DEFERRED) || may_hold_nulls;
+            let may_hold_nulls = !upstream.is_empty() && self.has_nulled_unknowns.load(Ordering::SeqCst);
+            let is_preview = upstream.intersects(Flags::DEFERRED) || may_hold_nulls;
             let change = StateChange::Output { name: output.name.clone(), value: Some(value), is_preview };
             let _ = self.recorder.record(vec![change]).await;
         }
     }
 
-    async fn settle_expansion(&self, block: Block<'_>, known: bool) -> bool {
+    async fn is_expansion_known(&self, block: Block<'_>, known: bool) -> bool {
         known
             && match block {
                 Block::Component(component) => !self.plan.unknown_components.contains(component),
@@ -238,36 +246,37 @@ impl Driver for Applying {
             }
     }
 
-    async fn component(&self, site: Site, block: Arc<Component>) -> (Value, Flags) {
+    async fn component(&self, call: ComponentCall, block: Arc<Component>) -> (Value, Flags) {
         let not_applied = || (component_value(&block.module, &Values::new()), Flags::DEFERRED);
-        let frame = &site.scope.frame;
-        if site.tentative && !frame.caller.tentative && !frame.is_sure_to_leave() {
+        let frame = &call.scope.frame;
+        if call.tentative && !frame.caller.tentative && !frame.is_certainly_removed() {
             return not_applied();
         }
-        if let Some(work) = self.departing(&site.addr) {
-            self.claim(&site, &work, &block.module, Precedence::of(site.tentative, false)).await;
+        if let Some(work) = self.work_if_removed(&call.addr) {
+            self.claim(&call, &work, &block.module, Precedence::of(call.tentative, false)).await;
             // Its dependents go first, so they get the planned outputs rather than wait for it.
-            return (parting_value(&block.module, &work.summary.outputs, work.summary.prior.as_ref()), Flags::PARTIAL);
+            let value = value_before_destroy(&block.module, &work.summary.outputs, work.summary.prior.as_ref());
+            return (value, Flags::OUTPUTS_BEFORE_DESTROY);
         }
-        if let Some(result) = self.applied.lock().get(&site.addr) {
+        if let Some(result) = self.applied.lock().get(&call.addr) {
             return result.clone();
         }
-        if let Some(value) = self.paused_value(&site, &block.module) {
+        if let Some(value) = self.paused_value(&call, &block.module) {
             return (value, Flags::PAUSED);
         }
-        let Some(work) = self.waiting.lock().remove(&site.addr) else { return not_applied() };
-        let result = self.apply_staying(&site, &block, work).await;
+        let Some(work) = self.waiting.lock().remove(&call.addr) else { return not_applied() };
+        let result = self.apply_kept(&call, &block, work).await;
         if self.pass() == Pass::First {
-            self.applied.lock().insert(site.addr, result.clone());
+            self.applied.lock().insert(call.addr, result.clone());
         }
         result
     }
 
-    async fn removed(&self, site: Site, _block: &Removed, module: &ComponentModule) -> Outcome {
-        if (!site.tentative || site.scope.frame.is_sure_to_leave())
-            && let Some(work) = self.departing(&site.addr)
+    async fn removed(&self, call: ComponentCall, _block: &Removed, module: &ComponentModule) -> Outcome {
+        if (!call.tentative || call.scope.frame.is_certainly_removed())
+            && let Some(work) = self.work_if_removed(&call.addr)
         {
-            self.claim(&site, &work, module, Precedence::of(site.tentative, true)).await;
+            self.claim(&call, &work, module, Precedence::of(call.tentative, true)).await;
         }
         Ok(())
     }

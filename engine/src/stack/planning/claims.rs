@@ -1,7 +1,7 @@
-//! Which block answers for each component instance. One that owns objects needs exactly one.
+//! Which block claims each component instance. One that owns objects needs exactly one.
 //!
 //! A claim is tentative while the block's `for_each` is unknown. It then yields to others, and destroys nothing
-//! unless the instance goes in any case.
+//! unless the instance is removed in any case.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -11,9 +11,9 @@ use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::source::Span;
 
 use super::Planning;
-use super::component::{Departure, Stage};
+use super::component::{PendingRemoval, Stage};
 use crate::run::{Failed, Outcome};
-use crate::stack::driver::{Site, Tour};
+use crate::stack::driver::{ComponentCall, StackWalk};
 use crate::stack::frame::Frame;
 use crate::{Mode, PlanItem};
 
@@ -23,16 +23,16 @@ pub(super) struct Claims {
     components: BTreeMap<ComponentInstanceAddr, bool>,
     stacks: BTreeMap<StackInstance, Claim>,
     /// The instances that a tentative claim would forget, each with `true`, or would destroy, each with `false`.
-    tentative_fates: BTreeSet<(ComponentInstanceAddr, bool)>,
+    tentative_removals: BTreeSet<(ComponentInstanceAddr, bool)>,
 }
 
 /// What has become of the claim of a `component` block.
 #[derive(PartialEq)]
-pub(super) enum Claimed {
+pub(super) enum ClaimResult {
     First,
     /// It takes the place of a tentative claim, under which planning has begun.
-    Instead,
-    Yields,
+    ReplacesTentative,
+    AlreadyClaimed,
 }
 
 #[derive(Clone)]
@@ -52,17 +52,18 @@ impl Planning {
         })
     }
 
-    pub(super) fn claim_component(&self, site: &Site) -> Claimed {
-        let (mut claims, frame) = (self.claims.lock(), &site.scope.frame);
-        if site.tentative && frame.is_leaving() {
-            claims.tentative_fates.insert((site.addr.clone(), frame.caller.removal_forgets == Some(true)));
+    pub(super) fn claim_component(&self, call: &ComponentCall) -> ClaimResult {
+        let mut claims = self.claims.lock();
+        let frame = &call.scope.frame;
+        if call.tentative && frame.is_being_removed() {
+            claims.tentative_removals.insert((call.addr.clone(), frame.caller.removal_forgets == Some(true)));
         }
-        let claimed = match claims.components.get(&site.addr) {
-            None => Claimed::First,
-            Some(true) if !site.tentative && self.request.mode == Mode::Destroy => Claimed::Instead,
-            Some(_) => return Claimed::Yields,
+        let claimed = match claims.components.get(&call.addr) {
+            None => ClaimResult::First,
+            Some(true) if !call.tentative && self.request.mode == Mode::Destroy => ClaimResult::ReplacesTentative,
+            Some(_) => return ClaimResult::AlreadyClaimed,
         };
-        claims.components.insert(site.addr.clone(), site.tentative);
+        claims.components.insert(call.addr.clone(), call.tentative);
         claimed
     }
 
@@ -77,27 +78,27 @@ impl Planning {
         }
     }
 
-    /// Settles the claims of `removed` blocks, and returns the departures that are to be planned.
-    pub(super) fn claim_departures(&self, mut departures: Vec<Departure>) -> Vec<Departure> {
-        departures.sort_by(|one, other| (one.precedence(), &one.addr).cmp(&(other.precedence(), &other.addr)));
+    /// Settles the claims of `removed` blocks, and returns the removals that are to be planned.
+    pub(super) fn claim_removals(&self, mut pending_removals: Vec<PendingRemoval>) -> Vec<PendingRemoval> {
+        pending_removals.sort_by(|one, other| (one.precedence(), &one.addr).cmp(&(other.precedence(), &other.addr)));
         let mut claims = self.claims.lock();
-        let tentative = departures.iter().filter(|departure| departure.tentative);
-        claims.tentative_fates.extend(tentative.map(|departure| (departure.addr.clone(), departure.forget)));
-        let refreshed = departures.iter().filter(|departure| matches!(departure.stage, Stage::Refreshed(_)));
-        let refreshed: BTreeSet<_> = refreshed.map(|departure| departure.addr.clone()).collect();
-        departures.retain_mut(|departure| {
-            let addr = &departure.addr;
+        let tentative = pending_removals.iter().filter(|pending| pending.tentative);
+        claims.tentative_removals.extend(tentative.map(|pending| (pending.addr.clone(), pending.forget)));
+        let refreshed = pending_removals.iter().filter(|pending| matches!(pending.stage, Stage::Refreshed(_)));
+        let refreshed: BTreeSet<_> = refreshed.map(|pending| pending.addr.clone()).collect();
+        pending_removals.retain_mut(|pending| {
+            let addr = &pending.addr;
             // Only the keys can say whether it is to be destroyed or forgotten.
-            if departure.tentative && claims.tentative_fates.contains(&(addr.clone(), !departure.forget)) {
-                departure.is_sure = false;
+            if pending.tentative && claims.tentative_removals.contains(&(addr.clone(), !pending.forget)) {
+                pending.is_certain = false;
             }
-            let Stage::Removed { place, has_begun, .. } = &mut departure.stage else {
-                return claims.components.get(addr) == Some(&departure.tentative);
+            let Stage::Removed { place, has_begun, .. } = &mut pending.stage else {
+                return claims.components.get(addr) == Some(&pending.tentative);
             };
             match claims.components.get(addr) {
                 None => {}
-                Some(true) if !departure.tentative && refreshed.contains(addr) => *has_begun = true,
-                Some(false) if !departure.tentative => {
+                Some(true) if !pending.tentative && refreshed.contains(addr) => *has_begun = true,
+                Some(false) if !pending.tentative => {
                     self.conflict(addr, Some(place.clone()));
                     return false;
                 }
@@ -105,17 +106,17 @@ impl Planning {
             }
             // A parent can remove a component of an embedded stack only while that stack is there.
             if !claims.stacks.contains_key(&addr.component.stack) {
-                if !departure.tentative && !self.state_of(addr).objects.is_empty() {
+                if !pending.tentative && !self.state_of(addr).objects.is_empty() {
                     let detail =
                         format!("{addr} lies in a stack that is no longer declared. Remove that whole stack instead.");
                     self.run.report(Diagnostic::error("Invalid removed block", detail).at(&*place));
                 }
                 return false;
             }
-            claims.components.insert(addr.clone(), departure.tentative);
+            claims.components.insert(addr.clone(), pending.tentative);
             *has_begun || self.exists(addr)
         });
-        departures
+        pending_removals
     }
 
     pub(super) fn exists(&self, addr: &ComponentInstanceAddr) -> bool {
@@ -123,13 +124,13 @@ impl Planning {
         state.record.is_some() || !state.objects.is_empty()
     }
 
-    pub(super) async fn plan_unclaimed(&self, tour: &Tour) {
+    pub(super) async fn plan_unclaimed(&self, stack_walk: &StackWalk) {
         let is_claimed = |addr: &ComponentInstanceAddr| self.claims.lock().components.contains_key(addr);
         for adoption in self.request.adoptions.iter().filter(|adoption| !is_claimed(&adoption.component)) {
             let detail = format!("The configuration does not declare {}.", adoption.component);
             self.run.report(Diagnostic::error("Import target is not declared", detail));
         }
-        for addr in tour.existing.iter().filter(|addr| !is_claimed(addr)) {
+        for addr in stack_walk.existing.iter().filter(|addr| !is_claimed(addr)) {
             if self.state_of(addr).objects.is_empty() {
                 self.sink.add(PlanItem::DroppedComponent(addr.clone())).await;
             } else {
@@ -139,7 +140,8 @@ impl Planning {
     }
 
     fn how_to_remove(&self, addr: &ComponentInstanceAddr) -> String {
-        let (stack, objects) = (&addr.component.stack, &self.state_of(addr).objects);
+        let stack = &addr.component.stack;
+        let objects = &self.state_of(addr).objects;
         let claims = self.claims.lock();
         let gone =
             (1..=stack.steps().len()).map(|depth| stack.truncated(depth)).find(|it| !claims.stacks.contains_key(it));
@@ -150,7 +152,8 @@ impl Planning {
             None => {
                 let slots: BTreeSet<_> = objects.values().map(|object| &object.meta.provider).collect();
                 let entry = |slot: &&stackwire_addrs::ProviderConfigAddr| {
-                    let (name, alias) = (slot.provider.type_name(), slot.alias.as_ref().map(|it| format!(".{it}")));
+                    let name = slot.provider.type_name();
+                    let alias = slot.alias.as_ref().map(|it| format!(".{it}"));
                     format!("    {name}{} = provider.{name}.NAME\n", alias.unwrap_or_default())
                 };
                 let providers: String = slots.iter().map(entry).collect();

@@ -10,27 +10,27 @@ use stackwire_hcl::value::Value;
 use stackwire_hooks::{Action, ChangeCounts, ComponentStatus};
 
 use super::Planning;
-use super::claims::Claimed;
-use super::removals::handed_out;
+use super::claims::ClaimResult;
+use super::removals::exported_strings;
 use crate::graph::Flags;
 use crate::module::{Compiled, Phase, Providers, Walk};
 use crate::plan::Planner;
 use crate::run::{Failed, Outcome};
 use crate::stack::driver::{
-    Precedence, Site, begin_component, component_value, end_component, parting_value, stored_output,
+    ComponentCall, Precedence, begin_component, component_value, end_component, stored_output, value_before_destroy,
 };
-use crate::stack::removal_order::Member;
-use crate::stack::removal_schedule::{Course, Instance};
+use crate::stack::removal_order::OrderedInstance;
+use crate::stack::removal_schedule::{Disposition, Instance};
 use crate::values::{assign, unknown_for};
 use crate::{Mode, PlanItem, PlannedComponent, Values};
 
-/// A component instance that is to go, awaiting the second stage.
-pub(super) struct Departure {
+/// A component instance that is to be destroyed or forgotten in the second stage.
+pub(super) struct PendingRemoval {
     pub addr: ComponentInstanceAddr,
     pub requires: BTreeSet<ComponentAddr>,
     pub tentative: bool,
-    /// Whether it goes even if its claim is tentative, because everything around it does.
-    pub is_sure: bool,
+    /// Whether it is removed even if its claim is tentative, because its whole stack is.
+    pub is_certain: bool,
     pub forget: bool,
     pub stage: Stage,
 }
@@ -42,50 +42,55 @@ pub(super) enum Stage {
     Removed { compiled: Arc<Compiled>, providers: Providers, place: Span, has_begun: bool },
 }
 
-impl Departure {
+impl PendingRemoval {
     pub fn precedence(&self) -> Precedence {
         Precedence::of(self.tentative, matches!(self.stage, Stage::Removed { .. }))
     }
 }
 
 impl Planning {
-    pub(super) async fn plan_declared(&self, site: Site, block: &Component) -> Outcome<(Value, Flags)> {
-        let (addr, frame) = (&site.addr, &site.scope.frame);
-        let is_needless = frame.caller.removal_forgets.is_some() && !self.exists(addr);
-        if site.is_blocked() || self.run.proceed().is_err() {
+    pub(super) async fn plan_declared(&self, call: ComponentCall, block: &Component) -> Outcome<(Value, Flags)> {
+        let addr = &call.addr;
+        let frame = &call.scope.frame;
+        let has_nothing_to_remove = frame.caller.removal_forgets.is_some() && !self.exists(addr);
+        if call.is_blocked() || self.run.proceed().is_err() {
             return Err(Failed);
         }
-        let claim = self.claim_component(&site);
-        if claim == Claimed::Yields || is_needless {
-            return Ok((component_value(&block.module, &Values::new()), Flags::NONE));
+        let claim = self.claim_component(&call);
+        if claim == ClaimResult::AlreadyClaimed || has_nothing_to_remove {
+            return Ok((component_value(&block.module, &Values::new()), Flags::empty()));
         }
-        if claim == Claimed::First {
+        if claim == ClaimResult::First {
             begin_component(&self.run, addr, ComponentStatus::Planning);
         }
-        let mode = if frame.is_leaving() { Mode::Destroy } else { self.request.mode };
-        let planner = self.prepare_declared(&site, block, mode).await;
+        let mode = if frame.is_being_removed() { Mode::Destroy } else { self.request.mode };
+        let planner = self.prepare_declared(&call, block, mode).await;
         let planner = planner
             .inspect_err(|_| end_component(&self.run, addr, ChangeCounts::default(), ComponentStatus::Errored))?;
-        let waits = mode != Mode::Destroy && (site.tentative || site.upstream.flags.has(Flags::DEFERRED));
-        let partial = site.upstream.flags.has(Flags::PARTIAL) || (mode == Mode::Destroy && !self.exists(addr));
-        let flags = planner.walk(Flags::DEFERRED.when(waits) | Flags::PARTIAL.when(partial)).await;
+        let waits = mode != Mode::Destroy && (call.tentative || call.upstream.flags.intersects(Flags::DEFERRED));
+        let never_applied = Flags::NEVER_APPLIED.when(mode == Mode::Destroy && !self.exists(addr));
+        let partial = (call.upstream.flags & Flags::PARTIAL) | never_applied;
+        let flags = planner.walk(Flags::DEFERRED.when(waits) | partial).await;
         let outputs = planner.walk.outputs();
-        let requires = (*site.upstream.components).clone();
-        if mode == Mode::Destroy && !flags.has(Flags::FAILED) {
+        let requires = (*call.upstream.components).clone();
+        if mode == Mode::Destroy && !flags.intersects(Flags::FAILED) {
             let forget = frame.caller.removal_forgets == Some(true);
-            let value = parting_value(&block.module, &outputs, self.state_of(addr).record.as_ref());
+            let value = value_before_destroy(&block.module, &outputs, self.state_of(addr).record.as_ref());
             let stage = Stage::Refreshed(Box::new(planner));
-            self.departures.lock().push(Departure {
+            self.pending_removals.lock().push(PendingRemoval {
                 addr: addr.clone(),
                 requires,
-                tentative: site.tentative,
-                is_sure: frame.is_sure_to_leave(),
+                tentative: call.tentative,
+                is_certain: frame.is_certainly_removed(),
                 forget,
                 stage,
             });
-            // A stored output that stands in for an unknown one may have nulls, which must not block the destroy.
-            let stands_in = !outputs.values().all(Value::is_wholly_known);
-            return Ok((value, flags.without(Flags::DEFERRED) | Flags::PARTIAL.when(stands_in)));
+            // A stored output that replaces an unknown one may have nulls, which must not block the destroy.
+            let uses_stored_outputs = !outputs.values().all(Value::is_wholly_known);
+            return Ok((
+                value,
+                flags.difference(Flags::DEFERRED) | Flags::OUTPUTS_BEFORE_DESTROY.when(uses_stored_outputs),
+            ));
         }
         let action = match mode {
             Mode::RefreshOnly => Action::Read,
@@ -95,21 +100,21 @@ impl Planning {
         let value = component_value(&block.module, &outputs);
         let flags = self.finish(&planner, action, outputs, requires.clone(), flags).await;
         let record = self.state_of(addr).record.as_ref();
-        self.staying.lock().push(Member::new(&addr.component, &requires, record, Some(flags)));
+        self.kept.lock().push(OrderedInstance::new(&addr.component, &requires, record, Some(flags)));
         Ok((value, flags))
     }
 
-    async fn prepare_declared(&self, site: &Site, block: &Component, mode: Mode) -> Outcome<Planner> {
-        let compiled = site.scope.frame.tour.catalog.module(&block.module.tree)?;
-        let inputs = site.scope.component_inputs(block).await?;
-        let providers = self.providers(site, &block.module).await?;
-        Ok(self.planner(&site.addr, compiled, inputs, providers, mode))
+    async fn prepare_declared(&self, call: &ComponentCall, block: &Component, mode: Mode) -> Outcome<Planner> {
+        let compiled = call.scope.frame.stack_walk.compiled_config.module(&block.module.tree)?;
+        let inputs = call.scope.component_inputs(block).await?;
+        let providers = self.providers(call, &block.module).await?;
+        Ok(self.planner(&call.addr, compiled, inputs, providers, mode))
     }
 
-    async fn providers(&self, site: &Site, module: &ComponentModule) -> Outcome<Providers> {
+    async fn providers(&self, call: &ComponentCall, module: &ComponentModule) -> Outcome<Providers> {
         let stored: BTreeSet<_> =
-            self.state_of(&site.addr).objects.values().map(|object| &object.meta.provider).collect();
-        site.scope.providers(module, &stored).await
+            self.state_of(&call.addr).objects.values().map(|object| &object.meta.provider).collect();
+        call.scope.providers(module, &stored).await
     }
 
     fn planner(
@@ -125,15 +130,20 @@ impl Planning {
         Planner::new(walk, self.sink.clone(), mode, self.state_of(addr), &self.request.adoptions)
     }
 
-    pub(super) async fn prepare_removed(&self, site: Site, block: &Removed, module: &ComponentModule) -> Outcome {
-        let compiled = site.scope.frame.tour.catalog.module(&module.tree)?.clone();
+    pub(super) async fn prepare_removed(
+        &self,
+        call: ComponentCall,
+        block: &Removed,
+        module: &ComponentModule,
+    ) -> Outcome {
+        let compiled = call.scope.frame.stack_walk.compiled_config.module(&module.tree)?.clone();
         // The block may name instances that never existed, whose provider configurations need not exist either.
-        let providers = if self.exists(&site.addr) { self.providers(&site, module).await? } else { Providers::new() };
-        self.departures.lock().push(Departure {
-            addr: site.addr,
-            requires: (*site.upstream.components).clone(),
-            tentative: site.tentative,
-            is_sure: site.scope.frame.is_sure_to_leave(),
+        let providers = if self.exists(&call.addr) { self.providers(&call, module).await? } else { Providers::new() };
+        self.pending_removals.lock().push(PendingRemoval {
+            addr: call.addr,
+            requires: (*call.upstream.components).clone(),
+            tentative: call.tentative,
+            is_certain: call.scope.frame.is_certainly_removed(),
             forget: !block.destroy,
             stage: Stage::Removed { compiled, providers, place: block.span.clone(), has_begun: false },
         });
@@ -141,10 +151,10 @@ impl Planning {
     }
 
     /// `dependents` are the flags of the component instances that depend on this one.
-    pub(super) async fn plan_departure(&self, departure: Departure, dependents: Flags) -> Flags {
-        let Departure { addr, requires, tentative, is_sure, forget, stage } = departure;
-        let is_undecided = tentative && !is_sure;
-        let mut flags = Flags::FAILED.when(dependents.has(Flags::FAILED));
+    pub(super) async fn plan_removal(&self, pending: PendingRemoval, dependents: Flags) -> Flags {
+        let PendingRemoval { addr, requires, tentative, is_certain, forget, stage } = pending;
+        let is_undecided = tentative && !is_certain;
+        let mut flags = Flags::FAILED.when(dependents.intersects(Flags::FAILED));
         let (planner, outputs) = match stage {
             Stage::Refreshed(planner) => {
                 let outputs = planner.walk.outputs();
@@ -158,7 +168,7 @@ impl Planning {
                 let inputs = self.stored_inputs(&addr, &compiled);
                 let planner = self.planner(&addr, &compiled, inputs, providers, Mode::Destroy);
                 // The stored inputs are the only ones there are, so nothing that follows from them may block this.
-                flags |= Flags::FAILED.when(planner.walk(Flags::PARTIAL).await.has(Flags::FAILED));
+                flags |= Flags::FAILED.when(planner.walk(Flags::STORED_INPUTS).await.intersects(Flags::FAILED));
                 let mut outputs = planner.walk.outputs();
                 for value in outputs.values_mut() {
                     *value = match stored_output(value) {
@@ -172,10 +182,10 @@ impl Planning {
         };
         // Refreshing changes nothing in the cloud, whatever `removed` blocks there are.
         let only_refreshes = self.request.mode == Mode::RefreshOnly;
-        if only_refreshes && !flags.has(Flags::FAILED) {
+        if only_refreshes && !flags.intersects(Flags::FAILED) {
             planner.keep_all().await;
-        } else if self.exists(&addr) && !flags.has(Flags::FAILED) {
-            flags |= planner.destroy(forget, is_undecided || dependents.has(Flags::DEFERRED)).await;
+        } else if self.exists(&addr) && !flags.intersects(Flags::FAILED) {
+            flags |= planner.destroy(forget, is_undecided || dependents.intersects(Flags::DEFERRED)).await;
         }
         let action = match forget {
             _ if only_refreshes => Action::Read,
@@ -190,7 +200,7 @@ impl Planning {
         let record = self.state_of(addr).record.as_ref();
         let input = |(name, variable): (&Arc<str>, &Arc<stackwire_config::Variable>)| {
             let stored = record.and_then(|record| record.inputs.get(name)).cloned();
-            let value = assign(variable, stored).ok().filter(|_| !variable.ephemeral);
+            let value = if variable.ephemeral { None } else { assign(variable, stored).ok() };
             (name.clone(), value.unwrap_or_else(|| unknown_for(variable)))
         };
         compiled.tree.root().module.variables.iter().map(input).collect()
@@ -204,33 +214,43 @@ impl Planning {
         requires: BTreeSet<ComponentAddr>,
         flags: Flags,
     ) -> Flags {
-        let (addr, complete) = (&planner.walk.component, !flags.has(Flags::DEFERRED));
-        let goes = matches!(action, Action::Delete | Action::Forget);
-        let deletes = if flags.has(Flags::FAILED) { Err(Failed) } else { planner.check_order(!goes) };
+        let addr = &planner.walk.component;
+        let complete = !flags.intersects(Flags::DEFERRED);
+        let is_removed = matches!(action, Action::Delete | Action::Forget);
+        let deletes = if flags.intersects(Flags::FAILED) { Err(Failed) } else { planner.check_order(!is_removed) };
         let Ok(deletes) = deletes else {
             end_component(&self.run, addr, planner.counts(), ComponentStatus::Errored);
             return flags | Flags::FAILED;
         };
-        let (state, mut owners) = (self.state_of(addr), planner.take_owners());
-        let course = if goes {
-            Course::Goes { deletes: action == Action::Delete && !owners.is_empty(), complete }
+        let state = self.state_of(addr);
+        let mut owners = planner.take_owners();
+        let disposition = if is_removed {
+            Disposition::Removed { deletes: action == Action::Delete && !owners.is_empty(), complete }
         } else {
-            let handed_out = handed_out(&deletes.before_outputs, state.record.as_ref());
-            if !handed_out.is_empty() {
-                self.handed_out.lock().insert(addr.clone(), handed_out);
+            let exported_strings = exported_strings(&deletes.before_outputs, state.record.as_ref());
+            if !exported_strings.is_empty() {
+                self.exported_strings.lock().insert(addr.clone(), exported_strings);
             }
             let ChangeCounts { add, change, remove, forget, .. } = planner.counts();
-            Course::Stays { changes: add + change + remove + forget > 0, deletes: deletes.has_any }
+            Disposition::Kept { changes: add + change + remove + forget > 0, deletes: deletes.has_any }
         };
-        let member = Member::new(&addr.component, &requires, state.record.as_ref(), None);
-        self.planned.lock().push(Instance { addr: addr.clone(), member, course });
+        let ordering = OrderedInstance::new(&addr.component, &requires, state.record.as_ref(), None);
+        self.planned.lock().push(Instance { addr: addr.clone(), ordering, disposition });
         self.owners.lock().append(&mut owners);
-        let settled_notes = planner.settled_notes(&state.notes, complete);
-        self.settled_notes.lock().extend(settled_notes.iter().map(|note| (addr.clone(), note.id)));
+        let resolved_operations = planner.resolved_operations(&state.pending_operations, complete);
+        self.resolved_operations.lock().extend(resolved_operations.iter().map(|pending| (addr.clone(), pending.id)));
         let inputs = planner.walk.stored_inputs();
         let prior = state.record.clone();
-        let component =
-            PlannedComponent { addr: addr.clone(), action, complete, outputs, inputs, requires, prior, settled_notes };
+        let component = PlannedComponent {
+            addr: addr.clone(),
+            action,
+            complete,
+            outputs,
+            inputs,
+            requires,
+            prior,
+            resolved_operations,
+        };
         self.sink.add(PlanItem::Component(component)).await;
         end_component(
             &self.run,

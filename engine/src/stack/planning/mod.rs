@@ -20,11 +20,11 @@ use stackwire_hooks::{Block, Operation};
 use tracing::Instrument;
 
 use self::claims::Claims;
-use self::component::Departure;
+use self::component::PendingRemoval;
 use super::arguments::warn_undeclared;
-use super::driver::{Driver, Site, Tour, spawned};
+use super::driver::{ComponentCall, Driver, StackWalk, spawned};
 use super::frame::Frame;
-use super::removal_order::{Member, dependents_first};
+use super::removal_order::{OrderedInstance, dependents_first};
 use super::removal_schedule::Instance;
 use super::{root_values, validating};
 use crate::graph::Flags;
@@ -42,14 +42,14 @@ pub async fn plan(session: Session, request: PlanRequest, sink: Arc<dyn PlanSink
         run: run.clone(),
         request,
         sink,
-        nothing: ComponentState::default(),
+        empty_state: ComponentState::default(),
         claims: Mutex::default(),
-        staying: Mutex::default(),
-        departures: Mutex::default(),
-        settled_notes: Mutex::default(),
+        kept: Mutex::default(),
+        pending_removals: Mutex::default(),
+        resolved_operations: Mutex::default(),
         owners: Mutex::default(),
         planned: Mutex::default(),
-        handed_out: Mutex::default(),
+        exported_strings: Mutex::default(),
     });
     run.supervise(planning.plan_all()).instrument(span).await
 }
@@ -59,27 +59,33 @@ struct Planning {
     request: PlanRequest,
     sink: Arc<dyn PlanSink>,
     /// The state of a component instance that has none.
-    nothing: ComponentState,
+    empty_state: ComponentState,
     claims: Mutex<Claims>,
-    staying: Mutex<Vec<Member>>,
-    departures: Mutex<Vec<Departure>>,
-    settled_notes: Mutex<BTreeSet<(ComponentInstanceAddr, u32)>>,
+    kept: Mutex<Vec<OrderedInstance>>,
+    pending_removals: Mutex<Vec<PendingRemoval>>,
+    resolved_operations: Mutex<BTreeSet<(ComponentInstanceAddr, u32)>>,
     owners: Mutex<Vec<Owner>>,
     planned: Mutex<Vec<Instance>>,
-    /// The objects that each instance deletes before it has its outputs, with what those have said of them.
-    handed_out: Mutex<BTreeMap<ComponentInstanceAddr, HandedOut>>,
+    /// The objects that each instance deletes before it has its outputs, with their strings in its stored outputs.
+    exported_strings: Mutex<BTreeMap<ComponentInstanceAddr, ExportedStrings>>,
 }
 
-type HandedOut = Vec<(ObjectAddr, Arc<str>)>;
+type ExportedStrings = Vec<(ObjectAddr, Arc<str>)>;
 
 impl Planning {
     async fn plan_all(self: Arc<Self>) {
-        let (run, state) = (&self.run, &self.request.state);
-        let (config, catalog) = (&run.session.config, validating::check_all(run).await);
+        let run = &self.run;
+        let state = &self.request.state;
+        let config = &run.session.config;
+        let compiled_config = validating::check_all(run).await;
         for required in &config.requirements.in_modules {
             let _ = run.check(run.providers.version(&required.provider).err().map(|error| error.at(&required.span)));
         }
-        catalog.modules.iter().flat_map(|module| &module.tree.plan_findings).for_each(|it| run.report(it.clone()));
+        compiled_config
+            .modules
+            .iter()
+            .flat_map(|module| &module.tree.plan_findings)
+            .for_each(|it| run.report(it.clone()));
         if run.has_failed() {
             return;
         }
@@ -90,11 +96,12 @@ impl Planning {
             self.sink.add(item).await;
         }
         let existing = state.components.iter().filter(|(_, it)| it.record.is_some() || !it.objects.is_empty());
-        let tour = Tour::new(run, &catalog, self.clone(), existing.map(|(addr, _)| addr.clone()).collect());
-        Frame::walk_root(&tour).await;
-        self.plan_departures().await;
+        let stack_walk =
+            StackWalk::new(run, &compiled_config, self.clone(), existing.map(|(addr, _)| addr.clone()).collect());
+        Frame::walk_root(&stack_walk).await;
+        self.plan_removals().await;
         if !run.has_failed() && run.proceed().is_ok() {
-            self.plan_unclaimed(&tour).await;
+            self.plan_unclaimed(&stack_walk).await;
             self.check_removal_schedule();
             let owners = std::mem::take(&mut *self.owners.lock());
             for object in check_owners(run, owners) {
@@ -105,23 +112,24 @@ impl Planning {
     }
 
     fn state_of(&self, addr: &ComponentInstanceAddr) -> &ComponentState {
-        self.request.state.components.get(addr).unwrap_or(&self.nothing)
+        self.request.state.components.get(addr).unwrap_or(&self.empty_state)
     }
 
-    async fn plan_departures(self: &Arc<Self>) {
-        let departures = self.claim_departures(std::mem::take(&mut *self.departures.lock()));
-        let member = |it: &Departure| {
-            Member::new(&it.addr.component, &it.requires, self.state_of(&it.addr).record.as_ref(), None)
+    async fn plan_removals(self: &Arc<Self>) {
+        let pending_removals = self.claim_removals(std::mem::take(&mut *self.pending_removals.lock()));
+        let ordering = |it: &PendingRemoval| {
+            OrderedInstance::new(&it.addr.component, &it.requires, self.state_of(&it.addr).record.as_ref(), None)
         };
-        let mut members: Vec<_> = departures.iter().map(member).collect();
-        members.append(&mut self.staying.lock());
-        let departures: Vec<_> = departures.into_iter().map(|departure| Mutex::new(Some(departure))).collect();
+        let mut members: Vec<_> = pending_removals.iter().map(ordering).collect();
+        members.append(&mut self.kept.lock());
+        let pending_removals: Vec<_> = pending_removals.into_iter().map(|pending| Mutex::new(Some(pending))).collect();
         dependents_first(&members, |position, flags| {
-            let (this, departure) = (self.clone(), departures[position].lock().take());
+            let this = self.clone();
+            let pending = pending_removals[position].lock().take();
             async move {
-                let Some(departure) = departure else { return flags };
-                let span = tracing::info_span!("component", addr = %departure.addr);
-                spawned(&self.run, async move { this.plan_departure(departure, flags).await }.instrument(span))
+                let Some(pending) = pending else { return flags };
+                let span = tracing::info_span!("component", addr = %pending.addr);
+                spawned(&self.run, async move { this.plan_removal(pending, flags).await }.instrument(span))
                     .await
                     .unwrap_or(Flags::FAILED)
             }
@@ -130,15 +138,16 @@ impl Planning {
     }
 
     fn warn_of_interrupted_creates(&self) {
-        let settled = self.settled_notes.lock();
+        let settled = self.resolved_operations.lock();
         for (component, state) in &self.request.state.components {
-            let open = state.notes.iter().filter(|note| !settled.contains(&(component.clone(), note.id)));
-            for note in open.filter(|note| note.operation == Operation::Create) {
+            let open =
+                state.pending_operations.iter().filter(|pending| !settled.contains(&(component.clone(), pending.id)));
+            for pending in open.filter(|pending| pending.operation == Operation::Create) {
                 let detail = format!(
                     "An earlier apply was interrupted while creating {component}.{}, so an object may exist that is in \
                      no state. Look for it in the cloud, then run `stackwire state resolve` to adopt it by its id or to \
-                     clear this note.",
-                    note.object
+                     clear the pending operation.",
+                    pending.object
                 );
                 self.run.report(Diagnostic::warning("An interrupted create may have left an object", detail));
             }
@@ -153,7 +162,7 @@ impl Driver for Planning {
     }
 
     fn tolerates(&self, flags: Flags) -> bool {
-        flags.has(Flags::PARTIAL)
+        flags.intersects(Flags::PARTIAL)
     }
 
     fn enter(&self, frame: &Arc<Frame>) -> Outcome {
@@ -172,7 +181,7 @@ impl Driver for Planning {
         }
     }
 
-    async fn settle_expansion(&self, block: Block<'_>, known: bool) -> bool {
+    async fn is_expansion_known(&self, block: Block<'_>, known: bool) -> bool {
         if !known {
             let item = match block {
                 Block::Component(component) => PlanItem::UnknownComponent(component.clone()),
@@ -183,11 +192,11 @@ impl Driver for Planning {
         known
     }
 
-    async fn component(&self, site: Site, block: Arc<Component>) -> (Value, Flags) {
-        self.plan_declared(site, &block).await.unwrap_or((Value::DYNAMIC, Flags::FAILED))
+    async fn component(&self, call: ComponentCall, block: Arc<Component>) -> (Value, Flags) {
+        self.plan_declared(call, &block).await.unwrap_or((Value::DYNAMIC, Flags::FAILED))
     }
 
-    async fn removed(&self, site: Site, block: &Removed, module: &ComponentModule) -> Outcome {
-        self.prepare_removed(site, block, module).await
+    async fn removed(&self, call: ComponentCall, block: &Removed, module: &ComponentModule) -> Outcome {
+        self.prepare_removed(call, block, module).await
     }
 }

@@ -1,7 +1,7 @@
 //! Refuses a plan that has to delete an object before a removed component instance that was given it.
 //!
-//! Dependencies between components name no objects. So an object counts as given if a string that ends with it, such
-//! as its id, is both in the stored outputs of its component and in the stored inputs of the removed instance.
+//! Dependencies between components name no objects. So an object counts as given if a string that its successor lacks,
+//! such as its id, is both in the stored outputs of its component and in the stored inputs of the removed instance.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::value::Value;
 
-use super::{HandedOut, Planning};
+use super::{ExportedStrings, Planning};
 use crate::stack::removal_schedule::{Delay, Instance, Schedule, deleting_dependencies};
 use crate::{ComponentRecord, PlannedObject, Values};
 
@@ -25,8 +25,11 @@ fn strings_in(values: &Values) -> HashSet<Arc<str>> {
 }
 
 /// The strings in the component's stored outputs that these objects have, and their successors do not.
-pub(super) fn handed_out(objects: &[PlannedObject], record: Option<&ComponentRecord>) -> HandedOut {
-    let Some(record) = record.filter(|_| !objects.is_empty()) else { return Vec::new() };
+pub(super) fn exported_strings(objects: &[PlannedObject], record: Option<&ComponentRecord>) -> ExportedStrings {
+    if objects.is_empty() {
+        return Vec::new();
+    }
+    let Some(record) = record else { return Vec::new() };
     let outputs = strings_in(&record.outputs);
     let mut found = Vec::new();
     for object in objects {
@@ -43,8 +46,9 @@ pub(super) fn handed_out(objects: &[PlannedObject], record: Option<&ComponentRec
 
 impl Planning {
     pub(super) fn check_removal_schedule(&self) {
-        let (instances, handed_out) = (self.planned.lock(), self.handed_out.lock());
-        if handed_out.is_empty() || !instances.iter().any(Instance::may_be_destroyed) {
+        let instances = self.planned.lock();
+        let exported_strings = self.exported_strings.lock();
+        if exported_strings.is_empty() || !instances.iter().any(Instance::may_be_destroyed) {
             return;
         }
         let schedule = Schedule::new(&instances);
@@ -53,17 +57,17 @@ impl Planning {
             let inputs = self.state_of(addr).record.iter().flat_map(|record| strings_in(&record.inputs));
             receivers.extend(inputs.map(|text| (text, (addr, delay))));
         }
-        for giver in deleting_dependencies(&instances, |it| schedule.late.contains_key(&it.addr)) {
-            let mut objects = handed_out.get(&giver.addr).into_iter().flatten();
+        for exporter in deleting_dependencies(&instances, |it| schedule.late.contains_key(&it.addr)) {
+            let mut objects = exported_strings.get(&exporter.addr).into_iter().flatten();
             let Some((object, (removed, delay))) = objects.find_map(|(it, text)| Some((it, receivers.get(text)?)))
             else {
                 continue;
             };
-            let (giver, object) = (&giver.addr, format!("{}.{object}", giver.addr));
+            let (exporter, object) = (&exporter.addr, format!("{}.{object}", exporter.addr));
             let problem = match delay {
                 Delay::User(user) => format!(
                     "Each of these steps has to wait for the next:\n\n  delete {object}\n  -> destroy {removed}\n  \
-                     -> apply {user}\n  -> apply {giver}\n  -> delete {object}"
+                     -> apply {user}\n  -> apply {exporter}\n  -> delete {object}"
                 ),
                 Delay::Deferred => format!("But the destroy of {removed} is deferred, and this delete cannot wait."),
             };

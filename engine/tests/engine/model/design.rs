@@ -256,7 +256,8 @@ pub fn is_to_be_forgotten(mut stack: &[Unit], name: &str) -> bool {
 
 /// A line for each unit and resource.
 pub fn outline(stack: &[Unit], depth: usize) -> String {
-    let (indent, mut text) = ("  ".repeat(depth), String::new());
+    let indent = "  ".repeat(depth);
+    let mut text = String::new();
     let flag = |holds: bool, word: &'static str| if holds { word } else { "" };
     for Unit { id, keys, gated, uses, inherits, body, .. } in stack {
         let flags = [flag(*gated, ", gated"), flag(*inherits, ", inherits")].concat();

@@ -69,7 +69,7 @@ impl Editor {
         Unit {
             id: self.next_id(),
             fate: Fate::Declared,
-            keys: self.one_in(3).then(|| self.keys()),
+            keys: if self.one_in(3) { Some(self.keys()) } else { None },
             gated: self.random.bool(),
             uses: others.iter().map(|other| other.id).filter(|_| !self.one_in(3)).collect(),
             inherits: !self.one_in(3),
@@ -114,7 +114,8 @@ impl Editor {
 
     fn link(&mut self) -> Option<Link> {
         let links = [Link::All, Link::First, Link::Loose, Link::Loose, Link::DependsOn, Link::Keys];
-        self.random.choice(links).filter(|_| !self.one_in(3))
+        let link = self.random.choice(links)?;
+        if self.one_in(3) { None } else { Some(link) }
     }
 
     fn next_fate(&mut self, fate: Fate) -> Fate {
@@ -126,8 +127,11 @@ impl Editor {
     }
 
     pub fn edit_stack(&mut self, stack: &mut Vec<Unit>, depth: usize) -> Edit {
-        let (at, other) = (self.random.usize(..stack.len()), self.random.usize(..stack.len()));
-        let (id, other_id, is_alone) = (stack[at].id, stack[other].id, stack.len() == 1);
+        let at = self.random.usize(..stack.len());
+        let other = self.random.usize(..stack.len());
+        let id = stack[at].id;
+        let other_id = stack[other].id;
+        let is_alone = stack.len() == 1;
         let unit = &mut stack[at];
         match self.random.u8(..if is_alone { 60 } else { 14 }) {
             0 => {
@@ -197,7 +201,8 @@ impl Editor {
         let mut homes: Vec<_> = design::components(stack).into_iter().filter(|home| home.path.is_some()).collect();
         self.random.shuffle(&mut homes);
         let from = homes.iter().position(|home| home.module.iter().any(|it| it.fate == Fate::Declared))?;
-        let (from, to) = (homes.swap_remove(from), homes.pop()?);
+        let from = homes.swap_remove(from);
+        let to = homes.pop()?;
         let old = from.module.iter_mut().rfind(|it| it.fate == Fate::Declared)?;
         let name = old.origin.as_ref().map_or(format!("{}r{}", from.path?, old.id), |origin| origin.name.clone());
         let import = if self.one_in(4) { None } else { free_object(&format!("{name}:0")) };
@@ -224,7 +229,8 @@ impl Editor {
 
     fn edit_module(&mut self, module: &mut [Resource], at: usize) -> Edit {
         let other = self.random.usize(..module.len());
-        let (id, other_id) = (module[at].id, module[other].id);
+        let id = module[at].id;
+        let other_id = module[other].id;
         let resource = &mut module[at];
         match self.random.u8(..14) {
             0 => {
@@ -259,7 +265,8 @@ impl Editor {
                 edit(format!("r{id} has the link {link:?} to r{other_id}"))
             }
             10 if at != other => {
-                let (link, later) = (self.link(), module[at.max(other)].id);
+                let link = self.link();
+                let later = module[at.max(other)].id;
                 module[at.min(other)].links.extend(link.map(|link| (later, link)));
                 module.swap(at, other);
                 edit(format!("r{id} and r{other_id} change places, with the link {link:?}"))

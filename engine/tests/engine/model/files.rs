@@ -50,15 +50,18 @@ fn write_stack(stack: &[Unit], folder: &str, all: &mut String) {
 }
 
 fn unit_blocks(unit: &Unit, stack: &[Unit]) -> String {
-    let (id, kind) = (unit.id, kind(unit));
-    let needs = list(unit.uses(stack).map(anchors_of).chain(unit.inherits.then(|| "var.needs".to_owned())));
+    let id = unit.id;
+    let kind = kind(unit);
+    let inherited = if unit.inherits { Some("var.needs".to_owned()) } else { None };
+    let needs = list(unit.uses(stack).map(anchors_of).chain(inherited));
     let gate = format!("alltrue([for it in flatten({needs}) : it.revision > 0])");
-    let gate = Some(&*gate).filter(|_| unit.gated && unit.fate == Fate::Declared);
+    let gate = if unit.gated && unit.fate == Fate::Declared { Some(&*gate) } else { None };
     let (index, suffix) = if unit.keys.is_some() { ("[each.key]", ":${each.key}") } else { ("", "") };
     let path = format!("path = \"${{var.path}}u{id}{suffix}/\"");
     let source = format!("  source = \"./u{id}\"\n");
     let providers = if kind == "component" { "  providers = { lab = provider.lab.main }\n" } else { "" };
-    let (mut text, mut gone) = (String::new(), unit.keys.as_ref().map(|_| Keys::from(ALL_KEYS)));
+    let mut text = String::new();
+    let mut gone = unit.keys.as_ref().map(|_| Keys::from(ALL_KEYS));
     if unit.fate == Fate::Declared {
         let repeat = unit.keys.as_ref().map(|keys| for_each(keys, gate)).unwrap_or_default();
         let inputs = format!("  inputs = {{ {path}, needs = flatten({needs}) }}\n");
@@ -90,7 +93,8 @@ output "anchors" {{ value = [{{ id = lab_object.anchor.id, revision = lab_object
     for resource in module {
         let last = resource.places.len() - 1;
         for version in 0..last {
-            let (from, to) = (address(resource, version), address(resource, version + 1));
+            let from = address(resource, version);
+            let to = address(resource, version + 1);
             text += &format!("moved {{\n  from = {from}\n  to = {to}\n}}\n");
         }
         if let Some(id) = resource.origin.as_ref().and_then(|origin| origin.import.as_ref()) {
@@ -138,7 +142,7 @@ fn resource_blocks(resource: &Resource, module: &[Resource], folder: &str, all: 
     let ids_of = |kinds: &[Link]| -> Vec<_> {
         links.iter().filter(|(_, it)| kinds.contains(it)).map(|(other, it)| ids(other, *it == Link::First)).collect()
     };
-    let outside = resource.inherits.then(|| "var.needs[*].id".to_owned());
+    let outside = if resource.inherits { Some("var.needs[*].id".to_owned()) } else { None };
     let needs = ids_of(&[Link::All, Link::First, Link::Loose, Link::Keys]).into_iter().chain(outside);
     let needs = format!("flatten({})", list(needs));
     let zone =
@@ -156,7 +160,8 @@ fn resource_blocks(resource: &Resource, module: &[Resource], folder: &str, all: 
         Repetition::Count(_) => "${count.index}",
         Repetition::ForEach(_) => "${each.key}",
     };
-    let (id, label) = (resource.id, format!("r{}_{}", resource.id, resource.places.len() - 1));
+    let id = resource.id;
+    let label = format!("r{}_{}", resource.id, resource.places.len() - 1);
     let name = match &resource.origin {
         Some(origin) => format!("\"{}:{key}\"", origin.name),
         None => format!("\"${{var.path}}r{id}:{key}\""),

@@ -15,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 use super::design::{self, Fate, Id, Link, Place, Repetition, Unit};
 use super::edits::Editor;
 use super::files::files;
-use super::promises::{self, Verdict, ensure, name_of};
-use crate::rig::Rig;
+use super::invariants::{self, Verdict, ensure, name_of};
+use crate::fixture::Fixture;
 use crate::store;
 
 /// Far more than the longest chain of unknown keys needs.
@@ -43,7 +43,7 @@ pub struct History {
     random: Rng,
     editor: Editor,
     design: Vec<Unit>,
-    rig: Rig,
+    fixture: Fixture,
     /// The ids of the objects that a plan has said to forget.
     forgotten: BTreeSet<String>,
     story: Arc<Mutex<String>>,
@@ -61,22 +61,24 @@ struct Round {
 impl History {
     /// Writes what happens to `story`, which outlives a panic.
     pub fn new(seed: u64, story: Arc<Mutex<String>>) -> Self {
-        // The engine draws deposed keys and the ids of notes from the thread's generator.
+        // The engine draws deposed keys and the ids of pending operations from the thread's generator.
         fastrand::seed(seed);
         let mut random = Rng::with_seed(seed);
-        let (mut editor, rig) = (Editor::new(random.fork()), Rig::new());
-        *rig.store.jitter.lock() = Some(random.fork());
-        History { design: editor.design(), editor, random, rig, forgotten: BTreeSet::new(), story }
+        let mut editor = Editor::new(random.fork());
+        let fixture = Fixture::new();
+        *fixture.store.jitter.lock() = Some(random.fork());
+        History { design: editor.design(), editor, random, fixture, forgotten: BTreeSet::new(), story }
     }
 
     pub async fn run(&mut self) -> Verdict {
         self.tell(format!("start with{}", design::outline(&self.design, 1)));
-        self.rig.configure(&files(&self.design));
+        self.fixture.configure(&files(&self.design));
         let mut is_settled = self.random.u8(..4) > 0;
         if is_settled {
             self.converge(Mode::Normal).await?;
         }
-        let (mut unfinished, mut earlier) = (Vec::new(), self.design.clone());
+        let mut unfinished = Vec::new();
+        let mut earlier = self.design.clone();
         for _ in 0..self.random.u8(2..=5) {
             let before = self.design.clone();
             let defers_a_user = self.random.u8(..4) == 0;
@@ -103,16 +105,16 @@ impl History {
         }
         if self.random.u8(..4) > 0 {
             self.converge(Mode::Normal).await?;
-            let plan = self.rig.plan(Mode::Normal).await.ok_or("the last plan failed")?;
+            let plan = self.fixture.plan(Mode::Normal).await.ok_or("the last plan failed")?;
             let mut objects = plan.components.values().flat_map(|component| &component.objects);
-            let is_empty = objects.all(|object| promises::due(object) == Some(Action::NoOp));
-            ensure(is_empty && self.rig.is_complete(&plan), || "the last plan is not empty".into())?;
+            let is_empty = objects.all(|object| invariants::due(object) == Some(Action::NoOp));
+            ensure(is_empty && self.fixture.is_complete(&plan), || "the last plan is not empty".into())?;
             if self.random.bool() {
                 return Ok(());
             }
         }
         self.converge(Mode::Destroy).await?;
-        let state = self.rig.store.state.lock();
+        let state = self.fixture.store.state.lock();
         ensure(state.components.is_empty(), || format!("a destroy has left {:?}", state.components.keys()))
     }
 
@@ -140,20 +142,24 @@ impl History {
             edits.extend(self.editor.replace_a_dependency(&mut self.design));
         }
         if self.random.u8(..3) == 0 {
-            let (world, stored) = (self.rig.cloud.world(), self.rig.stored_ids());
+            let world = self.fixture.cloud.world();
+            let stored = self.fixture.stored_ids();
             let free_object = |name: &str| {
                 let mut named = stored.iter().filter(|id| name_of(id) == name);
-                let id = named.next().filter(|_| named.next().is_none())?;
+                let id = named.next()?;
+                if named.next().is_some() {
+                    return None;
+                }
                 world.clone().delete(id).ok().map(|()| id.clone())
             };
             edits.extend(self.editor.change_component(&mut self.design, free_object));
             for id in design::resources(&mut self.design).filter_map(|it| it.origin.as_ref()?.import.as_ref()) {
-                detach(&self.rig.cloud, id);
+                detach(&self.fixture.cloud, id);
             }
         }
         edits.iter().for_each(|edit| self.tell(format!("edit: {}", edit.description)));
         self.drop_stale_imports();
-        self.rig.configure(&files(&self.design));
+        self.fixture.configure(&files(&self.design));
         edits.iter().all(|edit| edit.is_harmless)
     }
 
@@ -161,7 +167,8 @@ impl History {
     fn drop_stale_imports(&mut self) -> bool {
         let forgetting = design::resources(&mut self.design).filter(|it| it.fate == Fate::Forgotten);
         let forgetting: Vec<_> = forgetting.map(|it| it.id).collect();
-        let (state, existing) = (self.rig.store.state.lock(), self.rig.cloud.ids());
+        let state = self.fixture.store.state.lock();
+        let existing = self.fixture.cloud.ids();
         let mut has_dropped = false;
         for resource in design::resources(&mut self.design) {
             let fits = resource.fate == Fate::Declared
@@ -183,7 +190,8 @@ impl History {
     /// Tries an import without the `removed` block that goes with it.
     async fn import_is_refused_unless_forgotten(&mut self) -> Verdict {
         self.drop_stale_imports();
-        let (mut mistaken, stored) = (self.design.clone(), self.rig.stored_ids());
+        let mut mistaken = self.design.clone();
+        let stored = self.fixture.stored_ids();
         let declared = design::components(&mut mistaken).into_iter().filter(|home| home.path.is_some());
         let mut resources: Vec<_> = declared.flat_map(|home| home.module).collect();
         let mut origins = resources.iter().filter_map(|it| it.origin.clone());
@@ -191,16 +199,16 @@ impl History {
         let mut verdict = Ok(());
         if let Some(old) = origin.and_then(|origin| resources.iter_mut().find(|it| it.id == origin.resource)) {
             old.fate = Fate::Destroyed;
-            self.rig.configure(&files(&mistaken));
-            verdict = ensure(self.rig.plan(Mode::Normal).await.is_none(), || "a held object is imported".into());
+            self.fixture.configure(&files(&mistaken));
+            verdict = ensure(self.fixture.plan(Mode::Normal).await.is_none(), || "a held object is imported".into());
         }
-        self.rig.configure(&files(&self.design));
+        self.fixture.configure(&files(&self.design));
         verdict
     }
 
     /// Has the provider defer, in the next plan, the change of an object that needs another.
     fn defer_a_user(&mut self) {
-        let objects = self.rig.cloud.world().objects;
+        let objects = self.fixture.cloud.world().objects;
         let users = objects.iter().filter(|(id, it)| !id.contains("anchor") && !it["needs"][0].is_null());
         if let Some((id, _)) = self.random.choice(Vec::from_iter(users)) {
             self.inject(Operation::Plan, Effect::Defer, name_of(id));
@@ -209,12 +217,12 @@ impl History {
 
     /// Changes or deletes an object behind the engine's back, if there is one.
     fn drift(&mut self) -> bool {
-        let Some(id) = self.random.choice(self.rig.cloud.ids()) else { return false };
-        let was_deleted = self.rig.cloud.with(|world| {
+        let Some(id) = self.random.choice(self.fixture.cloud.ids()) else { return false };
+        let was_deleted = self.fixture.cloud.with(|world| {
             world.objects.get_mut(&id).unwrap()["value"] = "drifted".into();
             world.delete(&id).is_ok()
         });
-        self.rig.cloud.take_log();
+        self.fixture.cloud.take_log();
         self.tell(format!("drift: {id} is {}", if was_deleted { "deleted" } else { "changed" }));
         true
     }
@@ -228,7 +236,7 @@ impl History {
             // In such a stack, only the keys can say what is to be forgotten and what its own `removed` blocks destroy.
             if !round.changed_cloud && design::ungate_forgotten(&mut self.design, false) {
                 self.tell("edit: the keys in the stacks that are to be forgotten are written out");
-                self.rig.configure(&files(&self.design));
+                self.fixture.configure(&files(&self.design));
             }
         }
         Err("the stack does not converge".into())
@@ -236,49 +244,52 @@ impl History {
 
     async fn round(&mut self, mode: Mode, has_faults: bool) -> Verdict<Round> {
         self.tell(format!("round: {mode:?}"));
-        self.rig.stop = CancellationToken::new();
+        self.fixture.stop = CancellationToken::new();
         if has_faults && self.random.u8(..5) == 0 {
             let on = self.random.choice([Operation::Read, Operation::Plan]).unwrap();
             let effect = if self.random.u8(..4) == 0 { Effect::Error } else { Effect::Defer };
-            let id = self.random.choice(self.rig.cloud.ids());
+            let id = self.random.choice(self.fixture.cloud.ids());
             id.iter().for_each(|id| self.inject(on, effect, name_of(id)));
         }
-        let plan = self.rig.plan(mode).await;
-        self.rig.cloud.clear_faults();
-        let is_complete = plan.as_ref().is_some_and(|plan| self.rig.is_complete(plan));
+        let plan = self.fixture.plan(mode).await;
+        self.fixture.cloud.clear_faults();
+        let is_complete = plan.as_ref().is_some_and(|plan| self.fixture.is_complete(plan));
         let succeeded = match &plan {
             Some(plan) => self.apply(plan, has_faults).await?,
             None => false,
         };
-        let (log, diagnostics) = (self.rig.cloud.take_log(), self.rig.heard.diagnostics());
+        let log = self.fixture.cloud.take_log();
+        let diagnostics = self.fixture.events.diagnostics();
         log.iter().for_each(|change| self.tell(format!("  cloud: {change}")));
         diagnostics.iter().for_each(|diagnostic| self.tell(format!("  said: {}", diagnostic.replace('\n', " "))));
 
-        let (unended, misuse) = (self.rig.heard.unended_statuses(), self.rig.cloud.with(|it| it.misuse.clone()));
+        let unended = self.fixture.events.unended_statuses();
+        let misuse = self.fixture.cloud.with(|it| it.misuse.clone());
         ensure(unended.is_empty(), || format!("statuses have not ended: {unended:?}"))?;
         ensure(misuse.is_empty(), || format!("the provider was misused: {misuse:?}"))?;
-        promises::nothing_was_refused(&diagnostics)?;
+        invariants::nothing_was_refused(&diagnostics)?;
         let has_way_out = plan.is_none() && self.follow_advice();
         ensure(succeeded || has_faults || has_way_out, || "the round failed without a fault".into())?;
         self.resolve_notes()?;
         if self.drop_stale_imports() || has_way_out {
-            self.rig.configure(&files(&self.design));
+            self.fixture.configure(&files(&self.design));
         }
         let is_last = succeeded && is_complete;
         if is_last && mode != Mode::RefreshOnly {
             self.check_result(mode)?;
         }
-        let failed = plan.iter().filter(|_| !succeeded).flat_map(|plan| plan.components.values());
+        let failed_plan = if succeeded { None } else { plan.as_ref() };
+        let failed = failed_plan.into_iter().flat_map(|plan| plan.components.values());
         let changing =
-            failed.flat_map(|it| &it.objects).filter(|it| promises::due(it).is_some_and(|it| it != Action::NoOp));
+            failed.flat_map(|it| &it.objects).filter(|it| invariants::due(it).is_some_and(|it| it != Action::NoOp));
         let unfinished: BTreeSet<_> = changing.filter_map(|it| resource_at(&it.component, &it.addr)).collect();
         Ok(Round { is_last, changed_cloud: !log.is_empty(), unfinished: Vec::from_iter(unfinished) })
     }
 
     /// Does what the error of a plan that allows no order says. Says whether that has changed the design.
     fn follow_advice(&mut self) -> bool {
-        let (is_endless, is_cycle) =
-            (self.rig.heard.said("would wait for ever"), self.rig.heard.said("allow no order"));
+        let is_endless = self.fixture.events.contains_text("would wait for ever");
+        let is_cycle = self.fixture.events.contains_text("allow no order");
         let mut has_changed = false;
         for resource in design::resources(&mut self.design) {
             if is_cycle {
@@ -304,35 +315,37 @@ impl History {
             let waits = if change.deferred.is_some() { ", deferred" } else { "" };
             self.tell(format!("  plan: {:?} {}.{}{waits}", change.action, object.component, object.addr));
             let name = [&change.after, &change.before].iter().find_map(|value| value.get("name")?.as_str());
-            changes.extend(name.zip(promises::due(object)));
+            changes.extend(name.zip(invariants::due(object)));
         }
-        promises::removals_are_as_asked(plan, &self.design)?;
+        invariants::removals_are_as_asked(plan, &self.design)?;
         self.hand_over_forgotten(plan);
         let stop_after = if has_faults { self.plant_faults(&changes) } else { None };
 
-        let (cloud, forgotten, verdict) =
-            (self.rig.cloud.clone(), self.forgotten.clone(), Arc::new(Mutex::new(Ok(()))));
-        let (first_breach, kept_names) = (verdict.clone(), design::kept_names(&mut self.design));
-        *self.rig.store.watcher.lock() = Some(Box::new(move |state| {
+        let cloud = self.fixture.cloud.clone();
+        let forgotten = self.forgotten.clone();
+        let verdict = Arc::new(Mutex::new(Ok(())));
+        let first_breach = verdict.clone();
+        let kept_names = design::kept_names(&mut self.design);
+        *self.fixture.store.watcher.lock() = Some(Box::new(move |state| {
             let mut verdict = first_breach.lock();
             if verdict.is_ok() {
                 *verdict =
-                    cloud.with(|world| promises::nothing_is_lost(state, world, &forgotten, &kept_names).map(drop));
+                    cloud.with(|world| invariants::nothing_is_lost(state, world, &forgotten, &kept_names).map(drop));
             }
         }));
         let stopping = async {
             if let Some(delay) = stop_after {
                 tokio::time::sleep(delay).await;
-                self.rig.stop.cancel();
+                self.fixture.stop.cancel();
             }
         };
-        let (succeeded, ()) = tokio::join!(self.rig.apply(plan.clone()), stopping);
-        *self.rig.store.records_left.lock() = None;
-        self.rig.cloud.clear_faults();
+        let (succeeded, ()) = tokio::join!(self.fixture.apply(plan.clone()), stopping);
+        *self.fixture.store.records_left.lock() = None;
+        self.fixture.cloud.clear_faults();
         // What is still in the state has not been forgotten after all.
-        self.rig.stored_ids().iter().for_each(|id| _ = self.forgotten.remove(id));
+        self.fixture.stored_ids().iter().for_each(|id| _ = self.forgotten.remove(id));
         // Nor has what was imported and then replaced.
-        let existing = self.rig.cloud.ids();
+        let existing = self.fixture.cloud.ids();
         self.forgotten.retain(|id| existing.contains(id));
         verdict.lock().clone().map(|()| succeeded)
     }
@@ -340,13 +353,14 @@ impl History {
     fn hand_over_forgotten(&mut self, plan: &Plan) {
         // Also a deferred one, if another address imports it in this round.
         let is_forget = |it: &PlannedObject| it.change.as_ref().is_some_and(|change| change.action == Action::Forget);
-        for (id, object) in promises::planned(plan).filter(|(_, object)| is_forget(object)) {
-            if promises::due(object).is_none() && promises::planned(plan).filter(|(other, _)| *other == id).count() < 2
+        for (id, object) in invariants::planned(plan).filter(|(_, object)| is_forget(object)) {
+            if invariants::due(object).is_none()
+                && invariants::planned(plan).filter(|(other, _)| *other == id).count() < 2
             {
                 continue;
             }
             self.forgotten.insert(id.to_owned());
-            detach(&self.rig.cloud, id);
+            detach(&self.fixture.cloud, id);
         }
     }
 
@@ -356,7 +370,7 @@ impl History {
             0 => {
                 let records = self.random.usize(..3 * changes.len() + 6);
                 self.tell(format!("  fault: the store is gone after {records} records"));
-                *self.rig.store.records_left.lock() = Some(records as u32);
+                *self.fixture.store.records_left.lock() = Some(records as u32);
             }
             1 => {
                 let delay = Duration::from_millis(self.random.u64(..2000));
@@ -385,28 +399,38 @@ impl History {
 
     fn inject(&mut self, on: Operation, effect: Effect, name: &str) {
         self.tell(format!("  fault: {effect:?} in the {on:?} of {name}"));
-        self.rig.cloud.inject(Fault::new(on, effect).named(name).after(Duration::from_millis(self.random.u64(..300))));
+        self.fixture
+            .cloud
+            .inject(Fault::new(on, effect).named(name).after(Duration::from_millis(self.random.u64(..300))));
     }
 
-    /// Does what the warning about an interrupted create asks: deletes the object by hand, and clears the note.
+    /// Does what the warning about an interrupted create asks: deletes the object and clears its pending operation.
     fn resolve_notes(&mut self) -> Verdict {
-        let (mut state, kept_names) = (self.rig.store.state.lock(), design::kept_names(&mut self.design));
-        for id in self.rig.cloud.with(|world| promises::nothing_is_lost(&state, world, &self.forgotten, &kept_names))? {
+        let mut state = self.fixture.store.state.lock();
+        let kept_names = design::kept_names(&mut self.design);
+        for id in
+            self.fixture.cloud.with(|world| invariants::nothing_is_lost(&state, world, &self.forgotten, &kept_names))?
+        {
             self.tell(format!("  resolve: {id} is deleted by hand"));
-            self.rig.cloud.with(|world| world.delete(&id))?;
+            self.fixture.cloud.with(|world| world.delete(&id))?;
         }
-        self.rig.cloud.take_log();
-        state.components.values_mut().for_each(|it| it.notes.retain(|note| note.operation != Change::Create));
+        self.fixture.cloud.take_log();
+        state
+            .components
+            .values_mut()
+            .for_each(|it| it.pending_operations.retain(|pending| pending.operation != Change::Create));
         Ok(())
     }
 
     fn check_result(&self, mode: Mode) -> Verdict {
         let wanted = if mode == Mode::Destroy { Vec::new() } else { design::wanted(&self.design) };
-        self.rig.cloud.with(|world| promises::cloud_is_as_wanted(world, &wanted, &self.forgotten))?;
-        let stored = self.rig.stored_ids();
+        self.fixture.cloud.with(|world| invariants::cloud_is_as_wanted(world, &wanted, &self.forgotten))?;
+        let stored = self.fixture.stored_ids();
         ensure(stored.len() == wanted.len(), || format!("the state holds what the cloud does not: {stored:?}"))?;
-        let state = self.rig.store.state.lock();
-        ensure(state.components.values().all(|it| it.notes.is_empty()), || "a note is left".into())
+        let state = self.fixture.store.state.lock();
+        ensure(state.components.values().all(|it| it.pending_operations.is_empty()), || {
+            "a pending operation is left".into()
+        })
     }
 }
 
@@ -417,5 +441,5 @@ fn detach(cloud: &Cloud, id: &str) {
 
 /// Absent for an anchor.
 fn resource_at(component: &ComponentInstanceAddr, addr: &ObjectAddr) -> Option<Id> {
-    promises::name_at(component, addr).rsplit_once("/r")?.1.split_once(':')?.0.parse().ok()
+    invariants::name_at(component, addr).rsplit_once("/r")?.1.split_once(':')?.0.parse().ok()
 }

@@ -7,7 +7,7 @@ mod design;
 mod edits;
 mod files;
 mod history;
-mod promises;
+mod invariants;
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -54,7 +54,8 @@ fn try_seed(seed: u64) -> Option<Failure> {
 
 #[test]
 fn no_history_loses_an_object_deletes_a_needed_one_or_fails_to_converge() {
-    let (waiting, failures) = (Mutex::new(seeds()), Mutex::new(Vec::new()));
+    let waiting = Mutex::new(seeds());
+    let failures = Mutex::new(Vec::new());
     assert!(!seeds().is_empty());
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {

@@ -1,4 +1,4 @@
-//! Reaches a host, through its bastion if it has one, and checks who answers.
+//! Reaches a host, through its bastion if it has one, and verifies its host key.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ const LONGEST_ATTEMPT: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
-pub(super) type Link = client::Handle<Client>;
+pub(super) type Connection = client::Handle<Client>;
 
 impl Session {
     /// Tries until the timeout. Even a refused login is tried again: a new machine gets its users and keys late.
@@ -68,7 +68,7 @@ async fn dial(to: &Endpoint) -> Result<TcpStream, String> {
     stream.and_then(|stream| stream.set_nodelay(true).map(|()| stream)).map_err(|cause| format!("{to}: {cause}"))
 }
 
-async fn tunnel(bastion: &Link, to: &Endpoint) -> Result<ChannelStream<Msg>, String> {
+async fn tunnel(bastion: &Connection, to: &Endpoint) -> Result<ChannelStream<Msg>, String> {
     let channel = bastion.channel_open_direct_tcpip(&*to.name, to.port.into(), "0.0.0.0", 0).await;
     channel.map(Channel::into_stream).map_err(|cause| format!("the bastion cannot reach {to}: {cause}"))
 }
@@ -78,7 +78,7 @@ async fn link<S: AsyncRead + AsyncWrite + Unpin + Send + 'static, F: Future<Outp
     endpoint: &Endpoint,
     settings: &Settings,
     forwarded: Option<PathBuf>,
-) -> Result<Link, String> {
+) -> Result<Connection, String> {
     let failed = |cause| format!("{endpoint}: {cause}");
     // A trusted key is the host's own or its authority's, and a host shows only one of key and certificate at a time.
     for asks_for_certificate in [false, true] {
@@ -88,14 +88,15 @@ async fn link<S: AsyncRead + AsyncWrite + Unpin + Send + 'static, F: Future<Outp
             keepalive_max: 12,
             ..client::Config::default()
         };
-        let (name, trusted) = (endpoint.name.clone(), endpoint.host_keys.clone());
+        let name = endpoint.name.clone();
+        let trusted = endpoint.host_keys.clone();
         let client = Client { name, trusted, forwarded: forwarded.clone() };
         let mut link = match client::connect_stream(Arc::new(config), open().await?, client).await {
             Err(russh::Error::UnknownKey) => continue,
             other => other.map_err(failed)?,
         };
-        let is_in = login::log_in(&mut link, endpoint, settings.agent.as_ref()).await.map_err(failed)?;
-        return if is_in { Ok(link) } else { Err(format!("{endpoint}: it accepted no key or password")) };
+        let is_logged_in = login::log_in(&mut link, endpoint, settings.agent.as_ref()).await.map_err(failed)?;
+        return if is_logged_in { Ok(link) } else { Err(format!("{endpoint}: it accepted no key or password")) };
     }
     Err(format!("{endpoint}: its key is not the host key that the connection gives"))
 }
@@ -124,7 +125,7 @@ impl client::Handler for Client {
     type Error = russh::Error;
 
     async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, russh::Error> {
-        let vouches = |trusted: &PublicKey| {
+        let is_trusted_by = |trusted: &PublicKey| {
             trusted.key_data() == shown.public_key().key_data()
                 || shown.certificate().is_some_and(|certificate| {
                     let names = certificate.valid_principals();
@@ -134,7 +135,7 @@ impl client::Handler for Client {
                         && certificate.validate([&trusted.fingerprint(HashAlg::Sha256)]).is_ok()
                 })
         };
-        Ok(self.trusted.is_empty() || self.trusted.iter().any(vouches))
+        Ok(self.trusted.is_empty() || self.trusted.iter().any(is_trusted_by))
     }
 
     async fn server_channel_open_agent_forward(

@@ -5,11 +5,15 @@ use russh::keys::agent::AgentIdentity;
 use russh::keys::agent::client::AgentClient;
 use russh::keys::{HashAlg, PrivateKeyWithHashAlg, PublicKey};
 
-use super::connect::Link;
+use super::connect::Connection;
 use super::settings::{Agent, Endpoint};
 
 /// Says whether the host accepted one.
-pub(super) async fn log_in(link: &mut Link, endpoint: &Endpoint, agent: Option<&Agent>) -> Result<bool, russh::Error> {
+pub(super) async fn log_in(
+    link: &mut Connection,
+    endpoint: &Endpoint,
+    agent: Option<&Agent>,
+) -> Result<bool, russh::Error> {
     let user = &*endpoint.user;
     if link.authenticate_none(user).await?.success() {
         return Ok(true);
@@ -35,7 +39,7 @@ pub(super) async fn log_in(link: &mut Link, endpoint: &Endpoint, agent: Option<&
     }
 }
 
-async fn with_password(link: &mut Link, user: &str, password: &str) -> Result<bool, russh::Error> {
+async fn with_password(link: &mut Connection, user: &str, password: &str) -> Result<bool, russh::Error> {
     if link.authenticate_password(user, password).await?.success() {
         return Ok(true);
     }
@@ -46,8 +50,8 @@ async fn with_password(link: &mut Link, user: &str, password: &str) -> Result<bo
     Ok(matches!(answer, Interactive::Success))
 }
 
-async fn with_agent(link: &mut Link, user: &str, agent: &Agent) -> Result<bool, russh::Error> {
-    // The variable that names an agent often outlives it.
+async fn with_agent(link: &mut Connection, user: &str, agent: &Agent) -> Result<bool, russh::Error> {
+    // `SSH_AUTH_SOCK` often names an agent that has already exited.
     let Ok(mut signer) = AgentClient::connect_uds(&agent.socket).await else { return Ok(false) };
     let mut identities = signer.request_identities().await?;
     if let Some(name) = &agent.identity {
@@ -78,6 +82,6 @@ async fn with_agent(link: &mut Link, user: &str, agent: &Agent) -> Result<bool, 
 }
 
 /// Only RSA keys sign with a choice of hashes.
-async fn hash_for(link: &Link, key: &PublicKey) -> Result<Option<HashAlg>, russh::Error> {
+async fn hash_for(link: &Connection, key: &PublicKey) -> Result<Option<HashAlg>, russh::Error> {
     Ok(if key.algorithm().is_rsa() { link.best_supported_rsa_hash().await?.flatten() } else { None })
 }

@@ -14,34 +14,34 @@ use super::Output;
 use super::lines::Lines;
 
 /// How much of what a failed helper command printed goes into the error.
-const COMPLAINT_BYTES: usize = 1024;
+const MAX_ERROR_OUTPUT_BYTES: usize = 1024;
 
 /// Makes `text` one word of a shell command, whatever it holds.
 pub(super) fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-/// A connection that has logged in. Dropping it hangs up, which ends whatever still runs in a terminal.
+/// A connection that has logged in. Dropping it disconnects, which ends whatever still runs in a terminal.
 pub(super) struct Session {
-    host: connect::Link,
-    _bastion: Option<connect::Link>,
+    host: connect::Connection,
+    _bastion: Option<connect::Connection>,
     forwards_agent: bool,
 }
 
 impl Session {
     /// Runs one of our own commands with `input` to read. If it fails, the error says what it printed.
-    pub async fn feed(&self, command: &str, input: impl AsyncRead + Unpin) -> Result<(), String> {
+    pub async fn run_with_input(&self, command: &str, input: impl AsyncRead + Unpin) -> Result<(), String> {
         let (reader, writer) = self.host.channel_open_session().await.map_err(lost)?.split();
         writer.exec(true, command).await.map_err(lost)?;
         let mut printed = Vec::new();
-        let keep = |bytes: &[u8]| printed.extend(bytes.iter().take(COMPLAINT_BYTES - printed.len()));
+        let keep = |bytes: &[u8]| printed.extend(bytes.iter().take(MAX_ERROR_OUTPUT_BYTES - printed.len()));
         let outcome = tokio::select! {
             outcome = wait(reader, keep) => outcome,
             Err(cause) = send(input, &writer) => Err(cause.to_string()),
         };
         outcome.map_err(|cause| match String::from_utf8_lossy(&printed).trim() {
             "" => cause,
-            complaint => complaint.replace(char::is_control, " "),
+            message => message.replace(char::is_control, " "),
         })
     }
 

@@ -39,15 +39,15 @@ pub(super) struct Agent {
 
 /// Checks as much of a `connection` block as is known.
 pub fn validate_connection(connection: &Value) -> Result<(), String> {
-    match filled(connection, "type") {
+    match non_empty_text(connection, "type") {
         None | Some("ssh") => {}
         Some("winrm") => return Err("WinRM connections are not supported; only `type = \"ssh\"` is".to_owned()),
         Some(_) => return Err("the connection's `type` must be `ssh`".to_owned()),
     }
-    if filled(connection, "target_platform").is_some_and(|platform| platform != "unix") {
+    if non_empty_text(connection, "target_platform").is_some_and(|platform| platform != "unix") {
         return Err("`target_platform` must be `unix`; Windows hosts are not supported".to_owned());
     }
-    if filled(connection, "proxy_host").is_some() {
+    if non_empty_text(connection, "proxy_host").is_some() {
         return Err("`proxy_host` is not supported; reach the host directly or through a `bastion_host`".to_owned());
     }
     port(connection, "port").and(port(connection, "bastion_port")).and(timeout(connection)).map(drop)
@@ -63,9 +63,9 @@ impl Settings {
             Some(true) => Some(socket.ok_or("`agent` is true, but SSH_AUTH_SOCK names no agent")?),
             None => socket,
         };
-        let identity = filled(connection, "agent_identity").map(str::to_owned);
+        let identity = non_empty_text(connection, "agent_identity").map(str::to_owned);
         Ok(Settings {
-            script_path: filled(connection, "script_path").unwrap_or("/tmp/terraform_%RAND%.sh").to_owned(),
+            script_path: non_empty_text(connection, "script_path").unwrap_or("/tmp/terraform_%RAND%.sh").to_owned(),
             bastion: Endpoint::read(connection, "bastion_", Some(&host))?,
             host,
             timeout: timeout(connection)?,
@@ -77,7 +77,7 @@ impl Settings {
 impl Endpoint {
     /// Reads the arguments that start with `prefix`, if they name a host. What they omit comes from `defaults`.
     fn read(connection: &Value, prefix: &str, defaults: Option<&Endpoint>) -> Result<Option<Endpoint>, String> {
-        let argument = |name: &str| filled(connection, &format!("{prefix}{name}"));
+        let argument = |name: &str| non_empty_text(connection, &format!("{prefix}{name}"));
         let unusable = |name: &str, what: &str| format!("the connection's `{prefix}{name}` is not {what}");
         let Some(name) = argument("host") else { return Ok(None) };
 
@@ -117,11 +117,11 @@ impl fmt::Display for Endpoint {
 }
 
 /// An empty argument of a connection counts as left out.
-fn filled<'a>(connection: &'a Value, name: &str) -> Option<&'a str> {
+fn non_empty_text<'a>(connection: &'a Value, name: &str) -> Option<&'a str> {
     text(connection, name).filter(|text| !text.is_empty())
 }
 
-/// A key as it was before an editor or a heredoc added to it.
+/// Removes the byte order mark and the indentation that an editor or a heredoc may add to a key.
 fn unindented(text: &str) -> String {
     strip_bom(text).trim().lines().map(str::trim).collect::<Vec<_>>().join("\n")
 }
@@ -134,7 +134,7 @@ fn port(connection: &Value, name: &str) -> Result<Option<u16>, String> {
 }
 
 fn timeout(connection: &Value) -> Result<Duration, String> {
-    let parsed = filled(connection, "timeout").unwrap_or("5m").parse::<jiff::SignedDuration>().ok();
+    let parsed = non_empty_text(connection, "timeout").unwrap_or("5m").parse::<jiff::SignedDuration>().ok();
     let parsed = parsed.and_then(|duration| duration.try_into().ok());
     parsed.ok_or_else(|| "the connection's `timeout` must be a duration, such as `30s` or `5m`".to_owned())
 }

@@ -39,19 +39,20 @@ pub fn object(name: &str, arguments: &str) -> String {
     format!("resource \"lab_object\" \"{name}\" {{\nname = \"{name}\"\n{arguments}\n}}\n")
 }
 
-pub struct Rig {
+pub struct Fixture {
     pub cloud: Cloud,
     pub store: Arc<Store>,
     pub stop: CancellationToken,
     /// Of the latest plan and its apply.
-    pub heard: Arc<Listener>,
+    pub events: Arc<EventLog>,
     config: Option<Arc<Config>>,
 }
 
-impl Rig {
+impl Fixture {
     pub fn new() -> Self {
-        let (cloud, stop) = (Cloud::in_memory(), CancellationToken::new());
-        Rig { cloud, store: Arc::default(), stop, heard: Arc::new(Listener::new()), config: None }
+        let cloud = Cloud::in_memory();
+        let stop = CancellationToken::new();
+        Fixture { cloud, store: Arc::default(), stop, events: Arc::new(EventLog::new()), config: None }
     }
 
     /// Each file starts with a line `#- PATH`. A line `@lab` stands for the `required_providers` block.
@@ -83,8 +84,8 @@ impl Rig {
             config: self.config.clone().unwrap(),
             providers: BTreeMap::from([(address(), factory)]),
             provisioners: Arc::new(stackwire_provisioners::BuiltinProvisioners),
-            hooks: self.heard.clone(),
-            reporter: self.heard.clone(),
+            hooks: self.events.clone(),
+            reporter: self.events.clone(),
             stop: self.stop.clone(),
             parallelism: DEFAULT_PARALLELISM,
             work_dir: std::env::temp_dir(),
@@ -92,16 +93,16 @@ impl Rig {
     }
 
     pub async fn plan(&mut self, mode: Mode) -> Option<Plan> {
-        self.heard = Arc::new(Listener::new());
+        self.events = Arc::new(EventLog::new());
         let request = PlanRequest { mode, state: Arc::new(self.store.state.lock().clone()), ..Default::default() };
-        let succeeded = stackwire_engine::plan(self.session(), request, self.heard.clone()).await;
-        succeeded.then(|| std::mem::take(&mut *self.heard.plan.lock()))
+        let succeeded = stackwire_engine::plan(self.session(), request, self.events.clone()).await;
+        if succeeded { Some(std::mem::take(&mut *self.events.plan.lock())) } else { None }
     }
 
     /// Whether the latest plan leaves nothing for a later round.
     pub fn is_complete(&self, plan: &Plan) -> bool {
         let mut summaries = plan.components.values().flat_map(|component| &component.summary);
-        self.heard.timeline("unknown keys").is_empty() && summaries.all(|it| it.complete)
+        self.events.timeline("unknown keys").is_empty() && summaries.all(|it| it.complete)
     }
 
     pub async fn apply(&self, plan: Plan) -> bool {
@@ -118,7 +119,7 @@ impl Rig {
 
     /// Whether a plan fails, and says all of these words.
     pub async fn refuses(&mut self, words: &[&str]) -> bool {
-        self.plan(Mode::Normal).await.is_none() && words.iter().all(|words| self.heard.said(words))
+        self.plan(Mode::Normal).await.is_none() && words.iter().all(|words| self.events.contains_text(words))
     }
 
     /// One round that has to succeed. Returns what it did to the cloud.
@@ -128,7 +129,7 @@ impl Rig {
 
     pub async fn changes_in(&mut self, mode: Mode) -> Vec<String> {
         self.cloud.take_log();
-        assert!(self.round(mode).await, "{:#?}", self.heard.diagnostics());
+        assert!(self.round(mode).await, "{:#?}", self.events.diagnostics());
         assert_eq!(self.cloud.world().misuse, [""; 0]);
         self.cloud.take_log()
     }
@@ -147,7 +148,7 @@ impl Rig {
     }
 }
 
-pub struct Listener {
+pub struct EventLog {
     began: Instant,
     plan: Mutex<Plan>,
     diagnostics: Mutex<Vec<Diagnostic>>,
@@ -156,17 +157,17 @@ pub struct Listener {
     open: Mutex<BTreeMap<(ComponentInstanceAddr, Option<ResourceInstance>), i32>>,
 }
 
-impl Listener {
+impl EventLog {
     fn new() -> Self {
         let (plan, diagnostics, waits, open) = Default::default();
-        Listener { began: Instant::now(), plan, diagnostics, waits, open }
+        EventLog { began: Instant::now(), plan, diagnostics, waits, open }
     }
 
     pub fn diagnostics(&self) -> Vec<String> {
         self.diagnostics.lock().iter().map(|it| format!("{}: {}", it.summary, it.detail)).collect()
     }
 
-    pub fn said(&self, words: &str) -> bool {
+    pub fn contains_text(&self, words: &str) -> bool {
         self.diagnostics().iter().any(|diagnostic| diagnostic.contains(words))
     }
 
@@ -184,12 +185,12 @@ impl Listener {
         *self.open.lock().entry((component.clone(), instance.cloned())).or_default() += if begins { 1 } else { -1 };
     }
 
-    fn note(&self, line: String) {
+    fn pending(&self, line: String) {
         self.waits.lock().push((self.began.elapsed(), line));
     }
 }
 
-impl Hooks for Listener {
+impl Hooks for EventLog {
     fn on(&self, event: Event<'_>) {
         match event {
             Event::ComponentStatus { status: ComponentStatus::Pending, .. } => {}
@@ -201,32 +202,35 @@ impl Hooks for Listener {
                 self.count(object.component, Some(object.instance), matches!(status, Refreshing | Planning | Applying))
             }
             Event::StillWorking { object, call, elapsed } => {
-                self.note(format!("working {} {} {elapsed:?}", call.as_str(), object.instance))
+                self.pending(format!("working {} {} {elapsed:?}", call.as_str(), object.instance))
             }
             Event::Retrying { object, attempt, attempts, error, .. } => {
-                self.note(format!("retrying {} {attempt}/{attempts} {error}", object.instance))
+                self.pending(format!("retrying {} {attempt}/{attempts} {error}", object.instance))
             }
-            Event::WaitingForLimit { object, key, .. } => {
-                self.note(format!("waiting {}.{} for {}", object.component, object.instance, key.unwrap_or("a turn")))
-            }
-            Event::ExpansionUnknown { .. } => self.note("unknown keys".into()),
-            Event::Ephemeral { status, .. } => self.note(format!("lease {status:?}")),
+            Event::WaitingForLimit { object, key, .. } => self.pending(format!(
+                "waiting {}.{} for {}",
+                object.component,
+                object.instance,
+                key.unwrap_or("a turn")
+            )),
+            Event::ExpansionUnknown { .. } => self.pending("unknown keys".into()),
+            Event::Ephemeral { status, .. } => self.pending(format!("lease {status:?}")),
             _ => {}
         }
     }
 }
 
-impl Reporter for Listener {
+impl Reporter for EventLog {
     fn report(&self, diagnostic: Diagnostic) {
         if diagnostic.is_error() {
-            self.note(format!("error {}", diagnostic.summary));
+            self.pending(format!("error {}", diagnostic.summary));
         }
         self.diagnostics.lock().push(diagnostic);
     }
 }
 
 #[async_trait]
-impl PlanSink for Listener {
+impl PlanSink for EventLog {
     async fn add(&self, item: PlanItem) {
         self.plan.lock().add(item);
     }

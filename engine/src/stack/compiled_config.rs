@@ -16,25 +16,25 @@ fn identity<T>(shared: &Arc<T>) -> usize {
 }
 
 #[derive(Default)]
-pub(super) struct Catalog {
+pub(super) struct CompiledConfig {
     /// In the order in which they were found, the root first. What failed to compile is left out.
     pub stacks: Vec<Arc<StackGraph>>,
     pub modules: Vec<Arc<Compiled>>,
     positions: HashMap<usize, Option<usize>>,
 }
 
-impl Catalog {
+impl CompiledConfig {
     /// Without `with_schemas`, no provider is consulted and no module compiled.
-    pub async fn new(run: &Run, with_schemas: bool) -> Catalog {
-        let mut catalog = Catalog::default();
+    pub async fn new(run: &Run, with_schemas: bool) -> CompiledConfig {
+        let mut compiled_config = CompiledConfig::default();
         let mut waiting = vec![run.session.config.root.clone()];
         while let Some(stack) = waiting.pop() {
-            if catalog.positions.contains_key(&identity(&stack)) {
+            if compiled_config.positions.contains_key(&identity(&stack)) {
                 continue;
             }
             let graph = StackGraph::new(run, &stack, with_schemas).await.ok();
-            catalog.positions.insert(identity(&stack), graph.as_ref().map(|_| catalog.stacks.len()));
-            catalog.stacks.extend(graph.map(Arc::new));
+            compiled_config.positions.insert(identity(&stack), graph.as_ref().map(|_| compiled_config.stacks.len()));
+            compiled_config.stacks.extend(graph.map(Arc::new));
             waiting.extend(stack.calls.values().map(|call| call.stack.clone()));
             let mut trees: Vec<_> = stack.components.values().map(|component| &component.module.tree).collect();
             for removed in &stack.removed {
@@ -44,14 +44,16 @@ impl Catalog {
                 }
             }
             for tree in trees {
-                if with_schemas && !tree.is_broken() && !catalog.positions.contains_key(&identity(tree)) {
+                if with_schemas && !tree.is_broken() && !compiled_config.positions.contains_key(&identity(tree)) {
                     let compiled = Compiled::new(run, tree).await.ok();
-                    catalog.positions.insert(identity(tree), compiled.as_ref().map(|_| catalog.modules.len()));
-                    catalog.modules.extend(compiled.map(Arc::new));
+                    compiled_config
+                        .positions
+                        .insert(identity(tree), compiled.as_ref().map(|_| compiled_config.modules.len()));
+                    compiled_config.modules.extend(compiled.map(Arc::new));
                 }
             }
         }
-        catalog
+        compiled_config
     }
 
     pub fn stack(&self, stack: &Arc<Stack>) -> Outcome<&Arc<StackGraph>> {

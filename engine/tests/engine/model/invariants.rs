@@ -21,7 +21,7 @@ pub fn name_of(id: &str) -> &str {
     id.rsplit_once('-').unwrap().0
 }
 
-/// No object is in the state twice, and each is in it, forgotten, or named by the note of its create. Returns the last.
+/// No object is in the state twice, and each is in it, forgotten, or named by its pending create. Returns the last.
 pub fn nothing_is_lost(
     state: &State,
     world: &World,
@@ -35,19 +35,20 @@ pub fn nothing_is_lost(
         }
         ensure(state.components[component].record.is_some(), || format!("{component} has {id} but no record"))?;
     }
-    let mut notes: Vec<_> = (state.components.iter())
-        .flat_map(|(component, it)| it.notes.iter().map(move |note| (component, note)))
-        .filter(|(_, note)| note.operation == Operation::Create)
+    let mut pending_operations: Vec<_> = (state.components.iter())
+        .flat_map(|(component, it)| it.pending_operations.iter().map(move |pending| (component, pending)))
+        .filter(|(_, pending)| pending.operation == Operation::Create)
         .collect();
     let strays = world.objects.keys().filter(|id| !stored.contains_key(id.as_str()) && !forgotten.contains(*id));
     let claim_note = |id: &String| {
-        let found = notes.iter().position(|(component, note)| {
-            let name = name_at(component, &note.object);
+        let found = pending_operations.iter().position(|(component, pending)| {
+            let name = name_at(component, &pending.object);
             let kept = name.rsplit('/').next().and_then(|last| last.split_once(':'));
             let kept = kept.and_then(|(resource, key)| Some(format!("{}:{key}", kept_names.get(resource)?)));
             kept.unwrap_or(name) == name_of(id)
         });
-        notes.swap_remove(found.ok_or_else(|| format!("{id} is in no state, and no note names it"))?);
+        pending_operations
+            .swap_remove(found.ok_or_else(|| format!("{id} is in no state, and no pending operation names it"))?);
         Ok(id.clone())
     };
     strays.map(claim_note).collect()

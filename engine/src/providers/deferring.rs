@@ -15,13 +15,13 @@ use stackwire_providers::{
 use super::Process;
 
 /// Wraps an unconfigured process, for what needs no configuration.
-pub(super) struct StandIn(pub Arc<Process>);
+pub(super) struct DeferringProvider(pub Arc<Process>);
 
 fn deferred<T>(value: T) -> Reply<Deferrable<T>> {
     Reply::ok(Deferrable { value, deferred: Some(DeferralReason::ProviderConfigUnknown) })
 }
 
-impl StandIn {
+impl DeferringProvider {
     fn with_computed_unknown(&self, kind: Kind, type_name: &str, value: &Value) -> Value {
         match self.schema().get(kind, type_name) {
             Ok(schema) if !value.is_null() => planned_unread(&schema.block, value),
@@ -31,7 +31,7 @@ impl StandIn {
 }
 
 #[async_trait]
-impl Provider for StandIn {
+impl Provider for DeferringProvider {
     fn schema(&self) -> &Arc<ProviderSchema> {
         self.0.provider.schema()
     }

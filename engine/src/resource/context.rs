@@ -21,9 +21,9 @@ use crate::run::{Failed, Outcome};
 use crate::values::{Rules, check_conditions};
 use crate::{Identity, Object, ObjectMeta};
 
-const SIGN_OF_LIFE: Duration = Duration::from_secs(10);
+const STILL_WORKING_INTERVAL: Duration = Duration::from_secs(10);
 
-pub(crate) struct Subject<'a> {
+pub(crate) struct ResourceContext<'a> {
     pub walk: &'a Walk,
     pub addr: ObjectAddr,
     /// Absent if the configuration no longer declares the resource.
@@ -34,11 +34,13 @@ pub(crate) struct Subject<'a> {
     pub policy: Policy,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> ResourceContext<'a> {
     pub fn declared(walk: &'a Walk, block: &'a ResourceBlock, addr: ObjectAddr) -> Outcome<Self> {
         let provider = walk.provider(&block.slot, &addr)?;
-        let (slot, schema, policy) = (block.slot.clone(), block.schema.clone(), block.policy.clone());
-        Ok(Subject { walk, addr, block: Some(block), slot, provider, schema, policy })
+        let slot = block.slot.clone();
+        let schema = block.schema.clone();
+        let policy = block.policy.clone();
+        Ok(ResourceContext { walk, addr, block: Some(block), slot, provider, schema, policy })
     }
 
     /// The configuration decides who manages an object while it declares the resource; after that, the state does.
@@ -52,14 +54,14 @@ impl<'a> Subject<'a> {
         let schema = schema.and_then(|schema| schema.get(resource.mode.into(), &resource.type_name).cloned());
         let schema = schema.map_err(|error| walk.run.fail(about(error, &walk.name_of(&addr))))?;
         let policy = Policy::for_type(&walk.run.session.config.operations, &resource.type_name);
-        Ok(Subject { walk, addr, block: None, slot: slot.clone(), provider, schema, policy })
+        Ok(ResourceContext { walk, addr, block: None, slot: slot.clone(), provider, schema, policy })
     }
 
     pub fn type_name(&self) -> &str {
         &self.addr.instance.resource.type_name
     }
 
-    pub fn shape(&self) -> &Block {
+    pub fn schema_block(&self) -> &Block {
         &self.schema.block
     }
 
@@ -71,7 +73,7 @@ impl<'a> Subject<'a> {
         self.block?.meta.as_ref()
     }
 
-    /// A module must not say more to a provider than it can hear.
+    /// Fails if the module has a `provider_meta` block for a provider that has no schema for one.
     pub fn check_provider_meta(&self) -> Outcome {
         let Some(block) = self.block.filter(|block| block.meta.is_none()) else { return Ok(()) };
         let provider = &self.slot.provider;
@@ -98,8 +100,8 @@ impl<'a> Subject<'a> {
         self.walk.run.hook(Event::ResourceStatus { object: self.object_ref(), status });
     }
 
-    /// Ends a status that has begun.
-    pub fn conclude<T>(&self, success: ResourceStatus, outcome: Outcome<T>) -> Outcome<T> {
+    /// Reports the status that ends a step: `success`, or `Errored`.
+    pub fn end_status<T>(&self, success: ResourceStatus, outcome: Outcome<T>) -> Outcome<T> {
         self.status(if outcome.is_ok() { success } else { ResourceStatus::Errored });
         outcome
     }
@@ -113,7 +115,7 @@ impl<'a> Subject<'a> {
         }
         let began = Instant::now();
         loop {
-            match timeout_at(Instant::now() + SIGN_OF_LIFE, &mut answer).await {
+            match timeout_at(Instant::now() + STILL_WORKING_INTERVAL, &mut answer).await {
                 Ok(answer) => return answer,
                 Err(_) => self.walk.run.hook(Event::StillWorking {
                     object: self.object_ref(),
@@ -124,7 +126,7 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// Gives a diagnostic its place. A warning stays general, so that instances do not repeat it.
+    /// Adds the source location. Only an error names the instance, so that equal warnings are reported once.
     pub fn place(&self, diagnostic: ProviderDiagnostic) -> Diagnostic {
         let diagnostic = match self.block {
             Some(block) if diagnostic.path.is_some() => block.body.place(diagnostic),
@@ -147,7 +149,7 @@ impl<'a> Subject<'a> {
     }
 
     /// Fails if the provider has broken a rule of the protocol.
-    pub fn blame(&self, summary: &str, problems: Vec<PathError>) -> Outcome {
+    pub fn fail_on_protocol_violation(&self, summary: &str, problems: Vec<PathError>) -> Outcome {
         if problems.is_empty() {
             return Ok(());
         }

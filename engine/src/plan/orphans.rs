@@ -6,10 +6,10 @@ use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::types::Type;
 use stackwire_hooks::{Action, DeferredReason, ResourceStatus};
 
-use super::block::Seen;
-use super::{Entry, Planner, all_flags};
+use super::block::PlannedValue;
+use super::{Planner, StoredEntry, all_flags, inherited_deferral};
 use crate::graph::{Flags, for_all};
-use crate::resource::Subject;
+use crate::resource::ResourceContext;
 use crate::run::Outcome;
 use crate::values::Expansion;
 use crate::{ActionReason, Change, Mode, PlannedObject};
@@ -19,21 +19,22 @@ impl Planner {
     pub(super) async fn plan_undeclared(&self, flags: Flags) -> Outcome<Flags> {
         let objects: Vec<_> = std::mem::take(&mut *self.stored.lock()).into_values().flatten().collect();
         let planned = for_all(objects.len(), |index| {
-            Box::pin(self.plan_leftover(&objects[index].0, &objects[index].1, None, flags))
+            Box::pin(self.plan_orphan(&objects[index].0, &objects[index].1, None, flags))
         })
         .await;
         all_flags(planned)
     }
 
     /// `expansion` is that of the object's block, if the block and its module instance are both declared.
-    pub(super) async fn plan_leftover(
+    pub(super) async fn plan_orphan(
         &self,
         addr: &ObjectAddr,
-        entry: &Entry,
+        entry: &StoredEntry,
         expansion: Option<&Expansion>,
         flags: Flags,
     ) -> Outcome<Flags> {
-        let (walk, instance) = (&self.walk, &addr.instance);
+        let walk = &self.walk;
+        let instance = &addr.instance;
         let config = instance.config();
         let block = walk.compiled.block(&config);
         let may_be_declared = block.is_some()
@@ -43,24 +44,24 @@ impl Planner {
             let provider = entry.object.meta.provider.provider.clone();
             let blank = PlannedObject::blank(&walk.component, addr, provider, Type::Dynamic);
             self.emit(PlannedObject { stored: true, ..blank }).await;
-            return Ok(Flags::NONE);
+            return Ok(Flags::empty());
         }
-        let subject = Subject::stored(walk, addr.clone(), &entry.object.meta.provider).await?;
+        let resource = ResourceContext::stored(walk, addr.clone(), &entry.object.meta.provider).await?;
         if self.mode != Mode::Normal {
-            let (object, deferred) = self.recall(&subject, entry, true).await?;
-            subject.status(ResourceStatus::Planning);
-            subject.status(ResourceStatus::Planned);
+            let (object, deferred) = self.load_and_refresh(&resource, entry, true).await?;
+            resource.status(ResourceStatus::Planning);
+            resource.status(ResourceStatus::Planned);
             return Ok(self.keep_refreshed(object, deferred).await.flags);
         }
         if may_be_declared && addr.deposed.is_none() {
-            let object = self.recall(&subject, entry, false).await?.0;
-            self.ledger.lock().deferrals.note_unknown_keys(&object);
+            let object = self.load_and_refresh(&resource, entry, false).await?.0;
+            self.state.lock().deferrals.add_unknown_keys(&object);
             self.emit(object).await;
-            return Ok(Flags::NONE);
+            return Ok(Flags::empty());
         }
         let forget =
             block.is_none() && walk.compiled.tree.removed_block(&config).is_some_and(|(_, removed)| !removed.destroy);
-        let object = self.recall(&subject, entry, !forget).await?.0;
+        let object = self.load_and_refresh(&resource, entry, !forget).await?.0;
         let reason = match (block.map(|block| &block.config.repetition), &instance.key) {
             (None, _) if entry.moved_from.is_some() => ActionReason::DeleteBecauseNoMoveTarget,
             (None, _) => ActionReason::DeleteBecauseNoResourceConfig,
@@ -69,23 +70,30 @@ impl Planner {
             (Some(Repetition::ForEach(_)), InstanceKey::Str(_)) => ActionReason::DeleteBecauseEachKey,
             _ => ActionReason::DeleteBecauseWrongRepetition,
         };
-        let removal = Removal { forget, reason: addr.deposed.is_none().then_some(reason), flags };
-        self.plan_removal(&subject, object, removal).await
+        let reason = if addr.deposed.is_none() { Some(reason) } else { None };
+        let removal = Removal { forget, reason, flags };
+        self.plan_removal(&resource, object, removal).await
     }
 
     /// Passes on an object that has been refreshed and is not planned, or not yet.
-    pub(super) async fn keep_refreshed(&self, mut object: PlannedObject, deferred: Option<DeferredReason>) -> Seen {
+    pub(super) async fn keep_refreshed(
+        &self,
+        mut object: PlannedObject,
+        deferred: Option<DeferredReason>,
+    ) -> PlannedValue {
         let value = object.prior.as_ref().map(|prior| prior.value.clone());
-        if let Some(value) = value.clone().filter(|_| deferred.is_some()) {
+        if deferred.is_some()
+            && let Some(value) = value.clone()
+        {
             object.change = Some(Change { deferred, ..Change::new(Action::Read, value.clone(), value) });
         }
         self.emit_unless_destroying(object).await;
-        Seen { value, flags: Flags::DEFERRED.when(deferred.is_some()) }
+        PlannedValue { value, flags: Flags::DEFERRED.when(deferred.is_some()) }
     }
 
     /// Passes on all that the refresh has found, unchanged.
     pub async fn keep_all(&self) {
-        let objects = std::mem::take(&mut self.ledger.lock().refreshed);
+        let objects = std::mem::take(&mut self.state.lock().refreshed);
         for object in objects {
             self.emit(object).await;
         }
@@ -93,20 +101,20 @@ impl Planner {
 
     /// Plans to delete, or to forget, all that the refresh has found.
     pub async fn destroy(&self, forget: bool, waits: bool) -> Flags {
-        let objects = std::mem::take(&mut self.ledger.lock().refreshed);
+        let objects = std::mem::take(&mut self.state.lock().refreshed);
         let flags = Flags::DEFERRED.when(waits);
         let count = objects.len();
         let mut objects = objects.into_iter();
         let planned = for_all(count, |_| {
             let object = objects.next();
             async move {
-                let Some(object) = object else { return Ok(Flags::NONE) };
+                let Some(object) = object else { return Ok(Flags::empty()) };
                 let Some(prior) = &object.prior else {
                     self.emit(object).await;
-                    return Ok(Flags::NONE);
+                    return Ok(Flags::empty());
                 };
-                let subject = Subject::stored(&self.walk, object.addr.clone(), &prior.meta.provider).await?;
-                self.plan_removal(&subject, object, Removal { forget, reason: None, flags }).await
+                let resource = ResourceContext::stored(&self.walk, object.addr.clone(), &prior.meta.provider).await?;
+                self.plan_removal(&resource, object, Removal { forget, reason: None, flags }).await
             }
         });
         let flags = flags | all_flags(planned.await).unwrap_or(Flags::FAILED) | self.release_held().await;
@@ -114,31 +122,35 @@ impl Planner {
         flags
     }
 
-    async fn plan_removal(&self, subject: &Subject<'_>, mut object: PlannedObject, removal: Removal) -> Outcome<Flags> {
+    async fn plan_removal(
+        &self,
+        resource: &ResourceContext<'_>,
+        mut object: PlannedObject,
+        removal: Removal,
+    ) -> Outcome<Flags> {
         let Some(prior) = &object.prior else {
             self.emit(object).await;
-            return Ok(Flags::NONE);
+            return Ok(Flags::empty());
         };
-        let (null, is_managed) =
-            (subject.shape().null_value(), subject.addr.instance.resource.mode == ResourceMode::Managed);
+        let null = resource.schema_block().null_value();
+        let is_managed = resource.addr.instance.resource.mode == ResourceMode::Managed;
         let before = if is_managed { prior.value.clone() } else { null.clone() };
-        // Also in a destroy: whoever wrote `destroy = false` has handed the object over.
-        let removed = self.walk.compiled.tree.removed_block(&subject.addr.instance.config());
-        let forget = removal.forget || (subject.block.is_none() && removed.is_some_and(|(_, it)| !it.destroy));
+        // Also in a destroy: `destroy = false` means that the object is no longer ours to delete.
+        let removed = self.walk.compiled.tree.removed_block(&resource.addr.instance.config());
+        let forget = removal.forget || (resource.block.is_none() && removed.is_some_and(|(_, it)| !it.destroy));
         let action = if forget && is_managed { Action::Forget } else { Action::Delete };
         let mut change = Change { reason: removal.reason, ..Change::new(action, before, null) };
         if action == Action::Delete && is_managed {
             let _permit = self.walk.permit().await?;
-            let call = subject.connect().await?;
-            subject.status(ResourceStatus::Planning);
+            let call = resource.connect().await?;
+            resource.status(ResourceStatus::Planning);
             (change.private, change.deferred) =
-                subject.conclude(ResourceStatus::Planned, subject.propose_delete(&call, prior).await)?;
+                resource.end_status(ResourceStatus::Planned, resource.propose_delete(&call, prior).await)?;
         }
-        let inherited = removal.flags.has(Flags::DEFERRED).then_some(DeferredReason::DeferredPrerequisite);
-        change.deferred = change.deferred.or(inherited);
+        change.deferred = change.deferred.or(inherited_deferral(removal.flags));
         let is_deferred = change.deferred.is_some();
         if action == Action::Delete && !is_deferred {
-            subject.check_may_be_destroyed()?;
+            resource.check_may_be_destroyed()?;
         }
         object.change = Some(change);
         self.emit_or_hold(object).await;
@@ -146,7 +158,7 @@ impl Planner {
     }
 
     pub(super) fn warn_of_forgotten(&self) {
-        let forgotten = std::mem::take(&mut self.ledger.lock().forgotten);
+        let forgotten = std::mem::take(&mut self.state.lock().forgotten);
         if !forgotten.is_empty() {
             let list: String = forgotten.iter().map(|addr| format!("\n  - {}", self.walk.name_of(addr))).collect();
             let detail =
