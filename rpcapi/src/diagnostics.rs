@@ -32,10 +32,12 @@ pub fn describe(diagnostic: &Diagnostic, config: Option<&Config>) -> v1::Diagnos
 }
 
 fn snippet(subject: &Span) -> Option<Snippet> {
-    let (file, range) = (subject.file(), subject.range());
+    let file = subject.file();
+    let range = subject.range();
     let first_line = subject.start().line;
     let last_line = subject.end().line.min(first_line + SNIPPET_LINES - 1);
-    let (start, end) = (file.line_range(first_line)?.start, file.line_range(last_line)?.end);
+    let start = file.line_range(first_line)?.start;
+    let end = file.line_range(last_line)?.end;
     let start = file.text().ceil_char_boundary(start.max(range.start.saturating_sub(SNIPPET_BYTES)));
     let end = file.text().floor_char_boundary(end.min(range.start + SNIPPET_BYTES)).max(start);
     let offset = |byte: usize| (byte.clamp(start, end) - start) as u32;

@@ -58,7 +58,8 @@ struct GroupKey {
 }
 
 pub(super) fn compare(left: &[Event], right: &[Event]) -> Vec<Difference> {
-    let (left, right) = (groups(left), groups(right));
+    let left = groups(left);
+    let right = groups(right);
     let mut differences = Vec::new();
     for group in left.keys().chain(right.keys()).collect::<BTreeSet<_>>() {
         let stage = if group.applying { "apply" } else { "plan" };

@@ -185,7 +185,8 @@ impl Layout {
             if !new.is_empty() {
                 group.objects.extend(new);
                 group.objects.sort_by(|&a, &b| {
-                    let (a, b) = (&round[a], &round[b]);
+                    let a = &round[a];
+                    let b = &round[b];
                     natural_order(&a.address, &b.address).then_with(|| a.deposed_key.cmp(&b.deposed_key))
                 });
             }

@@ -226,7 +226,8 @@ impl PathStep {
 
 /// Drops the indentation. Parsing and printing would round long numbers.
 fn compact(json: &RawValue) -> Bytes {
-    let (mut is_quoted, mut is_escaped) = (false, false);
+    let mut is_quoted = false;
+    let mut is_escaped = false;
     let is_kept = |byte: &u8| {
         is_quoted ^= *byte == b'"' && !is_escaped;
         is_escaped = *byte == b'\\' && !is_escaped;

@@ -83,7 +83,8 @@ impl Mapping {
 
     pub fn place(&self, instance: &ResourceInstance) -> Option<(ComponentInstanceAddr, ResourceInstance)> {
         let (from, to) = Part::around(instance).find_map(|part| self.0.get_key_value(&part))?;
-        let (mut component, mut placed) = (to.component.clone(), instance.clone());
+        let mut component = to.component.clone();
+        let mut placed = instance.clone();
         // A key that a rule leaves out on both sides is carried over.
         let key_for = |from: &InstanceKey, found: &InstanceKey, to: &InstanceKey| match (from, to) {
             (InstanceKey::None, InstanceKey::None) => found.clone(),
@@ -97,7 +98,8 @@ impl Mapping {
             (Part::Resource(_), Part::Module(to)) => placed.module = to.clone(),
             (Part::Module(from), Part::Module(to)) => {
                 let depth = from.steps().len();
-                let (written, found) = (last_key(from), last_key(&instance.module.truncated(depth)));
+                let written = last_key(from);
+                let found = last_key(&instance.module.truncated(depth));
                 if to.is_root() {
                     component.key = key_for(&written, &found, &component.key);
                 }

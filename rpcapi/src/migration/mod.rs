@@ -57,7 +57,8 @@ impl Migration {
         if config.deferred_diagnostics.has_errors() {
             return Migration { diagnostics: config.deferred_diagnostics.clone(), ..migration };
         }
-        let (mut components, mut taken) = (BTreeMap::new(), BTreeMap::new());
+        let mut components = BTreeMap::new();
+        let mut taken = BTreeMap::new();
         for (from, object) in &state.objects {
             let Some((component, instance)) = place(&from.instance) else {
                 migration.unmapped.push(from.clone());
@@ -100,7 +101,8 @@ impl Migration {
             of_component.entry(from.instance.config()).or_default().insert(addr.instance.config());
         }
         for Placed { component, addr, object, .. } in &mut self.objects {
-            let (blocks, own) = (&blocks[component], addr.instance.config());
+            let blocks = &blocks[component];
+            let own = addr.instance.config();
             let moved = object.meta.dependencies.iter().filter_map(|old| blocks.get(old)).flatten();
             let moved: BTreeSet<_> = moved.filter(|block| **block != own).cloned().collect();
             object.meta.dependencies = moved.into_iter().collect();
@@ -111,7 +113,8 @@ impl Migration {
 /// Where an instance goes when no rule says: `module.NAME` becomes the component of that name, and anything else
 /// keeps its address in the only component that declares it.
 pub fn guess(config: &Config, instance: &ResourceInstance) -> Option<Place> {
-    let (root, components) = (StackInstance::root(), &config.root.components);
+    let root = StackInstance::root();
+    let components = &config.root.components;
     if let [top, below @ ..] = instance.module.steps()
         && components.contains_key(&top.name)
     {
@@ -155,7 +158,8 @@ fn check_placement(
     if instance.key == InstanceKey::Wildcard || instance.module.has_wildcard() {
         return Err("`[*]` is not the key of an instance.".to_owned());
     }
-    let (tree, block) = (&component.module.tree, instance.config());
+    let tree = &component.module.tree;
+    let block = instance.config();
     let (node, resource) = (tree.node(&block.module).zip(tree.resource(&block)))
         .ok_or_else(|| format!("the component's module declares no `{block}`."))?;
     let slot = node.slot(&resource.provider);
@@ -170,7 +174,8 @@ fn check_placement(
         Repetition::ForEach(_) => matches!(key, InstanceKey::Str(_)),
     };
     // Another registry's copy of a provider is the same provider.
-    let (old, new) = (&object.meta.provider.provider, &slot.provider);
+    let old = &object.meta.provider.provider;
+    let new = &slot.provider;
     let warning_text = if (old.namespace(), old.type_name()) != (new.namespace(), new.type_name()) {
         Some(format!("that takes it from provider `{}` to `{}`.", old.short(), new.short()))
     } else if !calls.chain([(&resource.repetition, &instance.key)]).all(suits) {

@@ -21,7 +21,8 @@ pub(super) fn install(folder: &Path) -> Diagnostics {
     if diagnostics.has_errors() {
         return diagnostics;
     }
-    let (network, methods) = (Network::new(&settings), settings.methods(folder));
+    let network = Network::new(&settings);
+    let methods = settings.methods(folder);
     let installer = ProviderInstaller {
         network: &network,
         methods: &methods,

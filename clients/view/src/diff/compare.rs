@@ -197,7 +197,8 @@ fn strings(old: &str, new: &str) -> Option<Shape> {
     // When only one of them ends in a newline, its empty last line is the difference.
     let same_ending = old.ends_with('\n') == new.ends_with('\n');
     let split = |text| if same_ending { lines(text) } else { str::split(text, '\n').collect() };
-    let (old, new) = (split(old), split(new));
+    let old = split(old);
+    let new = split(new);
     Some(Shape::Text(fold(align(&old, &new), LINE_CONTEXT, |step| match step {
         Step::Keep(index) => line(Edit::Keep, new[index]),
         Step::Remove(index) => line(Edit::Remove, old[index]),

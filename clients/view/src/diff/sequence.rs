@@ -21,7 +21,8 @@ pub(super) enum Step {
 pub(super) fn align<T: Hash + Ord>(old: &[T], new: &[T]) -> Vec<Step> {
     let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
     let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
-    let (old_middle, new_middle) = (start..old.len() - end, start..new.len() - end);
+    let old_middle = start..old.len() - end;
+    let new_middle = start..new.len() - end;
 
     let mut steps: Vec<Step> = (0..start).map(Step::Keep).collect();
     if old_middle.len().saturating_mul(new_middle.len()) > MAX_PAIRS {
