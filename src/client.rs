@@ -85,6 +85,11 @@ impl Client {
     pub async fn origin(&self, directory: &Path) -> Result<Option<Origin>, Error> {
         Ok(Checkout::open(&self.0, directory, StateSelection::for_library()).await?.origin())
     }
+
+    /// The git commit that a folder is checked out from. Absent outside a repository, or if git cannot read it.
+    pub async fn revision(&self, directory: &Path) -> Option<Revision> {
+        stackwire_local::revision(directory).await
+    }
 }
 
 impl Client {
@@ -123,6 +128,8 @@ impl Client {
         get_run(GetRunRequest) -> Run;
         /// Lists runs, newest first.
         list_runs(ListRunsRequest) -> ListRunsResponse;
+        /// Sets how much of each deployment's past is kept.
+        update_retention(UpdateRetentionRequest) -> Retention;
         /// Lists stacks with their deployments.
         list_stacks(ListStacksRequest) -> ListStacksResponse;
         /// Binds a stack to another origin.

@@ -5,7 +5,9 @@ use std::env;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{deployments, init, migrate, output, record, replay, run, runs, serve, stacks, state, watch};
+use crate::commands::{
+    deployments, init, migrate, output, pack, record, replay, run, runs, serve, stacks, state, watch,
+};
 use crate::context::Common;
 
 /// Plans and applies Terraform Stacks on your own machines, and streams what it is doing.
@@ -67,7 +69,7 @@ pub enum Command {
     Stacks(stacks::StacksArgs),
     /// List, rename and remove a stack's deployments
     Deployments(deployments::DeploymentsArgs),
-    /// List, show, approve and cancel runs
+    /// List, show, approve and cancel runs, and say how many are kept
     Runs(runs::RunsArgs),
     /// Follow a run, whether it is going on or has ended
     Watch(watch::WatchArgs),
@@ -77,6 +79,8 @@ pub enum Command {
     Replay(replay::ReplayArgs),
     /// Bring the objects of a classic Terraform state into a deployment
     Migrate(migrate::MigrateArgs),
+    /// Write the upload that a server would be sent, or list it
+    Pack(pack::PackArgs),
     /// Serve runs over gRPC, and the web page
     Serve(serve::ServeArgs),
     /// Replace `terraform rpcapi`, as a server for an agent that keeps state itself

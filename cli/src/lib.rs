@@ -99,6 +99,7 @@ async fn dispatch(context: &mut Context, command: Command, version: &'static str
         Command::Record(args) => commands::record::run(context, args).await,
         Command::Replay(args) => commands::replay::run(context, args).await,
         Command::Migrate(args) => commands::migrate::run(context, args).await,
+        Command::Pack(args) => commands::pack::run(context, args).await,
         Command::Serve(args) => commands::serve::run(context, args).await,
         Command::Rpcapi => Ok(rpcapi::run().await),
         Command::Completions { shell } => {

@@ -1,12 +1,20 @@
 //! Turns Ctrl-C, SIGTERM and a lost terminal into a request to stop.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 /// What a shell reports for a process that Ctrl-C ended.
 const INTERRUPTED: i32 = 130;
+
+static WAS_CTRL_C: AtomicBool = AtomicBool::new(false);
+
+/// Whether it was Ctrl-C that asked for the stop.
+pub fn was_ctrl_c() -> bool {
+    WAS_CTRL_C.load(Ordering::SeqCst)
+}
 
 /// From now on the first signal cancels the token, and a Ctrl-C after that exits at once. A repeated SIGTERM does
 /// not, since supervisors often send one to the process and another to its group.
@@ -28,7 +36,7 @@ fn listen(for_hang_up: bool) -> io::Result<CancellationToken> {
     let token = stop.clone();
     tokio::spawn(async move {
         tokio::select! {
-            _ = interrupt.recv() => {}
+            _ = interrupt.recv() => WAS_CTRL_C.store(true, Ordering::SeqCst),
             _ = terminate.recv() => {}
             Some(()) = async { hang_up.as_mut()?.recv().await } => {}
         }

@@ -1,9 +1,11 @@
-//! The few rules about bytes that both the language and the clients need.
+//! The few rules about bytes and paths that both the language and the clients need.
 //!
 //! This crate is internal to Stackwire: its API may change in any release.
 
+pub mod git;
 pub mod limits;
 pub mod msgpack;
+pub mod paths;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 

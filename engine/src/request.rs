@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use stackwire_addrs::{ComponentInstanceAddr, ProviderAddr, ResourceInstance};
 use stackwire_config::Config;
+use stackwire_hcl::functions::Files;
 use stackwire_hcl::source::Span;
 use stackwire_hcl::value::Value;
 use stackwire_hooks::Hooks;
@@ -30,8 +31,10 @@ pub struct Session {
     /// Starts nothing new, and asks providers to stop. Go on awaiting the phase: it records what they answer.
     pub stop: CancellationToken,
     pub parallelism: NonZeroUsize,
-    /// What `path.cwd` is, and where relative paths start.
-    pub work_dir: PathBuf,
+    /// Its base directory is `path.cwd`, and is where provisioners run.
+    pub files: Files,
+    /// What `path.module` is relative to: the folder that the base directory is, or is a copy of.
+    pub config_dir: PathBuf,
 }
 
 /// Values for the root stack's variables.

@@ -39,9 +39,9 @@ impl Run {
         // A token of its own lets the run stop itself, without stopping whatever else shares the caller's.
         let session = Session { stop: session.stop.child_token(), ..session };
         Arc::new(Run {
-            providers: Pool::new(&session.providers),
+            providers: Pool::new(&session.providers, session.files.base_dir()),
             limits: Limits::default(),
-            environment: Environment { base_dir: session.work_dir.clone(), phase, plan_timestamp: timestamp },
+            environment: Environment { files: session.files.clone(), phase, plan_timestamp: timestamp },
             applying,
             reported: Mutex::default(),
             failed: AtomicBool::new(false),

@@ -50,12 +50,13 @@ class Sandbox(unittest.TestCase):
     def stackwire(self, *arguments, code: int = 0) -> str:
         return self.call(STACKWIRE, *arguments, code=code)
 
-    def serve(self, **variables) -> list:
+    def serve(self, *options, **variables) -> list:
         """Starts a server in a folder of its own, and gives the options that reach it."""
         folder = self.top / "server"
         folder.mkdir()
         settings = [f"{name}={value}" for name, value in variables.items()]
-        server = self.start("env", *settings, STACKWIRE, "serve", "--listen", "127.0.0.1:0", "--json", cwd=folder)
+        command = [STACKWIRE, "serve", "--listen", "127.0.0.1:0", "--json", *options]
+        server = self.start("env", *settings, *command, cwd=folder)
         ready = json.loads(next(line for line in server.stdout if line.startswith("{")))
         return ["--server", ready["url"], "--token-file", ready["operatorTokenFile"]]
 

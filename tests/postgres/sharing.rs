@@ -76,19 +76,46 @@ async fn a_plan_applies_on_another_server_with_its_ephemeral_input_given_again()
 }
 
 #[test]
-async fn a_run_with_plain_variables_is_taken_by_a_server_with_room() {
+async fn a_waiting_run_is_applied_by_another_server_once_its_planner_is_killed() {
     let (stack, database) = (Stack::new(WITH_VARIABLES), Database::create());
-    let [mut first] = database.serve(&stack, &[]);
-    let client = first.viewer().await;
-    let _waiting = first.spawn(&["apply", "--var", "name=never"]);
+    let [mut planner] = database.serve(&stack, &[]);
+    let client = planner.viewer().await;
+    planner.run(&["apply", "--no-wait", "--var", "name=waited"]).succeeds();
     wait_for_runs(&client, |runs| runs.iter().any(|run| run.phase() == Phase::AwaitingApproval)).await;
-    let _queued = first.spawn(&["apply", "--queue", "--auto-approve", "--var", "name=given"]);
-    let run = wait_for_runs(&client, |runs| runs.len() == 2).await.remove(0);
-    first.stop().succeeds();
+    stack.write("../values.tfvars", "name = \"queued\"\n");
+    planner.run(&["apply", "--no-wait", "--queue", "--auto-approve", "--var-file", "../values.tfvars"]).succeeds();
+    let [queued, waiting] = wait_for_runs(&client, |runs| runs.len() == 2).await.try_into().unwrap();
+    planner.process.kill();
 
-    let [second] = database.serve(&stack, &[]);
-    assert_eq!(outcome(&second, &run).await, Phase::Succeeded);
-    assert_eq!(stack.cloud.ids(), ["given-1"]);
+    let [applier] = database.serve(&stack, &[]);
+    applier.run(&["runs", "approve", &waiting.id]).succeeds();
+    let log = events_of(applier.viewer().await, waiting.id).await;
+    let expected =
+        [Phase::Queued, Phase::Planning, Phase::Planned, Phase::AwaitingApproval, Phase::Applying, Phase::Succeeded];
+    assert_eq!(phases(&log), expected);
+    assert_eq!(outcome(&applier, &queued).await, Phase::Succeeded);
+    assert_eq!(stack.cloud.take_log(), ["create waited-1", "delete waited-1", "create queued-1"]);
+}
+
+#[test]
+async fn an_approved_run_asks_again_if_its_ephemeral_values_died_with_their_server() {
+    let (stack, database) = (Stack::new(WITH_VARIABLES), Database::create());
+    let [mut planner] = database.serve(&stack, &[]);
+    planner.run(&["apply", "--no-wait", "--var", "name=a", "--var", "password=first-secret"]).succeeds();
+    let waits = |runs: &[stackwire::proto::v1::Run]| runs.iter().any(|run| run.phase() == Phase::AwaitingApproval);
+    let run = wait_for_runs(&planner.viewer().await, waits).await.remove(0);
+    let [applier] = database.serve(&stack, &[]);
+    planner.process.kill();
+
+    // Until the planner's lease has run out, this is taken, and has to be withdrawn later.
+    if applier.run(&["runs", "approve", &run.id]).code == Some(0) {
+        wait_until("the question", || applier.run(&["runs", "show", &run.id]).contains("has stopped"));
+    }
+    applier.run(&["runs", "approve", &run.id]).fails().says("`password`");
+    applier.run(&["runs", "approve", &run.id, "--var", "password=second-secret"]).succeeds();
+    assert_eq!(outcome(&applier, &run).await, Phase::Succeeded);
+    assert_eq!(stack.cloud.world().passwords["a-1"], "second-secret");
+    assert!(!database.holds("-secret"));
 }
 
 #[test]
@@ -119,9 +146,9 @@ async fn metrics_need_a_token_and_count_calls_and_watchers() {
     let mut apply = server.spawn(&["apply"]);
     let waits = |runs: &[stackwire::proto::v1::Run]| runs.iter().any(|run| run.phase() == Phase::AwaitingApproval);
     let run = wait_for_runs(&server.viewer().await, waits).await.remove(0);
-    let gauges = ["watchers", "runs_held", "runs_claimed", "queue_length", "runs_working_limit", "store_up"];
+    let gauges = ["watchers", "runs_waiting", "runs_claimed", "queue_length", "runs_working_limit", "store_up"];
     wait_until("the watcher", || metric(&server, "watchers") == 1.0);
-    assert_eq!(gauges.map(|name| metric(&server, name)), [1.0, 1.0, 1.0, 0.0, 3.0, 1.0]);
+    assert_eq!(gauges.map(|name| metric(&server, name)), [1.0, 1.0, 0.0, 0.0, 3.0, 1.0]);
 
     server.run(&["runs", "approve", &run.id]).succeeds();
     apply.wait().succeeds();

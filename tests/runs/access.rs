@@ -171,7 +171,8 @@ async fn an_upload_stays_inside_its_folder_and_its_size() {
         assert_eq!(client.start_runs(request).await.unwrap_err().code(), validated.code());
         validated
     };
-    let file = |path: &str, size| File { path: path.to_owned(), content: vec![b'#'; size].into(), executable: false };
+    let file =
+        |path: &str, size| File { path: path.to_owned(), content: vec![b'#'; size].into(), ..Default::default() };
     let upload = |files| Source::Upload(Upload { files, ..Default::default() });
 
     let absolute = stack.home.path().join("escaped");
@@ -208,5 +209,7 @@ async fn an_upload_takes_outside_modules_and_leaves_secrets_and_outside_links() 
 
     let elsewhere = tempfile::tempdir().unwrap();
     symlink(elsewhere.path(), stack.folder.join("link")).unwrap();
-    server.run(&["plan"]).fails().says("a link to a place outside");
+    server.run(&["plan"]).succeeds();
+    stack.write("link.tfcomponent.hcl", "output \"o\" {\n  type = bool\n  value = fileexists(\"link/x\")\n}\n");
+    server.run(&["plan"]).fails().says("`link/x` was not uploaded");
 }

@@ -125,7 +125,7 @@ async fn a_saved_plan_goes_stale_with_what_it_reads_or_publishes() {
     shared(&upstream, &["plan", "--out", "next.plan"]).succeeds().says("publish_output.id will be published");
     let file = upstream.read(DEPLOYMENTS);
     upstream.write(DEPLOYMENTS, &file.replace("deployment.net.id", "upper(deployment.net.id)"));
-    shared(&upstream, &["apply", "--plan", "next.plan"]).fails().says("what it would publish as `id` has changed");
+    shared(&upstream, &["apply", "--plan", "next.plan"]).fails().says("`main.tfdeploy.hcl` has changed");
     upstream.write(DEPLOYMENTS, &file);
     shared(&upstream, &["apply", "--plan", "next.plan"]).succeeds();
 
@@ -244,7 +244,7 @@ async fn a_plan_that_waited_is_checked_against_other_stacks() {
         (next_stop(&client, &run, Phase::AwaitingApproval).await, run)
     };
     let approve = async |run: String, round, all_rounds| {
-        client.approve_run(ApproveRunRequest { run: run.clone(), round, all_rounds }).await?;
+        client.approve_run(ApproveRunRequest { run: run.clone(), round, all_rounds, inputs: Vec::new() }).await?;
         Ok::<_, Error>(next_stop(&client, &run, Phase::Succeeded).await)
     };
     start(&upstream, "demo", PlanMode::Normal, true).await;

@@ -206,7 +206,7 @@ impl World {
                     cancel().await;
                 } else {
                     approved.append(&mut shown);
-                    let request = ApproveRunRequest { run: run.clone(), round: status.round, all_rounds: false };
+                    let request = ApproveRunRequest { run: run.clone(), round: status.round, ..Default::default() };
                     self.client.approve_run(request).await.unwrap();
                 }
             }
@@ -278,7 +278,7 @@ impl World {
     async fn roll_back(&mut self, index: usize, export: usize) {
         let (name, (raw, then)) = (NAMES[index], self.exports[index][export].clone());
         let target = StateTarget { stack: "demo".into(), deployment: name.into(), ..Default::default() };
-        let file = File { path: DEPLOYMENTS.into(), content: self.up.read(DEPLOYMENTS).into(), executable: false };
+        let file = File { path: DEPLOYMENTS.into(), content: self.up.read(DEPLOYMENTS).into(), ..Default::default() };
         self.client.import_state_with_files(target, raw, vec![file]).await.unwrap();
         self.outputs[index] = self.read_outputs(index).await;
         match then {

@@ -15,13 +15,17 @@ mod deployments;
 mod hazards;
 mod linked;
 mod linked_model;
+mod provenance;
 mod recordings;
 mod relay;
 mod remote;
+mod seals;
 mod secrets;
 mod store;
 mod telemetry;
+mod waiting;
 mod watching;
+mod workspaces;
 
 use tokio::runtime::Builder;
 

@@ -77,9 +77,14 @@ async fn a_stopping_server_lets_an_apply_end() {
     applying.wait_for_text("Applying");
 
     server.stop().succeeds();
-    waiting.wait().fails().says("The server is stopping.");
     applying.wait().succeeds();
     assert_eq!(stack.cloud.ids(), ["b-1"]);
+
+    let again = stack.serve(&["--listen", server.address()]);
+    let run = run_in_phase(|args| again.run(args), "a", Phase::AwaitingApproval);
+    again.run(&["runs", "approve", &run]).succeeds();
+    waiting.wait().succeeds();
+    assert_eq!(stack.cloud.ids(), ["a-1", "b-1"]);
 }
 
 #[test]

@@ -119,7 +119,7 @@ async fn old_runs_go_and_state_stays() {
         ids.push(start(&client, request.clone()).await.id);
     }
     events(&client, &ids[102]).await;
-    wait_until("the bound", || server.run(&["runs", "list", "--limit", "500"]).stdout.matches("run-").count() == 100);
+    wait_until("the bound", || server.run(&["runs", "list", "--limit", "500"]).stdout.matches("run-").count() == 101);
 
     let (mut listed, mut page_token) = (Vec::new(), String::new());
     for _ in 0..4 {
@@ -127,8 +127,9 @@ async fn old_runs_go_and_state_stays() {
         listed.extend(page.runs.into_iter().map(|run| run.id));
         page_token = page.next_page_token;
     }
-    assert!(page_token.is_empty() && listed.iter().rev().eq(&ids[3..]));
-    assert_eq!(client.get_run(GetRunRequest { run: ids[0].clone() }).await.unwrap_err().code(), Code::NotFound);
+    // The first one made the current state.
+    assert!(page_token.is_empty() && listed.iter().rev().eq(ids[..1].iter().chain(&ids[3..])));
+    assert_eq!(client.get_run(GetRunRequest { run: ids[1].clone() }).await.unwrap_err().code(), Code::NotFound);
     server.run(&["output", "n"]).succeeds().says("1");
 }
 

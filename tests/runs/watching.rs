@@ -32,7 +32,7 @@ async fn a_watcher_cut_off_20_times_and_one_after_a_restart_miss_nothing() {
     for round in 1..=CUTS {
         shaky.wait_for_text(&format!(r#""phase":"AWAITING_APPROVAL","round":{round},"#));
         relay.cut_after(random.usize(..800));
-        client.approve_run(ApproveRunRequest { run: run.clone(), round, all_rounds: false }).await.unwrap();
+        client.approve_run(ApproveRunRequest { run: run.clone(), round, ..Default::default() }).await.unwrap();
         wait_until("the cut", || relay.cuts() == round);
     }
     let whole = steady.wait().succeeds();

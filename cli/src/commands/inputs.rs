@@ -44,7 +44,7 @@ impl Inputs {
             }
             Given::File(path) => {
                 let content = fs::read(path).map_err(Failure::cannot("read", path))?.into();
-                Ok(Source::File(File { path: path.display().to_string(), content, executable: false }))
+                Ok(Source::File(File { path: path.display().to_string(), content, ..File::default() }))
             }
         });
         environment.chain(given).map(|source| Ok(Input { source: Some(source?) })).collect()

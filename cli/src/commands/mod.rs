@@ -5,6 +5,8 @@ pub mod init;
 pub mod inputs;
 pub mod migrate;
 pub mod output;
+pub mod pack;
+pub mod plan_file;
 pub mod record;
 pub mod replay;
 pub mod run;

@@ -78,7 +78,12 @@ async fn read(context: &mut Context, args: &OutputArgs, show_sensitive: bool) ->
         let outputs = client.get_published_outputs(GetPublishedOutputsRequest { stack, show_sensitive }).await?.outputs;
         return Ok(outputs.into_iter().filter_map(|it| Some((it.output?, Some(it.users)))).collect());
     }
-    let request = GetOutputsRequest { stack, deployment: args.deployment.clone().unwrap_or_default(), show_sensitive };
+    let request = GetOutputsRequest {
+        stack,
+        deployment: args.deployment.clone().unwrap_or_default(),
+        show_sensitive,
+        version: 0,
+    };
     Ok(client.get_outputs(request).await?.outputs.into_iter().map(|output| (output, None)).collect())
 }
 

@@ -1,19 +1,18 @@
 //! `stackwire plan`, `apply` and `destroy`.
 
-use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
-use serde::{Deserialize, Serialize};
-
+use stackwire_local::revision;
 use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::{Event, StartRunsRequest, StartRunsResponse, event, hazard};
 use stackwire_web::Source;
 
 use super::deployments::declared;
 use super::inputs::Inputs;
+use super::plan_file::PlanFile;
 use crate::context::Context;
 use crate::draw::diagnostic::is_error;
 use crate::draw::table::table;
@@ -36,12 +35,24 @@ pub struct RunArgs {
     /// Provider calls at once for each component instance [default: 10]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub parallelism: Option<u32>,
-    /// Wait in line if another run holds a deployment
+    /// Wait in line if an apply holds a deployment
     #[arg(long)]
     pub queue: bool,
+    /// Say why, for `runs list` and `runs show`
+    #[arg(short, long, value_name = "TEXT")]
+    pub message: Option<String>,
+    /// Record a label with the run; can be repeated
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = parse_label)]
+    pub labels: Vec<(String, String)>,
     /// Also show the run on a web page, where it can be approved. The page stays up until Ctrl-C
     #[arg(long)]
     pub ui: bool,
+}
+
+fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("it needs a name, `=` and a value")?;
+    Ok((name.to_owned(), value.to_owned()))
 }
 
 #[derive(Args)]
@@ -80,6 +91,9 @@ pub struct ApplyArgs {
     /// Only bring state up to date with the real objects
     #[arg(long)]
     refresh_only: bool,
+    /// Start the runs on a server, print their ids and return
+    #[arg(long, conflicts_with = "ui")]
+    no_wait: bool,
     #[command(flatten)]
     approval: Approval,
 }
@@ -127,23 +141,6 @@ pub struct DestroyArgs {
     approval: Approval,
 }
 
-/// The plans themselves hold sensitive values, and stay in the store.
-#[derive(Serialize, Deserialize)]
-struct PlanFile {
-    stack: String,
-    /// The run that holds the plan of each deployment.
-    runs: BTreeMap<String, String>,
-    /// The deployments in the order in which they were named, if they were.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    order: Vec<String>,
-}
-
-impl Document for PlanFile {
-    const FORMAT: &str = "stackwire-plan";
-    const VERSION: u32 = 1;
-    const WRITTEN_BY: &str = "stackwire plan --out";
-}
-
 pub async fn plan(context: &mut Context, args: PlanArgs) -> Outcome {
     // Planning can take long, so a place that cannot be written is refused first.
     args.out.as_deref().map(files::check_writable).transpose()?;
@@ -163,10 +160,17 @@ pub async fn plan(context: &mut Context, args: PlanArgs) -> Outcome {
 }
 
 pub async fn apply(context: &mut Context, args: ApplyArgs) -> Outcome {
+    if args.no_wait && context.options.server.is_none() {
+        return Err(Failure::new("`--no-wait` needs a server, since a local run ends with its command")
+            .hint("name one with `--server`"));
+    }
     let request = match &args.plan {
         Some(path) => saved_plans(context, &args.run, path).await?,
         None => request(context, &args.run, mode(args.refresh_only)).await?,
     };
+    if args.no_wait {
+        return start_only(context, args.approval.add_to(request)).await;
+    }
     Ok(exit_code(execute(context, args.approval.add_to(request), args.run.ui).await?.is_some()))
 }
 
@@ -195,6 +199,7 @@ pub async fn request(context: &mut Context, args: &RunArgs, mode: PlanMode) -> R
         configuration: Some(context.configuration().await?),
         stack: context.stack().await?,
         origin: context.checkout().await?.origin(),
+        revision: revision(&context.directory()?).await,
         deployments: args.deployments.clone(),
         mode: mode.into(),
         ..bare
@@ -207,6 +212,8 @@ fn bare_request(args: &RunArgs) -> Result<StartRunsRequest, Failure> {
         inputs: args.inputs.read()?,
         parallelism: args.parallelism.unwrap_or_default(),
         queue: args.queue,
+        message: args.message.clone().unwrap_or_default(),
+        labels: args.labels.iter().cloned().collect(),
         started_by: user + &rustix::system::uname().nodename().to_string_lossy(),
         ..Default::default()
     })
@@ -228,16 +235,38 @@ async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Resu
     let deployments = if args.deployments.is_empty() { order } else { args.deployments.clone() };
     let mut request =
         StartRunsRequest { stack, deployments, saved_plans: runs.into_values().collect(), ..bare_request(args)? };
-    // A server has kept the files that the plan was made from.
-    if context.options.server.is_none() {
+    // Outside a stack's folder, a server uses the files and the origin that it has kept with the plan.
+    if context.options.server.is_none() || context.checkout().await?.is_stack_folder() {
         request.configuration = Some(context.configuration().await?);
-    }
-    // Outside a stack's folder, the origin that was saved with the plan is used.
-    let checkout = context.checkout().await?;
-    if checkout.is_stack_folder() {
-        request.origin = checkout.origin();
+        request.origin = context.checkout().await?.origin();
     }
     Ok(request)
+}
+
+async fn start_only(context: &mut Context, request: StartRunsRequest) -> Outcome {
+    context.checkout().await?.before_apply().await?;
+    let started = context.client().await?.start_runs(request).await.map_err(Failure::from_start_runs);
+    after_apply(context).await?;
+    let started = started?;
+    if context.options.json {
+        context.print_json("StartRunsResponse", &started)?;
+    } else {
+        context.print_diagnostics(&started.diagnostics);
+        for run in &started.runs {
+            context.terminal.out_line(&run.id);
+            let advice = format!("Started a run of {}. To follow it: stackwire watch {}", run.deployment, run.id);
+            context.terminal.err(&Text::line(PLAIN, advice));
+        }
+    }
+    Ok(exit_code(!started.runs.is_empty()))
+}
+
+async fn after_apply(context: &mut Context) -> Result<(), Failure> {
+    // If this fails, the checkout keeps assuming that the stack holds objects, which is safe.
+    if let Err(error) = context.checkout().await?.after_apply().await {
+        tracing::warn!(%error, "cannot record whether the stack holds objects");
+    }
+    Ok(())
 }
 
 /// Starts runs and follows them to their ends. Gives them only if all went well; anything else has been reported.
@@ -251,10 +280,7 @@ pub async fn execute(
     }
     context.checkout().await?.before_apply().await?;
     let outcome = start_and_follow(context, request, with_page).await;
-    // If this fails, the checkout keeps assuming that the stack holds objects, which is safe.
-    if let Err(error) = context.checkout().await?.after_apply().await {
-        tracing::warn!(%error, "cannot record whether the stack holds objects");
-    }
+    after_apply(context).await?;
     outcome
 }
 
@@ -272,6 +298,7 @@ async fn start_and_follow(
         0 | 1 if context.options.server.is_some() => NonInteractive::Wait,
         approved_rounds => NonInteractive::Cancel { approved_rounds },
     };
+    let inputs = request.inputs.clone();
     let StartRunsResponse { runs, diagnostics } = client.start_runs(request).await.map_err(Failure::from_start_runs)?;
     let refused = diagnostics.iter().any(is_error);
     if context.options.json {
@@ -292,7 +319,7 @@ async fn start_and_follow(
         page.announce(&mut context.terminal, &runs);
         context.page = Some(page);
     }
-    let runs = follow::follow_and_approve(context, runs, stop, non_interactive).await?;
+    let runs = follow::follow_and_approve(context, runs, inputs, stop, non_interactive).await?;
     if runs.len() > 1 && !context.options.json {
         context.terminal.out(Text::new().end().append(&summary(&runs)));
     }

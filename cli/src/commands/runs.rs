@@ -1,26 +1,36 @@
 //! `stackwire runs`.
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 use futures::TryStreamExt;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::{
-    ApproveRunRequest, CancelRunRequest, GetRunRequest, ListRunsRequest, ListRunsResponse, Run, WatchRunRequest,
+    ApproveRunRequest, CancelRunRequest, GetRunRequest, ListRunsRequest, ListRunsResponse, Retention, Run,
+    UpdateRetentionRequest, WatchRunRequest,
 };
 use stackwire_view::RunView;
 
+use super::inputs::Inputs;
+use super::plan_file::PlanFile;
 use crate::context::Context;
 use crate::draw::table::table;
-use crate::draw::{plan, words};
+use crate::draw::{plan, provenance, words};
 use crate::failure::{Failure, Outcome};
+use crate::files::Document;
 use crate::terminal::text::{BOLD, PLAIN, Text};
+
+/// How much of a commit or a digest a list shows.
+const SHORT_DIGEST: usize = 8;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
   stackwire runs list --deployment production
   stackwire runs show RUN
-  stackwire runs approve RUN --round 1")]
+  stackwire runs show next.plan
+  stackwire runs approve RUN --round 1
+  stackwire runs retention --applies 1000")]
 pub struct RunsArgs {
     #[command(subcommand)]
     command: Command,
@@ -38,7 +48,10 @@ enum Command {
         limit: u32,
     },
     /// Show where a run stands, its latest plan and its diagnostics
-    Show { run: String },
+    Show {
+        /// A run's id, or a file that `plan --out` wrote
+        run: String,
+    },
     /// Let a run that awaits approval apply its plan
     Approve {
         run: String,
@@ -48,26 +61,77 @@ enum Command {
         /// Approve the rounds that follow too
         #[arg(long)]
         all_rounds: bool,
+        // Only for ephemeral variables, once the server that was given them has stopped.
+        #[command(flatten)]
+        inputs: Inputs,
     },
     /// Stop a run. Changes under way end and are recorded
     Cancel { run: String },
+    /// Show or set how much the store keeps of each deployment
+    Retention(RetentionArgs),
+}
+
+#[derive(Args)]
+struct RetentionArgs {
+    /// How many applies, destroys and refreshes
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    applies: Option<u32>,
+    /// How many saved plans that can still be applied
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    saved_plans: Option<u32>,
+    /// How many other runs that only planned
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    plans: Option<u32>,
+    /// How many MiB of logs and plans, for each of those three kinds
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    mebibytes: Option<u32>,
+    /// How many versions of state; at least 2 are kept
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    state_versions: Option<u32>,
 }
 
 pub async fn run(context: &mut Context, args: RunsArgs) -> Outcome {
     let client = context.client().await?;
     match args.command {
         Command::List { deployment, limit } => list(context, deployment.unwrap_or_default(), limit).await?,
-        Command::Show { run } => show(context, client.get_run(GetRunRequest { run }).await?).await?,
-        Command::Approve { run, round, all_rounds } => {
-            let request = ApproveRunRequest { run, round: round.unwrap_or_default(), all_rounds };
+        Command::Show { run } => {
+            let is_file = Path::new(&run).is_file() || !run.starts_with("run-") && run.contains(['.', '/']);
+            let ids = if is_file { PlanFile::read(run.as_ref())?.runs.into_values().collect() } else { vec![run] };
+            for run in ids {
+                show(context, client.get_run(GetRunRequest { run }).await?).await?;
+            }
+        }
+        Command::Retention(args) => retention(context, args).await?,
+        Command::Approve { run, round, all_rounds, inputs } => {
+            let request =
+                ApproveRunRequest { run, round: round.unwrap_or_default(), all_rounds, inputs: inputs.read()? };
             confirm(context, "Approved", &client.approve_run(request).await?)?;
         }
         Command::Cancel { run } => {
             let run = client.cancel_run(CancelRunRequest { run }).await?;
-            confirm(context, if run.cancel_requested { "Cancelling" } else { "Nothing to cancel in" }, &run)?;
+            confirm(context, if !run.phase().is_final() { "Cancelling" } else { "Nothing to cancel in" }, &run)?;
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+async fn retention(context: &mut Context, args: RetentionArgs) -> Result<(), Failure> {
+    let bound = |given: Option<u32>| given.map_or(0, u64::from);
+    let retention = Some(Retention {
+        applies: bound(args.applies),
+        saved_plans: bound(args.saved_plans),
+        plans: bound(args.plans),
+        bytes: bound(args.mebibytes) << 20,
+        state_versions: bound(args.state_versions),
+    });
+    let kept = context.client().await?.update_retention(UpdateRetentionRequest { retention }).await?;
+    if context.options.json {
+        return context.print_json("Retention", &kept);
+    }
+    let bounds = [kept.applies, kept.saved_plans, kept.plans, kept.bytes >> 20, kept.state_versions];
+    let headings = ["APPLIES", "SAVED PLANS", "PLANS", "MEBIBYTES", "STATE VERSIONS"];
+    context.terminal.out(&table(headings, &[bounds.map(|bound| bound.to_string())]));
+    Ok(())
 }
 
 fn confirm(context: &mut Context, done: &str, run: &Run) -> Result<(), Failure> {
@@ -103,10 +167,18 @@ async fn list(context: &mut Context, deployment: String, limit: u32) -> Result<(
         let kind = words::kind(&run);
         let phase = words::phase(run.phase());
         let changes = run.status.as_ref().map(words::changes).unwrap_or_default();
-        [run.id, run.stack, run.deployment, kind, phase, words::time(run.create_time), changes]
+        let short = |digest: &str| digest.chars().take(SHORT_DIGEST).collect::<String>();
+        let revision = run.revision.as_ref().map(|it| provenance::revision(&short(&it.commit), it)).unwrap_or_default();
+        let (state, configuration) = (provenance::state_versions(&run), short(&run.configuration_digest));
+        let note =
+            [run.message.lines().next().unwrap_or_default(), &provenance::labels(&run)].join(" ").trim().to_owned();
+        let started = words::time(run.create_time);
+        [run.id, run.stack, run.deployment, kind, phase, started, changes, state, configuration, revision, note]
     };
     let rows: Vec<_> = runs.into_iter().map(row).collect();
-    context.terminal.out(&table(["RUN", "STACK", "DEPLOYMENT", "KIND", "STATUS", "STARTED", "CHANGES"], &rows));
+    let headings =
+        ["RUN", "STACK", "DEPLOYMENT", "KIND", "STATUS", "STARTED", "CHANGES", "STATE", "CONFIG", "COMMIT", "MESSAGE"];
+    context.terminal.out(&table(headings, &rows));
     Ok(())
 }
 
@@ -135,6 +207,11 @@ async fn show(context: &mut Context, run: Run) -> Result<(), Failure> {
         ("Kind", words::kind(&run)),
         ("Started", format!("{} by {}", words::time(run.create_time), run.started_by)),
         ("Ended", words::time(run.end_time)),
+        ("Message", run.message.clone()),
+        ("Labels", provenance::labels(&run)),
+        ("Commit", run.revision.as_ref().map(|it| provenance::revision(&it.commit, it)).unwrap_or_default()),
+        ("Config", run.configuration_digest.clone()),
+        ("State", provenance::state_versions(&run)),
         ("Status", format!("{}, round {}", words::phase(run.phase()), status.round)),
         ("Changes", words::changes(&status)),
     ];

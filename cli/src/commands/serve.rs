@@ -34,6 +34,9 @@ pub struct ServeArgs {
     /// Serve the web page under this name too, such as a proxy's; can be repeated
     #[arg(long = "allow-host", value_name = "NAME")]
     allowed_hosts: Vec<String>,
+    /// Let the file functions of uploads read this file or folder of the server; can be repeated
+    #[arg(long = "allow-read", value_name = "PATH")]
+    readable: Vec<PathBuf>,
     /// How many runs plan or apply at once
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     max_runs: Option<u16>,
@@ -45,6 +48,7 @@ pub struct ServeArgs {
 pub async fn run(context: &mut Context, args: ServeArgs) -> Outcome {
     let mut options = ServeOptions::new(context.local_options()?);
     options.listen = args.listen;
+    options.readable = args.readable;
     options.tls = args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Tls { certificate, key });
     options.max_runs = args.max_runs.map_or(options.max_runs, usize::from);
     options.drain = args.drain.map_or(options.drain, |seconds| Duration::from_secs(seconds.into()));

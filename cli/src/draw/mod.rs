@@ -5,5 +5,6 @@ pub mod diff;
 pub mod lines;
 pub mod live;
 pub mod plan;
+pub mod provenance;
 pub mod table;
 pub mod words;

@@ -62,6 +62,9 @@ pub fn wait_reason(wait_reason: &WaitReason) -> String {
 /// What a run has done or, until it does something, what it plans.
 pub fn changes(status: &RunStatus) -> String {
     match (status.applied.filter(|totals| *totals != Totals::default()), &status.planned) {
+        (Some(done), Some(next)) if status.phase() == Phase::AwaitingApproval => {
+            format!("{}; {}", applied(&done), planned(next))
+        }
         (Some(totals), _) => applied(&totals),
         (None, Some(totals)) => planned(totals),
         (None, None) => String::new(),

@@ -5,7 +5,7 @@
 
 use stackwire_client::{Client, ErrorKind};
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_proto::v1::{ApproveRunRequest, CancelRunRequest};
+use stackwire_proto::v1::{ApproveRunRequest, CancelRunRequest, Input, input};
 
 use super::{FollowedRun, Reporter};
 use crate::draw::words;
@@ -26,6 +26,8 @@ pub enum NonInteractive {
 
 pub struct Approver {
     client: Client,
+    /// Those that the runs were started with. A server that has restarted needs the ephemeral ones again.
+    inputs: Vec<Input>,
     non_interactive: NonInteractive,
     /// For each run, the last round that has been dealt with.
     settled: Vec<u32>,
@@ -34,8 +36,8 @@ pub struct Approver {
 }
 
 impl Approver {
-    pub fn new(client: Client, runs: usize, non_interactive: NonInteractive) -> Self {
-        Self { client, non_interactive, settled: vec![0; runs], asking: None }
+    pub fn new(client: Client, runs: usize, inputs: Vec<Input>, non_interactive: NonInteractive) -> Self {
+        Self { client, inputs, non_interactive, settled: vec![0; runs], asking: None }
     }
 
     pub fn is_asking(&self) -> bool {
@@ -93,7 +95,13 @@ impl Approver {
     async fn send(&mut self, reporter: &mut Reporter<'_>, index: usize, round: u32, yes: bool) {
         let run = reporter.runs[index].run.id.clone();
         let sent = if yes {
-            self.client.approve_run(ApproveRunRequest { run, round, all_rounds: false }).await
+            let awaited = &reporter.runs[index].run.ephemeral_inputs;
+            let is_awaited = |input: &&Input| match &input.source {
+                Some(input::Source::Variable(variable)) => awaited.contains(&variable.name),
+                _ => !awaited.is_empty(),
+            };
+            let inputs = self.inputs.iter().filter(is_awaited).cloned().collect();
+            self.client.approve_run(ApproveRunRequest { run, round, all_rounds: false, inputs }).await
         } else {
             self.client.cancel_run(CancelRunRequest { run }).await
         };

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, future};
-use stackwire_client::{Client, ErrorKind};
+use stackwire_client::{Client, Error, ErrorKind};
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_proto::v1::{CancelRunRequest, Event, Run, WatchRunRequest};
+use stackwire_proto::v1::{CancelRunRequest, Event, GetRunRequest, Input, Run, WatchRunRequest};
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -19,6 +20,7 @@ pub use self::approval::NonInteractive;
 pub use self::reporter::{FollowedRun, Reporter};
 use crate::context::Context;
 use crate::failure::Failure;
+use crate::signals::was_ctrl_c;
 use crate::terminal::prompt;
 use crate::terminal::text::{Text, YELLOW};
 
@@ -44,9 +46,12 @@ pub async fn watch_only(reporter: &mut Reporter<'_>, events: Events<'_>) -> Resu
 }
 
 /// Draws runs that this command started, asks for their approval, and cancels them when `stop` fires.
+///
+/// A server's run that only awaits approval is left to wait, unless a person presses Ctrl-C at its question.
 pub async fn follow_and_approve(
     context: &mut Context,
     runs: Vec<Run>,
+    inputs: Vec<Input>,
     stop: CancellationToken,
     non_interactive: NonInteractive,
 ) -> Result<Vec<FollowedRun>, Failure> {
@@ -55,27 +60,46 @@ pub async fn follow_and_approve(
     let events = runs.iter().map(watch).collect();
     // A task of its own, so that a stop gets through even while stdout is blocked.
     let ids = runs.iter().map(|run| run.id.clone()).collect();
-    let _canceller = AbortOnDropHandle::new(tokio::spawn(cancel_on(stop.clone(), client.clone(), ids)));
-    let control = RunControl { approver: Approver::new(client, runs.len(), non_interactive), stop };
+    let (leave, left) = mpsc::unbounded_channel();
+    let leave = context.options.server.is_some().then_some(leave);
+    let _canceller = AbortOnDropHandle::new(tokio::spawn(cancel_on(stop.clone(), client.clone(), ids, leave)));
+    let control = RunControl { approver: Approver::new(client, runs.len(), inputs, non_interactive), stop, left };
     let mut reporter = Reporter::new(&mut context.terminal, runs, context.options.json);
     follow(&mut reporter, events, Some(control)).await?;
     Ok(reporter.runs)
 }
 
-async fn cancel_on(stop: CancellationToken, client: Client, runs: Vec<String>) {
+/// `leave` is told the index of each run that is left to wait. Without it, none is.
+async fn cancel_on(stop: CancellationToken, client: Client, runs: Vec<String>, leave: Option<UnboundedSender<usize>>) {
     stop.cancelled().await;
-    let cancel = async |run: String| {
-        let request = CancelRunRequest { run };
-        while client.cancel_run(request.clone()).await.is_err_and(|error| error.kind() == ErrorKind::Unavailable) {
-            tokio::time::sleep(Duration::from_secs(1)).await;
+    let leave = leave.filter(|_| !(was_ctrl_c() && prompt::can_ask()));
+    let cancel = async |(index, run): (usize, String)| {
+        if let Some(leave) = &leave {
+            let found = until_answered(|| client.get_run(GetRunRequest { run: run.clone() })).await;
+            if found.is_ok_and(|run| run.phase() == Phase::AwaitingApproval) {
+                _ = leave.send(index);
+                return;
+            }
         }
+        _ = until_answered(|| client.cancel_run(CancelRunRequest { run: run.clone() })).await;
     };
-    future::join_all(runs.into_iter().map(cancel)).await;
+    future::join_all(runs.into_iter().enumerate().map(cancel)).await;
+}
+
+async fn until_answered<F: Future<Output = Result<Run, Error>>>(call: impl Fn() -> F) -> Result<Run, Error> {
+    loop {
+        match call().await {
+            Err(error) if error.kind() == ErrorKind::Unavailable => tokio::time::sleep(Duration::from_secs(1)).await,
+            answer => return answer,
+        }
+    }
 }
 
 struct RunControl {
     approver: Approver,
     stop: CancellationToken,
+    /// The runs that a stop has left waiting.
+    left: UnboundedReceiver<usize>,
 }
 
 async fn follow(
@@ -90,18 +114,30 @@ async fn follow(
     let is_watch_only = control.is_none();
     let stop = control.as_ref().map(|control| control.stop.clone()).unwrap_or_default();
     let is_asking = |control: &Option<RunControl>| control.as_ref().is_some_and(|control| control.approver.is_asking());
+    let mut left = None::<UnboundedReceiver<usize>>;
 
-    while reporter.runs.iter().any(|run| !run.lost) && !(is_watch_only && reporter.terminal.is_closed()) {
+    while reporter.runs.iter().any(|run| !run.lost && (left.is_none() || !run.view.has_ended()))
+        && !(is_watch_only && reporter.terminal.is_closed())
+    {
         let asking = is_asking(&control);
         tokio::select! {
             biased;
             () = stop.cancelled(), if control.is_some() => {
-                control = None;
+                left = control.take().map(|control| control.left);
                 let notice = "Stopping: changes under way will end and be recorded. Ctrl-C again exits at once.";
                 reporter.terminal.err_first(&Text::line(YELLOW, notice));
                 if asking {
                     reporter.terminal.err_first(Text::new().end());
                 }
+            }
+            Some(index) = async { left.as_mut()?.recv().await } => {
+                let FollowedRun { run, prefix, lost, .. } = &mut reporter.runs[index];
+                *lost = true;
+                let notice = format!(
+                    "{prefix}Run {0} still awaits approval: `stackwire runs approve {0}` or `stackwire runs cancel {0}`.",
+                    run.id
+                );
+                reporter.terminal.err(&Text::line(YELLOW, notice));
             }
             yes = prompt::answer(), if asking => {
                 if let Some(control) = &mut control {

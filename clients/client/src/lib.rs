@@ -85,6 +85,7 @@ impl Client {
         cancel_run(CancelRunRequest) -> Run;
         get_run(GetRunRequest) -> Run;
         list_runs(ListRunsRequest) -> ListRunsResponse;
+        update_retention(UpdateRetentionRequest) -> Retention;
         list_stacks(ListStacksRequest) -> ListStacksResponse;
         rebind_stack(RebindStackRequest) -> RebindStackResponse;
         rename_deployment(RenameDeploymentRequest) -> RenameDeploymentResponse;

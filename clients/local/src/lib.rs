@@ -6,9 +6,11 @@
 mod checkout;
 mod connection;
 mod error;
+mod git;
 
 pub use stackwire_runs::LocalOptions;
 
 pub use self::checkout::{Checkout, StateSelection};
 pub use self::connection::{Connection, client_of};
 pub use self::error::Error;
+pub use self::git::revision;

@@ -175,7 +175,7 @@ async fn approve(
     Path(run): Path<String>,
     body: JsonBody<Approval>,
 ) -> ApiResult {
-    let request = ApproveRunRequest { run, round: body.0.round.get(), all_rounds: false };
+    let request = ApproveRunRequest { run, round: body.0.round.get(), all_rounds: false, inputs: Vec::new() };
     Ok(reply(&responses::run(&site.source.client_for(role)?.approve_run(request).await?)))
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use stackwire_addrs::{self as addrs, ConfigResource, InstanceKey};
+use stackwire_common::paths::relative_path;
 use stackwire_config::module::{Check, Import, ModuleCall, ModuleTree, Output};
 use stackwire_config::{Local, Variable};
 use stackwire_hcl::diagnostic::Diagnostics;
@@ -110,7 +111,7 @@ impl Compiled {
             done: self.graph.add_node(Node::Done(index)),
             resources: HashMap::new(),
             actions: HashMap::new(),
-            folder: Value::string(module.location.path().to_string_lossy()),
+            folder: Value::string(relative_path(&module.location.path(), &reader.run.session.config_dir)),
         };
         for config in module.resources.values() {
             let Some(block) = reader.resource(config).await else { continue };

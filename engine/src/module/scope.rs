@@ -129,7 +129,7 @@ impl Names for ModuleScope {
             Reference::SelfObject => self.self_value.as_ref().map_or(Value::DYNAMIC, |(_, value)| value.clone()),
             Reference::Path(PathKind::Module) => layout.folder.clone(),
             Reference::Path(PathKind::Root) => compiled.modules[0].folder.clone(),
-            Reference::Path(PathKind::Cwd) => Value::string(run.session.work_dir.to_string_lossy()),
+            Reference::Path(PathKind::Cwd) => Value::string(run.session.files.base_dir().to_string_lossy()),
             Reference::Applying => Value::bool(run.applying).with_marks(Marks::EPHEMERAL),
         };
         Ok((value, steps))

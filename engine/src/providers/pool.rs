@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -31,9 +32,9 @@ struct Source {
 }
 
 impl Pool {
-    pub fn new(factories: &BTreeMap<ProviderAddr, Arc<dyn ProviderFactory>>) -> Arc<Self> {
+    pub fn new(factories: &BTreeMap<ProviderAddr, Arc<dyn ProviderFactory>>, work_dir: &Path) -> Arc<Self> {
         let mut factories = factories.clone();
-        factories.entry(ProviderAddr::built_in()).or_insert_with(|| Arc::new(BuiltinFactory));
+        factories.entry(ProviderAddr::built_in()).or_insert_with(|| Arc::new(BuiltinFactory::new(work_dir)));
         let source = |(addr, factory)| (addr, Source { factory, unconfigured: tokio::sync::Mutex::default() });
         let sources = factories.into_iter().map(source).collect();
         Arc::new(Pool { sources, running: Mutex::default(), closing: TaskTracker::new() })

@@ -69,7 +69,7 @@ pub(crate) async fn run_all(
             type_name: name,
             config: &config,
             connection: connection.as_ref(),
-            work_dir: &run.session.work_dir,
+            work_dir: run.session.files.base_dir(),
             stop: &run.session.stop,
             output: &output,
         };

@@ -88,7 +88,8 @@ impl Fixture {
             reporter: self.events.clone(),
             stop: self.stop.clone(),
             parallelism: DEFAULT_PARALLELISM,
-            work_dir: std::env::temp_dir(),
+            files: stackwire_hcl::functions::Files::new(std::env::temp_dir()),
+            config_dir: std::env::temp_dir(),
         }
     }
 

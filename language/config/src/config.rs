@@ -1,6 +1,7 @@
 //! A whole configuration: the root stack with all that it reaches.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
@@ -23,7 +24,8 @@ pub struct Config {
     pub requirements: Requirements,
     /// Every file that was parsed, by the name that diagnostics give it.
     pub files: BTreeMap<String, Arc<SourceFile>>,
-    /// A hash of those names and contents. It does not depend on where the files are on disk.
+    pub footprint: Footprint,
+    /// A hash of the files' names and contents. It does not depend on where the files are on disk.
     pub digest: [u8; 32],
     /// The diagnostics about modules and references, which validating and planning report before they start.
     ///
@@ -51,9 +53,18 @@ impl Config {
             return (None, in_source_order(diagnostics));
         }
         let deferred_diagnostics = in_source_order(deferred_diagnostics);
+        let footprint = loader.footprint(&operations);
         let Loader { requirements, files, .. } = loader;
         (
-            Some(Config { root, operations, requirements, digest: digest(&files), files, deferred_diagnostics }),
+            Some(Config {
+                root,
+                operations,
+                requirements,
+                digest: digest(&files),
+                files,
+                footprint,
+                deferred_diagnostics,
+            }),
             diagnostics,
         )
     }
@@ -73,6 +84,27 @@ fn digest(files: &BTreeMap<String, Arc<SourceFile>>) -> [u8; 32] {
         hash.update(part);
     }
     hash.finalize().into()
+}
+
+/// The places on disk that a configuration is read from.
+#[derive(Debug, Default)]
+pub struct Footprint {
+    /// Of every stack and module.
+    pub folders: Vec<PathBuf>,
+    /// Also those that could not be read or parsed.
+    pub files: Vec<PathBuf>,
+    /// [`Operations::upload`].
+    pub upload: Vec<String>,
+}
+
+impl Footprint {
+    /// Follows the stack in `folder` as far as its mistakes allow.
+    pub fn discover(bundle: &Bundle, folder: &Location) -> Self {
+        let mut loader = Loader::new(bundle);
+        loader.root_stack(folder, &mut Diagnostics::new());
+        let operations = Operations::load(&mut loader, folder, &mut Diagnostics::new());
+        loader.footprint(&operations)
+    }
 }
 
 /// The providers and remote modules that a configuration requires.

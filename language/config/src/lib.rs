@@ -17,5 +17,5 @@ mod references;
 pub mod stack;
 
 pub use common::{Condition, Deprecation, KeyedName, Local, LocalProvider, ProviderRequirement, Repetition, Variable};
-pub use config::{Config, RemoteSource, Requirements};
+pub use config::{Config, Footprint, RemoteSource, Requirements};
 pub use references::Parsed;

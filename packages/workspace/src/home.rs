@@ -1,9 +1,12 @@
 //! The folder in which Stackwire keeps its own files.
 
-use std::fs::{DirBuilder, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::disk::write_new;
 
 /// Its name, beside a stack or a server.
 pub const HOME: &str = ".stackwire";
@@ -25,7 +28,7 @@ impl WriteError {
 pub fn create_home(home: &Path) -> Result<(), WriteError> {
     create_folder(home).map_err(|error| WriteError::new(home, error))?;
     // The store works without this file, so a failure to write it is no reason to stop.
-    let _ = write_new(&home.join(".gitignore"), b"*\n", 0o600);
+    let _ = write_new(&home.join(".gitignore"), b"*\n", 0o600, SystemTime::now());
     Ok(())
 }
 
@@ -37,8 +40,4 @@ pub fn create_home_in(folder: &Path) -> Result<PathBuf, WriteError> {
 
 pub(crate) fn create_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-pub(crate) fn write_new(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
-    OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?.write_all(content)
 }

@@ -1,90 +1,62 @@
-//! Unpacks uploaded files into a private folder.
+//! Writes an upload's files into an empty folder.
 //!
-//! Invariant: an upload makes only plain files and folders, all inside a folder that was empty.
+//! Invariant: an upload makes only plain files and folders, all inside that folder.
 
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use stackwire_proto::v1::{File, Upload};
 
-use crate::home::{create_folder, write_new};
-use crate::{MAX_UPLOAD_BYTES, MAX_UPLOAD_FILES, WriteError, create_home};
+use crate::disk::write_new;
+use crate::{MAX_UPLOAD_BYTES, MAX_UPLOAD_FILES, WorkspaceError};
 
 const DEEPEST_PATH: usize = 64;
 /// How much of a refused path a message repeats.
 const SHOWN_PATH_BYTES: usize = 300;
 
-#[derive(Debug, thiserror::Error)]
-pub enum UnpackError {
-    #[error("an upload holds at most {} MiB in {MAX_UPLOAD_FILES} files", MAX_UPLOAD_BYTES >> 20)]
-    TooLarge,
-    #[error("cannot take the path {path:?}: {problem}")]
-    InvalidPath { path: String, problem: String },
-    #[error(transparent)]
-    Write(#[from] WriteError),
+pub(crate) fn unpack(upload: &Upload, top: &Path) -> Result<(), WorkspaceError> {
+    check(upload)?;
+    let stack = top.join(&upload.stack_path);
+    create_folders(&stack).map_err(WorkspaceError::writing(&stack))?;
+    // The clock of a file system is coarse, and a write that follows at once must still show.
+    let modified = SystemTime::now() - Duration::from_secs(2);
+    upload.files.iter().try_for_each(|file| write(file, top, modified))
 }
 
-/// A folder of unpacked files, which is removed when this is dropped. Making it and dropping it both block.
-pub struct Workspace {
-    root: PathBuf,
-    stack: PathBuf,
+fn write(file: &File, top: &Path, modified: SystemTime) -> Result<(), WorkspaceError> {
+    use io::ErrorKind::{AlreadyExists, InvalidFilename, NotADirectory};
+    let path = top.join(&file.path);
+    let mode = match file.mode {
+        0 if file.executable => 0o755,
+        0 => 0o644,
+        mode => mode,
+    };
+    let written =
+        create_folders(path.parent().unwrap_or(top)).and_then(|()| write_new(&path, &file.content, mode, modified));
+    written.map_err(|error| match error.kind() {
+        AlreadyExists | NotADirectory => invalid(&file.path, "another file or folder of the upload has that name"),
+        InvalidFilename => invalid(&file.path, "it is too long"),
+        _ => WorkspaceError::writing(&path)(error),
+    })
 }
 
-impl Workspace {
-    /// Always the same folder for a deployment, since paths can end up in plans. The caller has locked the deployment.
-    pub fn for_run(home: &Path, stack: &str, deployment: &str, upload: &Upload) -> Result<Self, UnpackError> {
-        Self::unpack(home, Path::new("work").join(stack).join(deployment), upload)
+/// With the mode that a checkout has, whatever the server's umask. The folder above them all is private.
+fn create_folders(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        return Ok(());
     }
-
-    pub fn temporary(home: &Path, upload: &Upload) -> Result<Self, UnpackError> {
-        Self::unpack(home, Path::new("scratch").join(uuid::Uuid::new_v4().simple().to_string()), upload)
-    }
-
-    fn unpack(home: &Path, folder: PathBuf, upload: &Upload) -> Result<Self, UnpackError> {
-        check(upload)?;
-        create_home(home)?;
-        let root = home.join(folder);
-        match fs::remove_dir_all(&root) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(cannot_write(&root, error)),
-            _ => {}
-        }
-        let workspace = Self { stack: root.join(&upload.stack_path).components().collect(), root };
-        create_folder(&workspace.stack).map_err(|error| cannot_write(&workspace.stack, error))?;
-        upload.files.iter().try_for_each(|file| workspace.write(file))?;
-        Ok(workspace)
-    }
-
-    fn write(&self, file: &File) -> Result<(), UnpackError> {
-        use io::ErrorKind::{AlreadyExists, InvalidFilename, NotADirectory};
-        let path = self.root.join(&file.path);
-        let mode = if file.executable { 0o700 } else { 0o600 };
-        let written =
-            create_folder(path.parent().unwrap_or(&self.root)).and_then(|()| write_new(&path, &file.content, mode));
-        written.map_err(|error| match error.kind() {
-            AlreadyExists | NotADirectory => invalid(&file.path, "another file or folder of the upload has that name"),
-            InvalidFilename => invalid(&file.path, "it is too long"),
-            _ => cannot_write(&path, error),
-        })
-    }
-
-    /// The stack's folder.
-    pub fn stack(&self) -> &Path {
-        &self.stack
-    }
+    path.parent().map_or(Ok(()), create_folders)?;
+    fs::create_dir(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o755))
 }
 
-impl Drop for Workspace {
-    fn drop(&mut self) {
-        if let Err(error) = fs::remove_dir_all(&self.root) {
-            tracing::debug!(%error, folder = %self.root.display(), "cannot remove a workspace");
-        }
-    }
-}
-
-fn check(upload: &Upload) -> Result<(), UnpackError> {
+fn check(upload: &Upload) -> Result<(), WorkspaceError> {
     let bytes: u64 = upload.files.iter().map(|file| file.content.len() as u64).sum();
     if bytes > MAX_UPLOAD_BYTES || upload.files.len() > MAX_UPLOAD_FILES {
-        return Err(UnpackError::TooLarge);
+        return Err(WorkspaceError::TooLarge);
     }
     let stack_path = Some(&upload.stack_path).filter(|path| !path.is_empty());
     for path in upload.files.iter().map(|file| &file.path).chain(stack_path) {
@@ -98,11 +70,7 @@ fn check(upload: &Upload) -> Result<(), UnpackError> {
     Ok(())
 }
 
-fn invalid(path: &str, problem: &str) -> UnpackError {
+fn invalid(path: &str, problem: &str) -> WorkspaceError {
     let path = path[..path.floor_char_boundary(SHOWN_PATH_BYTES)].to_owned();
-    UnpackError::InvalidPath { path, problem: problem.to_owned() }
-}
-
-fn cannot_write(path: &Path, error: io::Error) -> UnpackError {
-    WriteError::new(path, error).into()
+    WorkspaceError::InvalidPath { path, problem: problem.to_owned() }
 }

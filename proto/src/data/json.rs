@@ -10,10 +10,19 @@ use crate::v1::Value;
 impl Data {
     /// A value of an output or of an object in state. Its hidden parts read as sensitive, whatever they held.
     pub fn stored(value: Option<&Value>, show_sensitive: bool) -> Self {
+        Self::read(value, show_sensitive, |_| Self::Unknown)
+    }
+
+    /// The same, but a sensitive part keeps what it holds, so that two such values differ if their secrets do.
+    pub fn stored_for_comparing(value: Option<&Value>, show_sensitive: bool) -> Self {
+        Self::read(value, show_sensitive, |secret| secret)
+    }
+
+    fn read(value: Option<&Value>, show_sensitive: bool, hidden: fn(Self) -> Self) -> Self {
         let Some(value) = value else { return Self::Null };
         let mut data = Self::from_json(value.json.trim_ascii(), MAX_DEPTH).unwrap_or_else(Self::unreadable);
         if !show_sensitive {
-            data.hide(&Paths::new(&value.sensitive));
+            data.hide(&Paths::new(&value.sensitive), hidden);
         }
         data
     }
@@ -37,16 +46,16 @@ impl Data {
         })
     }
 
-    fn hide(&mut self, paths: &Paths) {
+    fn hide(&mut self, paths: &Paths, hidden: fn(Self) -> Self) {
         match self {
-            _ if paths.here => *self = Self::Sensitive(Box::new(Self::Unknown)),
+            _ if paths.here => *self = Self::Sensitive(Box::new(hidden(std::mem::replace(self, Self::Null)))),
             Self::List(items) => {
                 let marked = items.iter_mut().enumerate().filter_map(|(index, item)| Some((item, paths.index(index)?)));
-                marked.for_each(|(item, paths)| item.hide(paths));
+                marked.for_each(|(item, paths)| item.hide(paths, hidden));
             }
             Self::Map(entries) => {
                 let marked = entries.iter_mut().filter_map(|(key, data)| Some((data, paths.key(key)?)));
-                marked.for_each(|(data, paths)| data.hide(paths));
+                marked.for_each(|(data, paths)| data.hide(paths, hidden));
             }
             _ => {}
         }

@@ -23,6 +23,7 @@ use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::syntax::Expr;
 use stackwire_hcl::value::Value;
 use stackwire_proto::terraform1::stacks::{AppliedChange, PlanMode, PlannedChange, StackChangeProgress};
+use stackwire_providers::ProviderFactory;
 use stackwire_provisioners::BuiltinProvisioners;
 use tokio_util::sync::CancellationToken;
 
@@ -143,13 +144,14 @@ impl Stack {
         let sender = Arc::new(EventSender::new(outbox, options.audience >= Audience::ExtendedProgress));
         let session = Session {
             config: self.config.clone(),
-            providers: self.providers.clone(),
+            providers: self.providers.iter().map(|(addr, factory)| (addr.clone(), factory.clone() as _)).collect(),
             provisioners: Arc::new(BuiltinProvisioners),
             hooks: sender.clone(),
             reporter: sender.clone(),
             stop,
             parallelism: options.parallelism.unwrap_or(engine::DEFAULT_PARALLELISM),
-            work_dir: self.work_dir.clone(),
+            files: self.files.clone(),
+            config_dir: self.config_dir.clone(),
         };
         let work = work(session, sender.clone());
         let providers = self.providers.clone();

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use stackwire_addrs::ProviderAddr;
 use stackwire_config::Config;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
-use stackwire_providers::{PluginFactory, PluginPackage, ProviderFactory};
+use stackwire_hcl::functions::Files;
+use stackwire_providers::{PluginFactory, PluginPackage};
 use stackwire_sources::{Bundle, CachedProvider, Constraints, Lock, Locks, ProviderCache, Version};
 
 use crate::encoding::Provenance;
@@ -24,9 +25,10 @@ pub struct NotInstalled {
 #[derive(Clone)]
 pub struct Stack {
     pub config: Arc<Config>,
-    pub(super) providers: BTreeMap<ProviderAddr, Arc<dyn ProviderFactory>>,
+    pub(super) providers: BTreeMap<ProviderAddr, Arc<PluginFactory>>,
     pub(super) provenance: Provenance,
-    pub(super) work_dir: PathBuf,
+    pub(super) files: Files,
+    pub(super) config_dir: PathBuf,
 }
 
 impl Stack {
@@ -43,7 +45,23 @@ impl Stack {
         });
         let providers = providers.collect::<Result<_, _>>()?;
         let provenance = Provenance::new(&config.digest, locks);
-        Ok(Stack { config, providers, provenance, work_dir })
+        let files = Files::new(&work_dir);
+        Ok(Stack { config, providers, provenance, files: files.clone(), config_dir: work_dir }.with_files(files))
+    }
+
+    /// The same stack with other files, such as those of a copy of its folder. Providers run in their base directory.
+    pub fn with_files(&self, files: Files) -> Self {
+        let providers = self.providers.iter().map(|(addr, it)| (addr.clone(), it.in_folder(files.base_dir()).into()));
+        Stack { providers: providers.collect(), files, ..self.clone() }
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
+    /// Whether it runs any program that could write a file during a plan.
+    pub fn has_plugins(&self) -> bool {
+        !self.providers.is_empty()
     }
 
     /// Opens the stack in a user's own folder. It blocks, on a thread with the stack size that parsing needs.
@@ -99,7 +117,7 @@ fn unusable(problem: impl Display) -> Diagnostic {
 }
 
 /// Runs a package only if its checksum is among `hashes`, or those are none.
-pub fn plugin(package: CachedProvider, hashes: Vec<String>) -> Arc<dyn ProviderFactory> {
+pub fn plugin(package: CachedProvider, hashes: Vec<String>) -> Arc<PluginFactory> {
     Arc::new(PluginFactory::new(PluginPackage {
         address: package.addr.clone(),
         version: package.version.to_string(),

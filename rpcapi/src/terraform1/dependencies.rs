@@ -186,7 +186,7 @@ impl Server {
         } else if version.is_some() {
             Err(invalid("a built-in provider has no version"))
         } else if provider == ProviderAddr::built_in() {
-            Ok(Arc::new(BuiltinFactory))
+            Ok(Arc::new(BuiltinFactory::default()))
         } else {
             Err(missing())
         }

@@ -132,7 +132,7 @@ async fn schema(
     cache: &ProviderCache,
 ) -> Result<Arc<ProviderSchema>, Diagnostic> {
     if *provider == ProviderAddr::built_in() {
-        return BuiltinFactory.schema().await;
+        return BuiltinFactory::default().schema().await;
     }
     let package = locks.get(provider).and_then(|lock| Some((cache.find(provider, &lock.version)?, lock)));
     let (package, lock) = package.ok_or_else(|| {

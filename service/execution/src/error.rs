@@ -1,9 +1,10 @@
 //! Why a request cannot be carried out, and why a run ends early.
 
+use bytes::Bytes;
 use stackwire_addrs::ParseError;
 use stackwire_hcl::value::PathError;
 use stackwire_rpcapi::state;
-use stackwire_workspace::UnpackError;
+use stackwire_workspace::WorkspaceError;
 use tokio::task::JoinError;
 
 use crate::HostError;
@@ -16,7 +17,7 @@ pub enum Error {
     #[error(transparent)]
     State(#[from] state::Error),
     #[error(transparent)]
-    Unpack(#[from] UnpackError),
+    Workspace(#[from] WorkspaceError),
     #[error(transparent)]
     AdoptionAddress(ParseError),
     #[error("an adoption needs an id, and the address of a current object")]
@@ -25,16 +26,24 @@ pub enum Error {
     NoSavedPlan { run: String },
     #[error("the plan of run {run} {source}; make a new plan")]
     UnusablePlan { run: String, source: UnusablePlan },
+    #[error("the deployment's generated files are damaged in the store: {0}")]
+    DamagedFiles(#[source] prost::DecodeError),
+    #[error("`{0}` is not an ephemeral variable that the run was started with, so an approval cannot set it")]
+    NotAwaitedInput(String),
+    #[error("{0}")]
+    InvalidInputs(String),
     #[error(transparent)]
     Encoding(PathError),
     #[error(transparent)]
     Task(#[from] JoinError),
 }
 
-/// Why a run ends early, in the sentences of its final status.
+/// Why a run stops early. The sentences are those of its final status.
 pub enum Stop {
     Failed(Vec<String>),
     Cancelled(String),
+    /// It has not ended, but waits. It goes on from these bytes, which [`crate::Host::saved_plan`] must give for it.
+    Parked(Bytes),
 }
 
 impl Stop {

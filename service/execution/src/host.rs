@@ -45,13 +45,21 @@ pub trait Host: StackRecords {
 
     async fn upload(&self) -> Result<Upload, HostError>;
 
-    /// The deployment's current state.
+    /// The deployment's state, to plan from. A run that only plans gets the latest version that will not change.
     async fn state(&self) -> Result<Snapshot, HostError>;
+
+    /// The id of another run that has begun to apply to the deployment, and has not ended.
+    async fn apply_under_way(&self) -> Result<Option<String>, HostError>;
+
+    /// What [`Self::keep_generated_files`] was last given in any run of the deployment.
+    async fn generated_files(&self) -> Result<Bytes, HostError>;
+
+    async fn keep_generated_files(&self, files: Bytes) -> Result<(), HostError>;
 
     /// The names of the stack's deployments that hold objects.
     async fn deployments_with_objects(&self) -> Result<Vec<String>, HostError>;
 
-    /// The plan that another run saved, if it saved one.
+    /// The plan that a run saved or was parked with, if any.
     async fn saved_plan(&self, run: &str) -> Result<Option<Bytes>, HostError>;
 
     /// Some events of another run from number `first` on, with their sensitive values. None are left at its end.
@@ -81,6 +89,9 @@ pub trait Host: StackRecords {
     fn are_later_rounds_approved(&self) -> bool;
 
     async fn wait_for_approval(&self, round: u32) -> Result<(), Stop>;
+
+    /// Whether the deployment's group lets this run apply now. Fails if it never will.
+    async fn has_turn(&self) -> Result<bool, Stop>;
 
     /// Waits until the deployment's group lets this run apply.
     async fn wait_for_turn(&self) -> Result<(), Stop>;

@@ -2,17 +2,20 @@
 //!
 //! Invariant: an ephemeral value goes only to an ephemeral variable, so it is never stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use stackwire_config::Variable;
 use stackwire_engine::Values;
+use stackwire_hcl::codec::json;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean};
 use stackwire_hcl::eval::{Assignment, evaluate_constant, read_variables};
 use stackwire_hcl::source::{SourceFile, Span};
 use stackwire_hcl::syntax::parse_expression;
 use stackwire_hcl::value::{Marks, Value};
 use stackwire_proto::v1::{self, Input, input};
+
+use crate::Error;
 
 type Variables = BTreeMap<Arc<str>, Arc<Variable>>;
 
@@ -34,7 +37,10 @@ pub(super) fn resolve(
     for source in sources() {
         match source {
             input::Source::Variable(assignment) => resolver.variable(assignment),
-            input::Source::File(file) => resolver.file(file),
+            input::Source::File(file) => {
+                let assignments = read_file(file, resolver.diagnostics);
+                resolver.assign(assignments);
+            }
             input::Source::Environment(_) => {}
         }
     }
@@ -44,23 +50,70 @@ pub(super) fn resolve(
     given.into_iter().filter_map(value).collect()
 }
 
-/// The inputs for declared variables, unless one may hold an ephemeral value. Any file may, even in a comment.
-pub(super) fn storable(variables: &Variables, inputs: &[Input]) -> Option<Vec<Input>> {
-    let mut storable = Vec::new();
+/// A request's inputs, parted by whether they may be stored.
+#[derive(Default)]
+pub struct SplitInputs {
+    pub storable: Vec<Input>,
+    pub ephemeral: Vec<Input>,
+    /// The variables that `ephemeral` gives values to.
+    pub ephemeral_names: Vec<String>,
+}
+
+/// Leaves out what is given to no declared variable.
+pub(super) fn split(variables: &Variables, inputs: &[Input]) -> Result<SplitInputs, Error> {
+    let of_kind = |ephemeral| select(inputs, |name| variables.get(name).is_some_and(|it| it.ephemeral == ephemeral));
+    let (ephemeral, names) = of_kind(true)?;
+    Ok(SplitInputs { storable: of_kind(false)?.0, ephemeral, ephemeral_names: names.into_iter().collect() })
+}
+
+/// The part of an approval's inputs that is for the `awaited` variables, and the names of those that it lacks.
+pub fn awaited_inputs(awaited: &[String], inputs: &[Input]) -> Result<(Vec<Input>, Vec<String>), Error> {
     for input in inputs {
-        match &input.source {
-            Some(input::Source::Variable(assignment) | input::Source::Environment(assignment)) => {
-                match variables.get(assignment.name.as_str()) {
-                    Some(variable) if variable.ephemeral => return None,
-                    Some(_) => storable.push(input.clone()),
-                    None => {}
-                }
-            }
-            Some(input::Source::File(_)) => return None,
-            None => {}
+        if let Some(input::Source::Variable(assignment)) = &input.source
+            && !awaited.contains(&assignment.name)
+        {
+            return Err(Error::NotAwaitedInput(assignment.name.clone()));
         }
     }
-    Some(storable)
+    let (inputs, given) = select(inputs, |name| awaited.iter().any(|it| it == name))?;
+    Ok((inputs, awaited.iter().filter(|name| !given.contains(*name)).cloned().collect()))
+}
+
+/// The inputs for some variables, and the names among them. A file is written anew, since a comment can hold a secret.
+fn select(inputs: &[Input], is_wanted: impl Fn(&str) -> bool) -> Result<(Vec<Input>, BTreeSet<String>), Error> {
+    let mut selected = Vec::new();
+    let mut names = BTreeSet::new();
+    for input in inputs {
+        match &input.source {
+            Some(input::Source::Variable(it) | input::Source::Environment(it)) if is_wanted(&it.name) => {
+                names.insert(it.name.clone());
+                selected.push(input.clone());
+            }
+            Some(input::Source::File(file)) => {
+                let mut diagnostics = Diagnostics::new();
+                let wanted = read_file(file, &mut diagnostics).into_iter().filter(|it| is_wanted(&it.name));
+                if let Some(error) = diagnostics.iter().find(|it| it.is_error()) {
+                    let place = error.subject.as_ref().map_or(file.path.clone(), ToString::to_string);
+                    return Err(Error::InvalidInputs(format!("{place}: {}", error.summary)));
+                }
+                let values: Values = wanted.map(|it| (it.name, it.value)).collect();
+                if !values.is_empty() {
+                    names.extend(values.keys().map(ToString::to_string));
+                    let values = Value::object(values);
+                    let content = json::encode(&values, values.ty()).map_err(Error::Encoding)?.into();
+                    let file = v1::File { path: format!("{}.json", file.path), content, ..v1::File::default() };
+                    selected.push(Input { source: Some(input::Source::File(file)) });
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok((selected, names))
+}
+
+fn read_file(file: &v1::File, diagnostics: &mut Diagnostics) -> Vec<Assignment> {
+    let file = diagnostics.report(SourceFile::from_bytes(&file.path, file.content.to_vec()));
+    file.map(|file| read_variables(&file, diagnostics)).unwrap_or_default()
 }
 
 /// Reports each variable that has neither a value nor a default.
@@ -122,13 +175,6 @@ impl<'a> Resolver<'a, '_> {
     fn variable(&mut self, assignment: &'a v1::Assignment) {
         self.diagnostics.extend(self.undeclared(&assignment.name, Severity::Error));
         self.given.insert(assignment.name.as_str().into(), Given::Text(assignment));
-    }
-
-    fn file(&mut self, file: &v1::File) {
-        if let Some(file) = self.diagnostics.report(SourceFile::from_bytes(&file.path, file.content.to_vec())) {
-            let assignments = read_variables(&file, self.diagnostics);
-            self.assign(assignments);
-        }
     }
 
     /// One file often serves several stacks, so a name too many is only a warning.

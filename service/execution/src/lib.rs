@@ -15,10 +15,13 @@ mod request;
 mod review;
 mod round;
 mod saved_plan;
+mod seal;
+mod workspace;
 
 pub use self::error::{Error, Stop};
 pub use self::host::{Host, HostError, StackRecords, Stored};
+pub use self::inputs::{SplitInputs, awaited_inputs};
 pub use self::project::{Machine, Project, Rejection};
 pub use self::request::{Group, SelectedDeployment, Selection, check_adoptions};
 pub use self::round::{Job, Outcome, execute};
-pub use self::saved_plan::check_saved_plan;
+pub use self::saved_plan::SavedPlanCheck;

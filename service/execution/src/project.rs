@@ -1,17 +1,20 @@
 //! A loaded configuration: the stack, its providers and its deployment files.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use sha2::{Digest, Sha256};
 use stackwire_config::deployment::Deployments;
 use stackwire_config::stack::find_stack_files;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
-use stackwire_model::DeploymentKey;
+use stackwire_hcl::functions::Files;
+use stackwire_hcl::source::SourceFile;
 use stackwire_proto::v1::configuration::Source;
 use stackwire_proto::v1::{self, Upload};
 use stackwire_rpcapi::diagnostics::{describe, describe_unloaded};
 use stackwire_rpcapi::operation::Stack;
-use stackwire_workspace::Workspace;
+use stackwire_workspace::{Folder, Workspace, local_files};
 use tokio::task::spawn_blocking;
 
 use crate::Error;
@@ -19,9 +22,11 @@ use crate::Error;
 /// The folders that projects use on this machine.
 #[derive(Clone)]
 pub struct Machine {
-    /// Holds the folders that uploads are unpacked in.
+    /// Holds the folders that runs work in.
     pub home: PathBuf,
     pub plugin_dirs: Vec<PathBuf>,
+    /// The real paths that the file functions of an upload may read outside it.
+    pub readable: Vec<PathBuf>,
 }
 
 pub struct Project {
@@ -29,7 +34,8 @@ pub struct Project {
     pub(super) deployments: Deployments,
     /// What loading warned of.
     pub(super) warnings: Diagnostics,
-    workspace: Option<Workspace>,
+    /// Where a request's upload is unpacked. A run keeps its own workspace.
+    unpacked: Option<Workspace>,
 }
 
 /// Why a configuration could not be loaded.
@@ -38,44 +44,54 @@ pub type Rejection = Vec<v1::Diagnostic>;
 impl Project {
     /// Loads the configuration of a request. End with [`Self::close`].
     pub async fn load(source: Source, machine: &Machine) -> Result<Result<Self, Rejection>, Error> {
-        let Machine { home, plugin_dirs } = machine.clone();
+        let machine = machine.clone();
         let load = move || match source {
-            Source::Directory(folder) => Ok(Self::in_place(folder.as_ref(), &plugin_dirs)),
-            Source::Upload(upload) => Ok(Self::unpacked(Workspace::temporary(&home, &upload)?, &plugin_dirs)),
+            Source::Directory(folder) => Ok(Self::open(local_files(folder.as_ref()), &machine.plugin_dirs)),
+            Source::Upload(upload) => {
+                let (loaded, workspace) = Self::unpack(&upload, Folder::spare(&machine.home)?, &machine)?;
+                Ok(loaded.map(|project| Self { unpacked: Some(workspace), ..project }))
+            }
         };
         spawn_blocking(load).await?
     }
 
-    /// Loads an upload in the folder of a deployment, which the caller holds.
-    pub(crate) async fn load_for_run(
-        upload: Upload,
-        deployment: &DeploymentKey,
-        machine: &Machine,
-    ) -> Result<Result<Self, Rejection>, Error> {
-        let Machine { home, plugin_dirs } = machine.clone();
-        let DeploymentKey { stack, name } = deployment.clone();
-        spawn_blocking(move || Ok(Self::unpacked(Workspace::for_run(&home, &stack, &name, &upload)?, &plugin_dirs)))
-            .await?
-    }
-
     /// Removes the unpacked files without blocking the caller's thread, as a plain drop would.
     pub async fn close(self: Arc<Self>) {
-        if self.workspace.is_some() {
+        if self.unpacked.is_some() {
             _ = spawn_blocking(move || drop(self)).await;
         }
     }
 
-    fn in_place(folder: &Path, plugin_dirs: &[PathBuf]) -> Result<Self, Rejection> {
+    /// Blocks.
+    pub(crate) fn unpack(
+        upload: &Upload,
+        folder: Folder,
+        machine: &Machine,
+    ) -> Result<(Result<Self, Rejection>, Workspace), Error> {
+        let workspace = Workspace::unpack(upload, folder, &machine.readable)?;
+        // A server that was given folders of providers takes none from elsewhere.
+        if machine.plugin_dirs.is_empty() {
+            let diagnostics = super::locked_providers::install(workspace.files().base_dir());
+            if diagnostics.has_errors() {
+                return Ok((Err(diagnostics.iter().map(describe_unloaded).collect()), workspace));
+            }
+        }
+        Ok((Self::open(workspace.files().clone(), &machine.plugin_dirs), workspace))
+    }
+
+    fn open(files: Files, plugin_dirs: &[PathBuf]) -> Result<Self, Rejection> {
+        let folder = files.base_dir();
         if let Err(problem) = find_stack_files(folder) {
             let detail =
                 format!("{}. An upload names the stack's folder in `stack_path`.", problem.describe("The folder"));
             return Err(vec![describe_unloaded(&Diagnostic::error("No stack", detail))]);
         }
         let (stack, mut diagnostics) = Stack::open(folder, plugin_dirs);
-        let deployments = Deployments::load(folder, &mut diagnostics);
+        let sources = Deployments::read_files(folder, &mut diagnostics);
+        let deployments = Deployments::decode(files.clone(), &sources, &mut diagnostics);
         match stack {
             Some(stack) if !diagnostics.has_errors() => {
-                Ok(Self { stack, deployments, warnings: diagnostics, workspace: None })
+                Ok(Self { stack: stack.with_files(files), deployments, warnings: diagnostics, unpacked: None })
             }
             _ => Err(diagnostics
                 .iter()
@@ -84,16 +100,30 @@ impl Project {
         }
     }
 
-    fn unpacked(workspace: Workspace, plugin_dirs: &[PathBuf]) -> Result<Self, Rejection> {
-        // A server that was given folders of providers takes none from elsewhere.
-        if plugin_dirs.is_empty() {
-            let diagnostics = super::locked_providers::install(workspace.stack());
-            if diagnostics.has_errors() {
-                return Err(diagnostics.iter().map(describe_unloaded).collect());
-            }
+    /// The same configuration, whose file functions and providers work with other files.
+    pub(crate) fn with_files(&self, files: Files) -> Self {
+        let mut deployments = self.deployments.clone();
+        deployments.readable = files.clone();
+        Self { stack: self.stack.with_files(files), deployments, warnings: Diagnostics::new(), unpacked: None }
+    }
+
+    /// The files of the stack, its modules and its deployments.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &Arc<SourceFile>> {
+        self.stack.config.files.values().chain(&self.deployments.sources)
+    }
+
+    /// The digest of each of [`Self::sources`], by a name that does not depend on where they are.
+    pub(crate) fn file_digests(&self) -> BTreeMap<String, Vec<u8>> {
+        self.sources().map(|file| (file.name().to_owned(), Sha256::digest(file.text()).to_vec())).collect()
+    }
+
+    /// One digest for all of [`Self::sources`], in hex.
+    pub fn digest(&self) -> String {
+        let mut hash = Sha256::new();
+        for (name, digest) in self.file_digests() {
+            hash.update([name.as_bytes(), b"\0", &digest].concat());
         }
-        let project = Self::in_place(workspace.stack(), plugin_dirs)?;
-        Ok(Self { workspace: Some(workspace), ..project })
+        hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
     pub(super) fn describe(&self, diagnostic: &Diagnostic) -> v1::Diagnostic {

@@ -11,7 +11,7 @@ use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::{self, Input, StartRunsRequest};
 use stackwire_rpcapi::operation;
 
-use crate::{Error, Project, inputs};
+use crate::{Error, Project, SplitInputs, inputs};
 
 /// The deployments that a request is for.
 pub struct Selection {
@@ -57,9 +57,8 @@ impl Project {
         self.deployments.get(deployment).is_some()
     }
 
-    /// The inputs that may be stored with a run. Absent if one of them may hold an ephemeral value.
-    pub fn storable_inputs(&self, inputs: &[Input]) -> Option<Vec<Input>> {
-        inputs::storable(&self.stack.config.root.variables, inputs)
+    pub fn split_inputs(&self, inputs: &[Input]) -> Result<SplitInputs, Error> {
+        inputs::split(&self.stack.config.root.variables, inputs)
     }
 
     /// Blocks. `planned` are the deployments that the request has saved plans for, and `undeclared` those that have

@@ -6,9 +6,11 @@ use bytes::Bytes;
 use prost::Message;
 use prost_types::Any;
 use stackwire_model::Use;
+use stackwire_workspace::Generated;
 
-use crate::Error;
 use crate::publish::{PublishPlan, Upstream};
+use crate::seal::Seal;
+use crate::{Error, Project};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -20,11 +22,33 @@ pub enum UnusablePlan {
     OtherFormat,
     #[error("is stale: it was made from version {made_from} of the state, which is now at {current}")]
     Stale { made_from: u64, current: u64 },
+    #[error("is stale: {0}")]
+    OtherFiles(String),
 }
 
-/// Fails unless `run` has saved a plan that can be applied to this version of the state.
-pub fn check_saved_plan(run: &str, saved: Option<Bytes>, state_version: u64) -> Result<(), Error> {
-    StoredPlan::load(run, saved, state_version).map(drop)
+/// What is left to check of a saved plan once a request's configuration is loaded.
+pub struct SavedPlanCheck {
+    run: String,
+    seal: Option<Seal>,
+}
+
+impl SavedPlanCheck {
+    /// Fails unless `run` has saved a plan that can be applied to this version of the state.
+    pub fn new(run: &str, saved: Option<Bytes>, state_version: u64) -> Result<Self, Error> {
+        Ok(Self { run: run.to_owned(), seal: StoredPlan::load(run, saved, state_version)?.seal })
+    }
+
+    /// Blocks. Fails if the plan was made from other files. Its run checks again, with the generated ones.
+    pub fn check_files(&self, project: &Project) -> Result<(), Error> {
+        let changed =
+            |seal: &Seal| seal.changed_source(project).or_else(|| seal.changed_read(project.stack.files(), false));
+        match self.seal.as_ref().and_then(changed) {
+            Some(change) => {
+                Err(Error::UnusablePlan { run: self.run.clone(), source: UnusablePlan::OtherFiles(change) })
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -42,6 +66,12 @@ pub(super) struct StoredPlan {
     /// Absent in a plan of a release that did not plan what it publishes.
     #[prost(message, optional, tag = "5")]
     links: Option<Links>,
+    /// Absent in a plan of a release that did not seal it.
+    #[prost(message, optional, tag = "6")]
+    pub(super) seal: Option<Seal>,
+    /// All the generated files that its workspace held when it was made.
+    #[prost(message, optional, tag = "7")]
+    pub(super) generated: Option<Generated>,
 }
 
 /// What a plan has to do with other stacks.
@@ -64,12 +94,12 @@ impl Links {
 }
 
 impl StoredPlan {
-    pub(super) fn new(raw: Vec<Any>, ephemeral_inputs: Vec<String>) -> Self {
-        Self { format_version: FORMAT_VERSION, raw, ephemeral_inputs, ..Self::default() }
+    pub(super) fn new(raw: Vec<Any>, ephemeral_inputs: Vec<String>, state_version: u64) -> Self {
+        Self { format_version: FORMAT_VERSION, state_version, raw, ephemeral_inputs, ..Self::default() }
     }
 
-    pub(super) fn encoded(self, state_version: u64, upstream: &Upstream, publish: &PublishPlan) -> Bytes {
-        Self { state_version, links: Some(Links::new(upstream, publish)), ..self }.encode_to_vec().into()
+    pub(super) fn encoded(self, upstream: &Upstream, publish: &PublishPlan) -> Bytes {
+        Self { links: Some(Links::new(upstream, publish)), ..self }.encode_to_vec().into()
     }
 
     /// Refuses the plan if an upstream value has changed since. A destroy can do without one that has gone.
@@ -104,13 +134,17 @@ impl StoredPlan {
 
     fn read(bytes: Bytes, state_version: u64) -> Result<Self, UnusablePlan> {
         let plan = Self::decode(bytes)?;
-        if plan.format_version != FORMAT_VERSION {
+        plan.check(state_version).map(|()| plan)
+    }
+
+    pub(super) fn check(&self, state_version: u64) -> Result<(), UnusablePlan> {
+        if self.format_version != FORMAT_VERSION {
             return Err(UnusablePlan::OtherFormat);
         }
-        if plan.state_version != state_version {
-            return Err(UnusablePlan::Stale { made_from: plan.state_version, current: state_version });
+        if self.state_version != state_version {
+            return Err(UnusablePlan::Stale { made_from: self.state_version, current: state_version });
         }
-        Ok(plan)
+        Ok(())
     }
 }
 

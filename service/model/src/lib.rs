@@ -7,7 +7,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct DeploymentKey {
     pub stack: String,
     pub name: String,

@@ -1,4 +1,4 @@
-//! Finds and describes runs, and passes on approvals and cancellations.
+//! Finds and describes runs, and says how many of them are kept.
 //!
 //! A run's stored spec is its `StartRunsRequest` without configuration and ephemeral inputs, and its stored status is a
 //! `RunStatus`. Both are public messages, so they stay readable in every later release.
@@ -9,9 +9,10 @@ use prost::Message;
 use stackwire_config::names;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::*;
-use stackwire_store::{RunFilter, RunRecord};
+use stackwire_store::{self as store, RunFilter, RunRecord};
 
-use crate::{Damage, Error, InvalidRequest, Refusal, Service};
+use crate::details::Details;
+use crate::{Damage, Error, InvalidRequest, Service};
 
 const DEFAULT_PAGE_SIZE: u32 = 50;
 const LARGEST_PAGE_SIZE: u32 = 1000;
@@ -28,6 +29,15 @@ pub(super) fn latest_status(run: &RunRecord) -> Result<RunStatus, Error> {
     Message::decode(run.status.clone()).map_err(|error| damaged(run, error))
 }
 
+pub(super) fn details_of(run: &RunRecord) -> Result<Details, Error> {
+    Message::decode(run.details.clone()).map_err(|error| damaged(run, error))
+}
+
+/// Whether the run's latest round needs no approval, or has it.
+pub(super) fn is_approved(run: &RunRecord) -> Result<bool, Error> {
+    latest_status(run).map(|status| status.phase() != Phase::AwaitingApproval || run.approved_round >= status.round)
+}
+
 fn damaged(run: &RunRecord, source: prost::DecodeError) -> Error {
     Damage::Run { run: run.id.clone(), source }.into()
 }
@@ -40,6 +50,7 @@ pub(super) fn decode_upload(stored: Option<Bytes>) -> Result<Upload, Error> {
 pub(super) fn describe_run(run: RunRecord) -> Result<Run, Error> {
     let spec = spec_of(&run)?;
     let status = latest_status(&run)?;
+    let Details { configuration_digest, ephemeral_inputs, place: _ } = details_of(&run)?;
     Ok(Run {
         id: run.id,
         stack: run.deployment.stack,
@@ -52,6 +63,13 @@ pub(super) fn describe_run(run: RunRecord) -> Result<Run, Error> {
         status: Some(status),
         last_sequence: run.last_sequence,
         cancel_requested: run.cancel_requested,
+        revision: spec.revision,
+        labels: spec.labels,
+        message: spec.message,
+        configuration_digest,
+        state_version_before: run.version_before,
+        state_version_after: run.version_after,
+        ephemeral_inputs,
     })
 }
 
@@ -63,7 +81,7 @@ pub(super) fn describe_holder(run: &RunRecord) -> String {
     format!("{}, started{who} at {when:.0}", in_words(latest_status(run).unwrap_or_default().phase()))
 }
 
-fn in_words(phase: Phase) -> String {
+pub(super) fn in_words(phase: Phase) -> String {
     phase.as_str_name().to_lowercase().replace('_', " ")
 }
 
@@ -96,24 +114,11 @@ impl Service {
         Ok(ListRunsResponse { runs: runs.into_iter().map(describe_run).collect::<Result<_, _>>()?, next_page_token })
     }
 
-    pub async fn approve_run(&self, request: ApproveRunRequest) -> Result<Run, Error> {
-        let ApproveRunRequest { run: id, round, all_rounds } = request;
-        let status = self.get_run(&id).await?.status.unwrap_or_default();
-        if status.phase() != Phase::AwaitingApproval {
-            return Err(Refusal::NotAwaitingApproval { run: id, phase: in_words(status.phase()) }.into());
-        }
-        if round != 0 && round != status.round {
-            return Err(Refusal::OtherRound { run: id, waiting: status.round, named: round }.into());
-        }
-        if round == 0 && all_rounds && !status.hazards.is_empty() {
-            return Err(Refusal::HazardNeedsRound { run: id, round: status.round }.into());
-        }
-        describe_run(self.store().await?.approve(&id, status.round, all_rounds).await?)
-    }
-
-    pub async fn cancel_run(&self, request: CancelRunRequest) -> Result<Run, Error> {
-        // A run of this process stops even if the store cannot be written.
-        self.0.dispatcher.cancel(&request.run);
-        describe_run(self.store().await?.request_cancel(&request.run).await?)
+    pub async fn update_retention(&self, request: UpdateRetentionRequest) -> Result<Retention, Error> {
+        let Retention { applies, saved_plans, plans, bytes, state_versions } = request.retention.unwrap_or_default();
+        let changes = store::Retention { applies, saved_plans, plans, bytes, state_versions };
+        let store::Retention { applies, saved_plans, plans, bytes, state_versions } =
+            self.store().await?.update_retention(changes).await?;
+        Ok(Retention { applies, saved_plans, plans, bytes, state_versions })
     }
 }

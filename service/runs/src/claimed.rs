@@ -1,43 +1,42 @@
-//! Executes a run that this process has claimed, and stores its end.
+//! Executes a run that this process has claimed, until it is parked or has ended.
 //!
 //! Invariant: the log ends with exactly one final status, after all changes to state are stored.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
-use stackwire_execution::{Host, Job, Outcome, Project, Stop};
+use stackwire_execution::{Host, HostError, Job, Outcome, Project, Stop};
 use stackwire_proto::v1::event::Event;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::{Input, Origin, RunStatus};
-use stackwire_store::{Claim, DeploymentKey, Lease, RunRecord, Store, Topic};
+use stackwire_store::{Claim, DeploymentKey, Lease, Park, RunRecord, Store, Topic};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
-use crate::catalog::{latest_status, spec_of};
+use crate::catalog::{details_of, is_approved, latest_status, spec_of};
 use crate::log::{Log, LogFailure};
 use crate::retry::retry_while_unavailable;
-use crate::rollout::{Member, Stage};
 use crate::{Error, Service};
 
 /// How often to try again to store a run's end.
 const END_RETRY_DELAY: Duration = Duration::from_secs(1);
 
 /// What a run needs that is not in the store.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct LocalRunContext {
-    /// A configuration that is used in place.
+    /// A configuration in a folder of this machine.
     pub(crate) project: Option<Arc<Project>>,
     pub(crate) inputs: Arc<[Input]>,
-    pub(crate) rollout: Option<Arc<Member>>,
 }
 
 impl LocalRunContext {
     pub(crate) fn is_empty(&self) -> bool {
-        self.project.is_none() && self.inputs.is_empty() && self.rollout.is_none()
+        self.project.is_none() && self.inputs.is_empty()
     }
 }
 
@@ -47,7 +46,6 @@ pub(crate) struct ClaimedRun {
     pub(crate) lease: Lease,
     pub(crate) deployment: DeploymentKey,
     pub(crate) origin: Option<Origin>,
-    pub(crate) rollout: Option<Arc<Member>>,
     pub(crate) log: Log,
     pub(crate) cancel: CancellationToken,
     /// The run as the store has it, for its approvals.
@@ -56,7 +54,7 @@ pub(crate) struct ClaimedRun {
     pub(crate) run_slot: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
-/// Says whether the run has ended in the store.
+/// Says whether the store knows that this process has let go of the run.
 pub(crate) async fn execute(
     service: Service,
     store: Store,
@@ -69,7 +67,8 @@ pub(crate) async fn execute(
     let DeploymentKey { stack, name } = &deployment;
     let id = &claim.run.id;
     let span = tracing::info_span!("run", id, stack, deployment = name, outcome = Empty, otel.status_code = Empty);
-    let (Ok(spec), Ok(status)) = (spec_of(&claim.run), latest_status(&claim.run)) else { return false };
+    let stored = (spec_of(&claim.run), latest_status(&claim.run), details_of(&claim.run));
+    let (Ok(spec), Ok(status), Ok(details)) = stored else { return false };
     if claim.run.cancel_requested {
         cancel.cancel();
     }
@@ -78,14 +77,20 @@ pub(crate) async fn execute(
     let _supervisor =
         AbortOnDropHandle::new(tokio::spawn(supervise(store.clone(), updates, log.failure(), cancel.clone())));
 
-    let LocalRunContext { project, inputs, rollout } = context;
-    let origin = spec.origin.clone();
-    let machine = service.0.options.machine.clone();
-    let job = Job { deployment: deployment.clone(), spec, status, project, inputs, machine, cancel: cancel.clone() };
-    let run_slot = Mutex::new(run_slot);
-    let run =
-        ClaimedRun { service, store, lease: claim.lease, deployment, origin, rollout, log, cancel, record, run_slot };
-    async { run.end(stackwire_execution::execute(job, &run).await).await }.instrument(span).await
+    let job = Job {
+        id: claim.lease.run.clone(),
+        deployment: deployment.clone(),
+        status,
+        project: context.project.clone(),
+        inputs: context.inputs.clone(),
+        parks: service.0.options.takes_any_run && context.project.is_none(),
+        machine: service.0.options.machine.clone(),
+        cancel: cancel.clone(),
+        spec,
+    };
+    let (origin, run_slot) = (job.spec.origin.clone(), Mutex::new(run_slot));
+    let run = ClaimedRun { service, store, lease: claim.lease, deployment, origin, log, cancel, record, run_slot };
+    run.execute(job, context, &details.ephemeral_inputs).instrument(span).await
 }
 
 /// Keeps the record fresh, and stops the run when someone cancels it or it can no longer be recorded.
@@ -115,23 +120,85 @@ async fn supervise(
 }
 
 impl ClaimedRun {
+    /// `ephemeral` names the variables whose values `context` must hold.
+    async fn execute(&self, job: Job, context: LocalRunContext, ephemeral: &[String]) -> bool {
+        let mut status = job.status.clone();
+        let may_go_on = if status.round == 0 { Ok(true) } else { self.may_resume().await };
+        let has_lost_inputs = context.inputs.is_empty() && !ephemeral.is_empty();
+        let mut remarks = Vec::new();
+        let parked = match may_go_on {
+            Err(stop) => Err(stop),
+            Ok(false) => self.park(context, None, None, false).await,
+            Ok(true) if has_lost_inputs => {
+                status.set_phase(Phase::AwaitingApproval);
+                status.reasons = vec![format!(
+                    "The server that held the ephemeral `{}` has stopped. Approve the run with the values again.",
+                    ephemeral.join("`, `")
+                )];
+                self.park(context, Some(status.clone()), None, true).await
+            }
+            Ok(true) => {
+                let result;
+                Outcome { status, result, remarks } = stackwire_execution::execute(job, self).await;
+                let Err(Stop::Parked(plan)) = result else { return self.end(status, result, remarks).await };
+                let awaits_approval = status.phase() == Phase::AwaitingApproval;
+                if awaits_approval && !ephemeral.is_empty() {
+                    status.reasons.push(format!(
+                        "Only this server's memory holds the ephemeral `{}`. If it stops, the approval must give the \
+                         values again.",
+                        ephemeral.join("`, `")
+                    ));
+                }
+                self.park(context, awaits_approval.then(|| status.clone()), Some(plan), false).await
+            }
+        };
+        match parked {
+            Ok(()) => true,
+            failed => self.end(status, failed, remarks).await,
+        }
+    }
+
+    /// Whether a run that was parked has all that it waited for. Fails if it must end instead.
+    async fn may_resume(&self) -> Result<bool, Stop> {
+        if self.cancel.is_cancelled() {
+            return Err(self.cancellation());
+        }
+        let is_approved = is_approved(&self.record.borrow()).map_err(HostError::from)?;
+        Ok(self.has_turn().await? && is_approved)
+    }
+
+    /// `status` and `plan` are given if they are new.
+    async fn park(
+        &self,
+        context: LocalRunContext,
+        status: Option<RunStatus>,
+        plan: Option<Bytes>,
+        withdraws_approval: bool,
+    ) -> Result<(), Stop> {
+        *self.run_slot.lock() = None;
+        // A refusal of an earlier commit has left the log in no state to wait in.
+        self.final_result(Ok(())).await?;
+        let pinned = !context.is_empty();
+        if pinned {
+            self.service.0.dispatcher.pin(self.lease.run.clone(), context);
+        }
+        self.log.park(Park { pinned, withdraws_approval }, status, plan);
+        Span::current().record("outcome", "PARKED");
+        self.flush().await
+    }
+
     /// Says whether the run has ended in the store.
-    async fn end(&self, outcome: Outcome) -> bool {
-        let (phase, reasons) = match self.final_result(outcome.result).await {
+    async fn end(&self, status: RunStatus, result: Result<(), Stop>, remarks: Vec<String>) -> bool {
+        let (phase, mut reasons) = match self.final_result(result).await {
             Ok(()) => (Phase::Succeeded, Vec::new()),
             Err(Stop::Failed(reasons)) => (Phase::Failed, reasons),
             Err(Stop::Cancelled(reason)) => (Phase::Cancelled, vec![reason]),
+            Err(Stop::Parked(_)) => (Phase::Failed, vec!["The run cannot wait.".to_owned()]),
         };
-        if let Some(rollout) = &self.rollout {
-            rollout.end(match phase {
-                Phase::Succeeded => Stage::Succeeded,
-                Phase::Failed => Stage::Failed,
-                _ => Stage::Cancelled,
-            });
-        }
+        reasons.extend(remarks);
         *self.run_slot.lock() = None;
         tracing::info!(phase = phase.as_str_name(), "entering a phase");
-        self.log.push(Event::Status(RunStatus { phase: phase.into(), reasons, ..outcome.status }));
+        self.log.push(Event::Status(RunStatus { phase: phase.into(), reasons, ..status }));
         Span::current().record("outcome", phase.as_str_name());
         if phase == Phase::Failed {
             Span::current().record("otel.status_code", "error");

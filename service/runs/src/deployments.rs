@@ -11,6 +11,8 @@ use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::*;
 use stackwire_rpcapi::encoding::Key;
 use stackwire_store::{self as store, DeploymentKey};
+use stackwire_workspace::move_copy;
+use tokio::task::spawn_blocking;
 
 use super::catalog::{check_name, describe_run, unless_empty};
 use crate::host::StoreRecords;
@@ -91,6 +93,7 @@ impl Service {
         }
         if !target.dry_run {
             store.rename_deployment(&key, &request.new_name).await?;
+            self.move_copy(key, Some(request.new_name)).await;
         }
         Ok(RenameDeploymentResponse {})
     }
@@ -104,8 +107,17 @@ impl Service {
         self.refuse_if_publishing(&key).await?;
         if !target.dry_run {
             self.store().await?.delete_deployment(&key, version).await?;
+            self.move_copy(key, None).await;
         }
         Ok(DeleteDeploymentResponse {})
+    }
+
+    /// The store has the copy's generated files too, so a failure here loses nothing.
+    async fn move_copy(&self, DeploymentKey { stack, name }: DeploymentKey, to: Option<String>) {
+        let home = self.0.options.machine.home.clone();
+        if let Ok(Err(error)) = spawn_blocking(move || move_copy(&home, &stack, &name, to.as_deref())).await {
+            tracing::warn!(%error, "cannot move a deployment's copy of its stack");
+        }
     }
 
     /// Only a plan may withdraw a deployment's values. Those that read no deployment go with the stack's last.
@@ -123,7 +135,7 @@ impl Service {
         }
     }
 
-    /// A named deployment that no run holds, and the version of its state.
+    /// A named deployment without unfinished runs, and the version of its state.
     async fn find_idle(&self, target: &StateTarget) -> Result<(DeploymentKey, u64), Error> {
         check_name("deployment", &target.deployment)?;
         let key = self.find_target(target, false).await?;

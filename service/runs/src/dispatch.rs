@@ -1,6 +1,6 @@
 //! Claims queued runs while this process has a free slot, and ends the runs of processes that have died.
 //!
-//! Invariant: every run that this process has claimed is either executing, or is ended as interrupted.
+//! Invariant: every run that this process has claimed is executing, is parked, or is ended as interrupted.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::{RunStatus, event};
-use stackwire_store::{Backlog, Claim, ClaimFilter, Commit, DeploymentKey, Error, Store, Topic};
+use stackwire_store::{Backlog, Claim, ClaimFilter, Commit, Error, Lease, RunFilter, Store, Topic};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -20,6 +20,7 @@ use super::Service;
 use super::catalog::latest_status;
 use super::claimed::{self, LocalRunContext};
 use super::log::ChunkBuilder;
+use super::rollout::wake_parked_runs;
 
 /// How often to look for dead processes, and to try again after a failure.
 const TICK: Duration = Duration::from_secs(1);
@@ -41,11 +42,9 @@ pub struct Load {
 pub(super) struct Dispatcher {
     /// A run holds a permit while it plans or applies, and not while it waits for others.
     pub(super) run_slots: Arc<Semaphore>,
-    /// The queued runs that only this process can execute.
+    /// The queued and parked runs that only this process can execute.
     pinned: Mutex<HashMap<String, LocalRunContext>>,
-    executing: Mutex<HashMap<String, CancellationToken>>,
-    /// A run whose claim this process has lost may still be stopping here, in its deployment's folder.
-    folder_locks: Mutex<HashMap<DeploymentKey, Arc<tokio::sync::Mutex<()>>>>,
+    executing: Mutex<HashMap<Lease, CancellationToken>>,
     /// Held from the making of a claim until the run is in `executing`.
     claiming: tokio::sync::Mutex<()>,
     /// Set when the store may count a run as ours that nothing here executes.
@@ -65,7 +64,6 @@ impl Dispatcher {
             run_slots: Arc::new(Semaphore::new(max_runs.clamp(1, Semaphore::MAX_PERMITS))),
             pinned: Mutex::default(),
             executing: Mutex::default(),
-            folder_locks: Mutex::default(),
             claiming: tokio::sync::Mutex::default(),
             needs_rescan: AtomicBool::new(false),
             draining: CancellationToken::new(),
@@ -75,28 +73,31 @@ impl Dispatcher {
         }
     }
 
-    /// Keeps what pinned runs need while `create` puts them in the queue.
-    pub(super) async fn admit(
+    /// Keeps what pinned runs need while `create` makes them claimable.
+    pub(super) async fn admit<T>(
         &self,
         pinned: Vec<(String, LocalRunContext)>,
-        create: impl Future<Output = Result<(), Error>>,
-    ) -> Result<(), crate::Error> {
+        create: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, crate::Error> {
         let _claiming = self.claiming.lock().await;
         if self.draining.is_cancelled() {
             return Err(crate::Error::Stopping);
         }
         let created = create.await;
         // During an outage, the runs may have been created all the same.
-        if matches!(created, Ok(()) | Err(Error::Unavailable(_))) {
+        if matches!(created, Ok(_) | Err(Error::Unavailable(_))) {
             self.pinned.lock().extend(pinned);
         }
         Ok(created?)
     }
 
+    /// Keeps what a run needs that is about to be parked.
+    pub(super) fn pin(&self, run: String, context: LocalRunContext) {
+        self.pinned.lock().insert(run, context);
+    }
+
     pub(super) fn cancel(&self, run: &str) {
-        if let Some(token) = self.executing.lock().get(run) {
-            token.cancel();
-        }
+        self.executing.lock().iter().filter(|(lease, _)| lease.run == run).for_each(|(_, token)| token.cancel());
     }
 
     pub(super) async fn drain(&self, grace: Duration) {
@@ -109,12 +110,6 @@ impl Dispatcher {
         self.tasks.wait().await;
     }
 
-    fn folder_lock(&self, deployment: &DeploymentKey) -> Arc<tokio::sync::Mutex<()>> {
-        let mut folder_locks = self.folder_locks.lock();
-        folder_locks.retain(|_, lock| Arc::strong_count(lock) > 1);
-        folder_locks.entry(deployment.clone()).or_default().clone()
-    }
-
     pub(super) fn is_stopping(&self) -> bool {
         self.stopping.is_cancelled()
     }
@@ -123,15 +118,15 @@ impl Dispatcher {
 /// Takes a run off the list however its task ends.
 struct Executing {
     service: Service,
-    run: String,
-    has_ended: bool,
+    lease: Lease,
+    is_let_go: bool,
 }
 
 impl Drop for Executing {
     fn drop(&mut self) {
         let dispatcher = &self.service.0.dispatcher;
-        dispatcher.executing.lock().remove(&self.run);
-        dispatcher.needs_rescan.fetch_or(!self.has_ended, Ordering::SeqCst);
+        dispatcher.executing.lock().remove(&self.lease);
+        dispatcher.needs_rescan.fetch_or(!self.is_let_go, Ordering::SeqCst);
     }
 }
 
@@ -169,6 +164,11 @@ impl Service {
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         while !dispatcher.draining.is_cancelled() {
+            if self.0.options.takes_any_run
+                && let Err(error) = wake_parked_runs(store).await
+            {
+                tracing::warn!(%error, "cannot look for runs whose turn has come");
+            }
             let permit = dispatcher.run_slots.clone().try_acquire_owned().ok();
             let has_slot = permit.is_some();
             match self.claim_one(store, permit).await {
@@ -180,7 +180,10 @@ impl Service {
                 () = dispatcher.draining.cancelled() => {}
                 () = queue.changed() => {}
                 _ = dispatcher.run_slots.acquire(), if !has_slot => {}
-                _ = ticks.tick() => self.end_abandoned_runs(store).await,
+                _ = ticks.tick() => {
+                    self.end_abandoned_runs(store).await;
+                    self.forget_ended_runs(store).await;
+                }
             }
         }
     }
@@ -195,28 +198,44 @@ impl Service {
             Some(_) if takes_any_run => ClaimFilter::Any,
             Some(_) => ClaimFilter::Pinned,
         };
-        let Some(claim) = store.claim(filter).await? else { return Ok(false) };
-        self.0.options.observer.run_claimed(claim.run.created);
+        self.claim_and_execute(store, filter, permit).await
+    }
 
-        let run = claim.run.id.clone();
+    /// The caller holds `claiming`.
+    async fn claim_and_execute(
+        &self,
+        store: &Store,
+        filter: ClaimFilter,
+        permit: Option<OwnedSemaphorePermit>,
+    ) -> Result<bool, Error> {
+        let dispatcher = &self.0.dispatcher;
+        let Some(claim) = store.claim(filter).await? else { return Ok(false) };
+        if latest_status(&claim.run).is_ok_and(|status| status.round == 0) {
+            self.0.options.observer.run_claimed(claim.run.created);
+        }
+        let lease = claim.lease.clone();
         let cancel = dispatcher.stopping.child_token();
-        let local_context = dispatcher.pinned.lock().remove(&run).unwrap_or_default();
-        dispatcher.executing.lock().insert(run.clone(), cancel.clone());
-        let lock = dispatcher.folder_lock(&claim.run.deployment);
-        let is_cancelled = claim.run.cancel_requested;
-        let work = claimed::execute(self.clone(), store.clone(), claim, local_context, cancel.clone(), permit);
-        let executing = Executing { service: self.clone(), run, has_ended: false };
+        let local_context = dispatcher.pinned.lock().remove(&lease.run).unwrap_or_default();
+        dispatcher.executing.lock().insert(lease.clone(), cancel.clone());
+        let work = claimed::execute(self.clone(), store.clone(), claim, local_context, cancel, permit);
+        let executing = Executing { service: self.clone(), lease, is_let_go: false };
         dispatcher.tasks.spawn(async move {
             let mut executing = executing;
             let began = Instant::now();
-            let _lock = if is_cancelled { None } else { cancel.run_until_cancelled(lock.lock()).await };
-            executing.has_ended = work.await;
+            executing.is_let_go = work.await;
             executing.service.0.options.observer.run_took(began.elapsed());
         });
         Ok(true)
     }
 
-    /// No other process could execute them.
+    /// Ends the cancelled runs that no other process has.
+    pub(super) async fn end_cancelled_runs(&self, store: &Store) -> Result<(), Error> {
+        let _claiming = self.0.dispatcher.claiming.lock().await;
+        while self.claim_and_execute(store, ClaimFilter::Cancelled, None).await? {}
+        Ok(())
+    }
+
+    /// No other process could execute them. A parked one stays, since an approval can give its values again.
     async fn cancel_pinned_runs(&self, store: &Store) -> Result<(), Error> {
         let dispatcher = &self.0.dispatcher;
         let runs: Vec<String> = {
@@ -224,10 +243,23 @@ impl Service {
             dispatcher.pinned.lock().keys().cloned().collect()
         };
         for run in &runs {
-            store.request_cancel(run).await?;
+            if store.run(run).await.is_ok_and(|run| latest_status(&run).is_ok_and(|status| status.round == 0)) {
+                store.request_cancel(run).await?;
+            }
         }
-        while !runs.is_empty() && self.claim_one(store, None).await? {}
-        Ok(())
+        if runs.is_empty() { Ok(()) } else { self.end_cancelled_runs(store).await }
+    }
+
+    /// Drops the ephemeral values of runs that another server has taken and ended.
+    async fn forget_ended_runs(&self, store: &Store) {
+        let dispatcher = &self.0.dispatcher;
+        let _claiming = dispatcher.claiming.lock().await;
+        let filter = RunFilter { unfinished_only: true, limit: u32::MAX, ..RunFilter::default() };
+        if !dispatcher.pinned.lock().is_empty()
+            && let Ok(unfinished) = store.runs(filter).await
+        {
+            dispatcher.pinned.lock().retain(|id, _| unfinished.iter().any(|run| run.id == *id));
+        }
     }
 
     async fn end_abandoned_runs(&self, store: &Store) {
@@ -239,7 +271,7 @@ impl Service {
                 // In this order, a run that ends meanwhile is either left out, or refuses the commit.
                 let executing = dispatcher.executing.lock().clone();
                 claims = store.claimed().await?;
-                claims.retain(|claim| !executing.contains_key(&claim.run.id));
+                claims.retain(|claim| !executing.contains_key(&claim.lease));
             }
             for claim in claims {
                 dispatcher.pinned.lock().remove(&claim.run.id);

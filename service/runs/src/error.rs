@@ -62,6 +62,8 @@ pub enum InvalidRequest {
     EntryWithoutValue(String),
     #[error("an origin holds at most {} KiB", .max_bytes >> 10)]
     OriginTooLong { max_bytes: usize },
+    #[error("a run's message, labels and revision together hold at most {} KiB", .max_bytes >> 10)]
+    NotesTooLong { max_bytes: usize },
     #[error("the page token is not one that this server gave")]
     PageToken,
     #[error("name a deployment of stack `{stack}`; {}", list_deployments(known))]
@@ -102,6 +104,14 @@ pub enum Refusal {
          show {run}`, and approve it with `--round {round}`"
     )]
     HazardNeedsRound { run: String, round: u32 },
+    #[error(
+        "run {run} needs the ephemeral `{}` again, since ephemeral values are never stored\nGive them all to `stackwire \
+         runs approve` with `--var`, `--var-file` or TF_VAR_NAME.",
+        names.join("`, `")
+    )]
+    NeedsInputs { run: String, names: Vec<String> },
+    #[error("run {run} needs ephemeral values, which only a server can hold for it; approve it with `--server`")]
+    InputsNeedServer { run: String },
     #[error(
         "deployment `{0}` still holds objects, which `stackwire state list -d {0}` lists\nTo keep them under another \
          name, run `stackwire deployments rename {0} NAME`. To delete them, run `stackwire destroy {0}`."

@@ -1,23 +1,24 @@
 //! Serves a run's execution from the store that this process has open.
 
-use std::future::pending;
-
 use async_trait::async_trait;
 use bytes::Bytes;
 use stackwire_execution::{Host, HostError, StackRecords, Stop, Stored};
+use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::{Event, Upload, event};
 use stackwire_rpcapi::encoding::Key;
 use stackwire_rpcapi::state::StoredOutputs;
 use stackwire_store::{
-    self as store, Commit, DeploymentKey, Published, Snapshot, StateChange, StateWrite, Store, Use, UsesWrite,
+    self as store, Commit, DeploymentKey, Published, RunFilter, RunRecord, Snapshot, StateChange, StateWrite, Store,
+    Topic, Use, UsesWrite,
 };
 use tokio_util::sync::CancellationToken;
 
 use crate::binding::Binding;
-use crate::catalog::decode_upload;
+use crate::catalog::{decode_upload, latest_status};
 use crate::claimed::ClaimedRun;
 use crate::log::Piece;
 use crate::retry::{NO_RETRY, retry_while_unavailable};
+use crate::rollout::{Rollout, Turn};
 use crate::{Damage, Error};
 
 async fn call_store<T, F>(stop_retrying: &CancellationToken, call: impl Fn() -> F) -> Result<T, HostError>
@@ -50,7 +51,8 @@ impl StackRecords for StoreRecords<'_> {
     }
 
     async fn outputs(&self, deployment: &DeploymentKey) -> Result<Snapshot, HostError> {
-        call_store(self.stop_retrying, || self.store.read_part_of_state(deployment, StoredOutputs::PREFIXES)).await
+        call_store(self.stop_retrying, || self.store.read_part_of_state(deployment, None, StoredOutputs::PREFIXES))
+            .await
     }
 
     fn secret(&self, name: &str) -> Option<String> {
@@ -68,26 +70,48 @@ impl ClaimedRun {
         Binding { store: &self.store, stack: &self.deployment.stack, stop_retrying: &self.cancel }
     }
 
-    /// Waits for something outside the run, and lets another run have its slot meanwhile.
-    async fn wait_for<T>(&self, event: impl Future<Output = T>) -> Result<T, Stop> {
+    /// Commits apart from the log.
+    async fn commit_apart(&self, commit: Commit) -> Result<(), HostError> {
+        let stop_retrying = &self.service.0.dispatcher.shutdown_deadline;
+        call_store(stop_retrying, || self.store.commit(&self.lease, commit.clone())).await
+    }
+
+    /// Whether the run may apply now. Fails if its rollout has stopped.
+    async fn turn_in_rollout(&self) -> Result<bool, Stop> {
+        let Some(id) = self.record.borrow().rollout.clone() else { return Ok(true) };
+        let runs = call_store(&self.cancel, || self.store.rollout(&id)).await?;
+        match Rollout::new(runs).map_err(HostError::from)?.turn_of(&self.lease.run) {
+            Turn::Never(reason) => Err(Stop::Cancelled(reason)),
+            turn => Ok(turn == Turn::Now),
+        }
+    }
+
+    /// Waits in this process until `is_ready`, which is told whether the run has its turn. Another run has its slot
+    /// meanwhile.
+    async fn wait_until(&self, is_ready: impl Fn(&RunRecord, bool) -> bool) -> Result<(), Stop> {
         let dispatcher = &self.service.0.dispatcher;
         *self.run_slot.lock() = None;
-        let event_and_slot = async { (event.await, dispatcher.run_slots.clone().acquire_owned().await.ok()) };
-        let rollout_stopped = async {
-            match &self.rollout {
-                Some(rollout) => rollout.stopped().await,
-                None => pending().await,
+        let ready = async {
+            let (mut queue, mut record) = (self.store.subscribe(Topic::Queue), self.record.clone());
+            loop {
+                let has_turn = self.turn_in_rollout().await?;
+                if is_ready(&record.borrow_and_update(), has_turn) {
+                    break;
+                }
+                tokio::select! {
+                    () = queue.changed() => {}
+                    changed = record.changed() => changed.map_err(|_| self.cancellation())?,
+                }
             }
+            let slot = dispatcher.run_slots.clone().acquire_owned().await.ok();
+            *self.run_slot.lock() = slot;
+            Ok(())
         };
         tokio::select! {
             biased;
             () = self.cancel.cancelled() => Err(self.cancellation()),
             () = dispatcher.draining.cancelled() => Err(self.cancellation()),
-            reason = rollout_stopped => Err(Stop::Cancelled(reason)),
-            (value, slot) = event_and_slot => {
-                *self.run_slot.lock() = slot;
-                Ok(value)
-            }
+            ready = ready => ready,
         }
     }
 }
@@ -126,7 +150,36 @@ impl Host for ClaimedRun {
     }
 
     async fn state(&self) -> Result<Snapshot, HostError> {
-        call_store(&self.cancel, || self.store.read_state(&self.deployment, None)).await
+        let snapshot = if self.record.borrow().plan_only {
+            call_store(&self.cancel, || self.store.read_settled_state(&self.deployment)).await?
+        } else {
+            call_store(&self.cancel, || self.store.read_state(&self.deployment, None)).await?
+        };
+        self.log.plan_from(snapshot.version);
+        Ok(snapshot)
+    }
+
+    async fn apply_under_way(&self) -> Result<Option<String>, HostError> {
+        let DeploymentKey { stack, name } = self.deployment.clone();
+        let filter = RunFilter {
+            stack: Some(stack),
+            deployment: Some(name),
+            unfinished_only: true,
+            limit: u32::MAX,
+            before: None,
+        };
+        let runs = call_store(&self.cancel, || self.store.runs(filter.clone())).await?;
+        let has_begun =
+            |run: &RunRecord| latest_status(run).is_ok_and(|it| it.phase() == Phase::Applying || it.round > 1);
+        Ok(runs.into_iter().find(has_begun).map(|run| run.id))
+    }
+
+    async fn generated_files(&self) -> Result<Bytes, HostError> {
+        Ok(call_store(&self.cancel, || self.store.generated_files(&self.deployment)).await?.unwrap_or_default())
+    }
+
+    async fn keep_generated_files(&self, files: Bytes) -> Result<(), HostError> {
+        self.commit_apart(Commit { generated_files: Some(files), ..Commit::default() }).await
     }
 
     async fn deployments_with_objects(&self) -> Result<Vec<String>, HostError> {
@@ -177,9 +230,7 @@ impl Host for ClaimedRun {
         if state.is_none() && uses.is_none() {
             return Ok(());
         }
-        let commit = Commit { state, uses, ..Commit::default() };
-        call_store(&self.service.0.dispatcher.shutdown_deadline, || self.store.commit(&self.lease, commit.clone()))
-            .await
+        self.commit_apart(Commit { state, uses, ..Commit::default() }).await
     }
 
     fn are_later_rounds_approved(&self) -> bool {
@@ -187,16 +238,15 @@ impl Host for ClaimedRun {
     }
 
     async fn wait_for_approval(&self, round: u32) -> Result<(), Stop> {
-        let mut record = self.record.clone();
-        let is_approved = async move { record.wait_for(|run| run.approved_round >= round).await.is_ok() };
-        if self.wait_for(is_approved).await? { Ok(()) } else { Err(self.cancellation()) }
+        self.wait_until(|run, _| run.approved_round >= round).await
+    }
+
+    async fn has_turn(&self) -> Result<bool, Stop> {
+        self.turn_in_rollout().await
     }
 
     async fn wait_for_turn(&self) -> Result<(), Stop> {
-        match &self.rollout {
-            Some(rollout) => self.wait_for(rollout.turn()).await,
-            None => Ok(()),
-        }
+        self.wait_until(|_, has_turn| has_turn).await
     }
 
     fn cancellation(&self) -> Stop {

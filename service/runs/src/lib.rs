@@ -5,10 +5,12 @@
 //! Invariant: whatever one call needs from another goes through the store, so any process on that store can answer
 //! it. Only a run's ephemeral inputs, and the folder that it uses in place, stay with the process that started it.
 
+mod approval;
 mod binding;
 mod catalog;
 mod claimed;
 mod deployments;
+mod details;
 mod dispatch;
 mod error;
 mod host;
@@ -16,6 +18,7 @@ mod log;
 mod options;
 mod retry;
 mod rollout;
+mod saved_plans;
 mod start;
 mod state;
 
@@ -24,8 +27,8 @@ use std::time::Duration;
 
 use futures::Stream;
 use stackwire_proto::v1::{WatchRunRequest, WatchRunResponse};
+use stackwire_store::Store;
 pub use stackwire_store::{Backlog, Error as StoreError, Location};
-use stackwire_store::{Retention, Store};
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
@@ -64,7 +67,7 @@ impl Service {
             if options.store == Location::folder(&home) {
                 spawn_blocking(move || stackwire_workspace::create_home(&home)).await??;
             }
-            let store = Store::open(&options.store, Retention::default()).await?;
+            let store = Store::open(&options.store).await?;
             self.start_dispatching(store.clone());
             Ok(store)
         };

@@ -1,21 +1,28 @@
 //! Holds the runs that one request started for one deployment group to its order and its failure tolerance.
 //!
+//! A turn follows from the stored statuses alone, so every process comes to the same answer.
+//!
 //! Invariant: no run starts to apply before each run ahead of it has started to, or has ended.
 //! Invariant: however the applies under way turn out, at most one more deployment fails in an apply than is tolerated.
 
-use std::sync::Arc;
+use stackwire_proto::v1::RunStatus;
+use stackwire_proto::v1::run_status::Phase;
+use stackwire_store::{RunRecord, Store};
 
-use tokio::sync::watch;
+use crate::Error;
+use crate::catalog::{details_of, is_approved, latest_status};
+use crate::details::Place;
 
-pub(super) struct Rollout {
-    group: Arc<str>,
-    tolerance: usize,
-    /// In the order of their turns.
-    runs: watch::Sender<Vec<Stage>>,
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Turn {
+    Now,
+    Later,
+    /// Too many have failed, as the sentence says.
+    Never(String),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stage {
+enum Stage {
     Waiting,
     /// From its first apply to its end, so that its later rounds come before the next run's first.
     Applying,
@@ -24,107 +31,99 @@ pub(super) enum Stage {
     Cancelled,
 }
 
-/// One run's place in a rollout. A run that never says how it ended counts as cancelled.
-pub(super) struct Member {
-    rollout: Arc<Rollout>,
-    index: usize,
+impl Stage {
+    fn of(status: &RunStatus) -> Self {
+        match status.phase() {
+            Phase::Succeeded => Self::Succeeded,
+            Phase::Failed | Phase::Interrupted => Self::Failed,
+            Phase::Cancelled => Self::Cancelled,
+            phase if phase == Phase::Applying || status.round > 1 => Self::Applying,
+            _ => Self::Waiting,
+        }
+    }
+}
+
+/// The runs of a rollout as they stood at one moment, in the order of their turns.
+pub(crate) struct Rollout {
+    runs: Vec<(Place, RunRecord)>,
+    stages: Vec<Stage>,
 }
 
 impl Rollout {
-    pub(super) fn new(group: Arc<str>, tolerance: u64) -> Arc<Self> {
-        let tolerance = tolerance.try_into().unwrap_or(usize::MAX);
-        Arc::new(Self { group, tolerance, runs: watch::Sender::default() })
+    pub(crate) fn new(records: Vec<RunRecord>) -> Result<Self, Error> {
+        let placed = |run: RunRecord| Ok((details_of(&run)?.place.unwrap_or_default(), run));
+        let mut runs = records.into_iter().map(placed).collect::<Result<Vec<_>, Error>>()?;
+        runs.sort_by_key(|(place, _)| place.position);
+        let stages =
+            runs.iter().map(|(_, run)| latest_status(run).map(|it| Stage::of(&it))).collect::<Result<_, _>>()?;
+        Ok(Self { runs, stages })
     }
 
-    /// Adds a run behind all the others.
-    pub(super) fn join(self: &Arc<Self>) -> Member {
-        self.runs.send_modify(|runs| runs.push(Stage::Waiting));
-        Member { rollout: self.clone(), index: self.runs.borrow().len() - 1 }
+    pub(crate) fn turn_of(&self, run: &str) -> Turn {
+        let found = self.runs.iter().enumerate().find(|(_, (_, it))| it.id == run);
+        found.map_or(Turn::Later, |(index, (place, _))| turn(&self.stages, index, place))
     }
 }
 
-fn count(runs: &[Stage], stage: Stage) -> usize {
-    runs.iter().filter(|run| **run == stage).count()
+fn turn(stages: &[Stage], index: usize, Place { group, failure_tolerance, .. }: &Place) -> Turn {
+    let count = |stages: &[Stage], stage| stages.iter().filter(|it| **it == stage).count() as u64;
+    let ahead = &stages[..index];
+    // A cancelled run has not succeeded, so it holds back those behind it as a failure does.
+    let failures = count(stages, Stage::Failed) + count(ahead, Stage::Cancelled);
+    if failures > *failure_tolerance {
+        return Turn::Never(format!(
+            "More deployments of group `{group}` failed or were cancelled than its failure tolerance of \
+             {failure_tolerance}."
+        ));
+    }
+    let may_start = !ahead.contains(&Stage::Waiting) && count(stages, Stage::Applying) + failures <= *failure_tolerance;
+    if may_start || stages[index] == Stage::Applying { Turn::Now } else { Turn::Later }
 }
 
-impl Member {
-    /// A cancelled run has not succeeded, so it holds back those behind it as a failure does.
-    fn failures(&self, runs: &[Stage]) -> usize {
-        count(runs, Stage::Failed) + count(&runs[..self.index], Stage::Cancelled)
-    }
-
-    /// Waits until it is next, and one more failure would be tolerated. It never is once the rollout has stopped.
-    pub(super) async fn turn(&self) {
-        let mut changes = self.rollout.runs.subscribe();
-        while changes.borrow_and_update()[self.index] == Stage::Waiting {
-            self.rollout.runs.send_if_modified(|runs| {
-                let is_next = !runs[..self.index].contains(&Stage::Waiting);
-                let may_start = is_next && count(runs, Stage::Applying) + self.failures(runs) <= self.rollout.tolerance;
-                if may_start {
-                    runs[self.index] = Stage::Applying;
-                }
-                may_start
-            });
-            let _ = changes.changed().await;
+/// Wakes each parked run whose rollout has stopped, or that waits only for a turn which has come.
+pub(crate) async fn wake_parked_runs(store: &Store) -> Result<(), Error> {
+    for id in store.waiting_rollouts().await? {
+        let rollout = Rollout::new(store.rollout(&id).await?)?;
+        for (index, (place, run)) in rollout.runs.iter().enumerate().filter(|(_, (_, run))| run.parked) {
+            match turn(&rollout.stages, index, place) {
+                Turn::Now if is_approved(run)? => store.wake(&run.id).await?,
+                Turn::Never(_) => store.wake(&run.id).await?,
+                Turn::Now | Turn::Later => {}
+            }
         }
     }
-
-    /// Resolves once too many have failed, with a sentence that says so.
-    pub(super) async fn stopped(&self) -> String {
-        let Rollout { group, tolerance, runs } = &*self.rollout;
-        let _ = runs.subscribe().wait_for(|runs| self.failures(runs) > *tolerance).await;
-        format!(
-            "More deployments of group `{group}` failed or were cancelled than its failure tolerance of {tolerance}."
-        )
-    }
-
-    pub(super) fn end(&self, stage: Stage) {
-        self.rollout.runs.send_modify(|runs| {
-            if matches!(runs[self.index], Stage::Waiting | Stage::Applying) {
-                runs[self.index] = stage;
-            }
-        });
-    }
-}
-
-impl Drop for Member {
-    fn drop(&mut self) {
-        self.end(Stage::Cancelled);
-    }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
-    use futures::FutureExt;
-
+    use super::Stage::*;
     use super::*;
 
-    fn may_start(member: &Member) -> bool {
-        member.turn().now_or_never().is_some()
+    /// `+` for each run that may apply, `.` for each that waits, and `x` for each that never will.
+    fn turns(failure_tolerance: u64, stages: &[Stage]) -> String {
+        let place = Place { failure_tolerance, ..Place::default() };
+        let unfinished = (0..stages.len()).filter(|index| matches!(stages[*index], Waiting | Applying));
+        let sign = |index| match turn(stages, index, &place) {
+            Turn::Now => '+',
+            Turn::Later => '.',
+            Turn::Never(_) => 'x',
+        };
+        unfinished.map(sign).collect()
     }
 
     #[test]
     fn turns_go_in_order_and_a_failure_takes_one_away_for_good() {
-        let rollout = Rollout::new("g".into(), 1);
-        let [a, b, c, d] = [(); 4].map(|()| rollout.join());
-        assert!(!may_start(&b));
-        assert!(may_start(&a) && may_start(&b) && !may_start(&c));
-
-        a.end(Stage::Failed);
-        assert!(!may_start(&c));
-        b.end(Stage::Succeeded);
-        assert!(!may_start(&d) && may_start(&c) && may_start(&c));
-
-        c.end(Stage::Failed);
-        assert!(!may_start(&d) && d.stopped().now_or_never().is_some());
+        assert_eq!(turns(1, &[Waiting, Waiting, Waiting, Waiting]), "+...");
+        assert_eq!(turns(1, &[Applying, Waiting, Waiting, Waiting]), "++..");
+        assert_eq!(turns(1, &[Applying, Applying, Waiting, Waiting]), "++..");
+        assert_eq!(turns(1, &[Failed, Applying, Waiting, Waiting]), "+..");
+        assert_eq!(turns(1, &[Failed, Succeeded, Waiting, Waiting]), "+.");
+        assert_eq!(turns(1, &[Failed, Succeeded, Failed, Waiting]), "x");
     }
 
     #[test]
     fn a_cancelled_run_stops_only_those_behind_it() {
-        let rollout = Rollout::new("g".into(), 0);
-        let [first, second, third] = [(); 3].map(|()| rollout.join());
-        drop(second);
-        assert!(may_start(&first) && first.stopped().now_or_never().is_none());
-        assert!(third.stopped().now_or_never().is_some());
+        assert_eq!(turns(0, &[Waiting, Cancelled, Waiting]), "+x");
     }
 }

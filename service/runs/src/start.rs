@@ -1,13 +1,13 @@
 //! Checks a request for runs as far as can be done up front, and puts them in the queue.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use prost::Message;
 use sha2::{Digest, Sha256};
-use stackwire_execution::{Project, SelectedDeployment, Selection, check_adoptions, check_saved_plan};
+use stackwire_execution::{Project, SelectedDeployment, Selection, SplitInputs, check_adoptions};
 use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::configuration::Source;
 use stackwire_proto::v1::run_status::Phase;
@@ -15,25 +15,16 @@ use stackwire_proto::v1::{self, *};
 use stackwire_rpcapi::state;
 use stackwire_store::{DeploymentKey, NewRun, NewRuns, RunFilter, RunRecord, Store, StoredConfiguration};
 use tokio::task::spawn_blocking;
-use tokio_util::sync::CancellationToken;
 
-use crate::catalog::{check_name, decode_upload, describe_holder, describe_run, spec_of};
+use crate::catalog::{check_name, describe_holder, describe_run};
 use crate::claimed::LocalRunContext;
+use crate::details::{Details, Place};
 use crate::log::ChunkBuilder;
-use crate::retry::retry_while_unavailable;
-use crate::rollout::{Member, Rollout};
+use crate::saved_plans::{SavedPlans, follow_saved_plans};
 use crate::{Error, InvalidRequest, Service, binding};
 
 const LONGEST_STARTED_BY: usize = 200;
-
-struct SavedPlan {
-    /// The run that saved it.
-    run: String,
-    mode: i32,
-}
-
-/// By deployment.
-type SavedPlans = BTreeMap<String, SavedPlan>;
+const MAX_NOTES_BYTES: usize = 16 << 10;
 
 /// A request whose configuration has been loaded.
 struct LoadedRequest {
@@ -80,10 +71,11 @@ impl Service {
         self.binding(&loaded.request.stack).await?.check(loaded.request.origin.as_ref()).await?;
         let undeclared = undeclared_deployments(store, &loaded).await?;
         let select = move || {
+            loaded.plans.values().try_for_each(|plan| plan.check.check_files(&loaded.project))?;
             let planned = loaded.plans.keys().cloned().collect();
-            (loaded.project.select(&loaded.request, &planned, undeclared), loaded)
+            Ok::<_, Error>((loaded.project.select(&loaded.request, &planned, undeclared), loaded))
         };
-        let (Selection { deployments, diagnostics, has_errors }, loaded) = spawn_blocking(select).await?;
+        let (Selection { deployments, diagnostics, has_errors }, loaded) = spawn_blocking(select).await??;
         if !loaded.request.adoptions.is_empty() && deployments.len() > 1 {
             return Err(InvalidRequest::AdoptionInSeveralDeployments.into());
         }
@@ -105,22 +97,41 @@ impl Service {
         deployments: &[SelectedDeployment],
     ) -> Result<Vec<String>, Error> {
         let LoadedRequest { mut request, source, project, plans } = loaded;
-        let inputs = self.take_unstorable_inputs(&mut request, &project);
-        let (configuration, project_in_place) = match source {
+        let inputs = std::mem::take(&mut request.inputs);
+        let (loaded, is_server) = (project.clone(), self.0.options.takes_any_run);
+        let describe = move || {
+            // Stored inputs let any server take a run. No other process takes a local one.
+            let local = || Ok(SplitInputs { ephemeral: inputs.clone(), ..SplitInputs::default() });
+            (if is_server { loaded.split_inputs(&inputs) } else { local() }, loaded.digest())
+        };
+        let (inputs, configuration_digest) = spawn_blocking(describe).await?;
+        let SplitInputs { storable, ephemeral, ephemeral_names } = inputs?;
+        request.inputs = storable;
+        let (configuration, local_project) = match source {
             Source::Directory(_) => (None, Some(project)),
             Source::Upload(upload) => (Some(spawn_blocking(move || for_storing(&upload)).await?), None),
         };
-        let unfinished = unfinished_runs(store, &request.stack).await?;
+        let context = LocalRunContext { project: local_project, inputs: ephemeral.into() };
+        let is_pinned = !context.is_empty() || !is_server;
+        let details = Details { configuration_digest, ephemeral_inputs: ephemeral_names, place: None };
+        let holders = if request.queue { holders(store, &request.stack).await? } else { Vec::new() };
 
         let mut runs = Vec::new();
         let mut pinned = Vec::new();
-        for (deployment, rollout) in deployments.iter().zip(join_rollouts(deployments, request.plan_only)) {
-            let context = LocalRunContext { project: project_in_place.clone(), inputs: inputs.clone(), rollout };
-            let is_pinned = !context.is_empty() || !self.0.options.takes_any_run;
-            let holder = unfinished.iter().rfind(|run| run.deployment.name == deployment.name);
-            let run = new_run(&spec_for(deployment, &request, &plans), &deployment.name, holder, is_pinned);
+        let request_id = uuid::Uuid::new_v4().simple();
+        for (deployment, position) in deployments.iter().zip(0..) {
+            let group = deployment.group.as_ref().filter(|_| !request.plan_only);
+            let place =
+                group.map(|it| Place { group: it.name.to_string(), failure_tolerance: it.failure_tolerance, position });
+            let holder = holders.iter().rfind(|run| run.deployment.name == deployment.name);
+            let run = NewRun {
+                pinned: is_pinned,
+                rollout: group.map(|group| format!("{request_id}/{}", group.name)),
+                details: Details { place, ..details.clone() }.encode_to_vec().into(),
+                ..new_run(&spec_for(deployment, &request, &plans), &deployment.name, holder)
+            };
             if is_pinned {
-                pinned.push((run.id.clone(), context));
+                pinned.push((run.id.clone(), context.clone()));
             }
             runs.push(run);
         }
@@ -128,18 +139,6 @@ impl Service {
         let create = store.create_runs(NewRuns { runs, configuration, queue: request.queue });
         self.0.dispatcher.admit(pinned, create).await?;
         Ok(ids)
-    }
-
-    /// Leaves the inputs in the request if they can be stored, which lets any server take its runs.
-    fn take_unstorable_inputs(&self, request: &mut StartRunsRequest, project: &Project) -> Arc<[Input]> {
-        let inputs = std::mem::take(&mut request.inputs);
-        if self.0.options.takes_any_run
-            && let Some(storable) = project.storable_inputs(&inputs)
-        {
-            request.inputs = storable;
-            return Arc::default();
-        }
-        inputs.into()
     }
 }
 
@@ -150,6 +149,10 @@ fn source_of(configuration: Option<Configuration>) -> Result<Source, InvalidRequ
 fn check_options(request: &StartRunsRequest) -> Result<(), InvalidRequest> {
     if request.accept().count() < request.accept.len() {
         return Err(InvalidRequest::UnknownHazard);
+    }
+    let labels = request.labels.iter().map(|(name, value)| name.len() + value.len() + 1).sum::<usize>();
+    if labels + request.message.len() + request.revision.as_ref().map_or(0, Message::encoded_len) > MAX_NOTES_BYTES {
+        return Err(InvalidRequest::NotesTooLong { max_bytes: MAX_NOTES_BYTES });
     }
     let mode = PlanMode::try_from(request.mode).map_err(|_| InvalidRequest::UnknownMode)?;
     let adopts = !request.adoptions.is_empty();
@@ -162,59 +165,6 @@ fn check_options(request: &StartRunsRequest) -> Result<(), InvalidRequest> {
     } else {
         Ok(())
     }
-}
-
-/// Fills in what the saved plans decide, and refuses a request that says otherwise.
-async fn follow_saved_plans(
-    store: &Store,
-    request: &mut StartRunsRequest,
-    stop_retrying: &CancellationToken,
-) -> Result<SavedPlans, Error> {
-    let mut planners = Vec::new();
-    for id in &request.saved_plans {
-        planners.push(store.run(id).await?);
-    }
-    if request.stack.is_empty()
-        && let Some(first) = planners.first()
-    {
-        request.stack.clone_from(&first.deployment.stack);
-    }
-    if let (None, Some(first)) = (&request.origin, planners.first()) {
-        request.origin = spec_of(first)?.origin;
-    }
-    let deployments = store.deployments(Some(request.stack.clone())).await?;
-    let mut plans = SavedPlans::new();
-    for planner in &planners {
-        let (DeploymentKey { stack, name }, mode) = (&planner.deployment, spec_of(planner)?.mode);
-        let is_other_mode = request.mode() != PlanMode::Normal && request.mode != mode;
-        if request.stack != *stack
-            || is_other_mode
-            || plans.insert(name.clone(), SavedPlan { run: planner.id.clone(), mode }).is_some()
-        {
-            let mode = PlanMode::try_from(mode).unwrap_or_default().as_str_name();
-            let deployment = planner.deployment.clone();
-            return Err(InvalidRequest::PlanDoesNotFit { run: planner.id.clone(), deployment, mode }.into());
-        }
-        let deployment = deployments.iter().find(|record| record.key.name == *name);
-        let version = deployment.map_or(0, |record| record.state_version);
-        let saved = retry_while_unavailable(stop_retrying, || store.plan(&planner.id)).await?;
-        check_saved_plan(&planner.id, saved, version)?;
-    }
-    if !request.deployments.is_empty() && !BTreeSet::from_iter(&request.deployments).into_iter().eq(plans.keys()) {
-        return Err(InvalidRequest::PlansForOtherDeployments.into());
-    }
-    // Only a destroy may name a deployment that has left the configuration.
-    if plans.values().all(|plan| plan.mode == i32::from(PlanMode::Destroy)) {
-        request.set_mode(PlanMode::Destroy);
-    }
-    // A plan that was made from other files than the first one's refuses them when it is applied.
-    if request.configuration.is_none()
-        && let Some(first) = planners.first()
-    {
-        let upload = decode_upload(store.configuration(&first.id).await?)?;
-        request.configuration = Some(Configuration { source: Some(Source::Upload(upload)) });
-    }
-    Ok(plans)
 }
 
 /// The deployments that have something to destroy, but have left the configuration.
@@ -230,23 +180,11 @@ async fn undeclared_deployments(store: &Store, loaded: &LoadedRequest) -> Result
     Ok(names)
 }
 
-async fn unfinished_runs(store: &Store, stack: &str) -> Result<Vec<RunRecord>, Error> {
+/// The unfinished runs of a stack that can apply, newest first.
+async fn holders(store: &Store, stack: &str) -> Result<Vec<RunRecord>, Error> {
     let filter =
         RunFilter { stack: Some(stack.to_owned()), unfinished_only: true, limit: u32::MAX, ..RunFilter::default() };
-    Ok(store.runs(filter).await?)
-}
-
-/// Each deployment's place in the rollout of its group, if it has one.
-fn join_rollouts(deployments: &[SelectedDeployment], plan_only: bool) -> Vec<Option<Arc<Member>>> {
-    let mut rollouts = BTreeMap::new();
-    let join = |deployment: &SelectedDeployment| match &deployment.group {
-        Some(group) if !plan_only => {
-            let new_rollout = || Rollout::new(group.name.clone(), group.failure_tolerance);
-            Some(Arc::new(rollouts.entry(group.name.clone()).or_insert_with(new_rollout).join()))
-        }
-        _ => None,
-    };
-    deployments.iter().map(join).collect()
+    Ok(store.runs(filter).await?.into_iter().filter(|run| !run.plan_only).collect())
 }
 
 /// The request as one deployment's run stores it.
@@ -267,7 +205,7 @@ fn for_storing(upload: &Upload) -> StoredConfiguration {
     StoredConfiguration { digest: BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&content)), content: content.into() }
 }
 
-fn new_run(spec: &StartRunsRequest, deployment: &str, holder: Option<&RunRecord>, pinned: bool) -> NewRun {
+fn new_run(spec: &StartRunsRequest, deployment: &str, holder: Option<&RunRecord>) -> NewRun {
     // The first twelve digits of a UUID are all random.
     let id = format!("run-{}", &uuid::Uuid::new_v4().simple().to_string()[..12]);
     let waiting = |run: &RunRecord| format!("The deployment is held by run {} ({}).", run.id, describe_holder(run));
@@ -285,9 +223,10 @@ fn new_run(spec: &StartRunsRequest, deployment: &str, holder: Option<&RunRecord>
     NewRun {
         id,
         deployment,
-        pinned,
+        plan_only: spec.plan_only,
         spec: spec.encode_to_vec().into(),
         status: status.encode_to_vec().into(),
         log: log.take(),
+        ..NewRun::default()
     }
 }

@@ -32,7 +32,8 @@ impl Service {
 
     pub async fn get_outputs(&self, request: GetOutputsRequest) -> Result<GetOutputsResponse, Error> {
         let key = self.find_deployment(&request.stack, &request.deployment, false).await?;
-        let read = self.store().await?.read_part_of_state(&key, StoredOutputs::PREFIXES).await?;
+        let version = Some(request.version).filter(|version| *version > 0);
+        let read = self.store().await?.read_part_of_state(&key, version, StoredOutputs::PREFIXES).await?;
         let outputs = spawn_blocking(move || state::describe_outputs(&read.entries, request.show_sensitive)).await??;
         Ok(GetOutputsResponse { outputs })
     }

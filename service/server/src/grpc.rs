@@ -137,6 +137,10 @@ impl Runs for Grpc {
         Ok(Response::new(batches.map(to_status).boxed()))
     }
 
+    async fn update_retention(&self, request: Request<UpdateRetentionRequest>) -> Answer<Retention> {
+        answer(self.0.update_retention(for_operators(request)?).await)
+    }
+
     async fn list_stacks(&self, request: Request<ListStacksRequest>) -> Answer<ListStacksResponse> {
         answer(self.0.list_stacks(for_viewers(request, |_| false)?).await)
     }

@@ -23,6 +23,7 @@ use stackwire_common::limits::STACK_SIZE;
 use stackwire_proto::DESCRIPTORS;
 use stackwire_proto::v1::runs_server::SERVICE_NAME;
 use stackwire_runs::{self as runs, LocalOptions, Service};
+use stackwire_workspace::clear_unused_folders;
 use tokio::runtime::{Handle, Runtime};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
@@ -72,12 +73,15 @@ pub struct ServeOptions {
     pub max_runs: usize,
     /// How long runs under way may go on once the server is told to stop, before they are cancelled.
     pub drain: Duration,
+    /// What the file functions of an upload may read outside it.
+    pub readable: Vec<PathBuf>,
 }
 
 impl ServeOptions {
     pub fn new(local: LocalOptions) -> Self {
         let listen = DEFAULT_ADDRESS.to_owned();
-        Self { local, listen, tls: None, max_runs: runs::DEFAULT_MAX_RUNS, drain: Duration::from_secs(20) }
+        let drain = Duration::from_secs(20);
+        Self { local, listen, tls: None, max_runs: runs::DEFAULT_MAX_RUNS, drain, readable: Vec::new() }
     }
 }
 
@@ -96,7 +100,10 @@ impl Server {
     pub async fn bind(options: ServeOptions) -> Result<Self, ServeError> {
         let listener = Listener::bind(&options.listen, options.tls.as_ref()).await?;
         let read_files = move || {
-            let local = runs::Options::local(options.local)?;
+            let mut local = runs::Options::local(options.local)?;
+            let real = |path: PathBuf| path.canonicalize().map_err(|source| ServeError::File { path, source });
+            local.machine.readable = options.readable.into_iter().map(real).collect::<Result<_, _>>()?;
+            clear_unused_folders(&local.machine.home);
             Tokens::load(&local.machine.home).map(|tokens| (local, Arc::new(tokens)))
         };
         let (local, tokens) = spawn_blocking(read_files).await.map_err(runs::Error::from)??;

@@ -66,7 +66,11 @@ impl Metrics {
         let mut all = Registry::with_prefix("stackwire");
         all.register("runs_ended", "Runs that this server has ended", self.runs_ended.clone());
         all.register("runs_lost", "Runs taken from this server after its lease ran out", self.runs_lost.clone());
-        all.register("run_duration_seconds", "Time from a run's claim to its end", self.run_seconds.clone());
+        all.register(
+            "run_duration_seconds",
+            "Time from a run's claim to its end, or to a wait",
+            self.run_seconds.clone(),
+        );
         all.register("queue_wait_seconds", "Time from a run's creation to its claim", self.queue_seconds.clone());
         all.register("provider_calls_in_flight", "Calls that await a provider's answer", self.calls_in_flight.clone());
         all.register("provider_call_duration_seconds", "Time that calls to providers took", self.call_seconds.clone());
@@ -77,7 +81,7 @@ impl Metrics {
         gauge("runs_working", "Runs that this server is planning or applying", load.working as f64);
         gauge("runs_working_limit", "How many runs this server plans or applies at once", load.limit as f64);
         gauge("store_up", "Whether the store answered this scrape", f64::from(load.backlog.is_some()));
-        if let Some(Backlog { queued, claimed, queued_since }) = load.backlog {
+        if let Some(Backlog { queued, claimed, parked, queued_since }) = load.backlog {
             gauge("queue_length", "Runs in the store that no server has claimed", queued as f64);
             gauge(
                 "queue_oldest_seconds",
@@ -85,6 +89,7 @@ impl Metrics {
                 queued_since.map_or(0.0, seconds_since),
             );
             gauge("runs_claimed", "Unfinished runs in the store that any server has claimed", claimed as f64);
+            gauge("runs_waiting", "Runs in the store that wait for approval or for their turn", parked as f64);
         }
         let mut text = String::new();
         // Writing to a string cannot fail.

@@ -3,7 +3,7 @@
 use stackwire_execution as execution;
 use stackwire_rpcapi::state;
 use stackwire_runs::{Error, StoreError};
-use stackwire_workspace::UnpackError;
+use stackwire_workspace::WorkspaceError;
 use tonic::{Code, Status};
 
 pub fn status_of(error: Error) -> Status {
@@ -57,9 +57,12 @@ fn code_of_execution_error(error: &execution::Error) -> Code {
     use execution::Error::*;
     match error {
         State(error) => code_of_state_error(error),
-        Unpack(UnpackError::Write(_)) | NoSavedPlan { .. } | UnusablePlan { .. } => Code::FailedPrecondition,
-        Unpack(UnpackError::TooLarge | UnpackError::InvalidPath { .. }) => Code::InvalidArgument,
-        AdoptionAddress(_) | IncompleteAdoption => Code::InvalidArgument,
+        Workspace(WorkspaceError::Read { .. } | WorkspaceError::Write(_))
+        | NoSavedPlan { .. }
+        | UnusablePlan { .. } => Code::FailedPrecondition,
+        Workspace(WorkspaceError::TooLarge | WorkspaceError::InvalidPath { .. }) => Code::InvalidArgument,
+        AdoptionAddress(_) | IncompleteAdoption | NotAwaitedInput(_) | InvalidInputs(_) => Code::InvalidArgument,
+        DamagedFiles(_) => Code::DataLoss,
         Host(_) | Encoding(_) | Task(_) => Code::Internal,
     }
 }

@@ -1,12 +1,12 @@
 //! Lists, renames and deletes deployments, and keeps the origin that each stack is bound to.
 //!
-//! Invariant: a deployment that a run holds keeps its name and its rows.
+//! Invariant: a deployment that has an unfinished run keeps its name and its rows.
 
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
-use crate::queue::refuse_if_held;
+use crate::queue::refuse_if_in_use;
 use crate::retention::drop_unused_configurations;
 use crate::runs::{SELECT_RUNS, run_from};
 use crate::sql::{Row, Tx, params};
@@ -30,7 +30,7 @@ impl Store {
         self.backend.read(move |tx| Box::pin(deployments_holding(tx, stack, prefixes))).await
     }
 
-    /// The current version of a deployment's state. Fails while a run holds it, since that may add to the version.
+    /// The current version of a deployment's state. Fails while it has an unfinished run.
     pub async fn idle_state_version(&self, key: &DeploymentKey) -> Result<u64> {
         let key = key.clone();
         let found = self
@@ -80,7 +80,8 @@ async fn list_deployments(tx: Tx<'_>, stack: Option<String>) -> Result<Vec<Deplo
 
     let statement = format!(
         "{SELECT_RUNS} WHERE d.stack = COALESCE($1, d.stack)
-         AND r.number = (SELECT MAX(number) FROM runs WHERE deployment = d.id)"
+         AND r.number = COALESCE((SELECT MIN(number) FROM runs WHERE deployment = d.id AND ended IS NULL AND plan_only = 0),
+                                 (SELECT MAX(number) FROM runs WHERE deployment = d.id))"
     );
     for row in tx.query(&statement, params![&stack]).await? {
         let run = run_from(row)?;
@@ -104,12 +105,12 @@ async fn deployments_holding(tx: Tx<'_>, stack: Option<String>, prefixes: &[&str
     tx.query(&statement, params![&stack]).await?.into_iter().map(key).collect()
 }
 
-/// The id of a deployment that no run holds, and the version of its state. `locking` is empty or [`LOCK`].
-pub(crate) async fn find_idle(tx: Tx<'_>, key: &DeploymentKey, locking: &str) -> Result<Option<(u64, u64)>> {
+/// The id of a deployment without unfinished runs, and the version of its state. `locking` is empty or [`LOCK`].
+async fn find_idle(tx: Tx<'_>, key: &DeploymentKey, locking: &str) -> Result<Option<(u64, u64)>> {
     let statement = format!("SELECT id, state_version FROM deployments WHERE stack = $1 AND name = $2 {locking}");
     let Some(mut row) = tx.first_row(&statement, params![&key.stack, &key.name]).await? else { return Ok(None) };
     let id = row.take()?;
-    refuse_if_held(tx, id).await?;
+    refuse_if_in_use(tx, id).await?;
     Ok(Some((id, row.take()?)))
 }
 

@@ -4,13 +4,14 @@
 
 use std::time::SystemTime;
 
+use crate::parking::park;
 use crate::published::write_uses;
 use crate::sql::{Tx, params};
 use crate::state::write_state;
 use crate::{Commit, Error, Lease, LogChunk, Result, Store, Topic};
 
 impl Store {
-    /// Fails with [`Error::Fenced`] once the run has been claimed again, or has ended.
+    /// Fails with [`Error::Fenced`] once the run has been parked or claimed again, or has ended.
     pub async fn commit(&self, lease: &Lease, commit: Commit) -> Result<()> {
         let lease = lease.clone();
         let ends = commit.ends;
@@ -30,16 +31,19 @@ pub(crate) async fn append_log(tx: Tx<'_>, run: u64, chunk: &LogChunk) -> Result
 
 /// Gives the id of the run's deployment.
 async fn write(tx: Tx<'_>, lease: Lease, commit: Commit) -> Result<u64> {
-    let statement = "SELECT number, deployment, last_sequence, ended FROM runs WHERE id = $1 AND fence = $2 FOR UPDATE";
+    let statement = "SELECT number, deployment, last_sequence, ended, parked, plan_only, rollout FROM runs
+                     WHERE id = $1 AND fence = $2 FOR UPDATE";
     let mut row = tx.first_row(statement, params![&lease.run, lease.fence]).await?.ok_or(Error::Fenced)?;
     let (run, deployment, stored): (u64, u64, u64) = (row.take()?, row.take()?, row.take()?);
     let ended: Option<SystemTime> = row.take()?;
+    let (is_parked, plan_only): (bool, bool) = (row.take()?, row.take()?);
+    let rollout: Option<String> = row.take()?;
 
-    if commit.log.as_ref().is_some_and(|chunk| chunk.last == stored) {
+    if commit.log.as_ref().is_some_and(|chunk| chunk.last == stored) || (is_parked && commit.park.is_some()) {
         // An earlier attempt was committed, though its caller did not hear so.
         return Ok(deployment);
     }
-    if ended.is_some() {
+    if ended.is_some() || is_parked || (plan_only && commit.state.is_some()) {
         return Err(Error::Fenced);
     }
 
@@ -61,7 +65,17 @@ async fn write(tx: Tx<'_>, lease: Lease, commit: Commit) -> Result<u64> {
         let statement = "INSERT INTO plans (run, content) VALUES ($1, $2)
                          ON CONFLICT (run) DO UPDATE SET content = excluded.content";
         tx.execute(statement, params![run, plan]).await?;
-        kept_bytes += plan.len();
+        kept_bytes += if plan_only { plan.len() } else { 0 };
+    }
+    if let Some(files) = &commit.generated_files {
+        let statement = "INSERT INTO generated_files (deployment, content) VALUES ($1, $2)
+                         ON CONFLICT (deployment) DO UPDATE SET content = excluded.content";
+        tx.execute(statement, params![deployment, files]).await?;
+    }
+    if let Some(version) = commit.planned_from {
+        let statement =
+            "UPDATE runs SET planned_from = $2, version_before = COALESCE(version_before, $2) WHERE number = $1";
+        tx.execute(statement, params![run, version]).await?;
     }
 
     let last = commit.log.as_ref().map_or(stored, |chunk| chunk.last);
@@ -69,10 +83,26 @@ async fn write(tx: Tx<'_>, lease: Lease, commit: Commit) -> Result<u64> {
                      WHERE number = $1";
     tx.execute(statement, params![run, last, kept_bytes as u64, &commit.status]).await?;
     if commit.ends {
-        tx.execute("UPDATE runs SET ended = $2 WHERE number = $1", params![run, SystemTime::now()]).await?;
+        end(tx, run, plan_only).await?;
+    } else if let Some(how) = commit.park {
+        park(tx, run, how).await?;
+    } else if rollout.is_some() && commit.status.is_some() {
         tx.notify(Topic::Queue);
-        tx.expect_idle();
     }
     tx.notify(Topic::Log(lease.run));
     Ok(deployment)
+}
+
+async fn end(tx: Tx<'_>, run: u64, plan_only: bool) -> Result<()> {
+    tx.execute("UPDATE runs SET ended = $2 WHERE number = $1", params![run, SystemTime::now()]).await?;
+    if !plan_only {
+        let statement =
+            "UPDATE runs SET version_after = (SELECT state_version FROM deployments WHERE id = runs.deployment)
+                         WHERE number = $1 AND version_before IS NOT NULL";
+        tx.execute(statement, params![run]).await?;
+        tx.execute("DELETE FROM plans WHERE run = $1", params![run]).await?;
+    }
+    tx.notify(Topic::Queue);
+    tx.expect_idle();
+    Ok(())
 }

@@ -5,7 +5,7 @@
 //! The store never knows what the bytes that it keeps mean. Its rules are written once, in SQL that every
 //! backend runs; a backend adds transactions, a way to tell that a process is dead, and notifications.
 //!
-//! Invariant: a deployment is held by its oldest unfinished run. No later run of it starts, and no edit is made.
+//! Invariant: a deployment is held by its oldest unfinished run that can apply. No later one starts, and no edit is made.
 //! Invariant: only the latest [`Lease`] on a run writes to its log or to its deployment's state.
 //! Invariant: when a write returns `Ok`, it is on disk.
 
@@ -15,6 +15,7 @@ mod commit;
 mod error;
 mod keys;
 mod late;
+mod parking;
 mod postgres;
 mod published;
 mod queue;
@@ -104,12 +105,11 @@ pub struct Store {
     backend: Arc<Backend>,
     signals: Arc<Signals>,
     unconfirmed: Arc<UnconfirmedClaims>,
-    retention: Retention,
 }
 
 impl Store {
     /// Opens a store, making it or bringing its schema up to date if need be.
-    pub async fn open(location: &Location, retention: Retention) -> Result<Self> {
+    pub async fn open(location: &Location) -> Result<Self> {
         let signals = Arc::new(Signals::default());
         let backend = match location {
             Location::Sqlite(path) => Backend::Sqlite(Sqlite::open(path.clone(), signals.clone()).await?),
@@ -119,7 +119,7 @@ impl Store {
         };
         let id = schema::prepare(&backend).await?.into();
         backend.join().await?;
-        Ok(Self { id, backend: Arc::new(backend), signals, unconfirmed: Arc::default(), retention })
+        Ok(Self { id, backend: Arc::new(backend), signals, unconfirmed: Arc::default() })
     }
 
     /// Tells this store from any other. A backup of it has the same id.

@@ -1,9 +1,9 @@
 //! Puts runs in line and hands them out.
 //!
 //! Invariant: a deployment's runs are numbered under a lock on its row, so every process sees them in one order.
-//! Invariant: a run is handed out to be run at most once. After that it can only be handed out as abandoned.
+//! Invariant: a run is handed out once, and once more each time it has been parked. Otherwise only as abandoned.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::commit::append_log;
 use crate::runs::{SELECT_RUNS, find_run, run_from};
 use crate::sql::{Param, Row, Tx, params};
-use crate::{Backlog, Claim, ClaimFilter, DeploymentKey, Error, Lease, NewRuns, Result, Store, Topic};
+use crate::{Backlog, Claim, ClaimFilter, DeploymentKey, Error, Lease, NewRun, NewRuns, Result, Store, Topic};
 
 /// Holds for an unfinished run whose holder has no lease.
 const IS_UNLEASED: &str = "ended IS NULL AND NOT EXISTS (SELECT 1 FROM holders WHERE name = runs.holder)";
@@ -20,14 +20,15 @@ const IS_UNLEASED: &str = "ended IS NULL AND NOT EXISTS (SELECT 1 FROM holders W
 /// The runs that this process has tried to claim, without hearing whether it did.
 #[derive(Default)]
 pub(crate) struct UnconfirmedClaims {
-    runs: Mutex<BTreeSet<String>>,
+    /// With the fencing number that each claim would have.
+    runs: Mutex<BTreeMap<String, u64>>,
     /// Held for a whole claim, so that a second claim does not mistake the first for one whose answer was lost.
     turn: tokio::sync::Mutex<()>,
 }
 
 impl UnconfirmedClaims {
-    fn first(&self) -> Option<String> {
-        self.runs.lock().first().cloned()
+    fn first(&self) -> Option<Lease> {
+        self.runs.lock().first_key_value().map(|(run, fence)| Lease { run: run.clone(), fence: *fence })
     }
 }
 
@@ -37,17 +38,17 @@ impl Store {
         self.backend.write(|tx| Box::pin(create_runs(tx, new, holder))).await
     }
 
-    /// Takes the oldest queued run whose turn has come. A cancelled run is handed out ahead of its turn, and
+    /// Takes the oldest woken run, or queued run whose turn has come. A cancelled run is handed out ahead of its turn, and
     /// then must only be ended. If a claim is made but its answer is lost, a later call gives that run.
     pub async fn claim(&self, filter: ClaimFilter) -> Result<Option<Claim>> {
         let _turn = self.unconfirmed.turn.lock().await;
         let holder = self.backend.holder().await?;
         while filter != ClaimFilter::Cancelled
-            && let Some(id) = self.unconfirmed.first()
+            && let Some(lease) = self.unconfirmed.first()
         {
-            let run = id.clone();
+            let id = lease.run.clone();
             let holder = holder.clone();
-            let claim = self.backend.write(|tx| Box::pin(recover(tx, run, holder))).await?;
+            let claim = self.backend.write(|tx| Box::pin(recover(tx, lease, holder))).await?;
             self.unconfirmed.runs.lock().remove(&id);
             if claim.is_some() {
                 return Ok(claim);
@@ -64,7 +65,7 @@ impl Store {
         Ok(claim.inspect(|claim| _ = self.unconfirmed.runs.lock().remove(&claim.run.id)))
     }
 
-    /// Takes over the unfinished runs of dead processes, so that the caller can end them.
+    /// Takes over the unfinished runs of dead processes, so that the caller can end them. Parked runs only lose their pins.
     pub async fn claim_abandoned(&self) -> Result<Vec<Claim>> {
         let holders = self.backend.read(|tx| Box::pin(holders_without_lease(tx))).await?;
         let mut claims = Vec::new();
@@ -88,7 +89,7 @@ impl Store {
         let holder = self.backend.holder().await?;
         let mut claims = self.backend.read(|tx| Box::pin(claimed(tx, holder))).await?;
         let doubtful = self.unconfirmed.runs.lock();
-        claims.retain(|claim| !doubtful.contains(&claim.run.id));
+        claims.retain(|claim| !doubtful.contains_key(&claim.run.id));
         Ok(claims)
     }
 }
@@ -101,7 +102,17 @@ pub(crate) async fn lock_deployment(tx: Tx<'_>, key: &DeploymentKey) -> Result<u
 }
 
 pub(crate) async fn refuse_if_held(tx: Tx<'_>, deployment: u64) -> Result<()> {
-    let statement = format!("{SELECT_RUNS} WHERE r.deployment = $1 AND r.ended IS NULL ORDER BY r.number LIMIT 1");
+    refuse_unfinished(tx, deployment, "AND r.plan_only = 0").await
+}
+
+/// Also refuses while a run only plans, since that knows the deployment by its name.
+pub(crate) async fn refuse_if_in_use(tx: Tx<'_>, deployment: u64) -> Result<()> {
+    refuse_unfinished(tx, deployment, "").await
+}
+
+async fn refuse_unfinished(tx: Tx<'_>, deployment: u64, condition: &str) -> Result<()> {
+    let statement =
+        format!("{SELECT_RUNS} WHERE r.deployment = $1 AND r.ended IS NULL {condition} ORDER BY r.number LIMIT 1");
     match tx.first_row(&statement, params![deployment]).await? {
         Some(row) => Err(Error::Held(Box::new(run_from(row)?))),
         None => Ok(()),
@@ -127,14 +138,18 @@ async fn create_runs(tx: Tx<'_>, mut new: NewRuns, holder: String) -> Result<()>
         tx.execute(statement, params![&digest, &configuration.content]).await?;
     }
     for (run, deployment) in new.runs.iter().zip(deployments) {
-        if !new.queue {
+        if !new.queue && !run.plan_only {
             refuse_if_held(tx, deployment).await?;
         }
         let holder = Param::Text(if run.pinned { Some(holder.as_str()) } else { None });
-        let statement = "INSERT INTO runs (id, deployment, configuration, created, holder, last_sequence, spec, status)
-                         VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING number";
+        let statement = "INSERT INTO runs (id, deployment, configuration, created, holder, last_sequence, spec, status,
+                                           plan_only, waits_in_line, rollout, details)
+                         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING number";
         let now = SystemTime::now();
-        let values = params![&run.id, deployment, &digest, now, holder, run.log.last, &run.spec, &run.status];
+        let NewRun { id, log, spec, status, plan_only, rollout, details, .. } = run;
+        let waits = new.queue || !plan_only;
+        let values =
+            params![id, deployment, &digest, now, holder, log.last, spec, status, *plan_only, waits, rollout, details];
         let number = inserted_key(tx.scalar(statement, values).await?)?;
         append_log(tx, number, &run.log).await?;
     }
@@ -145,11 +160,12 @@ async fn create_runs(tx: Tx<'_>, mut new: NewRuns, holder: String) -> Result<()>
 async fn next_in_line(tx: Tx<'_>, holder: String, filter: ClaimFilter, locking: &str) -> Result<Option<String>> {
     let statement = format!(
         "SELECT r.id FROM runs r
-         WHERE r.ended IS NULL AND r.fence = 0 AND COALESCE(r.holder, $1) = $1
+         WHERE r.ended IS NULL AND (r.fence = 0 OR r.parked = 1) AND COALESCE(r.holder, $1) = $1
            AND (r.cancel_requested = 1
                 OR (CASE WHEN r.holder IS NULL THEN CAST($2 AS BIGINT) ELSE CAST($3 AS BIGINT) END = 1
-                    AND NOT EXISTS (SELECT 1 FROM runs older WHERE older.deployment = r.deployment
-                                    AND older.ended IS NULL AND older.number < r.number)))
+                    AND r.woken = r.parked
+                    AND NOT EXISTS (SELECT 1 FROM runs older WHERE r.waits_in_line = 1 AND older.deployment = r.deployment
+                                    AND older.ended IS NULL AND older.plan_only = 0 AND older.number < r.number)))
          ORDER BY r.number LIMIT 1 {locking}"
     );
     tx.scalar(&statement, params![&holder, filter == ClaimFilter::Any, filter != ClaimFilter::Cancelled]).await
@@ -164,16 +180,18 @@ async fn claim(
     let Some(id) = next_in_line(tx, holder.clone(), filter, "FOR UPDATE OF r SKIP LOCKED").await? else {
         return Ok(None);
     };
-    unconfirmed.runs.lock().insert(id.clone());
-    let statement = "UPDATE runs SET holder = $2, fence = fence + 1 WHERE id = $1 RETURNING id, fence";
-    Ok(claims(tx, statement, params![&id, &holder]).await?.pop())
+    let statement =
+        "UPDATE runs SET holder = $2, fence = fence + 1, parked = 0, woken = 0 WHERE id = $1 RETURNING id, fence";
+    let claim = claims(tx, statement, params![&id, &holder]).await?.pop();
+    Ok(claim.inspect(|claim| _ = unconfirmed.runs.lock().insert(id, claim.lease.fence)))
 }
 
-async fn recover(tx: Tx<'_>, id: String, holder: String) -> Result<Option<Claim>> {
+async fn recover(tx: Tx<'_>, Lease { run, fence }: Lease, holder: String) -> Result<Option<Claim>> {
     // The first statement waits for a commit that is still on its way.
-    tx.query("SELECT id FROM runs WHERE id = $1 FOR UPDATE", params![&id]).await?;
-    let statement = "SELECT id, fence FROM runs WHERE id = $1 AND holder = $2 AND fence = 1 AND ended IS NULL";
-    Ok(claims(tx, statement, params![&id, &holder]).await?.pop())
+    tx.query("SELECT id FROM runs WHERE id = $1 FOR UPDATE", params![&run]).await?;
+    let statement =
+        "SELECT id, fence FROM runs WHERE id = $1 AND holder = $2 AND fence = $3 AND ended IS NULL AND parked = 0";
+    Ok(claims(tx, statement, params![&run, &holder, fence]).await?.pop())
 }
 
 async fn holders_without_lease(tx: Tx<'_>) -> Result<Vec<Row>> {
@@ -183,8 +201,12 @@ async fn holders_without_lease(tx: Tx<'_>) -> Result<Vec<Row>> {
 
 async fn take_over(tx: Tx<'_>, dead: String, heir: String) -> Result<Vec<Claim>> {
     // A holder that was only paused may have renewed its lease by now, and claimed more.
+    let unpin = format!("UPDATE runs SET holder = NULL WHERE holder = $1 AND parked = 1 AND {IS_UNLEASED}");
+    tx.execute(&unpin, params![&dead]).await?;
+    tx.notify(Topic::Queue);
     let statement = &format!(
-        "UPDATE runs SET holder = $2, fence = fence + 1 WHERE holder = $1 AND {IS_UNLEASED} RETURNING id, fence"
+        "UPDATE runs SET holder = $2, fence = fence + 1 WHERE holder = $1 AND parked = 0 AND {IS_UNLEASED}
+         RETURNING id, fence"
     );
     let claims = claims(tx, statement, params![&dead, &heir]).await?;
     for claim in &claims {
@@ -194,15 +216,21 @@ async fn take_over(tx: Tx<'_>, dead: String, heir: String) -> Result<Vec<Claim>>
 }
 
 async fn claimed(tx: Tx<'_>, holder: String) -> Result<Vec<Claim>> {
-    claims(tx, "SELECT id, fence FROM runs WHERE holder = $1 AND ended IS NULL AND fence > 0", params![&holder]).await
+    claims(
+        tx,
+        "SELECT id, fence FROM runs WHERE holder = $1 AND ended IS NULL AND fence > 0 AND parked = 0",
+        params![&holder],
+    )
+    .await
 }
 
 async fn backlog(tx: Tx<'_>) -> Result<Backlog> {
-    let statement = "SELECT COUNT(CASE WHEN fence = 0 THEN 1 END), COUNT(CASE WHEN fence > 0 THEN 1 END),
-                            MIN(CASE WHEN fence = 0 THEN created END)
+    let statement =
+        "SELECT COUNT(CASE WHEN fence = 0 THEN 1 END), COUNT(CASE WHEN fence > 0 AND parked = 0 THEN 1 END),
+                            COUNT(CASE WHEN parked = 1 THEN 1 END), MIN(CASE WHEN fence = 0 THEN created END)
                      FROM runs WHERE ended IS NULL";
     let Some(mut row) = tx.first_row(statement, &[]).await? else { return Ok(Backlog::default()) };
-    Ok(Backlog { queued: row.take()?, claimed: row.take()?, queued_since: row.take()? })
+    Ok(Backlog { queued: row.take()?, claimed: row.take()?, parked: row.take()?, queued_since: row.take()? })
 }
 
 /// Runs a statement that gives runs' ids and fencing numbers.

@@ -9,6 +9,7 @@ use stackwire_model::{DeploymentKey, StateWrite, UsesWrite};
 pub struct DeploymentRecord {
     pub key: DeploymentKey,
     pub state_version: u64,
+    /// The run that holds it, if one does.
     pub latest_run: Option<RunRecord>,
 }
 
@@ -28,13 +29,18 @@ pub struct StoredConfiguration {
     pub content: Bytes,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct NewRun {
     pub id: String,
     pub deployment: DeploymentKey,
     /// Only this process may claim it, and it is abandoned when this process dies.
     pub pinned: bool,
+    /// It does not hold its deployment, and must not write state.
+    pub plan_only: bool,
+    /// Shared by the runs that take turns with it.
+    pub rollout: Option<String>,
     pub spec: Bytes,
+    pub details: Bytes,
     pub status: Bytes,
     /// The start of its log.
     pub log: LogChunk,
@@ -46,7 +52,11 @@ pub struct RunRecord {
     /// Grows with each run of the store.
     pub number: u64,
     pub deployment: DeploymentKey,
+    pub plan_only: bool,
+    pub rollout: Option<String>,
     pub spec: Bytes,
+    /// Empty for a run of schema 1.
+    pub details: Bytes,
     pub status: Bytes,
     pub created: SystemTime,
     pub ended: Option<SystemTime>,
@@ -55,6 +65,14 @@ pub struct RunRecord {
     pub approved_round: u32,
     pub later_rounds_approved: bool,
     pub cancel_requested: bool,
+    /// It waits, and no process executes it.
+    pub parked: bool,
+    /// A process executes it, or it is pinned to one.
+    pub has_holder: bool,
+    /// The version of state that its first plan was made from.
+    pub version_before: Option<u64>,
+    /// The version that it left, if it has planned and ended and is not `plan_only`.
+    pub version_after: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,7 +86,7 @@ pub struct RunFilter {
 }
 
 /// The right to write a run. Each claim of the run has a higher fencing number, which voids those before.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Lease {
     pub run: String,
     pub(crate) fence: u64,
@@ -84,6 +102,7 @@ pub struct Claim {
 pub struct Backlog {
     pub queued: u64,
     pub claimed: u64,
+    pub parked: u64,
     /// When the oldest queued run was created.
     pub queued_since: Option<SystemTime>,
 }
@@ -99,7 +118,7 @@ pub enum ClaimFilter {
 }
 
 /// Consecutive events of a run's log.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LogChunk {
     pub first: u64,
     pub last: u64,
@@ -133,10 +152,25 @@ pub struct Commit {
     pub log: Option<LogChunk>,
     pub status: Option<Bytes>,
     pub state: Option<StateWrite>,
+    /// It goes when the run ends, unless that only plans.
     pub plan: Option<Bytes>,
+    /// The version of state that the run has begun to plan from.
+    pub planned_from: Option<u64>,
+    /// Takes the place of the deployment's generated files.
+    pub generated_files: Option<Bytes>,
+    pub park: Option<Park>,
     pub uses: Option<UsesWrite>,
     /// Ends the run, and lets go of its deployment.
     pub ends: bool,
+}
+
+/// Lets go of a run until it is woken. It still holds its deployment.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Park {
+    /// Only this process may claim it again, for as long as this process lives.
+    pub pinned: bool,
+    /// Takes back the approval of its latest round.
+    pub withdraws_approval: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -11,7 +11,8 @@ const PAGE_CHUNKS: u64 = 16;
 /// The start of a query whose rows [`run_from`] reads.
 pub(crate) const SELECT_RUNS: &str = "
     SELECT r.id, r.number, d.stack, d.name, r.spec, r.status, r.created, r.ended, r.last_sequence,
-           r.approved_round, r.later_rounds_approved, r.cancel_requested
+           r.approved_round, r.later_rounds_approved, r.cancel_requested, r.plan_only, r.rollout, r.details,
+           r.parked, r.holder, r.version_before, r.version_after
     FROM runs r JOIN deployments d ON d.id = r.deployment";
 
 pub(crate) fn run_from(mut row: Row) -> Result<RunRecord> {
@@ -27,6 +28,13 @@ pub(crate) fn run_from(mut row: Row) -> Result<RunRecord> {
         approved_round: row.take()?,
         later_rounds_approved: row.take()?,
         cancel_requested: row.take()?,
+        plan_only: row.take()?,
+        rollout: row.take()?,
+        details: row.take::<Option<Bytes>>()?.unwrap_or_default(),
+        parked: row.take()?,
+        has_holder: row.take::<Option<String>>()?.is_some(),
+        version_before: row.take()?,
+        version_after: row.take()?,
     })
 }
 
@@ -69,10 +77,12 @@ impl Store {
         self.backend.read(move |tx| Box::pin(async move { tx.scalar(statement, params![&run]).await })).await
     }
 
-    /// Records the approval of a round. One that comes after a later round's changes nothing.
-    pub async fn approve(&self, id: &str, round: u32, later_rounds: bool) -> Result<RunRecord> {
+    /// Records the approval of a round, and wakes the run. One that comes after a later round's changes nothing.
+    /// If the run is parked, `pins` pins it to this process.
+    pub async fn approve(&self, id: &str, round: u32, later_rounds: bool, pins: bool) -> Result<RunRecord> {
         let id = id.to_owned();
-        self.backend.write(move |tx| Box::pin(approve(tx, id, round, later_rounds))).await
+        let holder = if pins { Some(self.backend.holder().await?) } else { None };
+        self.backend.write(move |tx| Box::pin(approve(tx, id, round, later_rounds, holder))).await
     }
 
     /// Asks a run to stop. For one that has ended, this changes nothing.
@@ -106,11 +116,13 @@ async fn read_log(tx: Tx<'_>, id: String, from: u64) -> Result<LogPage> {
     Ok(LogPage { chunks, last_sequence: run.last_sequence, ended: run.ended.is_some() })
 }
 
-async fn approve(tx: Tx<'_>, id: String, round: u32, later_rounds: bool) -> Result<RunRecord> {
-    let statement = "UPDATE runs SET approved_round = $2, later_rounds_approved = later_rounds_approved | $3
+async fn approve(tx: Tx<'_>, id: String, round: u32, later_rounds: bool, holder: Option<String>) -> Result<RunRecord> {
+    let statement = "UPDATE runs SET approved_round = $2, later_rounds_approved = later_rounds_approved | $3,
+                                     woken = parked, holder = CASE WHEN parked = 1 THEN COALESCE($4, holder) ELSE holder END
                      WHERE id = $1 AND ended IS NULL AND approved_round <= $2";
-    tx.execute(statement, params![&id, u64::from(round), later_rounds]).await?;
+    tx.execute(statement, params![&id, u64::from(round), later_rounds, &holder]).await?;
     tx.notify(Topic::Control(id.clone()));
+    tx.notify(Topic::Queue);
     find_run(tx, &id).await
 }
 

@@ -5,7 +5,8 @@
 
 use std::time::SystemTime;
 
-use crate::catalog::find_idle;
+use bytes::Bytes;
+
 use crate::keys::StoredKey;
 use crate::late::drop_resolved;
 use crate::published::{write_published, write_uses};
@@ -20,10 +21,29 @@ impl Store {
         self.backend.read(move |tx| Box::pin(read_state(tx, key, version, &[""]))).await
     }
 
-    /// Reads only the keys of the current state that start with one of the prefixes.
-    pub async fn read_part_of_state(&self, key: &DeploymentKey, prefixes: &'static [&'static str]) -> Result<Snapshot> {
+    /// Reads the latest version that will not change. That is the one before the current while a run adds to that.
+    pub async fn read_settled_state(&self, key: &DeploymentKey) -> Result<Snapshot> {
         let key = key.clone();
-        self.backend.read(move |tx| Box::pin(read_state(tx, key, None, prefixes))).await
+        self.backend.read(|tx| Box::pin(read_settled_state(tx, key))).await
+    }
+
+    /// Reads only the keys that start with one of the prefixes.
+    pub async fn read_part_of_state(
+        &self,
+        key: &DeploymentKey,
+        version: Option<u64>,
+        prefixes: &'static [&'static str],
+    ) -> Result<Snapshot> {
+        let key = key.clone();
+        self.backend.read(move |tx| Box::pin(read_state(tx, key, version, prefixes))).await
+    }
+
+    /// What the deployment's runs last committed as its generated files.
+    pub async fn generated_files(&self, key: &DeploymentKey) -> Result<Option<Bytes>> {
+        let DeploymentKey { stack, name } = key.clone();
+        let statement = "SELECT g.content FROM generated_files g JOIN deployments d ON d.id = g.deployment
+                         WHERE d.stack = $1 AND d.name = $2";
+        self.backend.read(move |tx| Box::pin(async move { tx.scalar(statement, params![&stack, &name]).await })).await
     }
 
     /// Reads the current state to edit it. Fails while a run holds the deployment, since that may add to the version.
@@ -86,8 +106,23 @@ pub(crate) fn key_starts_with(prefixes: &[&str]) -> String {
 }
 
 async fn read_idle_state(tx: Tx<'_>, key: DeploymentKey) -> Result<Snapshot> {
-    find_idle(tx, &key, "").await?;
+    let statement = "SELECT id FROM deployments WHERE stack = $1 AND name = $2";
+    if let Some(deployment) = tx.scalar(statement, params![&key.stack, &key.name]).await? {
+        refuse_if_held(tx, deployment).await?;
+    }
     read_state(tx, key, None, &[""]).await
+}
+
+async fn read_settled_state(tx: Tx<'_>, key: DeploymentKey) -> Result<Snapshot> {
+    // Once a run plans from the version that it made, it adds no more to it.
+    let statement = "SELECT v.version - 1 FROM deployments d
+                     JOIN state_versions v ON v.deployment = d.id AND v.version = d.state_version
+                     JOIN runs r ON r.id = v.run
+                     WHERE d.stack = $1 AND d.name = $2 AND r.ended IS NULL AND COALESCE(r.planned_from, 0) < v.version";
+    match tx.scalar(statement, params![&key.stack, &key.name]).await? {
+        Some(0) => Ok(Snapshot::default()),
+        version => read_state(tx, key, version, &[""]).await,
+    }
 }
 
 /// Sorts here, since a database's order of text depends on its locale.

@@ -73,7 +73,7 @@ pub async fn run(context: &mut Context, mut target: Target, args: ImportArgs) ->
     let file = |file: &Arc<SourceFile>| File {
         path: file.name().to_owned(),
         content: file.text().to_owned().into(),
-        executable: false,
+        ..File::default()
     };
     let call = async |target| client.import_state(target, raw.clone(), files.iter().map(file).collect()).await;
     show_then_do(context, target, args.confirm, call).await?;

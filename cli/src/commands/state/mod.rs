@@ -1,5 +1,6 @@
 //! `stackwire state`.
 
+mod diff;
 mod edit;
 mod file;
 mod import;
@@ -21,6 +22,7 @@ use crate::failure::{Failure, Outcome};
 Examples:
   stackwire state list component.db
   stackwire state show 'component.app[\"eu\"].aws_instance.web'
+  stackwire state diff 4 5
   stackwire state mv component.db component.database
   stackwire state export --version 4 -o before.json && stackwire state import before.json
   stackwire state resolve component.db.aws_db_instance.main --id db-1234")]
@@ -70,6 +72,14 @@ enum Command {
     },
     /// List the kept versions of the state
     History,
+    /// Compare two versions from `state history`. Version 0 is the empty state
+    Diff {
+        from: u64,
+        to: u64,
+        /// Show sensitive values too
+        #[arg(long)]
+        show_sensitive: bool,
+    },
     /// Write out the state in Terraform's raw form, sensitive values included
     Export {
         /// Write this file, private to you, instead of stdout
@@ -120,6 +130,7 @@ pub async fn run(context: &mut Context, args: StateArgs) -> Outcome {
             read::show(context, target, addresses, version.number, show_sensitive).await
         }
         Command::History => read::history(context, target).await,
+        Command::Diff { from, to, show_sensitive } => diff::run(context, target, [from, to], show_sensitive).await,
         Command::Export { output, version } => read::export(context, target, version.number, output.as_deref()).await,
         Command::Import(args) => import::run(context, target, args).await,
         Command::Rm { addresses, confirm } => {

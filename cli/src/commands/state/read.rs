@@ -131,6 +131,6 @@ fn is_create(pending: &Note) -> bool {
     pending.change() == ChangeType::Create
 }
 
-fn label(object: &StateObject) -> String {
+pub(super) fn label(object: &StateObject) -> String {
     object_label(&object.address, &object.deposed_key) + if object.tainted { " (tainted)" } else { "" }
 }

@@ -4,7 +4,6 @@
 //! Invariant: a flag on a command that changes no state holds for that command alone.
 
 mod ambiguity;
-mod git;
 mod record;
 mod remember;
 mod select;
@@ -86,7 +85,7 @@ impl FolderInfo {
             here: Record::new(folder)?,
             saved: Record::read(folder)?,
             name_in_file,
-            repository: git::remote_and_path(folder),
+            repository: crate::git::remote_and_path(folder),
             is_stack_folder: find_stack_files(folder).is_ok(),
         })
     }

@@ -7,6 +7,7 @@ use std::{fs, io};
 
 use stackwire_hcl::convert::convert;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
+use stackwire_hcl::functions::Files;
 use stackwire_hcl::source::{SourceFile, Span};
 use stackwire_hcl::syntax::{Block, BodySchema, Content, Expr, parse_by_name};
 use stackwire_hcl::types::Type;
@@ -22,7 +23,12 @@ const SUFFIXES: [&str; 2] = [".tfdeploy.hcl", ".tfdeploy.json"];
 impl Deployments {
     /// Reads the deployment files in a stack's folder. Diagnostics name each by its file name.
     pub fn load(folder: &Path, diagnostics: &mut Diagnostics) -> Self {
-        Self::decode(folder, &Self::read_files(folder, diagnostics), diagnostics)
+        Self::decode(Files::new(folder), &Self::read_files(folder, diagnostics), diagnostics)
+    }
+
+    /// The names of the deployment files in a folder, whether or not they can be read.
+    pub fn file_names(folder: &Path) -> Vec<String> {
+        file_names(folder).unwrap_or_default()
     }
 
     pub fn read_files(folder: &Path, diagnostics: &mut Diagnostics) -> Vec<Arc<SourceFile>> {
@@ -30,8 +36,8 @@ impl Deployments {
         names.iter().flatten().filter_map(|name| diagnostics.report(read(folder, name))).collect()
     }
 
-    /// Relative paths in the files start at `folder`.
-    pub fn decode(folder: &Path, files: &[Arc<SourceFile>], diagnostics: &mut Diagnostics) -> Self {
+    /// Relative paths in the files start at the base directory of `readable`.
+    pub fn decode(readable: Files, files: &[Arc<SourceFile>], diagnostics: &mut Diagnostics) -> Self {
         let schema = ["deployment", "deployment_group", "deployment_auto_approve", "identity_token"]
             .into_iter()
             .chain(["publish_output", "upstream_input"])
@@ -44,7 +50,8 @@ impl Deployments {
             blocks.extend(parse_by_name(file, diagnostics).content(&schema, diagnostics).blocks);
         }
         let files_found = !files.is_empty();
-        let files = Self { folder: folder.to_owned(), ..Self::default() };
+        let files =
+            Self { folder: readable.base_dir().to_owned(), readable, sources: files.to_vec(), ..Self::default() };
         let mut decoder = Decoder { files, seen: BTreeMap::new(), diagnostics };
         blocks.retain(|block| decoder.declare(block));
         // Each kind of block is read after the kinds that it can refer to.

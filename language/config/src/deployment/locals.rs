@@ -6,7 +6,7 @@ use std::sync::Arc;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::syntax::Expr;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Locals(pub(super) BTreeMap<Arc<str>, Expr>);
 
 impl Locals {

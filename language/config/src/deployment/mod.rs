@@ -19,7 +19,8 @@ use std::sync::Arc;
 
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::eval::Assignment;
-use stackwire_hcl::source::Span;
+use stackwire_hcl::functions::Files;
+use stackwire_hcl::source::{SourceFile, Span};
 use stackwire_hcl::syntax::Expr;
 use stackwire_hcl::value::Value;
 
@@ -34,9 +35,13 @@ pub const DEFAULT: &str = "default";
 type Named<T> = BTreeMap<Arc<str>, T>;
 
 /// What a stack's deployment files say together.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Deployments {
+    /// Where the paths of secrets start.
     folder: PathBuf,
+    /// What file functions read.
+    pub readable: Files,
+    pub sources: Vec<Arc<SourceFile>>,
     deployments: Named<Deployment>,
     groups: Named<Group>,
     rules: Named<Vec<Check>>,
@@ -48,7 +53,7 @@ pub struct Deployments {
     published: Named<Publication>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Deployment {
     pub destroy: bool,
     pub group: Option<Arc<str>>,
@@ -63,20 +68,20 @@ impl Deployment {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Group {
     /// How many of its deployments may fail before the others stop. Absent for any number.
     pub failure_tolerance: Option<u64>,
     rules: Vec<Arc<str>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Check {
     condition: Expr,
     reason: Expr,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Store {
     /// Its keys are also found in the environment under this prefix.
     Varset {

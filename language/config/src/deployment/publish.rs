@@ -11,7 +11,7 @@ use super::scope::{BlockContext, Evaluation};
 use super::{DeploymentEnv, Deployments, Named};
 
 /// A `publish_output` block.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Publication {
     pub(super) expr: Expr,
     /// The outputs that it reads of each deployment.

@@ -4,11 +4,13 @@ use insta::assert_snapshot;
 use stackwire_hcl::source::SourceFile;
 use stackwire_hcl::value::Marks;
 
+use stackwire_hcl::functions::Files;
+
 use super::*;
 
 fn decode_in(folder: &std::path::Path, name: &str, text: &str) -> (Deployments, Diagnostics) {
     let mut diagnostics = Diagnostics::new();
-    (Deployments::decode(folder, &[SourceFile::new(name, text)], &mut diagnostics), diagnostics)
+    (Deployments::decode(Files::new(folder), &[SourceFile::new(name, text)], &mut diagnostics), diagnostics)
 }
 
 fn decode(text: &str) -> Deployments {

@@ -53,6 +53,7 @@ impl Loader<'_> {
     /// The body of a file, unless it has mistakes: decoding half of a file would only add misleading errors.
     pub fn parse(&mut self, folder: &Location, name: &str, diagnostics: &mut Diagnostics) -> Option<Body> {
         let errors = diagnostics.error_count();
+        self.paths_read.push(folder.child(name).path());
         let file = diagnostics.report(read(&folder.child(name)))?;
         let parse = if name.ends_with(".json") { syntax::parse_json } else { syntax::parse };
         let body = parse(&file, diagnostics);

@@ -15,8 +15,9 @@ use stackwire_sources::{Bundle, Constraints, Location, SourceAddr};
 
 use crate::decode::sentence;
 use crate::module::{self, Module, ModuleTree};
+use crate::operations::Operations;
 use crate::stack::{self, Stack};
-use crate::{RemoteSource, Requirements};
+use crate::{Footprint, RemoteSource, Requirements};
 
 /// How deep modules, and likewise stacks, can be nested.
 const MAX_DEPTH: usize = 100;
@@ -90,6 +91,7 @@ pub(crate) struct Loader<'a> {
     pub deferred_diagnostics: Diagnostics,
     pub files: BTreeMap<String, Arc<SourceFile>>,
     pub requirements: Requirements,
+    paths_read: Vec<PathBuf>,
     stacks: Folders<Stack>,
     modules: Folders<Module>,
     trees: HashMap<Location, Arc<ModuleTree>>,
@@ -104,6 +106,7 @@ impl<'a> Loader<'a> {
             deferred_diagnostics: Diagnostics::new(),
             files: BTreeMap::new(),
             requirements: Requirements::default(),
+            paths_read: Vec::new(),
             stacks: Folders::new("stack"),
             modules: Folders::new("module"),
             trees: HashMap::new(),
@@ -113,6 +116,11 @@ impl<'a> Loader<'a> {
 
     pub fn modules(&self) -> Vec<&Module> {
         self.modules.done.values().map(Arc::as_ref).collect()
+    }
+
+    pub fn footprint(&self, operations: &Operations) -> Footprint {
+        let folders = self.stacks.done.keys().chain(self.modules.done.keys()).map(Location::path).collect();
+        Footprint { folders, files: self.paths_read.clone(), upload: operations.upload.clone() }
     }
 
     /// The errors among the deferred diagnostics, if any module could not be decoded in full.

@@ -30,6 +30,7 @@ impl Operations {
         stack_argument(&content, diagnostics);
         Self {
             allow_local_exec: decode::flag(&content, "allow_local_exec", diagnostics),
+            upload: upload_argument(&content, diagnostics),
             rules: content.blocks.iter().filter_map(|block| rule(block, diagnostics)).map(Arc::new).collect(),
         }
     }
@@ -64,7 +65,7 @@ impl Operations {
 
 fn read_file(loader: &mut Loader, folder: &Location, diagnostics: &mut Diagnostics) -> Option<Content> {
     static FILE: Schema =
-        Schema::new(|| optional(&["stack", "allow_local_exec"]).block("operations", &["resource types"]));
+        Schema::new(|| optional(&["stack", "allow_local_exec", "upload"]).block("operations", &["resource types"]));
     folder.child(FILE_NAME).path().symlink_metadata().ok()?;
     Some(loader.parse(folder, FILE_NAME, diagnostics)?.content(&FILE, diagnostics))
 }
@@ -77,6 +78,23 @@ fn stack_argument(content: &Content, diagnostics: &mut Diagnostics) -> Option<St
         return None;
     }
     Some(name)
+}
+
+fn upload_argument(content: &Content, diagnostics: &mut Diagnostics) -> Vec<String> {
+    let path = |expr| {
+        let path = decode::string(expr, diagnostics)?;
+        let problem = match Glob::new(&path) {
+            _ if path.is_empty() || path.starts_with(['/', '~']) => "It must start at the stack's folder.".to_owned(),
+            Err(error) => sentence(error.kind()),
+            Ok(_) => return Some(path),
+        };
+        diagnostics.error(expr.span(), "Invalid path to upload", problem);
+        None
+    };
+    let mut mistakes = Diagnostics::new();
+    let paths = decode::list(content, "upload", &mut mistakes).iter().filter_map(path).collect();
+    diagnostics.extend(mistakes);
+    paths
 }
 
 fn rule(block: &Block, diagnostics: &mut Diagnostics) -> Option<OperationRule> {

@@ -1,4 +1,4 @@
-//! `stackwire.hcl`: the stack's name, and how to treat a slow or flaky cloud.
+//! `stackwire.hcl`: the stack's name, what to upload, and how to treat a slow or flaky cloud.
 
 mod decode;
 
@@ -14,6 +14,8 @@ use stackwire_hcl::syntax::Expr;
 #[derive(Clone, Debug, Default)]
 pub struct Operations {
     pub allow_local_exec: bool,
+    /// Further paths and globs to upload, from the stack's folder.
+    pub upload: Vec<String>,
     /// In source order.
     pub rules: Vec<Arc<OperationRule>>,
 }

@@ -3,7 +3,7 @@
 use super::evaluator::Evaluator;
 use super::render::{Renderer, TemplateFunction};
 use super::{Scope, type_constraint};
-use crate::diagnostic::{Diagnostics, did_you_mean};
+use crate::diagnostic::{Diagnostic, Diagnostics, did_you_mean};
 use crate::functions::{self, CallError, Context};
 use crate::limits::Budget;
 use crate::source::Span;
@@ -12,6 +12,12 @@ use crate::types::Type;
 use crate::value::Value;
 
 const SPECIAL_FORMS: [&str; 3] = ["can", "convert", "try"];
+const FILE_REFUSED: &str = "File is not available here";
+
+/// `try` and `can` pass such an error on: catching it would take a file that exists elsewhere for absent.
+pub(super) fn is_file_refusal(mistake: &Diagnostic) -> bool {
+    mistake.summary == FILE_REFUSED
+}
 
 impl<'a> Evaluator<'a> {
     pub(super) fn call(&mut self, call: &'a Call, span: &Span) -> Value {
@@ -76,7 +82,12 @@ impl<'a> Evaluator<'a> {
                 None => return self.unknown_function(call),
             },
         };
-        self.fatal_errors.extend(renderer.into_fatal_errors().into_iter().map(|fault| fault.at(span)));
+        let (fatal_errors, file_refusals) = renderer.into_uncaught_errors();
+        self.fatal_errors.extend(fatal_errors.into_iter().map(|fault| fault.at(span)));
+        if !file_refusals.is_empty() {
+            self.mistakes.extend(file_refusals.into_iter().map(|refusal| refusal.at(span)));
+            return Value::DYNAMIC;
+        }
         outcome.unwrap_or_else(|error| self.call_failed(call, &error, span))
     }
 
@@ -88,6 +99,7 @@ impl<'a> Evaluator<'a> {
         let reason = if self.hides_values { HIDDEN_REASON } else { error.message.trim_end_matches('.') };
         let detail = format!("`{}` failed: {reason}.", call.name);
         match error.argument.and_then(|position| call.arguments.get(position).or(call.arguments.last())) {
+            _ if error.is_file_refused() => self.fail(FILE_REFUSED, detail, span),
             Some(argument) => self.fail("Invalid function argument", detail, argument.span()),
             None => self.fail("Error in function call", detail, span),
         }
@@ -127,7 +139,7 @@ impl<'a> Evaluator<'a> {
             }
             ("can", _, 1) => {
                 let value = self.first_success(written, expanded);
-                self.mistakes.truncate(before);
+                self.catch_mistakes(before);
                 let is_settled = value.as_ref().is_none_or(Value::is_wholly_known);
                 return if is_settled { Value::bool(value.is_some()) } else { Value::unknown(Type::Bool) };
             }
@@ -142,10 +154,17 @@ impl<'a> Evaluator<'a> {
     /// The value of the first argument that evaluates without errors. Errors of earlier arguments are dropped.
     fn first_success(&mut self, written: &'a [Expr], expanded: Vec<Value>) -> Option<Value> {
         let before = self.mistakes.len();
-        let value =
-            written.iter().find_map(|argument| self.evaluate_if_valid(argument)).or(expanded.into_iter().next())?;
-        self.mistakes.truncate(before);
+        let attempt = |argument| match self.evaluate_if_valid(argument) {
+            None if self.mistakes[before..].iter().any(is_file_refusal) => Some(Value::DYNAMIC),
+            value => value,
+        };
+        let value = written.iter().find_map(attempt).or(expanded.into_iter().next())?;
+        self.catch_mistakes(before);
         Some(value)
+    }
+
+    fn catch_mistakes(&mut self, from: usize) {
+        self.mistakes.extract_if(from.., |mistake| !is_file_refusal(mistake)).for_each(drop);
     }
 
     #[cold]

@@ -5,6 +5,7 @@
 use std::cell::RefCell;
 
 use super::Scope;
+use super::call::is_file_refusal;
 use super::evaluator::Evaluator;
 use crate::diagnostic::{Diagnostic, Diagnostics, did_you_mean};
 use crate::functions::{CallError, Environment, TemplateRenderer};
@@ -58,16 +59,17 @@ pub(super) struct Renderer<'a> {
     host: &'a dyn Scope,
     function: &'a str,
     fatal_errors: RefCell<Vec<Diagnostic>>,
+    file_refusals: RefCell<Vec<Diagnostic>>,
 }
 
 impl<'a> Renderer<'a> {
     pub(super) fn new(host: &'a dyn Scope, function: &'a str) -> Self {
-        Self { host, function, fatal_errors: RefCell::default() }
+        Self { host, function, fatal_errors: RefCell::default(), file_refusals: RefCell::default() }
     }
 
-    /// The errors in the template that nothing suppresses.
-    pub(super) fn into_fatal_errors(self) -> Vec<Diagnostic> {
-        self.fatal_errors.into_inner()
+    /// The errors in the template that nothing suppresses, and those that only an unchosen branch does.
+    pub(super) fn into_uncaught_errors(self) -> (Vec<Diagnostic>, Vec<Diagnostic>) {
+        (self.fatal_errors.into_inner(), self.file_refusals.into_inner())
     }
 }
 
@@ -88,6 +90,7 @@ impl TemplateRenderer for Renderer<'_> {
         evaluator.template_function = TemplateFunction::named(self.function);
         let value = evaluator.evaluate(&template);
         self.fatal_errors.borrow_mut().extend(evaluator.fatal_errors);
+        self.file_refusals.borrow_mut().extend(evaluator.mistakes.iter().filter(|it| is_file_refusal(it)).cloned());
         mistakes.extend(evaluator.mistakes);
         if mistakes.has_errors() { Err(mistakes.to_string()) } else { Ok(value) }
     }

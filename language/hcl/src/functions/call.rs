@@ -58,11 +58,18 @@ pub struct CallError {
     /// Whether the message is sure to quote no argument.
     safe_to_show: bool,
     limit: Option<LimitError>,
+    is_file_refused: bool,
 }
 
 impl CallError {
     pub fn new(message: impl Display) -> CallError {
-        CallError { argument: None, message: message.to_string(), safe_to_show: false, limit: None }
+        CallError {
+            argument: None,
+            message: message.to_string(),
+            safe_to_show: false,
+            limit: None,
+            is_file_refused: false,
+        }
     }
 
     pub fn at(argument: usize, message: impl Display) -> CallError {
@@ -72,6 +79,15 @@ impl CallError {
     /// The limit that the call met, if that is why it failed.
     pub fn limit(&self) -> Option<LimitError> {
         self.limit
+    }
+
+    /// The file may exist, but a [`FilePolicy`](super::FilePolicy) does not give it.
+    pub(super) fn file_refused(reason: String) -> CallError {
+        CallError { is_file_refused: true, ..CallError::at(0, reason) }
+    }
+
+    pub fn is_file_refused(&self) -> bool {
+        self.is_file_refused
     }
 
     /// An argument is not of the kind that `wanted` describes.

@@ -52,7 +52,7 @@ fn hash_functions<D: Digest>(of_text: &'static str, of_file: &'static str, show:
 }
 
 /// A file to hash may be far larger than any value.
-fn hash_stream<D: Digest>(mut stream: std::fs::File) -> io::Result<Vec<u8>> {
+pub(super) fn hash_stream<D: Digest>(mut stream: std::fs::File) -> io::Result<Vec<u8>> {
     let mut hasher = D::new();
     let mut buffer = vec![0; 1 << 16];
     loop {

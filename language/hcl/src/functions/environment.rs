@@ -1,9 +1,8 @@
 //! What a function may depend on besides its arguments.
 
-use std::path::PathBuf;
-
 use jiff::Timestamp;
 
+use super::Files;
 use crate::value::Value;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,8 +16,7 @@ pub enum Phase {
 /// The environment of every call in one module or stack, during one phase.
 #[derive(Clone, Debug, Default)]
 pub struct Environment {
-    /// Where relative paths start. Empty for the working directory.
-    pub base_dir: PathBuf,
+    pub files: Files,
     pub phase: Phase,
     /// The result of `plantimestamp`, which is unknown without one.
     pub plan_timestamp: Option<Timestamp>,

@@ -31,6 +31,7 @@ use std::sync::{Arc, LazyLock};
 
 pub use call::{Call, CallError};
 pub use environment::{Context, Environment, Phase, TemplateRenderer};
+pub use files::{FilePolicy, FileRead, Files, LeftOutKind, names_in};
 pub use function::Function;
 pub use param::Param;
 

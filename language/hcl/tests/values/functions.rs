@@ -130,7 +130,8 @@ fn files_are_found_from_the_base_directory() {
     fs::write(folder.path().join("wide.txt"), b"\xff\xfea\0").unwrap();
     #[cfg(unix)]
     std::os::unix::fs::symlink("..", folder.path().join("sub/loop")).unwrap();
-    let environment = Environment { base_dir: folder.path().to_owned(), ..Environment::default() };
+    let environment =
+        Environment { files: stackwire_hcl::functions::Files::new(folder.path()), ..Environment::default() };
     for (source, expected) in rows(
         r#"
         templatefile("sub/a.tftpl", { n = 1 }) => "2!"

@@ -4,6 +4,7 @@ mod data;
 mod functions;
 mod remote_state;
 
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
@@ -25,8 +26,17 @@ static SCHEMA: LazyLock<Arc<ProviderSchema>> = LazyLock::new(|| {
     Arc::new(schema)
 });
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct BuiltinFactory;
+#[derive(Clone, Debug, Default)]
+pub struct BuiltinFactory {
+    work_dir: PathBuf,
+}
+
+impl BuiltinFactory {
+    /// Relative paths start at `work_dir`.
+    pub fn new(work_dir: impl Into<PathBuf>) -> Self {
+        Self { work_dir: work_dir.into() }
+    }
+}
 
 #[async_trait]
 impl ProviderFactory for BuiltinFactory {
@@ -39,11 +49,13 @@ impl ProviderFactory for BuiltinFactory {
     }
 
     async fn start(&self) -> Result<Arc<dyn Provider>, Diagnostic> {
-        Ok(Arc::new(Builtin))
+        Ok(Arc::new(Builtin { work_dir: self.work_dir.clone() }))
     }
 }
 
-struct Builtin;
+struct Builtin {
+    work_dir: PathBuf,
+}
 
 /// Answers a call about `terraform_data`, the only resource type.
 fn about_data<T>(type_name: &str, answer: impl FnOnce() -> Result<T, ProviderDiagnostic>) -> Reply<T> {
@@ -110,7 +122,7 @@ impl Provider for Builtin {
         if type_name != remote_state::NAME {
             return ProviderDiagnostic::unsupported(Kind::Data, type_name).into();
         }
-        remote_state::read(config).await.map(Deferrable::now).into()
+        remote_state::read(config, &self.work_dir).await.map(Deferrable::now).into()
     }
 
     async fn call_function(&self, name: &str, arguments: &[Value]) -> Result<Value, FunctionError> {

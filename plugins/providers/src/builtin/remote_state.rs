@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -77,7 +77,7 @@ pub(super) fn validate(config: &Value) -> Outcome<Value> {
     })
 }
 
-pub(super) async fn read(config: &Value) -> Outcome<Value> {
+pub(super) async fn read(config: &Value, work_dir: &Path) -> Outcome<Value> {
     let settings = validate(config)?;
     let setting = |name, default| PathBuf::from(settings.get(name).and_then(Value::as_str).unwrap_or(default));
     let file = match argument(config, "workspace").as_str() {
@@ -86,7 +86,7 @@ pub(super) async fn read(config: &Value) -> Outcome<Value> {
     };
     let unreadable =
         |problem| refuse("config", "Cannot read remote state", format!("The state in `{}` {problem}.", file.display()));
-    let contents = tokio::fs::read(&file).await.map_err(|error| match error.kind() {
+    let contents = tokio::fs::read(work_dir.join(&file)).await.map_err(|error| match error.kind() {
         ErrorKind::NotFound => unreadable("does not exist".to_owned()),
         _ => unreadable(format!("cannot be opened: {error}")),
     })?;

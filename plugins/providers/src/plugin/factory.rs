@@ -38,7 +38,9 @@ pub struct PluginPackage {
 pub struct PluginFactory {
     package: Arc<PluginPackage>,
     cache_folder: Option<PathBuf>,
-    loaded: OnceCell<Loaded>,
+    /// Where its processes run.
+    work_dir: PathBuf,
+    loaded: Arc<OnceCell<Loaded>>,
     /// Why loading failed in this phase, so that its many users do not each try again.
     failure: Mutex<Option<Diagnostic>>,
     spare: Arc<Mutex<Option<Connection>>>,
@@ -59,7 +61,20 @@ impl PluginFactory {
         Self {
             package: Arc::new(package),
             cache_folder,
-            loaded: OnceCell::new(),
+            work_dir: ".".into(),
+            loaded: Arc::default(),
+            failure: Mutex::default(),
+            spare: Arc::default(),
+        }
+    }
+
+    /// A factory whose processes run in another folder. The two share the schema.
+    pub fn in_folder(&self, work_dir: &Path) -> Self {
+        Self {
+            package: self.package.clone(),
+            cache_folder: self.cache_folder.clone(),
+            work_dir: work_dir.to_owned(),
+            loaded: self.loaded.clone(),
             failure: Mutex::default(),
             spare: Arc::default(),
         }
@@ -97,7 +112,7 @@ impl PluginFactory {
             return Ok(Loaded { executable, schema: Arc::new(schema) });
         }
 
-        let connection = Connection::open(address, &executable).await?;
+        let connection = Connection::open(address, &executable, &self.work_dir).await?;
         let encoded = connection.fetch_schema().await?;
         let address = address.clone();
         let schema = spawn_blocking(move || {
@@ -129,7 +144,7 @@ impl ProviderFactory for PluginFactory {
         let connection = match spare {
             Some(connection) => connection,
             None => {
-                let connection = Connection::open(&self.package.address, executable).await?;
+                let connection = Connection::open(&self.package.address, executable, &self.work_dir).await?;
                 // Some providers set themselves up in this call.
                 if !schema.capabilities.schema_call_optional {
                     connection.fetch_type_schemas().await?;

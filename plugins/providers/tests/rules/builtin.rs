@@ -19,7 +19,7 @@ const DATA: &str = "terraform_data";
 const REMOTE_STATE: &str = "terraform_remote_state";
 
 fn provider() -> Arc<dyn Provider> {
-    block_on(BuiltinFactory.start()).unwrap()
+    block_on(BuiltinFactory::default().start()).unwrap()
 }
 
 fn block(kind: Kind, type_name: &str) -> Arc<Block> {

@@ -43,7 +43,7 @@ pub static SCHEMA: LazyLock<Arc<Block>> = LazyLock::new(|| {
 });
 
 pub fn environment() -> Environment {
-    Environment { base_dir: ".".into(), phase: Phase::Plan, plan_timestamp: None }
+    Environment { phase: Phase::Plan, ..Environment::default() }
 }
 
 /// Runs `act` in a scope with the names `unknown` and `secret`, a sensitive list.

@@ -3,6 +3,7 @@
 //! Invariant: a published value changes only as an approved plan showed, or as a restored state holds.
 //! Invariant: it is stored in one commit with the outputs that it was made from.
 
+mod parked;
 mod plan;
 mod restore;
 mod upstream;
@@ -20,6 +21,7 @@ use stackwire_model::{DeploymentKey, PublishWrite, Published, PublishedValue};
 use stackwire_proto::v1::OutputUser;
 use stackwire_rpcapi::state::{StoredOutputs, pack_value, unpack_value};
 
+pub(crate) use self::parked::ParkedLinks;
 pub(crate) use self::plan::{PlannedOutputs, PublishPlan};
 pub use self::restore::{Restored, restored};
 pub(crate) use self::upstream::Upstream;

@@ -26,18 +26,18 @@ pub(crate) struct PlannedOutputs {
 
 #[derive(Default)]
 pub(crate) struct PublishPlan {
-    changes: BTreeMap<String, Change>,
+    pub(super) changes: BTreeMap<String, Change>,
     /// Values that stay as they are, but that other deployments are now the sources of.
-    new_sources: BTreeMap<String, PublishedValue>,
+    pub(super) new_sources: BTreeMap<String, PublishedValue>,
 }
 
-struct Change {
-    before: Option<Value>,
+pub(super) struct Change {
+    pub(super) before: Option<Value>,
     /// Absent for a withdrawal.
-    after: Option<Value>,
-    users: Vec<OutputUser>,
+    pub(super) after: Option<Value>,
+    pub(super) users: Vec<OutputUser>,
     /// Equal for two plans that would publish the same.
-    digest: Bytes,
+    pub(super) digest: Bytes,
 }
 
 impl Change {

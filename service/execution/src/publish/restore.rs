@@ -1,7 +1,6 @@
 //! Works out what a deployment publishes once its state is replaced by an import.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use stackwire_config::deployment::Deployments;
 use stackwire_hcl::diagnostic::Diagnostics;
@@ -10,6 +9,7 @@ use stackwire_model::{DeploymentKey, PublishWrite, Use};
 use stackwire_proto::v1::state_change::Action;
 use stackwire_proto::v1::{File, OutputUser, StateChange};
 use stackwire_rpcapi::state::StoredOutputs;
+use stackwire_workspace::no_files;
 
 use super::{Publisher, Upstream, sources_of, to_publish, users};
 use crate::{Error, StackRecords};
@@ -33,7 +33,7 @@ pub async fn restored(
     let read = |file: &File| diagnostics.report(SourceFile::from_bytes(&file.path, file.content.to_vec()));
     let sources: Vec<_> = files.iter().filter_map(read).collect();
     // The stack's other files are not here, so a block that reads one has no value.
-    let decoded = Deployments::decode(Path::new("/dev/null"), &sources, &mut diagnostics);
+    let decoded = Deployments::decode(no_files(), &sources, &mut diagnostics);
     let files = if diagnostics.has_errors() { Deployments::default() } else { decoded };
     let has_files = !sources.is_empty() && !diagnostics.has_errors();
     let upstream = Upstream::read(records, &files, &deployment.name).await?;

@@ -16,9 +16,9 @@ use crate::{Error, StackRecords};
 #[derive(Default)]
 pub(crate) struct Upstream {
     /// An object for each stack that has published anything.
-    stacks: BTreeMap<Arc<str>, Value>,
+    pub(super) stacks: BTreeMap<Arc<str>, Value>,
     /// Each value that the deployment reads. The digest is empty for one that is not published.
-    reads: Vec<Use>,
+    pub(super) reads: Vec<Use>,
 }
 
 impl Upstream {

@@ -18,6 +18,7 @@ use stackwire_proto::v1::run_status::Phase;
 use stackwire_rpcapi::encoding::PlanReader;
 use stackwire_rpcapi::operation::{self, ApplyRequest, Batch};
 use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
 
 use super::Execution;
 use super::outputs::RoundOutputs;
@@ -30,6 +31,8 @@ struct Progress {
     /// The state as it will be once all is stored.
     entries: HashMap<String, Bytes>,
     outputs: RoundOutputs,
+    /// In this round and those before.
+    applied: Option<Totals>,
     has_changed_state: bool,
     has_errors: bool,
 }
@@ -69,13 +72,20 @@ impl Execution<'_> {
         let outputs = self.begin_outputs(&plan).await?;
 
         let entries = std::mem::take(&mut plan.snapshot.entries).into_iter().collect();
-        let mut progress = Progress { entries, outputs, has_changed_state: false, has_errors: false };
+        let mut progress =
+            Progress { entries, outputs, applied: self.status.applied, has_changed_state: false, has_errors: false };
         let request = ApplyRequest { plan: saved, inputs, known_description_keys: Vec::new() };
         let mut events = project.stack.apply(request, self.options());
-        while let Some(batch) = events.next_batch().await {
-            self.record(project, batch, &mut progress);
-            self.host.wait_for_log().await;
-        }
+        let applied = CancellationToken::new();
+        let follow = async {
+            while let Some(batch) = events.next_batch().await {
+                self.record(project, batch, &mut progress);
+                self.host.wait_for_log().await;
+            }
+            applied.cancel();
+        };
+        tokio::join!(follow, self.keep_applied_files(&applied));
+        self.status.applied = progress.applied;
         self.host.flush().await?;
         let outcome = match self.check_cancelled() {
             Ok(()) if progress.has_errors => Err(Stop::failed("The apply has errors.")),
@@ -116,7 +126,7 @@ impl Execution<'_> {
         if self.status.round == 1 { what.to_owned() } else { format!("{what}, round {}", self.status.round) }
     }
 
-    fn record(&mut self, project: &Project, batch: Batch<operation::Event<AppliedChange>>, progress: &mut Progress) {
+    fn record(&self, project: &Project, batch: Batch<operation::Event<AppliedChange>>, progress: &mut Progress) {
         let mut changes = Vec::new();
         let mut events = Vec::with_capacity(batch.events.len());
         for event in batch.events {
@@ -129,7 +139,7 @@ impl Execution<'_> {
                 operation::Event::Progress(event) => {
                     if let Some(stack_change_progress::Event::ComponentInstanceChanges(counts)) = &event.event {
                         // What is deferred is not done, so it is left out.
-                        *self.status.applied.get_or_insert_default() += Totals { defer: 0, ..counts.into() };
+                        *progress.applied.get_or_insert_default() += Totals { defer: 0, ..counts.into() };
                     }
                     events.push(Event::Progress(event));
                 }

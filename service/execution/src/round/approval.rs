@@ -11,6 +11,7 @@ use super::Execution;
 use super::plan::Planned;
 use crate::Stop;
 use crate::project::Project;
+use crate::review::Tally;
 
 enum Verdict {
     Approved(&'static str),
@@ -19,22 +20,38 @@ enum Verdict {
 }
 
 impl Execution<'_> {
-    /// Gives a sentence that says what approved the plan, once it is this run's turn to apply.
-    pub(super) async fn approval(&mut self, project: &Project, plan: &Planned) -> Result<String, Stop> {
-        let approval = match self.verdict(project, plan) {
-            Verdict::Approved(how) => how,
-            Verdict::Ask(reasons) => {
-                self.enter(Phase::AwaitingApproval, reasons);
-                self.host.flush().await?;
-                self.host.wait_for_approval(self.status.round).await?;
-                "Approved by an operator."
-            }
+    /// Gives the plan back with a sentence that says what approved it, once it is this run's turn to apply.
+    pub(super) async fn approve(
+        &mut self,
+        project: &Project,
+        mut plan: Planned,
+        tally: &Tally,
+    ) -> Result<(Planned, String), Stop> {
+        let has_turn = self.host.has_turn().await?;
+        let (approval, question) = match self.verdict(project, &plan, tally) {
+            Verdict::Approved(how) if has_turn => return Ok((plan, how.to_owned())),
+            Verdict::Approved(how) => (how.to_owned(), None),
+            Verdict::Ask(reasons) => ("Approved by an operator.".to_owned(), Some(reasons)),
         };
+        self.seal(project, &mut plan.stored, self.parks).await?;
+        if self.parks {
+            // The caller logs this status in the commit that parks the run, so that no crash comes between them.
+            if let Some(reasons) = question {
+                (self.status.phase, self.status.reasons) = (Phase::AwaitingApproval.into(), reasons);
+            }
+            return Err(Stop::Parked(self.to_parked(plan, approval)?));
+        }
+        if let Some(reasons) = question {
+            self.enter(Phase::AwaitingApproval, reasons);
+            self.host.flush().await?;
+            self.host.wait_for_approval(self.status.round).await?;
+        }
         self.host.wait_for_turn().await?;
-        Ok(approval.to_owned())
+        self.check_seal(project, &plan.stored).await?;
+        Ok((plan, approval))
     }
 
-    fn verdict(&self, project: &Project, plan: &Planned) -> Verdict {
+    fn verdict(&self, project: &Project, plan: &Planned, tally: &Tally) -> Verdict {
         let kinds = self.status.hazards.iter().filter(|hazard| !self.spec.accept.contains(&hazard.kind));
         let kinds: BTreeSet<_> = kinds.map(|hazard| hazard.kind().flag_value()).collect();
         if !kinds.is_empty() {
@@ -43,7 +60,7 @@ impl Execution<'_> {
             };
             return Verdict::Ask(kinds.into_iter().map(reason).collect());
         }
-        if !plan.tally.has_changes() {
+        if !tally.has_changes() {
             Verdict::Approved("The plan has no changes, so it needs no approval.")
         } else if self.applies_saved_plan() {
             Verdict::Approved("Applying a saved plan.")
@@ -52,12 +69,12 @@ impl Execution<'_> {
         } else if self.host.are_later_rounds_approved() {
             Verdict::Approved("Approved with an earlier round.")
         } else {
-            self.verdict_of_rules(project, plan)
+            self.verdict_of_rules(project, plan, tally)
         }
     }
 
-    fn verdict_of_rules(&self, project: &Project, plan: &Planned) -> Verdict {
-        let facts = plan.tally.facts(self.status.round - 1);
+    fn verdict_of_rules(&self, project: &Project, plan: &Planned, tally: &Tally) -> Verdict {
+        let facts = tally.facts(self.status.round - 1);
         let secret = |name: &str| self.host.secret(name);
         let environment = plan.upstream.surroundings(&secret);
         let mut diagnostics = Diagnostics::new();

@@ -4,24 +4,30 @@
 
 mod apply;
 mod approval;
+mod files;
 mod outputs;
+mod parked;
 mod plan;
 
-use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use bytes::Bytes;
+use parking_lot::Mutex;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_model::DeploymentKey;
 use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::event::Event;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::{Input, RunStatus, StartRunsRequest, hazard};
+use stackwire_rpcapi::diagnostics::describe_unloaded;
 use stackwire_rpcapi::operation;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use self::plan::Planned;
 use crate::publish::{Publisher, Upstream};
+use crate::workspace::{RunWorkspace, prepare};
 use crate::{Host, Machine, Project, Stop};
 
 /// More than any real chain of deferrals needs.
@@ -29,105 +35,132 @@ const MAX_ROUNDS: u32 = 100;
 
 /// A claimed run.
 pub struct Job {
+    pub id: String,
     pub deployment: DeploymentKey,
     pub spec: StartRunsRequest,
+    /// If it is past round 0, the run was parked. It has since been approved if it needed that, and has its turn.
     pub status: RunStatus,
-    /// A configuration that is used in place. Without one, the run unpacks its upload.
+    /// A configuration in a folder of this machine. Without one, the run unpacks its upload.
     pub project: Option<Arc<Project>>,
     /// The inputs that could not be stored in `spec`.
     pub inputs: Arc<[Input]>,
+    /// It stops with [`Stop::Parked`] where it would wait for approval or for its turn.
+    pub parks: bool,
     pub machine: Machine,
     pub cancel: CancellationToken,
 }
 
 pub struct Outcome {
-    /// The latest status that was logged, with the totals of what has been applied since.
+    /// The latest status, with the totals of what has been applied since. Only a parked run's may not be logged yet.
     pub status: RunStatus,
     pub result: Result<(), Stop>,
+    /// More sentences for its final status.
+    pub remarks: Vec<String>,
 }
 
 struct Execution<'a> {
     host: &'a dyn Host,
+    id: String,
     deployment: DeploymentKey,
     spec: StartRunsRequest,
-    inputs: Arc<[Input]>,
+    /// All of them, stored or not.
+    inputs: Vec<Input>,
     status: RunStatus,
+    parks: bool,
     cancel: CancellationToken,
+    workspace: RunWorkspace,
+    /// The deployment's generated files, as the store has them.
+    generated: Mutex<Bytes>,
+    /// A digest of each plan so far that deferred something.
+    earlier_plans: Vec<u64>,
 }
 
 /// The caller logs the run's final status.
 pub async fn execute(job: Job, host: &dyn Host) -> Outcome {
-    let Job { deployment, spec, status, project, inputs, machine, cancel } = job;
-    let mut execution = Execution { host, deployment, spec, inputs, status, cancel };
-    let result = execution.run(project, &machine).await;
-    Outcome { status: execution.status, result }
+    let prepared = async {
+        if job.cancel.is_cancelled() {
+            return Err(host.cancellation());
+        }
+        host.check_origin().await?;
+        let generated = host.generated_files().await?;
+        prepare(&job, host, !generated.is_empty()).await.map(|prepared| (prepared, generated))
+    };
+    let ((project, workspace), generated) = match prepared.await {
+        Ok(prepared) => prepared,
+        Err(stop) => return Outcome { status: job.status, result: Err(stop), remarks: Vec::new() },
+    };
+    let Job { id, deployment, spec, status, inputs, parks, cancel, .. } = job;
+    let inputs = [&spec.inputs[..], &inputs].concat();
+    let (generated, earlier_plans) = (Mutex::new(generated), Vec::new());
+    let mut execution =
+        Execution { host, id, deployment, spec, inputs, status, parks, cancel, workspace, generated, earlier_plans };
+    let result = execution.rounds(&project).await;
+    let remarks = Vec::from_iter(execution.say_where_files_are().await);
+    execution.workspace.close().await;
+    Outcome { status: execution.status, result, remarks }
 }
 
 impl Execution<'_> {
-    async fn run(&mut self, project: Option<Arc<Project>>, machine: &Machine) -> Result<(), Stop> {
-        self.check_cancelled()?;
-        self.host.check_origin().await?;
-        let project = match project {
-            Some(project) => project,
-            None => self.unpack(machine).await?,
-        };
-        let result = self.rounds(&project).await;
-        project.close().await;
-        result
-    }
-
     async fn rounds(&mut self, project: &Project) -> Result<(), Stop> {
-        let mut earlier_plans = HashSet::new();
+        let mut is_resumed = self.status.round > 0;
+        self.restore_applied_files(project).await?;
         loop {
-            self.status =
-                RunStatus { round: self.status.round + 1, planned: None, has_changes: false, ..self.status.clone() };
-            self.status.deferrals.clear();
-            self.status.hazards.clear();
+            if !is_resumed {
+                self.status = RunStatus {
+                    round: self.status.round + 1,
+                    planned: None,
+                    has_changes: false,
+                    deferrals: Vec::new(),
+                    hazards: Vec::new(),
+                    ..self.status.clone()
+                };
+            }
             let span = tracing::info_span!("round", number = self.status.round);
-            if self.round(project, &mut earlier_plans).instrument(span).await? {
+            if self.round(project, std::mem::take(&mut is_resumed)).instrument(span).await? {
                 return Ok(());
             }
         }
     }
 
-    /// Says whether it was the last. `earlier_plans` holds a digest of each earlier round's plan.
-    async fn round(&mut self, project: &Project, earlier_plans: &mut HashSet<u64>) -> Result<bool, Stop> {
-        let plan = self.plan(project).await?;
+    /// Says whether it was the last.
+    async fn round(&mut self, project: &Project, is_resumed: bool) -> Result<bool, Stop> {
+        if is_resumed {
+            let (plan, approval) = self.resume(project).await?;
+            return self.apply_round(project, plan, approval).await;
+        }
+        let recording = project.with_files(project.stack.files().recording());
+        let (plan, tally) = self.plan(&recording).await?;
         if self.spec.plan_only {
-            self.save(plan).await?;
+            self.save(&recording, plan).await?;
             return Ok(true);
         }
-        let is_complete = plan.tally.is_complete();
-        let waiting = plan.tally.explain_deferrals();
-        let no_progress = |why: &str| Stop::Failed([why.to_owned()].into_iter().chain(waiting.clone()).collect());
-        if !is_complete && !earlier_plans.insert(plan.tally.digest()) {
-            return Err(no_progress(
-                "This round's plan is the same as an earlier one's, so the run makes no progress.",
-            ));
+        if !plan.is_complete {
+            if self.earlier_plans.contains(&tally.digest()) {
+                let why = "This round's plan is the same as an earlier one's, so the run makes no progress.";
+                return Err(no_progress(why, plan.deferred));
+            }
+            self.earlier_plans.push(tally.digest());
         }
-        let approval = self.approval(project, &plan).await?;
+        let (plan, approval) = self.approve(&recording, plan, &tally).await?;
+        self.apply_round(project, plan, approval).await
+    }
+
+    /// Says whether it was the last round.
+    async fn apply_round(&mut self, project: &Project, mut plan: Planned, approval: String) -> Result<bool, Stop> {
+        let (is_complete, deferred) = (plan.is_complete, std::mem::take(&mut plan.deferred));
         self.check_links(project, &plan).await?;
         let has_changed_state = self.apply(project, plan, approval).await?;
         // Refreshing creates nothing, so another round would find the same.
         if is_complete || self.spec.mode() == PlanMode::RefreshOnly {
             Ok(true)
         } else if !has_changed_state {
-            Err(no_progress("This round changed nothing, so another would make no progress."))
+            Err(no_progress("This round changed nothing, so another would make no progress.", deferred))
         } else if self.status.round == MAX_ROUNDS {
-            Err(no_progress(&format!(
-                "The run makes no progress: changes are still deferred after {MAX_ROUNDS} rounds."
-            )))
+            let why = format!("The run makes no progress: changes are still deferred after {MAX_ROUNDS} rounds.");
+            Err(no_progress(&why, deferred))
         } else {
             Ok(false)
         }
-    }
-
-    async fn unpack(&self, machine: &Machine) -> Result<Arc<Project>, Stop> {
-        let loaded = Project::load_for_run(self.host.upload().await?, &self.deployment, machine).await?;
-        loaded.map(Arc::new).map_err(|diagnostics| {
-            diagnostics.into_iter().for_each(|diagnostic| self.host.log(Event::Diagnostic(diagnostic)));
-            Stop::failed("The configuration has errors.")
-        })
     }
 
     fn publisher<'a>(&'a self, project: &'a Project, upstream: &'a Upstream) -> Publisher<'a> {
@@ -156,6 +189,10 @@ impl Execution<'_> {
         self.host.log(Event::Diagnostic(project.describe(diagnostic)));
     }
 
+    fn warn(&self, summary: &str, detail: String) {
+        self.host.log(Event::Diagnostic(describe_unloaded(&Diagnostic::warning(summary, detail))));
+    }
+
     /// Reports the errors, if there are any. The warnings were given when the run was started.
     fn refuse_errors(&self, project: &Project, diagnostics: &Diagnostics, reason: &str) -> Result<(), Stop> {
         diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).for_each(|error| self.report(project, error));
@@ -165,4 +202,8 @@ impl Execution<'_> {
     fn check_cancelled(&self) -> Result<(), Stop> {
         if self.cancel.is_cancelled() { Err(self.host.cancellation()) } else { Ok(()) }
     }
+}
+
+fn no_progress(why: &str, deferred: Vec<String>) -> Stop {
+    Stop::Failed([why.to_owned()].into_iter().chain(deferred).collect())
 }

@@ -101,7 +101,7 @@ impl Execution<'_> {
         round: RoundOutputs,
         has_succeeded: bool,
     ) -> Result<bool, Stop> {
-        let is_last = has_succeeded && plan.tally.is_complete();
+        let is_last = has_succeeded && plan.is_complete;
         let may_delete = if self.spec.mode() == PlanMode::Destroy { is_last } else { has_succeeded };
         let uses = match self.spec.mode() {
             PlanMode::Normal if is_last => Some(UsesWrite::Replace(plan.upstream.uses())),

@@ -28,7 +28,10 @@ pub(super) struct Planned {
     /// The state that it was made from.
     pub(super) snapshot: Snapshot,
     pub(super) stored: StoredPlan,
-    pub(super) tally: Tally,
+    /// It defers nothing.
+    pub(super) is_complete: bool,
+    /// Sentences that say what it defers.
+    pub(super) deferred: Vec<String>,
     /// What other stacks had published when it was made.
     pub(super) upstream: Upstream,
     pub(super) outputs: PlannedOutputs,
@@ -40,10 +43,20 @@ pub(super) fn for_engine(values: Values) -> Inputs {
 }
 
 impl Execution<'_> {
-    pub(super) async fn plan(&mut self, project: &Project) -> Result<Planned, Stop> {
+    pub(super) async fn plan(&mut self, project: &Project) -> Result<(Planned, Tally), Stop> {
         self.check_cancelled()?;
         self.enter(Phase::Planning, Vec::new());
         let snapshot = self.host.state().await?;
+        if self.spec.plan_only
+            && let Some(run) = self.host.apply_under_way().await?
+        {
+            let detail = format!(
+                "Run {run} is applying changes to this deployment. This plan is made from version {} of the state, \
+                 which may not have them yet.",
+                snapshot.version
+            );
+            self.warn("An apply is under way", detail);
+        }
         let (state, snapshot) =
             spawn_blocking(move || state::decode(&snapshot.entries).map(|state| (state, snapshot))).await??;
 
@@ -54,10 +67,11 @@ impl Execution<'_> {
             Some(planner) if self.applies_saved_plan() => {
                 let stored = StoredPlan::load(planner, self.host.saved_plan(planner).await?, snapshot.version)?;
                 stored.check_upstream(&upstream, self.spec.mode() == PlanMode::Destroy).map_err(Stop::failed)?;
+                self.restore_planned_files(project, &stored).await?;
                 self.copy_plan_events(planner, &mut review).await?;
                 stored
             }
-            _ => self.plan_with_engine(project, state, &upstream, &mut review).await?,
+            _ => self.plan_with_engine(project, (state, snapshot.version), &upstream, &mut review).await?,
         };
         let mut diagnostics = Diagnostics::new();
         let publish =
@@ -74,8 +88,9 @@ impl Execution<'_> {
         self.status.has_changes = tally.has_changes();
         self.status.deferrals = tally.deferrals();
         self.status.hazards = hazards;
-        self.enter(Phase::Planned, tally.explain_deferrals());
-        Ok(Planned { snapshot, stored, tally, upstream, outputs, publish })
+        let (is_complete, deferred) = (tally.is_complete(), tally.explain_deferrals());
+        self.enter(Phase::Planned, deferred.clone());
+        Ok((Planned { snapshot, stored, is_complete, deferred, upstream, outputs, publish }, tally))
     }
 
     /// The stack's deployments that hold objects and have left the configuration.
@@ -89,11 +104,12 @@ impl Execution<'_> {
         self.status.round == 1 && !self.spec.saved_plans.is_empty()
     }
 
-    pub(super) async fn save(&self, plan: Planned) -> Result<(), Stop> {
+    pub(super) async fn save(&self, project: &Project, mut plan: Planned) -> Result<(), Stop> {
         if !self.spec.save_plan {
             return Ok(());
         }
-        self.host.save_plan(plan.stored.encoded(plan.snapshot.version, &plan.upstream, &plan.publish));
+        self.seal(project, &mut plan.stored, true).await?;
+        self.host.save_plan(plan.stored.encoded(&plan.upstream, &plan.publish));
         self.host.flush().await
     }
 
@@ -101,12 +117,11 @@ impl Execution<'_> {
     pub(super) fn given_values(&self, project: &Project, upstream: &Upstream, diagnostics: &mut Diagnostics) -> Values {
         let variables = &project.stack.config.root.variables;
         let deployments = &project.deployments;
-        let given = if self.spec.inputs.is_empty() { &self.inputs[..] } else { &self.spec.inputs };
         let secret = |name: &str| self.host.secret(name);
         let evaluate = |upstream: &Upstream, diagnostics: &mut Diagnostics| {
             let of_deployment =
                 deployments.inputs(&self.deployment.name, Some(&upstream.surroundings(&secret)), diagnostics);
-            inputs::resolve(variables, of_deployment, given, diagnostics)
+            inputs::resolve(variables, of_deployment, &self.inputs, diagnostics)
         };
         // A stack can be destroyed after one that it reads, since its state has the values that it was applied with.
         if self.spec.mode() == PlanMode::Destroy {
@@ -146,7 +161,7 @@ impl Execution<'_> {
     async fn plan_with_engine(
         &self,
         project: &Project,
-        state: RawState,
+        (state, version): (RawState, u64),
         upstream: &Upstream,
         review: &mut Review<'_>,
     ) -> Result<StoredPlan, Stop> {
@@ -190,7 +205,7 @@ impl Execution<'_> {
         if !review.tally.is_applyable() {
             return Err(Stop::failed("The plan has errors."));
         }
-        Ok(StoredPlan::new(raw, ephemeral_inputs))
+        Ok(StoredPlan::new(raw, ephemeral_inputs, version))
     }
 
     /// Copies a saved plan's events from the log of the run that made it, so that this run's log is complete.

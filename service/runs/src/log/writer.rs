@@ -12,10 +12,10 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
 use stackwire_execution::Stored;
-use stackwire_proto::v1::event;
+use stackwire_proto::v1::{RunStatus, event};
 use stackwire_rpcapi::state::{is_pending_operation, late_results};
 use stackwire_store::{
-    Claim, Commit, DeploymentKey, Error, LateResult, Lease, LogChunk, StateChange, StateWrite, Store,
+    Claim, Commit, DeploymentKey, Error, LateResult, Lease, LogChunk, Park, StateChange, StateWrite, Store,
 };
 use tokio::sync::{Notify, oneshot, watch};
 use tokio_util::sync::CancellationToken;
@@ -67,11 +67,24 @@ struct Pending {
     batch: Batch,
 }
 
+impl Pending {
+    /// A final status ends the run.
+    fn push(&mut self, event: event::Event) {
+        if let event::Event::Status(status) = &event {
+            self.batch.status = Some(status.encode_to_vec().into());
+            self.batch.ends = status.phase().is_final();
+        }
+        self.events.push(event);
+    }
+}
+
 /// All of a commit but its events.
 #[derive(Default)]
 struct Batch {
     status: Option<Bytes>,
     plan: Option<Bytes>,
+    planned_from: Option<u64>,
+    park: Option<Park>,
     ends: bool,
     changes: BTreeMap<String, Option<Bytes>>,
     waiters: Vec<Stored>,
@@ -114,15 +127,20 @@ impl Log {
         }
     }
 
-    /// A final status ends the run.
     pub(crate) fn push(&self, event: event::Event) {
+        self.add(|pending| pending.push(event));
+    }
+
+    /// Parks the run in one commit with its status and its plan, where those are new.
+    pub(crate) fn park(&self, how: Park, status: Option<RunStatus>, plan: Option<Bytes>) {
         self.add(|pending| {
-            if let event::Event::Status(status) = &event {
-                pending.batch.status = Some(status.encode_to_vec().into());
-                pending.batch.ends = status.phase().is_final();
-            }
-            pending.events.push(event);
+            status.into_iter().for_each(|status| pending.push(event::Event::Status(status)));
+            (pending.batch.park, pending.batch.plan) = (Some(how), plan);
         });
+    }
+
+    pub(crate) fn plan_from(&self, version: u64) {
+        self.add(|pending| pending.batch.planned_from = Some(version));
     }
 
     pub(crate) fn save_plan(&self, plan: Bytes) {
@@ -206,6 +224,8 @@ impl Committer {
         unsaved.status = batch.status.or(unsaved.status.take());
         unsaved.plan = batch.plan.or(unsaved.plan.take());
         unsaved.version = batch.version.or(unsaved.version.take());
+        unsaved.planned_from = batch.planned_from.or(unsaved.planned_from);
+        unsaved.park = batch.park;
         unsaved.ends |= batch.ends;
         unsaved.changes.append(&mut batch.changes);
         unsaved.waiters.append(&mut batch.waiters);
@@ -221,11 +241,12 @@ impl Committer {
         let state = version.map(|(base, summary)| StateWrite { base, summary, changes: self.changes(), publish: None });
         let mut commit = Commit { state, ..Commit::default() };
         if whole {
-            let Batch { status, plan, ends, .. } = &self.batch;
-            commit =
-                Commit { log: self.events.clone(), status: status.clone(), plan: plan.clone(), ends: *ends, ..commit };
+            let Batch { ref status, ref plan, planned_from, park, ends, .. } = self.batch;
+            let (log, status, plan) = (self.events.clone(), status.clone(), plan.clone());
+            commit = Commit { log, status, plan, planned_from, park, ends, ..commit };
         }
-        if commit.log.is_none() && commit.state.is_none() && commit.plan.is_none() {
+        // `planned_from` can wait for the next event.
+        if commit.log.is_none() && commit.state.is_none() && commit.plan.is_none() && commit.park.is_none() {
             return Ok(());
         }
         retry_while_unavailable(&self.stop_retrying, || self.store.commit(&self.lease, commit.clone())).await?;
@@ -236,7 +257,7 @@ impl Committer {
             };
         }
         if whole {
-            (self.events, self.batch.status, self.batch.plan) = (None, None, None);
+            (self.events, self.batch.status, self.batch.plan, self.batch.planned_from) = (None, None, None, None);
         }
         Ok(())
     }

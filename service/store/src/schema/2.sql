@@ -33,3 +33,42 @@ CREATE TABLE published_uses (
     PRIMARY KEY (deployment, stack, name)
 );
 CREATE INDEX published_uses_by_stack ON published_uses (stack);
+
+-- A run that only plans holds no deployment, and waits for one only if `waits_in_line`.
+ALTER TABLE runs ADD COLUMN plan_only BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN waits_in_line BIGINT NOT NULL DEFAULT 1;
+
+-- No process executes a parked run, and one may claim it again once it is woken. With a holder, it is pinned to that.
+ALTER TABLE runs ADD COLUMN parked BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN woken BIGINT NOT NULL DEFAULT 0;
+
+-- The versions of state that its first plan and its latest were made from, and the one that it left.
+ALTER TABLE runs ADD COLUMN version_before BIGINT;
+ALTER TABLE runs ADD COLUMN planned_from BIGINT;
+ALTER TABLE runs ADD COLUMN version_after BIGINT;
+
+-- The runs of one rollout take turns.
+ALTER TABLE runs ADD COLUMN rollout TEXT;
+ALTER TABLE runs ADD COLUMN details BYTEA;
+CREATE INDEX runs_by_rollout ON runs (rollout) WHERE rollout IS NOT NULL;
+
+-- Only a run that just planned could save a plan, and it held its deployment until it ended.
+UPDATE runs SET plan_only = 1, version_before = (
+    SELECT COALESCE(MAX(v.version), 0) FROM state_versions v WHERE v.deployment = runs.deployment AND v.created <= runs.ended)
+WHERE ended IS NOT NULL AND EXISTS (SELECT 1 FROM plans WHERE plans.run = runs.number);
+
+-- The files that providers and provisioners have made in a deployment's applies.
+CREATE TABLE generated_files (
+    deployment BIGINT PRIMARY KEY REFERENCES deployments (id) ON DELETE CASCADE,
+    content    BYTEA NOT NULL
+);
+
+-- One row: how much of each deployment's past is kept.
+CREATE TABLE retention (
+    applies        BIGINT NOT NULL,
+    saved_plans    BIGINT NOT NULL,
+    plans          BIGINT NOT NULL,
+    bytes          BIGINT NOT NULL,
+    state_versions BIGINT NOT NULL
+);
+INSERT INTO retention VALUES (100, 100, 100, 268435456, 100);

@@ -65,7 +65,7 @@ async fn a_newer_store_is_refused() {
     let (place, folder) = place();
     place.open().await.close().await;
     rusqlite::Connection::open(database(&folder)).unwrap().execute("INSERT INTO migrations VALUES (99)", []).unwrap();
-    let opened = Store::open(&place.location, Retention::default()).await;
+    let opened = Store::open(&place.location).await;
     assert!(matches!(opened, Err(Error::NewerSchema { found: 99, .. })));
 }
 
@@ -75,13 +75,13 @@ async fn another_kind_of_file_is_refused_and_left_alone() {
     fs::create_dir(folder.path().join("store")).unwrap();
     let text = "These are somebody's notes, and no database.\n".repeat(50);
     fs::write(database(&folder), &text).unwrap();
-    let error = Store::open(&place.location, Retention::default()).await.err().unwrap();
+    let error = Store::open(&place.location).await.err().unwrap();
     assert!(error.to_string().contains("store.db"), "{error}");
     assert_eq!(fs::read_to_string(database(&folder)).unwrap(), text);
 }
 
 async fn open_error(location: &Location) -> Error {
-    Store::open(location, Retention::default()).await.err().expect("the store is refused")
+    Store::open(location).await.err().expect("the store is refused")
 }
 
 #[tokio::test]

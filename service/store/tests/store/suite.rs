@@ -166,7 +166,8 @@ pub async fn a_write_from_older_state_is_refused(place: &Place) {
 }
 
 pub async fn old_runs_and_versions_are_dropped(place: &Place) {
-    let store = place.open_keeping(Retention { runs: 2, run_bytes: 1000, state_versions: 2 }).await;
+    let store = place.open().await;
+    store.update_retention(Retention { applies: 2, state_versions: 1, ..Retention::default() }).await.unwrap();
     let all = || RunFilter { limit: 10, ..RunFilter::default() };
     for (base, changes) in (0..).zip(["old=1 a=1 gone=1", "a=2 gone", "a=3", "a=4", "new=5"]) {
         let configuration = Some(StoredConfiguration { digest: format!("c{}", base / 2), content: bytes("files") });
@@ -180,12 +181,92 @@ pub async fn old_runs_and_versions_are_dropped(place: &Place) {
     assert_eq!(state(&store, "prod", Some(4)).await, "v4 a=4 old=1");
     assert_eq!(state(&store, "prod", None).await, "v5 a=4 new=5 old=1");
     assert!(matches!(store.read_state(&key("prod"), Some(3)).await, Err(Error::NoSuchVersion(3))));
+}
 
-    let lease = start(&store, "large", "prod").await;
-    let plan = Some(bytes(&"x".repeat(2000)));
-    store.commit(&lease, Commit { plan: plan.clone(), ends: true, ..Commit::default() }).await.unwrap();
-    assert_eq!(run_ids(&store, all()).await, ["large"]);
-    assert_eq!(store.plan("large").await.unwrap(), plan);
+pub async fn no_kind_of_run_pushes_out_another(place: &Place) {
+    let store = place.open().await;
+    let bounds = Retention { applies: 1, saved_plans: 2, plans: 1, bytes: 1000, state_versions: 5 };
+    assert_eq!(place.open().await.update_retention(bounds).await.unwrap(), bounds);
+    assert_eq!(store.update_retention(Retention::default()).await.unwrap(), bounds);
+    let kept = async || run_ids(&store, RunFilter { limit: 10, ..RunFilter::default() }).await.join(" ");
+    let plan = async |id: &str, version, saved: Option<&str>| {
+        let commit = Commit { planned_from: Some(version), plan: saved.map(bytes), ends: true, ..Commit::default() };
+        store.commit(&start_plan(&store, id).await, commit).await.unwrap();
+    };
+    store.commit(&start(&store, "author", "prod").await, Commit { ends: true, ..changing(0, "a=1") }).await.unwrap();
+    for id in ["idle1", "idle2"] {
+        end(&store, &start(&store, id, "prod").await).await;
+    }
+    plan("saved1", 1, Some("plan")).await;
+    plan("saved2", 1, Some("plan")).await;
+    plan("stale", 0, Some("plan")).await;
+    plan("plan", 1, None).await;
+    assert_eq!(kept().await, "plan saved2 saved1 idle2 author");
+
+    plan("large", 1, Some(&"x".repeat(2000))).await;
+    assert_eq!(kept().await, "large plan idle2 author");
+}
+
+async fn start_plan(store: &Store, id: &str) -> Lease {
+    let runs = vec![NewRun { plan_only: true, ..new_run(id, "prod") }];
+    store.create_runs(NewRuns { runs, ..NewRuns::default() }).await.unwrap();
+    store.claim(ClaimFilter::Any).await.unwrap().unwrap().lease
+}
+
+pub async fn a_plan_holds_nothing_and_reads_only_a_finished_version(place: &Place) {
+    let (store, prod) = (place.open().await, key("prod"));
+    let settled = async || store.read_settled_state(&prod).await.unwrap().version;
+    let early = start_plan(&store, "early").await;
+    store.edit_state(&prod, write(0, "a=1")).await.unwrap();
+    assert!(matches!(store.commit(&early, changing(1, "a=2")).await, Err(Error::Fenced)));
+    assert!(matches!(store.rename_deployment(&prod, "other").await, Err(Error::Held(_))));
+
+    let apply = start(&store, "apply", "prod").await;
+    store.commit(&apply, Commit { planned_from: Some(1), ..changing(1, "a=2") }).await.unwrap();
+    start_plan(&store, "beside").await;
+    assert_eq!(settled().await, 1);
+    assert_eq!(store.deployments(None).await.unwrap()[0].latest_run.as_ref().unwrap().id, "apply");
+    store.commit(&apply, Commit { planned_from: Some(2), ..Commit::default() }).await.unwrap();
+    assert_eq!(settled().await, 2);
+    store.commit(&apply, changing(2, "a=3")).await.unwrap();
+    assert_eq!(settled().await, 2);
+
+    enqueue(&store, NewRun { plan_only: true, ..new_run("in line", "prod") }).await;
+    assert!(store.claim(ClaimFilter::Any).await.unwrap().is_none());
+    end(&store, &apply).await;
+    assert_eq!(settled().await, 3);
+    assert_eq!(store.claim(ClaimFilter::Any).await.unwrap().unwrap().run.id, "in line");
+    let run = store.run("apply").await.unwrap();
+    assert_eq!((run.version_before, run.version_after), (Some(1), Some(3)));
+}
+
+pub async fn a_parked_run_outlives_its_process_and_holds_its_deployment(place: &Place) {
+    let (doomed, heir) = (place.open().await, place.open().await);
+    let lease = start(&doomed, "run", "prod").await;
+    let park =
+        Commit { park: Some(Park { pinned: true, ..Park::default() }), plan: Some(bytes("plan")), ..Commit::default() };
+    for _ in 0..2 {
+        doomed.commit(&lease, park.clone()).await.unwrap();
+    }
+    assert!(matches!(doomed.commit(&lease, changing(0, "a=1")).await, Err(Error::Fenced)));
+    assert!(matches!(heir.edit_state(&key("prod"), write(0, "a=1")).await, Err(Error::Held(_))));
+    assert!(doomed.claim(ClaimFilter::Any).await.unwrap().is_none() && doomed.claimed().await.unwrap().is_empty());
+    heir.approve("run", 1, false, false).await.unwrap();
+    assert!(heir.claim(ClaimFilter::Any).await.unwrap().is_none());
+
+    doomed.close().await;
+    assert!(heir.claim_abandoned().await.unwrap().is_empty());
+    assert_eq!(heir.backlog().await.unwrap().parked, 1);
+    let resumed = heir.claim(ClaimFilter::Any).await.unwrap().unwrap().lease;
+    assert_eq!(heir.plan("run").await.unwrap(), Some(bytes("plan")));
+    let again = Park { withdraws_approval: true, ..Park::default() };
+    heir.commit(&resumed, Commit { park: Some(again), ..Commit::default() }).await.unwrap();
+    assert_eq!(heir.run("run").await.unwrap().approved_round, 0);
+    assert!(heir.claim(ClaimFilter::Any).await.unwrap().is_none());
+
+    heir.request_cancel("run").await.unwrap();
+    end(&heir, &heir.claim(ClaimFilter::Cancelled).await.unwrap().unwrap().lease).await;
+    assert_eq!(heir.plan("run").await.unwrap(), None);
 }
 
 pub async fn other_processes_are_woken(place: &Place) {
@@ -202,20 +283,20 @@ pub async fn other_processes_are_woken(place: &Place) {
     woken(log).await;
 
     let control = one.subscribe(Topic::Control("run".to_owned()));
-    other.approve("run", 1, false).await.unwrap();
+    other.approve("run", 1, false, false).await.unwrap();
     woken(control).await;
 }
 
 pub async fn approvals_only_move_forward(place: &Place) {
     let store = place.open().await;
     let lease = start(&store, "run", "prod").await;
-    store.approve("run", 2, false).await.unwrap();
-    let run = store.approve("run", 1, true).await.unwrap();
+    store.approve("run", 2, false, false).await.unwrap();
+    let run = store.approve("run", 1, true, false).await.unwrap();
     assert_eq!((run.approved_round, run.later_rounds_approved), (2, false));
-    assert!(store.approve("run", 3, true).await.unwrap().later_rounds_approved);
+    assert!(store.approve("run", 3, true, false).await.unwrap().later_rounds_approved);
     end(&store, &lease).await;
     assert!(!store.request_cancel("run").await.unwrap().cancel_requested);
-    assert!(matches!(store.approve("other", 1, false).await, Err(Error::NoSuchRun(_))));
+    assert!(matches!(store.approve("other", 1, false, false).await, Err(Error::NoSuchRun(_))));
 }
 
 pub async fn late_results_last_until_they_are_settled_or_overtaken(place: &Place) {
@@ -264,7 +345,7 @@ pub async fn the_backlog_is_counted(place: &Place) {
     for id in ["first", "second"] {
         enqueue(&store, new_run(id, "prod")).await;
     }
-    let Backlog { queued, claimed, queued_since } = store.backlog().await.unwrap();
+    let Backlog { queued, claimed, queued_since, .. } = store.backlog().await.unwrap();
     assert_eq!((queued, claimed, queued_since), (2, 1, Some(store.run("first").await.unwrap().created)));
 }
 
@@ -364,7 +445,7 @@ pub async fn many_can_open_a_new_store_at_once(place: &Place) {
     for index in 0..6 {
         let location = place.location.clone();
         servers.spawn(async move {
-            let store = Store::open(&location, Retention::default()).await.unwrap();
+            let store = Store::open(&location).await.unwrap();
             store.edit_state(&key(&format!("d{index}")), write(0, "a=1")).await.unwrap();
         });
     }

@@ -10,11 +10,7 @@ pub struct Place {
 
 impl Place {
     pub async fn open(&self) -> Store {
-        self.open_keeping(Retention::default()).await
-    }
-
-    pub async fn open_keeping(&self, retention: Retention) -> Store {
-        Store::open(&self.location, retention).await.unwrap()
+        Store::open(&self.location).await.unwrap()
     }
 }
 
@@ -32,7 +28,7 @@ pub fn chunk(first: u64, last: u64) -> LogChunk {
 
 pub fn new_run(id: &str, deployment: &str) -> NewRun {
     let (spec, status) = (bytes("spec"), bytes("queued"));
-    NewRun { id: id.to_owned(), deployment: key(deployment), pinned: false, spec, status, log: chunk(1, 1) }
+    NewRun { id: id.to_owned(), deployment: key(deployment), spec, status, log: chunk(1, 1), ..NewRun::default() }
 }
 
 pub async fn enqueue(store: &Store, run: NewRun) {
@@ -85,6 +81,9 @@ macro_rules! run_suite {
             every_version_of_state_can_be_read,
             a_write_from_older_state_is_refused,
             old_runs_and_versions_are_dropped,
+            no_kind_of_run_pushes_out_another,
+            a_plan_holds_nothing_and_reads_only_a_finished_version,
+            a_parked_run_outlives_its_process_and_holds_its_deployment,
             other_processes_are_woken,
             approvals_only_move_forward,
             late_results_last_until_they_are_settled_or_overtaken,

@@ -3,12 +3,12 @@
 //! Invariant: only directories that the pattern can reach are read, and a cycle of links is not followed round.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use regex::Regex;
 
+use super::{Files, LeftOutKind, paths};
 use crate::functions::{CallError, Outcome};
 use crate::limits::Budget;
 
@@ -20,14 +20,10 @@ enum Segment<'a> {
 }
 
 /// The matching regular files, by their paths relative to `root`.
-pub(super) fn find_files(root: &Path, pattern: &str) -> Outcome<BTreeSet<String>> {
+pub(super) fn find_files(files: &Files, root: &str, pattern: &str) -> Outcome<BTreeSet<String>> {
     let invalid = || CallError::at(1, "the pattern has a malformed `[...]` or `{...}`, or ends in `\\`").safe_to_show();
-    let mut segments: Vec<Segment> =
-        pattern.split('/').map(parse_segment).collect::<Option<_>>().ok_or_else(invalid)?;
-    if let Some(Segment::AnyDirectories) = segments.last() {
-        segments.extend(parse_segment("*"));
-    }
-    let mut search = Search { root, budget: Budget::default() };
+    let segments = parse(pattern).ok_or_else(invalid)?;
+    let mut search = Search { files, root, budget: Budget::default() };
     let mut reached = BTreeSet::from([String::new()]);
     for segment in &segments {
         let mut next = BTreeSet::new();
@@ -43,8 +39,43 @@ pub(super) fn find_files(root: &Path, pattern: &str) -> Outcome<BTreeSet<String>
         }
         reached = next;
     }
-    reached.retain(|path| root.join(path).is_file());
-    Ok(reached)
+    let mut found = BTreeSet::new();
+    for path in reached {
+        if search.left_out(&path) != Some(LeftOutKind::Folder) && search.locate(&path)?.is_file() {
+            found.insert(path);
+        }
+    }
+    Ok(found)
+}
+
+fn parse(pattern: &str) -> Option<Vec<Segment<'_>>> {
+    let mut segments: Vec<Segment> = pattern.split('/').map(parse_segment).collect::<Option<_>>()?;
+    if let Some(Segment::AnyDirectories) = segments.last() {
+        segments.extend(parse_segment("*"));
+    }
+    Some(segments)
+}
+
+/// Whether a pattern matches any of the paths, which are relative to its root. Nothing is read.
+pub(super) fn matches_any(pattern: &str, mut paths: impl Iterator<Item = String>) -> bool {
+    let Some(segments) = parse(pattern) else { return false };
+    paths.any(|path| {
+        let names: Vec<_> = path.split('/').collect();
+        // How many of the names the segments so far can have matched.
+        let mut reached = BTreeSet::from([0]);
+        for segment in &segments {
+            let matches = |name: &&str| match segment {
+                Segment::Literal(literal) => literal == name,
+                Segment::Wildcard(regex) => regex.is_match(name),
+                Segment::AnyDirectories => true,
+            };
+            reached = match (segment, reached.first()) {
+                (Segment::AnyDirectories, Some(first)) => (*first..=names.len()).collect(),
+                _ => reached.into_iter().filter(|at| names.get(*at).is_some_and(matches)).map(|at| at + 1).collect(),
+            };
+        }
+        reached.contains(&names.len())
+    })
 }
 
 fn join(directory: &str, name: &str) -> String {
@@ -52,17 +83,28 @@ fn join(directory: &str, name: &str) -> String {
 }
 
 struct Search<'a> {
-    root: &'a Path,
+    files: &'a Files,
+    root: &'a str,
     budget: Budget,
 }
 
 impl Search<'_> {
+    fn in_root(&self, path: &str) -> String {
+        paths::clean(&format!("{}/{path}", self.root))
+    }
+
+    fn left_out(&self, path: &str) -> Option<LeftOutKind> {
+        self.files.left_out(&self.in_root(path))
+    }
+
+    fn locate(&self, path: &str) -> Outcome<PathBuf> {
+        self.files.locate(&self.in_root(path)).map_err(CallError::file_refused)
+    }
+
     /// The entries of a directory; none if it is no directory. One that cannot be read is an error, not empty:
     /// a file that went missing from a `for_each` would have its resource destroyed.
     fn names_in(&mut self, directory: &str) -> Outcome<Vec<String>> {
-        let name_of = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
-        let entries = fs::read_dir(self.root.join(directory));
-        let names: Vec<String> = match entries.and_then(|all| all.map(|entry| entry.map(name_of)).collect()) {
+        let names = match self.files.list(&self.in_root(directory)).map_err(CallError::file_refused)? {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Vec::new(),
             other => other.map_err(|error| CallError::new(format!("cannot list {directory:?}: {error}")))?,
         };
@@ -72,7 +114,11 @@ impl Search<'_> {
 
     /// Adds `path` and every directory below it to `found`.
     fn descend(&mut self, path: String, ancestors: &mut Vec<PathBuf>, found: &mut BTreeSet<String>) -> Outcome<()> {
-        let real = Some(self.root.join(&path)).filter(|full| full.is_dir()).and_then(|full| full.canonicalize().ok());
+        let real = match self.left_out(&path) {
+            Some(LeftOutKind::File) => None,
+            Some(LeftOutKind::Folder) => Some(self.in_root(&path).into()),
+            None => self.locate(&path)?.canonicalize().ok().filter(|real| real.is_dir()),
+        };
         let Some(real) = real.filter(|real| !ancestors.contains(real) && !found.contains(&path)) else { return Ok(()) };
         ancestors.push(real);
         for name in self.names_in(&path)? {

@@ -3,6 +3,7 @@
 //! Invariant: a relative path starts at the environment's base directory, and `..` is resolved as text.
 //! Invariant: a file's content is read only up to the size limit.
 
+mod access;
 mod glob;
 mod paths;
 
@@ -12,6 +13,8 @@ use std::path::PathBuf;
 
 use base64::Engine;
 
+pub use self::access::{FilePolicy, FileRead, Files, LeftOutKind, names_in};
+use self::access::{open, require_regular};
 use super::encoding::BASE64;
 use super::{Call, CallError, Function, Outcome, Param, define, text_function};
 use crate::limits;
@@ -32,13 +35,13 @@ pub(super) fn table() -> Vec<Function> {
     ]
 }
 
-fn in_base_dir(call: &Call, path: &str) -> PathBuf {
-    call.context.environment.base_dir.join(paths::clean(path))
-}
-
-/// The file that the first argument names.
-fn locate(call: &Call) -> Outcome<PathBuf> {
-    Ok(in_base_dir(call, &paths::expand_home(call.str(0))?))
+/// The file that the first argument names. The call is recorded as that kind of read.
+fn locate(call: &Call, read: fn(String) -> FileRead) -> Outcome<PathBuf> {
+    let files = &call.context.environment.files;
+    let path = files.normalize(&paths::expand_home(call.str(0))?);
+    let located = files.locate(&path).map_err(CallError::file_refused)?;
+    files.record(read(path));
+    Ok(located)
 }
 
 fn unreadable(call: &Call, error: &io::Error) -> CallError {
@@ -54,18 +57,7 @@ fn unreadable(call: &Call, error: &io::Error) -> CallError {
 
 /// Opens the file that the first argument names, and hands it to `read`.
 pub(super) fn with_file<T>(call: &Call, read: impl FnOnce(File) -> io::Result<T>) -> Outcome<T> {
-    let path = locate(call)?;
-    // A pipe or a device might never end.
-    let opened = fs::metadata(&path).and_then(require_regular).and_then(|()| File::open(&path));
-    opened.and_then(read).map_err(|error| unreadable(call, &error))
-}
-
-fn require_regular(metadata: fs::Metadata) -> io::Result<()> {
-    match metadata {
-        _ if metadata.is_file() => Ok(()),
-        _ if metadata.is_dir() => Err(io::Error::other("it is a directory, not a file")),
-        _ => Err(io::Error::other("it is not a regular file")),
-    }
+    open(&locate(call, FileRead::Content)?).and_then(read).map_err(|error| unreadable(call, &error))
 }
 
 fn read_bytes(call: &Call) -> Outcome<Vec<u8>> {
@@ -86,12 +78,13 @@ pub(super) fn read_text(call: &Call) -> Outcome<String> {
 }
 
 fn abspath(call: &Call) -> Outcome {
-    let path = std::path::absolute(in_base_dir(call, call.str(0))).map_err(CallError::new)?;
+    let in_base_dir = call.context.environment.files.base_dir().join(paths::clean(call.str(0)));
+    let path = std::path::absolute(in_base_dir).map_err(CallError::new)?;
     Ok(paths::clean(&path.to_string_lossy()).into())
 }
 
 fn fileexists(call: &Call) -> Outcome {
-    match fs::metadata(locate(call)?).and_then(require_regular) {
+    match fs::metadata(locate(call, FileRead::Existence)?).and_then(require_regular) {
         Ok(()) => Ok(true.into()),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(false.into()),
         Err(error) => Err(unreadable(call, &error)),
@@ -100,6 +93,9 @@ fn fileexists(call: &Call) -> Outcome {
 
 fn fileset(call: &Call) -> Outcome {
     let pattern = paths::clean(call.str(1).trim_start_matches('/'));
-    let found = glob::find_files(&in_base_dir(call, call.str(0)), &pattern)?;
+    let files = &call.context.environment.files;
+    let folder = files.normalize(call.str(0));
+    let found = glob::find_files(files, &folder, &pattern)?;
+    files.record(FileRead::Listing { folder, pattern });
     Ok(Value::set(Type::String, found.into_iter().map(Value::string)))
 }

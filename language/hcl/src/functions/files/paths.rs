@@ -4,19 +4,7 @@ use crate::functions::{CallError, Outcome};
 
 /// The shortest path that means the same, if no part is a link.
 pub(super) fn clean(path: &str) -> String {
-    let is_absolute = path.starts_with('/');
-    let mut parts = Vec::new();
-    for part in path.split('/').filter(|part| !matches!(*part, "" | ".")) {
-        let cancels = part == ".." && (parts.pop_if(|last| *last != "..").is_some() || is_absolute);
-        if !cancels {
-            parts.push(part);
-        }
-    }
-    match (is_absolute, parts.join("/")) {
-        (true, joined) => format!("/{joined}"),
-        (false, joined) if joined.is_empty() => ".".to_owned(),
-        (false, joined) => joined,
-    }
+    stackwire_common::paths::clean(path).to_string_lossy().into_owned()
 }
 
 pub(super) fn base_name(path: &str) -> &str {

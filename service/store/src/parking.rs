@@ -1,0 +1,53 @@
+//! Runs that wait in the store, with no process behind them.
+//!
+//! Invariant: a parked run outlives every process. Only its pin goes with the process that it is pinned to.
+
+use crate::runs::{SELECT_RUNS, run_from};
+use crate::sql::{Tx, params};
+use crate::{Park, Result, RunRecord, Store, Topic};
+
+impl Store {
+    /// The runs of one rollout, in no order.
+    pub async fn rollout(&self, id: &str) -> Result<Vec<RunRecord>> {
+        let id = id.to_owned();
+        let statement = format!("{SELECT_RUNS} WHERE r.rollout = $1");
+        let rows = self.backend.read(|tx| Box::pin(async move { tx.query(&statement, params![&id]).await })).await?;
+        rows.into_iter().map(run_from).collect()
+    }
+
+    /// The rollouts that have a parked run which is not woken.
+    pub async fn waiting_rollouts(&self) -> Result<Vec<String>> {
+        let statement = "SELECT DISTINCT rollout FROM runs
+                         WHERE ended IS NULL AND parked = 1 AND woken = 0 AND rollout IS NOT NULL";
+        let rows = self.backend.read(move |tx| Box::pin(async move { tx.query(statement, &[]).await })).await?;
+        rows.into_iter().map(|mut row| row.take()).collect()
+    }
+
+    /// Lets a run be claimed again, if it is parked.
+    pub async fn wake(&self, id: &str) -> Result<()> {
+        let id = id.to_owned();
+        self.backend.write(|tx| Box::pin(wake(tx, id))).await
+    }
+}
+
+async fn wake(tx: Tx<'_>, id: String) -> Result<()> {
+    let statement = "UPDATE runs SET woken = 1 WHERE id = $1 AND parked = 1 AND woken = 0 RETURNING id";
+    if tx.first_row(statement, params![&id]).await?.is_some() {
+        tx.notify(Topic::Queue);
+    }
+    Ok(())
+}
+
+pub(crate) async fn park(tx: Tx<'_>, run: u64, Park { pinned, withdraws_approval }: Park) -> Result<()> {
+    let statement = "UPDATE runs SET parked = 1, holder = CASE WHEN CAST($2 AS BIGINT) = 1 THEN holder END
+                     WHERE number = $1";
+    tx.execute(statement, params![run, pinned]).await?;
+    if withdraws_approval {
+        tx.execute("UPDATE runs SET approved_round = 0, later_rounds_approved = 0 WHERE number = $1", params![run])
+            .await?;
+    }
+    // It may have been cancelled already, or its turn may have come.
+    tx.notify(Topic::Queue);
+    tx.expect_idle();
+    Ok(())
+}
