@@ -170,6 +170,8 @@ impl Client {
         raw: Vec<RawChange>,
         deployment_files: Vec<File>,
     ) -> Result<EditStateResponse, Error> {
-        self.0.import_state(target, raw, deployment_files).await
+        self.0
+            .import_state(ImportStateRequest { target: Some(target), raw, deployment_files, ..Default::default() })
+            .await
     }
 }

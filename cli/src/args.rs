@@ -6,7 +6,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    deployments, init, migrate, output, pack, record, replay, run, runs, serve, stacks, state, watch,
+    deployments, init, migrate, output, pack, record, replay, run, runs, serve, stacks, state, store, watch,
 };
 use crate::context::Common;
 
@@ -71,6 +71,8 @@ pub enum Command {
     Deployments(deployments::DeploymentsArgs),
     /// List, show, approve and cancel runs, and say how many are kept
     Runs(runs::RunsArgs),
+    /// Encrypt, back up and check a store
+    Store(store::StoreArgs),
     /// Follow a run, whether it is going on or has ended
     Watch(watch::WatchArgs),
     /// Write a run, or an agent's session with an rpcapi server, to a file

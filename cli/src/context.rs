@@ -10,6 +10,7 @@ use stackwire_config::stack::find_stack_files;
 use stackwire_local::{Checkout, Connection, LocalOptions, StateSelection};
 use stackwire_proto::v1::{Configuration, Diagnostic, StateTarget};
 use stackwire_recording::json;
+use stackwire_store::Location;
 
 use crate::draw::diagnostic::diagnostic;
 use crate::failure::Failure;
@@ -94,6 +95,15 @@ impl Context {
             options.plugin_dirs.push(folder.canonicalize().map_err(Failure::cannot("use the plugin folder", folder))?);
         }
         Ok(options)
+    }
+
+    /// The store that the options name, for a command that opens it itself.
+    pub fn store_location(&self) -> Result<Location, Failure> {
+        if self.options.server.is_some() {
+            return Err(Failure::new("this works on a store itself, and not through a server")
+                .hint("run it in the server's folder with `--server ''`, or name the store with `--store`"));
+        }
+        Ok(Location::parse(self.options.store.as_deref().unwrap_or(DEFAULT_STORE), &self.directory()?)?)
     }
 
     pub async fn client(&mut self) -> Result<Client, Failure> {

@@ -2,12 +2,11 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use stackwire_common::strip_bom;
+use stackwire_common::{private, strip_bom};
 use tempfile::NamedTempFile;
 
 use crate::failure::Failure;
@@ -40,7 +39,11 @@ pub trait Document: Serialize + DeserializeOwned {
     }
 
     fn read(path: &Path) -> Result<Self, Failure> {
-        let json = &read_text(path)?;
+        Self::parse(&read_text(path)?, path)
+    }
+
+    /// `path` only names it in messages.
+    fn parse(json: &str, path: &Path) -> Result<Self, Failure> {
         let refuse = |problem: String| {
             Failure::cannot("use", path)(problem).hint(format!("expected what `{}` writes", Self::WRITTEN_BY))
         };
@@ -91,6 +94,6 @@ fn temp_file_beside(path: &Path) -> io::Result<NamedTempFile> {
 }
 
 pub fn create_private(path: &Path) -> Result<File, Failure> {
-    let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path);
+    let file = private::open(path, OpenOptions::new().write(true).truncate(true));
     file.map_err(Failure::cannot("write", path))
 }

@@ -95,6 +95,7 @@ async fn dispatch(context: &mut Context, command: Command, version: &'static str
         Command::Stacks(args) => commands::stacks::run(context, args).await,
         Command::Deployments(args) => commands::deployments::run(context, args).await,
         Command::Runs(args) => commands::runs::run(context, args).await,
+        Command::Store(args) => commands::store::run(context, args).await,
         Command::Watch(args) => commands::watch::run(context, args).await,
         Command::Record(args) => commands::record::run(context, args).await,
         Command::Replay(args) => commands::replay::run(context, args).await,

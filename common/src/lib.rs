@@ -1,11 +1,13 @@
-//! The few rules about bytes and paths that both the language and the clients need.
+//! The few rules about bytes, files and programs that several layers need.
 //!
 //! This crate is internal to Stackwire: its API may change in any release.
 
+pub mod environment;
 pub mod git;
 pub mod limits;
 pub mod msgpack;
 pub mod paths;
+pub mod private;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::functions::{self, Environment};
 use stackwire_hcl::source::Span;
+use stackwire_hcl::value::Value;
 use stackwire_hooks::Event;
 
 use crate::Session;
@@ -74,6 +75,14 @@ impl Run {
 
     pub fn hook(&self, event: Event<'_>) {
         self.session.hooks.on(event);
+    }
+
+    /// Passes a value through, and tells the reporter of its marked parts.
+    pub fn noted(&self, value: Value) -> Value {
+        if !value.deep_marks().is_empty() {
+            self.session.reporter.note_secrets(&value);
+        }
+        value
     }
 
     /// Passes a diagnostic on, unless an earlier step or another instance has already said the same.

@@ -1,6 +1,6 @@
 //! Describes diagnostics for `stackwire.v1`, with the source lines that they are about.
 //!
-//! Invariant: no snippet shows a file of values, such as a deployment file, for a stack that has secret variables.
+//! Invariant: no snippet shows a variable file, nor a deployment file of a stack that has secret variables.
 
 use stackwire_config::Config;
 use stackwire_hcl::diagnostic::Diagnostic;
@@ -23,12 +23,16 @@ pub fn describe(diagnostic: &Diagnostic, config: Option<&Config>) -> v1::Diagnos
         Some(config) => {
             let has_secrets =
                 || config.root.variables.values().any(|variable| variable.sensitive || variable.ephemeral);
-            config.files.contains_key(span.file().name()) || !has_secrets()
+            config.files.contains_key(span.file().name()) || (is_of_deployments(span) && !has_secrets())
         }
-        None => !span.file().name().contains(".tfdeploy."),
+        None => !is_of_deployments(span),
     };
     let snippet = diagnostic.subject.as_ref().filter(may_show).and_then(snippet);
     v1::Diagnostic { diagnostic: Some(describe_diagnostic(diagnostic)), snippet }
+}
+
+fn is_of_deployments(span: &Span) -> bool {
+    [".tfdeploy.hcl", ".tfdeploy.json"].iter().any(|ending| span.file().name().ends_with(ending))
 }
 
 fn snippet(subject: &Span) -> Option<Snippet> {

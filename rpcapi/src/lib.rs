@@ -7,5 +7,6 @@ pub mod encoding;
 pub mod migration;
 pub mod operation;
 mod progress;
+pub mod secrets;
 pub mod state;
 pub mod terraform1;

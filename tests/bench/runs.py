@@ -1,9 +1,10 @@
-"""Measures what runs cost beyond the engine: durable storage, and a crowd of watchers.
+"""Measures what runs cost beyond the engine: durable storage, secrets, and a crowd of watchers.
 
-usage: tests/conformance/check python tests/bench/runs.py [--stackwire FILE] [storage] [watchers]
+usage: tests/conformance/check python tests/bench/runs.py [--stackwire FILE] [storage] [secrets] [watchers]
 """
 
 import argparse
+import base64
 import json
 import os
 import resource
@@ -45,10 +46,10 @@ def stack_folder(options: argparse.Namespace, stack: str, module: str) -> Iterat
         yield folder
 
 
-def stored_apply(options: argparse.Namespace) -> float:
-    stack, module, count = bench.wide(options.scale)
+def stored_apply(options: argparse.Namespace, workload: tuple[str, str, int], program: str, **variables: str) -> float:
+    stack, module, count = workload
     with stack_folder(options, stack, module) as folder, tempfile.TemporaryFile() as printed:
-        command = [options.stackwire, "-C", folder]
+        command = ["env", *(f"{name}={value}" for name, value in variables.items()), program, "-C", folder]
         began = time.perf_counter()
         subprocess.run([*command, "apply", "--auto-approve"], stdout=printed, stderr=printed, check=True)
         wall = time.perf_counter() - began
@@ -62,12 +63,34 @@ def storage(options: argparse.Namespace) -> None:
     for _ in range(options.runs):
         phases = bench.measure([options.stackwire, "rpcapi"], "wide", options.scale)
         bare.append(phases["plan"]["wall"] + phases["apply"]["wall"])
-        stored.append(stored_apply(options))
+        stored.append(stored_apply(options, bench.wide(options.scale), options.stackwire))
     ours, base = statistics.median(stored), statistics.median(bare)
     print(
         f"wide at {options.scale}: stackwire apply {ours:.3f} s, rpcapi plan and apply {base:.3f} s: "
         f"{ours / base:.2f}x (target: 3x at most)"
     )
+
+
+def secrets(options: argparse.Namespace) -> None:
+    """Each object holds a secret of its own, which `terraform_data` copies to an attribute without its mark."""
+
+    def workload(mark: str) -> tuple[str, str, int]:
+        value = f'{{ name = "node-${{count.index}}", password = {mark}(sha1("secret-${{count.index}}")) }}'
+        module = bench.data("a", f"count = {options.scale}", value)
+        return bench.BUILT_IN + bench.component("terraform"), module, options.scale
+
+    key = base64.b64encode(os.urandom(32)).decode()
+    cases = {
+        "masked and encrypted": lambda: stored_apply(options, workload("sensitive"), options.stackwire, STACKWIRE_KEY=key),
+        "the same values, not sensitive and without a key": lambda: stored_apply(options, workload(""), options.stackwire),
+    }
+    if options.baseline:
+        cases["the baseline program"] = lambda: stored_apply(options, workload("sensitive"), options.baseline)
+    rounds = [[case() for case in cases.values()] for _ in range(options.runs)]
+    medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
+    print(f"secrets at {options.scale}: {next(iter(cases))} {medians[0]:.3f} s")
+    for name, median in list(zip(cases, medians, strict=True))[1:]:
+        print(f"  {medians[0] / median - 1:+.1%} on {name}, {median:.3f} s")
 
 
 class Watcher:
@@ -253,10 +276,11 @@ def watchers(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (storage, watchers)}
+    parts = {part.__name__: part for part in (storage, secrets, watchers)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), metavar="storage|watchers")
+    parser.add_argument("parts", nargs="*", default=list(parts), metavar="storage|secrets|watchers")
     parser.add_argument("--stackwire", default="target/release/stackwire", type=os.path.abspath)
+    parser.add_argument("--baseline", type=os.path.abspath, help="a build without masking, to compare `secrets` with")
     parser.add_argument("--folder", default="target", help="where stores go; it should be on a real disk")
     parser.add_argument("--runs", type=int, default=3, help="the median is reported")
     parser.add_argument("--scale", type=int, default=10_000, help="instances in the storage workload")

@@ -8,6 +8,7 @@ extern crate stackwire_test_macros;
 #[path = "../support/harness.rs"]
 mod harness;
 
+mod backups;
 mod cluster;
 mod connecting;
 mod fleet;

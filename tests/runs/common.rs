@@ -117,7 +117,8 @@ pub fn reveals(bytes: &[u8], text: &str) -> bool {
 
 /// Every file and folder at or below a path.
 pub fn walk(path: &Path) -> Vec<PathBuf> {
-    let inside = fs::read_dir(path).into_iter().flatten().flat_map(|entry| walk(&entry.unwrap().path()));
+    let entries = fs::read_dir(path).ok().filter(|_| !path.is_symlink());
+    let inside = entries.into_iter().flatten().flat_map(|entry| walk(&entry.unwrap().path()));
     [path.to_owned()].into_iter().chain(inside).collect()
 }
 
@@ -126,3 +127,7 @@ pub fn files_revealing(folder: &Path, text: &str) -> Vec<PathBuf> {
     assert!(folder.is_dir(), "{}", folder.display());
     walk(folder).into_iter().filter(|path| fs::read(path).is_ok_and(|bytes| reveals(&bytes, text))).collect()
 }
+
+/// Two keys for a store.
+pub const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
+pub const OTHER_KEY: &str = "Hx4dHBsaGRgXFhUUExIREA8ODQwLCgkIBwYFBAMCAQA=";

@@ -12,9 +12,12 @@ pub mod support;
 mod access;
 mod common;
 mod deployments;
+mod encryption;
 mod hazards;
 mod linked;
 mod linked_model;
+mod masking;
+mod masking_model;
 mod provenance;
 mod recordings;
 mod relay;
@@ -30,5 +33,8 @@ mod workspaces;
 use tokio::runtime::Builder;
 
 fn main() {
-    harness::main(Builder::new_multi_thread, linked_model::one_test_per_seed());
+    harness::main(
+        Builder::new_multi_thread,
+        linked_model::one_test_per_seed().into_iter().chain(masking_model::one_test_per_seed()).collect(),
+    );
 }

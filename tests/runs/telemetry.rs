@@ -18,13 +18,13 @@ use crate::common::{ONE_OBJECT, reveals};
 use crate::support::{Output, Server, Stack, wait_until};
 
 #[derive(Clone)]
-struct Collector {
-    url: String,
+pub struct Collector {
+    pub url: String,
     requests: Arc<Mutex<Vec<(HeaderMap, Bytes)>>>,
 }
 
 impl Collector {
-    async fn start(answer: StatusCode) -> Self {
+    pub async fn start(answer: StatusCode) -> Self {
         let listener = Listener::bind("127.0.0.1:0", None).await.unwrap();
         let collector = Self { url: listener.url(), requests: Arc::default() };
         let requests = collector.requests.clone();
@@ -40,7 +40,7 @@ impl Collector {
         Output::of(stack.command(args).env("OTEL_EXPORTER_OTLP_ENDPOINT", &self.url).envs(variables.iter().copied()))
     }
 
-    fn has_seen(&self, text: &str) -> bool {
+    pub fn has_seen(&self, text: &str) -> bool {
         self.requests.lock().iter().any(|(_, body)| reveals(body, text))
     }
 

@@ -18,7 +18,9 @@ use stackwire_config::Config;
 use stackwire_config::deployment::Deployments;
 use stackwire_hcl::diagnostic::Diagnostics;
 use stackwire_hcl::source::SourceFile;
-use stackwire_proto::v1::{Deployment, ExportStateRequest, ExportStateResponse, ListStacksRequest, StateTarget};
+use stackwire_proto::v1::{
+    Deployment, ExportStateRequest, ExportStateResponse, ImportStateRequest, ListStacksRequest, StateTarget,
+};
 use stackwire_rpcapi::diagnostics::describe_unloaded;
 use stackwire_rpcapi::migration::{ClassicState, Mapping, Migration, Part, Placed, guess};
 use stackwire_sources::Bundle;
@@ -107,7 +109,8 @@ pub async fn run(context: &mut Context, args: MigrateArgs) -> Outcome {
         .ask(context, &format!("Add {objects} to the deployment `{deployment}`? No real object is touched."))
         .await?;
     let target = StateTarget { expected_version: Some(before.version), ..context.state_target(deployment).await? };
-    client.import_state(target, raw, Vec::new()).await?;
+    let configuration = context.configuration().await.ok();
+    client.import_state(ImportStateRequest { target: Some(target), raw, configuration, ..Default::default() }).await?;
     context.checkout().await?.after_import().await?;
     context.terminal.err(&Text::line(GREEN.bold(), format!("Migrated {objects}.")));
     let next = "Check with `stackwire plan`. The classic state still names these objects, so do not apply it again.";

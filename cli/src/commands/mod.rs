@@ -14,5 +14,6 @@ pub mod runs;
 pub mod serve;
 pub mod stacks;
 pub mod state;
+pub mod store;
 pub mod validate;
 pub mod watch;

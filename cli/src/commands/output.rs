@@ -100,10 +100,12 @@ pub async fn run(context: &mut Context, args: OutputArgs) -> Outcome {
     warn_if_stale(context, output);
     let mut data = Data::stored(output.value.as_ref(), args.show_sensitive);
     // Asked for only now, so that a viewer can use `--raw` on the outputs that are not sensitive.
-    if args.raw && data.has_sensitive() {
+    let is_masked = output.value.as_ref().is_some_and(|value| value.masked);
+    if args.raw && (data.has_sensitive() || is_masked) {
         data = Data::stored(find(&read(context, &args, true).await?, name, &args)?.value.as_ref(), true);
     }
-    if data.has_sensitive() {
+    // A program would take the placeholder for part of the value.
+    if data.has_sensitive() || (is_masked && context.options.json) {
         return Err(Failure::new(format!("the output `{name}` is sensitive")).hint("`--show-sensitive` shows it"));
     }
     if context.options.json {
@@ -137,9 +139,12 @@ fn warn_if_stale(context: &mut Context, output: &Output) {
 
 fn as_json((output, users): &Listed) -> (&String, JsonOutput<'_>) {
     let json = JsonOutput {
-        sensitive: output.value.as_ref().is_some_and(|value| !value.sensitive.is_empty()),
+        sensitive: output.value.as_ref().is_some_and(|value| value.masked || !value.sensitive.is_empty()),
         r#type: serde_json::from_str(&output.type_json).ok(),
-        value: output.value.as_ref().and_then(|value| serde_json::from_str(&value.json).ok()),
+        value: output.value.as_ref().and_then(|value| {
+            let is_hidden = value.masked && matches!(Data::stored(Some(value), true), Data::Sensitive(_));
+            if is_hidden { Some(RawValue::NULL) } else { serde_json::from_str(&value.json).ok() }
+        }),
         stale: output.stale,
         unknown: output.unknown,
         users: users.as_ref().map(|users| users.iter().map(JsonUser::new).collect()),

@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
 use stackwire_proto::in_batches;
-use stackwire_proto::terraform1::stacks::applied_change::RawChange;
 use stackwire_proto::v1::*;
 use tonic::Streaming;
 
@@ -120,13 +119,9 @@ impl Client {
     }
 
     /// Replaces a deployment's state. The deployment files give the published values that the state does not hold.
-    pub async fn import_state(
-        &self,
-        target: StateTarget,
-        raw: Vec<RawChange>,
-        deployment_files: Vec<File>,
-    ) -> Result<EditStateResponse, Error> {
-        let mut parts = vec![ImportStateRequest { target: Some(target), deployment_files, ..Default::default() }];
+    pub async fn import_state(&self, mut whole: ImportStateRequest) -> Result<EditStateResponse, Error> {
+        let raw = std::mem::take(&mut whole.raw);
+        let mut parts = vec![ImportStateRequest { last: false, ..whole }];
         parts.extend(in_batches(raw).into_iter().map(|raw| ImportStateRequest { raw, ..Default::default() }));
         parts.push(ImportStateRequest { last: true, ..Default::default() });
         Ok(self.stub.clone().import_state(stream::iter(parts)).await?.into_inner())

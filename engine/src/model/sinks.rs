@@ -2,12 +2,16 @@
 
 use async_trait::async_trait;
 use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::value::Value;
 
 use super::{PlanItem, StateChange};
 
 /// Receives each diagnostic once, as soon as it is found. It must not wait.
 pub trait Reporter: Send + Sync {
     fn report(&self, diagnostic: Diagnostic);
+
+    /// Receives each value that has a marked part, before anything is said of it or done with it.
+    fn note_secrets(&self, _value: &Value) {}
 }
 
 /// Receives each item of a plan as soon as it is known. Waiting here slows the planning down.

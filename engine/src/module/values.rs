@@ -93,7 +93,7 @@ impl Walk {
         {
             self.run.report(warning(deprecation).at(place));
         }
-        let value = scope.recover(assign(variable, given).map_err(|error| error.at(place)))?;
+        let value = self.run.noted(scope.recover(assign(variable, given).map_err(|error| error.at(place)))?);
         let rules = Rules {
             conditions: &variable.validations,
             summary: "Invalid value for variable",
@@ -144,7 +144,7 @@ impl Walk {
             }
             value = value.with_marks(Marks::SENSITIVE);
         }
-        Ok(value.with_marks(declared_marks(output.sensitive, output.ephemeral)))
+        Ok(self.run.noted(value.with_marks(declared_marks(output.sensitive, output.ephemeral))))
     }
 
     async fn check(&self, scope: &ModuleScope, check: &Check) -> Outcome {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use stackwire_addrs::ObjectAddr;
 use stackwire_hcl::value::{Marks, PathError, Value};
 use stackwire_hooks::{EphemeralStatus, Event, ProviderCall};
-use stackwire_providers::object::{check_plan, planned_unread};
+use stackwire_providers::object::{check_plan, planned_unread, sensitive_paths};
 use stackwire_providers::{Deferrable, Lease, Opened};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
@@ -118,6 +118,8 @@ async fn open_one(scope: ModuleScope, id: usize, flags: Flags) -> Outcome<(Value
     let Some(value) = resource.end_ephemeral_status(success, opened)? else {
         return Ok((marked(&planned_unread(resource.schema_block(), &config.value)), Flags::DEFERRED));
     };
+    // The rest, such as a region, counts as a secret only once an expression has used it.
+    walk.run.noted(value.mark_paths(&sensitive_paths(resource.schema_block(), &value), Marks::EPHEMERAL));
     let value = marked(&value);
     resource.postconditions(&scope, &value.clone().with_marks(Marks::EPHEMERAL)).await?;
     Ok((value, Flags::empty()))

@@ -215,7 +215,7 @@ impl ResourceContext<'_> {
     /// The nearest value that can be stored, with its marks.
     pub fn storable(&self, value: &Value, sensitive: &[Path]) -> Value {
         let value = null_write_only(self.schema_block(), &value.unknown_as_null());
-        mark_sensitive(self.schema_block(), &value.mark_paths(sensitive, Marks::SENSITIVE))
+        self.walk.run.noted(mark_sensitive(self.schema_block(), &value.mark_paths(sensitive, Marks::SENSITIVE)))
     }
 
     fn accept(&self, object: providers::Object, sensitive: &[Path], meta: crate::ObjectMeta) -> Outcome<Object> {

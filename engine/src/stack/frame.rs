@@ -210,7 +210,7 @@ impl Frame {
         let place = if is_root && output.ephemeral { &output.span } else { output.value.span() };
         let checked = checked.map_err(|problem| Diagnostic::error("Invalid output value", problem).at(place));
         let value = scope.recover_with(checked, Value::unknown(output.constraint.ty.clone()))?;
-        let value = value.with_marks(declared_marks(output.sensitive, output.ephemeral));
+        let value = scope.run().noted(value.with_marks(declared_marks(output.sensitive, output.ephemeral)));
         if is_root {
             self.stack_walk.driver.root_output(output, value.clone(), upstream).await;
         }

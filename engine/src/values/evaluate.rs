@@ -59,6 +59,7 @@ pub(crate) trait Names: Clone + Send + Sync + 'static {
             if diagnostics.has_errors() && self.is_tolerant() {
                 return Ok(Value::DYNAMIC);
             }
+            let value = self.run().noted(value);
             self.run().check(diagnostics).map(|()| value)
         }
     }

@@ -30,6 +30,7 @@ pub(super) async fn run(config: &Value, context: Context<'_>) -> Result<(), Stri
     let environment = given(config, "environment").into_iter().flat_map(Value::entries);
     let mut command = Command::new(words[0]);
     command.args(&words[1..]).current_dir(folder);
+    stackwire_common::environment::inherit_without_own(command.as_std_mut());
     command.envs(environment.filter_map(|(name, value)| Some((&**name, value.as_str()?))));
 
     let shown = if flag(config, "quiet") == Some(true) { "(hidden by `quiet`)".into() } else { format!("{words:?}") };

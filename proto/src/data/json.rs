@@ -4,27 +4,44 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-use super::{Data, MAX_DEPTH, Paths};
+use super::{Data, MAX_DEPTH, Paths, is_placeholder};
 use crate::v1::Value;
 
 impl Data {
     /// A value of an output or of an object in state. Its hidden parts read as sensitive, whatever they held.
     pub fn stored(value: Option<&Value>, show_sensitive: bool) -> Self {
-        Self::read(value, show_sensitive, |_| Self::Unknown)
-    }
-
-    /// The same, but a sensitive part keeps what it holds, so that two such values differ if their secrets do.
-    pub fn stored_for_comparing(value: Option<&Value>, show_sensitive: bool) -> Self {
-        Self::read(value, show_sensitive, |secret| secret)
-    }
-
-    fn read(value: Option<&Value>, show_sensitive: bool, hidden: fn(Self) -> Self) -> Self {
         let Some(value) = value else { return Self::Null };
         let mut data = Self::from_json(value.json.trim_ascii(), MAX_DEPTH).unwrap_or_else(Self::unreadable);
         if !show_sensitive {
-            data.hide(&Paths::new(&value.sensitive), hidden);
+            data.hide(&Paths::new(&value.sensitive));
         }
-        data
+        if value.masked { data.with_placeholders_hidden() } else { data }
+    }
+
+    /// The same value, whose hidden parts hold what `revealed` has there, so that two differ if their secrets do.
+    pub fn with_secrets_of(self, revealed: Self) -> Self {
+        match (self, revealed) {
+            (Self::List(shown), Self::List(revealed)) if shown.len() == revealed.len() => {
+                Self::List(shown.into_iter().zip(revealed).map(|(it, revealed)| it.with_secrets_of(revealed)).collect())
+            }
+            (Self::Map(shown), Self::Map(revealed)) if shown.keys().eq(revealed.keys()) => {
+                let pairs = shown.into_iter().zip(revealed.into_values());
+                Self::Map(pairs.map(|((key, it), revealed)| (key, it.with_secrets_of(revealed))).collect())
+            }
+            (shown, revealed) if shown == revealed => shown,
+            (_, revealed) => Self::Sensitive(Box::new(revealed)),
+        }
+    }
+
+    fn with_placeholders_hidden(self) -> Self {
+        match self {
+            Self::String(text) if is_placeholder(&text) => Self::Sensitive(Box::new(Self::Unknown)),
+            Self::List(items) => Self::List(items.into_iter().map(Self::with_placeholders_hidden).collect()),
+            Self::Map(entries) => {
+                Self::Map(entries.into_iter().map(|(key, it)| (key, it.with_placeholders_hidden())).collect())
+            }
+            other => other,
+        }
     }
 
     /// Goes through raw values, so that numbers keep all their digits.
@@ -46,16 +63,16 @@ impl Data {
         })
     }
 
-    fn hide(&mut self, paths: &Paths, hidden: fn(Self) -> Self) {
+    fn hide(&mut self, paths: &Paths) {
         match self {
-            _ if paths.here => *self = Self::Sensitive(Box::new(hidden(std::mem::replace(self, Self::Null)))),
+            _ if paths.here => *self = Self::Sensitive(Box::new(Self::Unknown)),
             Self::List(items) => {
                 let marked = items.iter_mut().enumerate().filter_map(|(index, item)| Some((item, paths.index(index)?)));
-                marked.for_each(|(item, paths)| item.hide(paths, hidden));
+                marked.for_each(|(item, paths)| item.hide(paths));
             }
             Self::Map(entries) => {
                 let marked = entries.iter_mut().filter_map(|(key, data)| Some((data, paths.key(key)?)));
-                marked.for_each(|(data, paths)| data.hide(paths, hidden));
+                marked.for_each(|(data, paths)| data.hide(paths));
             }
             _ => {}
         }

@@ -3,9 +3,11 @@
 //! Invariant: a sensitive part is always inside [`Data::Sensitive`], and only [`Data::revealed`] takes it out.
 
 mod json;
+pub mod mask;
 pub mod msgpack;
 mod paths;
 mod redact;
+pub mod series;
 
 use std::collections::BTreeMap;
 
@@ -21,8 +23,19 @@ use crate::terraform1::stacks::DynamicValue;
 
 /// What stands for a sensitive value wherever one is left out.
 pub const SENSITIVE: &str = "(sensitive value)";
+/// What stands for one that differs from the one before the change.
+const CHANGED: &str = "(new sensitive value)";
+/// An unknown without refinements, which can hold a prefix of a secret.
+const BARE_UNKNOWN: &[u8] = b"\xd4\0\0";
 /// What stands for a value that is not known yet.
 pub const UNKNOWN: &str = "(known after apply)";
+
+/// Whether a text is all one placeholder for a secret, which may end in a number.
+pub fn is_placeholder(text: &str) -> bool {
+    let Some(inner) = text.strip_suffix(')') else { return false };
+    let words = inner.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end();
+    [SENSITIVE, CHANGED].iter().any(|placeholder| placeholder.strip_suffix(')') == Some(words))
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Data {

@@ -27,6 +27,18 @@ pub enum Token<'a> {
     Typed(&'a [u8]),
 }
 
+impl Token<'_> {
+    /// How many values and keys follow as its members.
+    pub fn members(&self) -> usize {
+        match self {
+            Self::Array(length) => *length,
+            Self::Map(length) => length.saturating_mul(2),
+            Self::Typed(_) => 1,
+            _ => 0,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Reader<'a> {
     tokens: Tokenizer<'a>,
@@ -70,13 +82,7 @@ impl<'a> Reader<'a> {
     pub fn skip(&mut self) -> Result<(), Malformed> {
         let mut left = 1_usize;
         while left > 0 {
-            let inside = match self.token()? {
-                Token::Array(length) => length,
-                Token::Map(length) => length.saturating_mul(2),
-                Token::Typed(_) => 1,
-                _ => 0,
-            };
-            left = (left - 1).saturating_add(inside);
+            left = (left - 1).saturating_add(self.token()?.members());
         }
         Ok(())
     }

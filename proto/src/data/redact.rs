@@ -6,12 +6,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{MAX_DEPTH, Malformed, Paths, Reader, SENSITIVE, Token};
-use crate::terraform1::stacks::{DynamicValue, DynamicValueChange, applied_change, planned_change};
+use super::{BARE_UNKNOWN, CHANGED, MAX_DEPTH, Malformed, Paths, Reader, SENSITIVE, Token, series};
+use crate::terraform1::stacks::{DynamicValue, applied_change, planned_change};
 use crate::v1::StoredChange;
-
-/// Stands for a sensitive part that differs from the one before the change.
-const CHANGED: &str = "(new sensitive value)";
 
 /// Like the other functions here, says whether the message has any sensitive path.
 pub fn redact(value: &mut DynamicValue) -> bool {
@@ -19,48 +16,15 @@ pub fn redact(value: &mut DynamicValue) -> bool {
 }
 
 pub fn redact_planned(change: &mut planned_change::ChangeDescription) -> bool {
-    use planned_change::change_description::Description;
-    match &mut change.description {
-        Some(Description::ComponentInstancePlanned(component)) => redact_each(component.output_values.values_mut()),
-        Some(Description::ResourceInstancePlanned(resource)) => redact_resource(resource),
-        Some(Description::ResourceInstanceDeferred(deferred)) => {
-            deferred.resource_instance.as_mut().is_some_and(redact_resource)
-        }
-        Some(Description::OutputValuePlanned(output)) => redact_series(sides(&mut output.values).collect()),
-        Some(Description::InputVariablePlanned(input)) => redact_series(sides(&mut input.values).collect()),
-        Some(Description::ActionInvocationPlanned(action)) => redact_each(&mut action.config_value),
-        Some(Description::ActionInvocationDeferred(deferred)) => {
-            redact_each(deferred.action_invocation.iter_mut().flat_map(|action| &mut action.config_value))
-        }
-        Some(Description::PlanApplyable(_)) | None => false,
-    }
+    series::of_planned(change, &mut redact_series)
 }
 
 pub fn redact_applied(change: &mut applied_change::ChangeDescription) -> bool {
-    use applied_change::change_description::Description;
-    match &mut change.description {
-        Some(Description::ResourceInstance(resource)) => redact_each(&mut resource.new_value),
-        Some(Description::OutputValue(output)) => redact_each(&mut output.new_value),
-        Some(Description::InputVariable(input)) => redact_each(&mut input.new_value),
-        Some(Description::ComponentInstance(component)) => redact_each(component.output_values.values_mut()),
-        Some(Description::Deleted(_) | Description::Moved(_)) | None => false,
-    }
+    series::of_applied(change, &mut redact_series)
 }
 
 pub fn redact_stored(change: &mut StoredChange) -> bool {
-    redact_series(sides(&mut change.values).collect())
-}
-
-fn redact_each<'a>(values: impl IntoIterator<Item = &'a mut DynamicValue>) -> bool {
-    values.into_iter().map(redact).filter(|&sensitive| sensitive).count() > 0
-}
-
-fn redact_resource(resource: &mut planned_change::ResourceInstance) -> bool {
-    redact_series(resource.previous_run_value.iter_mut().chain(sides(&mut resource.values)).collect())
-}
-
-fn sides(change: &mut Option<DynamicValueChange>) -> impl Iterator<Item = &mut DynamicValue> {
-    change.iter_mut().flat_map(|change| change.old.iter_mut().chain(&mut change.new))
+    series::of_stored(change, &mut redact_series)
 }
 
 /// Redacts successive values of one thing. A part that is sensitive in any of them is taken out of all, and its
@@ -131,8 +95,6 @@ fn locate<'p>(
 fn write_placeholder(out: &mut Vec<u8>, secret: &[u8], placeholder: &str) {
     /// The start of the pair that wraps a dynamic value, up to the end of its type.
     const TYPED_STRING: &[u8] = b"\x92\xc4\x08\"string\"";
-    /// An unknown without refinements, which can hold a prefix of the secret.
-    const BARE_UNKNOWN: &[u8] = b"\xd4\0\0";
 
     let mut reader = Reader::new(secret);
     let mut token = reader.token();

@@ -23,11 +23,11 @@ use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::syntax::Expr;
 use stackwire_hcl::value::Value;
 use stackwire_proto::terraform1::stacks::{AppliedChange, PlanMode, PlannedChange, StackChangeProgress};
-use stackwire_providers::ProviderFactory;
 use stackwire_provisioners::BuiltinProvisioners;
 use tokio_util::sync::CancellationToken;
 
 use crate::encoding::{PlanError, PlanWriter, RawState, SavedPlan};
+use crate::secrets::Secrets;
 
 /// What an operation streams. `C` is its kind of change.
 #[derive(Clone, Debug)]
@@ -56,6 +56,8 @@ pub struct Options {
     /// How many provider calls a component instance may have in flight, if not the usual number.
     pub parallelism: Option<NonZeroUsize>,
     pub audience: Audience,
+    /// Gets each secret that the engine comes across, before any event that could hold it.
+    pub secrets: Option<Arc<Secrets>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -141,7 +143,8 @@ impl Stack {
     {
         let stop = options.stop.child_token();
         let (outbox, events) = events::queue(stop.clone());
-        let sender = Arc::new(EventSender::new(outbox, options.audience >= Audience::ExtendedProgress));
+        let sender =
+            Arc::new(EventSender::new(outbox, options.audience >= Audience::ExtendedProgress, options.secrets));
         let session = Session {
             config: self.config.clone(),
             providers: self.providers.iter().map(|(addr, factory)| (addr.clone(), factory.clone() as _)).collect(),
@@ -154,14 +157,14 @@ impl Stack {
             config_dir: self.config_dir.clone(),
         };
         let work = work(session, sender.clone());
-        let providers = self.providers.clone();
+        let stack = self.clone();
         let task = async move {
             if AssertUnwindSafe(work).catch_unwind().await.is_err() {
                 let detail = "The operation ended early because of a bug in Stackwire. Please report it, with what \
                               the program printed.";
                 sender.report(Diagnostic::error("Internal error", detail));
             }
-            futures::future::join_all(providers.values().map(|provider| provider.release())).await;
+            stack.release().await;
             sender.end();
         };
         tokio::spawn(tracing::Instrument::in_current_span(task));

@@ -15,17 +15,19 @@ use super::Event;
 use super::events::Outbox;
 use crate::encoding::{PlanWriter, StateWriter};
 use crate::progress;
+use crate::secrets::Secrets;
 
 /// Passes on progress and diagnostics.
 pub(super) struct EventSender<C> {
     outbox: Outbox<Event<C>>,
     extended_progress: bool,
+    secrets: Option<Arc<Secrets>>,
     has_failed: AtomicBool,
 }
 
 impl<C> EventSender<C> {
-    pub fn new(outbox: Outbox<Event<C>>, extended_progress: bool) -> Self {
-        EventSender { outbox, extended_progress, has_failed: AtomicBool::new(false) }
+    pub fn new(outbox: Outbox<Event<C>>, extended_progress: bool, secrets: Option<Arc<Secrets>>) -> Self {
+        EventSender { outbox, extended_progress, secrets, has_failed: AtomicBool::new(false) }
     }
 
     pub fn push(&self, change: C) {
@@ -53,6 +55,10 @@ impl<C: Send> Reporter for EventSender<C> {
     fn report(&self, diagnostic: Diagnostic) {
         self.has_failed.fetch_or(diagnostic.is_error(), Ordering::SeqCst);
         self.outbox.push(Event::Diagnostic(diagnostic));
+    }
+
+    fn note_secrets(&self, value: &Value) {
+        self.secrets.iter().for_each(|secrets| secrets.add(value));
     }
 }
 

@@ -9,7 +9,7 @@ use stackwire_addrs::ProviderAddr;
 use stackwire_config::Config;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::functions::Files;
-use stackwire_providers::{PluginFactory, PluginPackage};
+use stackwire_providers::{PluginFactory, PluginPackage, ProviderFactory};
 use stackwire_sources::{Bundle, CachedProvider, Constraints, Lock, Locks, ProviderCache, Version};
 
 use crate::encoding::Provenance;
@@ -25,7 +25,7 @@ pub struct NotInstalled {
 #[derive(Clone)]
 pub struct Stack {
     pub config: Arc<Config>,
-    pub(super) providers: BTreeMap<ProviderAddr, Arc<PluginFactory>>,
+    pub(crate) providers: BTreeMap<ProviderAddr, Arc<PluginFactory>>,
     pub(super) provenance: Provenance,
     pub(super) files: Files,
     pub(super) config_dir: PathBuf,
@@ -57,6 +57,11 @@ impl Stack {
 
     pub fn files(&self) -> &Files {
         &self.files
+    }
+
+    /// Ends the processes that were started only for their schemas.
+    pub async fn release(&self) {
+        futures::future::join_all(self.providers.values().map(|provider| provider.release())).await;
     }
 
     /// Whether it runs any program that could write a file during a plan.

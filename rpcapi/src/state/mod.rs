@@ -6,6 +6,7 @@ mod outputs;
 mod read;
 mod relocate;
 mod resolve;
+mod secrets;
 mod selector;
 mod value;
 
@@ -18,6 +19,7 @@ pub use self::error::Error;
 pub use self::outputs::{StoredOutputs, pack_value, read_value, unpack_value};
 pub use self::read::{describe_output, describe_outputs, describe_state, export};
 pub use self::resolve::{LateResult, late_results};
+pub use self::secrets::{Hiding, add_secrets};
 use crate::encoding::{Entry, Key, RawState, StateReader};
 
 /// Whether a raw key is that of a pending operation.

@@ -1,6 +1,6 @@
 //! A deployment's outputs as its state holds them, with what Stackwire keeps beside them.
 //!
-//! Both additions are under keys of kinds that Terraform keeps without knowing them.
+//! The additions are under keys of kinds that Terraform keeps without knowing them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use bytes::Bytes;
 use prost::Message;
 use prost_types::Any;
 use stackwire_engine::Values;
-use stackwire_hcl::value::Value;
+use stackwire_hcl::value::{Marks, Value};
 
 use super::{Error, pack, unpack};
 use crate::encoding::{Entry, Key};
@@ -18,18 +18,21 @@ use crate::encoding::{Entry, Key};
 const STALE: &str = "oldO";
 /// The published values that were made from this state alone, so that a restored state publishes them again.
 const PUBLISHED: &str = "pubL";
+/// Secrets that no mark hides: the `stable` values of stores, and those that turn up unmarked in outputs.
+const HIDDEN: &str = "hidS";
 
 #[derive(Clone, Default)]
 pub struct StoredOutputs {
     /// One that no apply has worked out yet is unknown.
     pub values: Values,
     pub stale: BTreeSet<Arc<str>>,
+    pub hidden: BTreeSet<String>,
     published: Option<Value>,
 }
 
 impl StoredOutputs {
     /// How the keys start that [`Self::read`] takes.
-    pub const PREFIXES: &[&str] = &[Key::OUTPUT_PREFIX, STALE, PUBLISHED];
+    pub const PREFIXES: &[&str] = &[Key::OUTPUT_PREFIX, STALE, PUBLISHED, HIDDEN];
 
     pub fn read(entries: &[(String, Bytes)]) -> Result<Self, Error> {
         let mut outputs = Self::default();
@@ -40,6 +43,9 @@ impl StoredOutputs {
                 outputs.stale.insert(name.into());
             } else if key == PUBLISHED {
                 outputs.published = Some(unpack_value(bytes)?);
+            } else if key == HIDDEN {
+                outputs.hidden =
+                    unpack_value(bytes)?.elements().iter().filter_map(|it| Some(it.as_str()?.to_owned())).collect();
             }
         }
         Ok(outputs)
@@ -73,6 +79,11 @@ impl StoredOutputs {
             compare(Key::Output(name.clone()).to_string(), before.values.get(name), self.values.get(name))?;
         }
         compare(PUBLISHED.to_owned(), before.published.as_ref(), self.published.as_ref())?;
+        let [old, new] = [&before.hidden, &self.hidden].map(|texts| {
+            let list = Value::tuple(texts.iter().map(|text| Value::string(text.as_str())));
+            Some(list.with_marks(Marks::SENSITIVE)).filter(|_| !texts.is_empty())
+        });
+        compare(HIDDEN.to_owned(), old.as_ref(), new.as_ref())?;
         let empty = Any { type_url: "type.googleapis.com/google.protobuf.Empty".to_owned(), value: Vec::new() };
         for name in before.stale.symmetric_difference(&self.stale) {
             let marker = if self.stale.contains(name) { Some(empty.encode_to_vec().into()) } else { None };
@@ -86,6 +97,9 @@ impl StoredOutputs {
 pub(super) fn subject_of_addition(key: &str) -> Option<String> {
     if key == PUBLISHED {
         return Some("the record of published outputs".to_owned());
+    }
+    if key == HIDDEN {
+        return Some("the record of values to hide".to_owned());
     }
     key.strip_prefix(STALE).map(|name| format!("output.{name} (marked as stale)"))
 }

@@ -12,17 +12,19 @@ use stackwire_proto::v1::{Note, Output, ReadStateRequest, ReadStateResponse, Sta
 
 use super::resolve::operations_of_late_results;
 use super::selector::{Selector, address_of};
-use super::{Error, LateResult, StoredEntry, StoredOutputs, unpack, value};
+use super::{Error, Hiding, LateResult, StoredEntry, StoredOutputs, unpack, value};
 use crate::encoding::{Entry, Key};
+use crate::secrets::Secrets;
 
 pub fn export(entries: Vec<(String, Bytes)>) -> Result<Vec<RawChange>, Error> {
     entries.into_iter().map(|(key, bytes)| Ok(RawChange { key, value: Some(unpack(&bytes)?) })).collect()
 }
 
-pub fn describe_outputs(entries: &[(String, Bytes)], show_sensitive: bool) -> Result<Vec<Output>, Error> {
+/// Sensitive values are shown only without `secrets`.
+pub fn describe_outputs(entries: &[(String, Bytes)], secrets: Option<&Secrets>) -> Result<Vec<Output>, Error> {
     let stored = StoredOutputs::read(entries)?;
     let describe = |(name, value): (&Arc<str>, _)| {
-        Ok(Output { stale: stored.stale.contains(name), ..describe_output(name, value, show_sensitive)? })
+        Ok(Output { stale: stored.stale.contains(name), ..describe_output(name, value, secrets)? })
     };
     stored.values.iter().map(describe).collect()
 }
@@ -30,14 +32,15 @@ pub fn describe_outputs(entries: &[(String, Bytes)], show_sensitive: bool) -> Re
 pub fn describe_output(
     name: &str,
     stored: &stackwire_hcl::value::Value,
-    show_sensitive: bool,
+    secrets: Option<&Secrets>,
 ) -> Result<Output, Error> {
     if !stored.is_wholly_known() {
         return Ok(Output { name: name.to_owned(), unknown: true, ..Output::default() });
     }
-    let value = value::describe(stored, show_sensitive)?;
+    let value = value::describe(stored, secrets, false)?;
     // The type of an object spells out its keys.
-    let ty = if show_sensitive || value.sensitive.is_empty() { json::encode_type(stored.ty()) } else { Vec::new() };
+    let is_whole = secrets.is_none() || (value.sensitive.is_empty() && !value.masked);
+    let ty = if is_whole { json::encode_type(stored.ty()) } else { Vec::new() };
     let type_json = String::from_utf8_lossy(&ty).into_owned();
     Ok(Output { name: name.to_owned(), value: Some(value), type_json, ..Output::default() })
 }
@@ -47,6 +50,7 @@ pub fn describe_state(
     entries: Vec<(String, Bytes)>,
     late: &[LateResult],
     request: &ReadStateRequest,
+    hiding: &Hiding,
 ) -> Result<Vec<ReadStateResponse>, Error> {
     let selectors = request.addresses.iter().map(|text| text.parse()).collect::<Result<Vec<Selector>, _>>()?;
     let mut entries = StoredEntry::all(entries)?;
@@ -67,7 +71,10 @@ pub fn describe_state(
         }
         match stored.entry()? {
             Entry::Object(object) => {
-                let describe = || value::describe(&value::of_object(&object)?, request.show_sensitive);
+                let Key::Object { addr, .. } = &stored.key else { continue };
+                let secrets = Some(&hiding.secrets).filter(|_| !request.show_sensitive);
+                let read = || value::of_object(&object, &hiding.attributes.of(addr, &object));
+                let describe = || value::describe(&read()?, secrets, true);
                 let value = if request.include_values { Some(describe()?) } else { None };
                 let provider_addr = object.meta.provider.provider.to_string();
                 let tainted = object.meta.tainted;

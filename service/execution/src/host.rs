@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use stackwire_model::{DeploymentKey, Published, Snapshot, StateChange, StateWrite, Use, UsesWrite};
-use stackwire_proto::v1::{self, Upload, event};
+use stackwire_proto::v1::{self, Upload};
 
-use crate::Stop;
+use crate::{LogEntry, Stop};
 
 #[derive(Debug, thiserror::Error)]
 pub enum HostError {
@@ -56,6 +56,11 @@ pub trait Host: StackRecords {
 
     async fn keep_generated_files(&self, files: Bytes) -> Result<(), HostError>;
 
+    /// The pairs of [`stackwire_rpcapi::secrets::SensitiveAttributes`] that the deployment has so far.
+    async fn sensitive_attributes(&self) -> Result<Vec<(String, String)>, HostError>;
+
+    async fn add_sensitive_attributes(&self, pairs: Vec<(String, String)>) -> Result<(), HostError>;
+
     /// The names of the stack's deployments that hold objects.
     async fn deployments_with_objects(&self) -> Result<Vec<String>, HostError>;
 
@@ -66,7 +71,7 @@ pub trait Host: StackRecords {
     async fn events(&self, run: &str, first: u64) -> Result<Vec<v1::Event>, HostError>;
 
     /// Adds an event to the run's log. It is stored soon, and by the next [`Self::flush`].
-    fn log(&self, event: event::Event);
+    fn log(&self, entry: LogEntry);
 
     /// Waits while the log is far behind, which bounds what is held in memory.
     async fn wait_for_log(&self);
@@ -80,7 +85,7 @@ pub trait Host: StackRecords {
     fn begin_version(&self, base: u64, summary: String);
 
     /// Stores changes to state in one commit with the events that describe them.
-    fn record(&self, changes: Vec<StateChange>, events: Vec<event::Event>, stored: Stored);
+    fn record(&self, changes: Vec<StateChange>, events: Vec<LogEntry>, stored: Stored);
 
     /// Writes at once, apart from the log. Changes that were recorded must have been flushed.
     async fn commit(&self, state: Option<StateWrite>, uses: Option<UsesWrite>) -> Result<(), HostError>;

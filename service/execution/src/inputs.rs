@@ -9,17 +9,18 @@ use stackwire_config::Variable;
 use stackwire_engine::Values;
 use stackwire_hcl::codec::json;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean};
-use stackwire_hcl::eval::{Assignment, evaluate_constant, read_variables};
+use stackwire_hcl::eval::{Assignment, parse_variable, read_variables};
 use stackwire_hcl::source::{SourceFile, Span};
-use stackwire_hcl::syntax::parse_expression;
-use stackwire_hcl::value::{Marks, Value};
+use stackwire_hcl::value::Value;
 use stackwire_proto::v1::{self, Input, input};
 
 use crate::Error;
 
 type Variables = BTreeMap<Arc<str>, Arc<Variable>>;
 
-/// The values of the variables that are given one, converted to their types. A value that a later one overrides is not checked.
+/// The values of the variables that are given one, converted to their types and with their marks.
+///
+/// A value that a later one overrides is not checked.
 pub(super) fn resolve(
     variables: &Variables,
     of_deployment: Vec<Assignment>,
@@ -33,13 +34,13 @@ pub(super) fn resolve(
             resolver.given.insert(assignment.name.as_str().into(), Given::Text(assignment));
         }
     }
-    resolver.assign(of_deployment);
+    resolver.assign(of_deployment, Given::Value);
     for source in sources() {
         match source {
             input::Source::Variable(assignment) => resolver.variable(assignment),
             input::Source::File(file) => {
                 let assignments = read_file(file, resolver.diagnostics);
-                resolver.assign(assignments);
+                resolver.assign(assignments, Given::InFile);
             }
             input::Source::Environment(_) => {}
         }
@@ -132,30 +133,32 @@ pub(super) fn require(variables: &Variables, values: &Values, deployment: &str, 
 enum Given<'a> {
     Text(&'a v1::Assignment),
     Value(Value, Span),
+    InFile(Value, Span),
 }
 
 impl Given<'_> {
     /// Unknown after an error.
     fn value(self, variable: &Variable, diagnostics: &mut Diagnostics) -> Value {
         let name = &variable.name;
+        let takes_text = !variable.is_typed || variable.constraint.ty.is_primitive();
+        let is_from_file = matches!(self, Self::InFile(..));
         let (value, span) = match self {
-            Self::Value(value, span) => (value, span),
-            Self::Text(assignment) if !variable.is_typed || variable.constraint.ty.is_primitive() => {
-                (Value::string(assignment.text.as_str()), variable.span.clone())
+            // A variable set holds only text, which is read as that of `TF_VAR_…` is.
+            Self::Value(value, span) if !takes_text && !value.marks().is_empty() && value.as_str().is_some() => {
+                (parse_variable(name, value.as_str().unwrap_or_default(), diagnostics).with_marks(value.marks()), span)
             }
-            Self::Text(assignment) => {
-                let file = SourceFile::new(format!("<value for var.{name}>"), assignment.text.as_str());
-                (evaluate_constant(&parse_expression(&file, diagnostics), diagnostics), variable.span.clone())
-            }
+            Self::Value(value, span) | Self::InFile(value, span) => (value, span),
+            Self::Text(assignment) if takes_text => (Value::string(assignment.text.as_str()), variable.span.clone()),
+            Self::Text(assignment) => (parse_variable(name, &assignment.text, diagnostics), variable.span.clone()),
         };
         let problem = match variable.constraint.convert(&value) {
             _ if value.deep_marks().is_ephemeral() && !variable.ephemeral => format!(
                 "The value for `{name}` is ephemeral, so the variable needs `ephemeral = true`. To store a value from \
                  a `store` block, read it as `store.TYPE.NAME.stable.KEY`."
             ),
-            Ok(value) => return value.without_marks_deep(Marks::EPHEMERAL),
+            Ok(value) => return value,
             // The cause can name the keys of a map.
-            Err(_) if variable.sensitive || variable.ephemeral || !value.deep_marks().is_empty() => {
+            Err(_) if is_from_file || variable.sensitive || variable.ephemeral || !value.deep_marks().is_empty() => {
                 format!("The value for `{name}` does not fit its type, {}.", variable.constraint.ty.constraint_name())
             }
             Err(error) => format!("The value for `{name}` does not fit its type: {error}."),
@@ -178,10 +181,10 @@ impl<'a> Resolver<'a, '_> {
     }
 
     /// One file often serves several stacks, so a name too many is only a warning.
-    fn assign(&mut self, assignments: Vec<Assignment>) {
+    fn assign(&mut self, assignments: Vec<Assignment>, given: fn(Value, Span) -> Given<'a>) {
         for Assignment { name, value, name_span, value_span } in assignments {
             self.diagnostics.extend(self.undeclared(&name, Severity::Warning).map(|warning| warning.at(&name_span)));
-            self.given.insert(name, Given::Value(value, value_span));
+            self.given.insert(name, given(value, value_span));
         }
     }
 

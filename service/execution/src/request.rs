@@ -9,7 +9,9 @@ use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean}
 use stackwire_hcl::eval::Assignment;
 use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::{self, Input, StartRunsRequest};
+use stackwire_rpcapi::encoding::RawState;
 use stackwire_rpcapi::operation;
+use stackwire_rpcapi::secrets::ResourceTypes;
 
 use crate::{Error, Project, SplitInputs, inputs};
 
@@ -51,6 +53,13 @@ impl Project {
         self.deployments.check_published(&root.outputs, &mut diagnostics);
         diagnostics.extend(self.stack.validate(operation::Options::default()).await);
         self.describe_all(diagnostics)
+    }
+
+    /// The pairs of sensitive attributes for a state's objects, as far as this stack's providers know them.
+    pub async fn sensitive_attributes(&self, state: &RawState) -> Vec<(String, String)> {
+        let pairs = ResourceTypes::of_state(&state.state).pairs(Some(&self.stack)).await;
+        self.stack.release().await;
+        pairs
     }
 
     pub fn declares(&self, deployment: &str) -> bool {

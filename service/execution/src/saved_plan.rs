@@ -72,6 +72,12 @@ pub(super) struct StoredPlan {
     /// All the generated files that its workspace held when it was made.
     #[prost(message, optional, tag = "7")]
     pub(super) generated: Option<Generated>,
+    /// The secrets that were known when it was made, but for ephemeral ones.
+    #[prost(string, repeated, tag = "8")]
+    pub(super) secrets: Vec<String>,
+    /// Those among its inputs that no mark hides, and that its apply therefore records in the state.
+    #[prost(string, repeated, tag = "9")]
+    pub(super) hidden: Vec<String>,
 }
 
 /// What a plan has to do with other stacks.

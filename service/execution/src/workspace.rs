@@ -92,7 +92,7 @@ async fn prepare_upload(job: &Job, host: &dyn Host, upload: Upload) -> Result<(P
         Ok(project) => Ok((project, workspace)),
         Err(diagnostics) => {
             workspace.close().await;
-            diagnostics.into_iter().for_each(|diagnostic| host.log(Event::Diagnostic(diagnostic)));
+            diagnostics.into_iter().for_each(|diagnostic| host.log(Event::Diagnostic(diagnostic).into()));
             Err(Stop::failed("The configuration has errors."))
         }
     }
@@ -119,7 +119,7 @@ async fn take_folder(
         }
         if !std::mem::replace(&mut has_said_why, true) {
             let reason = "Another run is using the working folder, whose absolute path the configuration reads.";
-            host.log(Event::Status(RunStatus { reasons: vec![reason.to_owned()], ..job.status.clone() }));
+            host.log(Event::Status(RunStatus { reasons: vec![reason.to_owned()], ..job.status.clone() }).into());
         }
         if job.cancel.run_until_cancelled(tokio::time::sleep(FOLDER_POLL_INTERVAL)).await.is_none() {
             return Err(host.cancellation());

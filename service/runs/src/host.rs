@@ -2,9 +2,9 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use stackwire_execution::{Host, HostError, StackRecords, Stop, Stored};
+use stackwire_execution::{Host, HostError, LogEntry, StackRecords, Stop, Stored};
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_proto::v1::{Event, Upload, event};
+use stackwire_proto::v1::{Event, Upload};
 use stackwire_rpcapi::encoding::Key;
 use stackwire_rpcapi::state::StoredOutputs;
 use stackwire_store::{
@@ -182,6 +182,14 @@ impl Host for ClaimedRun {
         self.commit_apart(Commit { generated_files: Some(files), ..Commit::default() }).await
     }
 
+    async fn sensitive_attributes(&self) -> Result<Vec<(String, String)>, HostError> {
+        call_store(&self.cancel, || self.store.sensitive_attributes(&self.deployment)).await
+    }
+
+    async fn add_sensitive_attributes(&self, pairs: Vec<(String, String)>) -> Result<(), HostError> {
+        call_store(&self.cancel, || self.store.add_sensitive_attributes(&self.deployment, pairs.clone())).await
+    }
+
     async fn deployments_with_objects(&self) -> Result<Vec<String>, HostError> {
         let read = || self.store.deployments_holding(Some(self.deployment.stack.clone()), Key::OBJECT_PREFIXES);
         Ok(call_store(&self.cancel, read).await?.into_iter().map(|key| key.name).collect())
@@ -192,18 +200,18 @@ impl Host for ClaimedRun {
     }
 
     async fn events(&self, run: &str, first: u64) -> Result<Vec<Event>, HostError> {
-        let page = call_store(&self.cancel, || self.store.read_log(run, first)).await?;
+        let page = call_store(&self.cancel, || self.store.read_log(run, first, true)).await?;
         let mut events = Vec::new();
         for piece in Piece::all_of(&page.chunks).map_err(Error::from)? {
-            for event in piece.from(first, true).events() {
+            for event in piece.from(first).events() {
                 events.push(event.map_err(|_| Error::from(Damage::Events { first: piece.first, last: piece.last }))?);
             }
         }
         Ok(events)
     }
 
-    fn log(&self, event: event::Event) {
-        self.log.push(event);
+    fn log(&self, entry: LogEntry) {
+        self.log.push(entry);
     }
 
     async fn wait_for_log(&self) {
@@ -222,7 +230,7 @@ impl Host for ClaimedRun {
         self.log.begin_version(base, summary);
     }
 
-    fn record(&self, changes: Vec<StateChange>, events: Vec<event::Event>, stored: Stored) {
+    fn record(&self, changes: Vec<StateChange>, events: Vec<LogEntry>, stored: Stored) {
         self.log.record(changes, events, stored);
     }
 

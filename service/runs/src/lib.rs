@@ -27,8 +27,8 @@ use std::time::Duration;
 
 use futures::Stream;
 use stackwire_proto::v1::{WatchRunRequest, WatchRunResponse};
-use stackwire_store::Store;
 pub use stackwire_store::{Backlog, Error as StoreError, Location};
+use stackwire_store::{Key, Store};
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
@@ -63,11 +63,12 @@ impl Service {
     async fn store(&self) -> Result<&Store, Error> {
         let open = || async {
             let options = &self.0.options;
+            let key = spawn_blocking(|| Key::from_environment(Key::VARIABLE)).await??;
             let home = options.machine.home.clone();
             if options.store == Location::folder(&home) {
                 spawn_blocking(move || stackwire_workspace::create_home(&home)).await??;
             }
-            let store = Store::open(&options.store).await?;
+            let store = Store::open(&options.store, key.as_ref()).await?;
             self.start_dispatching(store.clone());
             Ok(store)
         };

@@ -3,12 +3,17 @@
 //! Invariant: an edit is stored as the version after the one that it was worked out from, and a dry run gives the
 //! same answer.
 
+use std::sync::Arc;
+
+use bytes::Bytes;
 use prost::Message;
+use stackwire_execution::Project;
 use stackwire_execution::publish::{self, Restored};
 use stackwire_proto::in_batches;
 use stackwire_proto::terraform1::stacks::applied_change::RawChange;
 use stackwire_proto::v1::*;
-use stackwire_rpcapi::state::{self, Edit, LateResult, Patch, StoredOutputs};
+use stackwire_rpcapi::secrets::ResourceTypes;
+use stackwire_rpcapi::state::{self, Edit, Hiding, LateResult, Patch, StoredOutputs};
 use stackwire_store::{self as store, DeploymentKey, PublishedValue, Snapshot, StateWrite};
 use tokio::task::spawn_blocking;
 
@@ -30,11 +35,37 @@ impl Service {
         Ok(stored.into_iter().map(|it| LateResult { key: it.key, value: it.value, lasts: it.lasts }).collect())
     }
 
+    /// What hides the secrets of some deployments: those of their current states, and those in `older`.
+    async fn hiding(&self, keys: &[DeploymentKey], older: Option<&Snapshot>) -> Result<Hiding, Error> {
+        let store = self.store().await?;
+        let mut hiding = Hiding::default();
+        let mut states = Vec::from_iter(older.cloned());
+        for key in keys {
+            hiding.attributes.add(store.sensitive_attributes(key).await?);
+            let current = store.state_versions(key).await?.first().map_or(0, |record| record.version);
+            if older.is_none_or(|older| older.version != current) {
+                states.push(store.read_state(key, None).await?);
+            }
+        }
+        let collect = move || {
+            states.iter().for_each(|state| hiding.add(&state.entries));
+            hiding
+        };
+        Ok(spawn_blocking(collect).await?)
+    }
+
     pub async fn get_outputs(&self, request: GetOutputsRequest) -> Result<GetOutputsResponse, Error> {
         let key = self.find_deployment(&request.stack, &request.deployment, false).await?;
         let version = Some(request.version).filter(|version| *version > 0);
-        let read = self.store().await?.read_part_of_state(&key, version, StoredOutputs::PREFIXES).await?;
-        let outputs = spawn_blocking(move || state::describe_outputs(&read.entries, request.show_sensitive)).await??;
+        let store = self.store().await?;
+        let (read, hiding) = if request.show_sensitive {
+            (store.read_part_of_state(&key, version, StoredOutputs::PREFIXES).await?, None)
+        } else {
+            let read = store.read_state(&key, version).await?;
+            let hiding = self.hiding(&[key], Some(&read)).await?;
+            (read, Some(hiding.secrets))
+        };
+        let outputs = spawn_blocking(move || state::describe_outputs(&read.entries, hiding.as_ref())).await??;
         Ok(GetOutputsResponse { outputs })
     }
 
@@ -46,9 +77,15 @@ impl Service {
         let store = self.store().await?;
         let published = store.published(&request.stack).await?;
         let mut users = publish::users(&StoreRecords::without_retry(store), &request.stack, &published).await?;
+        let mut secrets = None;
+        if !request.show_sensitive && !published.values.is_empty() {
+            let deployments = store.deployments(Some(request.stack.clone())).await?;
+            let keys: Vec<_> = deployments.into_iter().map(|deployment| deployment.key).collect();
+            secrets = Some(self.hiding(&keys, None).await?.secrets);
+        }
         let describe = |(name, PublishedValue { value, sources }): (String, PublishedValue)| {
             Ok(PublishedOutput {
-                output: Some(state::describe_output(&name, &state::unpack_value(&value)?, request.show_sensitive)?),
+                output: Some(state::describe_output(&name, &state::unpack_value(&value)?, secrets.as_ref())?),
                 deployments: sources.into_iter().collect(),
                 users: users.remove(&name).unwrap_or_default(),
             })
@@ -59,10 +96,14 @@ impl Service {
     }
 
     pub async fn read_state(&self, request: ReadStateRequest) -> Result<Vec<ReadStateResponse>, Error> {
-        let (key, Snapshot { version, entries }) =
-            self.snapshot(&request.stack, &request.deployment, request.version).await?;
+        let (key, snapshot) = self.snapshot(&request.stack, &request.deployment, request.version).await?;
         let late = if request.version == 0 { self.late_results(&key).await? } else { Vec::new() };
-        Ok(spawn_blocking(move || state::describe_state(version, entries, &late, &request)).await??)
+        let mut hiding = Hiding::default();
+        if request.include_values && !request.show_sensitive {
+            hiding = self.hiding(&[key], Some(&snapshot)).await?;
+        }
+        let Snapshot { version, entries } = snapshot;
+        Ok(spawn_blocking(move || state::describe_state(version, entries, &late, &request, &hiding)).await??)
     }
 
     pub async fn list_state_versions(
@@ -106,13 +147,9 @@ impl Service {
         self.store_edit(&key, target, base, edit, None).await
     }
 
-    /// `files` are the stack's deployment files, which give the published values that the state does not hold.
-    pub async fn import_state(
-        &self,
-        target: StateTarget,
-        raw: Vec<RawChange>,
-        files: &[File],
-    ) -> Result<EditStateResponse, Error> {
+    pub async fn import_state(&self, request: ImportStateRequest) -> Result<EditStateResponse, Error> {
+        let ImportStateRequest { target, raw, deployment_files, configuration, last: _ } = request;
+        let (target, files) = (target.unwrap_or_default(), &deployment_files);
         let mut entries = Vec::with_capacity(raw.len());
         for RawChange { key, value } in raw {
             let Some(value) = value else { return Err(InvalidRequest::EntryWithoutValue(key).into()) };
@@ -128,7 +165,29 @@ impl Service {
         if !state::has_components(&entries) {
             restored.uses.clear();
         }
+        if !target.dry_run {
+            self.record_sensitive_attributes(&key, entries.clone(), configuration).await?;
+        }
         self.store_edit(&key, target, base, Edit::Import { entries }, Some(restored)).await
+    }
+
+    /// Records what is sensitive in the objects of an import, or that this is not known. It comes before the objects.
+    async fn record_sensitive_attributes(
+        &self,
+        key: &DeploymentKey,
+        entries: Vec<(String, Bytes)>,
+        configuration: Option<Configuration>,
+    ) -> Result<(), Error> {
+        let state = spawn_blocking(move || state::decode(&entries)).await?.map_err(state::Error::in_import)?;
+        let mut pairs = ResourceTypes::of_state(&state.state).pairs(None).await;
+        // A stack that does not load must not block a repair.
+        if let Some(source) = configuration.and_then(|it| it.source).filter(|_| !pairs.is_empty())
+            && let Ok(Ok(project)) = Project::load(source, &self.0.options.machine).await
+        {
+            pairs = project.sensitive_attributes(&state).await;
+            Arc::new(project).close().await;
+        }
+        Ok(self.store().await?.add_sensitive_attributes(key, pairs).await?)
     }
 
     /// Fails while a run holds the deployment, or if its state is not at the version that `target` expects.

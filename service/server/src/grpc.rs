@@ -50,12 +50,16 @@ fn for_operators<T>(request: Request<T>) -> Result<T, Status> {
 }
 
 fn with_configuration<T>(request: Request<T>, configuration: fn(&T) -> &Option<Configuration>) -> Result<T, Status> {
-    let role = Role::of(&request)?.must_operate()?;
-    let source = configuration(request.get_ref()).as_ref().and_then(|configuration| configuration.source.as_ref());
+    check_configuration(Role::of(&request)?.must_operate()?, configuration(request.get_ref()))?;
+    Ok(request.into_inner())
+}
+
+fn check_configuration(role: Role, configuration: &Option<Configuration>) -> Result<(), Status> {
+    let source = configuration.as_ref().and_then(|configuration| configuration.source.as_ref());
     if role < Role::Owner && matches!(source, Some(configuration::Source::Directory(_))) {
         return Err(Status::permission_denied("a folder on the server cannot be named; upload the files"));
     }
-    Ok(request.into_inner())
+    Ok(())
 }
 
 fn answer<T>(result: Result<T, Error>) -> Answer<T> {
@@ -76,6 +80,7 @@ async fn receive_import(mut parts: Streaming<ImportStateRequest>) -> Result<Impo
             return Err(Status::invalid_argument(format!("an import holds at most {} MiB", MAX_IMPORT_BYTES >> 20)));
         }
         whole.target = whole.target.or(part.target);
+        whole.configuration = whole.configuration.or(part.configuration);
         whole.raw.extend(part.raw);
         whole.deployment_files.extend(part.deployment_files);
         if part.last {
@@ -184,8 +189,10 @@ impl Runs for Grpc {
     }
 
     async fn import_state(&self, request: Request<Streaming<ImportStateRequest>>) -> Answer<EditStateResponse> {
-        let import = receive_import(for_operators(request)?).await?;
-        answer(self.0.import_state(import.target.unwrap_or_default(), import.raw, &import.deployment_files).await)
+        let role = Role::of(&request)?.must_operate()?;
+        let import = receive_import(request.into_inner()).await?;
+        check_configuration(role, &import.configuration)?;
+        answer(self.0.import_state(import).await)
     }
 
     async fn edit_state(&self, request: Request<EditStateRequest>) -> Answer<EditStateResponse> {

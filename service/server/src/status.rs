@@ -34,7 +34,10 @@ fn code_of_store_error(error: &StoreError) -> Code {
         DeploymentExists(_) => Code::AlreadyExists,
         NoSuchRun(_) | NoSuchVersion(_) | NoSuchDeployment(_) => Code::NotFound,
         UnknownScheme(_) | InvalidUrl(_) => Code::InvalidArgument,
-        Damaged { .. } => Code::DataLoss,
+        Damaged { .. } | Unsound(_) | Tampered(_) => Code::DataLoss,
+        NoStore(_) | TargetExists(_) | Key(_) | NeedsKey | WrongKey | NotEncrypted | InUse(_) => {
+            Code::FailedPrecondition
+        }
         File { .. } | NewerSchema { .. } | HardLink(_) | ReadOnly(_) => Code::FailedPrecondition,
         Full => Code::ResourceExhausted,
         Unavailable(_) => Code::Unavailable,

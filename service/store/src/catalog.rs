@@ -84,7 +84,7 @@ async fn list_deployments(tx: Tx<'_>, stack: Option<String>) -> Result<Vec<Deplo
                                  (SELECT MAX(number) FROM runs WHERE deployment = d.id))"
     );
     for row in tx.query(&statement, params![&stack]).await? {
-        let run = run_from(row)?;
+        let run = run_from(tx, row)?;
         if let Ok(index) = records.binary_search_by(|record| record.key.cmp(&run.deployment)) {
             records[index].latest_run = Some(run);
         }

@@ -26,7 +26,9 @@ impl Store {
 pub(crate) async fn append_log(tx: Tx<'_>, run: u64, chunk: &LogChunk) -> Result<()> {
     let statement =
         "INSERT INTO log_chunks (run, first_sequence, last_sequence, public, private) VALUES ($1, $2, $3, $4, $5)";
-    tx.execute(statement, params![run, chunk.first, chunk.last, &chunk.public, &chunk.private]).await
+    let public = tx.seal("log_chunks.public", params![run, chunk.last], &chunk.public)?;
+    let private = tx.seal_some("log_chunks.private", params![run, chunk.last], &chunk.private)?;
+    tx.execute(statement, params![run, chunk.first, chunk.last, &public, &private]).await
 }
 
 /// Gives the id of the run's deployment.
@@ -64,13 +66,15 @@ async fn write(tx: Tx<'_>, lease: Lease, commit: Commit) -> Result<u64> {
     if let Some(plan) = &commit.plan {
         let statement = "INSERT INTO plans (run, content) VALUES ($1, $2)
                          ON CONFLICT (run) DO UPDATE SET content = excluded.content";
-        tx.execute(statement, params![run, plan]).await?;
+        let sealed = tx.seal("plans.content", params![run], plan)?;
+        tx.execute(statement, params![run, &sealed]).await?;
         kept_bytes += if plan_only { plan.len() } else { 0 };
     }
     if let Some(files) = &commit.generated_files {
         let statement = "INSERT INTO generated_files (deployment, content) VALUES ($1, $2)
                          ON CONFLICT (deployment) DO UPDATE SET content = excluded.content";
-        tx.execute(statement, params![deployment, files]).await?;
+        let sealed = tx.seal("generated_files.content", params![deployment], files)?;
+        tx.execute(statement, params![deployment, &sealed]).await?;
     }
     if let Some(version) = commit.planned_from {
         let statement =

@@ -29,6 +29,24 @@ pub enum Error {
     HardLink(PathBuf),
     #[error("the store `{}` is read-only, so its state can only be read and exported", .0.display())]
     ReadOnly(PathBuf),
+    #[error("there is no store at `{}`", .0.display())]
+    NoStore(PathBuf),
+    #[error("`{0}` exists already or is in use, and a copy never replaces a store")]
+    TargetExists(String),
+    #[error("the store is not sound: {0}")]
+    Unsound(String),
+    #[error("cannot use the key: {0}")]
+    Key(String),
+    #[error("the store is encrypted; give its key in STACKWIRE_KEY_FILE, STACKWIRE_KEY or STACKWIRE_KEY_COMMAND")]
+    NeedsKey,
+    #[error("the store is encrypted with another key than the one that was given")]
+    WrongKey,
+    #[error("a key was given, but the store is not encrypted; encrypt it with `stackwire store rekey`, or give no key")]
+    NotEncrypted,
+    #[error("the record in {0} does not decrypt, so it was changed or moved; restore the store from a backup")]
+    Tampered(String),
+    #[error("run {0} is going on, and could not record its changes once the store is encrypted; wait for it to end")]
+    InUse(String),
     #[error("stack `{}` has no deployment `{}`", .0.stack, .0.name)]
     NoSuchDeployment(DeploymentKey),
     #[error("stack `{}` already has a deployment `{}`", .0.stack, .0.name)]

@@ -7,6 +7,8 @@ use crate::queue::lock_deployment;
 use crate::sql::{Param, Row, Tx, lists, params};
 use crate::{DeploymentKey, LateResult, Result, Store};
 
+const VALUE: &str = "late_results.value";
+
 /// Holds for a row of `late_results` that does not last, once its key has left the state.
 const IS_OBSOLETE: &str = "late_results.lasts = 0 AND (
     SELECT e.value FROM state_entries e WHERE e.deployment = late_results.deployment AND e.key = late_results.key
@@ -27,10 +29,15 @@ impl Store {
 
 async fn keep(tx: Tx<'_>, key: DeploymentKey, results: Vec<LateResult>) -> Result<()> {
     let deployment = lock_deployment(tx, &key).await?;
-    let keyed: Vec<_> = results.iter().map(|result| (StoredKey::new(&result.key), result)).collect();
-    let rows: Vec<[Param; 5]> = keyed
+    let mut sealed = Vec::with_capacity(results.len());
+    for result in &results {
+        let key = StoredKey::new(&result.key);
+        let value = tx.seal_some(VALUE, params![deployment, key.indexed()], &result.value)?;
+        sealed.push((key, value, result.lasts));
+    }
+    let rows: Vec<[Param; 5]> = sealed
         .iter()
-        .map(|(key, it)| [deployment.into(), key.indexed(), (&it.value).into(), it.lasts.into(), key.long()])
+        .map(|(key, value, lasts)| [deployment.into(), key.indexed(), value.into(), (*lasts).into(), key.long()])
         .collect();
     let statement = "INSERT INTO late_results (deployment, key, value, lasts, long_key) VALUES ($1, $2, $3, $4, $5)
                      ON CONFLICT (deployment, key) DO UPDATE SET value = excluded.value, lasts = excluded.lasts";
@@ -39,12 +46,16 @@ async fn keep(tx: Tx<'_>, key: DeploymentKey, results: Vec<LateResult>) -> Resul
 
 async fn list(tx: Tx<'_>, key: DeploymentKey) -> Result<Vec<LateResult>> {
     let statement = format!(
-        "SELECT COALESCE(long_key, key), value, lasts
+        "SELECT d.id, COALESCE(long_key, key), value, lasts
          FROM late_results JOIN deployments d ON d.id = late_results.deployment
          WHERE d.stack = $1 AND d.name = $2 AND NOT ({IS_OBSOLETE})"
     );
-    let result = |mut row: Row| Ok(LateResult { key: row.take()?, value: row.take()?, lasts: row.take()? });
     let rows = tx.query(&statement, params![&key.stack, &key.name]).await?;
+    let result = |mut row: Row| {
+        let (deployment, key): (u64, String) = (row.take()?, row.take()?);
+        let value = tx.open_some(VALUE, params![deployment, StoredKey::new(&key).indexed()], row.take()?)?;
+        Ok(LateResult { key, value, lasts: row.take()? })
+    };
     let mut results = rows.into_iter().map(result).collect::<Result<Vec<_>>>()?;
     results.sort_by(|a, b| a.key.cmp(&b.key));
     Ok(results)

@@ -9,9 +9,12 @@
 //! Invariant: only the latest [`Lease`] on a run writes to its log or to its deployment's state.
 //! Invariant: when a write returns `Ok`, it is on disk.
 
+mod attributes;
 mod backend;
+mod backup;
 mod catalog;
 mod commit;
+mod encryption;
 mod error;
 mod keys;
 mod late;
@@ -27,6 +30,7 @@ mod signals;
 mod sql;
 mod sqlite;
 mod state;
+mod tables;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -34,16 +38,16 @@ use std::sync::Arc;
 
 pub use stackwire_model::*;
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Database};
+pub use crate::backup::Checked;
+pub use crate::encryption::{Key, Rekeyed};
 pub use crate::error::{Error, Result};
 pub use crate::postgres::Address;
-use crate::postgres::Postgres;
 use crate::queue::UnconfirmedClaims;
 pub use crate::records::*;
 pub use crate::retention::Retention;
 use crate::signals::Signals;
 pub use crate::signals::{Subscription, Topic};
-use crate::sqlite::Sqlite;
 
 const DATABASE_FILE: &str = "store.db";
 
@@ -78,6 +82,13 @@ impl Location {
         Ok(if is_file { Self::Sqlite(path) } else { Self::folder(&path) })
     }
 
+    fn require_existing(&self) -> Result<()> {
+        match self {
+            Self::Sqlite(path) if !path.exists() => Err(Error::NoStore(path.clone())),
+            _ => Ok(()),
+        }
+    }
+
     /// The SQLite store in a folder.
     pub fn folder(path: &Path) -> Self {
         Self::Sqlite(path.join(DATABASE_FILE))
@@ -108,18 +119,25 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens a store, making it or bringing its schema up to date if need be.
-    pub async fn open(location: &Location) -> Result<Self> {
+    /// Opens a store, making it or bringing its schema up to date if need be. A new one is encrypted if it has a key.
+    pub async fn open(location: &Location, key: Option<&Key>) -> Result<Self> {
+        let store = Self::connect(location, key, false).await?;
+        store.backend.database.join().await?;
+        Ok(store)
+    }
+
+    /// Opens a store that exists, to copy or check it.
+    pub async fn open_to_read(location: &Location, key: Option<&Key>) -> Result<Self> {
+        location.require_existing()?;
+        Self::connect(location, key, true).await
+    }
+
+    async fn connect(location: &Location, key: Option<&Key>, only_reads: bool) -> Result<Self> {
         let signals = Arc::new(Signals::default());
-        let backend = match location {
-            Location::Sqlite(path) => Backend::Sqlite(Sqlite::open(path.clone(), signals.clone()).await?),
-            Location::Postgres(address) => {
-                Backend::Postgres(Postgres::open(Address::clone(address), signals.clone()).await?)
-            }
-        };
-        let id = schema::prepare(&backend).await?.into();
-        backend.join().await?;
-        Ok(Self { id, backend: Arc::new(backend), signals, unconfirmed: Arc::default() })
+        let database = Database::open(location, signals.clone(), only_reads).await?;
+        let id = schema::prepare(&database).await?.into();
+        let keying = encryption::unlock(&database, key, !only_reads).await?;
+        Ok(Self { id, backend: Arc::new(Backend { database, keying }), signals, unconfirmed: Arc::default() })
     }
 
     /// Tells this store from any other. A backup of it has the same id.
@@ -134,6 +152,6 @@ impl Store {
 
     /// Gives up this process's runs at once, and waits until its connections are closed.
     pub async fn close(&self) {
-        self.backend.close().await;
+        self.backend.database.close().await;
     }
 }

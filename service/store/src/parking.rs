@@ -2,7 +2,7 @@
 //!
 //! Invariant: a parked run outlives every process. Only its pin goes with the process that it is pinned to.
 
-use crate::runs::{SELECT_RUNS, run_from};
+use crate::runs::select_runs;
 use crate::sql::{Tx, params};
 use crate::{Park, Result, RunRecord, Store, Topic};
 
@@ -10,9 +10,7 @@ impl Store {
     /// The runs of one rollout, in no order.
     pub async fn rollout(&self, id: &str) -> Result<Vec<RunRecord>> {
         let id = id.to_owned();
-        let statement = format!("{SELECT_RUNS} WHERE r.rollout = $1");
-        let rows = self.backend.read(|tx| Box::pin(async move { tx.query(&statement, params![&id]).await })).await?;
-        rows.into_iter().map(run_from).collect()
+        self.backend.read(|tx| Box::pin(async move { select_runs(tx, "r.rollout = $1", params![&id]).await })).await
     }
 
     /// The rollouts that have a parked run which is not woken.

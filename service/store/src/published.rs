@@ -7,6 +7,10 @@ use std::collections::BTreeSet;
 use crate::sql::{Param, Row, Tx, lists, params};
 use crate::{DeploymentKey, Error, PublishWrite, Published, PublishedValue, Result, Store, Use, UsesWrite};
 
+const VALUE: &str = "published_outputs.value";
+/// A weak secret could be guessed from its digest.
+const DIGEST: &str = "published_uses.digest";
+
 impl Store {
     pub async fn published(&self, stack: &str) -> Result<Published> {
         let stack = stack.to_owned();
@@ -24,7 +28,9 @@ async fn read_published(tx: Tx<'_>, stack: String) -> Result<Published> {
     let version = tx.scalar("SELECT version FROM publishers WHERE stack = $1", params![&stack]).await?;
     let mut published = Published { version: version.unwrap_or(0), ..Published::default() };
     for mut row in tx.query("SELECT name, value FROM published_outputs WHERE stack = $1", params![&stack]).await? {
-        published.values.insert(row.take()?, PublishedValue { value: row.take()?, sources: BTreeSet::new() });
+        let name: String = row.take()?;
+        let value = tx.open(VALUE, params![&stack, &name], row.take()?)?;
+        published.values.insert(name, PublishedValue { value, sources: BTreeSet::new() });
     }
     let statement = "SELECT s.name, d.name FROM published_sources s JOIN deployments d ON d.id = s.deployment
                      WHERE s.stack = $1";
@@ -37,13 +43,16 @@ async fn read_published(tx: Tx<'_>, stack: String) -> Result<Published> {
 }
 
 async fn read_users(tx: Tx<'_>, stack: String) -> Result<Vec<(DeploymentKey, Use)>> {
-    let statement = "SELECT d.stack, d.name, u.name, u.digest
+    let statement = "SELECT d.stack, d.name, d.id, u.name, u.digest
                      FROM published_uses u JOIN deployments d ON d.id = u.deployment WHERE u.stack = $1";
+    let rows = tx.query(statement, params![&stack]).await?;
     let user = |mut row: Row| {
         let key = DeploymentKey { stack: row.take()?, name: row.take()? };
-        Ok((key, Use { stack: stack.clone(), name: row.take()?, digest: row.take()? }))
+        let (deployment, name): (u64, String) = (row.take()?, row.take()?);
+        let digest = tx.open(DIGEST, params![deployment, &stack, &name], row.take()?)?;
+        Ok((key, Use { stack: stack.clone(), name, digest }))
     };
-    let mut users = tx.query(statement, params![&stack]).await?.into_iter().map(user).collect::<Result<Vec<_>>>()?;
+    let mut users = rows.into_iter().map(user).collect::<Result<Vec<_>>>()?;
     users.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(users)
 }
@@ -63,7 +72,8 @@ pub(crate) async fn write_published(tx: Tx<'_>, deployment: u64, write: &Publish
         }
         let Some(PublishedValue { value, sources }) = published else { continue };
         let statement = "INSERT INTO published_outputs (stack, name, value) VALUES ($1, $2, $3)";
-        tx.execute(statement, params![&stack, name, value]).await?;
+        let value = tx.seal(VALUE, params![&stack, name], value)?;
+        tx.execute(statement, params![&stack, name, &value]).await?;
         let rows: Vec<[Param; 3]> =
             sources.iter().map(|source| [(&stack).into(), name.into(), source.into()]).collect();
         let statement = "INSERT INTO published_sources (stack, name, deployment)
@@ -78,8 +88,11 @@ pub(crate) async fn write_uses(tx: Tx<'_>, deployment: u64, write: &UsesWrite) -
     if let UsesWrite::Replace(_) = write {
         tx.execute("DELETE FROM published_uses WHERE deployment = $1", params![deployment]).await?;
     }
-    let rows: Vec<[Param; 4]> =
-        uses.iter().map(|it| [deployment.into(), (&it.stack).into(), (&it.name).into(), (&it.digest).into()]).collect();
+    let seal = |it: &Use| tx.seal(DIGEST, params![deployment, &it.stack, &it.name], &it.digest);
+    let digests = uses.iter().map(seal).collect::<Result<Vec<_>>>()?;
+    let rows: Vec<[Param; 4]> = (uses.iter().zip(&digests))
+        .map(|(it, digest)| [deployment.into(), (&it.stack).into(), (&it.name).into(), digest.into()])
+        .collect();
     let statement = "INSERT INTO published_uses (deployment, stack, name, digest) VALUES ($1, $2, $3, $4)
                      ON CONFLICT (deployment, stack, name) DO NOTHING";
     tx.execute_each(statement, &lists(&rows)).await

@@ -34,7 +34,7 @@ impl UnconfirmedClaims {
 
 impl Store {
     pub async fn create_runs(&self, new: NewRuns) -> Result<()> {
-        let holder = self.backend.holder().await?;
+        let holder = self.backend.database.holder().await?;
         self.backend.write(|tx| Box::pin(create_runs(tx, new, holder))).await
     }
 
@@ -42,7 +42,7 @@ impl Store {
     /// then must only be ended. If a claim is made but its answer is lost, a later call gives that run.
     pub async fn claim(&self, filter: ClaimFilter) -> Result<Option<Claim>> {
         let _turn = self.unconfirmed.turn.lock().await;
-        let holder = self.backend.holder().await?;
+        let holder = self.backend.database.holder().await?;
         while filter != ClaimFilter::Cancelled
             && let Some(lease) = self.unconfirmed.first()
         {
@@ -71,8 +71,8 @@ impl Store {
         let mut claims = Vec::new();
         for mut row in holders {
             let holder: String = row.take()?;
-            if self.backend.is_dead(&holder)? {
-                let heir = self.backend.holder().await?;
+            if self.backend.database.is_dead(&holder)? {
+                let heir = self.backend.database.holder().await?;
                 claims.extend(self.backend.write(|tx| Box::pin(take_over(tx, holder, heir))).await?);
             }
         }
@@ -86,7 +86,7 @@ impl Store {
 
     /// Every unfinished run that this process has been handed, or has taken over without hearing so.
     pub async fn claimed(&self) -> Result<Vec<Claim>> {
-        let holder = self.backend.holder().await?;
+        let holder = self.backend.database.holder().await?;
         let mut claims = self.backend.read(|tx| Box::pin(claimed(tx, holder))).await?;
         let doubtful = self.unconfirmed.runs.lock();
         claims.retain(|claim| !doubtful.contains_key(&claim.run.id));
@@ -114,7 +114,7 @@ async fn refuse_unfinished(tx: Tx<'_>, deployment: u64, condition: &str) -> Resu
     let statement =
         format!("{SELECT_RUNS} WHERE r.deployment = $1 AND r.ended IS NULL {condition} ORDER BY r.number LIMIT 1");
     match tx.first_row(&statement, params![deployment]).await? {
-        Some(row) => Err(Error::Held(Box::new(run_from(row)?))),
+        Some(row) => Err(Error::Held(Box::new(run_from(tx, row)?))),
         None => Ok(()),
     }
 }
@@ -135,7 +135,8 @@ async fn create_runs(tx: Tx<'_>, mut new: NewRuns, holder: String) -> Result<()>
         // The update locks the row, which keeps it from being pruned meanwhile.
         let statement = "INSERT INTO configurations (digest, content) VALUES ($1, $2)
                          ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest";
-        tx.execute(statement, params![&digest, &configuration.content]).await?;
+        let content = tx.seal("configurations.content", params![&digest], &configuration.content)?;
+        tx.execute(statement, params![&digest, &content]).await?;
     }
     for (run, deployment) in new.runs.iter().zip(deployments) {
         if !new.queue && !run.plan_only {
@@ -147,6 +148,7 @@ async fn create_runs(tx: Tx<'_>, mut new: NewRuns, holder: String) -> Result<()>
                          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING number";
         let now = SystemTime::now();
         let NewRun { id, log, spec, status, plan_only, rollout, details, .. } = run;
+        let spec = &tx.seal("runs.spec", params![id], spec)?;
         let waits = new.queue || !plan_only;
         let values =
             params![id, deployment, &digest, now, holder, log.last, spec, status, *plan_only, waits, rollout, details];

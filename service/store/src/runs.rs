@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::sql::{Row, Tx, params};
+use crate::sql::{Cell, Param, Row, Tx, params};
 use crate::{DeploymentKey, Error, LogChunk, LogPage, Result, RunFilter, RunRecord, Store, Topic};
 
 /// The most chunks in a page of a log.
@@ -15,12 +15,13 @@ pub(crate) const SELECT_RUNS: &str = "
            r.parked, r.holder, r.version_before, r.version_after
     FROM runs r JOIN deployments d ON d.id = r.deployment";
 
-pub(crate) fn run_from(mut row: Row) -> Result<RunRecord> {
+pub(crate) fn run_from(tx: Tx<'_>, mut row: Row) -> Result<RunRecord> {
+    let id: String = row.take()?;
     Ok(RunRecord {
-        id: row.take()?,
+        id: id.clone(),
         number: row.take()?,
         deployment: DeploymentKey { stack: row.take()?, name: row.take()? },
-        spec: row.take()?,
+        spec: tx.open("runs.spec", params![&id], row.take()?)?,
         status: row.take()?,
         created: row.take()?,
         ended: row.take()?,
@@ -38,9 +39,28 @@ pub(crate) fn run_from(mut row: Row) -> Result<RunRecord> {
     })
 }
 
+pub(crate) async fn select_runs(tx: Tx<'_>, condition: &str, params: &[Param<'_>]) -> Result<Vec<RunRecord>> {
+    let rows = tx.query(&format!("{SELECT_RUNS} WHERE {condition}"), params).await?;
+    rows.into_iter().map(|row| run_from(tx, row)).collect()
+}
+
 pub(crate) async fn find_run(tx: Tx<'_>, id: &String) -> Result<RunRecord> {
-    let row = tx.first_row(&format!("{SELECT_RUNS} WHERE r.id = $1"), params![id]).await?;
-    run_from(row.ok_or_else(|| Error::NoSuchRun(id.clone()))?)
+    select_runs(tx, "r.id = $1", params![id]).await?.pop().ok_or_else(|| Error::NoSuchRun(id.clone()))
+}
+
+/// Reads the sealed `column` that a statement gives after the one value of its table's key.
+pub(crate) async fn attachment(
+    tx: Tx<'_>,
+    column: &str,
+    statement: &str,
+    params: &[Param<'_>],
+) -> Result<Option<Bytes>> {
+    let row = tx.first_row(statement, params).await?.map(Row::into_cells);
+    match row.as_deref() {
+        Some([Cell::Integer(key), content]) => tx.open_some(column, &[Param::Integer(Some(*key))], content.blob()),
+        Some([Cell::Text(key), content]) => tx.open_some(column, params![key], content.blob()),
+        _ => Ok(None),
+    }
 }
 
 impl Store {
@@ -54,34 +74,36 @@ impl Store {
         self.backend.read(|tx| Box::pin(list_runs(tx, filter))).await
     }
 
-    /// Reads on from the chunk that holds event `from`.
-    pub async fn read_log(&self, id: &str, from: u64) -> Result<LogPage> {
+    /// Reads on from the chunk that holds event `from`. The private form is left out unless it is asked for.
+    pub async fn read_log(&self, id: &str, from: u64, with_private: bool) -> Result<LogPage> {
         let id = id.to_owned();
-        self.backend.read(move |tx| Box::pin(read_log(tx, id, from))).await
+        self.backend.read(move |tx| Box::pin(read_log(tx, id, from, with_private))).await
     }
 
     /// The configuration that a run was created with, if any.
     pub async fn configuration(&self, run: &str) -> Result<Option<Bytes>> {
-        let statement =
-            "SELECT c.content FROM runs r JOIN configurations c ON c.digest = r.configuration WHERE r.id = $1";
-        self.attachment(statement, run).await
+        let statement = "SELECT c.digest, c.content FROM runs r JOIN configurations c ON c.digest = r.configuration WHERE r.id = $1";
+        self.attachment("configurations.content", statement, run).await
     }
 
     /// The plan that a run committed, if any.
     pub async fn plan(&self, run: &str) -> Result<Option<Bytes>> {
-        self.attachment("SELECT p.content FROM runs r JOIN plans p ON p.run = r.number WHERE r.id = $1", run).await
+        let statement = "SELECT p.run, p.content FROM runs r JOIN plans p ON p.run = r.number WHERE r.id = $1";
+        self.attachment("plans.content", statement, run).await
     }
 
-    async fn attachment(&self, statement: &'static str, run: &str) -> Result<Option<Bytes>> {
+    async fn attachment(&self, column: &'static str, statement: &'static str, run: &str) -> Result<Option<Bytes>> {
         let run = run.to_owned();
-        self.backend.read(move |tx| Box::pin(async move { tx.scalar(statement, params![&run]).await })).await
+        self.backend
+            .read(move |tx| Box::pin(async move { attachment(tx, column, statement, params![&run]).await }))
+            .await
     }
 
     /// Records the approval of a round, and wakes the run. One that comes after a later round's changes nothing.
     /// If the run is parked, `pins` pins it to this process.
     pub async fn approve(&self, id: &str, round: u32, later_rounds: bool, pins: bool) -> Result<RunRecord> {
         let id = id.to_owned();
-        let holder = if pins { Some(self.backend.holder().await?) } else { None };
+        let holder = if pins { Some(self.backend.database.holder().await?) } else { None };
         self.backend.write(move |tx| Box::pin(approve(tx, id, round, later_rounds, holder))).await
     }
 
@@ -94,23 +116,25 @@ impl Store {
 
 async fn list_runs(tx: Tx<'_>, filter: RunFilter) -> Result<Vec<RunRecord>> {
     let unfinished = if filter.unfinished_only { "AND r.ended IS NULL" } else { "" };
-    let statement = format!(
-        "{SELECT_RUNS} WHERE d.stack = COALESCE($1, d.stack) AND d.name = COALESCE($2, d.name) AND r.number < $3
+    let condition = format!(
+        "d.stack = COALESCE($1, d.stack) AND d.name = COALESCE($2, d.name) AND r.number < $3
          {unfinished} ORDER BY r.number DESC LIMIT $4"
     );
     let before = filter.before.unwrap_or(u64::MAX);
     let limit = u64::from(filter.limit);
-    let rows = tx.query(&statement, params![&filter.stack, &filter.deployment, before, limit]).await?;
-    rows.into_iter().map(run_from).collect()
+    select_runs(tx, &condition, params![&filter.stack, &filter.deployment, before, limit]).await
 }
 
-async fn read_log(tx: Tx<'_>, id: String, from: u64) -> Result<LogPage> {
+async fn read_log(tx: Tx<'_>, id: String, from: u64, with_private: bool) -> Result<LogPage> {
     let run = find_run(tx, &id).await?;
-    let statement = "SELECT first_sequence, last_sequence, public, private FROM log_chunks
+    let statement = "SELECT first_sequence, last_sequence, public, CASE WHEN CAST($4 AS BIGINT) = 1 THEN private END FROM log_chunks
                      WHERE run = $1 AND last_sequence >= $2 ORDER BY last_sequence LIMIT $3";
-    let rows = tx.query(statement, params![run.number, from, PAGE_CHUNKS]).await?;
+    let rows = tx.query(statement, params![run.number, from, PAGE_CHUNKS, with_private]).await?;
     let chunk = |mut row: Row| {
-        Ok(LogChunk { first: row.take()?, last: row.take()?, public: row.take()?, private: row.take()? })
+        let (first, last): (u64, u64) = (row.take()?, row.take()?);
+        let public = tx.open("log_chunks.public", params![run.number, last], row.take()?)?;
+        let private = tx.open_some("log_chunks.private", params![run.number, last], row.take()?)?;
+        Ok(LogChunk { first, last, public, private })
     };
     let chunks = rows.into_iter().map(chunk).collect::<Result<_>>()?;
     Ok(LogPage { chunks, last_sequence: run.last_sequence, ended: run.ended.is_some() })

@@ -2,7 +2,7 @@
 //!
 //! Invariant: a released migration never changes. `tests/fixtures/` holds a store of each version.
 
-use crate::backend::Backend;
+use crate::backend::Database;
 use crate::sql::{Tx, params};
 use crate::{Error, Result};
 
@@ -10,14 +10,14 @@ use crate::{Error, Result};
 const MIGRATIONS: [&str; 2] = [include_str!("schema/1.sql"), include_str!("schema/2.sql")];
 
 /// Brings the schema up to date, and gives the store's id.
-pub(crate) async fn prepare(backend: &Backend) -> Result<String> {
+pub(crate) async fn prepare(database: &Database) -> Result<String> {
     // A store that is up to date opens without a write, so also on a full disk.
-    match backend.read(|tx| Box::pin(pending_migrations(tx))).await {
+    match database.read(|tx| Box::pin(pending_migrations(tx))).await {
         Ok([]) => {}
         Err(error @ Error::NewerSchema { .. }) => return Err(error),
-        Ok(_) | Err(_) => backend.migrate(|tx| Box::pin(migrate(tx))).await?,
+        Ok(_) | Err(_) => database.migrate(|tx| Box::pin(migrate(tx))).await?,
     }
-    let id = backend.read(|tx| Box::pin(async move { tx.scalar("SELECT id FROM store_id", &[]).await })).await?;
+    let id = database.read(|tx| Box::pin(async move { tx.scalar("SELECT id FROM store_id", &[]).await })).await?;
     id.ok_or_else(|| Error::Database("its tables have been emptied; restore the database from a backup".to_owned()))
 }
 

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use async_trait::async_trait;
 use bytes::Bytes;
 
+use crate::encryption::Cipher;
 use crate::{Error, Result, Topic};
 
 /// A parameter. `None` is the NULL of that type.
@@ -72,12 +73,18 @@ pub(crate) fn lists<'a, const N: usize>(rows: &'a [[Param<'a>; N]]) -> Vec<&'a [
     rows.iter().map(|row| &row[..]).collect()
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Cell {
     Null,
     Integer(i64),
     Text(String),
     Blob(Bytes),
+}
+
+impl Cell {
+    pub(crate) fn blob(&self) -> Option<Bytes> {
+        Bytes::from_cell(self.clone())
+    }
 }
 
 /// A result row, whose columns are taken from left to right.
@@ -86,6 +93,10 @@ pub(crate) struct Row(std::vec::IntoIter<Cell>);
 impl Row {
     pub(crate) fn new(cells: Vec<Cell>) -> Self {
         Self(cells.into_iter())
+    }
+
+    pub(crate) fn into_cells(self) -> Vec<Cell> {
+        self.0.collect()
     }
 
     pub(crate) fn take<T: FromCell>(&mut self) -> Result<T> {
@@ -155,6 +166,21 @@ pub(crate) trait Transaction: Send {
 
     /// Says that the store may be idle after this transaction, and so may be copied as soon as it has committed.
     fn expect_idle(&mut self) {}
+
+    /// Waits for every other transaction that has used the table, and keeps new ones waiting, where those can exist.
+    async fn lock_table(&mut self, _table: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes a `SERIAL_KEY` go on after the rows that were inserted with their own, where it does not by itself.
+    async fn continue_keys(&mut self, _table: &str, _column: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// What seals the store's records, if it is encrypted.
+    fn cipher(&self) -> Option<&Cipher> {
+        None
+    }
 }
 
 pub(crate) type Tx<'a> = &'a mut (dyn Transaction + 'a);
@@ -176,7 +202,7 @@ impl dyn Transaction + '_ {
 
 pub(crate) type JobFuture<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
 
-/// The body of a transaction. It awaits nothing but the transaction, and an error undoes all that it did.
+/// The body of a transaction. An error undoes all that it did. On SQLite, others wait for whatever it awaits.
 pub(crate) trait Job<T>: for<'a> FnOnce(Tx<'a>) -> JobFuture<'a, T> + Send + 'static {}
 
 impl<T, F> Job<T> for F where F: for<'a> FnOnce(Tx<'a>) -> JobFuture<'a, T> + Send + 'static {}

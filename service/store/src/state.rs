@@ -11,8 +11,11 @@ use crate::keys::StoredKey;
 use crate::late::drop_resolved;
 use crate::published::{write_published, write_uses};
 use crate::queue::{lock_deployment, refuse_if_held};
+use crate::runs::attachment;
 use crate::sql::{FromCell, Param, Row, Tx, lists, params};
 use crate::{DeploymentKey, Error, Result, Snapshot, StateWrite, Store, Use, UsesWrite, VersionRecord};
+
+const VALUE: &str = "state_entries.value";
 
 impl Store {
     /// Reads a version of state, by default the current one. An unknown deployment is empty, at version 0.
@@ -41,9 +44,12 @@ impl Store {
     /// What the deployment's runs last committed as its generated files.
     pub async fn generated_files(&self, key: &DeploymentKey) -> Result<Option<Bytes>> {
         let DeploymentKey { stack, name } = key.clone();
-        let statement = "SELECT g.content FROM generated_files g JOIN deployments d ON d.id = g.deployment
+        let statement = "SELECT d.id, g.content FROM generated_files g JOIN deployments d ON d.id = g.deployment
                          WHERE d.stack = $1 AND d.name = $2";
-        self.backend.read(move |tx| Box::pin(async move { tx.scalar(statement, params![&stack, &name]).await })).await
+        let read = self.backend.read(move |tx| {
+            Box::pin(async move { attachment(tx, "generated_files.content", statement, params![&stack, &name]).await })
+        });
+        read.await
     }
 
     /// Reads the current state to edit it. Fails while a run holds the deployment, since that may add to the version.
@@ -89,14 +95,22 @@ async fn read_state(tx: Tx<'_>, key: DeploymentKey, wanted: Option<u64>, prefixe
     };
     let (deployment, version): (u64, u64) = (row.take()?, row.take()?);
     let statement = format!(
-        "SELECT COALESCE(e.long_key, e.key), e.value FROM state_entries e
+        "SELECT COALESCE(e.long_key, e.key), e.version, e.value FROM state_entries e
          WHERE e.deployment = $1 AND e.version <= $2 AND ({}) AND NOT EXISTS (
              SELECT 1 FROM state_entries later WHERE later.deployment = $1 AND later.key = e.key
              AND later.version > e.version AND later.version <= $2)
          AND e.value IS NOT NULL",
         key_starts_with(prefixes)
     );
-    Ok(Snapshot { version, entries: sorted_pairs(tx.query(&statement, params![deployment, version]).await?)? })
+    let rows = tx.query(&statement, params![deployment, version]).await?;
+    let entry = |mut row: Row| {
+        let (key, written_in): (String, u64) = (row.take()?, row.take()?);
+        let value = tx.open(VALUE, params![deployment, StoredKey::new(&key).indexed(), written_in], row.take()?)?;
+        Ok((key, value))
+    };
+    let mut entries = rows.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
+    entries.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(Snapshot { version, entries })
 }
 
 /// A condition on `e.key`. A range would depend on the database's order of text.
@@ -187,10 +201,15 @@ async fn write_entries(tx: Tx<'_>, deployment: u64, run: Option<&str>, write: &S
         return Err(Error::Stale { expected: write.base, current });
     }
 
-    let changes: Vec<_> = write.changes.iter().map(|(key, value)| (StoredKey::new(key), value)).collect();
+    let mut changes = Vec::with_capacity(write.changes.len());
+    for (key, value) in &write.changes {
+        let key = StoredKey::new(key);
+        let value = tx.seal_some(VALUE, params![deployment, key.indexed(), version], value)?;
+        changes.push((key, value));
+    }
     let rows: Vec<[Param; 5]> = changes
         .iter()
-        .map(|(key, value)| [deployment.into(), key.indexed(), version.into(), (*value).into(), key.long()])
+        .map(|(key, value)| [deployment.into(), key.indexed(), version.into(), value.into(), key.long()])
         .collect();
     let statement = "INSERT INTO state_entries (deployment, key, version, value, long_key) VALUES ($1, $2, $3, $4, $5)
                      ON CONFLICT (deployment, key, version) DO UPDATE SET value = excluded.value";

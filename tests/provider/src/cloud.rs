@@ -192,7 +192,7 @@ impl Cloud {
 }
 
 /// A lease's token is this and its name.
-pub(crate) const TOKEN_PREFIX: &str = "lease-secret-";
+pub const TOKEN_PREFIX: &str = "lease-secret-";
 
 pub(crate) struct Change<'a> {
     cloud: &'a Cloud,

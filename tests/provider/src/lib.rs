@@ -11,7 +11,7 @@ mod lab;
 mod plugin;
 mod schema;
 
-pub use cloud::{Cloud, World};
+pub use cloud::{Cloud, TOKEN_PREFIX, World};
 pub use fault::{Effect, Fault, Operation};
 pub use lab::LabFactory;
 pub use plugin::{Installed, install, serve_if_launched};

@@ -33,8 +33,16 @@ pub async fn run(context: &mut Context, target: Target, [from, to]: [u64; 2], re
     let client = context.client().await?;
     // Secrets are fetched where that is allowed, so that a change to one shows even while it is hidden.
     let with_secrets = reveal || client.get_server().await?.role() == Role::Operator;
-    let old = read(&client, &target, from, with_secrets, reveal).await?;
-    let new = read(&client, &target, to, with_secrets, reveal).await?;
+    let comparable = async |version| {
+        let mut shown = read(&client, &target, version, reveal).await?;
+        if with_secrets && !reveal {
+            for (address, revealed) in read(&client, &target, version, true).await? {
+                shown.entry(address).and_modify(|data| *data = std::mem::take(data).with_secrets_of(revealed));
+            }
+        }
+        Ok::<_, Failure>(shown)
+    };
+    let (old, new) = (comparable(from).await?, comparable(to).await?);
     let addresses: BTreeSet<_> = old.keys().chain(new.keys()).filter(|it| old.get(*it) != new.get(*it)).collect();
     let compare = |address: &String| {
         let change = match (old.contains_key(address), new.contains_key(address)) {
@@ -72,7 +80,6 @@ async fn read(
     target: &Target,
     version: u64,
     show_sensitive: bool,
-    reveal: bool,
 ) -> Result<BTreeMap<String, Data>, Failure> {
     if version == 0 {
         return Ok(BTreeMap::new());
@@ -81,11 +88,12 @@ async fn read(
     let outputs = GetOutputsRequest { stack: stack.clone(), deployment: deployment.clone(), version, show_sensitive };
     let state =
         ReadStateRequest { stack, deployment, version, show_sensitive, include_values: true, addresses: Vec::new() };
-    let data = if show_sensitive { Data::stored_for_comparing } else { Data::stored };
     let objects = client.read_state(state).await?.objects;
-    let objects = objects.iter().map(|object| (label(object), data(object.value.as_ref(), reveal)));
+    let objects = objects.iter().map(|object| (label(object), Data::stored(object.value.as_ref(), show_sensitive)));
     let outputs = client.get_outputs(outputs).await?.outputs;
-    let outputs = outputs.iter().map(|it| (format!("{OUTPUT_PREFIX}{}", it.name), data(it.value.as_ref(), reveal)));
+    let outputs = outputs
+        .iter()
+        .map(|it| (format!("{OUTPUT_PREFIX}{}", it.name), Data::stored(it.value.as_ref(), show_sensitive)));
     Ok(objects.chain(outputs).collect())
 }
 

@@ -10,7 +10,7 @@ use clap::Args;
 use stackwire_config::deployment::{DEFAULT, Deployments};
 use stackwire_hcl::diagnostic::Diagnostics;
 use stackwire_hcl::source::SourceFile;
-use stackwire_proto::v1::File;
+use stackwire_proto::v1::{File, ImportStateRequest, StateTarget};
 
 use super::edit::show_then_do;
 use super::file::{Source, StateFile};
@@ -18,7 +18,6 @@ use super::{ConfirmArgs, Target};
 use crate::commands::deployments::declared;
 use crate::context::Context;
 use crate::failure::{Failure, Outcome};
-use crate::files::Document;
 
 #[derive(Args)]
 pub struct ImportArgs {
@@ -34,7 +33,7 @@ pub struct ImportArgs {
 }
 
 pub async fn run(context: &mut Context, mut target: Target, args: ImportArgs) -> Outcome {
-    let file = StateFile::read(&args.file)?;
+    let file = StateFile::open(&args.file).await?;
     let known = match declared(context).await? {
         Some(declared) => declared,
         // Without the stack's files, only the store can say which deployments there are.
@@ -62,7 +61,7 @@ pub async fn run(context: &mut Context, mut target: Target, args: ImportArgs) ->
     let repository = context.checkout().await?.repository().await?;
     if let (false, Some(difference)) = (args.allow_other_source, difference(&file.source, &target, repository)) {
         return Err(Failure::new(format!("`{}` is the state of {difference}", args.file.display())).hint(
-            "two deployments that wait_reason one object can each delete it; if this one is to be its only owner, pass \
+            "two deployments that hold one object can each delete it; if this one is to be its only owner, pass \
              `--allow-other-source`",
         ));
     }
@@ -75,7 +74,14 @@ pub async fn run(context: &mut Context, mut target: Target, args: ImportArgs) ->
         content: file.text().to_owned().into(),
         ..File::default()
     };
-    let call = async |target| client.import_state(target, raw.clone(), files.iter().map(file).collect()).await;
+    let deployment_files: Vec<_> = files.iter().map(file).collect();
+    // Only its providers' schemas are wanted, and an import can do without them.
+    let configuration = context.configuration().await.ok();
+    let call = async |target: StateTarget| {
+        let configuration = configuration.clone().filter(|_| !target.dry_run);
+        let (target, raw, deployment_files) = (Some(target), raw.clone(), deployment_files.clone());
+        client.import_state(ImportStateRequest { target, raw, deployment_files, configuration, last: true }).await
+    };
     show_then_do(context, target, args.confirm, call).await?;
     if !args.confirm.dry_run {
         context.checkout().await?.after_import().await?;

@@ -85,6 +85,9 @@ enum Command {
         /// Write this file, private to you, instead of stdout
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
+        /// Encrypt it with the key in STACKWIRE_KEY_FILE, STACKWIRE_KEY or STACKWIRE_KEY_COMMAND
+        #[arg(long)]
+        encrypt: bool,
         #[command(flatten)]
         version: Version,
     },
@@ -131,7 +134,9 @@ pub async fn run(context: &mut Context, args: StateArgs) -> Outcome {
         }
         Command::History => read::history(context, target).await,
         Command::Diff { from, to, show_sensitive } => diff::run(context, target, [from, to], show_sensitive).await,
-        Command::Export { output, version } => read::export(context, target, version.number, output.as_deref()).await,
+        Command::Export { output, encrypt, version } => {
+            read::export(context, target, version.number, output.as_deref(), encrypt).await
+        }
         Command::Import(args) => import::run(context, target, args).await,
         Command::Rm { addresses, confirm } => {
             edit::edit(context, target, Edit::Remove(Remove { addresses }), confirm).await

@@ -76,7 +76,13 @@ pub async fn history(context: &mut Context, Target { stack, deployment }: Target
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn export(context: &mut Context, target: Target, version: u64, path: Option<&Path>) -> Outcome {
+pub async fn export(
+    context: &mut Context,
+    target: Target,
+    version: u64,
+    path: Option<&Path>,
+    encrypt: bool,
+) -> Outcome {
     let Target { stack, deployment } = target;
     let request = ExportStateRequest { stack: stack.clone(), deployment, version };
     let state = context.client().await?.export_state(request).await?;
@@ -85,13 +91,14 @@ pub async fn export(context: &mut Context, target: Target, version: u64, path: O
     let file = StateFile::new(Source { stack: Some(stack), deployment, repository }, state.raw);
     match path {
         Some(path) => {
-            file.write(path)?;
+            if encrypt { file.encrypted().await?.write(path) } else { file.write(path) }?;
             let version = state.version;
             let keys = counted(file.keys(), "key");
             context
                 .terminal
                 .err(&Text::line(PLAIN, format!("Wrote version {version}, {keys}, to {}.", path.display())));
         }
+        None if encrypt => context.terminal.out_line(&file.encrypted().await?.to_json()?),
         None => context.terminal.out_line(&file.to_json()?),
     }
     Ok(ExitCode::SUCCESS)

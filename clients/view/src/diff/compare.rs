@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use stackwire_proto::data::{Data, Paths};
+use stackwire_proto::data::{Data, Paths, is_placeholder};
 
 use super::sequence::{Step, align, fold};
 use super::{Diff, Edit, Line, Marking, Row, Shape};
@@ -68,6 +68,7 @@ impl Comparison {
             Data::Bool(value) => Shape::Bool(*value),
             Data::Number(text) => Shape::Number(text.clone()),
             Data::Sensitive(_) => Shape::Sensitive(Marking::Always),
+            Data::String(text) if is_placeholder(text) => Shape::Sensitive(Marking::Always),
             Data::String(text) => match changed_json_in(text, edit) {
                 Some(json) => Shape::Json(Box::new(Self { omit_unset: false }.whole(&json, edit))),
                 None if text.contains('\n') => {
@@ -98,6 +99,9 @@ impl Comparison {
             (_, Data::Sensitive(_)) => Shape::Sensitive(Marking::Starts),
             (Data::Map(old), Data::Map(new)) => self.maps(old, new, replace),
             (Data::List(old), Data::List(new)) => self.lists(old, new, replace),
+            (Data::String(old), Data::String(new)) if is_placeholder(old) && is_placeholder(new) => {
+                Shape::Sensitive(Marking::Always)
+            }
             (Data::String(old_text), Data::String(new_text)) => {
                 strings(old_text, new_text).unwrap_or_else(|| self.swap(old, new))
             }

@@ -131,7 +131,9 @@ impl Decoder<'_> {
         match &*block.type_name {
             "identity_token" => drop(self.files.identity_tokens.insert(name, ())),
             "upstream_input" => drop(self.files.upstreams.insert(name.clone(), name)),
-            "store" => drop(self.files.stores.insert((labels[0].into(), name), Store::Varset { prefix: "" })),
+            "store" => drop(
+                self.files.stores.insert((labels[0].into(), name), Store::Varset { set: String::new(), prefix: "" }),
+            ),
             _ => {}
         }
         true
@@ -254,7 +256,13 @@ impl Decoder<'_> {
                     self.error("Invalid store", "A variable set has either an `id` or a `name`.", &block.header_span);
                 }
                 let category = self.choice(&content, "category", &["terraform", "env"]);
-                Store::Varset { prefix: if category == Some("env") { "" } else { "TF_VAR_" } }
+                let set = ["name", "id"].into_iter().find_map(|name| self.setting(&content, name, &Type::String));
+                let text = set.as_ref().and_then(|(set, _)| set.as_str()).unwrap_or_default().to_owned();
+                if let Some((_, span)) = set.filter(|_| !text.is_ascii() || !text.contains(char::is_alphanumeric)) {
+                    let detail = "The set is found through environment variables, so it needs a name in ASCII.";
+                    self.error("Invalid store", detail, &span);
+                }
+                Store::Varset { set: text, prefix: if category == Some("env") { "" } else { "TF_VAR_" } }
             }
             "tfvars" => {
                 let content = self.content(block, BodySchema::new().required("path"));

@@ -2,7 +2,7 @@
 //! which of their plans are approved automatically.
 //!
 //! Invariant: loading checks every reference, and reads no secret.
-//! Invariant: whatever comes from a `store` or an `identity_token` is marked ephemeral, but for a `stable` key.
+//! Invariant: whatever comes from a `store` or an `identity_token` is marked secret, but a `stable` key is marked stable.
 
 mod approval;
 mod decode;
@@ -83,8 +83,10 @@ struct Check {
 
 #[derive(Clone, Debug)]
 enum Store {
-    /// Its keys are also found in the environment under this prefix.
     Varset {
+        /// Its `name` or `id`.
+        set: String,
+        /// Its keys are also found in the environment under this.
         prefix: &'static str,
     },
     Tfvars {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, did_you_mean};
 use stackwire_hcl::syntax::{Expr, Traversal};
-use stackwire_hcl::value::Value;
+use stackwire_hcl::value::{Marks, Value};
 
 use super::scope::{BlockContext, Evaluation};
 use super::{DeploymentEnv, Deployments, Named};
@@ -107,7 +107,8 @@ impl Deployments {
                           `bcrypt`. Compute the value in an output of the stack instead.";
             diagnostics.push(Diagnostic::error("Published value is never known", detail).at(publication.expr.span()));
         }
-        value
+        // Only a sensitive mark is stored with a value.
+        value.without_marks_deep(Marks::STABLE).mark_paths(&value.marked_paths(Marks::STABLE), Marks::SENSITIVE)
     }
 
     /// The text of a block's expression and of the local values that it needs.

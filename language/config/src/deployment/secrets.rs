@@ -5,6 +5,7 @@
 use std::fs;
 use std::path::Path;
 
+use stackwire_common::environment;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::eval::read_variables;
 use stackwire_hcl::source::SourceFile;
@@ -14,6 +15,8 @@ use stackwire_hcl::value::{Marks, Value};
 
 use super::scope::{Evaluation, declared, invalid};
 use super::{DeploymentEnv, Store};
+
+const STORE_PREFIX: &str = "STACKWIRE_STORE";
 
 impl Evaluation<'_> {
     pub(super) fn identity_token(&self, traversal: &Traversal) -> Result<(Value, usize), Diagnostic> {
@@ -27,7 +30,7 @@ impl Evaluation<'_> {
                 .ok_or_else(|| format!("Set the environment variable {variable}_FILE where the run takes place.")),
             _ => return Err(invalid("An identity token has the attributes `jwt` and `jwt_filename`.", traversal)),
         };
-        Ok((found.map_err(|problem| unavailable(problem, traversal))?.with_marks(Marks::ALL), 2))
+        Ok((found.map_err(|problem| unavailable(problem, traversal))?.with_marks(Marks::SECRET), 2))
     }
 
     pub(super) fn store(&self, traversal: &Traversal) -> Result<(Value, usize), Diagnostic> {
@@ -42,14 +45,25 @@ impl Evaluation<'_> {
         };
         let found = match (store, self.around) {
             (_, None) => Ok(Value::DYNAMIC),
-            (Store::Varset { prefix }, Some(around)) => {
-                let variable = variable_name(&["STACKWIRE_STORE", name, key]);
-                self.variable_or_file(around, &variable, Some(&format!("{prefix}{key}")))
+            (Store::Varset { set, prefix }, Some(around)) => {
+                self.set_value(around, set, key, &format!("{prefix}{key}"))
             }
             (Store::Tfvars { path }, Some(_)) => from_variable_file(&self.files.folder, path, key),
         };
-        let marks = if is_stable { Marks::SENSITIVE } else { Marks::ALL };
+        let marks = if is_stable { Marks::STABLE } else { Marks::SECRET };
         Ok((found.map_err(|problem| unavailable(problem, traversal))?.with_marks(marks), key_step + 1))
+    }
+
+    /// `fallback` is the variable that a CI system would set for the key.
+    fn set_value(&self, around: &DeploymentEnv, set: &str, key: &str, fallback: &str) -> Result<Value, String> {
+        let words: Vec<_> = set.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let set = words.join("_");
+        // With two underscores between them, no other set and key can spell the same name.
+        let [exact, short] = [&[STORE_PREFIX, &set, "", key][..], &[STORE_PREFIX, &set, key]].map(variable_name);
+        let is_set =
+            |name: &str| (around.environment)(name).or((around.environment)(&format!("{name}_FILE"))).is_some();
+        let variable = if is_set(&exact) || short.contains("__") { exact } else { short };
+        self.variable_or_file(around, &variable, Some(fallback).filter(|name| !environment::is_own(name)))
     }
 
     /// The value of `variable`, else the text of the file that `variable_FILE` names, else the value of `fallback`.
@@ -97,7 +111,7 @@ fn from_variable_file(folder: &Path, written: &str, key: &str) -> Result<Value, 
     let assignments = read_variables(&read(path)?, &mut diagnostics);
     if let Some(error) = diagnostics.iter().find(|diagnostic| diagnostic.is_error()) {
         let line = error.subject.as_ref().map_or(1, |span| span.start().line);
-        return Err(format!("`{}` has a mistake on line {line}: {}.", path.display(), error.summary));
+        return Err(format!("`{}` has a mistake on line {line}.", path.display()));
     }
     let found = assignments.into_iter().find(|assignment| &*assignment.name == key);
     found.map(|assignment| assignment.value).ok_or_else(|| format!("`{}` does not set `{key}`.", path.display()))

@@ -93,7 +93,8 @@ fn secrets_come_from_the_environment_and_files_and_only_when_needed() {
 
     let variables =
         [("STACKWIRE_IDENTITY_TOKEN_MY_CLOUD_FILE", "jwt"), ("STACKWIRE_STORE_KEYS_ONE", "1"), ("TF_VAR_two", "2")];
-    let expected = [("from-file", Marks::ALL), ("1", Marks::ALL), ("2", Marks::SENSITIVE), ("from-tfvars", Marks::ALL)];
+    let expected =
+        [("from-file", Marks::SECRET), ("1", Marks::SECRET), ("2", Marks::STABLE), ("from-tfvars", Marks::SECRET)];
     assert_eq!(
         inputs(&files, "secret", &variables).unwrap(),
         expected.map(|(text, marks)| Value::string(text).with_marks(marks))

@@ -22,7 +22,7 @@ pub use access::{get_attribute, index};
 use evaluator::Evaluator;
 pub use scope::{Bindings, EmptyScope, Scope};
 pub use type_expression::{TypeConstraint, TypeSyntax, type_constraint};
-pub use variables::{Assignment, read_variables};
+pub use variables::{Assignment, parse_variable, read_variables};
 
 use crate::diagnostic::Diagnostics;
 use crate::syntax::Expr;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::evaluate_constant;
-use crate::diagnostic::Diagnostics;
+use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::source::{SourceFile, Span};
-use crate::syntax::parse_by_name;
+use crate::syntax::{Expr, parse_by_name, parse_expression};
 use crate::value::Value;
 
 /// The value that a file gives to one variable.
@@ -18,13 +18,45 @@ pub struct Assignment {
 }
 
 /// Reads a file of constant arguments, in the syntax that its name says. Those with mistakes are left out.
+///
+/// Such a file often holds secrets, so its diagnostics give only the place and the variable.
 pub fn read_variables(file: &Arc<SourceFile>, diagnostics: &mut Diagnostics) -> Vec<Assignment> {
-    let attributes = parse_by_name(file, diagnostics).just_attributes(diagnostics);
+    let mut mistakes = Diagnostics::new();
+    let attributes = parse_by_name(file, &mut mistakes).just_attributes(&mut mistakes);
+    let detail = "It must give each variable one constant value. Its text is not shown, since it may hold secrets.";
+    diagnostics.extend(without_text(mistakes, "Mistake in a variable file", detail));
     let assignments = attributes.into_iter().map(|attribute| Assignment {
+        value: read_value(&attribute.name, &attribute.expr, diagnostics),
         name: attribute.name,
-        value: evaluate_constant(&attribute.expr, diagnostics),
         name_span: attribute.name_span,
         value_span: attribute.expr.span().clone(),
     });
     assignments.filter(|assignment| assignment.value.is_known()).collect()
+}
+
+/// Reads the text of a value that may be a secret, as `--var` gives it. The result is unknown after a mistake.
+pub fn parse_variable(name: &str, text: &str, diagnostics: &mut Diagnostics) -> Value {
+    let mut mistakes = Diagnostics::new();
+    let expr = parse_expression(&SourceFile::new(format!("<value for var.{name}>"), text), &mut mistakes);
+    if !mistakes.has_errors() {
+        return read_value(name, &expr, diagnostics);
+    }
+    diagnostics.extend(invalid_value(name, mistakes));
+    Value::DYNAMIC
+}
+
+fn read_value(name: &str, expr: &Expr, diagnostics: &mut Diagnostics) -> Value {
+    let mut mistakes = Diagnostics::new();
+    let value = evaluate_constant(expr, &mut mistakes);
+    diagnostics.extend(invalid_value(name, mistakes));
+    value
+}
+
+fn invalid_value(name: &str, mistakes: Diagnostics) -> Vec<Diagnostic> {
+    let detail = format!("The value for `{name}` must be a constant expression, with each string in double quotes.");
+    without_text(mistakes, "Invalid value for variable", &detail)
+}
+
+fn without_text(mistakes: Diagnostics, summary: &str, detail: &str) -> Vec<Diagnostic> {
+    mistakes.into_iter().map(|it| Diagnostic { summary: summary.to_owned(), detail: detail.to_owned(), ..it }).collect()
 }

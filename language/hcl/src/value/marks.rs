@@ -17,7 +17,11 @@ impl Marks {
     pub const SENSITIVE: Marks = Marks(1);
     /// The value is not to be stored.
     pub const EPHEMERAL: Marks = Marks(2);
-    pub const ALL: Marks = Marks(3);
+    /// Both of those.
+    pub const SECRET: Marks = Marks(3);
+    /// The value is not to be shown, but may be part of an address. Only deployment files have such values.
+    pub const STABLE: Marks = Marks(4);
+    pub const ALL: Marks = Marks(7);
 
     pub fn is_empty(self) -> bool {
         self == Marks::NONE
@@ -72,6 +76,7 @@ impl fmt::Debug for Marks {
             (true, true) => "sensitive, ephemeral",
             (true, false) => "sensitive",
             (false, true) => "ephemeral",
+            (false, false) if *self == Marks::STABLE => "stable",
             (false, false) => "unmarked",
         })
     }

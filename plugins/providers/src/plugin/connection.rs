@@ -27,7 +27,7 @@ pub(super) struct Connection {
 impl Connection {
     pub async fn open(address: &ProviderAddr, executable: &Path, work_dir: &Path) -> Result<Self, Diagnostic> {
         let mut command = Command::new(executable);
-        command.current_dir(work_dir);
+        stackwire_common::environment::inherit_without_own(command.current_dir(work_dir));
         let log = logs::configure(&mut command, address.type_name());
         let mutual_tls = env::var_os("TF_DISABLE_PLUGIN_TLS").is_none_or(|value| value.is_empty());
         let options = LaunchOptions { cookie: COOKIE, protocol_versions: &[5, 6], mutual_tls, log };

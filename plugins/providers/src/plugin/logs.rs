@@ -2,13 +2,14 @@
 //! with Terraform's variables.
 
 use std::env;
+use std::ffi::OsString;
 use std::fs::OpenOptions;
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::process::Command;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use stackwire_common::private;
 use stackwire_transport::LogSink;
 
 const SWITCHES: [&str; 5] =
@@ -40,7 +41,7 @@ fn configure_from(
 /// Copies lines to the file `TF_LOG_PATH`, or else to standard error.
 fn sink(level: &str, type_name: String) -> LogSink {
     let least = LEVELS.iter().position(|known| known.eq_ignore_ascii_case(level)).unwrap_or(0);
-    let open = |path| OpenOptions::new().append(true).create(true).mode(0o600).open(path).ok();
+    let open = |path: OsString| private::open(path.as_ref(), OpenOptions::new().append(true)).ok();
     let target: Mutex<Box<dyn Write + Send>> = Mutex::new(match env::var_os("TF_LOG_PATH").and_then(open) {
         Some(file) => Box::new(file),
         None => Box::new(std::io::stderr()),

@@ -19,6 +19,7 @@ use stackwire_sources::Locks;
 pub use writer::PlanWriter;
 
 use super::{Malformed, StateWriter};
+use crate::secrets::ResourceTypes;
 
 /// Raised whenever an older reader could misread a plan.
 const FORMAT_VERSION: u32 = 1;
@@ -68,6 +69,11 @@ pub struct SavedPlan {
 }
 
 impl SavedPlan {
+    pub fn resource_types(&self) -> ResourceTypes {
+        let objects = self.plan.components.values().flat_map(|component| &component.objects);
+        objects.map(|object| (&object.provider, &object.addr)).collect()
+    }
+
     /// Whether the plan may be applied with the given configuration and providers.
     pub fn check(&self, now: &Provenance) -> Result<(), PlanError> {
         let then = &self.provenance.providers;

@@ -67,6 +67,7 @@ impl Execution<'_> {
         }
         self.check_cancelled()?;
         self.host.bind_origin().await?;
+        self.record_sensitive_attributes(project, saved.resource_types()).await?;
         self.enter(Phase::Applying, vec![approval]);
         self.host.begin_version(plan.snapshot.version, self.summary());
         let outputs = self.begin_outputs(&plan).await?;
@@ -150,13 +151,15 @@ impl Execution<'_> {
             }
         }
         if changes.is_empty() {
-            events.into_iter().for_each(|event| self.host.log(event));
+            events.into_iter().for_each(|event| self.log(event));
             return batch.receipt.confirm();
         }
         let confirm = |stored: Result<(), String>| match stored {
             Ok(()) => batch.receipt.confirm(),
             Err(reason) => batch.receipt.fail(&reason),
         };
-        self.host.record(changes, events, Box::new(confirm));
+        let mut entries = Vec::with_capacity(events.len());
+        events.into_iter().for_each(|event| self.masker.pass(event, &mut |entry| entries.push(entry)));
+        self.host.record(changes, entries, Box::new(confirm));
     }
 }

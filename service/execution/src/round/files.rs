@@ -79,6 +79,7 @@ impl Execution<'_> {
         if leaves && let Some(first) = lost.first() {
             return Err(Stop::failed(format!("The plan cannot be kept: {}", over_limit(first))));
         }
+        plan.secrets = self.masker.secrets.storable();
         (plan.raw, plan.seal, plan.generated) = (raw, Some(seal), Some(kept).filter(|_| leaves));
         Ok(())
     }

@@ -8,7 +8,9 @@ mod files;
 mod outputs;
 mod parked;
 mod plan;
+mod secrets;
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -26,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use self::plan::Planned;
+use crate::masking::Masker;
 use crate::publish::{Publisher, Upstream};
 use crate::workspace::{RunWorkspace, prepare};
 use crate::{Host, Machine, Project, Stop};
@@ -73,6 +76,9 @@ struct Execution<'a> {
     generated: Mutex<Bytes>,
     /// A digest of each plan so far that deferred something.
     earlier_plans: Vec<u64>,
+    masker: Masker,
+    /// The secrets among the latest inputs that no mark hides.
+    hidden: Mutex<BTreeSet<String>>,
 }
 
 /// The caller logs the run's final status.
@@ -91,10 +97,28 @@ pub async fn execute(job: Job, host: &dyn Host) -> Outcome {
     };
     let Job { id, deployment, spec, status, inputs, parks, cancel, .. } = job;
     let inputs = [&spec.inputs[..], &inputs].concat();
-    let (generated, earlier_plans) = (Mutex::new(generated), Vec::new());
-    let mut execution =
-        Execution { host, id, deployment, spec, inputs, status, parks, cancel, workspace, generated, earlier_plans };
-    let result = execution.rounds(&project).await;
+    let generated = Mutex::new(generated);
+    let (earlier_plans, masker, hidden) = Default::default();
+    let mut execution = Execution {
+        host,
+        id,
+        deployment,
+        spec,
+        inputs,
+        status,
+        parks,
+        cancel,
+        workspace,
+        generated,
+        earlier_plans,
+        masker,
+        hidden,
+    };
+    let mut result = execution.rounds(&project).await;
+    execution.masker.mask_status(&mut execution.status);
+    if let Err(Stop::Failed(reasons)) = &mut result {
+        execution.masker.mask_sentences(reasons);
+    }
     let remarks = Vec::from_iter(execution.say_where_files_are().await);
     execution.workspace.close().await;
     Outcome { status: execution.status, result, remarks }
@@ -176,21 +200,26 @@ impl Execution<'_> {
 
     fn options(&self) -> operation::Options {
         let parallelism = NonZeroUsize::new(self.spec.parallelism as usize);
-        operation::Options { stop: self.cancel.clone(), parallelism, audience: operation::Audience::Stackwire }
+        let (audience, secrets) = (operation::Audience::Stackwire, Some(self.masker.secrets.clone()));
+        operation::Options { stop: self.cancel.clone(), parallelism, audience, secrets }
+    }
+
+    fn log(&self, event: Event) {
+        self.masker.pass(event, &mut |entry| self.host.log(entry));
     }
 
     fn enter(&mut self, phase: Phase, reasons: Vec<String>) {
         tracing::info!(phase = phase.as_str_name(), "entering a phase");
         (self.status.phase, self.status.reasons) = (phase.into(), reasons);
-        self.host.log(Event::Status(self.status.clone()));
+        self.log(Event::Status(self.status.clone()));
     }
 
     fn report(&self, project: &Project, diagnostic: &Diagnostic) {
-        self.host.log(Event::Diagnostic(project.describe(diagnostic)));
+        self.log(Event::Diagnostic(project.describe(diagnostic)));
     }
 
     fn warn(&self, summary: &str, detail: String) {
-        self.host.log(Event::Diagnostic(describe_unloaded(&Diagnostic::warning(summary, detail))));
+        self.log(Event::Diagnostic(describe_unloaded(&Diagnostic::warning(summary, detail))));
     }
 
     /// Reports the errors, if there are any. The warnings were given when the run was started.

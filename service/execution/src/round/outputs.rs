@@ -79,6 +79,7 @@ impl Execution<'_> {
         let before = StoredOutputs::read(&plan.snapshot.entries)?;
         let mut stored = before.clone();
         stored.stale.extend(plan.outputs.changed.iter().filter(|name| before.is_known(name)).cloned());
+        stored.hidden.extend(plan.stored.hidden.iter().cloned());
         let changes = stored.changes_since(&before)?;
         let mut state = None;
         if !changes.is_empty() {
@@ -111,6 +112,11 @@ impl Execution<'_> {
         let publisher = self.publisher(project, &plan.upstream);
         let (after, diagnostics) = loop {
             let mut after = round.after(may_delete);
+            if is_last && self.spec.mode() != PlanMode::RefreshOnly {
+                after.hidden =
+                    plan.stored.hidden.iter().filter(|_| self.spec.mode() == PlanMode::Normal).cloned().collect();
+            }
+            after.hidden.extend(after.values.values().flat_map(|value| self.masker.secrets.found_in(value)));
             let mut diagnostics = Diagnostics::new();
             let publish = publisher.conclude(&plan.publish, &mut after, may_delete, &mut diagnostics).await?;
             let changes = after.changes_since(&round.stored)?;
@@ -129,7 +135,7 @@ impl Execution<'_> {
         let is_stored = |description: &ChangeDescription| {
             Key::output_name(&description.key).is_some_and(|name| !after.stale.contains(name))
         };
-        round.descriptions.into_iter().filter(is_stored).for_each(|it| self.host.log(Event::AppliedChange(it)));
+        round.descriptions.into_iter().filter(is_stored).for_each(|it| self.log(Event::AppliedChange(it)));
         self.refuse_errors(project, &diagnostics, "A published output has errors, and keeps its last value.")?;
         Ok(after.values != round.stored.values)
     }

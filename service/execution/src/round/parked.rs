@@ -44,6 +44,7 @@ impl Execution<'_> {
             ParkedRound::decode(bytes).map_err(UnusablePlan::from).map_err(unusable)?;
         let snapshot = self.host.state().await?;
         stored.check(snapshot.version).map_err(unusable)?;
+        self.learn_from_plan(&stored);
         self.restore_planned_files(project, &stored).await?;
         self.earlier_plans = earlier_plans;
         let (upstream, outputs, publish) = links.into_parts()?;

@@ -6,7 +6,8 @@ use stackwire_engine::{Input, Inputs, Values};
 use stackwire_hcl::diagnostic::Diagnostics;
 use stackwire_hcl::value::Value;
 use stackwire_model::Snapshot;
-use stackwire_proto::terraform1::stacks::PlanMode;
+use stackwire_proto::terraform1::stacks::planned_change::ChangeDescription;
+use stackwire_proto::terraform1::stacks::{ChangeType, PlanMode};
 use stackwire_proto::v1::event::Event;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_rpcapi::encoding::RawState;
@@ -16,6 +17,7 @@ use tokio::task::spawn_blocking;
 
 use super::Execution;
 use crate::graph::component_graph;
+use crate::masking::resource_of;
 use crate::project::Project;
 use crate::publish::{PlannedOutputs, PublishPlan, Upstream};
 use crate::request::{adoptions, reuses_variables};
@@ -42,6 +44,12 @@ pub(super) fn for_engine(values: Values) -> Inputs {
     values.into_iter().map(|(name, value)| (name, Input { value, span: None })).collect()
 }
 
+/// Such a change is logged when the plan ends, since any later part of the plan may make that value a secret.
+fn shows_an_old_value(change: &mut ChangeDescription) -> bool {
+    let is_quiet = |action| matches!(action, ChangeType::Create | ChangeType::Noop | ChangeType::Read);
+    resource_of(change).is_none_or(|resource| !resource.actions().all(is_quiet))
+}
+
 impl Execution<'_> {
     pub(super) async fn plan(&mut self, project: &Project) -> Result<(Planned, Tally), Stop> {
         self.check_cancelled()?;
@@ -60,13 +68,16 @@ impl Execution<'_> {
         let (state, snapshot) =
             spawn_blocking(move || state::decode(&snapshot.entries).map(|state| (state, snapshot))).await??;
 
+        self.learn_from_state(project, state.state.clone(), &snapshot).await?;
         let upstream = Upstream::read(self.host, &project.deployments, &self.deployment.name).await?;
+        self.learn_from_upstream(project).await?;
 
         let mut review = Review::new(&state.state, &project.stack.config.root, self.spec.mode());
         let stored = match self.spec.saved_plans.first() {
             Some(planner) if self.applies_saved_plan() => {
                 let stored = StoredPlan::load(planner, self.host.saved_plan(planner).await?, snapshot.version)?;
                 stored.check_upstream(&upstream, self.spec.mode() == PlanMode::Destroy).map_err(Stop::failed)?;
+                self.learn_from_plan(&stored);
                 self.restore_planned_files(project, &stored).await?;
                 self.copy_plan_events(planner, &mut review).await?;
                 stored
@@ -83,7 +94,7 @@ impl Execution<'_> {
 
         let Reviewed { tally, outputs, stored_changes, hazards } =
             review.finish(&publish, &self.deployment.name, &undeclared)?;
-        stored_changes.into_iter().for_each(|change| self.host.log(Event::StoredChange(change)));
+        stored_changes.into_iter().for_each(|change| self.log(Event::StoredChange(change)));
         self.status.planned = Some(tally.totals());
         self.status.has_changes = tally.has_changes();
         self.status.deferrals = tally.deferrals();
@@ -115,6 +126,12 @@ impl Execution<'_> {
 
     /// The values that are given to variables. Secrets are read anew each time, since they may have been renewed.
     pub(super) fn given_values(&self, project: &Project, upstream: &Upstream, diagnostics: &mut Diagnostics) -> Values {
+        let mut values = self.evaluate_inputs(project, upstream, diagnostics);
+        self.learn_from_inputs(project, &mut values);
+        values
+    }
+
+    fn evaluate_inputs(&self, project: &Project, upstream: &Upstream, diagnostics: &mut Diagnostics) -> Values {
         let variables = &project.stack.config.root.variables;
         let deployments = &project.deployments;
         let secret = |name: &str| self.host.secret(name);
@@ -168,7 +185,7 @@ impl Execution<'_> {
         if self.status.round == 1
             && let Some(graph) = component_graph(&project.stack.config.root)
         {
-            self.host.log(Event::Graph(graph));
+            self.log(Event::Graph(graph));
         }
         let inputs = self.plan_inputs(project, upstream, &state.state.variables)?;
         let is_ephemeral = |name: &str| project.stack.config.root.variables.get(name).is_some_and(|it| it.ephemeral);
@@ -180,6 +197,7 @@ impl Execution<'_> {
             project.stack.plan(PlanRequest { mode: self.spec.mode(), state, inputs, adoptions }, self.options());
 
         let mut raw = Vec::new();
+        let mut held = Vec::new();
         while let Some(batch) = events.next_batch().await {
             for event in batch.events {
                 match event {
@@ -187,10 +205,13 @@ impl Execution<'_> {
                         if keeps_raw {
                             raw.extend(change.raw);
                         }
-                        change
-                            .descriptions
-                            .into_iter()
-                            .for_each(|it| self.review_and_log(Event::PlannedChange(it), review));
+                        for mut change in change.descriptions {
+                            if shows_an_old_value(&mut change) {
+                                held.push(change);
+                            } else {
+                                self.review_and_log(Event::PlannedChange(change), review);
+                            }
+                        }
                     }
                     operation::Event::Progress(progress) => self.review_and_log(Event::Progress(progress), review),
                     operation::Event::Diagnostic(it) => {
@@ -201,11 +222,17 @@ impl Execution<'_> {
             self.host.wait_for_log().await;
             batch.receipt.confirm();
         }
+        for change in held {
+            self.review_and_log(Event::PlannedChange(change), review);
+            self.host.wait_for_log().await;
+        }
         self.check_cancelled()?;
         if !review.tally.is_applyable() {
             return Err(Stop::failed("The plan has errors."));
         }
-        Ok(StoredPlan::new(raw, ephemeral_inputs, version))
+        let mut plan = StoredPlan::new(raw, ephemeral_inputs, version);
+        plan.hidden = self.hidden.lock().iter().cloned().collect();
+        Ok(plan)
     }
 
     /// Copies a saved plan's events from the log of the run that made it, so that this run's log is complete.
@@ -228,6 +255,6 @@ impl Execution<'_> {
 
     fn review_and_log(&self, mut event: Event, review: &mut Review) {
         review.add(&mut event);
-        self.host.log(event);
+        self.log(event);
     }
 }

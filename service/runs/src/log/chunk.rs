@@ -1,11 +1,11 @@
-//! Numbers, redacts and encodes events for the store.
+//! Numbers and encodes events for the store.
 
 use std::time::SystemTime;
 
 use bytes::{Bytes, BytesMut};
+use stackwire_execution::LogEntry;
 use stackwire_proto::EncodedEvents;
-use stackwire_proto::data::{redact_applied, redact_planned, redact_stored};
-use stackwire_proto::v1::{Event, event};
+use stackwire_proto::v1::Event;
 use stackwire_store::LogChunk;
 
 /// Events that are not stored yet.
@@ -24,39 +24,19 @@ impl ChunkBuilder {
         Self { envelope, first: last + 1, public: BytesMut::new(), private: None }
     }
 
-    pub(crate) fn push(&mut self, event: event::Event) {
+    pub(crate) fn push(&mut self, entry: impl Into<LogEntry>) {
+        let LogEntry { event, public: redacted } = entry.into();
         self.envelope.sequence += 1;
         self.envelope.time = Some(SystemTime::now().into());
         self.envelope.event = Some(event);
-        let start = self.public.len();
-        EncodedEvents::append(&self.envelope, &mut self.public);
-
-        let redacted = self.redacted();
-        if redacted.is_some() && self.private.is_none() {
-            self.private = Some(BytesMut::from(&self.public[..start]));
-        }
-        if let Some(private) = &mut self.private {
-            private.extend_from_slice(&self.public[start..]);
-        }
         if let Some(redacted) = redacted {
-            self.public.truncate(start);
+            EncodedEvents::append(&self.envelope, self.private.get_or_insert_with(|| self.public.clone()));
             self.envelope.event = Some(redacted);
             EncodedEvents::append(&self.envelope, &mut self.public);
-        }
-    }
-
-    /// The latest event without its sensitive values, if it has any.
-    fn redacted(&self) -> Option<event::Event> {
-        fn changed<T: Clone>(original: &T, redact: fn(&mut T) -> bool) -> Option<T> {
-            let mut copy = original.clone();
-            if redact(&mut copy) { Some(copy) } else { None }
-        }
-        use event::Event::*;
-        match self.envelope.event.as_ref()? {
-            PlannedChange(change) => changed(change, redact_planned).map(PlannedChange),
-            AppliedChange(change) => changed(change, redact_applied).map(AppliedChange),
-            StoredChange(change) => changed(change, redact_stored).map(StoredChange),
-            Status(_) | Progress(_) | Diagnostic(_) | Graph(_) => None,
+        } else {
+            let start = self.public.len();
+            EncodedEvents::append(&self.envelope, &mut self.public);
+            self.private.iter_mut().for_each(|private| private.extend_from_slice(&self.public[start..]));
         }
     }
 
@@ -79,15 +59,12 @@ impl ChunkBuilder {
 
 /// Joins two chunks that follow each other.
 pub(super) fn join(earlier: &LogChunk, later: &LogChunk) -> LogChunk {
-    let both = |a: &Bytes, b: &Bytes| Bytes::from([&a[..], &b[..]].concat());
+    let both = |a: &[u8], b: &[u8]| Bytes::from([a, b].concat());
     let has_secrets = earlier.private.is_some() || later.private.is_some();
-    let private = if has_secrets { Some(both(bytes_of(earlier, true), bytes_of(later, true))) } else { None };
+    let private = if has_secrets { Some(both(fullest_form(earlier), fullest_form(later))) } else { None };
     LogChunk { first: earlier.first, last: later.last, public: both(&earlier.public, &later.public), private }
 }
 
-pub(super) fn bytes_of(chunk: &LogChunk, show_sensitive: bool) -> &Bytes {
-    match &chunk.private {
-        Some(private) if show_sensitive => private,
-        _ => &chunk.public,
-    }
+pub(super) fn fullest_form(chunk: &LogChunk) -> &[u8] {
+    chunk.private.as_ref().unwrap_or(&chunk.public)
 }

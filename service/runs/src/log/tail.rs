@@ -1,7 +1,7 @@
-//! Streams logs to watchers. The watchers of one run share each read of the store, and its bytes.
+//! Streams logs to watchers. The watchers of one form of a log share each read of the store, and its bytes.
 //!
 //! Invariant: nothing waits for a watcher, and a watcher holds at most one page of the log.
-//! Invariant: however many watch a run, they make at most two reads of the store at once.
+//! Invariant: however many watch one form, they make at most two reads of the store at once.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Weak};
@@ -11,7 +11,7 @@ use async_stream::try_stream;
 use futures::Stream;
 use parking_lot::Mutex;
 use stackwire_proto::v1::{WatchRunRequest, WatchRunResponse};
-use stackwire_store::{Store, Topic};
+use stackwire_store::{LogPage, Store, Topic};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -30,7 +30,20 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(crate) struct Tails {
-    tails: Mutex<HashMap<String, Weak<Tail>>>,
+    tails: Mutex<HashMap<Form, Weak<Tail>>>,
+}
+
+/// A run's log, with or without its sensitive values.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Form {
+    run: String,
+    show_sensitive: bool,
+}
+
+impl Form {
+    async fn read(&self, store: &Store, from: u64, stop: &CancellationToken) -> Result<LogPage, Error> {
+        Ok(retry_while_unavailable(stop, || store.read_log(&self.run, from, self.show_sensitive)).await?)
+    }
 }
 
 /// The end of one run's log. It is followed for as long as someone holds it.
@@ -62,25 +75,26 @@ enum Next {
 }
 
 impl Tails {
-    fn tail(&self, store: &Store, run: &str) -> Arc<Tail> {
+    fn tail(&self, store: &Store, form: &Form) -> Arc<Tail> {
         let mut tails = self.tails.lock();
         let is_healthy = |tail: &Arc<Tail>| !matches!(tail.window.borrow().end, Some(Err(_)));
-        if let Some(tail) = tails.get(run).and_then(Weak::upgrade).filter(is_healthy) {
+        if let Some(tail) = tails.get(form).and_then(Weak::upgrade).filter(is_healthy) {
             return tail;
         }
         tails.retain(|_, tail| tail.strong_count() > 0);
         let window = watch::Sender::new(Window::default());
-        let follower = tokio::spawn(feed(store.clone(), run.to_owned(), window.clone()));
+        let follower = tokio::spawn(feed(store.clone(), form.clone(), window.clone()));
         let tail =
             Arc::new(Tail { window, catching_up: Default::default(), _follower: AbortOnDropHandle::new(follower) });
-        tails.insert(run.to_owned(), Arc::downgrade(&tail));
+        tails.insert(form.clone(), Arc::downgrade(&tail));
         tail
     }
 
     /// Fails the present watchers of a run whose log cannot be ended.
     pub(crate) fn fail(&self, run: &str, error: Error) {
-        if let Some(tail) = self.tails.lock().get(run).and_then(Weak::upgrade) {
-            tail.window.send_modify(|window| _ = window.end.get_or_insert(Err(Arc::new(error))));
+        let error = Arc::new(error);
+        for tail in self.tails.lock().iter().filter(|(form, _)| form.run == run).filter_map(|(_, it)| it.upgrade()) {
+            tail.window.send_modify(|window| _ = window.end.get_or_insert(Err(error.clone())));
         }
     }
 
@@ -90,7 +104,8 @@ impl Tails {
         request: WatchRunRequest,
         closed: CancellationToken,
     ) -> impl Stream<Item = Result<WatchRunResponse, Error>> + use<> {
-        let tail = self.tail(&store, &request.run);
+        let form = Form { run: request.run, show_sensitive: request.show_sensitive };
+        let tail = self.tail(&store, &form);
         try_stream! {
             let mut window = tail.window.subscribe();
             let mut next = request.from_sequence.max(1);
@@ -98,12 +113,12 @@ impl Tails {
                 let step = window.borrow_and_update().at(next);
                 let pieces = match step {
                     Next::Send(piece) => vec![piece],
-                    Next::ReadStore => tail.catch_up(&store, &request.run, next, &closed).await?,
+                    Next::ReadStore => tail.catch_up(&store, &form, next, &closed).await?,
                     Next::End(end) => break end?,
                     Next::Wait => {
                         if closed.run_until_cancelled(window.changed()).await.is_none() {
                             // The server has just ended its runs, and the last of their events may be on their way.
-                            if store.run(&request.run).await?.ended.is_none() {
+                            if store.run(&form.run).await?.ended.is_none() {
                                 Err(Error::Stopping)?;
                             }
                             _ = window.changed().await;
@@ -112,7 +127,7 @@ impl Tails {
                     }
                 };
                 for piece in pieces {
-                    yield piece.from(next, request.show_sensitive);
+                    yield piece.from(next);
                     next = piece.last + 1;
                 }
             }
@@ -125,7 +140,7 @@ impl Tail {
     async fn catch_up(
         &self,
         store: &Store,
-        run: &str,
+        form: &Form,
         next: u64,
         closed: &CancellationToken,
     ) -> Result<Vec<Piece>, Error> {
@@ -133,7 +148,7 @@ impl Tail {
         if let Next::Send(piece) = self.window.borrow().at(next) {
             return Ok(vec![piece]);
         }
-        let page = retry_while_unavailable(closed, || store.read_log(run, next)).await?;
+        let page = form.read(store, next, closed).await?;
         let mut pieces = Piece::all_of(&page.chunks)?;
         keep(&self.window, &pieces);
         pieces.retain(|piece| piece.last >= next);
@@ -176,15 +191,15 @@ fn keep(window: &watch::Sender<Window>, pieces: &[Piece]) {
     });
 }
 
-async fn feed(store: Store, run: String, window: watch::Sender<Window>) {
-    let end = follow(&store, &run, &window).await;
+async fn feed(store: Store, form: Form, window: watch::Sender<Window>) {
+    let end = follow(&store, &form, &window).await;
     window.send_modify(|window| window.end = Some(end.map_err(Arc::new)));
 }
 
-async fn follow(store: &Store, run: &str, window: &watch::Sender<Window>) -> Result<(), Error> {
-    let mut log_changes = store.subscribe(Topic::Log(run.to_owned()));
+async fn follow(store: &Store, form: &Form, window: &watch::Sender<Window>) -> Result<(), Error> {
+    let mut log_changes = store.subscribe(Topic::Log(form.run.clone()));
     let never = CancellationToken::new();
-    let mut page = retry_while_unavailable(&never, || store.read_log(run, u64::MAX)).await?;
+    let mut page = form.read(store, u64::MAX, &never).await?;
     let mut last = page.last_sequence;
     window.send_modify(|window| window.last = last);
     loop {
@@ -198,7 +213,7 @@ async fn follow(store: &Store, run: &str, window: &watch::Sender<Window>) -> Res
             }
             log_changes.changed().await;
         }
-        page = retry_while_unavailable(&never, || store.read_log(run, last + 1)).await?;
+        page = form.read(store, last + 1, &never).await?;
         keep(window, &Piece::all_of(&page.chunks)?);
         last = page.chunks.last().map_or(page.last_sequence, |chunk| chunk.last);
         window.send_if_modified(|window| std::mem::replace(&mut window.last, last) != last);

@@ -11,7 +11,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
-use stackwire_execution::Stored;
+use stackwire_execution::{LogEntry, Stored};
 use stackwire_proto::v1::{RunStatus, event};
 use stackwire_rpcapi::state::{is_pending_operation, late_results};
 use stackwire_store::{
@@ -69,12 +69,12 @@ struct Pending {
 
 impl Pending {
     /// A final status ends the run.
-    fn push(&mut self, event: event::Event) {
-        if let event::Event::Status(status) = &event {
+    fn push(&mut self, entry: LogEntry) {
+        if let event::Event::Status(status) = &entry.event {
             self.batch.status = Some(status.encode_to_vec().into());
             self.batch.ends = status.phase().is_final();
         }
-        self.events.push(event);
+        self.events.push(entry);
     }
 }
 
@@ -127,14 +127,14 @@ impl Log {
         }
     }
 
-    pub(crate) fn push(&self, event: event::Event) {
-        self.add(|pending| pending.push(event));
+    pub(crate) fn push(&self, entry: impl Into<LogEntry>) {
+        self.add(|pending| pending.push(entry.into()));
     }
 
     /// Parks the run in one commit with its status and its plan, where those are new.
     pub(crate) fn park(&self, how: Park, status: Option<RunStatus>, plan: Option<Bytes>) {
         self.add(|pending| {
-            status.into_iter().for_each(|status| pending.push(event::Event::Status(status)));
+            status.into_iter().for_each(|status| pending.push(event::Event::Status(status).into()));
             (pending.batch.park, pending.batch.plan) = (Some(how), plan);
         });
     }
@@ -153,7 +153,7 @@ impl Log {
     }
 
     /// Stores changes to state in one commit with the events that describe them.
-    pub(crate) fn record(&self, changes: Vec<StateChange>, events: Vec<event::Event>, stored: Stored) {
+    pub(crate) fn record(&self, changes: Vec<StateChange>, events: Vec<LogEntry>, stored: Stored) {
         self.add(|pending| {
             events.into_iter().for_each(|event| pending.events.push(event));
             pending.batch.changes.extend(changes);

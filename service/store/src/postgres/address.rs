@@ -101,6 +101,7 @@ fn config_from(place: &str, parameters: &[&str]) -> Result<Config> {
         return Err(invalid("it names no host; for a Unix socket, add `?host=FOLDER`"));
     }
     if let (None, Some(password)) = (config.get_password(), std::env::var_os("PGPASSWORD")) {
+        stackwire_common::environment::claim("PGPASSWORD");
         config.password(password.as_encoded_bytes());
     }
     if config.get_connect_timeout().is_none() {

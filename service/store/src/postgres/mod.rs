@@ -19,6 +19,7 @@ use self::process_lease::{CLOSE_TIMEOUT, ProcessLease};
 use crate::backend::closed;
 use crate::signals::Signals;
 use crate::sql::Job;
+use crate::tables::TABLES;
 use crate::{Error, Result};
 
 /// Readers and writers have connections of their own, so that no number of watchers holds back a run.
@@ -79,6 +80,16 @@ impl Postgres {
     async fn run<T: Send + 'static>(&self, access: Access, job: impl Job<T>) -> Result<T> {
         let shared = self.shared.clone();
         tokio::spawn(async move { shared.run(access, job).await }).await.map_err(|_| closed())?
+    }
+
+    /// Rewrites the tables, and the samples of them that its statistics hold.
+    pub(crate) async fn scrub(&self) -> Result<()> {
+        let connection = self.shared.connector.connect(drop).await?;
+        for table in TABLES {
+            connection.client.batch_execute(&format!("VACUUM (FULL, ANALYZE) {}", table.name)).await?;
+        }
+        connection.close().await;
+        Ok(())
     }
 
     pub(crate) async fn holder(&self) -> Result<String> {

@@ -72,3 +72,20 @@ CREATE TABLE retention (
     state_versions BIGINT NOT NULL
 );
 INSERT INTO retention VALUES (100, 100, 100, 268435456, 100);
+
+-- What providers' schemas call sensitive in each deployment's objects.
+CREATE TABLE sensitive_attributes (
+    deployment    BIGINT NOT NULL REFERENCES deployments (id) ON DELETE CASCADE,
+    resource_type TEXT NOT NULL,
+    attribute     TEXT NOT NULL,
+    PRIMARY KEY (deployment, resource_type, attribute)
+);
+-- Objects of any type may have been imported without their marks.
+INSERT INTO sensitive_attributes SELECT DISTINCT deployment, '*', '?' FROM state_versions WHERE summary = 'state import';
+
+-- One row if the store is encrypted: the key of its records, itself encrypted with the owner's key.
+CREATE TABLE encryption (
+    data_key BYTEA NOT NULL,
+    -- The database's files have been rewritten since the row was, so they hold nothing from before.
+    scrubbed BIGINT NOT NULL
+);

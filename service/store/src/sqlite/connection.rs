@@ -1,7 +1,5 @@
 //! Runs the store's statements on a SQLite connection.
 
-use std::task::{Context, Poll, Waker};
-
 use async_trait::async_trait;
 use bytes::Bytes;
 use rusqlite::types::{Assign, ValueRef};
@@ -25,10 +23,7 @@ pub(super) fn command(connection: &Connection, statement: &str) -> Result<()> {
 /// Runs a job to its end inside the connection's open transaction, and collects what it asks for.
 pub(super) fn run<T>(connection: &mut Connection, after: &mut AfterCommit, job: impl Job<T>) -> Result<T> {
     let mut transaction = SqliteTransaction { connection, after };
-    match job(&mut transaction).as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(result) => result,
-        Poll::Pending => Err(Error::Database("a transaction waited for something else than SQLite".to_owned())),
-    }
+    futures::executor::block_on(job(&mut transaction))
 }
 
 struct SqliteTransaction<'a> {

@@ -47,6 +47,10 @@ impl Files {
         self.database.exists() && !(is_writable(&self.database) && is_writable(self.folder()))
     }
 
+    pub(super) fn has_been_opened(&self) -> bool {
+        self.beside(HOLDERS).exists()
+    }
+
     /// Makes a new store unless one is, or was, here. `fill` gives an empty file its tables.
     pub(super) fn create_if_new(&self, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         if self.database.exists() {
@@ -159,7 +163,7 @@ impl Files {
     }
 }
 
-fn create_private_folder(path: &Path) -> Result<()> {
+pub(crate) fn create_private_folder(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(Error::file(path))
 }
 

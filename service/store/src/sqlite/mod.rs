@@ -14,8 +14,8 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 use self::connection::AfterCommit;
-pub(crate) use self::files::real_path;
 use self::files::{Files, HolderLock};
+pub(crate) use self::files::{create_private_folder, real_path};
 use self::writer::Writer;
 use crate::backend::closed;
 use crate::signals::Signals;
@@ -32,10 +32,11 @@ pub(crate) struct Sqlite {
 }
 
 impl Sqlite {
-    pub(crate) async fn open(path: PathBuf, signals: Arc<Signals>) -> Result<Self> {
+    /// With `only_reads`, a file that no process has opened, such as a backup, is left exactly as it is.
+    pub(crate) async fn open(path: PathBuf, signals: Arc<Signals>, only_reads: bool) -> Result<Self> {
         spawn_blocking(move || {
             let files = Files::at(&path)?;
-            let (writer, reader) = if files.is_read_only() {
+            let (writer, reader) = if files.is_read_only() || (only_reads && !files.has_been_opened()) {
                 (None, open::read_only(&files)?)
             } else {
                 let (writer, reader) = open::read_write(&files)?;
@@ -47,16 +48,13 @@ impl Sqlite {
     }
 
     pub(crate) async fn read<T: Send + 'static>(&self, job: impl Job<T>) -> Result<T> {
-        let reader = self.reader.clone();
-        spawn_blocking(move || {
-            let mut reader = reader.lock();
-            let connection = reader.as_mut().ok_or_else(closed)?;
+        self.on_reader(|connection| {
             connection::command(connection, "BEGIN")?;
             let result = connection::run(connection, &mut AfterCommit::default(), job);
             let ended = connection::command(connection, "ROLLBACK");
             result.and_then(|value| ended.map(|()| value))
         })
-        .await?
+        .await
     }
 
     pub(crate) async fn write<T: Send + 'static>(&self, job: impl Job<T>) -> Result<T> {
@@ -71,13 +69,39 @@ impl Sqlite {
         if self.writer.is_some() {
             return self.write(job).await;
         }
-        let reader = self.reader.clone();
-        spawn_blocking(move || {
-            let mut reader = reader.lock();
-            *reader = Some(open::changed_copy(reader.as_ref().ok_or_else(closed)?, job)?);
-            Ok(())
+        self.on_reader(|connection| open::changed_copy(connection, job).map(|copy| *connection = copy)).await
+    }
+
+    /// Rewrites the file and empties its log, so that neither holds what was deleted.
+    pub(crate) async fn scrub(&self) -> Result<()> {
+        self.on_reader(|connection| {
+            // The copy that this makes can be larger than memory.
+            connection.execute_batch("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY")?;
+            let is_held_up = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+            if is_held_up { Err(Error::Unavailable("another process keeps reading it".to_owned())) } else { Ok(()) }
         })
-        .await?
+        .await
+    }
+
+    pub(crate) async fn check(&self) -> Result<()> {
+        self.on_reader(|connection| {
+            match connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? {
+                verdict if verdict != "ok" => Err(Error::Unsound(verdict)),
+                _ if connection.prepare("PRAGMA foreign_key_check")?.exists([])? => {
+                    Err(Error::Unsound("a row refers to one that is missing".to_owned()))
+                }
+                _ => Ok(()),
+            }
+        })
+        .await
+    }
+
+    async fn on_reader<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let reader = self.reader.clone();
+        spawn_blocking(move || work(reader.lock().as_mut().ok_or_else(closed)?)).await?
     }
 
     fn writer(&self) -> Result<&Writer> {

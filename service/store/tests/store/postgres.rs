@@ -81,14 +81,14 @@ async fn a_newer_store_is_refused() {
     let (place, database) = place().await;
     place.open().await.close().await;
     connect(&database.0).await.batch_execute("INSERT INTO migrations VALUES (99)").await.unwrap();
-    let opened = Store::open(&place.location).await;
+    let opened = Store::open(&place.location, None).await;
     assert!(matches!(opened, Err(Error::NewerSchema { found: 99, .. })));
 }
 
 #[tokio::test]
 async fn a_database_that_cannot_hold_all_text_is_refused() {
     let place = Database::with("TEMPLATE template0 ENCODING LATIN1").await.at(&server(), "");
-    let error = Store::open(&place.location).await.err().unwrap();
+    let error = Store::open(&place.location, None).await.err().unwrap();
     assert!(error.to_string().contains("needs UTF8"), "{error}");
 }
 

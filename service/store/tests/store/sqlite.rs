@@ -65,7 +65,7 @@ async fn a_newer_store_is_refused() {
     let (place, folder) = place();
     place.open().await.close().await;
     rusqlite::Connection::open(database(&folder)).unwrap().execute("INSERT INTO migrations VALUES (99)", []).unwrap();
-    let opened = Store::open(&place.location).await;
+    let opened = Store::open(&place.location, None).await;
     assert!(matches!(opened, Err(Error::NewerSchema { found: 99, .. })));
 }
 
@@ -75,13 +75,13 @@ async fn another_kind_of_file_is_refused_and_left_alone() {
     fs::create_dir(folder.path().join("store")).unwrap();
     let text = "These are somebody's notes, and no database.\n".repeat(50);
     fs::write(database(&folder), &text).unwrap();
-    let error = Store::open(&place.location).await.err().unwrap();
+    let error = Store::open(&place.location, None).await.err().unwrap();
     assert!(error.to_string().contains("store.db"), "{error}");
     assert_eq!(fs::read_to_string(database(&folder)).unwrap(), text);
 }
 
 async fn open_error(location: &Location) -> Error {
-    Store::open(location).await.err().expect("the store is refused")
+    Store::open(location, None).await.err().expect("the store is refused")
 }
 
 #[tokio::test]
@@ -144,5 +144,24 @@ fn a_location_is_a_folder_or_a_file() {
     assert!(matches!(parse("postgresql://db.example/x"), Ok(Location::Postgres(_))));
     for mistyped in ["postgres:/ada:hush@db/x", "host=db password=hush"] {
         assert!(matches!(parse(mistyped), Err(Error::InvalidUrl(_))), "{mistyped}");
+    }
+}
+
+#[tokio::test]
+async fn a_sealed_record_opens_only_in_its_place() {
+    let folder = tempfile::tempdir().unwrap();
+    let owner = Key::parse(b"AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=").unwrap();
+    let store = Store::open(&Location::folder(folder.path()), Some(&owner)).await.unwrap();
+    for (deployment, base, changes) in [("dev", 0, "a=dev"), ("prod", 0, "a=old b=other"), ("prod", 1, "a=new")] {
+        store.edit_state(&key(deployment), write(base, changes)).await.unwrap();
+    }
+    assert_eq!(state(&store, "prod", None).await, "v2 a=new b=other");
+
+    let database = rusqlite::Connection::open(folder.path().join("store.db")).unwrap();
+    let from = |condition| format!("(SELECT value FROM state_entries WHERE version = 1 AND {condition})");
+    for value in [from("deployment = 1"), from("key = 'b'"), from("deployment = 2 AND key = 'a'"), "x'00'".to_owned()] {
+        database.execute(&format!("UPDATE state_entries SET value = {value} WHERE version = 2"), []).unwrap();
+        assert!(matches!(store.read_state(&key("prod"), None).await, Err(Error::Tampered(_))), "{value}");
+        assert!(matches!(store.check().await, Err(Error::Tampered(_))));
     }
 }

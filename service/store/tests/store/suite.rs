@@ -119,9 +119,9 @@ pub async fn a_log_has_no_gap_or_repeat(place: &Place) {
     }
     assert!(matches!(store.commit(&lease, commit(&chunk(6, 6), false)).await, Err(Error::Fenced)));
 
-    let page = store.read_log("run", 3).await.unwrap();
+    let page = store.read_log("run", 3, true).await.unwrap();
     assert_eq!((page.chunks, page.last_sequence, page.ended), (vec![secret, chunk(5, 5)], 5, true));
-    assert!(store.read_log("run", u64::MAX).await.unwrap().chunks.is_empty());
+    assert!(store.read_log("run", u64::MAX, true).await.unwrap().chunks.is_empty());
 }
 
 pub async fn a_failed_commit_leaves_nothing_and_spoils_no_other(place: &Place) {
@@ -130,7 +130,7 @@ pub async fn a_failed_commit_leaves_nothing_and_spoils_no_other(place: &Place) {
     let commit = |base| Commit { log: Some(chunk(2, 2)), status: Some(bytes("applying")), ..changing(base, "a=1") };
     let (failed, stored) = tokio::join!(store.commit(&bad, commit(7)), store.commit(&good, commit(0)));
     assert!(failed.is_err() && stored.is_ok());
-    assert_eq!(store.read_log("bad", 1).await.unwrap().chunks, [chunk(1, 1)]);
+    assert_eq!(store.read_log("bad", 1, true).await.unwrap().chunks, [chunk(1, 1)]);
     assert_eq!(store.run("bad").await.unwrap().status, "queued");
     assert_eq!(store.run("good").await.unwrap().status, "applying");
     assert_eq!(state(&store, "dev", None).await, "v1 a=1");
@@ -205,6 +205,51 @@ pub async fn no_kind_of_run_pushes_out_another(place: &Place) {
 
     plan("large", 1, Some(&"x".repeat(2000))).await;
     assert_eq!(kept().await, "large plan idle2 author");
+}
+
+pub async fn every_kind_of_record_survives_encryption_and_a_copy(place: &Place) {
+    let (store, prod) = (place.open().await, key("prod"));
+    let configuration = Some(StoredConfiguration { digest: "digest".to_owned(), content: bytes("files") });
+    store.create_runs(NewRuns { runs: vec![new_run("run", "prod")], configuration, queue: false }).await.unwrap();
+    let published = PublishedValue { value: bytes("published"), sources: ["prod".to_owned()].into() };
+    let publish = Some(PublishWrite { expected_version: None, changes: [("out".to_owned(), Some(published))].into() });
+    let many: Vec<_> = (0..1200).map(|index| format!("{}{index}=x", "k".repeat(index))).collect();
+    let commit = Commit {
+        log: Some(LogChunk { private: Some(bytes("private")), ..chunk(2, 2) }),
+        state: Some(StateWrite { publish, ..write(0, &many.join(" ")) }),
+        plan: Some(bytes("plan")),
+        generated_files: Some(bytes("generated")),
+        uses: Some(UsesWrite::Add(vec![Use {
+            stack: "shop".to_owned(),
+            name: "out".to_owned(),
+            digest: bytes("used"),
+        }])),
+        park: Some(Park::default()),
+        ..Commit::default()
+    };
+    store.commit(&store.claim(ClaimFilter::Any).await.unwrap().unwrap().lease, commit).await.unwrap();
+    let late = LateResult { key: "late".to_owned(), value: Some(bytes("late")), lasts: true };
+    store.keep_late_results(&prod, vec![late]).await.unwrap();
+    let everything = async |store: &Store| {
+        let of_run = (store.run("run").await, store.read_log("run", 1, true).await, store.plan("run").await);
+        let of_deployment = (store.late_results(&prod).await, store.generated_files(&prod).await);
+        let of_stack = (store.configuration("run").await, store.published("shop").await, store.users("shop").await);
+        format!("{} {of_run:?} {of_deployment:?} {of_stack:?} {}", store.id(), state(store, "prod", None).await)
+    };
+    let before = everything(&store).await;
+    assert!(!before.contains("Err("));
+
+    let owner = Key::parse(b"AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=").unwrap();
+    assert_eq!(Store::rekey(&place.location, None, owner.clone()).await.unwrap(), Rekeyed::Encrypted);
+    assert!(matches!(store.plan("run").await, Err(Error::NeedsKey)));
+    assert!(matches!(store.edit_state(&key("dev"), write(0, "a=clear")).await, Err(Error::NeedsKey)));
+    let sealed = Store::open(&place.location, Some(&owner)).await.unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    sealed.copy_to(&Location::folder(folder.path())).await.unwrap();
+    for store in [sealed, Store::open(&Location::folder(folder.path()), Some(&owner)).await.unwrap()] {
+        assert_eq!(everything(&store).await, before);
+        assert!(store.check().await.unwrap().is_encrypted);
+    }
 }
 
 async fn start_plan(store: &Store, id: &str) -> Lease {
@@ -354,7 +399,7 @@ pub async fn the_fixture_of_version_1_is_whole(place: &Place) {
     let store = place.open().await;
     assert_eq!(state(&store, "prod", Some(1)).await, "v1 a=1 b=1");
     assert_eq!(state(&store, "prod", None).await, "v2 a=2");
-    assert_eq!(store.read_log("old", 1).await.unwrap().chunks, [chunk(1, 1)]);
+    assert_eq!(store.read_log("old", 1, true).await.unwrap().chunks, [chunk(1, 1)]);
     assert_eq!(store.plan("old").await.unwrap(), Some(bytes("plan")));
     store.commit(&start(&store, "new", "prod").await, changing(2, "c=3")).await.unwrap();
 }
@@ -445,7 +490,7 @@ pub async fn many_can_open_a_new_store_at_once(place: &Place) {
     for index in 0..6 {
         let location = place.location.clone();
         servers.spawn(async move {
-            let store = Store::open(&location).await.unwrap();
+            let store = Store::open(&location, None).await.unwrap();
             store.edit_state(&key(&format!("d{index}")), write(0, "a=1")).await.unwrap();
         });
     }

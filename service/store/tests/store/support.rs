@@ -10,7 +10,7 @@ pub struct Place {
 
 impl Place {
     pub async fn open(&self) -> Store {
-        Store::open(&self.location).await.unwrap()
+        Store::open(&self.location, None).await.unwrap()
     }
 }
 
@@ -84,6 +84,7 @@ macro_rules! run_suite {
             no_kind_of_run_pushes_out_another,
             a_plan_holds_nothing_and_reads_only_a_finished_version,
             a_parked_run_outlives_its_process_and_holds_its_deployment,
+            every_kind_of_record_survives_encryption_and_a_copy,
             other_processes_are_woken,
             approvals_only_move_forward,
             late_results_last_until_they_are_settled_or_overtaken,

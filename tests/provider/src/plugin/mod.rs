@@ -24,7 +24,7 @@ use tonic::{Request, Response};
 
 use crate::{Cloud, SOURCE, VERSION};
 
-const CLOUD_VARIABLE: &str = "STACKWIRE_LAB_CLOUD";
+const CLOUD_VARIABLE: &str = "LAB_CLOUD";
 
 pub struct Installed {
     /// An unpacked mirror, as `--plugin-dir` takes it.

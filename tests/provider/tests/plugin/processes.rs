@@ -172,7 +172,7 @@ async fn a_killed_engine_takes_its_provider_along() {
 /// This executable as an engine that uses the provider at `path`.
 fn engine(task: &str, path: &Path, rig: &Rig) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
-    command.env(ENGINE_VARIABLE, task).env("STACKWIRE_LAB_CLOUD", rig.folder.path().join("cloud"));
+    command.env(ENGINE_VARIABLE, task).env("LAB_CLOUD", rig.folder.path().join("cloud"));
     command.arg(path).current_dir(rig.folder.path());
     command
 }

@@ -1,0 +1,34 @@
+//! Which environment variables are Stackwire's own, and so are kept from the programs and configurations that it runs.
+
+use std::env;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+
+const OWN_PREFIX: &str = "STACKWIRE_";
+/// A variable of this prefix reaches programs without it.
+const PASS_PREFIX: &str = "STACKWIRE_PASS_";
+
+static CLAIMED: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+
+/// Counts another variable as Stackwire's own from now on, such as the password of its store.
+pub fn claim(name: &'static str) {
+    CLAIMED.lock().unwrap_or_else(PoisonError::into_inner).push(name);
+}
+
+pub fn is_own(name: &str) -> bool {
+    name.starts_with(OWN_PREFIX) || CLAIMED.lock().unwrap_or_else(PoisonError::into_inner).contains(&name)
+}
+
+/// Lets a provider or a provisioner inherit all but Stackwire's own variables.
+pub fn inherit_without_own(command: &mut Command) {
+    for (name, _) in env::vars_os().filter(|(name, _)| is_own(&name.to_string_lossy())) {
+        command.env_remove(name);
+    }
+    for (name, value) in env::vars_os() {
+        if let Some(name) = name.as_bytes().strip_prefix(PASS_PREFIX.as_bytes()).filter(|name| !name.is_empty()) {
+            command.env(OsStr::from_bytes(name), value);
+        }
+    }
+}
