@@ -80,12 +80,13 @@ def secrets(options: argparse.Namespace) -> None:
         return bench.BUILT_IN + bench.component("terraform"), module, options.scale
 
     key = base64.b64encode(os.urandom(32)).decode()
+    secret, plain = workload("sensitive"), workload("")
     cases = {
-        "masked and encrypted": lambda: stored_apply(options, workload("sensitive"), options.stackwire, STACKWIRE_KEY=key),
-        "the same values, not sensitive and without a key": lambda: stored_apply(options, workload(""), options.stackwire),
+        "masked and encrypted": lambda: stored_apply(options, secret, options.stackwire, STACKWIRE_KEY=key),
+        "the same values, not sensitive and without a key": lambda: stored_apply(options, plain, options.stackwire),
     }
     if options.baseline:
-        cases["the baseline program"] = lambda: stored_apply(options, workload("sensitive"), options.baseline)
+        cases["the baseline program"] = lambda: stored_apply(options, secret, options.baseline)
     rounds = [[case() for case in cases.values()] for _ in range(options.runs)]
     medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
     print(f"secrets at {options.scale}: {next(iter(cases))} {medians[0]:.3f} s")
