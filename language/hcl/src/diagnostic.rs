@@ -17,7 +17,7 @@ pub enum Severity {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Diagnostic {
     pub severity: Severity,
-    /// A few words, without a full stop.
+    /// A few words, without a full stop. Those of the parsers and the evaluator never quote their input.
     pub summary: String,
     /// Whole sentences.
     pub detail: String,

@@ -117,7 +117,7 @@ impl Project {
         self.sources().map(|file| (file.name().to_owned(), Sha256::digest(file.text()).to_vec())).collect()
     }
 
-    /// One digest for all of [`Self::sources`], in hex.
+    /// One digest for all of the source files, in hex.
     pub fn digest(&self) -> String {
         let mut hash = Sha256::new();
         for (name, digest) in self.file_digests() {

@@ -89,7 +89,7 @@ impl<'a> Evaluator<'a> {
     }
 
     #[cold]
-    pub fn fail(&mut self, summary: &str, detail: impl Into<String>, span: &Span) -> Value {
+    pub fn fail(&mut self, summary: &'static str, detail: impl Into<String>, span: &Span) -> Value {
         self.mistakes.push(Diagnostic::error(summary, detail).at(span));
         Value::DYNAMIC
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::evaluate_constant;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::source::{SourceFile, Span};
-use crate::syntax::{Expr, parse_by_name, parse_expression};
+use crate::syntax::{Expr, UNSUPPORTED_LINE_ENDS, parse_by_name, parse_expression};
 use crate::value::Value;
 
 /// The value that a file gives to one variable.
@@ -19,12 +19,12 @@ pub struct Assignment {
 
 /// Reads a file of constant arguments, in the syntax that its name says. Those with mistakes are left out.
 ///
-/// Such a file often holds secrets, so its diagnostics give only the place and the variable.
+/// Such a file often holds secrets, so its diagnostics give only the place, the kind of mistake and the variable.
 pub fn read_variables(file: &Arc<SourceFile>, diagnostics: &mut Diagnostics) -> Vec<Assignment> {
     let mut mistakes = Diagnostics::new();
     let attributes = parse_by_name(file, &mut mistakes).just_attributes(&mut mistakes);
-    let detail = "It must give each variable one constant value. Its text is not shown, since it may hold secrets.";
-    diagnostics.extend(without_text(mistakes, "Mistake in a variable file", detail));
+    let detail = "This file must give each variable one constant value. Its text is not shown, as it may hold secrets.";
+    diagnostics.extend(without_text(mistakes, detail));
     let assignments = attributes.into_iter().map(|attribute| Assignment {
         value: read_value(&attribute.name, &attribute.expr, diagnostics),
         name: attribute.name,
@@ -54,9 +54,14 @@ fn read_value(name: &str, expr: &Expr, diagnostics: &mut Diagnostics) -> Value {
 
 fn invalid_value(name: &str, mistakes: Diagnostics) -> Vec<Diagnostic> {
     let detail = format!("The value for `{name}` must be a constant expression, with each string in double quotes.");
-    without_text(mistakes, "Invalid value for variable", &detail)
+    without_text(mistakes, &detail)
 }
 
-fn without_text(mistakes: Diagnostics, summary: &str, detail: &str) -> Vec<Diagnostic> {
-    mistakes.into_iter().map(|it| Diagnostic { summary: summary.to_owned(), detail: detail.to_owned(), ..it }).collect()
+/// Replaces the details that may quote the input.
+fn without_text(mistakes: Diagnostics, detail: &str) -> Vec<Diagnostic> {
+    let replace = |mistake: Diagnostic| match mistake.summary.as_str() {
+        UNSUPPORTED_LINE_ENDS => mistake,
+        _ => Diagnostic { detail: detail.to_owned(), ..mistake },
+    };
+    mistakes.into_iter().map(replace).collect()
 }

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 pub use ast::{Call, Expr, ObjectItem};
 pub use body::{Attribute, Block, Body, Content, Label};
+pub(crate) use native::UNSUPPORTED_LINE_ENDS;
 pub use schema::BodySchema;
 pub use shape::{Address, AddressStep};
 pub use stackwire_common::limits::STACK_SIZE;

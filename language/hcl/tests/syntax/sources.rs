@@ -44,6 +44,18 @@ fn variable_files_are_constants() {
 }
 
 #[test]
+fn mistakes_in_variable_files_quote_no_value() {
+    let native =
+        ["a = hunter22", "a = 1 hunter22", "a = hunter22()", "a = \"hunter22", "a = {}.hunter22", "a = -\"hunter22\""];
+    let json = [r#"{"a": hunter22}"#, r#"{"a": 1 "hunter22"}"#, r#""hunter22""#];
+    for (name, text) in native.map(|text| ("f", text)).into_iter().chain(json.map(|text| ("f.json", text))) {
+        let mistakes = reported(|diagnostics| drop(read_variables(&SourceFile::new(name, text), diagnostics)));
+        assert!(mistakes.has_errors(), "{text}");
+        assert!(mistakes.iter().all(|mistake| !mistake.to_string().contains("hunter22")), "{mistakes:?}");
+    }
+}
+
+#[test]
 fn other_encodings_are_named() {
     let refusal = |bytes: &[u8]| SourceFile::from_bytes("f", bytes.to_vec()).unwrap_err().to_string();
     for bytes in [&b"\xff\xfea\0"[..], b"\xfe\xff\0a", b"a\0=\0", b"\0a\0="] {

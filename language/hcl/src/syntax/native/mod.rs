@@ -22,6 +22,8 @@ use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::limits::MAX_DEPTH;
 use crate::source::{SourceFile, Span};
 
+pub(crate) const UNSUPPORTED_LINE_ENDS: &str = "Unsupported line ends";
+
 /// The mistake is boxed to keep the frames of the recursive functions small.
 pub(super) type Parsed<T> = Result<T, Box<Diagnostic>>;
 
@@ -54,7 +56,7 @@ pub(super) fn too_deep(span: &Span) -> Box<Diagnostic> {
     mistake("Nesting is too deep", format!("This goes past the limit of {MAX_DEPTH} levels of nesting."), span)
 }
 
-pub(super) fn mistake(summary: &str, detail: impl Into<String>, span: &Span) -> Box<Diagnostic> {
+pub(super) fn mistake(summary: &'static str, detail: impl Into<String>, span: &Span) -> Box<Diagnostic> {
     Box::new(Diagnostic::error(summary, detail).at(span))
 }
 
@@ -104,7 +106,7 @@ impl<'a> Input<'a> {
         }
         let Some(at) = text.find('\r') else { return Ok(()) };
         let detail = format!("`{}` ends its lines with CR alone. Save it with LF or CRLF line ends.", self.file.name());
-        Err(Diagnostic::error("Unsupported line ends", detail).at(&self.span(at..at + 1)))
+        Err(Diagnostic::error(UNSUPPORTED_LINE_ENDS, detail).at(&self.span(at..at + 1)))
     }
 
     pub(super) fn span(&self, range: Range<usize>) -> Span {
