@@ -41,6 +41,7 @@ def stack_folder(options: argparse.Namespace, stack: str, module: str) -> Iterat
     with tempfile.TemporaryDirectory(prefix="bench", dir=options.folder) as home:
         folder = Path(home, "stack").resolve()
         (folder / "main").mkdir(parents=True)
+        (folder / ".terraformignore").touch()  # Git may ignore the whole folder.
         (folder / "main.tfcomponent.hcl").write_text(stack)
         (folder / "main/main.tf").write_text(module)
         yield folder

@@ -87,6 +87,14 @@ fn an_ignored_configuration_file_stops_the_upload() {
 }
 
 #[test]
+fn a_terraformignore_lets_a_stack_go_whose_folder_git_ignores() {
+    let repository = Repository::new(&[(".gitignore", "/infra"), ("infra/notes.txt", ""), ("infra/run.log", "")]);
+    assert!(repository.pack().unwrap_err().to_string().contains("`/infra`"));
+    repository.write("infra/.terraformignore", "*.log\n.terraformignore");
+    assert_eq!(repository.extra(), ["infra/notes.txt"]);
+}
+
+#[test]
 fn a_link_brings_in_nothing_that_would_be_left_out() {
     let repository = Repository::new(&[("infra/.env", ""), ("infra/real", ""), ("../outside", "")]);
     for (name, target) in [("good", "real"), ("secret", ".env"), ("out", "../../outside"), ("gone", "x"), ("up", ".")] {

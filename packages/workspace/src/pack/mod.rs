@@ -116,7 +116,7 @@ impl Walk<'_> {
     /// Without the file, the stack would load and plan to delete what it declares.
     fn refuse_if_ignored(&mut self, file: &Path) -> Result<(), PackError> {
         for path in file.ancestors().take_while(|path| *path != self.top) {
-            if self.named.matches(path) {
+            if self.named.matches(path) || self.rules.holds_stack_rules(path)? {
                 break;
             }
             if let Some(reason) = self.rules.ignores(path, path != file)? {

@@ -61,6 +61,12 @@ impl Rules {
         Ok(Some(format!("{file} ignores `{}`", rule.original())))
     }
 
+    /// Whether the `.terraformignore` that the stack follows is in this folder or below it.
+    pub(super) fn holds_stack_rules(&mut self, folder: &Path) -> Result<bool, PackError> {
+        let in_force = self.in_force(&self.stack.clone())?;
+        Ok(in_force.terraform.is_some_and(|rules| rules.path().starts_with(folder)))
+    }
+
     fn in_force(&mut self, folder: &Path) -> Result<InForce, PackError> {
         if let Some(known) = self.by_folder.get(folder) {
             return Ok(known.clone());
