@@ -56,6 +56,18 @@ async fn a_stack_reads_what_another_has_published() {
 }
 
 #[test]
+async fn a_value_that_is_not_published_is_an_error_that_try_catches() {
+    let (upstream, downstream) = pair("deployment.net.id");
+    shared(&upstream, APPLY).succeeds();
+    let read = |value| downstream.write(DEPLOYMENTS, &DOWNSTREAM.replace("upstream_input.base.id", value));
+    read("upstream_input.base.other");
+    shared(&downstream, APPLY).fails().says("Stack `demo` does not publish `other`");
+    read("try(upstream_input.base.other, \"fallback\")");
+    shared(&downstream, APPLY).succeeds();
+    assert_eq!(upstream.cloud.world().objects["app-1"]["value"], "fallback");
+}
+
+#[test]
 async fn a_published_value_stays_sensitive() {
     let (upstream, downstream) = pair("deployment.net.key");
     upstream.write_files(

@@ -302,9 +302,9 @@ impl World {
             ..request(&self.client, &self.down).await
         };
         let run = start(&self.client, request).await;
-        let last = crate::common::events(&self.client, &run.id).await.pop().unwrap();
-        let status = last.status().unwrap();
-        assert_eq!(status.phase(), Phase::Succeeded, "{status:?}");
+        let events = crate::common::events(&self.client, &run.id).await;
+        let status = events.last().and_then(|last| last.status()).unwrap();
+        assert_eq!(status.phase(), Phase::Succeeded, "{events:?}");
         assert_eq!(status.planned.unwrap().remove as usize, self.records[index].difference(&keys).count());
         if !plan_only {
             self.records[index] = keys;

@@ -57,30 +57,40 @@ impl<'a> Evaluation<'a> {
                 return Value::DYNAMIC;
             }
         }
-        evaluate(expr, self, diagnostics)
+        let mut mistakes = Diagnostics::new();
+        let value = evaluate(expr, self, &mut mistakes);
+        // Reworded only now: `try` and `can` catch a missing attribute, but not an error from `resolve`.
+        diagnostics.extend(mistakes.into_iter().map(|mistake| self.as_unpublished(expr, &mistake).unwrap_or(mistake)));
+        value
     }
 
     fn upstream(&self, traversal: &Traversal) -> Result<Value, Diagnostic> {
         let (_, stack) = declared(&self.files.upstreams, traversal)?;
         let Some(around) = self.around else { return Ok(Value::DYNAMIC) };
-        let published = around.upstream.get(stack).ok_or_else(|| {
+        around.upstream.get(stack).cloned().ok_or_else(|| {
             let detail = format!(
                 "No stack named `{stack}` has published outputs in this store. Give it a `publish_output` block, and \
                  apply it with the same store."
             );
             Diagnostic::error("Upstream outputs not available", detail).at(&traversal.head_span(1))
+        })
+    }
+
+    /// A plainer error, if the mistake is in a reference to a value that its stack does not publish.
+    fn as_unpublished(&self, expr: &Expr, mistake: &Diagnostic) -> Option<Diagnostic> {
+        let place = mistake.subject.as_ref()?.range();
+        let traversal = expr.traversals().into_iter().find(|traversal| {
+            let whole = traversal.span.range();
+            &*traversal.root == "upstream_input" && whole.start <= place.start && place.end <= whole.end
         })?;
-        // `try` and `can` catch this error, as they do any other.
-        if let Some(name) = traversal.attribute(1)
-            && published.is_known()
-            && !published.keys().contains(name)
-        {
+        let (_, stack) = declared(&self.files.upstreams, traversal).ok()?;
+        let (published, name) = (self.around?.upstream.get(stack)?, traversal.attribute(1)?);
+        (published.is_known() && !published.keys().contains(name)).then(|| {
             let detail = format!(
                 "Stack `{stack}` does not publish `{name}`. `stackwire output --published` there lists its values."
             );
-            return Err(Diagnostic::error("Upstream output not available", detail).at(&traversal.span));
-        }
-        Ok(published.clone())
+            Diagnostic::error("Upstream output not available", detail).at(&traversal.span)
+        })
     }
 }
 
