@@ -240,6 +240,17 @@ async fn a_restored_state_withdraws_and_uses_values() {
     shared(&upstream, &["state", "import", "silent.json", "--auto-approve"]).succeeds().says("publish_output.id");
     shared(&upstream, &["output", "--published"]).says("publishes no outputs");
 
+    // A state whose value was withdrawn holds none, even once the block is back.
+    upstream.write(DEPLOYMENTS, &publishing);
+    shared(&upstream, APPLY).succeeds();
+    upstream.write(DEPLOYMENTS, &silent);
+    shared(&upstream, &["apply", "--auto-approve", "--accept", "used-output"]).succeeds();
+    shared(&upstream, &["state", "export", "-o", "withdrawn.json"]).succeeds();
+    upstream.write(DEPLOYMENTS, &publishing);
+    shared(&upstream, APPLY).succeeds();
+    shared(&upstream, &["state", "import", "withdrawn.json", "--auto-approve"]).succeeds();
+    shared(&upstream, &["output", "--published"]).says("publishes no outputs");
+
     upstream.write(DEPLOYMENTS, &publishing.replace("deployment.net.id", "timestamp()"));
     shared(&upstream, &["plan"]).fails().says("never known");
 }

@@ -55,14 +55,16 @@ impl StoredOutputs {
         self.values.get(name).is_some_and(Value::is_wholly_known)
     }
 
-    /// Absent if it holds none, or holds those of another deployment whose state it was. `owner` is `STACK/NAME`.
+    /// Absent if it has never published, or holds those of another deployment whose state it was. `owner` is `STACK/NAME`.
     pub fn published_by(&self, owner: &str) -> Option<Values> {
         let (_, values) = self.published.as_ref()?.entries().find(|(name, _)| ***name == *owner)?;
         Some(values.entries().map(|(name, value)| (name.clone(), value.clone())).collect())
     }
 
+    /// A record that becomes empty stays while there are outputs, so that restoring this state repeats the withdrawal.
     pub fn set_published(&mut self, owner: &str, values: Values) {
-        self.published = if values.is_empty() { None } else { Some(Value::object([(owner, Value::object(values))])) };
+        let is_kept = !values.is_empty() || (self.published.is_some() && !self.values.is_empty());
+        self.published = is_kept.then(|| Value::object([(owner, Value::object(values))]));
     }
 
     /// The writes that turn `before` into this.
