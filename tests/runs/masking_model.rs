@@ -225,7 +225,12 @@ async fn history(seed: u64) {
                 .encode_to_vec(),
         );
     }
-    run("state show --version 2 --show-sensitive").says(&given[..12]).says(&stable[..12]).says(&migrated[..12]);
+    let revealed = run("state show --version 2 --show-sensitive");
+    for secret in [&given, &stable, &migrated] {
+        // The module may have made all of a secret's copies in base64.
+        let encoded = BASE64_STANDARD.encode(format!("user:{secret}"));
+        assert!(revealed.contains(&secret[..12]) || revealed.contains(&encoded), "{revealed}");
+    }
     keep(server.stop().succeeds());
 
     assert!(collector.has_seen("provider_call"));
