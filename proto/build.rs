@@ -4,7 +4,33 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use tonic_prost_build::Builder;
+
 const FOLDERS: [&str; 3] = ["raw", "stackwire", "terraform1"];
+/// prost derives `Eq` and `Hash` for no message that holds a list of messages. These had them in a release, or are held
+/// by one that had. Each name matches the end of a message's full name.
+const HASHED: [&str; 20] = [
+    "terraform1.Address",
+    "terraform1.Diagnostic",
+    "v1.Diagnostic",
+    "ComponentInstanceInStackAddr",
+    "ActionInvocationInstanceInStackAddr",
+    "ResourceInstanceObjectInStackAddr",
+    "ComponentInstanceStatus",
+    "ResourceInstanceStatus",
+    "ResourceInstancePlannedChange",
+    "DeferredResourceInstancePlannedChange",
+    "ActionInvocationPlanned",
+    "ActionInvocationStatus",
+    "ActionInvocationProgress",
+    "ProvisionerOutput",
+    "ComponentInstanceChanges",
+    "StillWorking",
+    "Retrying",
+    "WaitingForLimit",
+    "EphemeralResourceStatus",
+    "StackChangeProgress.Wait",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut files = Vec::new();
@@ -21,9 +47,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     let descriptors = compiler.include_source_info(false).encode_file_descriptor_set();
     fs::write(Path::new(&env::var("OUT_DIR")?).join("descriptors.bin"), descriptors)?;
 
-    tonic_prost_build::configure()
+    let hashed = |builder: Builder, name: &str| builder.message_attribute(name, "#[derive(Eq, Hash)]");
+    (HASHED.into_iter().fold(tonic_prost_build::configure(), hashed))
         .bytes(".")
         .btree_map(".")
+        // Few events have an address in parts, and the others should not be larger for it.
+        .boxed("parts")
+        .boxed("waited_for")
+        .boxed("blocked_by")
+        .boxed(".terraform1.Diagnostic.address")
         .extern_path(".stackwire.v1.WatchRunResponse", "crate::v1::WatchRunResponse")
         .emit_rerun_if_changed(false)
         .compile_fds(documented)?;

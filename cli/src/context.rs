@@ -55,6 +55,8 @@ pub struct Context {
     pub terminal: Terminal,
     /// The web page of `--ui`, which outlasts the command.
     pub page: Option<Page>,
+    /// Plans go to stdout in another format once their runs have ended, so nothing else may.
+    pub prints_plans_later: bool,
     connection: Option<Connection>,
     /// The store and the stack that the options select.
     pub selection: StateSelection,
@@ -80,7 +82,15 @@ impl Context {
         let arguments = env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect();
         let selection =
             StateSelection { stack: options.stack.clone(), stack_is_flag, store_is_flag, rebinds: false, arguments };
-        Self { options, terminal: Terminal::new(), page: None, connection: None, selection, checkout: None }
+        Self {
+            options,
+            terminal: Terminal::new(),
+            page: None,
+            prints_plans_later: false,
+            connection: None,
+            selection,
+            checkout: None,
+        }
     }
 
     /// The stack's folder, which is the working directory.

@@ -16,10 +16,14 @@ mod providers;
 mod request;
 mod resource;
 mod run;
+mod slots;
 mod stack;
+mod trace;
 mod values;
 
 pub use model::*;
 pub use ownership::is_same_object;
 pub use request::{Adoption, DEFAULT_PARALLELISM, Input, Inputs, PlanRequest, Session};
-pub use stack::{ComponentDependencies, apply, component_dependencies, inspect, plan, validate};
+pub use stack::{
+    ComponentDependencies, ComponentNode, apply, component_dependencies, component_graph, inspect, plan, validate,
+};

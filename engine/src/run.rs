@@ -6,15 +6,17 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use stackwire_addrs::{Address, ComponentInstanceAddr, ObjectAddr};
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::functions::{self, Environment};
 use stackwire_hcl::source::Span;
 use stackwire_hcl::value::Value;
-use stackwire_hooks::Event;
+use stackwire_hooks::{ChangeOutcome, DeferredReason, Event};
 
-use crate::Session;
 use crate::operations::Limits;
 use crate::providers::Pool;
+use crate::stack::Announced;
+use crate::{Session, trace};
 
 pub(crate) const MAX_INSTANCES: usize = 1_000_000;
 
@@ -30,6 +32,11 @@ pub(crate) struct Run {
     pub limits: Limits,
     pub environment: Environment,
     pub applying: bool,
+    /// See [`stackwire_hooks::Hooks::is_extended`].
+    pub is_extended: bool,
+    pub announced: Announced,
+    /// The journal has refused a record.
+    pub has_lost_record: AtomicBool,
     reported: Mutex<HashSet<(String, String, Option<Span>)>>,
     failed: AtomicBool,
     instances: AtomicUsize,
@@ -44,6 +51,9 @@ impl Run {
             limits: Limits::default(),
             environment: Environment { files: session.files.clone(), phase, plan_timestamp: timestamp },
             applying,
+            is_extended: session.hooks.is_extended(),
+            announced: Announced::default(),
+            has_lost_record: AtomicBool::new(false),
             reported: Mutex::default(),
             failed: AtomicBool::new(false),
             instances: AtomicUsize::new(0),
@@ -59,7 +69,7 @@ impl Run {
         };
         tokio::select! {
             biased;
-            () = work => {}
+            () = trace::about(None, work) => {}
             never = stopping => match never {},
         }
         self.providers.close().await;
@@ -74,7 +84,67 @@ impl Run {
     }
 
     pub fn hook(&self, event: Event<'_>) {
-        self.session.hooks.on(event);
+        if self.is_extended || event.is_terraforms() {
+            self.session.hooks.on(event);
+        }
+    }
+
+    /// Says what the current work is about, for its diagnostics and for whatever waits for it.
+    pub fn work_on(&self, subject: impl FnOnce() -> Address) {
+        if self.is_extended {
+            trace::set_subject(subject());
+        }
+    }
+
+    /// Whether nothing new starts any more.
+    pub fn is_ending(&self) -> bool {
+        self.proceed().is_err() || self.has_lost_record.load(Ordering::Relaxed)
+    }
+
+    /// Names what has failed, for all that it blocks. What fails once the run is ending blocks nothing that would have run.
+    pub fn as_blocker(&self, failed: impl FnOnce() -> Address) -> Option<Arc<Address>> {
+        if self.is_ending() { None } else { Some(Arc::new(failed())) }
+    }
+
+    /// Names the current work as what has failed, unless something before it or inside it is named already.
+    pub fn block_dependents(&self, failed: impl FnOnce() -> Address) {
+        trace::set_blocker(trace::blocker().or_else(|| self.as_blocker(failed)));
+    }
+
+    /// The outcome of the current work, which began and did not succeed.
+    pub fn outcome_of_failure(&self) -> ChangeOutcome {
+        if self.is_ending() && !trace::has_error() { ChangeOutcome::Cancelled } else { ChangeOutcome::Failed }
+    }
+
+    /// The outcome of work that was held back. If nothing has gone wrong, that was for something that is deferred.
+    pub fn outcome_of_skip(&self, blocker: Option<Arc<Address>>) -> ChangeOutcome {
+        match blocker {
+            Some(blocker) if self.has_failed() => ChangeOutcome::Skipped(blocker),
+            _ if self.is_ending() || self.has_failed() => ChangeOutcome::Cancelled,
+            _ => ChangeOutcome::Deferred(DeferredReason::DeferredPrerequisite),
+        }
+    }
+
+    /// Passes on the result of the work on an instance that has no change to apply, and reports a failure.
+    pub fn end_instance<T>(
+        &self,
+        component: &ComponentInstanceAddr,
+        object: &ObjectAddr,
+        result: Outcome<T>,
+    ) -> Outcome<T> {
+        if result.is_err() && self.outcome_of_failure() == ChangeOutcome::Failed {
+            let outcome = &ChangeOutcome::Failed;
+            self.hook(Event::ResourceOutcome {
+                component,
+                object,
+                outcome,
+                done: &[],
+                left_tainted: false,
+                left_deposed: None,
+            });
+            self.block_dependents(|| Address::Object(component.clone(), object.clone()));
+        }
+        result
     }
 
     /// Passes a value through, and tells the reporter of its marked parts.
@@ -87,10 +157,13 @@ impl Run {
 
     /// Passes a diagnostic on, unless an earlier step or another instance has already said the same.
     pub fn report(&self, diagnostic: Diagnostic) {
-        self.failed.fetch_or(diagnostic.is_error(), Ordering::Relaxed);
+        if diagnostic.is_error() {
+            self.failed.store(true, Ordering::Relaxed);
+            trace::set_error();
+        }
         let key = (diagnostic.summary.clone(), diagnostic.detail.clone(), diagnostic.subject.clone());
         if self.reported.lock().insert(key) {
-            self.session.reporter.report(diagnostic);
+            self.session.reporter.report(diagnostic, trace::subject());
         }
     }
 

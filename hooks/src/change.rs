@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use stackwire_addrs::ResourceInstance;
 
+use crate::Step;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
     NoOp,
@@ -41,8 +43,8 @@ impl Operation {
     }
 }
 
-/// Why a change waits for a later round.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Why a change waits for a later round. Of several reasons, the least says most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum DeferredReason {
     InstanceCountUnknown,
     ResourceConfigUnknown,
@@ -96,6 +98,7 @@ pub struct ChangeCounts {
     pub moved: u32,
     pub forget: u32,
     pub action_invocation: u32,
+    pub drift: u32,
 }
 
 impl ChangeCounts {
@@ -106,8 +109,22 @@ impl ChangeCounts {
         self.forget += u32::from(action == Action::Forget);
     }
 
+    pub fn count_step(&mut self, step: Step) {
+        match step {
+            Step::Create => self.add += 1,
+            Step::Update => self.change += 1,
+            Step::Delete => self.remove += 1,
+            Step::Forget => self.forget += 1,
+            Step::Move => self.moved += 1,
+            Step::Import => self.import += 1,
+            Step::Refresh => self.drift += 1,
+            Step::Read | Step::Depose | Step::Restore | Step::Provision => {}
+        }
+    }
+
+    /// Without drift, which Terraform's total lacks.
     pub fn total(&self) -> u32 {
-        let ChangeCounts { add, change, import, remove, defer, moved, forget, action_invocation } = *self;
+        let ChangeCounts { add, change, import, remove, defer, moved, forget, action_invocation, drift: _ } = *self;
         add + change + import + remove + defer + moved + forget + action_invocation
     }
 }

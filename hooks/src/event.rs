@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use stackwire_addrs::{
-    ActionInstance, ComponentAddr, ComponentInstanceAddr, DeposedKey, ProviderAddr, ResourceInstance, StackCallAddr,
-    StackInstance,
+    ActionInstance, Address, ComponentAddr, ComponentInstanceAddr, DeposedKey, ObjectAddr, ProviderAddr,
+    ResourceInstance, StackCallAddr, StackInstance,
 };
 
-use crate::{Action, ActionTrigger, ChangeCounts, DeferredReason, Import};
+use crate::{Action, ActionTrigger, ChangeCounts, ChangeOutcome, DeferredReason, Import, Step, Wait};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
-    /// The instances of a component. A `for_each` that is not known yet has none.
+    /// The instances of a component. Terraform reports a `for_each` that is not known yet as having none.
     ComponentInstances {
         component: &'a ComponentAddr,
         instances: &'a [ComponentInstanceAddr],
@@ -24,6 +24,12 @@ pub enum Event<'a> {
     /// A `for_each` is not known yet.
     ExpansionUnknown {
         block: Block<'a>,
+        /// The instances that are planned meanwhile: those in the state, or else a placeholder.
+        instances: &'a [Address],
+    },
+    /// An instance of a component or a stack that is in the state, and that no expansion has.
+    RemovedInstance {
+        addr: &'a Address,
     },
     ComponentStatus {
         component: &'a ComponentInstanceAddr,
@@ -37,6 +43,47 @@ pub enum Event<'a> {
     ResourceStatus {
         object: ObjectRef<'a>,
         status: ResourceStatus,
+        /// With `Applying`.
+        step: Option<Step>,
+        waited_for: Option<&'a Wait>,
+    },
+    /// Comes with the record of the step's result.
+    StepDone {
+        component: &'a ComponentInstanceAddr,
+        /// As the plan has it.
+        object: &'a ObjectAddr,
+        step: Step,
+        /// With `Depose`.
+        deposed_as: Option<DeposedKey>,
+        /// With `Create`: the object is stored as tainted.
+        is_unfinished: bool,
+    },
+    ResourceOutcome {
+        component: &'a ComponentInstanceAddr,
+        object: &'a ObjectAddr,
+        outcome: &'a ChangeOutcome,
+        done: &'a [Step],
+        left_tainted: bool,
+        left_deposed: Option<DeposedKey>,
+    },
+    ActionOutcome {
+        action: ActionRef<'a>,
+        outcome: &'a ChangeOutcome,
+    },
+    ComponentOutcome {
+        component: &'a ComponentInstanceAddr,
+        outcome: &'a ChangeOutcome,
+    },
+    /// A stored object whose `count` or `for_each` is not known yet.
+    UndecidedObject {
+        component: &'a ComponentInstanceAddr,
+        object: &'a ObjectAddr,
+    },
+    /// The planned delete of this object only forgets it, because `other_owner` holds it too.
+    SharedObject {
+        component: &'a ComponentInstanceAddr,
+        object: &'a ObjectAddr,
+        other_owner: &'a str,
     },
     ResourcePlanned {
         object: ObjectRef<'a>,
@@ -62,6 +109,7 @@ pub enum Event<'a> {
     ActionStatus {
         action: ActionRef<'a>,
         status: ActionStatus,
+        waited_for: Option<&'a Wait>,
     },
     ActionProgress {
         action: ActionRef<'a>,
@@ -89,10 +137,35 @@ pub enum Event<'a> {
         key: Option<&'a str>,
         max: usize,
     },
+    /// A read has not found the object, and is repeated for this long.
+    Settling {
+        object: ObjectRef<'a>,
+        settle: Duration,
+    },
     Ephemeral {
         object: ObjectRef<'a>,
         status: EphemeralStatus,
+        waited_for: Option<&'a Wait>,
     },
+}
+
+impl Event<'_> {
+    /// Whether Terraform has this kind of event.
+    pub fn is_terraforms(&self) -> bool {
+        matches!(
+            self,
+            Event::ComponentInstances { .. }
+                | Event::ComponentStatus { .. }
+                | Event::ComponentChanges { .. }
+                | Event::ResourceStatus { .. }
+                | Event::ResourcePlanned { .. }
+                | Event::ProvisionerStatus { .. }
+                | Event::ProvisionerOutput { .. }
+                | Event::ActionPlanned { .. }
+                | Event::ActionStatus { .. }
+                | Event::ActionProgress { .. }
+        )
+    }
 }
 
 /// The object that an event is about.

@@ -1,6 +1,5 @@
 //! Small methods on the generated messages.
 
-use crate::terraform1::stacks::stack_change_progress;
 use crate::v1::run_status::Phase;
 use crate::v1::{Event, OutputUser, Run, RunStatus, event, hazard};
 
@@ -18,6 +17,18 @@ impl Event {
             Some(event::Event::Status(status)) => Some(status),
             _ => None,
         }
+    }
+
+    /// Moves on to the round and the stage that this status begins. Every event until the next status has those.
+    pub fn enter(&mut self, status: &RunStatus) {
+        let stage = match status.phase() {
+            _ if status.round == 0 => event::Stage::Unspecified,
+            Phase::Applying => event::Stage::Apply,
+            phase if phase.is_final() && status.round == self.round => self.stage(),
+            _ => event::Stage::Plan,
+        };
+        self.round = status.round;
+        self.set_stage(stage);
     }
 }
 
@@ -39,20 +50,5 @@ impl hazard::Kind {
     /// As `--accept` takes it, such as `used-output`.
     pub fn flag_value(self) -> String {
         self.as_str_name().to_lowercase().replace('_', "-")
-    }
-}
-
-impl stack_change_progress::Event {
-    /// Whether only Stackwire has this kind of event, and so sends it only to clients that ask for `extended_progress`.
-    pub fn is_extension(&self) -> bool {
-        matches!(
-            self,
-            Self::StillWorking(_)
-                | Self::Retrying(_)
-                | Self::WaitingForLimit(_)
-                | Self::EphemeralResourceStatus(_)
-                | Self::StackInstances(_)
-                | Self::ExpansionUnknown(_)
-        )
     }
 }

@@ -9,6 +9,7 @@ mod additions;
 mod batches;
 pub mod data;
 mod encoded_events;
+mod extensions;
 pub mod origin;
 mod totals;
 

@@ -3,8 +3,33 @@
 use std::iter::Sum;
 use std::ops::{Add, AddAssign};
 
-use crate::terraform1::stacks::stack_change_progress::ComponentInstanceChanges;
+use crate::terraform1::stacks::stack_change_progress::{ComponentInstanceChanges, Event, outcome};
+use crate::terraform1::stacks::step;
 use crate::v1::Totals;
+
+impl Totals {
+    /// What one event of an apply adds to the totals of what has been done.
+    pub fn done_by(event: &Event) -> Self {
+        let mut totals = Self::default();
+        match event {
+            Event::StepDone(done) => match done.step() {
+                step::Kind::Create => totals.add = 1,
+                step::Kind::Update => totals.change = 1,
+                step::Kind::Delete => totals.remove = 1,
+                step::Kind::Forget => totals.forget = 1,
+                step::Kind::Move => totals.r#move = 1,
+                step::Kind::Import => totals.import = 1,
+                step::Kind::Refresh => totals.drift = 1,
+                _ => {}
+            },
+            Event::ActionOutcome(action) => {
+                totals.action_invocation = action.outcome.iter().any(|it| it.kind() == outcome::Kind::Applied).into();
+            }
+            _ => {}
+        }
+        totals
+    }
+}
 
 impl Add for Totals {
     type Output = Self;
@@ -19,6 +44,7 @@ impl Add for Totals {
             forget: self.forget.saturating_add(other.forget),
             defer: self.defer.saturating_add(other.defer),
             action_invocation: self.action_invocation.saturating_add(other.action_invocation),
+            drift: self.drift.saturating_add(other.drift),
         }
     }
 }
@@ -48,6 +74,7 @@ impl From<&ComponentInstanceChanges> for Totals {
             forget: count(changes.forget),
             defer: count(changes.defer),
             action_invocation: count(changes.action_invocation),
+            drift: count(changes.drift),
         }
     }
 }

@@ -2,12 +2,13 @@
 //!
 //! Invariant: no snippet shows a variable file, nor a deployment file of a stack that has secret variables.
 
+use stackwire_addrs::Address;
 use stackwire_config::Config;
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::source::Span;
 use stackwire_proto::v1::{self, Snippet};
 
-use crate::encoding::values::describe_diagnostic;
+use crate::encoding::values::describe_diagnostic_in_full;
 
 const SNIPPET_LINES: usize = 20;
 /// How much of a very long line is shown on each side of the start of the subject.
@@ -19,6 +20,10 @@ pub fn describe_unloaded(diagnostic: &Diagnostic) -> v1::Diagnostic {
 }
 
 pub fn describe(diagnostic: &Diagnostic, config: Option<&Config>) -> v1::Diagnostic {
+    describe_about(diagnostic, None, config)
+}
+
+pub fn describe_about(diagnostic: &Diagnostic, about: Option<&Address>, config: Option<&Config>) -> v1::Diagnostic {
     let may_show = |span: &&Span| match config {
         Some(config) => {
             let has_secrets =
@@ -28,7 +33,7 @@ pub fn describe(diagnostic: &Diagnostic, config: Option<&Config>) -> v1::Diagnos
         None => !is_of_deployments(span),
     };
     let snippet = diagnostic.subject.as_ref().filter(may_show).and_then(snippet);
-    v1::Diagnostic { diagnostic: Some(describe_diagnostic(diagnostic)), snippet }
+    v1::Diagnostic { diagnostic: Some(describe_diagnostic_in_full(diagnostic, about)), snippet }
 }
 
 fn is_of_deployments(span: &Span) -> bool {

@@ -12,6 +12,7 @@ pub mod replay;
 pub mod run;
 pub mod runs;
 pub mod serve;
+mod show_plan;
 pub mod stacks;
 pub mod state;
 pub mod store;

@@ -12,7 +12,7 @@ use stackwire_proto::v1::{GetOutputsRequest, GetPublishedOutputsRequest, Output,
 use stackwire_view::diff::Diff;
 
 use crate::context::Context;
-use crate::draw::diff::DiffWriter;
+use crate::draw::diff::{self, Marks};
 use crate::draw::lines;
 use crate::failure::{Failure, Outcome};
 use crate::terminal::text::{DIM, PLAIN, Text, YELLOW};
@@ -114,7 +114,7 @@ pub async fn run(context: &mut Context, args: OutputArgs) -> Outcome {
         print_raw(context, name, data)?;
     } else {
         let mut text = Text::new();
-        DiffWriter::without_marks(&mut text).value_line(&Diff::whole(&data), 0);
+        diff::draw_value(&mut text, &Diff::whole(&data).value_lines(), Marks::None);
         context.terminal.out(&text);
     }
     Ok(ExitCode::SUCCESS)

@@ -13,8 +13,10 @@ use stackwire_web::Source;
 use super::deployments::declared;
 use super::inputs::Inputs;
 use super::plan_file::PlanFile;
+use super::show_plan::{self, FormatArgs};
 use crate::context::Context;
 use crate::draw::diagnostic::is_error;
+use crate::draw::plan::Format;
 use crate::draw::table::table;
 use crate::draw::{lines, words};
 use crate::failure::{CHANGES, Failure, Outcome, exit_code};
@@ -59,7 +61,8 @@ fn parse_label(text: &str) -> Result<(String, String), &'static str> {
 #[command(after_help = "Examples:
   stackwire plan
   stackwire plan production --var-file production.tfvars --out next.plan
-  stackwire plan --refresh-only --detailed-exitcode")]
+  stackwire plan --refresh-only --detailed-exitcode
+  stackwire plan production --format terraform-json | conftest test -")]
 pub struct PlanArgs {
     #[command(flatten)]
     run: RunArgs,
@@ -75,6 +78,8 @@ pub struct PlanArgs {
     /// Exit with 2 if there are changes
     #[arg(long)]
     detailed_exitcode: bool,
+    #[command(flatten)]
+    format: FormatArgs,
 }
 
 #[derive(Args)]
@@ -144,11 +149,16 @@ pub struct DestroyArgs {
 pub async fn plan(context: &mut Context, args: PlanArgs) -> Outcome {
     // Planning can take long, so a place that cannot be written is refused first.
     args.out.as_deref().map(files::check_writable).transpose()?;
+    args.format.check(context)?;
+    context.prints_plans_later = args.format.format.is_some_and(|format| format != Format::Text);
     let mode = if args.destroy { PlanMode::Destroy } else { mode(args.refresh_only) };
     let request = request(context, &args.run, mode).await?;
     let stack = request.stack.clone();
     let request = StartRunsRequest { plan_only: true, save_plan: args.out.is_some(), ..request };
     let Some(runs) = execute(context, request, args.run.ui).await? else { return Ok(ExitCode::FAILURE) };
+    if context.prints_plans_later {
+        show_plan::print(context, runs.iter().map(|followed| followed.run.id.clone()).collect(), args.format).await?;
+    }
     if let Some(path) = &args.out {
         let runs = runs.iter().map(|followed| (followed.run.deployment.clone(), followed.run.id.clone())).collect();
         PlanFile { stack, runs, order: args.run.deployments }.write(path)?;
@@ -321,7 +331,9 @@ async fn start_and_follow(
     }
     let runs = follow::follow_and_approve(context, runs, inputs, stop, non_interactive).await?;
     if runs.len() > 1 && !context.options.json {
-        context.terminal.out(Text::new().end().append(&summary(&runs)));
+        let mut table = Text::new();
+        table.end().append(&summary(&runs));
+        if context.prints_plans_later { context.terminal.err(&table) } else { context.terminal.out(&table) }
     }
     if refused || !runs.iter().all(FollowedRun::succeeded) {
         return Ok(None);

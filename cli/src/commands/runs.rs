@@ -10,13 +10,14 @@ use stackwire_proto::v1::{
     ApproveRunRequest, CancelRunRequest, GetRunRequest, ListRunsRequest, ListRunsResponse, Retention, Run,
     UpdateRetentionRequest, WatchRunRequest,
 };
-use stackwire_view::RunView;
+use stackwire_view::{RunView, Stage};
 
 use super::inputs::Inputs;
 use super::plan_file::PlanFile;
+use super::show_plan::{self, FormatArgs};
 use crate::context::Context;
 use crate::draw::table::table;
-use crate::draw::{plan, provenance, words};
+use crate::draw::{lines, plan, provenance, words};
 use crate::failure::{Failure, Outcome};
 use crate::files::Document;
 use crate::terminal::text::{BOLD, PLAIN, Text};
@@ -29,6 +30,7 @@ const SHORT_DIGEST: usize = 8;
   stackwire runs list --deployment production
   stackwire runs show RUN
   stackwire runs show next.plan
+  stackwire runs show RUN --plan --format markdown
   stackwire runs approve RUN --round 1
   stackwire runs retention --applies 1000")]
 pub struct RunsArgs {
@@ -51,6 +53,11 @@ enum Command {
     Show {
         /// A run's id, or a file that `plan --out` wrote
         run: String,
+        /// Print only its latest plan
+        #[arg(long)]
+        plan: bool,
+        #[command(flatten)]
+        format: FormatArgs,
     },
     /// Let a run that awaits approval apply its plan
     Approve {
@@ -94,9 +101,17 @@ pub async fn run(context: &mut Context, args: RunsArgs) -> Outcome {
     let client = context.client().await?;
     match args.command {
         Command::List { deployment, limit } => list(context, deployment.unwrap_or_default(), limit).await?,
-        Command::Show { run } => {
+        Command::Show { run, plan, format } => {
+            format.check(context)?;
             let is_file = Path::new(&run).is_file() || !run.starts_with("run-") && run.contains(['.', '/']);
             let ids = if is_file { PlanFile::read(run.as_ref())?.runs.into_values().collect() } else { vec![run] };
+            if plan && context.options.json {
+                return Err(Failure::new("`--plan` has no `--json`").hint("use `--format terraform-json`"));
+            }
+            if plan || format.format.is_some() {
+                show_plan::print(context, ids, format).await?;
+                return Ok(ExitCode::SUCCESS);
+            }
             for run in ids {
                 show(context, client.get_run(GetRunRequest { run }).await?).await?;
             }
@@ -220,6 +235,9 @@ async fn show(context: &mut Context, run: Run) -> Result<(), Failure> {
         text.cell(BOLD, name, 12).plain(fact).end();
     }
     status.reasons.iter().for_each(|reason| _ = text.paragraph(12, reason));
+    if view.round.stage == Stage::Apply {
+        text.append(&lines::unfinished(&view.round));
+    }
     context.terminal.out(text.end().append(&latest_plan));
     context.print_diagnostics(&view.diagnostics);
     Ok(())

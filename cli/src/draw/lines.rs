@@ -4,17 +4,21 @@ use std::time::Duration;
 
 use stackwire_proto::data::Data;
 use stackwire_proto::terraform1::stacks::PlanMode;
+use stackwire_proto::terraform1::stacks::step::Kind as Step;
 use stackwire_proto::v1::Run;
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_view::diff::{Diff, Edit};
+use stackwire_view::diff::{Diff, entry_lines};
 use stackwire_view::{
-    Action, Component, ComponentStatus, Expansion, Object, Round, RunView, Stage, Update, Verb, WaitReason,
+    Action, Component, ComponentStatus, Expansion, Object, OutcomeKind, Round, RunView, Stage, Update, Verb,
+    WaitReason, natural_order,
 };
 
-use super::diff::DiffWriter;
+use super::diff::{self, Marks};
 use super::plan;
 use super::words::{self, counted, duration};
 use crate::terminal::text::{BOLD, DIM, GREEN, PLAIN, RED, Text, YELLOW};
+
+const MAX_UNFINISHED: usize = 20;
 
 /// The line for one update, if it is worth one. A live display shows what is under way, so with `live` only what
 /// has ended gets a line.
@@ -22,7 +26,9 @@ pub fn progress(prefix: &str, view: &RunView, update: Update<'_>, live: bool) ->
     let round = &view.round;
     let (subject, (style, message)) = match update {
         Update::Phase | Update::Diagnostic => return None,
-        Update::Expanded(address) => (address.to_owned(), (DIM, expansion(address, round.expansions.get(address)?)?)),
+        Update::Expanded(address) => {
+            (address.to_owned(), (DIM, expansion(address, &round.expansions.get(address)?.1)?))
+        }
         Update::Component(id) if live && round[id].is_working() => return None,
         Update::Component(id) => (round[id].address.clone(), component(&round[id], round.stage)?),
         Update::Began(id) => {
@@ -31,6 +37,7 @@ pub fn progress(prefix: &str, view: &RunView, update: Update<'_>, live: bool) ->
             (round[id].label(), (PLAIN, verb.words().0.to_owned()))
         }
         Update::Ended(id) => (round[id].label(), ended(&round[id])?),
+        Update::Outcome(id) => (round[id].label(), without_call(&round[id])?),
         Update::Continues(id) if live && !matches!(round[id].wait_reason, Some(WaitReason::Retry { .. })) => {
             return None;
         }
@@ -56,16 +63,16 @@ fn is_reported(verb: Verb) -> bool {
 
 fn expansion(address: &str, expansion: &Expansion) -> Option<String> {
     match expansion {
-        Expansion::Unknown => Some("its instances are not known yet".to_owned()),
+        Expansion::Unknown(_) => Some("its instances are not known yet".to_owned()),
         Expansion::Instances(instances) if instances.is_empty() || instances == &[address] => None,
         Expansion::Instances(instances) => Some(counted(instances.len(), "instance")),
     }
 }
 
-/// Shown only once the plan is made, because an unknown `for_each` also reads as empty at first.
+/// Shown only once the plan is made, because Terraform first reports an unknown `for_each` as empty.
 pub fn empty_expansions(prefix: &str, round: &Round) -> Text {
     let mut text = Text::new();
-    for (address, _) in round.expansions.iter().filter(|(_, each)| **each == Expansion::Instances(Vec::new())) {
+    for (address, _) in round.expansions.iter().filter(|(_, (_, each))| *each == Expansion::Instances(Vec::new())) {
         text.plain(prefix).plain(address).plain(": ").push(DIM, "no instances").end();
     }
     text
@@ -77,23 +84,27 @@ fn component(component: &Component, stage: Stage) -> Option<(anstyle::Style, Str
     let with = |totals: Option<String>| totals.map(|totals| format!(", {totals}")).unwrap_or_default();
     let planned = component.planned.as_ref();
     let applied = component.applied.as_ref();
-    Some(match component.status {
-        ComponentStatus::Invalid | ComponentStatus::Pending => return None,
+    Some(match component.status() {
+        ComponentStatus::Pending | ComponentStatus::Cancelled | ComponentStatus::Unknown => return None,
+        ComponentStatus::Skipped => (YELLOW, component.outcome.as_ref()?.words()),
         ComponentStatus::Planning => (PLAIN, "planning".to_owned()),
         ComponentStatus::Planned => (PLAIN, format!("planned{took}{}", with(planned.map(words::planned)))),
-        ComponentStatus::Deferred => (YELLOW, format!("incomplete{}", with(planned.map(words::planned)))),
-        ComponentStatus::Applying | ComponentStatus::Applied if stage == Stage::Apply && is_idle(component) => {
+        ComponentStatus::Deferred if stage == Stage::Plan => {
+            (YELLOW, format!("incomplete{}", with(planned.map(words::planned))))
+        }
+        ComponentStatus::Applying | ComponentStatus::Applied | ComponentStatus::Deferred if is_idle(component) => {
             return None;
         }
+        ComponentStatus::Deferred => (YELLOW, format!("applied in part{took}{}", with(applied.map(words::applied)))),
         ComponentStatus::Applying => (PLAIN, "applying".to_owned()),
         ComponentStatus::Applied => (GREEN.bold(), format!("applied{took}{}", with(applied.map(words::applied)))),
-        ComponentStatus::Errored => (RED.bold(), "FAILED".to_owned()),
+        ComponentStatus::Failed => (RED.bold(), "FAILED".to_owned()),
     })
 }
 
 /// Whether its apply only stores what the plan refreshed.
 fn is_idle(component: &Component) -> bool {
-    component.steps == 0 && component.planned.is_some_and(|totals| totals.defer > 0 || totals == Default::default())
+    component.steps == 0 && component.planned.is_none_or(|totals| totals.defer > 0 || totals == Default::default())
 }
 
 fn ended(object: &Object) -> Option<(anstyle::Style, String)> {
@@ -104,6 +115,22 @@ fn ended(object: &Object) -> Option<(anstyle::Style, String)> {
         return Some((RED.bold(), format!("FAILED while {doing}, after {took}")));
     }
     if is_reported(operation.verb) { Some((GREEN, format!("{done} in {took}"))) } else { None }
+}
+
+/// An outcome that the end of no provider call has shown.
+fn without_call(object: &Object) -> Option<(anstyle::Style, String)> {
+    let outcome = object.outcome.as_ref()?;
+    let message = match outcome.kind {
+        OutcomeKind::Failed if !object.operations.iter().any(|it| it.failed) => {
+            return Some((RED.bold(), "FAILED".to_owned()));
+        }
+        OutcomeKind::Applied if outcome.done.contains(&Step::Forget) => "forgotten",
+        OutcomeKind::Applied if object.action != Some(Action::Keep) => return None,
+        OutcomeKind::Applied if object.is_imported() => "imported",
+        OutcomeKind::Applied if object.is_moved() => "moved",
+        _ => return None,
+    };
+    Some((GREEN, message.to_owned()))
 }
 
 fn continues(object: &Object, now: Duration) -> Option<String> {
@@ -181,12 +208,45 @@ pub fn ending(prefix: &str, run: &Run, view: &RunView) -> Text {
     }
     reasons(&mut text, view);
     if view.round.stage == Stage::Apply && view.status.phase() != Phase::Succeeded {
-        for component in view.round.sorted_components() {
-            if component.steps_done < component.steps {
-                let left = counted(component.steps - component.steps_done, "change");
-                text.plain(format!("  {}: {left} not finished", component.address)).end();
+        text.append(&unfinished(&view.round));
+    }
+    text
+}
+
+/// What an apply has not done as planned, the worst first.
+pub fn unfinished(round: &Round) -> Text {
+    let mut lines = Vec::new();
+    for component in round.sorted_components() {
+        if let Some(outcome) = component.outcome.as_ref().filter(|it| it.is_bad() && component.began.is_none()) {
+            lines.push((
+                true,
+                format!("{}: {}, with {}", component.address, outcome.words(), counted(component.steps, "change")),
+            ));
+            continue;
+        }
+        let mut objects: Vec<_> = component.objects.iter().map(|&id| &round[id]).collect();
+        objects.sort_by(|one, other| natural_order(&one.address, &other.address));
+        for (object, outcome) in objects.into_iter().filter_map(|it| Some((it, it.outcome.as_ref()?))) {
+            let leftovers = object.leftovers();
+            let is_harmless =
+                matches!(outcome.kind, OutcomeKind::Skipped | OutcomeKind::Cancelled) && leftovers.is_empty();
+            if outcome.is_bad() {
+                lines.push((
+                    is_harmless,
+                    format!("{}: {}", object.label(), [vec![outcome.words()], leftovers].concat().join("; ")),
+                ));
             }
         }
+    }
+    lines.sort_by_key(|(is_harmless, _)| *is_harmless);
+    let mut text = Text::new();
+    lines.iter().take(MAX_UNFINISHED).for_each(|(_, line)| _ = text.spaces(2).plain(line).end());
+    if lines.len() > MAX_UNFINISHED {
+        text.plain(format!(
+            "  and {} more: `stackwire watch RUN --json` has every outcome",
+            lines.len() - MAX_UNFINISHED
+        ))
+        .end();
     }
     text
 }
@@ -212,6 +272,6 @@ pub fn final_outputs(prefix: &str, view: &RunView) -> Text {
 pub fn outputs<'a>(outputs: impl Iterator<Item = (&'a String, &'a Data)>, indent: usize) -> Text {
     let entries: Vec<_> = outputs.map(|(name, data)| (name.clone(), Diff::whole(data))).collect();
     let mut text = Text::new();
-    DiffWriter::without_marks(&mut text).entries(&entries, 0, Edit::Keep, indent);
+    diff::draw(&mut text, &entry_lines(&entries), indent, Marks::None);
     text
 }

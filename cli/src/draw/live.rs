@@ -46,10 +46,10 @@ fn fitting(count: usize, rows: usize) -> usize {
 }
 
 fn components(text: &mut Text, all: &[Component], rows: usize, now: Duration, width: usize) {
-    let urgency = |component: &Component| match component.status {
+    let urgency = |component: &Component| match component.status() {
         _ if component.is_working() => 0,
-        ComponentStatus::Errored => 1,
-        ComponentStatus::Invalid | ComponentStatus::Pending => 2,
+        ComponentStatus::Failed | ComponentStatus::Unknown => 1,
+        ComponentStatus::Pending => 2,
         _ => 3,
     };
     let mut shown: Vec<_> = all.iter().enumerate().collect();
@@ -65,7 +65,7 @@ fn components(text: &mut Text, all: &[Component], rows: usize, now: Duration, wi
         let (style, status) = status(component);
         text.spaces(2).cell(PLAIN, &shortened(brief(&component.address), name_width), name_width).spaces(2);
         let filled = match component.steps {
-            0 if component.ended.is_some() => bar_width,
+            0 if component.outcome.as_ref().is_some_and(|outcome| !outcome.is_bad()) => bar_width,
             steps => bar_width * component.steps_done.min(steps) / steps.max(1),
         };
         text.push(style, "█".repeat(filled)).push(DIM, "░".repeat(bar_width - filled));
@@ -86,14 +86,17 @@ fn components(text: &mut Text, all: &[Component], rows: usize, now: Duration, wi
 }
 
 fn status(component: &Component) -> (Style, &'static str) {
-    match component.status {
-        ComponentStatus::Invalid | ComponentStatus::Pending => (DIM, "waiting"),
+    match component.status() {
+        ComponentStatus::Pending => (DIM, "waiting"),
         ComponentStatus::Planning => (CYAN, "planning"),
         ComponentStatus::Applying => (CYAN, "applying"),
         ComponentStatus::Planned => (GREEN, "planned"),
         ComponentStatus::Applied => (GREEN, "applied"),
         ComponentStatus::Deferred => (YELLOW, "deferred"),
-        ComponentStatus::Errored => (RED, "FAILED"),
+        ComponentStatus::Skipped => (YELLOW, "skipped"),
+        ComponentStatus::Cancelled => (YELLOW, "cancelled"),
+        ComponentStatus::Unknown => (RED, "unknown"),
+        ComponentStatus::Failed => (RED, "FAILED"),
     }
 }
 
@@ -117,6 +120,7 @@ fn brief_wait_reason(wait_reason: &WaitReason) -> String {
         }
         WaitReason::Limit(pattern) => format!("limit \"{pattern}\""),
         WaitReason::Provisioner(name) => name.clone(),
+        WaitReason::Settle(_) => "settling".to_owned(),
     }
 }
 

@@ -7,11 +7,7 @@ use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::{Run, RunStatus, Totals};
 use stackwire_view::WaitReason;
-
-/// `count` with `noun`, in the plural where that is due.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
+pub use stackwire_view::counted;
 
 pub fn duration(duration: Duration) -> String {
     match duration.as_secs() {
@@ -32,18 +28,24 @@ pub fn phase(phase: Phase) -> String {
 
 /// Such as "2 to add, 1 to destroy".
 pub fn planned(totals: &Totals) -> String {
-    tally(totals, ["to add", "to change", "to destroy", "to import", "to move", "to forget", "to invoke", "deferred"])
+    tally(
+        totals,
+        ["to add", "to change", "to destroy", "to import", "to move", "to forget", "to invoke", "drifted", "deferred"],
+    )
 }
 
 /// Such as "2 added, 1 destroyed".
 pub fn applied(totals: &Totals) -> String {
     let done = Totals { defer: 0, ..*totals };
-    tally(&done, ["added", "changed", "destroyed", "imported", "moved", "forgotten", "invoked", "deferred"])
+    tally(
+        &done,
+        ["added", "changed", "destroyed", "imported", "moved", "forgotten", "invoked", "refreshed", "deferred"],
+    )
 }
 
-fn tally(totals: &Totals, words: [&str; 8]) -> String {
-    let Totals { add, change, remove, import, r#move, forget, action_invocation, defer } = *totals;
-    let counts = [add, change, remove, import, r#move, forget, action_invocation, defer];
+fn tally(totals: &Totals, words: [&str; 9]) -> String {
+    let Totals { add, change, remove, import, r#move, forget, action_invocation, drift, defer } = *totals;
+    let counts = [add, change, remove, import, r#move, forget, action_invocation, drift, defer];
     let parts: Vec<_> = counts.iter().zip(words).filter(|(n, _)| **n > 0).map(|(n, w)| format!("{n} {w}")).collect();
     if parts.is_empty() { "no resource changes".to_owned() } else { parts.join(", ") }
 }
@@ -52,6 +54,7 @@ pub fn wait_reason(wait_reason: &WaitReason) -> String {
     match wait_reason {
         WaitReason::Limit(pattern) => format!("held back by the limit on \"{pattern}\""),
         WaitReason::Provisioner(name) => format!("running {name}"),
+        WaitReason::Settle(settle) => format!("not found, looking for it for up to {}", duration(*settle)),
         WaitReason::Retry { attempt, attempts, delay, error } => {
             let error = error.lines().next().unwrap_or_default();
             format!("attempt {attempt} of {attempts} failed, retrying after {}: {error}", duration(*delay))

@@ -65,6 +65,7 @@ pub async fn follow_and_approve(
     let _canceller = AbortOnDropHandle::new(tokio::spawn(cancel_on(stop.clone(), client.clone(), ids, leave)));
     let control = RunControl { approver: Approver::new(client, runs.len(), inputs, non_interactive), stop, left };
     let mut reporter = Reporter::new(&mut context.terminal, runs, context.options.json);
+    reporter.draws_plans = !context.prints_plans_later;
     follow(&mut reporter, events, Some(control)).await?;
     Ok(reporter.runs)
 }

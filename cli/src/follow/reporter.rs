@@ -39,6 +39,7 @@ pub struct Reporter<'t> {
     pub first_shown: u64,
     /// How fast the runs' clocks go between events.
     pub speed: f64,
+    pub draws_plans: bool,
     json: bool,
     live: bool,
     lines: usize,
@@ -64,6 +65,7 @@ impl<'t> Reporter<'t> {
             runs: runs.into_iter().map(follow).collect(),
             first_shown: 0,
             speed: 1.0,
+            draws_plans: true,
             json,
             live,
             lines: 0,
@@ -106,9 +108,12 @@ impl<'t> Reporter<'t> {
             Some(Update::Phase) => match view.status.phase() {
                 Phase::Planned => {
                     terminal.err(lines::empty_expansions(prefix, &view.round).end());
-                    terminal.out(&plan::plan(prefix, &view.round, &view.status));
+                    if self.draws_plans {
+                        terminal.out(&plan::plan(prefix, &view.round, &view.status));
+                    }
                     self.latest_plan = Some(index);
                 }
+                Phase::Succeeded if !self.draws_plans => terminal.err(&lines::ending(prefix, run, view)),
                 Phase::Succeeded => {
                     terminal.out(lines::ending(prefix, run, view).append(&lines::final_outputs(prefix, view)))
                 }

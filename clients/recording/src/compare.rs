@@ -16,7 +16,8 @@ use stackwire_proto::v1::{Event, RunStatus, event};
 use super::json;
 
 /// Fields that say what an event is about.
-const NAME_FIELDS: [&str; 9] = [
+const NAME_FIELDS: [&str; 10] = [
+    "text",
     "componentInstanceAddr",
     "componentAddr",
     "stackAddr",
@@ -58,8 +59,10 @@ struct GroupKey {
 }
 
 pub(super) fn compare(left: &[Event], right: &[Event]) -> Vec<Difference> {
-    let left = groups(left);
-    let right = groups(right);
+    // If only one has outcomes, the other is Terraform's or an earlier release's, and cannot hold the additions.
+    let is_extended = has_outcomes(left) == has_outcomes(right);
+    let left = groups(left, is_extended);
+    let right = groups(right, is_extended);
     let mut differences = Vec::new();
     for group in left.keys().chain(right.keys()).collect::<BTreeSet<_>>() {
         let stage = if group.applying { "apply" } else { "plan" };
@@ -102,7 +105,14 @@ fn compare_json(subject: String, left: Option<&Json>, right: Option<&Json>, foun
     }
 }
 
-fn groups(events: &[Event]) -> BTreeMap<GroupKey, Vec<Json>> {
+fn has_outcomes(events: &[Event]) -> bool {
+    events.iter().any(|event| match &event.event {
+        Some(event::Event::Progress(progress)) => matches!(progress.event, Some(Progress::ComponentOutcome(_))),
+        _ => false,
+    })
+}
+
+fn groups(events: &[Event], is_extended: bool) -> BTreeMap<GroupKey, Vec<Json>> {
     let mut groups: BTreeMap<GroupKey, Vec<Json>> = BTreeMap::new();
     let mut round = 0;
     let mut applying = false;
@@ -111,7 +121,7 @@ fn groups(events: &[Event]) -> BTreeMap<GroupKey, Vec<Json>> {
             applying = status.phase() == Phase::Applying || applying && status.round == round;
             round = status.round;
         }
-        if let Some((kind, mut body)) = repeatable(event.clone()).and_then(kind_and_body) {
+        if let Some((kind, mut body)) = repeatable(event.clone(), is_extended).and_then(kind_and_body) {
             normalize(&mut body);
             groups.entry(GroupKey { round, applying, about: about(&body), kind }).or_default().push(body);
         }
@@ -128,7 +138,10 @@ fn groups(events: &[Event]) -> BTreeMap<GroupKey, Vec<Json>> {
 
 /// The part of an event that a second run of the same thing would repeat. Secrets are taken out, so that they
 /// are not shown, and so that a recording with them equals one without.
-fn repeatable(mut event: event::Event) -> Option<event::Event> {
+fn repeatable(mut event: event::Event, is_extended: bool) -> Option<event::Event> {
+    if !is_extended {
+        event = crate::without_extensions(event)?;
+    }
     match &mut event {
         event::Event::Status(status) if matches!(status.phase(), Phase::Queued | Phase::AwaitingApproval) => {
             return None;
@@ -138,6 +151,9 @@ fn repeatable(mut event: event::Event) -> Option<event::Event> {
         }
         event::Event::Progress(progress) => match progress.event.as_mut()? {
             Progress::StillWorking(_) | Progress::WaitingForLimit(_) => return None,
+            Progress::ResourceInstanceStatus(status) => status.waited_for = None,
+            Progress::ActionInvocationStatus(status) => status.waited_for = None,
+            Progress::EphemeralResourceStatus(status) => status.waited_for = None,
             Progress::Retrying(retrying) => retrying.delay_ms = 0,
             Progress::ComponentInstances(expansion) => expansion.instance_addrs.sort(),
             Progress::StackInstances(expansion) => expansion.instance_addrs.sort(),
@@ -146,8 +162,12 @@ fn repeatable(mut event: event::Event) -> Option<event::Event> {
         event::Event::PlannedChange(change) => _ = redact_planned(change),
         event::Event::AppliedChange(change) => _ = redact_applied(change),
         event::Event::StoredChange(change) => _ = redact_stored(change),
-        event::Event::Diagnostic(diagnostic) => diagnostic.snippet = None,
-        event::Event::Graph(_) => return None,
+        event::Event::Diagnostic(diagnostic) => {
+            diagnostic.snippet = None;
+            // Of the instances that say the same, any may be the first.
+            diagnostic.diagnostic.iter_mut().for_each(|inner| inner.address = None);
+        }
+        event::Event::Graph(_) | event::Event::Schema(_) => return None,
     }
     Some(event)
 }
@@ -175,7 +195,7 @@ fn normalize(json: &mut Json) {
     for (name, value) in fields {
         match (name.as_str(), value) {
             ("$value", _) => {}
-            ("deposedKey", value) => *value = "deposed".into(),
+            ("deposedKey" | "leftDeposedKey", value) => *value = "deposed".into(),
             ("name", Json::String(key)) if key.starts_with("RSRC") && !key.ends_with(",cur") => {
                 *key = format!("{} deposed", key.rsplit_once(',').map_or(key.as_str(), |(instance, _)| instance));
             }

@@ -27,7 +27,7 @@ pub(super) struct Entry {
     /// Seconds since the recording began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<f64>,
-    /// A `stackwire.v1.Event` without its envelope.
+    /// A `stackwire.v1.Event` without its run, its sequence number and its time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub event: Option<Json>,
     /// Which call the rest is about. Calls are numbered from 1 as they begin.

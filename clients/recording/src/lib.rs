@@ -19,7 +19,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use futures::Stream;
-use stackwire_proto::v1::{Event, Run};
+use stackwire_proto::v1::{Event, Run, event};
 
 pub use self::compare::Difference;
 use self::pace::Pace;
@@ -114,6 +114,22 @@ impl Recording {
     pub fn compare(&self, other: &Self) -> Vec<Difference> {
         compare::compare(&self.events, &other.events)
     }
+}
+
+/// What is left of an event for a client of Terraform, if anything.
+fn without_extensions(event: event::Event) -> Option<event::Event> {
+    Some(match event {
+        event::Event::Progress(mut progress) => {
+            progress.event = Some(progress.event?.without_extensions()?);
+            event::Event::Progress(progress)
+        }
+        event::Event::PlannedChange(change) => event::Event::PlannedChange(change.without_extensions()),
+        event::Event::Diagnostic(mut diagnostic) => {
+            diagnostic.diagnostic = diagnostic.diagnostic.map(|inner| inner.without_extensions());
+            event::Event::Diagnostic(diagnostic)
+        }
+        other => other,
+    })
 }
 
 fn time_of(event: &Event) -> SystemTime {

@@ -112,7 +112,10 @@ impl SessionEvents {
             self.failed |= diagnostic.severity() == Severity::Error;
         }
         let time = std::time::UNIX_EPOCH.checked_add(self.now).map(Into::into);
-        let event = Event { sequence: self.events.len() as u64 + 1, time, event: Some(event), ..Event::default() };
+        let (round, stage) = self.events.last().map(|last| (last.round, last.stage)).unwrap_or_default();
+        let sequence = self.events.len() as u64 + 1;
+        let mut event = Event { sequence, time, event: Some(event), round, stage, run: String::new() };
+        event.enter(&self.status);
         self.view.fold(&event);
         self.events.push(event);
     }

@@ -48,7 +48,7 @@ impl<W: Write> Recorder<W> {
         // A run's first event is made just before the run is stored.
         let origin = *self.origin.get_or_insert(self.created.map_or(time, |created| created.min(time)));
         let at = time.duration_since(origin).unwrap_or_default();
-        let mut bare = Event { event: event.event.clone(), ..Event::default() };
+        let mut bare = Event { event: event.event.clone(), round: event.round, stage: event.stage, ..Event::default() };
         match (&mut bare.event, self.secrets) {
             (Some(event::Event::PlannedChange(change)), Secrets::LeftOut) => _ = redact_planned(change),
             (Some(event::Event::AppliedChange(change)), Secrets::LeftOut) => _ = redact_applied(change),

@@ -7,11 +7,13 @@ use stackwire_proto::data::Data;
 use stackwire_proto::terraform1::stacks::deferred::Reason;
 use stackwire_proto::terraform1::stacks::planned_change::action_invocation_instance::ActionTrigger;
 use stackwire_proto::terraform1::stacks::planned_change::{ActionInvocationInstance, OutputValue};
-use stackwire_proto::terraform1::stacks::{ActionInvocationInstanceInStackAddr, ChangeType, DynamicValueChange};
+use stackwire_proto::terraform1::stacks::{
+    ActionInvocationInstanceInStackAddr, ChangeType, DynamicValue, DynamicValueChange,
+};
 use stackwire_proto::v1::{self, stored_change};
 
-use super::diff::{Diff, Edit};
-use super::{ComponentId, Object};
+use super::diff::{Diff, Edit, Line, entry_lines};
+use super::{ComponentId, Object, Schema};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -48,6 +50,15 @@ impl Action {
         matches!(self, Self::Destroy | Self::DestroyThenCreate | Self::CreateThenDestroy)
     }
 
+    /// The same, where the object is forgotten in place of its delete.
+    pub(super) fn without_delete(self) -> Self {
+        match self {
+            Self::Destroy => Self::Forget,
+            Self::DestroyThenCreate | Self::CreateThenDestroy => Self::CreateAndForget,
+            other => other,
+        }
+    }
+
     /// How many provider calls apply it.
     pub(super) fn steps(self) -> usize {
         match self {
@@ -70,10 +81,23 @@ pub struct Change {
     pub moved_from: Option<String>,
     /// The id that it is imported by, which is empty if it has none or that is not known yet.
     pub import_id: Option<String>,
-    pub diff: Diff,
+    pub lines: Vec<Line>,
+}
+
+/// How an object has changed outside Stackwire since the last run.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Drift {
+    pub is_gone: bool,
+    pub lines: Vec<Line>,
 }
 
 impl Object {
+    /// One of its values, by its schema if the log has that.
+    pub fn decode(&self, value: Option<&DynamicValue>) -> Data {
+        Data::decode_typed(value, self.schema.as_ref().map(|schema| &schema.ty))
+    }
+
     /// Nothing if the plan leaves the object as it is.
     pub fn change(&self) -> Option<Change> {
         let planned = self.planned.as_ref()?;
@@ -82,12 +106,17 @@ impl Object {
         if action == Action::Keep && self.deferred.is_none() && previous.is_none() && planned.imported.is_none() {
             return None;
         }
-        let (old, new) = sides(planned.values.as_ref());
+        let old = self.decode(planned.values.as_ref().and_then(|values| values.old.as_ref()));
+        let new = self.decode(planned.values.as_ref().and_then(|values| values.new.as_ref()));
         let diff = match action {
             Action::Forget => Diff::whole_resource(&old),
             Action::Keep if planned.imported.is_some() => Diff::whole_resource(&new),
             _ => Diff::of_resource(&old, &new, &planned.replace_paths),
         };
+        let mut lines = diff.cut_short().body_lines();
+        if action == Action::Update && lines.iter().all(|line| line.edit == Edit::Keep) {
+            lines.push(Line::comment("only the type or the sensitivity of a value that is not set changes"));
+        }
         Some(Change {
             action,
             reason: self.reason(),
@@ -95,7 +124,7 @@ impl Object {
             moved_from: previous
                 .map(|addr| format!("{}.{}", addr.component_instance_addr, addr.resource_instance_addr)),
             import_id: planned.imported.as_ref().map(|imported| imported.import_id.clone()),
-            diff,
+            lines,
         })
     }
 
@@ -120,11 +149,12 @@ impl Object {
         self.planned.as_ref().is_some_and(|planned| planned.notable_change_outside)
     }
 
-    /// How the object has changed outside Stackwire since the last run.
-    pub fn drift(&self) -> Option<Diff> {
+    pub fn drift(&self) -> Option<Drift> {
         let planned = self.planned.as_ref().filter(|planned| planned.notable_change_outside)?;
         let found = planned.values.as_ref().and_then(|values| values.old.as_ref());
-        Some(Diff::of_resource(&Data::decode(planned.previous_run_value.as_ref()), &Data::decode(found), &[]))
+        let diff = Diff::of_resource(&self.decode(planned.previous_run_value.as_ref()), &self.decode(found), &[]);
+        let is_gone = diff.edit == Edit::Remove;
+        Some(Drift { is_gone, lines: if is_gone { Vec::new() } else { diff.cut_short().body_lines() } })
     }
 }
 
@@ -136,7 +166,7 @@ pub struct Invocation {
     /// Such as "after create of aws_instance.web".
     pub trigger: Option<String>,
     pub deferred: Option<&'static str>,
-    pub config: Diff,
+    pub config: Vec<Line>,
 }
 
 impl Invocation {
@@ -144,6 +174,7 @@ impl Invocation {
         component: ComponentId,
         addr: &ActionInvocationInstanceInStackAddr,
         action: &ActionInvocationInstance,
+        schema: Option<&Schema>,
         deferred: Option<Reason>,
     ) -> Self {
         let trigger = match &action.action_trigger {
@@ -154,12 +185,13 @@ impl Invocation {
             }
             _ => None,
         };
+        let config = Data::decode_typed(action.config_value.as_ref(), schema.map(|schema| &schema.ty));
         Self {
             component,
             address: format!("{}.{}", addr.component_instance_addr, addr.action_invocation_instance_addr),
             trigger,
             deferred: deferred.map(deferral_text),
-            config: Diff::whole_resource(&Data::decode(action.config_value.as_ref())),
+            config: Diff::whole_resource(&config).cut_short().body_lines(),
         }
     }
 }
@@ -177,7 +209,7 @@ impl OutputChange {
         let (old, new) = sides(output.values.as_ref());
         let action = Action::of(&output.actions);
         // An output that is stored as unknown has had no value yet.
-        if old == Data::Unknown && action == Action::Update {
+        if *old.untyped() == Data::Unknown && action == Action::Update {
             return Self { action: Action::Create, old: Data::default(), new };
         }
         Self { action, old, new }
@@ -185,14 +217,19 @@ impl OutputChange {
 
     /// Nothing if the output stays as it is. One that is null, or changes only its type, is still shown.
     pub fn diff(&self) -> Option<Diff> {
-        let diff = Diff::of_value(&self.old, &self.new);
-        match self.action {
-            Action::Keep => None,
-            _ if self.old != self.new => Some(diff),
-            Action::Create => Some(Diff { edit: Edit::Add, ..diff }),
-            Action::Destroy => Some(Diff { edit: Edit::Remove, ..diff }),
-            _ => Some(Diff { edit: Edit::Update, ..diff }),
-        }
+        let mut diff = Diff::of_value(&self.old, &self.new).cut_short();
+        diff.edit = match self.action {
+            Action::Keep => return None,
+            _ if diff.edit != Edit::Keep => diff.edit,
+            Action::Create => Edit::Add,
+            Action::Destroy => Edit::Remove,
+            _ => Edit::Update,
+        };
+        Some(diff)
+    }
+
+    pub fn lines(&self, name: &str) -> Vec<Line> {
+        entry_lines(self.diff().map(|diff| (name.to_owned(), diff)).as_slice())
     }
 }
 
@@ -236,16 +273,17 @@ impl StoredChange {
         }
     }
 
-    pub fn diff(&self) -> Option<Diff> {
+    pub fn lines(&self) -> Vec<Line> {
         match self.kind {
-            stored_change::Kind::PublishedOutput | stored_change::Kind::Variable => self.values.diff(),
-            _ => None,
+            stored_change::Kind::PublishedOutput | stored_change::Kind::Variable => self.values.lines(&self.name),
+            _ => Vec::new(),
         }
     }
 }
 
 fn sides(values: Option<&DynamicValueChange>) -> (Data, Data) {
-    values.map(|values| (Data::decode(values.old.as_ref()), Data::decode(values.new.as_ref()))).unwrap_or_default()
+    let decode = |value: &Option<DynamicValue>| Data::decode_typed(value.as_ref(), None);
+    values.map(|values| (decode(&values.old), decode(&values.new))).unwrap_or_default()
 }
 
 /// Completes "deferred because …".

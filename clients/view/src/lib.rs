@@ -4,6 +4,7 @@
 //!
 //! Invariant: an event costs constant time, apart from one ordered-set update, however large the run is.
 //! Invariant: any sequence of events is accepted. A log may be cut, joined late, or come from another engine.
+//! Invariant: outcomes, steps and waits are only folded. `without_outcomes` has what a stream that lacks them needs.
 //! Invariant: no clock is read. Times are offsets from the first event, so a replay gives the same view.
 
 mod change;
@@ -13,27 +14,31 @@ mod data_tests;
 pub mod diff;
 mod object;
 mod order;
+mod outcome;
 mod progress;
 mod round;
+mod schema;
 #[cfg(test)]
 mod tests;
+mod without_outcomes;
 
 use std::time::{Duration, SystemTime};
 
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_proto::v1::{ComponentGraph, Diagnostic, Event, RunStatus, event};
+use stackwire_proto::v1::{Diagnostic, Event, RunStatus, event};
 
-pub use self::change::{Action, Change, Invocation, OutputChange, StoredChange, deferral_text};
+pub use self::change::{Action, Change, Drift, Invocation, OutputChange, StoredChange, deferral_text};
 pub use self::component::{Component, ComponentId, ComponentStatus, Expansion};
 pub use self::object::{Object, ObjectId, Operation, Verb, WaitReason, object_label};
 pub use self::order::natural_order;
+pub use self::outcome::{Outcome, OutcomeKind};
 pub use self::round::{Round, Stage};
+pub use self::schema::Schema;
 
 #[derive(Debug, Default)]
 pub struct RunView {
     /// The latest status.
     pub status: RunStatus,
-    pub graph: ComponentGraph,
     /// Every round before the current one.
     pub earlier_rounds: Vec<Round>,
     pub round: Round,
@@ -41,6 +46,7 @@ pub struct RunView {
     /// When the latest event happened.
     pub elapsed: Duration,
     origin: Option<SystemTime>,
+    keeps_unchanged: bool,
 }
 
 /// What an event changed, for a reader that reports changes one by one. It refers to the current round.
@@ -56,6 +62,8 @@ pub enum Update<'e> {
     /// The last operation of this object has begun.
     Began(ObjectId),
     Ended(ObjectId),
+    /// Its change has had its outcome.
+    Outcome(ObjectId),
     /// It is still going, or has a new [`WaitReason`].
     Continues(ObjectId),
     /// A line from a provisioner or an action, with its name.
@@ -67,6 +75,11 @@ pub enum Update<'e> {
 }
 
 impl RunView {
+    /// A view that holds the values of unchanged objects too, which a large state makes costly.
+    pub fn with_unchanged_objects() -> Self {
+        Self { keeps_unchanged: true, ..Self::default() }
+    }
+
     pub fn fold<'e>(&mut self, event: &'e Event) -> Option<Update<'e>> {
         if let Some(time) = event.time.and_then(|time| SystemTime::try_from(time).ok()) {
             let offset = time.duration_since(*self.origin.get_or_insert(time)).unwrap_or_default();
@@ -79,10 +92,13 @@ impl RunView {
                 self.diagnostics.push(diagnostic.clone());
                 return Some(Update::Diagnostic);
             }
-            event::Event::PlannedChange(change) => self.round.planned(change.description.as_ref()?),
+            event::Event::PlannedChange(change) => {
+                self.round.planned(change.description.as_ref()?, self.keeps_unchanged)
+            }
             event::Event::AppliedChange(change) => self.round.applied(change.description.as_ref()?),
             event::Event::StoredChange(change) => self.round.stored_changes.push(StoredChange::new(change)),
-            event::Event::Graph(graph) => self.graph = graph.clone(),
+            event::Event::Graph(graph) => self.round.graph = graph.clone(),
+            event::Event::Schema(schema) => self.round.schemas.add(schema),
         }
         None
     }
@@ -95,7 +111,8 @@ impl RunView {
         let changed = (status.phase, status.round) != (self.status.phase, self.status.round);
         self.status = status.clone();
         if status.round != self.round.number {
-            let ended = std::mem::replace(&mut self.round, Round::new(status.round));
+            let next = self.round.next(status.round);
+            let ended = std::mem::replace(&mut self.round, next);
             if ended.number > 0 {
                 self.earlier_rounds.push(ended);
             }
@@ -106,4 +123,9 @@ impl RunView {
         }
         if changed { Some(Update::Phase) } else { None }
     }
+}
+
+/// `count` with `noun`, in the plural where that is due.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,13 +1,15 @@
 //! Something that providers work on within one round: a resource's object, an ephemeral resource or an action.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 use stackwire_proto::terraform1::stacks::deferred::Reason;
 use stackwire_proto::terraform1::stacks::planned_change::ResourceInstance;
+use stackwire_proto::terraform1::stacks::step::Kind as Step;
 
-use super::{Action, ComponentId, Stage};
+use super::{Action, ComponentId, Outcome, Schema, Stage};
 
 /// How many lines of an object's provisioner output the view holds on to.
 const KEPT_OUTPUT: usize = 200;
@@ -26,6 +28,11 @@ pub struct Object {
     /// What the plan does to it, or would do if it were not deferred.
     pub action: Option<Action>,
     pub deferred: Option<Reason>,
+    pub outcome: Option<Outcome>,
+    /// Its `count` or `for_each` is not known yet, so a later round may destroy it.
+    pub is_undecided: bool,
+    /// The other address that holds it, so that it is only forgotten at this one.
+    pub shared_with: Option<String>,
     /// In order. Only the last can be unfinished.
     pub operations: Vec<Operation>,
     /// Why its operation is waiting.
@@ -33,10 +40,11 @@ pub struct Object {
     /// The end of what its provisioners, or the action itself, printed.
     pub output: VecDeque<String>,
     /// Its planned change with values, unless there is nothing to say about it.
-    pub(super) planned: Option<Box<ResourceInstance>>,
+    pub planned: Option<Box<ResourceInstance>>,
+    pub schema: Option<Arc<Schema>>,
     pub(super) counted_as_planned: bool,
-    /// The old object that its `create_before_destroy` replacement deposed.
-    pub(super) deposed_object: Option<ObjectId>,
+    /// The key under which its `create_before_destroy` replacement has put the old object.
+    pub(super) deposed_as: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -45,6 +53,9 @@ pub struct Operation {
     pub began: Duration,
     pub ended: Option<Duration>,
     pub failed: bool,
+    pub stage: Stage,
+    /// The operation whose end let it begin, by its object and its index there.
+    pub waited_for: Option<(ObjectId, usize)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -79,9 +90,21 @@ pub enum WaitReason {
     },
     /// A provisioner of this type is running.
     Provisioner(String),
+    /// It was not found, and is looked for again for this long.
+    Settle(Duration),
 }
 
 impl Verb {
+    pub(super) fn of(step: Step) -> Option<Self> {
+        match step {
+            Step::Read => Some(Self::Read),
+            Step::Create => Some(Self::Create),
+            Step::Update => Some(Self::Update),
+            Step::Delete => Some(Self::Destroy),
+            _ => None,
+        }
+    }
+
     /// Whether this is a step of an apply, as opposed to its preparation.
     pub fn is_step(self) -> bool {
         matches!(self, Self::Read | Self::Create | Self::Update | Self::Destroy | Self::Apply | Self::Invoke)
@@ -115,12 +138,16 @@ impl Object {
             provider: String::new(),
             action: None,
             deferred: None,
+            outcome: None,
+            is_undecided: false,
+            shared_with: None,
             operations: Vec::new(),
             wait_reason: None,
             output: VecDeque::new(),
             planned: None,
+            schema: None,
             counted_as_planned: false,
-            deposed_object: None,
+            deposed_as: None,
         }
     }
 
@@ -132,25 +159,20 @@ impl Object {
         self.operations.last().filter(|operation| operation.ended.is_none())
     }
 
-    pub fn is_tainted(&self) -> bool {
-        self.planned.as_ref().is_some_and(|planned| planned.action_reason.ends_with("BecauseTainted"))
+    /// Whether the plan does something to it, or would if that were not deferred.
+    pub fn has_change(&self) -> bool {
+        self.action.is_some_and(|action| action != Action::Keep) || self.is_moved() || self.is_imported()
     }
 
-    /// What the wire's APPLYING means for this object now.
-    pub(super) fn applying_verb(&self, stage: Stage) -> Verb {
-        let did = |verb| self.operations.iter().any(|operation| operation.verb == verb);
-        match self.action {
-            _ if stage == Stage::Plan => Verb::Read,
-            _ if !self.deposed_key.is_empty() => Verb::Destroy,
-            Some(Action::Read) => Verb::Read,
-            Some(Action::Create) => Verb::Create,
-            Some(Action::Update) => Verb::Update,
-            Some(Action::Destroy) => Verb::Destroy,
-            Some(Action::DestroyThenCreate) if !did(Verb::Destroy) => Verb::Destroy,
-            Some(Action::CreateThenDestroy) if did(Verb::Create) => Verb::Destroy,
-            Some(Action::DestroyThenCreate | Action::CreateThenDestroy | Action::CreateAndForget) => Verb::Create,
-            Some(Action::Keep | Action::Forget) | None => Verb::Apply,
-        }
+    pub fn will_be_destroyed(&self) -> bool {
+        self.deferred.is_none() && self.action.is_some_and(Action::destroys)
+    }
+
+    /// As its outcome has left it, or else as the plan has found it.
+    pub fn is_tainted(&self) -> bool {
+        let was_tainted =
+            || self.planned.as_ref().is_some_and(|planned| planned.action_reason.ends_with("BecauseTainted"));
+        self.outcome.as_ref().map_or_else(was_tainted, |outcome| outcome.left_tainted)
     }
 
     pub(super) fn print(&mut self, line: &str) {

@@ -2,30 +2,81 @@
 
 use std::time::Duration;
 
-use stackwire_proto::terraform1::stacks::ActionInvocationInstanceInStackAddr;
+use stackwire_proto::terraform1::address;
 use stackwire_proto::terraform1::stacks::deferred::Reason;
 use stackwire_proto::terraform1::stacks::stack_change_progress::action_invocation_status::Status as ActionStatus;
+use stackwire_proto::terraform1::stacks::stack_change_progress::component_instance_status::Status as ComponentStatus;
 use stackwire_proto::terraform1::stacks::stack_change_progress::ephemeral_resource_status::Status as EphemeralStatus;
 use stackwire_proto::terraform1::stacks::stack_change_progress::provisioner_status::Status as ProvisionerStatus;
 use stackwire_proto::terraform1::stacks::stack_change_progress::resource_instance_status::Status as ResourceStatus;
 use stackwire_proto::terraform1::stacks::stack_change_progress::{self as wire, Event, ResourceInstancePlannedChange};
+use stackwire_proto::terraform1::stacks::{ActionInvocationInstanceInStackAddr, step};
+use stackwire_proto::v1::Totals;
 
 use super::round::reason;
-use super::{Action, Expansion, ObjectId, Operation, Round, Stage, Update, Verb, WaitReason};
+use super::without_outcomes::block_of;
+use super::{Action, Expansion, ObjectId, Operation, Outcome, OutcomeKind, Round, Stage, Update, Verb, WaitReason};
 
 impl Round {
     pub(super) fn progress<'e>(&mut self, event: &'e Event, now: Duration) -> Option<Update<'e>> {
         match event {
-            Event::ComponentInstances(event) => self.component_instances(event),
-            Event::StackInstances(event) => {
-                self.expand(&event.stack_addr, Expansion::Instances(event.instance_addrs.clone()))
+            Event::ComponentInstances(event) => {
+                self.add_components(&event.instance_addrs, &event.block_addr);
+                self.expand(
+                    &event.component_addr,
+                    &event.block_addr,
+                    Expansion::Instances(event.instance_addrs.clone()),
+                )
             }
-            Event::ExpansionUnknown(event) => self.expand(&event.addr, Expansion::Unknown),
+            Event::StackInstances(event) => {
+                self.expand(&event.stack_addr, &event.block_addr, Expansion::Instances(event.instance_addrs.clone()))
+            }
+            Event::ExpansionUnknown(event) => {
+                self.expand(&event.addr, &event.block_addr, Expansion::Unknown(event.existing_addrs.clone()))
+            }
+            Event::RemovedInstance(event) => {
+                let addr = event.addr.as_ref().filter(|addr| addr.kind() == address::Kind::Component)?;
+                self.add_components(std::slice::from_ref(&addr.text), &event.block_addr);
+                None
+            }
             Event::ComponentInstanceStatus(event) => self.component_status(event, now),
             Event::ComponentInstanceChanges(event) => self.component_totals(event),
-            Event::ResourceInstanceStatus(event) => {
+            Event::ComponentOutcome(event) => {
+                let id = self.component_id(&event.addr.as_ref()?.component_instance_addr);
+                self.components[id.0].end(Outcome::new(event.outcome.as_ref()), now);
+                Some(Update::Component(id))
+            }
+            Event::ResourceInstanceStatus(event) => self.resource_status(event, now),
+            Event::StepDone(done) => {
+                let id = self.resource_id(done.addr.as_ref()?, "");
+                self.count(id, event);
+                if done.step() == step::Kind::Depose {
+                    self.objects[id.0].deposed_as = Some(done.deposed_key.clone());
+                }
+                None
+            }
+            Event::ResourceOutcome(event) => {
+                let id = self.resource_id(event.addr.as_ref()?, "");
+                self.end_change(id, Outcome::of_resource(event), now)
+            }
+            Event::ActionOutcome(ended) => {
+                let id = self.action_id(ended.addr.as_ref()?, "");
+                self.count(id, event);
+                // One object stands for all the invocations of an action, and shows the first that went wrong.
+                if self[id].outcome.as_ref().is_some_and(Outcome::is_bad) {
+                    return None;
+                }
+                self.end_change(id, Outcome::new(ended.outcome.as_ref()), now)
+            }
+            Event::UndecidedObject(event) => {
+                let id = self.resource_id(event.addr.as_ref()?, "");
+                self.objects[id.0].is_undecided = true;
+                None
+            }
+            Event::SharedObject(event) => self.shared_object(event),
+            Event::Settling(event) => {
                 let id = self.resource_id(event.addr.as_ref()?, &event.provider_addr);
-                self.resource_status(id, event.status(), now)
+                self.wait(id, WaitReason::Settle(Duration::from_millis(event.settle_ms)), now)
             }
             Event::ResourceInstancePlannedChange(change) => self.planned_action(change, None),
             Event::DeferredResourceInstancePlannedChange(event) => {
@@ -52,21 +103,27 @@ impl Round {
         }
     }
 
-    fn component_instances<'e>(&mut self, event: &'e wire::ComponentInstances) -> Option<Update<'e>> {
-        for address in &event.instance_addrs {
-            self.component_id(address);
+    fn add_components(&mut self, addresses: &[String], block: &str) {
+        for address in addresses {
+            let id = self.component_id(address);
+            if !block.is_empty() {
+                block.clone_into(&mut self.components[id.0].block);
+            }
         }
-        self.expand(&event.component_addr, Expansion::Instances(event.instance_addrs.clone()))
+        self.has_outcomes |= !block.is_empty();
     }
 
     fn component_status(&mut self, event: &wire::ComponentInstanceStatus, now: Duration) -> Option<Update<'static>> {
-        let address = &event.addr.as_ref()?.component_instance_addr;
-        // Terraform's only sign of an unknown `for_each` is this placeholder.
-        if let Some(component) = address.strip_suffix("[*]") {
-            self.expand(component, Expansion::Unknown);
+        let id = self.component_id(&event.addr.as_ref()?.component_instance_addr);
+        match event.status() {
+            ComponentStatus::Planning => self.components[id.0].begin(Stage::Plan, now),
+            ComponentStatus::Applying => self.components[id.0].begin(Stage::Apply, now),
+            _ if self.has_outcomes => return None,
+            status => {
+                let outcome = self.guess_component_outcome(id, status)?;
+                self.components[id.0].end(outcome, now);
+            }
         }
-        let id = self.component_id(address);
-        self.components[id.0].set_status(event.status(), now);
         Some(Update::Component(id))
     }
 
@@ -78,12 +135,43 @@ impl Round {
         None
     }
 
+    /// The roll-up of a component instance comes only at its end, and not at all after a crash.
+    fn count(&mut self, id: ObjectId, event: &Event) {
+        let component = self[id].component;
+        *self.components[component.0].applied.get_or_insert_default() += Totals::done_by(event);
+    }
+
+    fn shared_object(&mut self, event: &wire::SharedObject) -> Option<Update<'static>> {
+        let id = self.resource_id(event.addr.as_ref()?, "");
+        self.objects[id.0].shared_with = Some(event.other_addr.clone());
+        self.set_action(id, self[id].action?.without_delete(), None);
+        let component = self[id].component;
+        let planned = self.components[component.0].planned.as_mut()?;
+        (planned.remove, planned.forget) = (planned.remove.saturating_sub(1), planned.forget.saturating_add(1));
+        None
+    }
+
+    /// Whatever was still running for the change has ended with it.
+    fn end_change(&mut self, id: ObjectId, outcome: Outcome, now: Duration) -> Option<Update<'static>> {
+        let old_object = self[id].deposed_as.as_ref().and_then(|key| self.find_object(&self[id].address, key));
+        for id in old_object.into_iter().chain([id]) {
+            if self[id]
+                .running()
+                .is_some_and(|operation| operation.verb != Verb::Invoke || outcome.kind == OutcomeKind::Unknown)
+            {
+                self.end(id, outcome.is_bad(), now);
+            }
+        }
+        self.objects[id.0].outcome = Some(outcome);
+        Some(Update::Outcome(id))
+    }
+
     fn ephemeral_status(&mut self, event: &wire::EphemeralResourceStatus, now: Duration) -> Option<Update<'static>> {
         let id = self.resource_id(event.addr.as_ref()?, &event.provider_addr);
         match event.status() {
-            EphemeralStatus::Opening => self.begin(id, Verb::Open, now),
-            EphemeralStatus::Renewing => self.begin(id, Verb::Renew, now),
-            EphemeralStatus::Closing => self.begin(id, Verb::Close, now),
+            EphemeralStatus::Opening => self.begin(id, Verb::Open, event.waited_for.as_deref(), now),
+            EphemeralStatus::Renewing => self.begin(id, Verb::Renew, None, now),
+            EphemeralStatus::Closing => self.begin(id, Verb::Close, None, now),
             status => self.end(id, status == EphemeralStatus::Errored, now),
         }
     }
@@ -91,10 +179,11 @@ impl Round {
     fn action_status(&mut self, event: &wire::ActionInvocationStatus, now: Duration) -> Option<Update<'static>> {
         let id = self.action_id(event.addr.as_ref()?, &event.provider_addr);
         match event.status() {
-            ActionStatus::Running => self.begin(id, Verb::Invoke, now),
+            ActionStatus::Running => self.begin(id, Verb::Invoke, event.waited_for.as_deref(), now),
             ActionStatus::Completed => self.end(id, false, now),
-            ActionStatus::Errored => self.end(id, true, now),
-            ActionStatus::Invalid | ActionStatus::Pending => None,
+            // An invocation that never ran says this too.
+            ActionStatus::Errored if self[id].running().is_some() => self.end(id, true, now),
+            ActionStatus::Errored | ActionStatus::Invalid | ActionStatus::Pending => None,
         }
     }
 
@@ -127,13 +216,16 @@ impl Round {
         self.wait(id, retry, now)
     }
 
-    /// An unknown `for_each` is also reported as an empty one, in either order, and again by the apply.
-    fn expand<'e>(&mut self, address: &'e str, expansion: Expansion) -> Option<Update<'e>> {
-        let known = self.expansions.get(address);
-        if known == Some(&Expansion::Unknown) || known == Some(&expansion) {
-            return None;
+    /// The apply repeats the plan's expansions. A stream without outcomes reports an unknown one as empty too.
+    pub(super) fn expand<'e>(&mut self, address: &'e str, block: &str, expansion: Expansion) -> Option<Update<'e>> {
+        self.has_outcomes |= !block.is_empty();
+        match self.expansions.get(address) {
+            Some((_, Expansion::Unknown(_))) => return None,
+            Some(_) if self.stage == Stage::Apply => return None,
+            _ => {}
         }
-        self.expansions.insert(address.to_owned(), expansion);
+        let block = if block.is_empty() { block_of(address) } else { block.to_owned() };
+        self.expansions.insert(address.to_owned(), (block, expansion));
         Some(Update::Expanded(address))
     }
 
@@ -149,7 +241,9 @@ impl Round {
         None
     }
 
-    fn resource_status(&mut self, id: ObjectId, status: ResourceStatus, now: Duration) -> Option<Update<'static>> {
+    fn resource_status(&mut self, event: &wire::ResourceInstanceStatus, now: Duration) -> Option<Update<'static>> {
+        let id = self.resource_id(event.addr.as_ref()?, &event.provider_addr);
+        let status = event.status();
         let object = &mut self.objects[id.0];
         if self.stage == Stage::Plan {
             let component = &mut self.components[object.component.0];
@@ -159,23 +253,36 @@ impl Round {
                 component.steps_done += 1;
             }
         }
+        let waited_for = event.waited_for.as_deref();
+        let failed = status == ResourceStatus::Errored;
         match status {
             ResourceStatus::Invalid | ResourceStatus::Pending => None,
-            ResourceStatus::Refreshing => self.begin(id, Verb::Refresh, now),
-            ResourceStatus::Planning => self.begin(id, Verb::Plan, now),
-            ResourceStatus::Applying => self.begin(id, self[id].applying_verb(self.stage), now),
+            ResourceStatus::Refreshing => self.begin(id, Verb::Refresh, waited_for, now),
+            ResourceStatus::Planning => self.begin(id, Verb::Plan, waited_for, now),
+            ResourceStatus::Applying => {
+                let verb = Verb::of(event.step()).unwrap_or_else(|| self[id].guess_verb(self.stage));
+                // A delete that has provisioners says so before those, and again after them.
+                if self.has_outcomes && self[id].running().is_some_and(|operation| operation.verb == verb) {
+                    return None;
+                }
+                self.begin(id, verb, waited_for, now)
+            }
             ResourceStatus::Refreshed | ResourceStatus::Planned => self.end(id, false, now),
+            ResourceStatus::Applied | ResourceStatus::Errored if self.has_outcomes => self.end(id, failed, now),
             ResourceStatus::Applied | ResourceStatus::Errored => {
-                // Terraform ends the delete of a deposed object under the address of the current one.
-                let ended = if object.running().is_some() { id } else { object.deposed_object.unwrap_or(id) };
-                self.end(ended, status == ResourceStatus::Errored, now)
+                let id = self.guess_ended_object(id);
+                self.end(id, failed, now).inspect(|_| self.guess_change_outcome(id))
             }
         }
     }
 
-    fn begin(&mut self, id: ObjectId, verb: Verb, now: Duration) -> Option<Update<'static>> {
+    fn begin(&mut self, id: ObjectId, verb: Verb, wait: Option<&wire::Wait>, now: Duration) -> Option<Update<'static>> {
         self.end(id, false, now);
-        self.objects[id.0].operations.push(Operation { verb, began: now, ended: None, failed: false });
+        let awaited =
+            wait.and_then(|wait| wait.addr.as_ref()).and_then(|it| self.find_object(&it.text, &it.deposed_key));
+        let waited_for = awaited.and_then(|other| Some((other, self[other].operations.len().checked_sub(1)?)));
+        let operation = Operation { verb, began: now, ended: None, failed: false, stage: self.stage, waited_for };
+        self.objects[id.0].operations.push(operation);
         self.running.insert((now, id));
         Some(Update::Began(id))
     }
@@ -202,7 +309,7 @@ impl Round {
 
     fn wait(&mut self, id: ObjectId, wait_reason: WaitReason, now: Duration) -> Option<Update<'static>> {
         if self[id].running().is_none() {
-            self.begin(id, Verb::Wait, now);
+            self.begin(id, Verb::Wait, None, now);
         }
         self.objects[id.0].wait_reason = Some(wait_reason);
         Some(Update::Continues(id))

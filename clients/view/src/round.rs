@@ -6,13 +6,16 @@ use std::time::Duration;
 
 use serde::Serialize;
 use stackwire_proto::data::Data;
+use stackwire_proto::terraform1::address::Kind;
 use stackwire_proto::terraform1::stacks::applied_change::change_description::Description as Applied;
 use stackwire_proto::terraform1::stacks::deferred::Reason;
 use stackwire_proto::terraform1::stacks::planned_change::change_description::Description as Planned;
 use stackwire_proto::terraform1::stacks::planned_change::{ActionInvocationInstance, ResourceInstance};
-use stackwire_proto::terraform1::stacks::{Deferred, ResourceInstanceObjectInStackAddr};
-use stackwire_proto::v1::Hazard;
+use stackwire_proto::terraform1::stacks::{Deferred, ResourceInstanceObjectInStackAddr, ResourceMode};
+use stackwire_proto::v1::{ComponentGraph, Hazard};
 
+use super::schema::Schemas;
+use super::without_outcomes::block_of;
 use super::{
     Action, Component, ComponentId, Expansion, Invocation, Object, ObjectId, OutputChange, StoredChange, natural_order,
 };
@@ -30,8 +33,11 @@ pub struct Round {
     /// From 1; 0 for what comes before the first plan.
     pub number: u32,
     pub stage: Stage,
-    /// By the address of the component or embedded stack.
-    pub expansions: BTreeMap<String, Expansion>,
+    pub graph: ComponentGraph,
+    /// By the address of the component or embedded stack, each with the address of its block.
+    pub expansions: BTreeMap<String, (String, Expansion)>,
+    /// The stack's variables as the plan has them.
+    pub variables: BTreeMap<String, Data>,
     /// In order of appearance.
     pub components: Vec<Component>,
     pub objects: Vec<Object>,
@@ -43,6 +49,9 @@ pub struct Round {
     /// The outputs that the apply has stored.
     pub outputs: BTreeMap<String, Data>,
     pub(super) running: BTreeSet<(Duration, ObjectId)>,
+    pub(super) schemas: Schemas,
+    /// The stream is one with steps and outcomes.
+    pub(super) has_outcomes: bool,
     component_ids: HashMap<String, ComponentId>,
     object_ids: HashMap<(String, String), ObjectId>,
 }
@@ -64,8 +73,9 @@ impl Index<ObjectId> for Round {
 }
 
 impl Round {
-    pub(super) fn new(number: u32) -> Self {
-        Self { number, ..Self::default() }
+    /// A log of format 1 has a graph only in its first round.
+    pub(super) fn next(&self, number: u32) -> Self {
+        Self { number, graph: self.graph.clone(), ..Self::default() }
     }
 
     /// The objects that are being worked on, longest first.
@@ -82,7 +92,7 @@ impl Round {
     /// The objects of `component` about which the plan has something to say, by address.
     pub fn notable_objects(&self, component: &Component) -> Vec<&Object> {
         let objects = component.objects.iter().map(|&id| &self[id]);
-        let mut notable: Vec<_> = objects.filter(|object| object.planned.is_some()).collect();
+        let mut notable: Vec<_> = objects.filter(|object| object.planned.is_some() || object.is_undecided).collect();
         notable.sort_by(|a, b| natural_order(&a.address, &b.address).then_with(|| a.deposed_key.cmp(&b.deposed_key)));
         notable
     }
@@ -94,7 +104,7 @@ impl Round {
         }
     }
 
-    pub(super) fn planned(&mut self, description: &Planned) {
+    pub(super) fn planned(&mut self, description: &Planned, keeps_unchanged: bool) {
         match description {
             Planned::ComponentInstancePlanned(planned) => {
                 if let Some(addr) = &planned.addr {
@@ -102,10 +112,10 @@ impl Round {
                     self.components[id.0].action = Some(Action::of(&planned.actions));
                 }
             }
-            Planned::ResourceInstancePlanned(resource) => self.plan_resource(resource, None),
+            Planned::ResourceInstancePlanned(resource) => self.plan_resource(resource, None, keeps_unchanged),
             Planned::ResourceInstanceDeferred(deferred) => {
                 if let Some(resource) = &deferred.resource_instance {
-                    self.plan_resource(resource, Some(reason(deferred.deferred)));
+                    self.plan_resource(resource, Some(reason(deferred.deferred)), true);
                 }
             }
             Planned::ActionInvocationPlanned(action) => self.plan_invocation(action, None),
@@ -117,7 +127,14 @@ impl Round {
             Planned::OutputValuePlanned(output) => {
                 self.output_changes.insert(output.name.clone(), OutputChange::new(output));
             }
-            Planned::InputVariablePlanned(_) | Planned::PlanApplyable(_) => {}
+            Planned::InputVariablePlanned(variable) => {
+                if let Some(value) =
+                    variable.values.as_ref().and_then(|values| values.new.as_ref()).filter(|_| keeps_unchanged)
+                {
+                    self.variables.insert(variable.name.clone(), Data::decode(Some(value)));
+                }
+            }
+            Planned::PlanApplyable(_) => {}
         }
     }
 
@@ -127,24 +144,29 @@ impl Round {
         }
     }
 
-    fn plan_resource(&mut self, resource: &ResourceInstance, deferred: Option<Reason>) {
+    fn plan_resource(&mut self, resource: &ResourceInstance, deferred: Option<Reason>, is_kept: bool) {
         let Some(addr) = &resource.addr else { return };
         let id = self.resource_id(addr, &resource.provider_addr);
         let action = Action::of(&resource.actions);
         self.set_action(id, action, deferred);
-        let notable = action != Action::Keep
-            || deferred.is_some()
+        let notable = is_kept
+            || action != Action::Keep
             || resource.moved.is_some()
             || resource.imported.is_some()
             || resource.notable_change_outside;
-        self.objects[id.0].planned = if notable { Some(Box::new(resource.clone())) } else { None };
+        if notable {
+            let kind = if resource.resource_mode() == ResourceMode::Data { Kind::Data } else { Kind::Resource };
+            self.objects[id.0].schema = self.schemas.find(&resource.provider_addr, kind, &resource.resource_type);
+            self.objects[id.0].planned = Some(Box::new(resource.clone()));
+        }
     }
 
     fn plan_invocation(&mut self, action: &ActionInvocationInstance, deferred: Option<Reason>) {
         let Some(addr) = &action.addr else { return };
         let component = self.component_id(&addr.component_instance_addr);
         self.components[component.0].steps_to_apply += usize::from(deferred.is_none());
-        self.invocations.push(Invocation::new(component, addr, action, deferred));
+        let schema = self.schemas.find(&action.provider_addr, Kind::Action, &action.action_type);
+        self.invocations.push(Invocation::new(component, addr, action, schema.as_deref(), deferred));
     }
 
     /// Called for both the planned change and its progress event, which can come in either order.
@@ -163,7 +185,11 @@ impl Round {
             return id;
         }
         let id = ComponentId(self.components.len());
-        self.components.push(Component { address: address.to_owned(), ..Component::default() });
+        self.components.push(Component {
+            address: address.to_owned(),
+            block: block_of(address),
+            ..Component::default()
+        });
         self.component_ids.insert(address.to_owned(), id);
         id
     }
@@ -185,15 +211,14 @@ impl Round {
         id
     }
 
+    pub(super) fn find_object(&self, address: &str, deposed_key: &str) -> Option<ObjectId> {
+        self.object_ids.get(&(address.to_owned(), deposed_key.to_owned())).copied()
+    }
+
     fn add_object(&mut self, component: &str, key: (String, String)) -> ObjectId {
         let id = ObjectId(self.objects.len());
         let component = self.component_id(component);
         self.components[component.0].objects.push(id);
-        if self.stage == Stage::Apply
-            && let Some(current) = self.object_ids.get(&(key.0.clone(), String::new()))
-        {
-            self.objects[current.0].deposed_object = Some(id);
-        }
         self.objects.push(Object::new(component, key.0.clone(), key.1.clone()));
         self.object_ids.insert(key, id);
         id

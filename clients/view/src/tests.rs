@@ -58,6 +58,7 @@ fn addr(name: &str) -> Option<ResourceInstanceObjectInStackAddr> {
         component_instance_addr: "c".to_owned(),
         resource_instance_addr: resource.to_owned(),
         deposed_key: deposed_key.to_owned(),
+        parts: None,
     })
 }
 
@@ -97,12 +98,14 @@ fn what_has_run_longest_comes_first_and_a_wait_ends_with_its_turn() {
 #[test]
 fn an_unknown_expansion_lasts_for_its_round() {
     let empty =
-        || Progress::ComponentInstances(ComponentInstances { component_addr: "c".into(), instance_addrs: vec![] });
+        || Progress::ComponentInstances(ComponentInstances { component_addr: "c".into(), ..Default::default() });
     let mut script = Script::default();
-    script.phase(Phase::Planning, 1).progress(Progress::ExpansionUnknown(ExpansionUnknown { addr: "c".into() }));
+    script
+        .phase(Phase::Planning, 1)
+        .progress(Progress::ExpansionUnknown(ExpansionUnknown { addr: "c".into(), ..Default::default() }));
     script.progress(empty()).phase(Phase::Planning, 2).progress(empty());
-    assert_eq!(script.view.earlier_rounds[0].expansions["c"], Expansion::Unknown);
-    assert_eq!(script.view.round.expansions["c"], Expansion::Instances(Vec::new()));
+    assert_eq!(script.view.earlier_rounds[0].expansions["c"].1, Expansion::Unknown(Vec::new()));
+    assert_eq!(script.view.round.expansions["c"].1, Expansion::Instances(Vec::new()));
 }
 
 #[test]

@@ -6,7 +6,6 @@ use std::time::{Duration, SystemTime};
 
 use prost::Message;
 use serde::Deserialize;
-use stackwire_addrs::{ComponentInstanceAddr, StackInstance};
 use stackwire_proto::v1::{Event, Run};
 use stackwire_view::{Component, Object, ObjectId, Round, RunView, Stage, natural_order};
 
@@ -67,8 +66,6 @@ pub(super) struct Layout {
 /// A component instance.
 pub(super) struct Group {
     index: usize,
-    /// The address of its block in the component graph.
-    pub block: String,
     /// By address.
     objects: Vec<ObjectId>,
 }
@@ -173,11 +170,7 @@ impl Layout {
     fn add_new(&mut self, round: &Round) {
         let known = self.groups.len();
         if known < round.components.len() {
-            self.groups.extend(round.components.iter().enumerate().skip(known).map(|(index, component)| Group {
-                index,
-                block: block_of(&component.address),
-                objects: Vec::new(),
-            }));
+            self.groups.extend((known..round.components.len()).map(|index| Group { index, objects: Vec::new() }));
             self.groups.sort_by(|a, b| natural_order(&a.component(round).address, &b.component(round).address));
         }
         for group in &mut self.groups {
@@ -202,17 +195,4 @@ impl Group {
     pub fn objects<'r>(&'r self, round: &'r Round) -> impl Iterator<Item = &'r Object> {
         self.objects.iter().map(|&id| &round[id])
     }
-}
-
-/// The address of a component or an embedded stack, without any instance keys.
-pub(super) fn block_of(address: &str) -> String {
-    let calls = |stack: &StackInstance| stack.steps().iter().map(|step| format!("stack.{}", step.name)).collect();
-    let steps: Vec<String> = match (address.parse::<ComponentInstanceAddr>(), address.parse::<StackInstance>()) {
-        (Ok(ComponentInstanceAddr { component, .. }), _) => {
-            [calls(&component.stack), vec![format!("component.{}", component.name)]].concat()
-        }
-        (_, Ok(stack)) => calls(&stack),
-        _ => return address.to_owned(),
-    };
-    steps.join(".")
 }

@@ -38,11 +38,10 @@ const STATUSES = {
   applied: ["good", "check"],
   done: ["good", "check"],
   failed: ["bad", "cross"],
-  errored: ["bad", "cross", "Failed"],
   interrupted: ["bad", "alert"],
-  unfinished: ["bad", "alert"],
+  unknown: ["bad", "alert", "Result unknown"],
   cancelled: ["warn", "dash"],
-  skipped: ["warn", "dash", "Not applied"],
+  skipped: ["warn", "dash"],
   deferred: ["later", "later"],
   unchanged: ["quiet", "dash", "No change"],
 };
@@ -69,6 +68,7 @@ const TOTALS = [
   ["move", "busy", "→", "to move", "moved"],
   ["forget", "warn", ".", "to forget", "forgotten"],
   ["invoke", "busy", ">", "to invoke", "invoked"],
+  ["drift", "warn", "!", "drifted", "refreshed"],
   ["defer", "later", "»", "deferred", "deferred"],
 ];
 
@@ -108,11 +108,11 @@ export function objectStatus({ state, operation, hold }) {
  * What the plan does to an object. `words` completes "will be …".
  * @param {Pick<Identity, "action"> & Partial<Identity>} object
  */
-export function outcomeOf({ action, isImported, isMoved, deferred }) {
+export function outcomeOf({ action, isImported, isMoved, isUndecided, deferred }) {
   let [tone, sign, words] = ACTIONS[action ?? "keep"];
   if (action === "keep" && isMoved) [tone, sign, words] = ["busy", "→", "moved"];
   if (action === "keep" && isImported) [tone, sign, words] = ["busy", "←", "imported"];
-  if (deferred) [tone, sign] = ["later", "»"];
+  if (deferred || isUndecided) [tone, sign] = ["later", "»"];
   return { tone, sign, words, destroys: tone === "bad" };
 }
 

@@ -2,7 +2,7 @@
 
 export type Session = { operates: boolean; replay: { isCutOff: boolean; speed: number | null } | null };
 
-export type Totals = Record<"add" | "change" | "remove" | "import" | "move" | "forget" | "defer" | "invoke", number>;
+export type Totals = Record<"add" | "change" | "remove" | "import" | "move" | "forget" | "defer" | "invoke" | "drift", number>;
 export type Status = {
   phase: string;
   round: number;
@@ -52,7 +52,7 @@ export type RowRange<Row> = { total: number; first: number; rows: Row[] };
 export type Overview = Record<"running" | "held" | "failed" | "deferred", ObjectRow[]> & {
   graph: Block[];
   errors: Diagnostic[];
-  outputs: [string, Diff][];
+  outputs: Line[];
 };
 export type Block = Progress & {
   address: string;
@@ -67,6 +67,7 @@ export type Instance = Progress & {
   kind: "component";
   address: string;
   status: string;
+  outcome: string | null;
   action: Action | null;
   planned: Totals | null;
   applied: Totals | null;
@@ -95,6 +96,8 @@ export type Identity = {
   isTainted: boolean;
   isMoved: boolean;
   isImported: boolean;
+  isUndecided: boolean;
+  sharedWith: string | null;
   hasDrifted: boolean;
 };
 export type Operation = {
@@ -108,25 +111,28 @@ export type Operation = {
 export type WaitReason =
   | { kind: "limit"; pattern: string }
   | { kind: "provisioner"; name: string }
+  | { kind: "settle"; settle: number }
   | { kind: "retry"; attempt: number; attempts: number; delay: number; error: string };
 export type ObjectRow = Identity & {
   state: string;
   operation: Operation | null;
+  outcome: string | null;
+  leftovers: string[];
   hold: WaitReason | null;
   lastLine: string | null;
 };
 export type Planned = Identity & {
-  change: { movedFrom: string | null; importId: string | null; diff: Diff } | null;
-  drift: Diff | null;
+  change: { movedFrom: string | null; importId: string | null; lines: Line[] } | null;
+  drift: { isGone: boolean; lines: Line[] } | null;
 };
 export type Detail = ObjectRow & Planned & { provider: string; operations: Operation[]; output: string[] };
 export type PlanEntry =
   | Planned
   | { kind: "removal"; label: string; action: Action }
-  | { kind: "invocation"; label: string; trigger: string | null; deferred: string | null; config: Diff }
-  | { kind: "unexpanded"; label: string }
-  | { kind: "output"; label: string; name: string; diff: Diff }
-  | { kind: "stored"; label: string; name: string; words: string; isLoss: boolean; diff: Diff | null; users: string };
+  | { kind: "invocation"; label: string; trigger: string | null; deferred: string | null; config: Line[] }
+  | { kind: "unexpanded"; label: string; existing: string[] }
+  | { kind: "output"; label: string; lines: Line[] }
+  | { kind: "stored"; label: string; words: string; isLoss: boolean; lines: Line[]; users: string };
 
 export type Work = Identity & { operations: Operation[]; isCritical: boolean };
 export type Span = { stage: Stage; began: number; ended: number; critical: number };
@@ -136,26 +142,11 @@ export type Diagnostic = {
   isError: boolean;
   summary: string;
   detail: string;
+  address: string | null;
   path: string | null;
   line: number | null;
   source: { firstLine: number; pieces: [string, string, string] } | null;
 };
 
 export type Edit = "keep" | "add" | "remove" | "update";
-export type DiffRow<T> = { shown: T } | { folded: number };
-export type Diff = {
-  edit: Edit;
-  forcesReplacement?: boolean;
-  shape:
-    | "null"
-    | "unknown"
-    | { bool: boolean }
-    | { number: string }
-    | { string: string }
-    | { sensitive: "always" | "starts" | "ends" }
-    | { swap: { old: Diff; new: Diff } }
-    | { map: { entries: [string, Diff][]; folded: number } }
-    | { list: DiffRow<Diff>[] }
-    | { text: DiffRow<{ edit: Edit; text: string }>[] }
-    | { json: Diff };
-};
+export type Line = { edit: Edit; depth: number } & Record<"words" | "notes", [tone: string, text: string][]>;

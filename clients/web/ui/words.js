@@ -47,5 +47,6 @@ export function purpose({ mode, planOnly }) {
 export function waitReasonText(hold) {
   if (hold.kind === "limit") return `waits for its turn under the limit on "${hold.pattern}"`;
   if (hold.kind === "provisioner") return `running ${hold.name}`;
+  if (hold.kind === "settle") return `not found, looking for it for up to ${duration(hold.settle)}`;
   return `attempt ${hold.attempt} of ${hold.attempts} failed, retrying after ${duration(hold.delay)}: ${hold.error}`;
 }

@@ -1,10 +1,8 @@
 //! Deletes and forgets objects during an apply.
 
-use std::sync::atomic::Ordering;
-
 use stackwire_addrs::{ObjectAddr, ResourceMode};
 use stackwire_hcl::value::{Marks, PathError};
-use stackwire_hooks::{Action, Operation, ResourceStatus};
+use stackwire_hooks::{Action, Operation, ResourceStatus, Step};
 use stackwire_providers::{self as providers, ApplyRequest};
 
 use super::Applier;
@@ -23,14 +21,16 @@ impl Applier<'_> {
         let change = object.due().ok_or(Failed)?;
         let mut addr = object.addr.clone();
         if change.action == Action::CreateThenDelete {
-            addr = addr.instance.deposed(*self.progress[index].deposed_as.get().ok_or(Failed)?);
+            addr = addr.instance.deposed(self.plan.progress(index).deposed_as.ok_or(Failed)?);
         }
         let only_forgets = change.action == Action::Forget || addr.instance.resource.mode != ResourceMode::Managed;
-        let forget = || self.recorder.record(vec![StateChange::object(&object.component, &addr, None)]);
-        if only_forgets {
-            return forget().await;
-        }
-        let Some(prior) = &object.prior else { return forget().await };
+        let Some(prior) = object.prior.as_ref().filter(|_| !only_forgets) else {
+            let steps = if self.plan.is_done(index) { &[][..] } else { &[(index, Step::Forget)] };
+            return self
+                .plan
+                .record(self.recorder, vec![StateChange::object(&object.component, &addr, None)], steps)
+                .await;
+        };
         let resource = ResourceContext::stored(self.walk, addr, &prior.meta.provider).await?;
         let mut private =
             if change.action == Action::Delete { change.private.clone() } else { prior.meta.private.clone() };
@@ -42,14 +42,13 @@ impl Applier<'_> {
         }
         let mut permit = Some(self.walk.permit().await?);
         let _call = self.deletions.begin_delete(object, &mut permit).await;
-        if self.deletions.forget_if_held(&self.walk.run, self.recorder, object).await? {
-            self.progress[index].forgotten.store(true, Ordering::Relaxed);
-            return Ok(());
+        if let Some(change) = self.deletions.forget_if_held(&self.walk.run, object) {
+            return self.plan.record(self.recorder, vec![change], &[(index, Step::Forget)]).await;
         }
         let provisioners = self.destroy_provisioners(&resource, prior);
         if let Some((scope, provisioners)) = &provisioners {
             permit = None;
-            resource.status(ResourceStatus::Applying);
+            resource.begin_step(Step::Delete);
             Box::pin(provision::run_all(&resource, scope, provisioners, true))
                 .await
                 .inspect_err(|_| resource.status(ResourceStatus::Errored))?;
@@ -65,7 +64,7 @@ impl Applier<'_> {
             meta: resource.provider_meta(),
         };
         let apply_call =
-            ApplyCall { operation: Operation::Delete, request, value: &prior.value, changes_before: Vec::new() };
+            ApplyCall { index, operation: Operation::Delete, request, value: &prior.value, changes_before: Vec::new() };
         let result = self.send(&resource, apply_call, permit).await;
         let result = result.inspect_err(|_| {
             if provisioners.is_some() {
@@ -73,17 +72,22 @@ impl Applier<'_> {
             }
         })?;
         let in_time = result.in_time;
-        let deleted = self.record_delete(&resource, prior, result).await;
+        let deleted = self.record_delete(index, &resource, prior, result).await;
         if deleted.is_ok() {
             self.deletions.record_deleted(object);
-            self.progress[index].deleted.store(true, Ordering::Relaxed);
         }
         resource.end_status(ResourceStatus::Applied, deleted.and(in_time))
     }
 
     /// An object leaves the state only if its provider says, without an error, that it is gone.
-    async fn record_delete(&self, resource: &ResourceContext<'_>, prior: &Object, result: ApplyResult) -> Outcome {
-        let ApplyResult { object, mut outcome, clear_pending, .. } = result;
+    async fn record_delete(
+        &self,
+        index: usize,
+        resource: &ResourceContext<'_>,
+        prior: &Object,
+        result: ApplyResult,
+    ) -> Outcome {
+        let ApplyResult { object, mut outcome, clear_pending, is_unknown, .. } = result;
         let change = |object| Some(StateChange::object(&self.walk.component, &resource.addr, object));
         let result = match object {
             None if outcome.is_ok() => change(None),
@@ -102,7 +106,10 @@ impl Applier<'_> {
                 change(Some(kept))
             }
         };
-        self.recorder.record(result.into_iter().chain(clear_pending).collect()).await.and(outcome)
+        let step = outcome.ok().map(|()| Step::Delete);
+        self.record_answer(index, result.into_iter().chain(clear_pending).collect(), step, is_unknown)
+            .await
+            .and(outcome)
     }
 
     /// Those of the object's block, or of the `removed` block that covers it. As in Terraform, a tainted or

@@ -6,40 +6,44 @@
 mod check;
 mod delete;
 mod graph;
+mod invoke;
 mod order;
+mod outcomes;
 mod recorder;
 mod send;
 mod write;
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use check::{Deletes, check_order};
+pub(crate) use outcomes::InstancePlan;
 pub(crate) use recorder::Recorder;
-use stackwire_addrs::{DeposedKey, InstanceKey, ResourceInstance, ResourceMode};
+use stackwire_addrs::{Address, InstanceKey, ResourceInstance, ResourceMode};
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::value::Value;
-use stackwire_hooks::{Action, ActionStatus, ChangeCounts, Event};
+use stackwire_hooks::{Action, ActionStatus, ChangeOutcome};
 
 use self::graph::{OperationGraph, Task};
-use crate::graph::{Flags, NodeIndex, for_all, walk};
+use crate::graph::{Flags, NodeIndex, walk};
 use crate::module::{ModuleScope, Node, ResourceBlock, Walk};
 use crate::ownership::Deletions;
-use crate::resource::{actions, gather_existing};
+use crate::resource::gather_existing;
 use crate::run::{Failed, Outcome};
 use crate::values::Expansion;
-use crate::{Change, PlannedAction, PlannedObject, StateChange};
+use crate::{Change, PlannedObject, StateChange, trace};
 
 pub(crate) struct Applier<'a> {
     walk: &'a Arc<Walk>,
     recorder: &'a Recorder,
     deletions: &'a Deletions,
+    plan: &'a InstancePlan,
     objects: &'a [PlannedObject],
-    /// Parallel to `objects`.
-    progress: Vec<Progress>,
-    /// The invocations that each instance triggers, in order, each with whether it has ended.
-    actions: HashMap<&'a ResourceInstance, Vec<(&'a PlannedAction, AtomicBool)>>,
+    /// For each object, its value after a successful write or read.
+    values: Vec<OnceLock<Value>>,
+    /// The indexes of the invocations that each instance triggers, in order.
+    actions: HashMap<&'a ResourceInstance, Vec<usize>>,
     /// By block, for each instance of its module.
     expansions: Vec<OnceLock<Vec<Expansion>>>,
     operations: OperationGraph,
@@ -47,25 +51,8 @@ pub(crate) struct Applier<'a> {
     late: Vec<bool>,
 }
 
-/// How far an apply has come that has left some deletes for later.
-pub(crate) struct LateDeletes {
-    progress: Vec<Progress>,
-    late: Vec<bool>,
-}
-
-/// How far one object's change has come.
-#[derive(Default)]
-struct Progress {
-    /// The value after a successful write or read.
-    value: OnceLock<Value>,
-    /// The key under which a `create_before_destroy` replacement has put the old object.
-    deposed_as: OnceLock<DeposedKey>,
-    write_began: AtomicBool,
-    written: AtomicBool,
-    deleted: AtomicBool,
-    /// In place of the delete, since another address holds the object.
-    forgotten: AtomicBool,
-}
+/// The deletes that an apply has left for later.
+pub(crate) struct LateDeletes(Vec<bool>);
 
 impl PlannedObject {
     /// The change, unless it is only a preview.
@@ -97,27 +84,22 @@ impl PlannedObject {
 }
 
 impl<'a> Applier<'a> {
-    /// `objects` are sorted by address. Without `evaluate`, nothing of the module is evaluated: the plan only deletes.
-    pub fn new(
-        walk: &'a Arc<Walk>,
-        recorder: &'a Recorder,
-        deletions: &'a Deletions,
-        objects: &'a [PlannedObject],
-        planned_actions: &'a [PlannedAction],
-        evaluate: bool,
-    ) -> Self {
+    /// Of an instance that is being removed, nothing is evaluated: its plan only deletes.
+    pub fn new(walk: &'a Arc<Walk>, recorder: &'a Recorder, deletions: &'a Deletions, plan: &'a InstancePlan) -> Self {
+        let objects = &plan.objects[..];
         let mut actions: HashMap<_, Vec<_>> = HashMap::new();
-        for action in planned_actions.iter().filter(|action| action.deferred.is_none()) {
-            actions.entry(&action.trigger.resource).or_default().push((action, AtomicBool::new(false)));
+        for (index, action) in plan.actions.iter().enumerate().filter(|(_, action)| action.deferred.is_none()) {
+            actions.entry(&action.trigger.resource).or_default().push(index);
         }
         Applier {
-            progress: objects.iter().map(|_| Progress::default()).collect(),
+            values: objects.iter().map(|_| OnceLock::new()).collect(),
             expansions: walk.compiled.resources.iter().map(|_| OnceLock::new()).collect(),
-            operations: OperationGraph::new(&walk.compiled, objects, evaluate),
+            operations: OperationGraph::new(&walk.compiled, objects, !plan.is_being_removed()),
             late: Vec::new(),
             walk,
             recorder,
             deletions,
+            plan,
             objects,
             actions,
         }
@@ -133,19 +115,19 @@ impl<'a> Applier<'a> {
     }
 
     pub fn into_late_deletes(self) -> LateDeletes {
-        LateDeletes { progress: self.progress, late: self.late }
+        LateDeletes(self.late)
     }
 
     /// Goes on from where another applier of the same objects has stopped.
-    pub fn resume(self, LateDeletes { progress, late }: LateDeletes) -> Self {
-        Applier { progress, late, ..self }
+    pub fn resume(self, LateDeletes(late): LateDeletes) -> Self {
+        Applier { late, ..self }
     }
 
     pub async fn run_late_deletes(&self) -> Flags {
         let visit = |node, flags: Flags| async move {
             match self.operations.graph[node] {
-                Task::Delete(index) if self.is_late(index) && !flags.intersects(Flags::FAILED) => {
-                    Flags::FAILED.when(Box::pin(self.delete(index)).await.is_err())
+                Task::Delete(index) if self.is_late(index) => {
+                    self.visit_step(index, flags, || self.delete(index)).await
                 }
                 _ => flags,
             }
@@ -159,20 +141,18 @@ impl<'a> Applier<'a> {
     }
 
     pub async fn run(&self, inherited: Flags) -> Flags {
-        let run = &self.walk.run;
+        self.plan.has_begun.store(true, Ordering::Relaxed);
         // Planning refuses a cycle, but an earlier release may have saved this plan.
         if self.operations.refuse_cycle(self.walk, self.objects).is_err() {
             return Flags::FAILED;
         }
-        let status =
-            |action: &PlannedAction, status| run.hook(Event::ActionStatus { action: action.action_ref(), status });
-        self.actions.values().flatten().for_each(|(action, _)| status(action, ActionStatus::Pending));
+        self.actions.values().flatten().for_each(|&action| self.action_status(action, ActionStatus::Pending));
         let mut flags = walk(&self.operations.graph, |node, flags| self.visit(node, flags | inherited)).await;
         if !flags.intersects(Flags::FAILED) && !self.has_late_deletes() {
             flags |= Flags::FAILED.when(self.store_reversed_dependencies().await.is_err());
         }
-        let never_run = self.actions.values().flatten().filter(|(_, ended)| !ended.load(Ordering::Relaxed));
-        never_run.for_each(|(action, _)| status(action, ActionStatus::Errored));
+        let unfinished = self.actions.values().flatten().filter(|&&action| !self.plan.has_invoked(action));
+        unfinished.for_each(|&action| self.action_status(action, ActionStatus::Errored));
         flags
     }
 
@@ -195,17 +175,75 @@ impl<'a> Applier<'a> {
     }
 
     async fn visit(&self, node: NodeIndex, flags: Flags) -> Flags {
-        let outcome = match self.operations.graph[node] {
-            Task::Barrier => return flags,
-            Task::Block => return Box::pin(self.visit_block(node, flags)).await,
-            Task::Publish(id) => return self.publish(id, flags),
-            _ if flags.intersects(Flags::FAILED) => Err(Failed),
-            Task::Write(index) => Box::pin(self.write(index)).await,
-            Task::Verify(index) => Box::pin(self.verify(index, flags)).await,
-            Task::Delete(index) if self.is_late(index) => Ok(()),
-            Task::Delete(index) => Box::pin(self.delete(index)).await,
-        };
-        Flags::FAILED.when(outcome.is_err())
+        match self.operations.graph[node] {
+            Task::Barrier => flags,
+            Task::Block => {
+                let flags = Box::pin(self.visit_block(node, flags)).await;
+                if flags.intersects(Flags::FAILED) {
+                    self.walk.run.block_dependents(|| self.walk.address_of(node));
+                }
+                flags
+            }
+            Task::Publish(id) => self.publish(id, flags),
+            Task::Write(index) => {
+                let flags = self.visit_step(index, flags, || self.write(index)).await;
+                if flags.intersects(Flags::FAILED) {
+                    self.skip_actions(index, true);
+                    // Those that follow a write run even if its postcondition fails.
+                    if self.values[index].get().is_none() {
+                        self.skip_actions(index, false);
+                    }
+                }
+                flags
+            }
+            Task::Delete(index) if !self.is_late(index) || flags.intersects(Flags::FAILED) => {
+                self.visit_step(index, flags, || self.delete(index)).await
+            }
+            Task::Verify(index) if !flags.intersects(Flags::FAILED) => {
+                let verified = Box::pin(self.verify(index, flags)).await;
+                if verified.is_err() {
+                    self.fail_change(index);
+                }
+                Flags::FAILED.when(verified.is_err())
+            }
+            Task::Delete(_) | Task::Verify(_) => flags & Flags::FAILED,
+        }
+    }
+
+    /// Takes one step of a change unless it is blocked, and gives the change its outcome if nothing of it is left.
+    async fn visit_step<F: Future<Output = Outcome>>(
+        &self,
+        index: usize,
+        flags: Flags,
+        step: impl FnOnce() -> F,
+    ) -> Flags {
+        let run = &self.walk.run;
+        let is_planned = self.objects[index].steps().next().is_some();
+        if flags.intersects(Flags::FAILED) {
+            // A forget that an import has made necessary is done before all else.
+            if !self.plan.is_done(index) {
+                self.plan.end_change(run, index, &run.outcome_of_skip(trace::blocker()));
+            }
+            return Flags::FAILED;
+        }
+        if Box::pin(step()).await.is_err() {
+            self.fail_change(index);
+            return Flags::FAILED;
+        }
+        if is_planned && self.plan.is_done(index) {
+            self.plan.end_change(run, index, &ChangeOutcome::Applied);
+        }
+        Flags::empty()
+    }
+
+    /// For a change whose own work has not succeeded.
+    fn fail_change(&self, index: usize) {
+        let run = &self.walk.run;
+        let object = &self.objects[index];
+        // An action that has to precede it may have failed.
+        let outcome = trace::blocker().map_or_else(|| run.outcome_of_failure(), ChangeOutcome::Skipped);
+        self.plan.end_change(run, index, &outcome);
+        run.block_dependents(|| Address::Object(object.component.clone(), object.addr.clone()));
     }
 
     async fn visit_block(&self, node: NodeIndex, flags: Flags) -> Flags {
@@ -213,9 +251,9 @@ impl<'a> Applier<'a> {
         let outcome = match compiled.graph[node] {
             Node::Close(_) => return self.walk.visit(node, flags).await,
             _ if !self.operations.is_needed[node.index()] => return flags,
+            Node::AfterActions(id) => self.run_after_actions(id, flags).await,
             _ if flags.intersects(Flags::FAILED) => Err(Failed),
             Node::Import(_) => Ok(()),
-            Node::AfterActions(id) => self.run_after_actions(id).await,
             Node::Resource(id) if compiled.resources[id].addr.resource.mode != ResourceMode::Ephemeral => {
                 let block = &compiled.resources[id];
                 let expansions =
@@ -245,7 +283,7 @@ impl<'a> Applier<'a> {
                     flags |= Flags::DEFERRED;
                     continue;
                 }
-                _ if object.has_work() => self.progress[index].value.get().cloned().unwrap_or(Value::DYNAMIC),
+                _ if object.has_work() => self.values[index].get().cloned().unwrap_or(Value::DYNAMIC),
                 _ => match &object.prior {
                     Some(prior) => prior.value.clone(),
                     None => continue,
@@ -281,64 +319,5 @@ impl<'a> Applier<'a> {
             );
             self.walk.run.fail(Diagnostic::error("Planned instance is not declared", detail))
         })
-    }
-
-    async fn invoke_actions(&self, index: usize, block: &ResourceBlock, scope: &ModuleScope, before: bool) -> Outcome {
-        let Some(triggered) = self.actions.get(&self.objects[index].addr.instance) else { return Ok(()) };
-        for (action, ended) in triggered {
-            if action.trigger.event.is_before() != before {
-                continue;
-            }
-            self.recorder.ready()?;
-            Box::pin(actions::invoke(scope, block, action)).await?;
-            ended.store(true, Ordering::Relaxed);
-            self.walk.run.hook(Event::ActionStatus { action: action.action_ref(), status: ActionStatus::Completed });
-        }
-        Ok(())
-    }
-
-    async fn run_after_actions(&self, id: usize) -> Outcome {
-        let members = &self.operations.members[id];
-        let invoked = for_all(members.len(), |at| async move {
-            if self.progress[members[at]].value.get().is_none() {
-                return Ok(());
-            }
-            let (block, scope) = self.locate(members[at], Flags::empty())?;
-            self.invoke_actions(members[at], block, &scope, false).await
-        });
-        invoked.await.into_iter().collect()
-    }
-
-    /// Counts as Terraform does, which clients expect. The old object of a `create_before_destroy` replacement does not
-    /// count as removed, and an import or a move counts only if nothing else was planned for the object.
-    pub fn counts(&self) -> ChangeCounts {
-        let mut counts = ChangeCounts::default();
-        for (object, progress) in self.objects.iter().zip(&self.progress) {
-            counts.defer += u32::from(object.change.is_some() && object.due().is_none());
-            if object.addr.instance.resource.mode != ResourceMode::Managed {
-                continue;
-            }
-            let Some(change) = object.due() else {
-                continue;
-            };
-            let [began, written, deleted] =
-                [&progress.write_began, &progress.written, &progress.deleted].map(|it| it.load(Ordering::Relaxed));
-            let forgotten = progress.forgotten.load(Ordering::Relaxed);
-            counts.forget += u32::from(forgotten);
-            match change.action {
-                Action::Create | Action::CreateThenDelete if written => counts.add += 1,
-                Action::DeleteThenCreate if forgotten && written => counts.add += 1,
-                Action::Update if written => counts.change += 1,
-                Action::DeleteThenCreate if deleted && began => counts.count(change.action),
-                Action::Delete | Action::DeleteThenCreate if deleted => counts.remove += 1,
-                action @ (Action::NoOp | Action::Forget) => {
-                    counts.count(action);
-                    counts.import += u32::from(change.import.is_some());
-                    counts.moved += u32::from(object.moved_from.is_some());
-                }
-                _ => {}
-            }
-        }
-        counts
     }
 }

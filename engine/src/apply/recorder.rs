@@ -1,13 +1,15 @@
 //! The engine's side of the journal.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
 use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hooks::{Event, Step};
 
+use super::InstancePlan;
 use crate::run::{Failed, Outcome, Run};
-use crate::{Journal, Object, PlannedComponent, PlannedObject, StateChange};
+use crate::{Journal, Object, PlannedObject, StateChange};
 
 /// Keeps one record of refreshed objects well under the size of a gRPC message.
 const BYTES_PER_RECORD: usize = 256 << 10;
@@ -16,7 +18,6 @@ const OBJECTS_PER_RECORD: usize = 128;
 pub(crate) struct Recorder {
     run: Arc<Run>,
     journal: Arc<dyn Journal>,
-    broken: AtomicBool,
 }
 
 impl StateChange {
@@ -27,7 +28,7 @@ impl StateChange {
 
 impl Recorder {
     pub fn new(run: &Arc<Run>, journal: Arc<dyn Journal>) -> Self {
-        Recorder { run: run.clone(), journal, broken: AtomicBool::new(false) }
+        Recorder { run: run.clone(), journal }
     }
 
     /// Fails if no new change may start: the run is stopping, or a result could not be kept.
@@ -36,15 +37,31 @@ impl Recorder {
     }
 
     pub fn is_broken(&self) -> bool {
-        self.broken.load(Ordering::Relaxed)
+        self.run.has_lost_record.load(Ordering::Relaxed)
     }
 
     pub async fn record(&self, changes: Vec<StateChange>) -> Outcome {
+        self.record_with(changes, Vec::new()).await
+    }
+
+    /// `progress` says what the changes are. With no changes there is nothing to wait for.
+    pub async fn record_with(&self, changes: Vec<StateChange>, mut progress: Vec<Event<'_>>) -> Outcome {
+        progress.retain(|event| self.run.is_extended || event.is_terraforms());
         if changes.is_empty() {
+            progress.into_iter().for_each(|event| self.run.hook(event));
             return Ok(());
         }
-        self.journal.record(changes).await.map_err(|error| {
-            self.broken.store(true, Ordering::Relaxed);
+        self.write(changes, &progress).await
+    }
+
+    /// Waits until an event that changes no state is as safe as a change would be.
+    pub async fn record_progress(&self, event: Event<'_>) -> Outcome {
+        self.write(Vec::new(), &[event]).await
+    }
+
+    async fn write(&self, changes: Vec<StateChange>, progress: &[Event<'_>]) -> Outcome {
+        self.journal.record(changes, progress).await.map_err(|error| {
+            self.run.has_lost_record.store(true, Ordering::Relaxed);
             self.run.fail(Diagnostic::error(
                 "Cannot record the state",
                 format!("{error}\n\nNo further change was started."),
@@ -53,12 +70,8 @@ impl Recorder {
     }
 
     /// Stores what planning has found: moves, refreshes and imports. `first` starts the first record.
-    pub async fn record_prior(
-        &self,
-        first: Option<StateChange>,
-        summary: &PlannedComponent,
-        objects: &[PlannedObject],
-    ) -> Outcome {
+    pub async fn record_prior(&self, first: StateChange, plan: &InstancePlan) -> Outcome {
+        let InstancePlan { summary, objects, .. } = plan;
         let component = &summary.addr;
         let put = |object: &PlannedObject| {
             let is_absent = object.prior.is_none() && (!object.stored || object.moved_from.is_some());
@@ -71,16 +84,23 @@ impl Recorder {
             addr: ObjectAddr { instance, deposed: object.addr.deposed },
         });
         let mut changes: Vec<_> =
-            first.into_iter().chain(vacated).chain(moved().filter_map(|(it, _)| put(it))).collect();
+            [first].into_iter().chain(vacated).chain(moved().filter_map(|(it, _)| put(it))).collect();
+        let steps_of = |index: usize| {
+            let is_found = |step: &Step| matches!(step, Step::Move | Step::Import | Step::Refresh);
+            objects[index].steps().filter(is_found).map(move |step| (index, step))
+        };
+        let mut steps: Vec<_> =
+            (0..objects.len()).filter(|&it| objects[it].moved_from.is_some()).flat_map(steps_of).collect();
         let mut bytes = 0;
-        for object in objects {
+        for (index, object) in objects.iter().enumerate() {
             if bytes > BYTES_PER_RECORD || changes.len() >= OBJECTS_PER_RECORD {
-                self.record(std::mem::take(&mut changes)).await?;
+                plan.record(self, std::mem::take(&mut changes), &std::mem::take(&mut steps)).await?;
                 bytes = 0;
             }
             bytes += object.prior.as_ref().map_or(0, |prior| prior.value.total_bytes());
             if object.moved_from.is_none() {
                 changes.extend(put(object));
+                steps.extend(steps_of(index));
             }
         }
         let cleared = |pending: &crate::PendingOperation| StateChange::OperationCleared {
@@ -88,6 +108,6 @@ impl Recorder {
             pending: pending.clone(),
         };
         changes.extend(summary.resolved_operations.iter().map(cleared));
-        self.record(changes).await
+        plan.record(self, changes, &steps).await
     }
 }

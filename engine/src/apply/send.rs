@@ -6,9 +6,8 @@
 use std::pin::pin;
 
 use stackwire_hcl::value::Value;
-use stackwire_hooks::{Operation, ProviderCall, ResourceStatus};
+use stackwire_hooks::{Operation, ProviderCall, Step};
 use stackwire_providers::{self as providers, ApplyOutcome, ApplyReply, ApplyRequest};
-use tokio::sync::{OwnedSemaphorePermit, SemaphorePermit};
 use tokio::time::{sleep, timeout};
 
 use super::Applier;
@@ -16,9 +15,12 @@ use crate::operations::Attempts;
 use crate::providers::Call;
 use crate::resource::ResourceContext;
 use crate::run::{Failed, Outcome};
-use crate::{PendingOperation, StateChange};
+use crate::slots::Permit;
+use crate::{PendingOperation, StateChange, trace};
 
 pub(super) struct ApplyCall<'a> {
+    /// Of the planned object.
+    pub index: usize,
     pub operation: Operation,
     pub request: ApplyRequest<'a>,
     /// What a limit's key sees as `self`.
@@ -37,28 +39,29 @@ pub(super) struct ApplyResult {
     pub in_time: Outcome,
     /// To be recorded with the result. Absent if the result is unknown, so that the pending operation stays.
     pub clear_pending: Option<StateChange>,
+    /// The provider has died, or its answer was lost.
+    pub is_unknown: bool,
 }
 
 /// The permits for one provider call.
-struct CallPermits<'w> {
+struct CallPermits {
     call: Call,
-    _permit: SemaphorePermit<'w>,
-    _limit_permits: Vec<OwnedSemaphorePermit>,
+    _permit: Permit,
+    _limit_permits: Vec<Permit>,
 }
 
 impl Applier<'_> {
     /// Begins the status `Applying`, which the caller ends if there is an answer. `permit` is one that the caller
     /// already has.
-    pub(super) async fn send<'w>(
+    pub(super) async fn send(
         &self,
-        resource: &ResourceContext<'w>,
+        resource: &ResourceContext<'_>,
         mut apply_call: ApplyCall<'_>,
-        permit: Option<SemaphorePermit<'w>>,
+        permit: Option<Permit>,
     ) -> Outcome<ApplyResult> {
         let permits = self.acquire_permits(resource, apply_call.value, permit).await?;
         let changes_before = std::mem::take(&mut apply_call.changes_before);
-        let clear_pending = self.record_pending_operation(resource, apply_call.operation, changes_before).await?;
-        resource.status(ResourceStatus::Applying);
+        let clear_pending = self.record_pending_operation(resource, &apply_call, changes_before).await?;
         let (reply, in_time) = self.call_with_retries(resource, &apply_call, permits).await;
         Ok(ApplyResult::from_reply(resource, reply, in_time, clear_pending))
     }
@@ -67,7 +70,7 @@ impl Applier<'_> {
     async fn record_pending_operation(
         &self,
         resource: &ResourceContext<'_>,
-        operation: Operation,
+        &ApplyCall { index, operation, .. }: &ApplyCall<'_>,
         mut changes: Vec<StateChange>,
     ) -> Outcome<Option<StateChange>> {
         let component = &self.walk.component;
@@ -78,16 +81,39 @@ impl Applier<'_> {
             changes.push(StateChange::OperationStarted { component: component.clone(), pending: pending.clone() });
             clear = Some(StateChange::OperationCleared { component: component.clone(), pending });
         }
-        self.recorder.record(changes).await?;
+        let deposes = operation == Operation::Create && self.plan.progress(index).deposed_as.is_some();
+        let waited_for = trace::waited_for();
+        let mut events = vec![resource.applying(operation.into(), waited_for.as_ref())];
+        if deposes {
+            events.push(self.plan.step_event(index, Step::Depose));
+        }
+        self.recorder.record_with(changes, events).await?;
+        if deposes {
+            self.plan.mark_done(index, Step::Depose);
+        }
+        self.plan.progress(index).is_in_flight = true;
         Ok(clear)
     }
 
-    /// Returns the last reply, and whether it came in time.
-    async fn call_with_retries<'w>(
+    /// Records what has come of a call, and the step that this completes, if any.
+    pub(super) async fn record_answer(
         &self,
-        resource: &ResourceContext<'w>,
+        index: usize,
+        changes: Vec<StateChange>,
+        step: Option<Step>,
+        is_unknown: bool,
+    ) -> Outcome {
+        self.plan.record(self.recorder, changes, step.map(|step| (index, step)).as_slice()).await?;
+        self.plan.progress(index).is_in_flight = is_unknown;
+        Ok(())
+    }
+
+    /// Returns the last reply, and whether it came in time.
+    async fn call_with_retries(
+        &self,
+        resource: &ResourceContext<'_>,
         apply_call: &ApplyCall<'_>,
-        mut permits: CallPermits<'w>,
+        mut permits: CallPermits,
     ) -> (ApplyReply, Outcome) {
         let run = &self.walk.run;
         let mut attempts = Attempts::new(&resource.policy);
@@ -113,12 +139,12 @@ impl Applier<'_> {
         }
     }
 
-    async fn acquire_permits<'w>(
+    async fn acquire_permits(
         &self,
-        resource: &ResourceContext<'w>,
+        resource: &ResourceContext<'_>,
         value: &Value,
-        mut permit: Option<SemaphorePermit<'w>>,
-    ) -> Outcome<CallPermits<'w>> {
+        mut permit: Option<Permit>,
+    ) -> Outcome<CallPermits> {
         let run = &self.walk.run;
         let mut limit_permits = Vec::new();
         if resource.policy.has_limits() {
@@ -143,15 +169,21 @@ impl ApplyResult {
         clear_pending: Option<StateChange>,
     ) -> Self {
         let outcome = resource.check(reply.diagnostics);
-        let failed =
-            ApplyResult { object: None, legacy_type_system: false, outcome: Err(Failed), in_time, clear_pending };
+        let failed = ApplyResult {
+            object: None,
+            legacy_type_system: false,
+            outcome: Err(Failed),
+            in_time,
+            clear_pending,
+            is_unknown: false,
+        };
         match reply.outcome {
             ApplyOutcome::Returned { object, legacy_type_system } => {
                 let object = if object.value.is_null() { None } else { Some(object) };
                 ApplyResult { object, legacy_type_system, outcome, ..failed }
             }
             ApplyOutcome::NotSent => failed,
-            ApplyOutcome::Unknown => ApplyResult { clear_pending: None, ..failed },
+            ApplyOutcome::Unknown => ApplyResult { clear_pending: None, is_unknown: true, ..failed },
         }
     }
 }
@@ -168,7 +200,7 @@ fn is_safe_to_retry(operation: Operation, outcome: &ApplyOutcome) -> bool {
 /// Returns the reply, and whether it came in time.
 async fn call_with_timeout(
     resource: &ResourceContext<'_>,
-    permits: CallPermits<'_>,
+    permits: CallPermits,
     operation: Operation,
     request: ApplyRequest<'_>,
 ) -> (ApplyReply, Outcome) {

@@ -1,14 +1,12 @@
 //! Creates and updates objects, and reads data sources, during an apply.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use stackwire_addrs::{ConfigResource, DeposedKey};
 use stackwire_hcl::value::{Marks, PathError, Value};
-use stackwire_hooks::{Action, Operation, ResourceStatus};
+use stackwire_hooks::{Action, ChangeOutcome, Operation, ResourceStatus, Step};
 use stackwire_providers::ApplyRequest;
 use stackwire_providers::object::check_compatible;
-use tokio::sync::SemaphorePermit;
 
 use super::Applier;
 use super::send::{ApplyCall, ApplyResult};
@@ -17,6 +15,7 @@ use crate::module::{ModuleScope, ResourceBlock};
 use crate::ownership::CallInFlight;
 use crate::resource::{Configured, Proposal, ResourceContext, provision};
 use crate::run::{Failed, Outcome};
+use crate::slots::Permit;
 use crate::{Change, Object, ObjectMeta, StateChange};
 
 const INCONSISTENT_RESULT: &str = "Provider produced an inconsistent result";
@@ -71,7 +70,7 @@ impl Applier<'_> {
         resource.preconditions(&scope).await?;
         self.invoke_actions(index, block, &scope, true).await?;
         let value = if change.action == Action::Read {
-            Box::pin(self.read(&resource, block, &scope)).await?
+            Box::pin(self.read(index, &resource, block, &scope)).await?
         } else {
             let prior = if change.action == Action::Update { object.prior.as_ref() } else { None };
             let permit = self.walk.permit().await?;
@@ -83,7 +82,7 @@ impl Applier<'_> {
             )
             .await?
         };
-        let _ = self.progress[index].value.set(value.clone());
+        let _ = self.values[index].set(value.clone());
         resource.postconditions(&scope, &value).await
     }
 
@@ -95,26 +94,33 @@ impl Applier<'_> {
         resource.postconditions(&scope, object.prior.as_ref().map_or(&Value::DYNAMIC, |prior| &prior.value)).await
     }
 
-    async fn read(&self, resource: &ResourceContext<'_>, block: &ResourceBlock, scope: &ModuleScope) -> Outcome<Value> {
+    async fn read(
+        &self,
+        index: usize,
+        resource: &ResourceContext<'_>,
+        block: &ResourceBlock,
+        scope: &ModuleScope,
+    ) -> Outcome<Value> {
         let config = resource.configure_known(scope).await?;
         match resource.read_data(&config, block.config.check.is_some()).await? {
-            None => Ok(Value::DYNAMIC),
+            // The failure of a `check` block's data source is only a warning.
+            None => {
+                self.plan.end_change(&self.walk.run, index, &ChangeOutcome::Failed);
+                Ok(Value::DYNAMIC)
+            }
             Some((_, Some(_))) => Err(unexpected_deferral(resource)),
-            Some((object, None)) => self.store(resource, object).await,
+            Some((object, None)) => self.store(index, object, Step::Read).await,
         }
     }
 
-    async fn store(&self, resource: &ResourceContext<'_>, object: Object) -> Outcome<Value> {
+    async fn store(&self, index: usize, object: Object, step: Step) -> Outcome<Value> {
         let value = object.value.clone();
-        self.recorder
-            .record(vec![StateChange::object(&self.walk.component, &resource.addr, Some(object))])
-            .await
-            .map(|()| value)
+        let change = StateChange::object(&self.walk.component, &self.objects[index].addr, Some(object));
+        self.plan.record(self.recorder, vec![change], &[(index, step)]).await.map(|()| value)
     }
 
-    async fn create_or_update<'w>(&self, write: Write<'w>, permit: SemaphorePermit<'w>) -> Outcome<Value> {
+    async fn create_or_update(&self, write: Write<'_>, permit: Permit) -> Outcome<Value> {
         let Write { index, resource, ref config, ref proposal, prior, .. } = write;
-        let progress = &self.progress[index];
         let before = prior.map_or_else(|| resource.schema_block().null_value(), |prior| prior.value.unmark_deep().0);
         if let Some(prior) = prior
             && before == proposal.planned.value
@@ -122,13 +128,14 @@ impl Applier<'_> {
             // At most the marks change, which the provider knows nothing of.
             drop(permit);
             let meta = ObjectMeta { private: prior.meta.private.clone(), ..resource.fresh_meta() };
-            let stored = self.store(resource, Object { value: proposal.after.clone(), meta, ..prior.clone() });
+            let stored =
+                self.store(index, Object { value: proposal.after.clone(), meta, ..prior.clone() }, Step::Update);
             if proposal.action == Action::NoOp {
                 return stored.await;
             }
-            resource.status(ResourceStatus::Applying);
+            resource.begin_step(Step::Update);
             let stored = resource.end_status(ResourceStatus::Applied, stored.await);
-            progress.written.store(stored.is_ok(), Ordering::Relaxed);
+            self.plan.progress(index).write_succeeded = stored.is_ok();
             return stored;
         }
         let mut permit = Some(permit);
@@ -137,6 +144,7 @@ impl Applier<'_> {
             Some(_) => None,
         };
         let apply_call = ApplyCall {
+            index,
             operation: if prior.is_some() { Operation::Update } else { Operation::Create },
             request: ApplyRequest {
                 type_name: resource.type_name(),
@@ -149,9 +157,9 @@ impl Applier<'_> {
             changes_before: prior.map_or_else(|| self.depose(index), |prior| self.widen_dependencies(&write, prior)),
         };
         let result = self.send(resource, apply_call, permit).await?;
-        progress.write_began.store(true, Ordering::Relaxed);
+        self.plan.progress(index).write_began = true;
         let value = resource.end_status(ResourceStatus::Applied, self.record_result(&write, result, call).await)?;
-        progress.written.store(true, Ordering::Relaxed);
+        self.plan.progress(index).write_succeeded = true;
         Ok(value)
     }
 
@@ -178,7 +186,7 @@ impl Applier<'_> {
         while siblings().any(|other| other.addr.deposed == Some(key)) {
             key = DeposedKey(fastrand::u32(..));
         }
-        let _ = self.progress[index].deposed_as.set(key);
+        self.plan.progress(index).deposed_as = Some(key);
         vec![
             StateChange::object(&object.component, &instance.deposed(key), object.prior.clone()),
             StateChange::object(&object.component, &object.addr, None),
@@ -192,7 +200,7 @@ impl Applier<'_> {
         call: Option<CallInFlight<'_>>,
     ) -> Outcome<Value> {
         let Write { index, block, resource, prior, .. } = write;
-        let ApplyResult { object, legacy_type_system, outcome, in_time, clear_pending } = result;
+        let ApplyResult { object, legacy_type_system, outcome, in_time, clear_pending, is_unknown } = result;
         let Some(returned) = object else {
             if outcome.is_ok() {
                 let _ = resource.fail_on_protocol_violation(
@@ -201,8 +209,9 @@ impl Applier<'_> {
                 );
             }
             let mut changes = self.restore_deposed(*index);
+            let step = if changes.is_empty() { None } else { Some(Step::Restore) };
             changes.extend(clear_pending);
-            self.recorder.record(changes).await?;
+            self.record_answer(*index, changes, step, is_unknown).await?;
             return Err(Failed);
         };
         let outcome = outcome.and_then(|()| write.check_result(&returned.value, legacy_type_system));
@@ -213,21 +222,26 @@ impl Applier<'_> {
         object.meta.tainted = is_create && (outcome.is_err() || has_provisioners);
 
         let stored = StateChange::object(&self.walk.component, &resource.addr, Some(object.clone()));
-        let recorded = self.recorder.record([stored].into_iter().chain(clear_pending).collect()).await;
+        self.plan.progress(*index).is_unfinished = object.meta.tainted;
+        // A create has made an object, however it ended. An update counts only if it is whole.
+        let step = if is_create { Some(Step::Create) } else { outcome.ok().map(|()| Step::Update) };
+        let recorded =
+            self.record_answer(*index, [stored].into_iter().chain(clear_pending).collect(), step, false).await;
         if is_create {
             if recorded.is_err() {
                 return Err(report_unrecorded(resource, &object));
             }
-            self.deletions.record_created(resource, &object, self.progress[*index].deposed_as.get().copied());
+            let deposed_as = self.plan.progress(*index).deposed_as;
+            self.deletions.record_created(resource, &object, deposed_as);
         }
         drop(call);
-        outcome.and(in_time)?;
+        outcome.and(in_time).and(recorded)?;
         if has_provisioners { Box::pin(self.provision(write, object)).await } else { Ok(object.value) }
     }
 
     /// Makes the old object current again, after the create of a `create_before_destroy` replacement made nothing.
     fn restore_deposed(&self, index: usize) -> Vec<StateChange> {
-        let Some(&key) = self.progress[index].deposed_as.get() else { return Vec::new() };
+        let Some(key) = self.plan.progress(index).deposed_as else { return Vec::new() };
         let object = &self.objects[index];
         vec![
             StateChange::object(&object.component, &object.addr, object.prior.clone()),
@@ -240,7 +254,7 @@ impl Applier<'_> {
         let scope = write.scope.with_self(write.block.node, object.value.clone());
         provision::run_all(write.resource, &scope, &write.block.provisioners, false).await?;
         object.meta.tainted = false;
-        self.store(write.resource, object).await
+        self.store(write.index, object, Step::Provision).await
     }
 }
 

@@ -8,6 +8,7 @@ use futures::{FutureExt, StreamExt};
 use petgraph::visit::EdgeRef;
 
 use super::{DiGraph, NodeIndex};
+use crate::trace::Trace;
 
 /// Bounds the memory of work that has begun. It is far above any limit on provider calls.
 const MAX_IN_FLIGHT: usize = 1024;
@@ -72,20 +73,24 @@ pub(crate) async fn walk<N, E, F: Future<Output = Flags>>(
     graph: &DiGraph<N, E>,
     visit: impl Fn(NodeIndex, Flags) -> F,
 ) -> Flags {
-    let mut waiting = vec![(0_u32, Flags::empty()); graph.node_count()];
+    let mut waiting = vec![(0_u32, Flags::empty(), Trace::default()); graph.node_count()];
     for edge in graph.edge_references() {
         waiting[edge.target().index()].0 += 1;
     }
     let mut ready: VecDeque<_> = graph.node_indices().filter(|node| waiting[node.index()].0 == 0).collect();
     let mut running = FuturesUnordered::new();
     let mut all = Flags::empty();
+    let start = Trace::branch();
     std::future::poll_fn(|context| {
         loop {
-            while let Poll::Ready(Some((node, flags))) = running.poll_next_unpin(context) {
+            while let Poll::Ready(Some((node, (flags, trace)))) = running.poll_next_unpin(context) {
+                let has_failed = Flags::intersects(&flags, Flags::FAILED);
+                Trace::join(&trace, has_failed);
                 all |= flags;
                 let known = ready.len();
                 for next in graph.neighbors(node) {
-                    let (count, inherited) = &mut waiting[next.index()];
+                    let (count, inherited, earlier) = &mut waiting[next.index()];
+                    earlier.follow(&trace, has_failed);
                     *count -= 1;
                     *inherited |= flags;
                     if *count == 0 {
@@ -103,7 +108,10 @@ pub(crate) async fn walk<N, E, F: Future<Output = Flags>>(
             let Some(node) = ready.pop_front() else {
                 return if running.is_empty() { Poll::Ready(all) } else { Poll::Pending };
             };
-            running.push(visit(node, waiting[node.index()].1).map(move |flags| (node, flags)));
+            let (_, flags, earlier) = &waiting[node.index()];
+            let mut trace = start.clone();
+            trace.follow(earlier, true);
+            running.push(trace.run(visit(node, *flags)).map(move |ended| (node, ended)));
         }
     })
     .await
@@ -113,10 +121,12 @@ pub(crate) async fn walk<N, E, F: Future<Output = Flags>>(
 pub(crate) async fn for_all<F: Future>(count: usize, mut start: impl FnMut(usize) -> F) -> Vec<F::Output> {
     let mut results: Vec<_> = std::iter::repeat_with(|| None).take(count).collect();
     let mut waiting = 0..count;
+    let branch = Trace::branch();
     let mut running = FuturesUnordered::new();
     std::future::poll_fn(|context| {
         loop {
-            while let Poll::Ready(Some((index, result))) = running.poll_next_unpin(context) {
+            while let Poll::Ready(Some((index, (result, trace)))) = running.poll_next_unpin(context) {
+                Trace::join(&trace, true);
                 results[index] = Some(result);
             }
             if running.len() >= MAX_IN_FLIGHT {
@@ -126,7 +136,7 @@ pub(crate) async fn for_all<F: Future>(count: usize, mut start: impl FnMut(usize
             let Some(index) = waiting.next() else {
                 return if running.is_empty() { Poll::Ready(()) } else { Poll::Pending };
             };
-            running.push(start(index).map(move |result| (index, result)));
+            running.push(branch.clone().run(start(index)).map(move |ended| (index, ended)));
         }
     })
     .await;

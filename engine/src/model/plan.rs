@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use stackwire_addrs::{
-    ActionInstance, ComponentAddr, ComponentInstanceAddr, ObjectAddr, ProviderAddr, ResourceInstance, StackCallAddr,
+    ActionInstance, ComponentAddr, ComponentInstanceAddr, ObjectAddr, ProviderAddr, ResourceInstance, ResourceMode,
+    StackCallAddr,
 };
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::{Path, Value};
-use stackwire_hooks::{Action, ActionTrigger, DeferredReason, Import};
+use stackwire_hooks::{Action, ActionTrigger, DeferredReason, Import, Step};
 
 use super::{ComponentRecord, Object, PendingOperation, Values};
 
@@ -100,8 +101,35 @@ pub struct PlannedObject {
     pub prior: Option<Object>,
     /// The stored value, if the refresh found another or found the object gone. The apply does not need it.
     pub drifted_from: Option<Value>,
+    /// It has drifted and the plan only refreshes, so storing it is a change of its own.
+    pub stores_drift: bool,
     /// Absent where there is nothing to show: a data source already read, an object only refreshed or gone.
     pub change: Option<Change>,
+}
+
+impl PlannedObject {
+    /// What the apply has to do for it, in order. A deferred change may still move it.
+    pub fn steps(&self) -> impl Iterator<Item = Step> + use<> {
+        let due = self.change.as_ref().filter(|change| change.deferred.is_none());
+        let of_action: &[Step] = match due.map_or(Action::NoOp, |change| change.action) {
+            Action::NoOp => &[],
+            // A data source is no object, so dropping it destroys nothing.
+            Action::Delete if self.addr.instance.resource.mode != ResourceMode::Managed => &[],
+            Action::Read => &[Step::Read],
+            Action::Create => &[Step::Create],
+            Action::Update => &[Step::Update],
+            Action::Delete => &[Step::Delete],
+            Action::Forget => &[Step::Forget],
+            Action::DeleteThenCreate => &[Step::Delete, Step::Create],
+            Action::CreateThenDelete => &[Step::Create, Step::Delete],
+        };
+        let first = [
+            (Step::Move, self.moved_from.is_some()),
+            (Step::Import, due.is_some_and(|change| change.import.is_some())),
+            (Step::Refresh, self.stores_drift),
+        ];
+        first.into_iter().filter(|(_, is_due)| *is_due).map(|(step, _)| step).chain(of_action.iter().copied())
+    }
 }
 
 #[derive(Clone, Debug)]

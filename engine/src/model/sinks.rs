@@ -1,14 +1,19 @@
 //! Where diagnostics, plans and state go. Each is called from many threads at once.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
+use stackwire_addrs::Address;
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::value::Value;
+use stackwire_hooks::Event;
 
 use super::{PlanItem, StateChange};
 
 /// Receives each diagnostic once, as soon as it is found. It must not wait.
 pub trait Reporter: Send + Sync {
-    fn report(&self, diagnostic: Diagnostic);
+    /// `about` is the instance that was being worked on, if the hooks are extended.
+    fn report(&self, diagnostic: Diagnostic, about: Option<Arc<Address>>);
 
     /// Receives each value that has a marked part, before anything is said of it or done with it.
     fn note_secrets(&self, _value: &Value) {}
@@ -25,7 +30,10 @@ pub trait PlanSink: Send + Sync {
 pub trait Journal: Send + Sync {
     /// Records all of the changes, in order, or none, and returns once they are safe. Many calls can be
     /// waiting at once. After a failure the engine starts no new change, but still offers every result.
-    async fn record(&self, changes: Vec<StateChange>) -> Result<(), JournalError>;
+    ///
+    /// `progress` says what the changes are, and takes the place of calls to the hooks. It is to be kept with them, so
+    /// that a log and a state agree after a crash.
+    async fn record(&self, changes: Vec<StateChange>, progress: &[Event<'_>]) -> Result<(), JournalError>;
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

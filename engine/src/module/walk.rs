@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use stackwire_addrs::{ComponentInstanceAddr, InstanceKey, ModuleInstance, ProviderConfigAddr};
+use stackwire_addrs::{Address, ComponentInstanceAddr, InstanceKey, ModuleInstance, ProviderConfigAddr};
 use stackwire_config::Repetition;
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::source::Span;
 use stackwire_hcl::value::Value;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use stackwire_hooks::WaitKind;
 
 use super::{Compiled, ModuleScope, Node};
 use crate::Values;
@@ -20,6 +20,7 @@ use crate::ownership::SettingsFingerprint;
 use crate::providers::Configuration;
 use crate::resource::ephemeral::{self, OpenLease};
 use crate::run::{Failed, Outcome, Run};
+use crate::slots::{Permit, Slots};
 use crate::values::{Each, Expansion, expand};
 
 /// The configurations that a component instance was given, by the root module's name for each.
@@ -43,7 +44,7 @@ pub(crate) struct Walk {
     /// The root module's variables.
     pub inputs: Values,
     providers: Providers,
-    permits: Semaphore,
+    permits: Arc<Slots>,
     modules: Box<[OnceLock<Instances>]>,
     published: Box<[OnceLock<Published>]>,
     /// What each ephemeral block has opened.
@@ -82,7 +83,7 @@ impl Walk {
         providers: Providers,
     ) -> Arc<Walk> {
         Arc::new(Walk {
-            permits: Semaphore::new(run.session.parallelism.get().min(Semaphore::MAX_PERMITS)),
+            permits: Slots::new(run.session.parallelism.get(), WaitKind::Parallelism),
             modules: compiled.modules.iter().map(|_| OnceLock::new()).collect(),
             published: compiled.graph.node_indices().map(|_| OnceLock::new()).collect(),
             leases: Mutex::default(),
@@ -96,12 +97,8 @@ impl Walk {
     }
 
     /// A permit for one provider call.
-    pub async fn permit(&self) -> Outcome<SemaphorePermit<'_>> {
-        // Awaiting a free permit may yield all the same, which would leave many instances half done at once.
-        let permit = match self.permits.try_acquire() {
-            Ok(permit) => permit,
-            Err(_) => self.permits.acquire().await.map_err(|_| Failed)?,
-        };
+    pub async fn permit(&self) -> Outcome<Permit> {
+        let permit = self.permits.acquire().await;
         self.run.proceed().map(|()| permit)
     }
 
@@ -118,6 +115,26 @@ impl Walk {
 
     pub fn settings_fingerprint(&self, slot: &ProviderConfigAddr) -> SettingsFingerprint {
         self.providers.get(slot).map(|configuration| configuration.fingerprint.clone()).unwrap_or_default()
+    }
+
+    /// The address of a node's block, which has no instance keys within the component instance.
+    pub fn address_of(&self, node: NodeIndex) -> Address {
+        let compiled = &self.compiled;
+        let component = Address::Component(self.component.clone());
+        let (module, name) = match &compiled.graph[node] {
+            Node::Resource(id) | Node::AfterActions(id) | Node::Close(id) => {
+                return component.inside(&compiled.resources[*id].addr);
+            }
+            Node::Expand(0) | Node::Done(0) | Node::Import(_) => return component,
+            Node::Expand(module) | Node::Done(module) => return component.inside(&compiled.tree.nodes[*module].path),
+            Node::Variable(module, variable) => (*module, format!("var.{}", variable.name)),
+            Node::Local(module, local) => (*module, format!("local.{}", local.name)),
+            Node::Output(module, output) => (*module, format!("output.{}", output.name)),
+            Node::Check(module, check) => (*module, format!("check.{}", check.name)),
+            Node::Action(id) => (compiled.actions[*id].module, compiled.actions[*id].config.addr.to_string()),
+        };
+        let path = &compiled.tree.nodes[module].path;
+        if path.is_root() { component.inside(name) } else { component.inside(format_args!("{path}.{name}")) }
     }
 
     pub fn instances(&self, module: usize) -> Option<&Instances> {

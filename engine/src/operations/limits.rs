@@ -11,16 +11,16 @@ use stackwire_hcl::diagnostic::Diagnostics;
 use stackwire_hcl::eval::{self, Bindings, EmptyScope};
 use stackwire_hcl::source::Span;
 use stackwire_hcl::value::Value;
-use stackwire_hooks::{Event, ObjectRef};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use stackwire_hooks::{Event, ObjectRef, WaitKind};
 
 use super::Policy;
 use crate::run::{Outcome, Run};
+use crate::slots::{Permit, Slots};
 
 #[derive(Default)]
 pub(crate) struct Limits {
-    /// By `limit` block and key. A semaphore serves its waiters in order.
-    queues: Mutex<HashMap<(Span, Value), Arc<Semaphore>>>,
+    /// By `limit` block and key.
+    queues: Mutex<HashMap<(Span, Value), Arc<Slots>>>,
 }
 
 impl Limits {
@@ -31,7 +31,7 @@ impl Limits {
         policy: &Policy,
         object: ObjectRef<'_>,
         value: &Value,
-    ) -> Outcome<Vec<OwnedSemaphorePermit>> {
+    ) -> Outcome<Vec<Permit>> {
         let mut permits = Vec::new();
         let limits = policy.rules.iter().flat_map(|rule| rule.limits.iter().map(move |limit| (rule, limit)));
         for (rule, limit) in Vec::from_iter(limits) {
@@ -41,13 +41,13 @@ impl Limits {
             } else {
                 None
             };
-            let new_queue = || Arc::new(Semaphore::new(limit.max.min(Semaphore::MAX_PERMITS)));
+            let new_queue = || Slots::new(limit.max, WaitKind::Limit);
             let queue = self.queues.lock().entry((limit.span.clone(), key)).or_insert_with(new_queue).clone();
-            if queue.available_permits() == 0 {
+            if queue.is_full() {
                 let pattern = rule.glob.glob().glob();
                 run.hook(Event::WaitingForLimit { object, pattern, key: shown.as_deref(), max: limit.max });
             }
-            permits.extend(run.unless_stopped(queue.acquire_owned()).await?);
+            permits.push(run.unless_stopped(queue.acquire()).await?);
         }
         Ok(permits)
     }

@@ -9,16 +9,16 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use stackwire_addrs::{ComponentInstanceAddr, DeposedKey, ObjectAddr, ProviderConfigAddr, ResourceMode};
 use stackwire_hcl::diagnostic::Diagnostic;
-use stackwire_hooks::Action;
-use tokio::sync::{Notify, SemaphorePermit};
+use stackwire_hooks::{Action, Step};
+use tokio::sync::Notify;
 
 use super::SettingsFingerprint;
 use super::fingerprint::{Attribute, Fingerprint, TypeKey, identity_attributes, type_key};
 use super::index::Index;
-use crate::apply::Recorder;
 use crate::module::Walk;
 use crate::resource::ResourceContext;
-use crate::run::{Outcome, Run};
+use crate::run::Run;
+use crate::slots::Permit;
 use crate::{Object, PlannedObject, SharedObject, StateChange};
 
 /// The objects that one apply is to delete.
@@ -116,7 +116,7 @@ impl Deletions {
         &self,
         resource: &ResourceContext<'_>,
         planned: &stackwire_providers::Object,
-        permit: &mut Option<SemaphorePermit<'_>>,
+        permit: &mut Option<Permit>,
     ) -> Option<CallInFlight<'_>> {
         let type_key = self.watched_type(resource)?;
         let identity = resource.schema.identity.as_ref().map(|schema| schema.version).zip(planned.identity.as_ref());
@@ -132,11 +132,7 @@ impl Deletions {
     }
 
     /// Waits until no create is in flight that may make the object.
-    pub async fn begin_delete(
-        &self,
-        planned: &PlannedObject,
-        permit: &mut Option<SemaphorePermit<'_>>,
-    ) -> Option<CallInFlight<'_>> {
+    pub async fn begin_delete(&self, planned: &PlannedObject, permit: &mut Option<Permit>) -> Option<CallInFlight<'_>> {
         let (object, names) =
             self.progress.lock().deletion(planned).map(|it| (it.object.clone(), it.identity_attributes.clone()))?;
         let try_begin = |progress: &mut Progress, number| {
@@ -152,7 +148,7 @@ impl Deletions {
     async fn begin(
         &self,
         try_begin: impl Fn(&mut Progress, u64) -> bool,
-        permit: &mut Option<SemaphorePermit<'_>>,
+        permit: &mut Option<Permit>,
     ) -> CallInFlight<'_> {
         loop {
             let call_ended = self.call_ended.notified();
@@ -197,27 +193,28 @@ impl Deletions {
         }
     }
 
-    /// Forgets the object if another address holds it, and says whether it did.
-    pub async fn forget_if_held(&self, run: &Run, recorder: &Recorder, planned: &PlannedObject) -> Outcome<bool> {
-        let change = {
-            let progress = self.progress.lock();
-            progress
-                .deletion(planned)
-                .and_then(|it| progress.forget_if_held(run, &planned.component, &planned.addr, it))
-        };
-        let Some(change) = change else { return Ok(false) };
+    /// The change that forgets the object, if another address holds it.
+    pub fn forget_if_held(&self, run: &Run, planned: &PlannedObject) -> Option<StateChange> {
+        let progress = self.progress.lock();
+        let change = progress.forget_if_held(run, &planned.component, &planned.addr, progress.deletion(planned)?)?;
+        drop(progress);
         self.record_deleted(planned);
-        recorder.record(vec![change]).await.map(|()| true)
+        Some(change)
     }
 
     /// The same for the deletes that were skipped or deferred, so that the apply leaves no object with two owners.
-    pub fn forget_all_held(&self, run: &Run) -> Vec<StateChange> {
+    pub fn forget_all_held(&self, run: &Run) -> Forgotten {
         let progress = self.progress.lock();
-        let mut changes = Vec::new();
+        let mut forgotten = Forgotten::default();
         for (component, pending) in &progress.pending {
-            changes.extend(pending.iter().filter_map(|(addr, it)| progress.forget_if_held(run, component, addr, it)));
+            for (addr, deletion) in pending {
+                if let Some(change) = progress.forget_if_held(run, component, addr, deletion) {
+                    forgotten.changes.push(change);
+                    forgotten.steps.push((component.clone(), addr.clone(), Step::Forget));
+                }
+            }
         }
-        changes
+        forgotten
     }
 }
 
@@ -245,25 +242,38 @@ impl Progress {
     }
 }
 
+/// Changes to the state, with the steps of planned objects that they complete.
+#[derive(Default)]
+pub(crate) struct Forgotten {
+    pub changes: Vec<StateChange>,
+    pub steps: Vec<(ComponentInstanceAddr, ObjectAddr, Step)>,
+}
+
 /// Takes out of the state each object that the plan forgets at one address and imports at another. These changes come
 /// first in the apply, so that the object never has both addresses.
-pub(crate) fn forget_before_import(mut objects: Vec<&mut PlannedObject>) -> Vec<StateChange> {
+pub(crate) fn forget_before_import(mut objects: Vec<&mut PlannedObject>) -> Forgotten {
     let mut imported = Index::default();
     for object in &objects {
         if let (Some(prior), true) = (&object.prior, object.change.as_ref().is_some_and(|it| it.import.is_some())) {
             imported.insert(Fingerprint::of(&object.addr, prior), ());
         }
     }
-    let mut changes = Vec::new();
+    let mut forgotten = Forgotten::default();
     objects.retain(|object| object.change.as_ref().is_some_and(|change| change.action == Action::Forget));
     for object in objects {
         let Some(prior) = object.managed_prior() else { continue };
         if imported.find(&Fingerprint::of(&object.addr, prior)).next().is_some() {
+            let steps = if object.moved_from.is_some() { &[Step::Move, Step::Forget][..] } else { &[Step::Forget] };
+            forgotten.steps.extend(steps.iter().map(|&step| (object.component.clone(), object.addr.clone(), step)));
             let instance = object.moved_from.take().unwrap_or_else(|| object.addr.instance.clone());
-            changes.push(StateChange::object(&object.component, &ObjectAddr { instance, ..object.addr }, None));
+            forgotten.changes.push(StateChange::object(
+                &object.component,
+                &ObjectAddr { instance, ..object.addr },
+                None,
+            ));
             object.prior = None;
             object.stored = false;
         }
     }
-    changes
+    forgotten
 }

@@ -7,7 +7,7 @@ mod fingerprint;
 mod index;
 mod planning;
 
-pub(crate) use applying::{CallInFlight, Deletions, forget_before_import};
+pub(crate) use applying::{CallInFlight, Deletions, Forgotten, forget_before_import};
 pub(crate) use fingerprint::SettingsFingerprint;
 pub use fingerprint::is_same_object;
 pub(crate) use planning::{Owner, Role, check_owners};

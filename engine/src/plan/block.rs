@@ -25,18 +25,21 @@ impl Planner {
         let mut stored = self.stored.lock().remove(&block.addr).unwrap_or_default();
         let places = expansions.iter().enumerate().flat_map(|(module, it)| (0..it.len()).map(move |at| (module, at)));
         let places: Vec<_> = places.collect();
-        let evaluated =
-            for_all(places.len(), |index| {
-                let (module, position) = places[index];
-                let scope =
-                    ModuleScope { each: expansions[module].each(position), ..walk.scope(block.module, module, flags) };
-                let addr = block.addr.resource.instance(scope.module_addr().clone(), scope.each.key.clone()).current();
-                let entry = stored.remove(&addr);
-                async move {
-                    self.plan_instance(id, &ResourceContext::declared(walk, block, addr)?, &scope, entry, flags).await
-                }
-            })
-            .await;
+        let evaluated = for_all(places.len(), |index| {
+            let (module, position) = places[index];
+            let scope =
+                ModuleScope { each: expansions[module].each(position), ..walk.scope(block.module, module, flags) };
+            let addr = block.addr.resource.instance(scope.module_addr().clone(), scope.each.key.clone()).current();
+            let entry = stored.remove(&addr);
+            async move {
+                let planned = match ResourceContext::declared(walk, block, addr.clone()) {
+                    Ok(resource) => self.plan_instance(id, &resource, &scope, entry, flags).await,
+                    Err(failed) => Err(failed),
+                };
+                walk.run.end_instance(&walk.component, &addr, planned)
+            }
+        })
+        .await;
         let evaluated = evaluated.into_iter().collect::<Outcome<Vec<_>>>()?;
         let mut added = evaluated.iter().fold(Flags::empty(), |all, evaluated| {
             all | evaluated.flags | Flags::MISSING_OBJECT.when(evaluated.value.is_none())
@@ -87,7 +90,7 @@ impl Planner {
         resource.check_provider_meta()?;
         let instance = &resource.addr.instance;
         if instance.key == InstanceKey::Wildcard {
-            self.imports.lock().drop_covered_by(instance);
+            self.postpone_imports(resource);
             return match self.mode {
                 Mode::Normal => Box::pin(self.plan_placeholder(resource, scope)).await,
                 Mode::Destroy => Ok(PlannedValue { value: None, flags: Flags::DEFERRED }),

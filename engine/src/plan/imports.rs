@@ -42,6 +42,16 @@ enum Name {
     Unknown,
 }
 
+impl Name {
+    fn target(&self) -> Option<ImportTarget<'_>> {
+        match self {
+            Name::Id(id) => Some(ImportTarget::Id(id)),
+            Name::Identity(identity) => Some(ImportTarget::Identity(identity)),
+            Name::Unknown => None,
+        }
+    }
+}
+
 fn covers(pattern: &ResourceInstance, instance: &ResourceInstance) -> bool {
     pattern.resource == instance.resource
         && pattern.key.covers(&instance.key)
@@ -67,9 +77,14 @@ impl Imports {
         }
     }
 
-    /// Drops the `import` blocks whose target instances are not known yet. A later round handles them.
-    pub fn drop_covered_by(&mut self, placeholder: &ResourceInstance) {
-        self.exact.retain(|instance, pending_import| pending_import.place.is_none() || !covers(placeholder, instance));
+    /// The `import` blocks whose target instances are not known yet.
+    fn take_covered_by(&mut self, placeholder: &ResourceInstance) -> Vec<PendingImport> {
+        let is_covered = |instance: &_, it: &mut PendingImport| it.place.is_some() && covers(placeholder, instance);
+        let mut covered: Vec<_> = self.exact.extract_if(.., is_covered).map(|(_, it)| it).collect();
+        if self.unknown_targets.iter().any(|target| target.config() == placeholder.config()) {
+            covered.push(PendingImport { name: Name::Unknown, place: None });
+        }
+        covered
     }
 }
 
@@ -99,19 +114,33 @@ impl Planner {
         pending_import: &PendingImport,
         resource: &ResourceContext<'_>,
     ) -> Outcome<(PlannedObject, Option<DeferredReason>)> {
-        let target = match &pending_import.name {
-            Name::Id(id) => ImportTarget::Id(id),
-            Name::Identity(identity) => ImportTarget::Identity(identity),
-            Name::Unknown => return Ok((resource.unplanned(), Some(DeferredReason::ResourceConfigUnknown))),
+        let place = pending_import.place.clone().map(Box::new);
+        let Some(target) = pending_import.name.target() else {
+            self.reserve_for_import(resource, pending_import);
+            return Ok((resource.unplanned(), Some(DeferredReason::ResourceConfigUnknown)));
         };
         let (prior, deferred) = resource.import(target).await?;
-        let place = pending_import.place.clone().map(Box::new);
         let owner = match &prior {
             Some(prior) => Owner::new(&self.walk, &resource.addr, prior, Role::Imports(place)),
-            None => Owner::of_deferred_import(resource, target, place),
+            None => Owner::of_deferred_import(resource, Some(target), place),
         };
         self.state.lock().owners.push(owner);
         Ok((PlannedObject { prior, ..resource.unplanned() }, deferred))
+    }
+
+    /// Leaves to a later round the imports that a placeholder stands for.
+    pub(super) fn postpone_imports(&self, placeholder: &ResourceContext<'_>) {
+        let postponed = self.imports.lock().take_covered_by(&placeholder.addr.instance);
+        postponed.iter().for_each(|pending_import| self.reserve_for_import(placeholder, pending_import));
+    }
+
+    /// Keeps this round from deleting an object that a later one is to import.
+    fn reserve_for_import(&self, resource: &ResourceContext<'_>, PendingImport { name, place }: &PendingImport) {
+        // The built-in provider's objects exist only in the state, so deleting one loses nothing.
+        if !resource.slot.provider.is_built_in() {
+            let owner = Owner::of_deferred_import(resource, name.target(), place.clone().map(Box::new));
+            self.state.lock().owners.push(owner);
+        }
     }
 
     pub(super) async fn read_import(&self, import: &config::Import, flags: Flags) -> Outcome<Flags> {

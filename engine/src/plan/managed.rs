@@ -7,7 +7,7 @@ use stackwire_config::module::ReplaceTrigger;
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::eval;
 use stackwire_hcl::syntax::AddressStep;
-use stackwire_hcl::value::Value;
+use stackwire_hcl::value::{Path, Value};
 use stackwire_hooks::{Action, DeferredReason, Import, ResourceStatus};
 use stackwire_providers::object::planned_unread;
 
@@ -70,7 +70,10 @@ impl Planner {
         deferred = deferred.or(proposal.deferred).or(inherited_deferral(flags));
 
         if self.mode == Mode::Normal && action.is_replace() && deferred.is_none() {
-            self.check_replacement(resource, block, action)?;
+            if block.config.lifecycle.prevent_destroy {
+                resource.check_may_be_destroyed(&explain_replacement(reason, &replace_paths))?;
+            }
+            self.hold_replacement(block, action);
         }
         if self.mode == Mode::Normal && !block.config.lifecycle.action_triggers.is_empty() {
             let cause = TriggeringChange {
@@ -134,13 +137,11 @@ impl Planner {
         resource.end_status(ResourceStatus::Planned, resource.propose(&call, &config, prior, triggered).await)
     }
 
-    /// Enforces `prevent_destroy`, and holds back a replacement that a dependent's deferral may yet defer.
-    fn check_replacement(&self, resource: &ResourceContext<'_>, block: &ResourceBlock, action: Action) -> Outcome {
-        resource.check_may_be_destroyed()?;
+    /// Holds back a replacement that a dependent's deferral may yet defer.
+    fn hold_replacement(&self, block: &ResourceBlock, action: Action) {
         if action == Action::DeleteThenCreate && self.stored_dependents.contains_key(&block.addr) {
             self.state.lock().deferrals.hold_all_from_now_on();
         }
-        Ok(())
     }
 
     /// The apply does not write an unchanged object, so the plan gives it the block's current settings.
@@ -309,10 +310,22 @@ impl Planner {
     }
 }
 
+fn explain_replacement(reason: Option<ActionReason>, paths: &[Path]) -> String {
+    let paths: Vec<_> = paths.iter().map(|path| format!("`{}`", path.to_string().trim_start_matches('.'))).collect();
+    let cause = match reason {
+        Some(ActionReason::ReplaceBecauseTainted) => "it is tainted".to_owned(),
+        Some(ActionReason::ReplaceByTriggers) => "something in its `replace_triggered_by` changes".to_owned(),
+        _ if paths.is_empty() => "its provider asks for that".to_owned(),
+        _ => format!("{} cannot change in place", paths.join(", ")),
+    };
+    format!("The plan would replace it because {cause}")
+}
+
 impl ResourceContext<'_> {
-    pub(super) fn check_may_be_destroyed(&self) -> Result<(), Failed> {
+    /// `what` starts the error's sentence.
+    pub(super) fn check_may_be_destroyed(&self, what: &str) -> Result<(), Failed> {
         if self.addr.deposed.is_none() && self.block.is_some_and(|block| block.config.lifecycle.prevent_destroy) {
-            let detail = "The plan would delete it, but its `lifecycle` sets `prevent_destroy`.";
+            let detail = format!("{what}, but its `lifecycle` sets `prevent_destroy`.");
             return Err(self.fail("Instance cannot be destroyed", detail));
         }
         Ok(())

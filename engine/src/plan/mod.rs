@@ -34,6 +34,8 @@ pub(crate) struct Planner {
     mode: Mode,
     /// Without stored objects nothing is deleted, so there is no order to check.
     has_stored_objects: bool,
+    /// A `for_each` of the component instance, or of a stack around it, is not known yet.
+    pub has_unknown_keys: bool,
     /// The objects that no block has taken yet, under their addresses after all moves.
     stored: Mutex<BTreeMap<ConfigResource, BTreeMap<ObjectAddr, StoredEntry>>>,
     /// For each block, the blocks whose stored objects depend on it.
@@ -51,6 +53,8 @@ struct StoredEntry {
 #[derive(Default)]
 struct PlanningState {
     counts: ChangeCounts,
+    /// The reason that says most, of those for which something is deferred.
+    deferred: Option<DeferredReason>,
     /// Objects that are refreshed and await the destroy plan.
     refreshed: Vec<PlannedObject>,
     deferrals: Deferrals,
@@ -105,7 +109,17 @@ impl Planner {
         let imports = Mutex::new(Imports::adopting(adoptions.iter().filter(|it| it.component == walk.component)));
         let stored = Mutex::new(stored);
         let has_stored_objects = !state.objects.is_empty();
-        Planner { walk, sink, mode, has_stored_objects, stored, stored_dependents, imports, state: Mutex::default() }
+        Planner {
+            walk,
+            sink,
+            mode,
+            has_stored_objects,
+            has_unknown_keys: false,
+            stored,
+            stored_dependents,
+            imports,
+            state: Mutex::default(),
+        }
     }
 
     /// Walks the module. Ahead of a destroy this is a normal plan whose changes are dropped: it refreshes the
@@ -147,6 +161,17 @@ impl Planner {
 
     pub fn counts(&self) -> ChangeCounts {
         self.state.lock().counts
+    }
+
+    /// Why the plan is incomplete, if it is.
+    pub fn deferred_reason(&self) -> DeferredReason {
+        self.true_reason(self.state.lock().deferred.unwrap_or(DeferredReason::DeferredPrerequisite))
+    }
+
+    /// Terraform says of all that is under an unknown `for_each` only that it waits for something else.
+    fn true_reason(&self, reason: DeferredReason) -> DeferredReason {
+        let is_for_keys = self.has_unknown_keys && reason == DeferredReason::DeferredPrerequisite;
+        if is_for_keys && self.walk.run.is_extended { DeferredReason::InstanceCountUnknown } else { reason }
     }
 
     /// A refresh resolves an interrupted update or delete; only an import resolves an interrupted create.

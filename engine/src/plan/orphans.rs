@@ -4,7 +4,7 @@ use stackwire_addrs::{InstanceKey, ObjectAddr, ResourceMode};
 use stackwire_config::Repetition;
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::types::Type;
-use stackwire_hooks::{Action, DeferredReason, ResourceStatus};
+use stackwire_hooks::{Action, DeferredReason, Event, ResourceStatus};
 
 use super::block::PlannedValue;
 use super::{Planner, StoredEntry, all_flags, inherited_deferral};
@@ -27,6 +27,17 @@ impl Planner {
 
     /// `expansion` is that of the object's block, if the block and its module instance are both declared.
     pub(super) async fn plan_orphan(
+        &self,
+        addr: &ObjectAddr,
+        entry: &StoredEntry,
+        expansion: Option<&Expansion>,
+        flags: Flags,
+    ) -> Outcome<Flags> {
+        let planned = self.refresh_and_remove(addr, entry, expansion, flags).await;
+        self.walk.run.end_instance(&self.walk.component, addr, planned)
+    }
+
+    async fn refresh_and_remove(
         &self,
         addr: &ObjectAddr,
         entry: &StoredEntry,
@@ -56,6 +67,7 @@ impl Planner {
         if may_be_declared && addr.deposed.is_none() {
             let object = self.load_and_refresh(&resource, entry, false).await?.0;
             self.state.lock().deferrals.add_unknown_keys(&object);
+            walk.run.hook(Event::UndecidedObject { component: &walk.component, object: addr });
             self.emit(object).await;
             return Ok(Flags::empty());
         }
@@ -113,8 +125,12 @@ impl Planner {
                     self.emit(object).await;
                     return Ok(Flags::empty());
                 };
-                let resource = ResourceContext::stored(&self.walk, object.addr.clone(), &prior.meta.provider).await?;
-                self.plan_removal(&resource, object, Removal { forget, reason: None, flags }).await
+                let addr = object.addr.clone();
+                let planned = match ResourceContext::stored(&self.walk, addr.clone(), &prior.meta.provider).await {
+                    Ok(resource) => self.plan_removal(&resource, object, Removal { forget, reason: None, flags }).await,
+                    Err(failed) => Err(failed),
+                };
+                self.walk.run.end_instance(&self.walk.component, &addr, planned)
             }
         });
         let flags = flags | all_flags(planned.await).unwrap_or(Flags::FAILED) | self.release_held().await;
@@ -134,6 +150,11 @@ impl Planner {
         };
         let null = resource.schema_block().null_value();
         let is_managed = resource.addr.instance.resource.mode == ResourceMode::Managed;
+        // A data source only leaves the state, although Terraform plans to delete it.
+        if !is_managed && self.walk.run.is_extended {
+            self.emit(PlannedObject { prior: None, ..object }).await;
+            return Ok(Flags::empty());
+        }
         let before = if is_managed { prior.value.clone() } else { null.clone() };
         // Also in a destroy: `destroy = false` means that the object is no longer ours to delete.
         let removed = self.walk.compiled.tree.removed_block(&resource.addr.instance.config());
@@ -150,7 +171,7 @@ impl Planner {
         change.deferred = change.deferred.or(inherited_deferral(removal.flags));
         let is_deferred = change.deferred.is_some();
         if action == Action::Delete && !is_deferred {
-            resource.check_may_be_destroyed()?;
+            resource.check_may_be_destroyed("The plan would delete it")?;
         }
         object.change = Some(change);
         self.emit_or_hold(object).await;

@@ -13,13 +13,15 @@ use crate::resource::ResourceContext;
 use crate::{Change, Mode, PlanItem, PlannedAction, PlannedObject};
 
 impl Planner {
-    pub(super) async fn emit(&self, object: PlannedObject) {
+    pub(super) async fn emit(&self, mut object: PlannedObject) {
+        object.stores_drift = self.mode == Mode::RefreshOnly && object.drifted_from.is_some();
         self.record_owner(&object);
         if self.has_stored_objects && self.mode != Mode::RefreshOnly && (object.has_work() || object.waits()) {
             self.state.lock().changing.push(object.clone());
         }
-        if let Some(change) = &object.change {
-            self.state.lock().add_change(&self.walk, &object, change);
+        self.state.lock().add(&self.walk, &object);
+        if let Some(change) = &mut object.change {
+            change.deferred = change.deferred.map(|reason| self.true_reason(reason));
             let ObjectAddr { instance, deposed } = &object.addr;
             self.walk.run.hook(Event::ResourcePlanned {
                 object: ObjectRef {
@@ -46,7 +48,8 @@ impl Planner {
             _ if object.addr.instance.resource.mode != ResourceMode::Managed => return,
             Some(Change { import: Some(_), .. }) => return,
             Some(Change { action: Action::Forget, .. }) => Role::Forgets,
-            _ if object.is_deleted() => Role::Deletes,
+            _ if object.due_action() == Action::Delete && object.addr.deposed.is_none() => Role::Deletes,
+            _ if object.is_deleted() => Role::Replaces,
             _ => Role::Keeps,
         };
         let owner = Owner::new(&self.walk, &object.addr, prior, role);
@@ -77,8 +80,9 @@ impl Planner {
 
     pub(super) async fn emit_action(&self, mut action: PlannedAction, wait: bool) {
         if wait {
-            action.deferred = action.deferred.or(Some(DeferredReason::DeferredPrerequisite));
-            self.state.lock().counts.defer += 1;
+            let reason = self.true_reason(action.deferred.unwrap_or(DeferredReason::DeferredPrerequisite));
+            action.deferred = Some(reason);
+            self.state.lock().count_deferred(reason);
         } else {
             self.state.lock().counts.action_invocation += 1;
             self.walk.run.hook(Event::ActionPlanned { action: action.action_ref() });
@@ -88,15 +92,27 @@ impl Planner {
 }
 
 impl PlanningState {
-    fn add_change(&mut self, walk: &Walk, object: &PlannedObject, change: &Change) {
-        if change.deferred.is_some() {
-            self.counts.defer += 1;
+    fn count_deferred(&mut self, reason: DeferredReason) {
+        self.counts.defer += 1;
+        self.deferred = Some(self.deferred.map_or(reason, |other| other.min(reason)));
+    }
+
+    fn add(&mut self, walk: &Walk, object: &PlannedObject) {
+        if walk.run.is_extended {
+            object.steps().for_each(|step| self.counts.count_step(step));
+        }
+        let Some(change) = &object.change else { return };
+        if let Some(reason) = change.deferred {
+            self.count_deferred(reason);
             return self.deferrals.add_deferred(&walk.compiled, object);
         }
-        self.counts.count(change.action);
-        self.counts.moved += u32::from(object.moved_from.is_some());
+        // Terraform counts no drift, no move without a change, and a data source as an object.
+        if !walk.run.is_extended {
+            self.counts.count(change.action);
+            self.counts.moved += u32::from(object.moved_from.is_some());
+            self.counts.import += u32::from(change.import.is_some());
+        }
         if change.import.is_some() {
-            self.counts.import += 1;
             self.imported.insert(object.addr.instance.clone());
         }
         if change.action == Action::Forget {
@@ -133,6 +149,7 @@ impl PlannedObject {
             moved_from: None,
             prior: None,
             drifted_from: None,
+            stores_drift: false,
             change: None,
         }
     }

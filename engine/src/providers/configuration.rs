@@ -12,6 +12,7 @@ use super::deferring::DeferringProvider;
 use super::{Call, Process};
 use crate::ownership::SettingsFingerprint;
 use crate::run::{Failed, Outcome, Run};
+use crate::trace;
 
 pub(crate) struct Configuration {
     pub provider: ProviderAddr,
@@ -65,7 +66,7 @@ impl Configuration {
         current.take_if(|started| started.as_ref().is_ok_and(|process| process.provider.has_ended()));
         let started = match &*current {
             Some(started) => started,
-            None => current.insert(Box::pin(self.start(run)).await),
+            None => current.insert(Box::pin(trace::about(None, self.start(run))).await),
         };
         *self.ready.lock() = started.as_ref().map(Arc::downgrade).unwrap_or_default();
         started.clone().map(Process::begin_call)

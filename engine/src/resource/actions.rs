@@ -7,7 +7,7 @@ use stackwire_hcl::convert::convert;
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::source::Span;
 use stackwire_hcl::types::Type;
-use stackwire_hooks::{Action, ActionRef, ActionStatus, ActionTrigger, DeferredReason, Event, TriggerEvent};
+use stackwire_hooks::{Action, ActionRef, ActionTrigger, DeferredReason, Event, TriggerEvent};
 use stackwire_providers::object::null_write_only;
 use stackwire_providers::schema::Kind;
 use stackwire_providers::{self as providers, ProviderDiagnostic};
@@ -15,8 +15,9 @@ use stackwire_providers::{self as providers, ProviderDiagnostic};
 use super::Configured;
 use crate::PlannedAction;
 use crate::module::{ActionBlock, ModuleScope, ResourceBlock, Walk};
-use crate::providers::deferred_reason;
+use crate::providers::{Call, deferred_reason};
 use crate::run::{Failed, Outcome};
+use crate::slots::Permit;
 use crate::values::{Each, Expansion, Names, instance_key};
 
 /// A change that may trigger actions.
@@ -114,8 +115,23 @@ impl PlannedAction {
     }
 }
 
-/// `scope` is that of the triggering resource's module instance. The caller reports how the invocation ended.
-pub(crate) async fn invoke(scope: &ModuleScope, resource: &ResourceBlock, planned: &PlannedAction) -> Outcome {
+/// An invocation that is ready to be sent.
+pub(crate) struct Invocation<'a> {
+    walk: &'a Walk,
+    planned: &'a PlannedAction,
+    block: &'a ActionBlock,
+    place: &'a Span,
+    config: Configured,
+    call: Call,
+    _permit: Permit,
+}
+
+/// `scope` is that of the triggering resource's module instance.
+pub(crate) async fn prepare<'a>(
+    scope: &'a ModuleScope,
+    resource: &'a ResourceBlock,
+    planned: &'a PlannedAction,
+) -> Outcome<Invocation<'a>> {
     let walk = &scope.walk;
     let addr = &planned.addr;
     let (block, expansion) = find(scope, &addr.action)?;
@@ -130,15 +146,25 @@ pub(crate) async fn invoke(scope: &ModuleScope, resource: &ResourceBlock, planne
     }
     let _permit = walk.permit().await?;
     let call = walk.provider(&block.slot, addr)?.connect(&walk.run).await?;
-    walk.run.hook(Event::ActionStatus { action: planned.action_ref(), status: ActionStatus::Running });
-    let mut events = call.invoke_action(&addr.action.type_name, &config.value);
-    while let Some(event) = events.next().await {
-        match event {
-            providers::ActionEvent::Progress(message) => {
-                walk.run.hook(Event::ActionProgress { action: planned.action_ref(), message: &message });
+    Ok(Invocation { walk, planned, block, place, config, call, _permit })
+}
+
+impl Invocation<'_> {
+    pub async fn send(&self) -> Outcome {
+        let Invocation { walk, planned, block, place, .. } = *self;
+        let mut events = self.call.invoke_action(&planned.addr.action.type_name, &self.config.value);
+        while let Some(event) = events.next().await {
+            match event {
+                providers::ActionEvent::Progress(message) => {
+                    walk.run.hook(Event::ActionProgress { action: planned.action_ref(), message: &message });
+                }
+                providers::ActionEvent::Completed(diagnostics) => check(walk, block, diagnostics, place)?,
             }
-            providers::ActionEvent::Completed(diagnostics) => check(walk, block, diagnostics, place)?,
         }
+        Ok(())
     }
-    Ok(())
+
+    pub fn has_lost_provider(&self) -> bool {
+        self.call.process().provider.has_ended()
+    }
 }

@@ -32,7 +32,8 @@ impl Configured {
             scope.run().check(stored.map(|path| {
                 let detail =
                     format!("`{path}` would be stored, so it cannot be ephemeral. Only a write-only argument can.");
-                Diagnostic::error("Invalid use of ephemeral value", detail).at(body.span_of(path))
+                let error = Diagnostic::error("Invalid use of ephemeral value", detail).at(body.span_of(path));
+                Diagnostic { path: Some(path.clone()), ..error }
             }))?;
         }
         Ok(Configured { value, sensitive })

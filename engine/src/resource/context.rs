@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use stackwire_addrs::{ObjectAddr, ProviderConfigAddr};
+use stackwire_addrs::{Address, ObjectAddr, ProviderConfigAddr};
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::{PathError, Value};
-use stackwire_hooks::{Event, ObjectRef, ProviderCall, ResourceStatus};
+use stackwire_hooks::{Event, ObjectRef, ProviderCall, ResourceStatus, Step, Wait};
 use stackwire_providers::schema::{Block, Schema};
 use stackwire_providers::{ProviderDiagnostic, Reply};
 use tokio::time::{Instant, timeout_at};
@@ -19,7 +19,7 @@ use crate::operations::Policy;
 use crate::providers::{Call, Configuration};
 use crate::run::{Failed, Outcome};
 use crate::values::{Rules, check_conditions};
-use crate::{Identity, Object, ObjectMeta};
+use crate::{Identity, Object, ObjectMeta, trace};
 
 const STILL_WORKING_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -34,8 +34,10 @@ pub(crate) struct ResourceContext<'a> {
     pub policy: Policy,
 }
 
+/// Making one says that the current work is about its object.
 impl<'a> ResourceContext<'a> {
     pub fn declared(walk: &'a Walk, block: &'a ResourceBlock, addr: ObjectAddr) -> Outcome<Self> {
+        walk.run.work_on(|| Address::Object(walk.component.clone(), addr.clone()));
         let provider = walk.provider(&block.slot, &addr)?;
         let slot = block.slot.clone();
         let schema = block.schema.clone();
@@ -48,6 +50,7 @@ impl<'a> ResourceContext<'a> {
         if let Some(block) = walk.compiled.block(&addr.instance.config()) {
             return Self::declared(walk, block, addr);
         }
+        walk.run.work_on(|| Address::Object(walk.component.clone(), addr.clone()));
         let provider = walk.provider(slot, &addr)?;
         let resource = &addr.instance.resource;
         let schema = walk.run.providers.schema(&slot.provider).await;
@@ -96,8 +99,25 @@ impl<'a> ResourceContext<'a> {
         self.provider.connect(&self.walk.run).await
     }
 
+    /// For any status but `Applying`.
     pub fn status(&self, status: ResourceStatus) {
-        self.walk.run.hook(Event::ResourceStatus { object: self.object_ref(), status });
+        let mut waited_for = None;
+        match status {
+            ResourceStatus::Refreshing | ResourceStatus::Planning => waited_for = trace::waited_for(),
+            _ => trace::end_operation(),
+        }
+        let waited_for = waited_for.as_ref();
+        self.walk.run.hook(Event::ResourceStatus { object: self.object_ref(), status, step: None, waited_for });
+    }
+
+    pub fn begin_step(&self, step: Step) {
+        self.walk.run.hook(self.applying(step, trace::waited_for().as_ref()));
+    }
+
+    /// The event that a step begins with.
+    pub fn applying<'e>(&'e self, step: Step, waited_for: Option<&'e Wait>) -> Event<'e> {
+        let status = ResourceStatus::Applying;
+        Event::ResourceStatus { object: self.object_ref(), status, step: Some(step), waited_for }
     }
 
     /// Reports the status that ends a step: `success`, or `Errored`.

@@ -21,6 +21,7 @@ use crate::graph::{Flags, for_all};
 use crate::module::{ModuleScope, Phase, Walk};
 use crate::providers::Process;
 use crate::run::Outcome;
+use crate::trace;
 
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Keeps a provider that always names a time in the past from being asked without pause.
@@ -42,7 +43,13 @@ struct LeaseState {
 
 impl ResourceContext<'_> {
     fn ephemeral_status(&self, status: EphemeralStatus) {
-        self.walk.run.hook(Event::Ephemeral { object: self.object_ref(), status });
+        let mut waited_for = None;
+        match status {
+            EphemeralStatus::Opening => waited_for = trace::waited_for(),
+            EphemeralStatus::Open => trace::end_operation(),
+            _ => {}
+        }
+        self.walk.run.hook(Event::Ephemeral { object: self.object_ref(), status, waited_for: waited_for.as_ref() });
     }
 
     fn end_ephemeral_status<T>(&self, success: EphemeralStatus, outcome: Outcome<T>) -> Outcome<T> {
@@ -62,8 +69,12 @@ pub(crate) async fn open(walk: &Arc<Walk>, id: usize, flags: Flags) -> Outcome<F
             values.push(Value::DYNAMIC.with_marks(Marks::EPHEMERAL));
             continue;
         }
-        let opened =
-            for_all(expansion.len(), |position| open_one(scope.with_each(expansion.each(position)), id, flags)).await;
+        let opened = for_all(expansion.len(), |position| {
+            let scope = scope.with_each(expansion.each(position));
+            let addr = block.addr.resource.instance(scope.module_addr().clone(), scope.each.key.clone()).current();
+            async move { walk.run.end_instance(&walk.component, &addr, open_one(scope, id, addr.clone(), flags).await) }
+        })
+        .await;
         let opened = opened.into_iter().collect::<Outcome<Vec<_>>>()?;
         opened.iter().for_each(|(_, flags)| added |= *flags);
         values.push(expansion.gather(opened.into_iter().map(|(value, _)| value.with_marks(Marks::EPHEMERAL))));
@@ -72,10 +83,9 @@ pub(crate) async fn open(walk: &Arc<Walk>, id: usize, flags: Flags) -> Outcome<F
     Ok(added)
 }
 
-async fn open_one(scope: ModuleScope, id: usize, flags: Flags) -> Outcome<(Value, Flags)> {
+async fn open_one(scope: ModuleScope, id: usize, addr: ObjectAddr, flags: Flags) -> Outcome<(Value, Flags)> {
     let walk = &scope.walk;
     let block = &walk.compiled.resources[id];
-    let addr = block.addr.resource.instance(scope.module_addr().clone(), scope.each.key.clone()).current();
     let resource = ResourceContext::declared(walk, block, addr)?;
     resource.preconditions(&scope).await?;
     let config = resource.configure(&scope).await?;
@@ -137,7 +147,7 @@ fn hold(walk: &Arc<Walk>, id: usize, resource: &ResourceContext<'_>, process: &A
     let walk_of_task = walk.clone();
     let held_by_task = held.clone();
     let renewing = tokio::spawn(async move {
-        if keep_renewed(&walk_of_task, id, &held_by_task).await.is_err() {
+        if trace::about(None, keep_renewed(&walk_of_task, id, &held_by_task)).await.is_err() {
             held_by_task.renewal_failed.cancel();
         }
     });
@@ -168,8 +178,8 @@ pub(crate) fn has_failed_renewal(walk: &Walk, id: usize) -> bool {
 
 pub(crate) async fn close(walk: &Walk, id: usize) -> Outcome {
     let leases = walk.leases.lock().remove(&id).unwrap_or_default();
-    let closed = futures::future::join_all(leases.into_iter().map(|lease| close_one(walk, id, lease))).await;
-    closed.into_iter().collect()
+    let closing = leases.into_iter().map(|lease| trace::about(None, close_one(walk, id, lease)));
+    futures::future::join_all(closing).await.into_iter().collect()
 }
 
 async fn close_one(walk: &Walk, id: usize, OpenLease { held, mut renewing }: OpenLease) -> Outcome {

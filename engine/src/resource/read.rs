@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use stackwire_addrs::ResourceInstance;
 use stackwire_hcl::value::{Marks, Path, PathError, Value};
-use stackwire_hooks::{DeferredReason, ProviderCall, ResourceStatus};
+use stackwire_hooks::{DeferredReason, Event, ProviderCall, ResourceStatus, Step};
 use stackwire_providers::object::{
     check_shape, check_write_only_is_null, mark_sensitive, normalize_blocks, null_write_only,
 };
@@ -108,6 +108,9 @@ impl ResourceContext<'_> {
                 reply.result.as_ref().is_some_and(|read| read.deferred.is_none() && read.value.value.is_null());
             let wait = match self.policy.settle() {
                 Some(settle) if is_missing => {
+                    if missing_since.is_none() && !settle.is_zero() {
+                        self.walk.run.hook(Event::Settling { object: self.object_ref(), settle });
+                    }
                     let left = settle.saturating_sub(missing_since.get_or_insert_with(Instant::now).elapsed());
                     let wait = delay.min(left);
                     delay = (delay * 2).min(LONGEST_SETTLE_DELAY);
@@ -149,7 +152,7 @@ impl ResourceContext<'_> {
         config: &Configured,
         lenient: bool,
     ) -> Outcome<Option<(Object, Option<DeferredReason>)>> {
-        self.status(ResourceStatus::Applying);
+        self.begin_step(Step::Read);
         let read = self.ask_for_data(config).await.and_then(|mut reply| {
             if lenient && reply.result.is_none() {
                 let soften = |it: ProviderDiagnostic| ProviderDiagnostic {

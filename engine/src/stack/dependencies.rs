@@ -5,10 +5,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use stackwire_addrs::ComponentAddr;
 use stackwire_config::stack::{BlockKind, Stack};
 use stackwire_hcl::syntax::Body;
 
 use super::graph::{Name, Node};
+use crate::State;
 
 /// What one `component` block depends on.
 #[derive(Clone, Debug)]
@@ -36,6 +38,31 @@ pub fn component_dependencies(root: &Stack, limit: usize) -> Option<BTreeMap<Str
         all.insert(address.clone(), ComponentDependencies { requires, named_in_arguments: named.clone() });
     }
     Some(all)
+}
+
+/// A `component` block that a plan has to do with.
+#[derive(Clone, Debug)]
+pub struct ComponentNode {
+    pub requires: BTreeSet<String>,
+    /// Only the state has it, so `requires` is what its instances were applied with.
+    pub is_removed: bool,
+}
+
+/// As [`component_dependencies`], and with the components that only the state has.
+pub fn component_graph(root: &Stack, state: &State, limit: usize) -> Option<BTreeMap<String, ComponentNode>> {
+    let declared = component_dependencies(root, limit)?.into_iter();
+    let mut graph: BTreeMap<_, _> =
+        declared.map(|(address, it)| (address, ComponentNode { requires: it.requires, is_removed: false })).collect();
+    for (addr, stored) in state.components.iter().filter(|(_, it)| it.record.is_some() || !it.objects.is_empty()) {
+        let removed = ComponentNode { requires: BTreeSet::new(), is_removed: true };
+        let node = graph.entry(addr.component.block_addr()).or_insert(removed);
+        if node.is_removed {
+            node.requires.extend(stored.record.iter().flat_map(|it| &it.dependencies).map(ComponentAddr::block_addr));
+        }
+    }
+    let known: BTreeSet<_> = graph.keys().cloned().collect();
+    graph.values_mut().for_each(|node| node.requires.retain(|required| known.contains(required)));
+    Some(graph)
 }
 
 #[derive(Default)]

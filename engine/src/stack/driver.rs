@@ -10,7 +10,7 @@ use stackwire_config::Variable;
 use stackwire_config::stack::{Component, ComponentModule, Output, Removed};
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::value::{Marks, Value};
-use stackwire_hooks::{Block, ChangeCounts, ComponentStatus, Event};
+use stackwire_hooks::Block;
 
 use super::compiled_config::CompiledConfig;
 use super::frame::{Frame, Upstream};
@@ -18,6 +18,7 @@ use super::scope::StackScope;
 use crate::graph::Flags;
 use crate::providers::Configuration;
 use crate::run::{Failed, Outcome, Run};
+use crate::trace::Trace;
 use crate::{ComponentRecord, Values};
 
 #[async_trait]
@@ -147,23 +148,11 @@ pub(super) async fn spawned<T: Send + 'static>(
     run: &Run,
     work: impl Future<Output = T> + Send + 'static,
 ) -> Outcome<T> {
-    let task = tokio::spawn(tracing::Instrument::in_current_span(work));
-    task.await.map_err(|error| -> Failed { run.fail(Diagnostic::error("Internal error", error.to_string())) })
-}
-
-pub(super) fn begin_component(run: &Run, component: &ComponentInstanceAddr, status: ComponentStatus) {
-    run.hook(Event::ComponentStatus { component, status: ComponentStatus::Pending });
-    run.hook(Event::ComponentStatus { component, status });
-}
-
-pub(super) fn end_component(
-    run: &Run,
-    component: &ComponentInstanceAddr,
-    counts: ChangeCounts,
-    status: ComponentStatus,
-) {
-    run.hook(Event::ComponentChanges { component, counts });
-    run.hook(Event::ComponentStatus { component, status });
+    let task = tokio::spawn(tracing::Instrument::in_current_span(Trace::branch().run(work)));
+    let (output, trace) =
+        task.await.map_err(|error| -> Failed { run.fail(Diagnostic::error("Internal error", error.to_string())) })?;
+    trace.join(false);
+    Ok(output)
 }
 
 /// An object with every output that the module declares, unknown where `outputs` lacks it.

@@ -5,13 +5,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use stackwire_addrs::{InstanceKey, StackCallAddr, StackInstance};
+use stackwire_addrs::{Address, InstanceKey, StackCallAddr, StackInstance};
 use stackwire_config::stack::{Component, Removed, RemovedTarget, Stack, StackCall};
 use stackwire_hcl::source::Span;
 use stackwire_hcl::syntax::Expr;
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::Value;
-use stackwire_hooks::{Block, Event};
+use stackwire_hooks::Block;
 use tracing::Instrument;
 
 use super::driver::{ComponentCall, spawned};
@@ -23,12 +23,14 @@ use crate::run::Outcome;
 use crate::values::{Each, Expansion, Names, declared_marks, expand_for_each, instance_key};
 
 /// The instances to run, and the expansion that gathers their values.
-struct Instances {
+pub(super) struct Instances {
     expansion: Expansion,
     /// Those that the block is known to declare come first. The others are claimed tentatively.
     each: Vec<Each>,
     /// Whether the existing instances take the place of unknown keys, because all of them are removed.
     uses_existing_keys: bool,
+    /// The keys are unknown, and a later round has to find out what they mean.
+    pub is_undecided: bool,
 }
 
 impl Instances {
@@ -36,8 +38,8 @@ impl Instances {
         !self.expansion.is_known() || position >= self.expansion.len()
     }
 
-    /// How many instances are reported to the hooks.
-    fn reported(&self) -> usize {
+    /// How many instances Terraform reports.
+    pub fn declared(&self) -> usize {
         match &self.expansion {
             _ if self.uses_existing_keys => self.each.len(),
             Expansion::Unknown => 0,
@@ -97,18 +99,15 @@ impl Frame {
             }
         }
         if expansion.is_known() {
-            return Ok(Instances { expansion, each, uses_existing_keys: false });
+            return Ok(Instances { expansion, each, uses_existing_keys: false, is_undecided: false });
         }
         // If every instance is removed, unknown keys leave nothing for a later round.
         let is_settled = self.is_certainly_removed() || (self.is_being_removed() && each.is_empty());
-        if !is_settled && driver.reports_instances() {
-            run.hook(Event::ExpansionUnknown { block });
-        }
         let uses_existing_keys = self.is_certainly_removed() && !each.is_empty();
         if each.is_empty() {
             each.push(Each::UNKNOWN);
         }
-        Ok(Instances { expansion, each, uses_existing_keys })
+        Ok(Instances { expansion, each, uses_existing_keys, is_undecided: !is_settled })
     }
 
     pub async fn component(
@@ -130,11 +129,7 @@ impl Frame {
         let all = self.instances(scope, for_each, name, &block.span, upstream.flags, existing).await?;
         let each = &all.each;
         let instances: Vec<_> = each.iter().map(|each| addr.instance(each.key.clone())).collect();
-        if stack_walk.driver.reports_instances() {
-            stack_walk
-                .run
-                .hook(Event::ComponentInstances { component: &addr, instances: &instances[..all.reported()] });
-        }
+        self.announce_components(&addr, &all, instances.clone(), upstream.flags);
         let results = for_all(each.len(), |index| {
             let call = ComponentCall {
                 addr: instances[index].clone(),
@@ -145,11 +140,18 @@ impl Frame {
             let driver = stack_walk.driver.clone();
             let block = block.clone();
             let span = tracing::info_span!("component", addr = %call.addr);
-            spawned(&stack_walk.run, async move { driver.component(call, block).await }.instrument(span))
+            let work = async move {
+                call.scope.run().work_on(|| Address::Component(call.addr.clone()));
+                driver.component(call, block).await
+            };
+            spawned(&stack_walk.run, work.instrument(span))
         })
         .await;
         let (values, flags): (Vec<_>, Vec<_>) =
             results.into_iter().map(|it| it.unwrap_or((Value::DYNAMIC, Flags::FAILED))).unzip();
+        if let Some(failed) = flags.iter().position(|flags| flags.intersects(Flags::FAILED)) {
+            upstream.block(&stack_walk.run, || Address::Component(instances[failed].clone()));
+        }
         upstream.flags = flags.into_iter().fold(upstream.flags | all.flags(), |all, own| all | own);
         Ok(match values.first() {
             Some(one) if !all.expansion.is_known() && stack_walk.driver.is_static() => {
@@ -181,9 +183,7 @@ impl Frame {
         let all = self.instances(scope, for_each, name, &block.span, upstream.flags, existing).await?;
         let each = &all.each;
         let instances: Vec<_> = each.iter().map(|each| call.instance(each.key.clone())).collect();
-        if (all.expansion.is_known() || all.uses_existing_keys) && self.stack_walk.driver.reports_instances() {
-            self.stack_walk.run.hook(Event::StackInstances { call: &call, instances: &instances[..all.reported()] });
-        }
+        self.announce_stacks(&call, &all, instances.clone(), upstream.flags);
         let embedding = Embedding {
             node,
             stack: &block.stack,
@@ -307,6 +307,7 @@ impl Frame {
                     removal_forgets: Some(!block.destroy),
                 };
                 for addr in named {
+                    self.announce_removed_stack(&addr);
                     self.embed(&embedding, addr, scope.each.clone(), tentative).await?;
                 }
             }

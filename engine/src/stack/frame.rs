@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use futures::future::BoxFuture;
 use petgraph::visit::EdgeRef;
-use stackwire_addrs::{ComponentAddr, StackInstance};
+use stackwire_addrs::{Address, ComponentAddr, StackInstance};
 use stackwire_config::Variable;
 use stackwire_config::stack::{Output, Provider, provider_config_type};
 use stackwire_hcl::diagnostic::{Diagnostic, Severity};
@@ -17,11 +17,11 @@ use stackwire_providers::CompiledBody;
 use super::driver::StackWalk;
 use super::graph::{Node, Reason, StackGraph};
 use super::scope::StackScope;
-use crate::Values;
 use crate::graph::{self, Flags, Incoming, NodeIndex};
 use crate::providers::Configuration;
-use crate::run::{Failed, Outcome};
+use crate::run::{Failed, Outcome, Run};
 use crate::values::{Each, Names, Rules, check_conditions, declared_marks, expand_for_each, unknown_for};
+use crate::{Values, trace};
 
 pub(super) struct Frame {
     pub stack_walk: Arc<StackWalk>,
@@ -53,11 +53,21 @@ pub(super) struct Caller {
 pub(super) struct Upstream {
     pub components: Arc<BTreeSet<ComponentAddr>>,
     pub flags: Flags,
+    /// What has failed, if something has.
+    pub blocker: Option<Arc<Address>>,
 }
 
 impl Upstream {
+    /// Names what has failed, unless that only follows from an earlier failure.
+    pub fn block(&mut self, run: &Run, failed: impl FnOnce() -> Address) {
+        self.blocker = self.blocker.take().or_else(|| run.as_blocker(failed));
+    }
+
     pub fn add(&mut self, other: &Upstream) {
         self.flags |= other.flags;
+        if other.flags.intersects(Flags::FAILED | Flags::INVALID) {
+            self.blocker = trace::first_blocker(self.blocker.take(), other.blocker.clone());
+        }
         if self.components.is_empty() {
             self.components = other.components.clone();
         } else if !other.components.is_subset(&self.components) {
@@ -77,10 +87,10 @@ impl Frame {
         Arc::new(Frame { stack_walk: stack_walk.clone(), addr, graph: graph.clone(), caller, results })
     }
 
-    pub async fn walk_root(stack_walk: &Arc<StackWalk>) {
-        if let Ok(graph) = stack_walk.compiled_config.stack(&stack_walk.run.session.config.root) {
-            Frame::new(stack_walk, StackInstance::root(), graph, Caller::default()).walk().await;
-        }
+    /// Returns something that has failed, if anything has.
+    pub async fn walk_root(stack_walk: &Arc<StackWalk>) -> Option<Arc<Address>> {
+        let graph = stack_walk.compiled_config.stack(&stack_walk.run.session.config.root).ok()?;
+        Frame::new(stack_walk, StackInstance::root(), graph, Caller::default()).walk().await.1.blocker
     }
 
     /// Returns the stack's outputs as an object, which comes after every component in it.
@@ -161,6 +171,9 @@ impl Frame {
             Node::Provider(..) if outcome.is_ok() => upstream.flags = upstream.flags.difference(Flags::INVALID),
             Node::Component(_) | Node::Call(_) => upstream.flags |= Flags::FAILED.when(outcome.is_err()),
             _ => upstream.flags |= Flags::INVALID.when(outcome.is_err()),
+        }
+        if outcome.is_err() {
+            upstream.block(&self.stack_walk.run, || Address::Stack(self.addr.clone()).inside(&self.graph.graph[node]));
         }
         let _ = self.results[node.index()].set((outcome.unwrap_or(Value::DYNAMIC), upstream));
         Flags::empty()

@@ -36,6 +36,22 @@ pub(super) enum Node {
     Removed(Arc<Removed>),
 }
 
+/// Its address within its stack.
+impl std::fmt::Display for Node {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Node::Variable(variable) => write!(f, "var.{}", variable.name),
+            Node::Local(local) => write!(f, "local.{}", local.name),
+            Node::Output(output) => write!(f, "output.{}", output.name),
+            Node::Provider(provider, _) => write!(f, "provider.{}.{}", provider.local_name, provider.name),
+            Node::Release(_) => f.write_str("provider"),
+            Node::Component(component) => write!(f, "component.{}", component.name),
+            Node::Call(call) => write!(f, "stack.{}", call.name),
+            Node::Removed(_) => f.write_str("removed"),
+        }
+    }
+}
+
 /// An embedded stack's `inputs` hold back only what reads its variables; anything else holds back all of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Reason {

@@ -4,6 +4,7 @@
 //! the components that stay. The second takes the removed components, dependents first. An apply may destroy
 //! some of those earlier, as `removal_schedule` says.
 
+mod announce;
 mod applying;
 mod arguments;
 mod compiled_config;
@@ -20,8 +21,9 @@ mod root_values;
 mod scope;
 mod validating;
 
+pub(crate) use announce::Announced;
 pub use applying::apply;
-pub use dependencies::{ComponentDependencies, component_dependencies};
+pub use dependencies::{ComponentDependencies, ComponentNode, component_dependencies, component_graph};
 pub use inspecting::inspect;
 pub use planning::plan;
 pub use validating::validate;

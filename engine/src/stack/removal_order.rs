@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use stackwire_addrs::ComponentAddr;
+use stackwire_addrs::{Address, ComponentAddr, ComponentInstanceAddr, InstanceKey};
 
 use crate::ComponentRecord;
 use crate::graph::{Barriers, DiGraph, Flags, NodeIndex, Strength, break_cycles, walk};
+use crate::run::Run;
 
 /// One component instance of the second stage.
 #[derive(Clone)]
 pub(super) struct OrderedInstance {
     pub block: ComponentAddr,
+    pub key: InstanceKey,
     /// What the configuration says that it requires.
     pub requires: BTreeSet<ComponentAddr>,
     pub stored_dependencies: BTreeSet<ComponentAddr>,
@@ -23,13 +25,14 @@ pub(super) struct OrderedInstance {
 
 impl OrderedInstance {
     pub fn new(
-        block: &ComponentAddr,
+        addr: &ComponentInstanceAddr,
         requires: &BTreeSet<ComponentAddr>,
         prior: Option<&ComponentRecord>,
         kept_flags: Option<Flags>,
     ) -> Self {
         OrderedInstance {
-            block: block.clone(),
+            block: addr.component.clone(),
+            key: addr.key.clone(),
             requires: requires.clone(),
             stored_dependencies: prior.map(|prior| prior.dependencies.clone()).unwrap_or_default(),
             stored_dependents: prior.map(|prior| prior.dependents.clone()).unwrap_or_default(),
@@ -49,8 +52,10 @@ impl OrderedInstance {
     }
 }
 
-/// Calls `remove` with the position of each removed instance, and the flags of its dependents.
+/// Calls `remove` with the position of each removed instance, and the flags of its dependents. If one of those has failed,
+/// the trace names it.
 pub(super) async fn dependents_first<F: Future<Output = Flags>>(
+    run: &Run,
     members: &[OrderedInstance],
     remove: impl Fn(usize, Flags) -> F,
 ) {
@@ -99,11 +104,16 @@ pub(super) async fn dependents_first<F: Future<Output = Flags>>(
     let graph = &graph;
     let remove = &remove;
     walk(graph, |node, flags| async move {
-        match graph[node].map(|position| (position, members[position].kept_flags)) {
-            None => flags,
-            Some((_, Some(own))) => own,
-            Some((position, None)) => flags | remove(position, flags).await,
+        let Some(position) = graph[node] else { return flags };
+        let member = &members[position];
+        let flags = match member.kept_flags {
+            Some(own) => own,
+            None => flags | remove(position, flags).await,
+        };
+        if flags.intersects(Flags::FAILED) {
+            run.block_dependents(|| Address::Component(member.block.instance(member.key.clone())));
         }
+        flags
     })
     .await;
 }

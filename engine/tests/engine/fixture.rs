@@ -7,9 +7,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use stackwire_addrs::{ComponentInstanceAddr, ResourceInstance};
+use stackwire_addrs::{Address, ComponentInstanceAddr, ResourceInstance};
 use stackwire_config::Config;
-use stackwire_engine::{DEFAULT_PARALLELISM, Inputs, Mode, Plan, PlanItem, PlanRequest, PlanSink, Reporter, Session};
+use stackwire_engine::{
+    DEFAULT_PARALLELISM, Inputs, Journal, JournalError, Mode, Plan, PlanItem, PlanRequest, PlanSink, Reporter, Session,
+    StateChange,
+};
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hooks::{ComponentStatus, Event, Hooks, ResourceStatus};
 use stackwire_providers::ProviderFactory;
@@ -19,6 +22,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::store::{self, Store};
+use crate::stream::Stream;
 
 const ONE_COMPONENT: &str = r#"
 #- main.tfcomponent.hcl
@@ -107,7 +111,9 @@ impl Fixture {
     }
 
     pub async fn apply(&self, plan: Plan) -> bool {
-        stackwire_engine::apply(self.session(), plan, Inputs::new(), self.store.clone()).await
+        *self.events.stream.lock() = Stream::default();
+        let journal = Arc::new(LoggedStore { store: self.store.clone(), events: self.events.clone() });
+        stackwire_engine::apply(self.session(), plan, Inputs::new(), journal).await
     }
 
     /// One plan and its apply. Says whether both succeeded.
@@ -149,7 +155,22 @@ impl Fixture {
     }
 }
 
+/// As under `Runs`, the events that come with a record are seen only if it is kept.
+struct LoggedStore {
+    store: Arc<Store>,
+    events: Arc<EventLog>,
+}
+
+#[async_trait]
+impl Journal for LoggedStore {
+    async fn record(&self, changes: Vec<StateChange>, progress: &[Event<'_>]) -> Result<(), JournalError> {
+        self.store.record(changes).await.map(|()| progress.iter().for_each(|event| self.events.on(*event)))
+    }
+}
+
 pub struct EventLog {
+    /// Of the plan until its apply begins, and then of that.
+    pub stream: Mutex<Stream>,
     began: Instant,
     plan: Mutex<Plan>,
     diagnostics: Mutex<Vec<Diagnostic>>,
@@ -160,8 +181,8 @@ pub struct EventLog {
 
 impl EventLog {
     fn new() -> Self {
-        let (plan, diagnostics, waits, open) = Default::default();
-        EventLog { began: Instant::now(), plan, diagnostics, waits, open }
+        let (stream, plan, diagnostics, waits, open) = Default::default();
+        EventLog { stream, began: Instant::now(), plan, diagnostics, waits, open }
     }
 
     pub fn diagnostics(&self) -> Vec<String> {
@@ -193,12 +214,13 @@ impl EventLog {
 
 impl Hooks for EventLog {
     fn on(&self, event: Event<'_>) {
+        self.stream.lock().fold(event);
         match event {
             Event::ComponentStatus { status: ComponentStatus::Pending, .. } => {}
             Event::ComponentStatus { component, status } => {
                 self.count(component, None, matches!(status, ComponentStatus::Planning | ComponentStatus::Applying))
             }
-            Event::ResourceStatus { object, status } => {
+            Event::ResourceStatus { object, status, .. } => {
                 use ResourceStatus::{Applying, Planning, Refreshing};
                 self.count(object.component, Some(object.instance), matches!(status, Refreshing | Planning | Applying))
             }
@@ -214,6 +236,7 @@ impl Hooks for EventLog {
                 object.instance,
                 key.unwrap_or("a turn")
             )),
+            Event::Settling { object, settle } => self.pending(format!("settling {} {settle:?}", object.instance)),
             Event::ExpansionUnknown { .. } => self.pending("unknown keys".into()),
             Event::Ephemeral { status, .. } => self.pending(format!("lease {status:?}")),
             _ => {}
@@ -222,7 +245,7 @@ impl Hooks for EventLog {
 }
 
 impl Reporter for EventLog {
-    fn report(&self, diagnostic: Diagnostic) {
+    fn report(&self, diagnostic: Diagnostic, _about: Option<Arc<Address>>) {
         if diagnostic.is_error() {
             self.pending(format!("error {}", diagnostic.summary));
         }

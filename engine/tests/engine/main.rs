@@ -3,11 +3,13 @@
 mod fixture;
 mod model;
 mod ordering;
+mod outcomes;
 mod owners;
 mod regressions;
 mod removals;
 mod slow_calls;
 mod store;
+mod stream;
 
 #[test]
 fn every_test_file_is_a_module() {

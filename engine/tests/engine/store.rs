@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use parking_lot::Mutex;
 use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
-use stackwire_engine::{Journal, JournalError, Object, State, StateChange, StoredIdentity, StoredObject};
+use stackwire_engine::{JournalError, Object, State, StateChange, StoredIdentity, StoredObject};
 use stackwire_hcl::codec::json;
 
 /// Looks at the state after a record.
@@ -21,9 +20,8 @@ pub struct Store {
     pub watcher: Mutex<Option<Watcher>>,
 }
 
-#[async_trait]
-impl Journal for Store {
-    async fn record(&self, changes: Vec<StateChange>) -> Result<(), JournalError> {
+impl Store {
+    pub async fn record(&self, changes: Vec<StateChange>) -> Result<(), JournalError> {
         let delay = self.jitter.lock().as_mut().map(|random| Duration::from_millis(1 << random.u32(..10)));
         if let Some(delay) = delay {
             tokio::time::sleep(delay).await;

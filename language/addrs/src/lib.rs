@@ -4,6 +4,7 @@
 //!
 //! This crate is internal to Stackwire: its API may change in any release.
 
+mod address;
 mod key;
 mod module;
 mod parse;
@@ -11,6 +12,7 @@ mod provider;
 mod resource;
 mod stack;
 
+pub use address::Address;
 pub use key::{InstanceKey, Step};
 pub use module::{ModuleInstance, ModulePath};
 pub use parse::ParseError;

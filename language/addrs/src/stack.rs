@@ -78,3 +78,18 @@ impl fmt::Display for ComponentInstanceAddr {
         self.key.fmt(f)
     }
 }
+
+impl StackInstance {
+    /// The address of a block in this stack without any instance keys, such as `stack.edge.component.app`.
+    pub fn block_addr(&self, keyword: &str, name: &str) -> String {
+        let stacks = self.steps().iter().flat_map(|step| ["stack.", &step.name, "."]);
+        stacks.chain([keyword, ".", name]).collect()
+    }
+}
+
+impl ComponentAddr {
+    /// Without any instance keys.
+    pub fn block_addr(&self) -> String {
+        self.stack.block_addr("component", &self.name)
+    }
+}

@@ -7,6 +7,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use crate::source::Span;
+use crate::value::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Severity {
@@ -25,11 +26,13 @@ pub struct Diagnostic {
     pub subject: Option<Span>,
     /// The construct around the subject, if it helps to show it too.
     pub context: Option<Span>,
+    /// The attribute that it is about, if that is known.
+    pub path: Option<Path>,
 }
 
 impl Diagnostic {
     pub fn new(severity: Severity, summary: impl Into<String>, detail: impl Into<String>) -> Self {
-        Self { severity, summary: summary.into(), detail: detail.into(), subject: None, context: None }
+        Self { severity, summary: summary.into(), detail: detail.into(), subject: None, context: None, path: None }
     }
 
     pub fn error(summary: impl Into<String>, detail: impl Into<String>) -> Self {

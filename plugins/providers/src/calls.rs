@@ -50,7 +50,7 @@ impl From<Diagnostic> for ProviderDiagnostic {
 
 impl From<ProviderDiagnostic> for Diagnostic {
     fn from(diagnostic: ProviderDiagnostic) -> Self {
-        Self::new(diagnostic.severity, diagnostic.summary, diagnostic.detail)
+        Self { path: diagnostic.path, ..Self::new(diagnostic.severity, diagnostic.summary, diagnostic.detail) }
     }
 }
 

@@ -38,7 +38,8 @@ fn redact_series(mut values: Vec<&mut DynamicValue>) -> bool {
     for value in values.iter_mut().filter(|value| !value.msgpack.is_empty()) {
         let bytes = &value.msgpack[..];
         let mut parts = Vec::new();
-        if locate(&mut Reader::new(bytes), &paths, 0, &mut parts).is_err() {
+        let own = Paths::new(&value.sensitive);
+        if locate(&mut Reader::new(bytes), &paths, Some(&own), 0, &mut parts).is_err() {
             parts = vec![(&paths, 0..bytes.len())];
         }
         let mut redacted = Vec::new();
@@ -60,33 +61,38 @@ fn redact_series(mut values: Vec<&mut DynamicValue>) -> bool {
     true
 }
 
-/// Finds where the sensitive parts of the next value lie, in order.
+/// Finds where the sensitive parts of the next value lie, in order. `paths` are those of its whole series. One that does
+/// not fit the value hides what encloses it only if it is among the value's `own`.
 fn locate<'p>(
     reader: &mut Reader<'_>,
     paths: &'p Paths,
+    own: Option<&Paths>,
     depth: usize,
     parts: &mut Vec<(&'p Paths, Range<usize>)>,
 ) -> Result<(), Malformed> {
     if depth > MAX_DEPTH {
         return Err(Malformed);
     }
-    if paths.covers(&reader.clone().token()?) {
+    let next = reader.clone().token()?;
+    if paths.here || own.is_some_and(|own| own.covers(&next)) {
         let start = reader.position();
         reader.skip()?;
         parts.push((paths, start..reader.position()));
         return Ok(());
     }
     let token = reader.token()?;
-    let mut member = |reader: &mut Reader<'_>, paths: Option<&'p Paths>| match paths {
-        Some(paths) => locate(reader, paths, depth + 1, parts),
+    let mut member = |reader: &mut Reader<'_>, paths: Option<&'p Paths>, own: Option<&Paths>| match paths {
+        Some(paths) => locate(reader, paths, own, depth + 1, parts),
         None => reader.skip(),
     };
     match token {
-        Token::Typed(_) => member(reader, Some(paths)),
-        Token::Array(length) => (0..length).try_for_each(|index| member(reader, paths.index(index))),
+        Token::Typed(_) => member(reader, Some(paths), own),
+        Token::Array(length) => {
+            (0..length).try_for_each(|index| member(reader, paths.index(index), own.and_then(|own| own.index(index))))
+        }
         Token::Map(length) => (0..length).try_for_each(|_| {
             let key = reader.key()?;
-            member(reader, paths.key(key))
+            member(reader, paths.key(key), own.and_then(|own| own.key(key)))
         }),
         _ => Ok(()),
     }

@@ -2,11 +2,11 @@
 
 use stackwire_addrs::{self as addrs, ActionInstance, ComponentInstanceAddr, DeposedKey, ResourceInstance};
 use stackwire_engine::ObjectMeta;
-use stackwire_hooks::{Action, DeferredReason, Import, TriggerEvent};
+use stackwire_hooks::{Action, DeferredReason, Import, Step, TriggerEvent};
 use stackwire_proto::terraform1::stacks::planned_change::ActionTriggerEvent;
 use stackwire_proto::terraform1::stacks::{
     ActionInvocationInstanceInStackAddr, ChangeType, ComponentInstanceInStackAddr, Deferred,
-    ResourceInstanceInStackAddr, ResourceInstanceObjectInStackAddr, ResourceMode, applied_change, deferred,
+    ResourceInstanceInStackAddr, ResourceInstanceObjectInStackAddr, ResourceMode, applied_change, deferred, step,
 };
 
 /// Like `to_string`, but with room for a usual address from the start.
@@ -20,9 +20,8 @@ pub fn text(addr: &impl std::fmt::Display) -> String {
 }
 
 pub fn component(addr: &ComponentInstanceAddr) -> Option<ComponentInstanceInStackAddr> {
-    let stacks = addr.component.stack.steps().iter().flat_map(|step| ["stack.", &step.name, "."]);
-    let component_addr = stacks.chain(["component.", &addr.component.name]).collect();
-    Some(ComponentInstanceInStackAddr { component_addr, component_instance_addr: text(addr) })
+    let component_addr = addr.component.block_addr();
+    Some(ComponentInstanceInStackAddr { component_addr, component_instance_addr: text(addr), parts: None })
 }
 
 pub fn instance(component: &ComponentInstanceAddr, instance: &ResourceInstance) -> Option<ResourceInstanceInStackAddr> {
@@ -41,6 +40,7 @@ pub fn object(
         component_instance_addr: text(component),
         resource_instance_addr: text(instance),
         deposed_key: deposed.map(|key| key.to_string()).unwrap_or_default(),
+        parts: None,
     })
 }
 
@@ -68,6 +68,7 @@ pub fn invocation(
     Some(ActionInvocationInstanceInStackAddr {
         component_instance_addr: text(component),
         action_invocation_instance_addr: text(action),
+        parts: None,
     })
 }
 
@@ -91,6 +92,22 @@ pub fn actions(action: Action) -> Vec<i32> {
         Action::CreateThenDelete => &[ChangeType::Create, ChangeType::Delete],
     };
     steps.iter().map(|step| i32::from(*step)).collect()
+}
+
+pub fn step(step: Step) -> i32 {
+    i32::from(match step {
+        Step::Create => step::Kind::Create,
+        Step::Update => step::Kind::Update,
+        Step::Delete => step::Kind::Delete,
+        Step::Forget => step::Kind::Forget,
+        Step::Move => step::Kind::Move,
+        Step::Import => step::Kind::Import,
+        Step::Read => step::Kind::Read,
+        Step::Refresh => step::Kind::Refresh,
+        Step::Depose => step::Kind::Depose,
+        Step::Restore => step::Kind::Restore,
+        Step::Provision => step::Kind::Provision,
+    })
 }
 
 pub fn deferred(reason: DeferredReason) -> Option<Deferred> {

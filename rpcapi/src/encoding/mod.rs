@@ -4,8 +4,10 @@
 //! Invariant: no ephemeral value is encoded.
 
 pub(crate) mod describe;
+pub mod parts;
 mod plan;
 mod raw;
+pub(crate) mod schema;
 mod state;
 pub mod values;
 

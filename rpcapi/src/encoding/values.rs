@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use stackwire_addrs::Address;
 use stackwire_engine::Values;
 use stackwire_hcl::codec::msgpack;
 use stackwire_hcl::diagnostic::{Diagnostic, Severity};
@@ -157,6 +158,25 @@ pub fn describe_diagnostic(diagnostic: &Diagnostic) -> terraform1::Diagnostic {
             .map(describe_span)
             .or(diagnostic.context.as_ref().map(|_| SourceRange::default())),
         context: diagnostic.context.as_ref().map(describe_span),
+        address: None,
+        attribute_path: Vec::new(),
+    }
+}
+
+/// With the address and the attribute that it is about, which Terraform leaves out.
+pub fn describe_diagnostic_in_full(diagnostic: &Diagnostic, about: Option<&Address>) -> terraform1::Diagnostic {
+    use diagnostic::path_step::Selector;
+
+    let selector = |step: &Step| match step {
+        Step::Attribute(name) => Selector::AttributeName(name.to_string()),
+        Step::Key(key) => Selector::ElementKeyString(key.to_string()),
+        Step::Index(index) => Selector::ElementKeyInt(*index),
+    };
+    let steps = diagnostic.path.iter().flat_map(Path::steps);
+    terraform1::Diagnostic {
+        address: about.and_then(super::parts::address),
+        attribute_path: steps.map(|step| diagnostic::PathStep { selector: Some(selector(step)) }).collect(),
+        ..describe_diagnostic(diagnostic)
     }
 }
 

@@ -146,12 +146,12 @@ pub(super) struct Outbox<E>(Arc<Queue<E>>);
 impl<E> Outbox<E> {
     /// Queues an event and never waits.
     pub fn push(&self, event: E) {
-        self.enqueue(Entry::Made(event), usize::MAX);
+        self.enqueue([Entry::Made(event)], usize::MAX);
     }
 
-    /// Queues an event at once. The future completes when the event is delivered.
-    pub fn deliver(&self, event: E) -> impl Future<Output = Result<(), Undelivered>> + use<E> {
-        answer(self.enqueue(Entry::Made(event), 0))
+    /// Queues one or more events at once, for the same batch. The future completes when they are delivered.
+    pub fn deliver(&self, events: Vec<E>) -> impl Future<Output = Result<(), Undelivered>> + use<E> {
+        answer(self.enqueue(events.into_iter().map(Entry::Made), 0))
     }
 
     /// Queues a lazy event, which the reader builds. The future waits only if the reader has fallen behind.
@@ -159,7 +159,7 @@ impl<E> Outbox<E> {
         &self,
         make: Box<dyn FnOnce() -> E + Send>,
     ) -> impl Future<Output = Result<(), Undelivered>> + use<E> {
-        answer(self.enqueue(Entry::Later(make), BACKLOG))
+        answer(self.enqueue([Entry::Later(make)], BACKLOG))
     }
 
     /// Says that no more events follow.
@@ -168,10 +168,11 @@ impl<E> Outbox<E> {
         self.0.arrived.notify_one();
     }
 
-    fn enqueue(&self, event: Entry<E>, backlog: usize) -> Queued {
+    fn enqueue(&self, events: impl IntoIterator<Item = Entry<E>>, backlog: usize) -> Queued {
         let mut pending = self.0.pending.lock();
         let Some(batch) = pending.as_mut() else { return Queued::Refused };
-        batch.events.push(event);
+        let was_empty = batch.events.is_empty();
+        batch.events.extend(events);
         let length = batch.events.len();
         let queued = if length > backlog {
             let (sender, receiver) = oneshot::channel();
@@ -181,7 +182,7 @@ impl<E> Outbox<E> {
             Queued::Accepted
         };
         drop(pending);
-        if length == 1 {
+        if was_empty {
             self.0.arrived.notify_one();
         }
         queued
@@ -214,10 +215,10 @@ mod tests {
     async fn one_receipt_answers_every_sender_of_its_batch_and_no_other() {
         let (outbox, mut events) = queue(CancellationToken::new());
         outbox.push(1);
-        let mut second = pin!(outbox.deliver(2));
-        let third = outbox.deliver(3);
+        let mut second = pin!(outbox.deliver(vec![2]));
+        let third = outbox.deliver(vec![3]);
         let batch = events.next_batch().await.unwrap();
-        let fourth = outbox.deliver(4);
+        let fourth = outbox.deliver(vec![4]);
         assert_eq!(batch.events, [1, 2, 3]);
         assert_eq!(second.as_mut().now_or_never(), None);
 
@@ -256,9 +257,9 @@ mod tests {
     async fn a_reader_that_leaves_cancels_the_operation_and_fails_its_senders() {
         let cancel = CancellationToken::new();
         let (outbox, events) = queue(cancel.clone());
-        let waiting = outbox.deliver(1);
+        let waiting = outbox.deliver(vec![1]);
         drop(events);
         assert!(cancel.is_cancelled());
-        assert!(waiting.await.is_err() && outbox.deliver(2).await.is_err());
+        assert!(waiting.await.is_err() && outbox.deliver(vec![2]).await.is_err());
     }
 }

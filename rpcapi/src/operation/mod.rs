@@ -17,7 +17,7 @@ use futures::FutureExt;
 use sinks::{EventSender, PlanStream, StateStream};
 pub(crate) use stack::plugin;
 pub use stack::{NotInstalled, Stack};
-use stackwire_addrs::StackInstance;
+use stackwire_addrs::{Address, StackInstance};
 use stackwire_engine::{self as engine, Adoption, Inputs, Mode, Reporter, Session};
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::syntax::Expr;
@@ -34,7 +34,8 @@ use crate::secrets::Secrets;
 pub enum Event<C> {
     Change(C),
     Progress(StackChangeProgress),
-    Diagnostic(Diagnostic),
+    /// With the instance that it is about, if any.
+    Diagnostic(Diagnostic, Option<Arc<Address>>),
 }
 
 /// Who reads the events, and so which of Stackwire's additions they get.
@@ -42,11 +43,17 @@ pub enum Event<C> {
 pub enum Audience {
     /// Only what Terraform could have sent.
     Terraform,
-    /// Also the added kinds of progress.
+    /// Also the added events and fields, drift, and true totals and reasons.
     ExtendedProgress,
-    /// Also drift, in the descriptions of a plan, and unknown for an output that is only a preview.
+    /// Also unknown for an output that is only a preview.
     #[default]
     Stackwire,
+}
+
+impl Audience {
+    pub fn is_extended(self) -> bool {
+        self >= Audience::ExtendedProgress
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -90,7 +97,7 @@ impl Stack {
             PlanMode::RefreshOnly => Mode::RefreshOnly,
             PlanMode::Destroy => Mode::Destroy,
         };
-        let writer = PlanWriter::new(self.provenance.clone(), &state, options.audience == Audience::Stackwire);
+        let writer = PlanWriter::new(self.provenance.clone(), &state, options.audience.is_extended());
         let request = engine::PlanRequest { mode, state: state.state, inputs, adoptions };
         self.start(options, |session, sender| async move {
             let stream = Arc::new(PlanStream::new(writer, sender));
@@ -111,7 +118,7 @@ impl Stack {
                     engine::apply(session, plan, inputs, Arc::new(StateStream { writer, sender, hides_previews }))
                         .await;
                 }
-                Err(problem) => sender.report(refusal(&problem)),
+                Err(problem) => sender.report(refusal(&problem), None),
             }
         })
     }
@@ -143,8 +150,7 @@ impl Stack {
     {
         let stop = options.stop.child_token();
         let (outbox, events) = events::queue(stop.clone());
-        let sender =
-            Arc::new(EventSender::new(outbox, options.audience >= Audience::ExtendedProgress, options.secrets));
+        let sender = Arc::new(EventSender::new(outbox, options.audience.is_extended(), options.secrets));
         let session = Session {
             config: self.config.clone(),
             providers: self.providers.iter().map(|(addr, factory)| (addr.clone(), factory.clone() as _)).collect(),
@@ -162,7 +168,7 @@ impl Stack {
             if AssertUnwindSafe(work).catch_unwind().await.is_err() {
                 let detail = "The operation ended early because of a bug in Stackwire. Please report it, with what \
                               the program printed.";
-                sender.report(Diagnostic::error("Internal error", detail));
+                sender.report(Diagnostic::error("Internal error", detail), None);
             }
             stack.release().await;
             sender.end();
@@ -184,7 +190,7 @@ async fn collect_events<C: Send + 'static>(mut events: Events<Event<C>>) -> (Opt
         for event in batch.events {
             match event {
                 Event::Change(change) => last = Some(change),
-                Event::Diagnostic(diagnostic) => diagnostics.push(diagnostic),
+                Event::Diagnostic(diagnostic, _) => diagnostics.push(diagnostic),
                 Event::Progress(_) => {}
             }
         }

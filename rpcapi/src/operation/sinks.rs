@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
+use stackwire_addrs::Address;
 use stackwire_engine::{Journal, JournalError, PlanItem, PlanSink, Reporter, StateChange};
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::value::Value;
@@ -34,6 +35,10 @@ impl<C> EventSender<C> {
         self.outbox.push(Event::Change(change));
     }
 
+    fn progress(&self, event: hooks::Event<'_>) -> Event<C> {
+        Event::Progress(progress::describe(event, self.extended_progress))
+    }
+
     fn has_failed(&self) -> bool {
         self.has_failed.load(Ordering::SeqCst)
     }
@@ -45,16 +50,18 @@ impl<C> EventSender<C> {
 
 impl<C: Send> Hooks for EventSender<C> {
     fn on(&self, event: hooks::Event<'_>) {
-        if let Some(progress) = progress::describe(event, self.extended_progress) {
-            self.outbox.push(Event::Progress(progress));
-        }
+        self.outbox.push(self.progress(event));
+    }
+
+    fn is_extended(&self) -> bool {
+        self.extended_progress
     }
 }
 
 impl<C: Send> Reporter for EventSender<C> {
-    fn report(&self, diagnostic: Diagnostic) {
+    fn report(&self, diagnostic: Diagnostic, about: Option<Arc<Address>>) {
         self.has_failed.fetch_or(diagnostic.is_error(), Ordering::SeqCst);
-        self.outbox.push(Event::Diagnostic(diagnostic));
+        self.outbox.push(Event::Diagnostic(diagnostic, about));
     }
 
     fn note_secrets(&self, value: &Value) {
@@ -90,7 +97,7 @@ impl Encoder {
     fn encode(&self, item: &PlanItem) -> Event<PlannedChange> {
         self.writer.write(item).map(Event::Change).unwrap_or_else(|problem| {
             self.has_lost_an_item.store(true, Ordering::SeqCst);
-            Event::Diagnostic(lost_item(problem))
+            Event::Diagnostic(lost_item(problem), None)
         })
     }
 }
@@ -108,7 +115,7 @@ impl PlanSink for PlanStream {
         if let Err(problem) = sent
             && !self.sender.has_failed()
         {
-            self.sender.report(lost_item(problem));
+            self.sender.report(lost_item(problem), None);
         }
     }
 }
@@ -122,10 +129,7 @@ pub(super) struct StateStream {
 
 #[async_trait]
 impl Journal for StateStream {
-    async fn record(&self, mut changes: Vec<StateChange>) -> Result<(), JournalError> {
-        if changes.is_empty() {
-            return Ok(());
-        }
+    async fn record(&self, mut changes: Vec<StateChange>, progress: &[hooks::Event<'_>]) -> Result<(), JournalError> {
         for change in &mut changes {
             if let StateChange::Output { value: Some(value), is_preview: true, .. } = change
                 && self.hides_previews
@@ -133,7 +137,12 @@ impl Journal for StateStream {
                 *value = Value::unknown(value.ty().clone()).with_marks(value.deep_marks());
             }
         }
-        let change = self.writer.write(changes).map_err(|problem| JournalError(problem.to_string()))?;
-        self.sender.outbox.deliver(Event::Change(change)).await.map_err(|problem| JournalError(problem.to_string()))
+        let mut events = Vec::with_capacity(1 + progress.len());
+        if !changes.is_empty() {
+            events
+                .push(Event::Change(self.writer.write(changes).map_err(|problem| JournalError(problem.to_string()))?));
+        }
+        events.extend(progress.iter().map(|event| self.sender.progress(*event)));
+        self.sender.outbox.deliver(events).await.map_err(|problem| JournalError(problem.to_string()))
     }
 }

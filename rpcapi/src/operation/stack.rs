@@ -9,10 +9,13 @@ use stackwire_addrs::ProviderAddr;
 use stackwire_config::Config;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::functions::Files;
-use stackwire_providers::{PluginFactory, PluginPackage, ProviderFactory};
+use stackwire_proto::terraform1::address;
+use stackwire_proto::v1::TypeSchema;
+use stackwire_providers::schema::Kind;
+use stackwire_providers::{BuiltinFactory, PluginFactory, PluginPackage, ProviderFactory};
 use stackwire_sources::{Bundle, CachedProvider, Constraints, Lock, Locks, ProviderCache, Version};
 
-use crate::encoding::Provenance;
+use crate::encoding::{Provenance, schema};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("version {version} of provider `{provider}` is selected, but is not installed")]
@@ -62,6 +65,28 @@ impl Stack {
     /// Ends the processes that were started only for their schemas.
     pub async fn release(&self) {
         futures::future::join_all(self.providers.values().map(|provider| provider.release())).await;
+    }
+
+    /// The schema of a resource type, a data source or an action type. Its provider is asked only once.
+    pub async fn type_schema(&self, provider_addr: &str, kind: address::Kind, type_name: &str) -> Option<TypeSchema> {
+        let provider: ProviderAddr = provider_addr.parse().ok()?;
+        let schemas = match provider.is_built_in() {
+            true => BuiltinFactory::new(self.files.base_dir()).schema().await,
+            false => self.providers.get(&provider)?.schema().await,
+        };
+        let of_provider = match kind {
+            address::Kind::Data => Kind::Data,
+            address::Kind::Action => Kind::Action,
+            _ => Kind::Managed,
+        };
+        let schema = schemas.ok()?.get(of_provider, type_name).ok()?.clone();
+        Some(TypeSchema {
+            provider_addr: provider_addr.to_owned(),
+            kind: kind.into(),
+            r#type: type_name.to_owned(),
+            schema: Some(schema::outline(&schema.block)),
+            version: schema.version,
+        })
     }
 
     /// Whether it runs any program that could write a file during a plan.

@@ -14,7 +14,8 @@ use tokio::task::spawn_blocking;
 use tonic::{Request, Response, Status};
 
 use super::delivery::EventStream;
-use super::{Reply, Server, internal, invalid, schema};
+use super::{Reply, Server, internal, invalid};
+use crate::encoding::schema;
 use crate::encoding::values::describe_diagnostic;
 use crate::operation;
 

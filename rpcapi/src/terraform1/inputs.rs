@@ -1,7 +1,9 @@
 //! The input values of a request, and diagnostics that point back at them.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
+use stackwire_addrs::Address;
 use stackwire_engine::{Input, Inputs};
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::source::{SourceFile, Span};
@@ -34,7 +36,23 @@ pub(super) fn read(given: BTreeMap<String, DynamicValueWithSource>) -> Result<(I
 
 impl InputRanges {
     pub fn describe(&self, diagnostic: &Diagnostic) -> terraform1::Diagnostic {
-        let described = values::describe_diagnostic(diagnostic);
+        self.place(diagnostic, values::describe_diagnostic(diagnostic))
+    }
+
+    /// Only a client that takes extended progress is told what a diagnostic is `about`.
+    pub fn describe_about(
+        &self,
+        diagnostic: &Diagnostic,
+        about: Option<Arc<Address>>,
+        is_extended: bool,
+    ) -> terraform1::Diagnostic {
+        match is_extended {
+            true => self.place(diagnostic, values::describe_diagnostic_in_full(diagnostic, about.as_deref())),
+            false => self.describe(diagnostic),
+        }
+    }
+
+    fn place(&self, diagnostic: &Diagnostic, described: terraform1::Diagnostic) -> terraform1::Diagnostic {
         let given = |span: &Option<Span>| self.0.get(span.as_ref()?).cloned();
         terraform1::Diagnostic {
             subject: given(&diagnostic.subject).or(described.subject),

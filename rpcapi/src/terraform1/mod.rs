@@ -11,7 +11,6 @@ mod migration;
 mod outline;
 mod packages;
 mod plugin_cache;
-mod schema;
 mod setup;
 mod stacks;
 

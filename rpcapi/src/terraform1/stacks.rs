@@ -119,11 +119,14 @@ impl Stacks for Server {
         };
         let (inputs, ranges) = inputs::read(request.input_values)?;
         let events = stack.plan(PlanRequest { mode, state, inputs, adoptions: Vec::new() }, self.options());
+        let is_extended = self.options().audience.is_extended();
         Ok(self.stream(events, flushes, move |event| {
             let event = match event {
                 Event::Change(change) => Case::PlannedChange(change),
                 Event::Progress(progress) => Case::Progress(progress),
-                Event::Diagnostic(diagnostic) => Case::Diagnostic(ranges.describe(&diagnostic)),
+                Event::Diagnostic(diagnostic, about) => {
+                    Case::Diagnostic(ranges.describe_about(&diagnostic, about, is_extended))
+                }
             };
             plan_stack_changes::Event { event: Some(event) }
         }))
@@ -171,11 +174,14 @@ impl Stacks for Server {
         };
         let known_description_keys = request.known_description_keys;
         let events = stack.apply(ApplyRequest { plan, inputs, known_description_keys }, self.options());
+        let is_extended = self.options().audience.is_extended();
         Ok(self.stream(events, flushes, move |event| {
             let event = match event {
                 Event::Change(change) => Case::AppliedChange(change),
                 Event::Progress(progress) => Case::Progress(progress),
-                Event::Diagnostic(diagnostic) => Case::Diagnostic(ranges.describe(&diagnostic)),
+                Event::Diagnostic(diagnostic, about) => {
+                    Case::Diagnostic(ranges.describe_about(&diagnostic, about, is_extended))
+                }
             };
             apply_stack_changes::Event { event: Some(event) }
         }))

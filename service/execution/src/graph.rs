@@ -1,7 +1,7 @@
-//! Turns the engine's component dependencies into the `ComponentGraph` event, from which clients draw a run.
+//! Turns the engine's component dependencies into the `ComponentGraph` event, from which clients draw a round.
 
 use stackwire_config::stack::Stack;
-use stackwire_engine::component_dependencies;
+use stackwire_engine::{ComponentNode, State};
 use stackwire_proto::v1::ComponentGraph;
 use stackwire_proto::v1::component_graph::Component;
 
@@ -9,9 +9,12 @@ use stackwire_proto::v1::component_graph::Component;
 const MAX_GRAPH_SIZE: usize = 20_000;
 
 /// Returns `None` if the graph is too large.
-pub(super) fn component_graph(root: &Stack) -> Option<ComponentGraph> {
-    let components = component_dependencies(root, MAX_GRAPH_SIZE)?
-        .into_iter()
-        .map(|(address, dependencies)| Component { address, requires: dependencies.requires.into_iter().collect() });
+pub(super) fn component_graph(root: &Stack, state: &State) -> Option<ComponentGraph> {
+    let component = |(address, ComponentNode { requires, is_removed })| Component {
+        address,
+        requires: requires.into_iter().collect(),
+        removed: is_removed,
+    };
+    let components = stackwire_engine::component_graph(root, state, MAX_GRAPH_SIZE)?.into_iter().map(component);
     Some(ComponentGraph { components: components.collect() })
 }

@@ -10,6 +10,8 @@ use parking_lot::Mutex;
 use regex::Regex;
 use stackwire_proto::data::mask::{Masking, mask_text};
 use stackwire_proto::data::{redact_applied, redact_planned, redact_stored, series};
+use stackwire_proto::terraform1::diagnostic::PathStep;
+use stackwire_proto::terraform1::diagnostic::path_step::Selector;
 use stackwire_proto::terraform1::stacks::planned_change::change_description::Description;
 use stackwire_proto::terraform1::stacks::stack_change_progress::{Event as Progress, ProvisionerOutput};
 use stackwire_proto::terraform1::stacks::{ResourceInstanceObjectInStackAddr, StackChangeProgress, planned_change};
@@ -101,7 +103,9 @@ impl Masker {
                 Event::PlannedChange(change) => redact_planned(change),
                 Event::AppliedChange(change) => redact_applied(change),
                 Event::StoredChange(change) => redact_stored(change),
-                Event::Status(_) | Event::Progress(_) | Event::Diagnostic(_) | Event::Graph(_) => false,
+                Event::Status(_) | Event::Progress(_) | Event::Diagnostic(_) | Event::Graph(_) | Event::Schema(_) => {
+                    false
+                }
             };
             if (Pass { secrets: &self.secrets, only_ephemeral: false }).event(form) || is_redacted {
                 Pass { secrets: &self.secrets, only_ephemeral: true }.event(&mut event);
@@ -117,7 +121,7 @@ impl Masker {
 fn may_hold_secrets(event: &mut Event) -> bool {
     match event {
         Event::Progress(progress) => text_of(progress).is_some(),
-        Event::Status(_) | Event::Graph(_) => false,
+        Event::Status(_) | Event::Graph(_) | Event::Schema(_) => false,
         Event::PlannedChange(_) | Event::AppliedChange(_) | Event::StoredChange(_) | Event::Diagnostic(_) => true,
     }
 }
@@ -143,6 +147,14 @@ fn text_of(progress: &mut StackChangeProgress) -> Option<&mut String> {
         | Progress::ActionInvocationPlanned(_)
         | Progress::ActionInvocationStatus(_)
         | Progress::StillWorking(_)
+        | Progress::RemovedInstance(_)
+        | Progress::StepDone(_)
+        | Progress::ResourceOutcome(_)
+        | Progress::ActionOutcome(_)
+        | Progress::ComponentOutcome(_)
+        | Progress::Settling(_)
+        | Progress::UndecidedObject(_)
+        | Progress::SharedObject(_)
         | Progress::EphemeralResourceStatus(_) => None,
     }
 }
@@ -176,11 +188,12 @@ impl Pass<'_> {
             Event::StoredChange(change) => series::of_stored(change, &mut values),
             Event::Progress(progress) => text_of(progress).is_some_and(|text| self.text(text)),
             Event::Diagnostic(it) => {
-                let in_text =
-                    it.diagnostic.as_mut().is_some_and(|it| self.text(&mut it.summary) | self.text(&mut it.detail));
+                let in_text = it.diagnostic.as_mut().is_some_and(|it| {
+                    self.text(&mut it.summary) | self.text(&mut it.detail) | self.attribute_path(&mut it.attribute_path)
+                });
                 it.snippet.as_mut().is_some_and(|snippet| self.snippet(snippet)) | in_text
             }
-            Event::Status(_) | Event::Graph(_) => false,
+            Event::Status(_) | Event::Graph(_) | Event::Schema(_) => false,
         }
     }
 
@@ -199,6 +212,14 @@ impl Pass<'_> {
             *text = mask_text(text, &places);
         }
         !places.is_empty()
+    }
+
+    /// The first step is an attribute of the schema. A later one may be a key that was made from a secret.
+    fn attribute_path(&self, path: &mut [PathStep]) -> bool {
+        path.iter_mut().skip(1).fold(false, |found, step| match &mut step.selector {
+            Some(Selector::AttributeName(key) | Selector::ElementKeyString(key)) => self.text(key) | found,
+            _ => found,
+        })
     }
 
     fn snippet(&self, snippet: &mut Snippet) -> bool {

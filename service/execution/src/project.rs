@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
+use stackwire_addrs::Address;
 use stackwire_config::deployment::Deployments;
 use stackwire_config::stack::find_stack_files;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
@@ -12,7 +13,7 @@ use stackwire_hcl::functions::Files;
 use stackwire_hcl::source::SourceFile;
 use stackwire_proto::v1::configuration::Source;
 use stackwire_proto::v1::{self, Upload};
-use stackwire_rpcapi::diagnostics::{describe, describe_unloaded};
+use stackwire_rpcapi::diagnostics::{describe, describe_about, describe_unloaded};
 use stackwire_rpcapi::operation::Stack;
 use stackwire_workspace::{Folder, Workspace, local_files};
 use tokio::task::spawn_blocking;
@@ -128,6 +129,10 @@ impl Project {
 
     pub(super) fn describe(&self, diagnostic: &Diagnostic) -> v1::Diagnostic {
         describe(diagnostic, Some(&self.stack.config))
+    }
+
+    pub(super) fn describe_about(&self, diagnostic: &Diagnostic, about: Option<&Address>) -> v1::Diagnostic {
+        describe_about(diagnostic, about, Some(&self.stack.config))
     }
 
     pub(super) fn describe_all(&self, mut diagnostics: Diagnostics) -> Vec<v1::Diagnostic> {

@@ -72,7 +72,7 @@ pub(crate) async fn execute(
     if claim.run.cancel_requested {
         cancel.cancel();
     }
-    let log = Log::open(store.clone(), &claim, service.0.dispatcher.shutdown_deadline.clone());
+    let log = Log::open(store.clone(), &claim, &status, service.0.dispatcher.shutdown_deadline.clone());
     let (updates, record) = watch::channel(claim.run);
     let _supervisor =
         AbortOnDropHandle::new(tokio::spawn(supervise(store.clone(), updates, log.failure(), cancel.clone())));

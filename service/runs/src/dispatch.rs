@@ -8,10 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use prost::Message;
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_proto::v1::{RunStatus, event};
-use stackwire_store::{Backlog, Claim, ClaimFilter, Commit, Error, Lease, RunFilter, Store, Topic};
+use stackwire_store::{Backlog, ClaimFilter, Error, Lease, RunFilter, Store, Topic};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -19,7 +17,7 @@ use tokio_util::task::TaskTracker;
 use super::Service;
 use super::catalog::latest_status;
 use super::claimed::{self, LocalRunContext};
-use super::log::ChunkBuilder;
+use super::interrupted::end_as_interrupted;
 use super::rollout::wake_parked_runs;
 
 /// How often to look for dead processes, and to try again after a failure.
@@ -297,21 +295,4 @@ impl Drop for RescanGuard<'_> {
             flag.store(true, Ordering::SeqCst);
         }
     }
-}
-
-async fn end_as_interrupted(store: &Store, claim: Claim) -> Result<(), Error> {
-    let before = latest_status(&claim.run).unwrap_or_default();
-    let mut reasons = vec!["The process that held this run died, or lost the store.".to_owned()];
-    if before.phase() == Phase::Applying {
-        reasons.push(
-            "State holds each change that ended, and a pending operation for each that had only begun.".to_owned(),
-        );
-    }
-    let status = RunStatus { phase: Phase::Interrupted.into(), reasons, ..before };
-    let encoded = status.encode_to_vec();
-    let mut events = ChunkBuilder::after(&claim.run.id, claim.run.last_sequence);
-    events.push(event::Event::Status(status));
-    tracing::info!(run = claim.run.id, "a run was interrupted");
-    let commit = Commit { log: Some(events.take()), status: Some(encoded.into()), ends: true, ..Commit::default() };
-    store.commit(&claim.lease, commit).await
 }

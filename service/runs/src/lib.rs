@@ -14,6 +14,7 @@ mod details;
 mod dispatch;
 mod error;
 mod host;
+mod interrupted;
 mod log;
 mod options;
 mod retry;

@@ -217,7 +217,7 @@ fn new_run(spec: &StartRunsRequest, deployment: &str, holder: Option<&RunRecord>
         plan_only: spec.plan_only,
         ..RunStatus::default()
     };
-    let mut log = ChunkBuilder::after(&id, 0);
+    let mut log = ChunkBuilder::after(&id, 0, &RunStatus::default());
     log.push(v1::event::Event::Status(status.clone()));
     let deployment = DeploymentKey { stack: spec.stack.clone(), name: deployment.to_owned() };
     NewRun {

@@ -13,7 +13,7 @@ use stackwire_view::diff::{Diff, Edit};
 use super::Target;
 use super::read::label;
 use crate::context::Context;
-use crate::draw::diff::DiffWriter;
+use crate::draw::diff::{Marks, draw as draw_lines, draw_value};
 use crate::failure::{Failure, Outcome};
 use crate::terminal::text::{BOLD, GREEN, PLAIN, RED, Text, YELLOW};
 
@@ -107,9 +107,9 @@ fn draw(changes: &[Change]) -> Text {
         };
         text.push(BOLD, address);
         if address.starts_with(OUTPUT_PREFIX) {
-            DiffWriter::with_marks(text.plain(" = ")).value_line(diff, 0);
+            draw_value(text.plain(" = "), &diff.value_lines(), Marks::BeforeText);
         } else {
-            DiffWriter::with_marks(text.end()).body(diff, 4);
+            draw_lines(text.end(), &diff.body_lines(), 4, Marks::BeforeText);
         }
     }
     text

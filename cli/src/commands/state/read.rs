@@ -14,7 +14,7 @@ use stackwire_view::object_label;
 use super::Target;
 use super::file::{Source, StateFile};
 use crate::context::Context;
-use crate::draw::diff::DiffWriter;
+use crate::draw::diff::{self, Marks};
 use crate::draw::table::table;
 use crate::draw::words::{self, counted};
 use crate::failure::{Failure, Outcome};
@@ -40,7 +40,12 @@ pub async fn show(
             text.end();
         }
         text.push(BOLD, label(object)).push(DIM, format!("  # {}", object.provider_addr)).end();
-        DiffWriter::without_marks(text).body(&Diff::whole_resource(&Data::stored(object.value.as_ref(), reveal)), 2);
+        diff::draw(
+            text,
+            &Diff::whole_resource(&Data::stored(object.value.as_ref(), reveal)).body_lines(),
+            2,
+            Marks::None,
+        );
     })
     .await
 }

@@ -22,7 +22,7 @@ use super::relay;
 use crate::format::CallStatus;
 use crate::pace::Pace;
 use crate::session::{APPLY, Call, PLAN, VALIDATE};
-use crate::{Recording, json, time_of};
+use crate::{Recording, json, time_of, without_extensions};
 
 const HANDSHAKE: &str = "terraform1.setup.Setup/Handshake";
 
@@ -120,10 +120,9 @@ fn calls_of_run(events: &[Event], extended_progress: bool) -> Vec<Call> {
                     _ => {}
                 }
             }
-            (Some(event::Event::Progress(progress)), _)
-                if !extended_progress && progress.event.as_ref().is_some_and(|event| event.is_extension()) => {}
             (Some(event), Some(call)) => {
-                call.replies.extend(reply(&call.method, event.clone()).map(|reply| (at, reply)))
+                let event = if extended_progress { Some(event.clone()) } else { without_extensions(event.clone()) };
+                call.replies.extend(event.and_then(|event| reply(&call.method, event)).map(|reply| (at, reply)))
             }
             _ => {}
         }

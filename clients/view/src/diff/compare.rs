@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use stackwire_proto::data::{Data, Paths, is_placeholder};
+use serde_json::Value as Json;
+use stackwire_proto::data::{Data, Kind, Paths, is_placeholder};
 
-use super::sequence::{Step, align, fold};
-use super::{Diff, Edit, Line, Marking, Row, Shape};
+use super::matching::{distinguishing_keys, has_secret, match_members};
+use super::sequence::{Step, fold};
+use super::{Diff, Edit, Form, Row, Shape, text};
 
 /// Unchanged attributes that are shown all the same, because they say which object this is.
 const IDENTIFYING: [&str; 2] = ["id", "name"];
 /// How many unchanged rows stay in sight on each side of a change.
 const ITEM_CONTEXT: usize = 1;
-const LINE_CONTEXT: usize = 3;
 /// A string that nests deeper than this is shown as a string.
 const MAX_JSON_DEPTH: usize = 32;
 
@@ -43,11 +44,30 @@ impl<'a> ReplacePaths<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Comparison {
-    pub omit_unset: bool,
+pub(super) struct Comparison<'a> {
+    /// The attributes of objects are those of a schema, so a null one is one that is not set.
+    has_schema: bool,
+    /// The two values are members of a list at different positions. Secrets are hidden by position, so nothing says
+    /// whether theirs are the same.
+    has_moved: bool,
+    /// Further keys that are shown although they are unchanged, because they tell this member from the others.
+    shown_keys: Option<&'a BTreeSet<&'a str>>,
 }
 
-impl Comparison {
+impl Comparison<'_> {
+    pub const OF_RESOURCE: Self = Self { has_schema: true, has_moved: false, shown_keys: None };
+    pub const OF_VALUE: Self = Self { has_schema: false, ..Self::OF_RESOURCE };
+
+    /// For the members of `data`.
+    fn within(self, data: &Data) -> Self {
+        Self { has_schema: self.has_schema && !matches!(data, Data::Typed(Kind::Dynamic(_), _)), ..self }
+    }
+
+    /// Whether a null among the members of `map` stands for no value at all.
+    fn omits_unset(self, map: &Data) -> bool {
+        self.has_schema && map.kind() != Some(&Kind::Map)
+    }
+
     /// Compares two values of which a null one counts as absent.
     pub fn attribute(self, old: &Data, new: &Data, replace: ReplacePaths<'_>) -> Diff {
         let (data, edit) = match (old.is_null(), new.is_null()) {
@@ -57,82 +77,107 @@ impl Comparison {
             (false, false) => return self.between(old, new, replace),
         };
         let hidden = edit != Edit::Keep && [old, new].iter().any(|side| matches!(side, Data::Sensitive(_)));
-        replace.mark(if hidden { Diff::new(edit, Shape::Sensitive(Marking::Always)) } else { self.whole(data, edit) })
+        replace.mark(if hidden { Diff::new(edit, Shape::Sensitive) } else { self.whole(data, edit) })
     }
 
     /// A value that is added, removed or kept as a whole.
     pub fn whole(self, data: &Data, edit: Edit) -> Diff {
-        let shape = match data {
-            Data::Null => Shape::Null,
+        let inner = self.within(data);
+        let shape = match data.untyped() {
+            Data::Null | Data::Typed(..) => Shape::Null,
             Data::Unknown => Shape::Unknown,
             Data::Bool(value) => Shape::Bool(*value),
             Data::Number(text) => Shape::Number(text.clone()),
-            Data::Sensitive(_) => Shape::Sensitive(Marking::Always),
-            Data::String(text) if is_placeholder(text) => Shape::Sensitive(Marking::Always),
+            Data::Sensitive(_) => Shape::Sensitive,
+            Data::String(text) if is_placeholder(text) => Shape::Sensitive,
             Data::String(text) => match changed_json_in(text, edit) {
-                Some(json) => Shape::Json(Box::new(Self { omit_unset: false }.whole(&json, edit))),
-                None if text.contains('\n') => {
-                    Shape::Text(lines(text).into_iter().map(|text| Row::Shown(line(edit, text))).collect())
-                }
-                None => Shape::String(text.clone()),
+                Some(json) => Shape::Json(Box::new(Self::OF_VALUE.whole(&json, edit))),
+                None => text::whole(text, edit),
             },
-            Data::List(items) => Shape::List(items.iter().map(|item| Row::Shown(self.whole(item, edit))).collect()),
+            Data::List(items) => Shape::List(items.iter().map(|item| Row::Shown(inner.whole(item, edit))).collect()),
             Data::Map(entries) => {
-                let set = entries.iter().filter(|(_, data)| !self.omits(data));
-                Shape::Map {
-                    entries: set.map(|(key, data)| (key.clone(), self.whole(data, edit))).collect(),
-                    folded: 0,
-                }
+                let set = entries.iter().filter(|(_, member)| !(inner.omits_unset(data) && is_unset(member)));
+                let entries = set.map(|(key, member)| (key.clone(), inner.whole(member, edit)));
+                Shape::Map { entries: entries.collect(), folded: 0 }
             }
         };
-        Diff::new(edit, shape)
+        Diff { form: form_of(data), ..Diff::new(edit, shape) }
+    }
+
+    fn is_unchanged(self, old: &Data, new: &Data) -> bool {
+        old == new && !(self.has_moved && has_secret(new))
     }
 
     fn between(self, old: &Data, new: &Data, replace: ReplacePaths<'_>) -> Diff {
-        if old == new {
+        if self.is_unchanged(old, new) {
             return replace.mark(self.whole(new, Edit::Keep));
         }
-        let shape = match (old, new) {
-            (Data::Sensitive(_), Data::Sensitive(_)) => Shape::Sensitive(Marking::Always),
+        let inner = self.within(new);
+        let update = |shape| Diff::new(Edit::Update, shape);
+        let hidden =
+            |data: &Data| matches!(data, Data::Sensitive(_)) || matches!(data, Data::String(it) if is_placeholder(it));
+        let diff = match (old.untyped(), new.untyped()) {
+            (old, new) if self.has_moved && hidden(old) && hidden(new) => {
+                update(Shape::Sensitive).with_note("may have changed")
+            }
+            (Data::Sensitive(_), Data::Sensitive(_)) => update(Shape::Sensitive),
             (Data::Sensitive(_), Data::Unknown) => self.swap(old, new),
-            (Data::Sensitive(_), _) => Shape::Sensitive(Marking::Ends),
-            (_, Data::Sensitive(_)) => Shape::Sensitive(Marking::Starts),
-            (Data::Map(old), Data::Map(new)) => self.maps(old, new, replace),
-            (Data::List(old), Data::List(new)) => self.lists(old, new, replace),
-            (Data::String(old), Data::String(new)) if is_placeholder(old) && is_placeholder(new) => {
-                Shape::Sensitive(Marking::Always)
+            (Data::Sensitive(_), _) => update(Shape::Sensitive).with_note("stops being sensitive"),
+            (_, Data::Sensitive(_)) => update(Shape::Sensitive).with_note("becomes sensitive"),
+            (old, new) if hidden(old) && hidden(new) => update(Shape::Sensitive),
+            _ if old != new && is_same_value(old, new) && differ_in_own_type(old, new) => {
+                Diff { edit: Edit::Update, ..self.whole(new, Edit::Keep) }.with_note(change_of_type(old, new))
             }
-            (Data::String(old_text), Data::String(new_text)) => {
-                strings(old_text, new_text).unwrap_or_else(|| self.swap(old, new))
+            (Data::Map(old_entries), Data::Map(new_entries)) => {
+                let omits_unset = inner.omits_unset(old) && inner.omits_unset(new);
+                Diff { form: form_of(new), ..update(inner.maps(old_entries, new_entries, omits_unset, replace)) }
             }
+            (Data::List(old_items), Data::List(new_items)) => {
+                let is_set = [old, new].iter().all(|side| side.kind().is_some_and(Kind::is_set));
+                let context = if form_of(new) == Form::Blocks || is_set { 0 } else { ITEM_CONTEXT };
+                Diff { form: form_of(new), ..update(inner.lists(old_items, new_items, is_set, context, replace)) }
+            }
+            (Data::String(old_text), Data::String(new_text)) => strings(old_text, new_text),
             _ => self.swap(old, new),
         };
-        replace.mark(Diff::new(Edit::Update, shape))
+        replace.mark(diff)
     }
 
-    fn swap(self, old: &Data, new: &Data) -> Shape {
-        Shape::Swap { old: Box::new(self.whole(old, Edit::Remove)), new: Box::new(self.whole(new, Edit::Add)) }
+    fn swap(self, old: &Data, new: &Data) -> Diff {
+        let old = Box::new(self.whole(old, Edit::Remove));
+        Diff::new(Edit::Update, Shape::Swap { old, new: Box::new(self.whole(new, Edit::Add)) })
     }
 
-    fn maps(self, old: &BTreeMap<String, Data>, new: &BTreeMap<String, Data>, replace: ReplacePaths<'_>) -> Shape {
+    fn maps(
+        self,
+        old: &BTreeMap<String, Data>,
+        new: &BTreeMap<String, Data>,
+        omits_unset: bool,
+        replace: ReplacePaths<'_>,
+    ) -> Shape {
+        let is_identifying =
+            |key: &str| IDENTIFYING.contains(&key) || self.shown_keys.is_some_and(|keys| keys.contains(key));
+        let inner = Comparison { shown_keys: None, ..self };
         let mut entries = Vec::new();
         let mut folded = 0;
         for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
             let replace = replace.key(key);
             let diff = match (old.get(key), new.get(key)) {
                 (Some(old), Some(new))
-                    if replace.0.is_none() && self.omits(old) && old.unmarked() == new.unmarked() =>
+                    if replace.0.is_none() && omits_unset && is_unset(old) && old.unmarked() == new.unmarked() =>
                 {
                     continue;
                 }
-                (Some(old), Some(new)) if replace.0.is_none() && old == new && !IDENTIFYING.contains(&key.as_str()) => {
+                (Some(old), Some(new))
+                    if replace.0.is_none() && self.is_unchanged(old, new) && !is_identifying(key) =>
+                {
                     folded += 1;
                     continue;
                 }
-                (Some(old), Some(new)) if self.omit_unset => self.attribute(old, new, replace),
-                (Some(old), Some(new)) => self.between(old, new, replace),
-                (Some(old), None) => replace.mark(self.whole(old, Edit::Remove)),
-                (None, Some(new)) => replace.mark(self.whole(new, Edit::Add)),
+                (Some(old), Some(new)) if omits_unset => inner.attribute(old, new, replace),
+                (Some(old), Some(new)) => inner.between(old, new, replace),
+                (Some(old), None) => replace.mark(inner.whole(old, Edit::Remove)),
+                (None, Some(new)) => replace.mark(inner.whole(new, Edit::Add)),
                 (None, None) => continue,
             };
             entries.push((key.clone(), diff));
@@ -140,82 +185,95 @@ impl Comparison {
         Shape::Map { entries, folded }
     }
 
-    fn lists(self, old: &[Data], new: &[Data], replace: ReplacePaths<'_>) -> Shape {
-        // Members are matched by content, so one that is sensitive on one side could show in clear on the other.
-        // Sensitive paths name positions, and comparing by position keeps each such pair together.
-        let steps =
-            if old.iter().chain(new).any(Data::has_sensitive) { by_position(old, new) } else { align(old, new) };
-        let rows = fold(pair_up(steps, old, new), ITEM_CONTEXT, |step| match step {
-            Step::Keep(index) => self.whole(&new[index], Edit::Keep),
+    fn lists(self, old: &[Data], new: &[Data], is_set: bool, context: usize, replace: ReplacePaths<'_>) -> Shape {
+        let mut steps = match_members(old, new, is_set);
+        for step in &mut steps {
+            if let Step::Keep(from, to) = *step
+                && !(Comparison { has_moved: self.has_moved || from != to, ..self }).is_unchanged(&old[from], &new[to])
+            {
+                *step = Step::Update(from, to);
+            }
+        }
+        let shown_keys = distinguishing_keys(old, new);
+        Shape::List(fold(steps, context, |step| match step {
+            Step::Keep(_, index) => self.whole(&new[index], Edit::Keep),
             Step::Remove(index) => replace.index(index).mark(self.whole(&old[index], Edit::Remove)),
             Step::Add(index) => replace.index(index).mark(self.whole(&new[index], Edit::Add)),
-            Step::Update(from, to) => self.between(&old[from], &new[to], replace.index(to)),
-        });
-        Shape::List(rows)
-    }
-
-    /// A block that is not there is an empty list.
-    fn omits(self, data: &Data) -> bool {
-        self.omit_unset && (data.is_null() || matches!(data, Data::List(items) if items.is_empty()))
-    }
-}
-
-fn by_position(old: &[Data], new: &[Data]) -> Vec<Step> {
-    let step = |index| match (old.get(index), new.get(index)) {
-        (Some(old), Some(new)) if old == new => Step::Keep(index),
-        (Some(_), Some(_)) => Step::Update(index, index),
-        (Some(_), None) => Step::Remove(index),
-        (None, _) => Step::Add(index),
-    };
-    (0..old.len().max(new.len())).map(step).collect()
-}
-
-/// Where objects are removed and others added in their place, shows them as changing into each other.
-fn pair_up(steps: Vec<Step>, old: &[Data], new: &[Data]) -> Vec<Step> {
-    let is_edit = |step: &Step| matches!(step, Step::Remove(_) | Step::Add(_));
-    let mut paired = Vec::with_capacity(steps.len());
-    for run in steps.chunk_by(|a, b| is_edit(a) && is_edit(b)) {
-        let (removed, added): (Vec<Step>, Vec<Step>) = run.iter().partition(|step| matches!(step, Step::Remove(_)));
-        let pairs = removed.iter().zip(&added).map_while(|pair| match pair {
-            (&Step::Remove(from), &Step::Add(to)) if matches!((&old[from], &new[to]), (Data::Map(_), Data::Map(_))) => {
-                Some(Step::Update(from, to))
+            Step::Update(from, to) => {
+                let has_moved = self.has_moved || from != to;
+                let member = Comparison { has_moved, shown_keys: Some(&shown_keys), has_schema: self.has_schema };
+                member.between(&old[from], &new[to], replace.index(to))
             }
-            _ => None,
-        });
-        let before = paired.len();
-        paired.extend(pairs);
-        let used = paired.len() - before;
-        paired.extend(removed[used..].iter().chain(&added[used..]));
+        }))
     }
-    paired
 }
 
-/// Compares two strings by their JSON or by their lines, if they have either.
-fn strings(old: &str, new: &str) -> Option<Shape> {
-    if let (Some(old), Some(new)) = (json_in(old), json_in(new)) {
-        return Some(Shape::Json(Box::new(Comparison { omit_unset: false }.between(&old, &new, ReplacePaths::NONE))));
+fn form_of(data: &Data) -> Form {
+    match data.kind() {
+        Some(Kind::Block) => Form::Block,
+        Some(Kind::BlockList | Kind::BlockSet | Kind::BlockMap) => Form::Blocks,
+        _ => Form::Value,
     }
-    if !old.contains('\n') && !new.contains('\n') {
-        return None;
-    }
-    // When only one of them ends in a newline, its empty last line is the difference.
-    let same_ending = old.ends_with('\n') == new.ends_with('\n');
-    let split = |text| if same_ending { lines(text) } else { str::split(text, '\n').collect() };
-    let old = split(old);
-    let new = split(new);
-    Some(Shape::Text(fold(align(&old, &new), LINE_CONTEXT, |step| match step {
-        Step::Keep(index) => line(Edit::Keep, new[index]),
-        Step::Remove(index) => line(Edit::Remove, old[index]),
-        Step::Add(index) | Step::Update(_, index) => line(Edit::Add, new[index]),
-    })))
 }
 
-fn lines(text: &str) -> Vec<&str> {
-    text.split_terminator('\n').collect()
+/// Null, or no blocks. Without a schema, any empty list may be a block that is not there.
+fn is_unset(data: &Data) -> bool {
+    match data.untyped() {
+        Data::List(items) => items.is_empty() && (data.kind().is_none() || form_of(data) == Form::Blocks),
+        Data::Map(entries) => entries.is_empty() && form_of(data) == Form::Blocks,
+        _ => data.is_null(),
+    }
 }
 
-fn line(edit: Edit, text: &str) -> Line {
-    Line { edit, text: text.to_owned() }
+/// Whether they are equal but for their types.
+fn is_same_value(old: &Data, new: &Data) -> bool {
+    match (old.untyped(), new.untyped()) {
+        (Data::List(old), Data::List(new)) => {
+            old.len() == new.len() && old.iter().zip(new).all(|(a, b)| is_same_value(a, b))
+        }
+        (Data::Map(old), Data::Map(new)) => {
+            old.keys().eq(new.keys()) && old.values().zip(new.values()).all(|(a, b)| is_same_value(a, b))
+        }
+        (old, new) => old == new,
+    }
+}
+
+/// If they do not, a change of type is in one of their members, and is shown there.
+fn differ_in_own_type(old: &Data, new: &Data) -> bool {
+    old.kind() != new.kind() || old.untyped() == new.untyped()
+}
+
+fn change_of_type(old: &Data, new: &Data) -> String {
+    let name = |data: &Data| match data {
+        Data::Typed(Kind::Dynamic(json), _) => type_name(&serde_json::from_str(json).unwrap_or_default()),
+        Data::Typed(kind, _) => format!("{kind:?}").to_lowercase(),
+        _ => String::new(),
+    };
+    match (name(old), name(new)) {
+        (old, new) if old == new || old.is_empty() || new.is_empty() => "only its type changes".to_owned(),
+        (old, new) => format!("only its type changes: {old} -> {new}"),
+    }
+}
+
+/// Such as `list(string)`. The members of an object or a tuple are left out.
+fn type_name(ty: &Json) -> String {
+    match ty[0].as_str().or(ty.as_str()).unwrap_or_default() {
+        collection @ ("list" | "set" | "map") => format!("{collection}({})", type_name(&ty[1])),
+        other => other.to_owned(),
+    }
+}
+
+/// Compares two strings that differ by their JSON, if they hold some.
+fn strings(old: &str, new: &str) -> Diff {
+    match (json_in(old), json_in(new)) {
+        (Some(one), Some(other)) if one == other => {
+            text::between(old, new).with_note("the same JSON, but for its spacing or key order")
+        }
+        (Some(old), Some(new)) => {
+            Diff::new(Edit::Update, Shape::Json(Box::new(Comparison::OF_VALUE.between(&old, &new, ReplacePaths::NONE))))
+        }
+        _ => text::between(old, new),
+    }
 }
 
 /// Only a string that changes is shown as JSON.

@@ -2,46 +2,46 @@
 
 use std::hash::Hash;
 
-use similar::{Algorithm, DiffTag};
+use imara_diff::{Algorithm, InternedInput, Interner};
 
 use super::Row;
 
-/// Finding the shortest edit is quadratic at worst. Past this many pairs of rows, all of them count as changed.
-const MAX_PAIRS: usize = 25_000_000;
-
-/// One row of a comparison, by its index in the old sequence (`Remove`), the new one, or both (`Update`).
+/// One row of a comparison, by its index in the old sequence, in the new one, or in both.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Step {
-    Keep(usize),
+    Keep(usize, usize),
     Remove(usize),
     Add(usize),
     Update(usize, usize),
 }
 
-pub(super) fn align<T: Hash + Ord>(old: &[T], new: &[T]) -> Vec<Step> {
-    let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
-    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
-    let old_middle = start..old.len() - end;
-    let new_middle = start..new.len() - end;
-
-    let mut steps: Vec<Step> = (0..start).map(Step::Keep).collect();
-    if old_middle.len().saturating_mul(new_middle.len()) > MAX_PAIRS {
-        steps.extend(old_middle.map(Step::Remove).chain(new_middle.map(Step::Add)));
-    } else {
-        for op in similar::capture_diff(Algorithm::Myers, old, old_middle, new, new_middle) {
-            match op.as_tag_tuple() {
-                (DiffTag::Equal, _, kept) => steps.extend(kept.map(Step::Keep)),
-                (_, removed, added) => steps.extend(removed.map(Step::Remove).chain(added.map(Step::Add))),
-            }
-        }
+/// For sequences of any length: where the shortest edit would take long to find, this gives a short one.
+pub(super) fn align<T: Hash + Eq>(old: &[T], new: &[T]) -> Vec<Step> {
+    let mut input = InternedInput { before: Vec::new(), after: Vec::new(), interner: Interner::new(old.len()) };
+    input.update_before(old.iter());
+    input.update_after(new.iter());
+    let diff = imara_diff::Diff::compute(Algorithm::Myers, &input);
+    let mut steps = Vec::with_capacity(new.len());
+    let mut from = 0;
+    let mut to = 0;
+    while from < old.len() || to < new.len() {
+        let step = if from < old.len() && diff.is_removed(from as u32) {
+            Step::Remove(from)
+        } else if to < new.len() && diff.is_added(to as u32) {
+            Step::Add(to)
+        } else {
+            Step::Keep(from, to)
+        };
+        from += usize::from(!matches!(step, Step::Add(_)));
+        to += usize::from(!matches!(step, Step::Remove(_)));
+        steps.push(step);
     }
-    steps.extend((new.len() - end..new.len()).map(Step::Keep));
     steps
 }
 
-/// Shows each change with `context` unchanged rows on both sides. A single row is not worth folding.
+/// Shows each change with `context` unchanged rows on both sides. Beside those, a single row is not worth folding.
 pub(super) fn fold<T>(steps: Vec<Step>, context: usize, mut show: impl FnMut(Step) -> T) -> Vec<Row<T>> {
-    let is_kept = |step: &Step| matches!(step, Step::Keep(_));
+    let is_kept = |step: &Step| matches!(step, Step::Keep(..));
     let mut rows = Vec::new();
     let mut seen = 0;
     for run in steps.chunk_by(|a, b| is_kept(a) == is_kept(b)) {
@@ -49,7 +49,7 @@ pub(super) fn fold<T>(steps: Vec<Step>, context: usize, mut show: impl FnMut(Ste
         seen += run.len();
         let tail = if seen == steps.len() { 0 } else { context };
         let mut shown = |step: &Step| Row::Shown(show(*step));
-        if is_kept(&run[0]) && run.len() > head + tail + 1 {
+        if is_kept(&run[0]) && run.len() > head + tail + context.min(1) {
             rows.extend(run[..head].iter().map(&mut shown));
             rows.push(Row::Folded(run.len() - head - tail));
             rows.extend(run[run.len() - tail..].iter().map(shown));

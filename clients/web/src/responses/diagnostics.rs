@@ -24,6 +24,7 @@ pub fn describe(diagnostic: &&Diagnostic) -> Json {
         "isError": is_error(diagnostic),
         "summary": inner.summary,
         "detail": inner.detail,
+        "address": inner.address.as_ref().map(|address| &address.text),
         "path": snippet.map(|snippet| &snippet.path).or(subject.map(|subject| &subject.source_addr)),
         "line": subject.and_then(|subject| subject.start).map(|start| start.line),
         "source": snippet.and_then(source),

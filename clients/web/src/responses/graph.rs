@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
-use stackwire_view::{Component, ComponentStatus, Expansion};
+use stackwire_view::{Component, Expansion, Outcome};
 
 use super::{millis, sum, totals};
-use crate::log::{RoundSnapshot, block_of};
+use crate::log::RoundSnapshot;
 
 /// How many instances a block lists. The most urgent come first.
 const LISTED: usize = 5;
@@ -19,18 +19,18 @@ struct Block<'s> {
 
 pub fn graph(snapshot: &RoundSnapshot<'_>) -> Json {
     let mut blocks = BTreeMap::<&str, Block<'_>>::new();
-    for component in &snapshot.view.graph.components {
+    for component in &snapshot.round.graph.components {
         blocks.entry(&component.address).or_default().requires = &component.requires;
     }
-    for group in &snapshot.layout.groups {
-        blocks.entry(&group.block).or_default().instances.push(group.component(snapshot.round));
+    for component in snapshot.layout.groups.iter().map(|group| group.component(snapshot.round)) {
+        blocks.entry(&component.block).or_default().instances.push(component);
     }
     // By block, of a component or an embedded stack. An unknown `for_each` outweighs an empty one elsewhere.
     let mut gaps = BTreeMap::new();
-    for (address, expansion) in &snapshot.round.expansions {
+    for (block, expansion) in snapshot.round.expansions.values() {
         match expansion {
-            Expansion::Unknown => drop(gaps.insert(block_of(address), "unknown")),
-            Expansion::Instances(all) if all.is_empty() => drop(gaps.entry(block_of(address)).or_insert("empty")),
+            Expansion::Unknown(_) => drop(gaps.insert(block.as_str(), "unknown")),
+            Expansion::Instances(all) if all.is_empty() => drop(gaps.entry(block.as_str()).or_insert("empty")),
             Expansion::Instances(_) => {}
         }
     }
@@ -42,10 +42,9 @@ pub fn graph(snapshot: &RoundSnapshot<'_>) -> Json {
         enclosing.chain([address]).find_map(|address| gaps.get(address))
     };
     Json::from_iter(blocks.into_iter().map(|(address, Block { requires, mut instances })| {
-        let most_urgent = instances.iter().min_by_key(|instance| urgency(instance));
-        let status = most_urgent.map(|instance| instance.status.as_str_name());
+        let status = instances.iter().map(|instance| instance.status()).min();
         if instances.len() > LISTED {
-            instances.sort_by_key(|instance| urgency(instance));
+            instances.sort_by_key(|instance| instance.status());
         }
         json!({
             "address": address,
@@ -61,22 +60,13 @@ pub fn graph(snapshot: &RoundSnapshot<'_>) -> Json {
     }))
 }
 
-fn urgency(component: &Component) -> u8 {
-    match component.status {
-        ComponentStatus::Errored => 0,
-        ComponentStatus::Planning | ComponentStatus::Applying => 1,
-        ComponentStatus::Invalid | ComponentStatus::Pending => 2,
-        ComponentStatus::Deferred => 3,
-        ComponentStatus::Planned | ComponentStatus::Applied => 4,
-    }
-}
-
 pub fn instance(snapshot: &RoundSnapshot<'_>, component: &Component) -> Json {
     let elapsed = component.began.map(|began| component.ended.unwrap_or(snapshot.now).saturating_sub(began));
     json!({
         "kind": "component",
         "address": component.address,
-        "status": component.status.as_str_name(),
+        "status": component.status(),
+        "outcome": component.outcome.as_ref().filter(|outcome| outcome.is_bad()).map(Outcome::words),
         "action": component.action,
         "planned": component.planned.map(totals),
         "applied": component.applied.map(totals),

@@ -123,10 +123,10 @@ fn status(status: &RunStatus) -> Json {
 }
 
 fn totals(totals: Totals) -> Json {
-    let Totals { add, change, remove, import, r#move, forget, defer, action_invocation } = totals;
+    let Totals { add, change, remove, import, r#move, forget, defer, action_invocation, drift } = totals;
     json!({
         "add": add, "change": change, "remove": remove, "import": import, "move": r#move, "forget": forget,
-        "defer": defer, "invoke": action_invocation,
+        "defer": defer, "invoke": action_invocation, "drift": drift,
     })
 }
 

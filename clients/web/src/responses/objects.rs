@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
-use stackwire_view::{Action, Component, ComponentStatus, Object, Operation, Stage, Verb, WaitReason, deferral_text};
+use stackwire_view::{Action, Component, Object, Operation, OutcomeKind, Stage, Verb, WaitReason, deferral_text};
 
 use super::{Window, graph, millis};
 use crate::log::RoundSnapshot;
@@ -16,42 +16,43 @@ pub enum State {
     /// It waits for a limit, or is being retried.
     Held,
     Failed,
-    /// The round ended while it was running.
-    Unfinished,
+    /// It began, and its result was lost.
+    Unknown,
     Deferred,
     Planned,
     Pending,
-    /// The round ended before its turn.
     Skipped,
+    Cancelled,
     Done,
     Unchanged,
 }
 
 impl State {
     pub fn of(snapshot: &RoundSnapshot<'_>, object: &Object) -> Self {
-        let last = object.operations.last();
         match (object.running(), &object.wait_reason) {
-            (Some(_), _) if snapshot.is_over => return Self::Unfinished,
-            (Some(_), Some(WaitReason::Limit(_) | WaitReason::Retry { .. })) => return Self::Held,
+            (Some(_), _) if snapshot.is_over => return Self::Unknown,
+            (Some(_), Some(WaitReason::Limit(_) | WaitReason::Retry { .. } | WaitReason::Settle(_))) => {
+                return Self::Held;
+            }
             (Some(_), _) => return Self::Running,
-            _ if object.operations.iter().any(|operation| operation.failed) => return Self::Failed,
-            _ if object.deferred.is_some() => return Self::Deferred,
-            _ => {}
+            (None, _) => {}
         }
-        let last_verb = last.map(|operation| operation.verb);
-        if !has_change(object) {
-            let is_idle = last_verb.is_none_or(|verb| matches!(verb, Verb::Refresh | Verb::Plan));
-            return if is_idle { Self::Unchanged } else { Self::Done };
-        }
-        let is_done = match object.action {
-            _ if snapshot.round.stage == Stage::Plan => return Self::Planned,
-            Some(Action::DestroyThenCreate) => last_verb == Some(Verb::Create),
-            _ => last_verb.is_some_and(Verb::is_step),
-        };
-        match is_done || snapshot.round[object.component].status == ComponentStatus::Applied {
-            true => Self::Done,
-            false if snapshot.is_over => Self::Skipped,
-            false => Self::Pending,
+        match object.outcome.as_ref().map(|outcome| outcome.kind) {
+            Some(OutcomeKind::Applied | OutcomeKind::Planned) => Self::Done,
+            Some(OutcomeKind::Failed) => Self::Failed,
+            Some(OutcomeKind::Skipped) => Self::Skipped,
+            Some(OutcomeKind::Cancelled) => Self::Cancelled,
+            Some(OutcomeKind::Deferred) => Self::Deferred,
+            Some(OutcomeKind::Unknown | OutcomeKind::Invalid) => Self::Unknown,
+            None if object.deferred.is_some() || object.is_undecided => Self::Deferred,
+            None if object.has_change() && snapshot.round.stage == Stage::Plan => Self::Planned,
+            None if object.has_change() => Self::Pending,
+            // What has no planned change, such as an ephemeral resource, stands as its last operation has ended.
+            None => match object.operations.last() {
+                Some(last) if last.failed => Self::Failed,
+                Some(last) if !matches!(last.verb, Verb::Refresh | Verb::Plan) => Self::Done,
+                _ => Self::Unchanged,
+            },
         }
     }
 }
@@ -84,27 +85,21 @@ impl Filter {
         let action = if object.deferred.is_some() { None } else { object.action };
         match self {
             Self::All => true,
-            Self::Changes => has_change(object) && object.deferred.is_none(),
+            Self::Changes => object.has_change() && object.deferred.is_none(),
             Self::Create => matches!(action, Some(Action::Create | Action::CreateAndForget)),
             Self::Update => action == Some(Action::Update),
-            Self::Destroy => will_be_destroyed(object),
+            Self::Destroy => object.will_be_destroyed(),
             Self::Running => state == State::Running,
             Self::Held => state == State::Held,
-            Self::Failed => matches!(state, State::Failed | State::Unfinished),
-            Self::Deferred => object.deferred.is_some(),
-            Self::Deposed => !object.deposed_key.is_empty(),
+            Self::Failed => matches!(state, State::Failed | State::Unknown),
+            Self::Deferred => object.deferred.is_some() || state == State::Deferred,
+            Self::Deposed => {
+                !object.deposed_key.is_empty() || object.outcome.iter().any(|it| !it.left_deposed_key.is_empty())
+            }
             Self::Tainted => object.is_tainted(),
             Self::Drifted => object.has_drifted(),
         }
     }
-}
-
-pub fn has_change(object: &Object) -> bool {
-    object.action.is_some_and(|action| action != Action::Keep) || object.is_moved() || object.is_imported()
-}
-
-pub fn will_be_destroyed(object: &Object) -> bool {
-    object.deferred.is_none() && object.action.is_some_and(Action::destroys)
 }
 
 #[derive(Default, Deserialize)]
@@ -137,7 +132,8 @@ impl Selection {
         let finds = self.finds();
         let keeps = |object: &&Object| self.filter.keeps(object, State::of(snapshot, object)) && finds(&object.address);
         let chosen = snapshot.layout.groups.iter().filter(|group| {
-            ["", &group.block, &group.component(snapshot.round).address].contains(&self.component.as_str())
+            let component = group.component(snapshot.round);
+            ["", &component.block, &component.address].contains(&self.component.as_str())
         });
         chosen
             .map(|group| (group.component(snapshot.round), group.objects(snapshot.round).filter(keeps).collect()))
@@ -177,6 +173,8 @@ pub fn identity(snapshot: &RoundSnapshot<'_>, object: &Object) -> Json {
         "isTainted": object.is_tainted(),
         "isMoved": object.is_moved(),
         "isImported": object.is_imported(),
+        "isUndecided": object.is_undecided,
+        "sharedWith": object.shared_with,
         "hasDrifted": object.has_drifted(),
     })
 }
@@ -185,12 +183,14 @@ pub fn row(snapshot: &RoundSnapshot<'_>, object: &Object) -> Json {
     let state = State::of(snapshot, object);
     let failure = object.operations.iter().rfind(|operation| operation.failed);
     let shown = match state {
-        State::Deferred | State::Pending | State::Skipped => None,
+        State::Deferred | State::Pending | State::Skipped | State::Cancelled => None,
         _ => object.running().or(failure).or(object.operations.last()),
     };
     let mut row = identity(snapshot, object);
     row["state"] = json!(state);
     row["operation"] = json!(shown.map(|each| operation(snapshot, each)));
+    row["outcome"] = json!(object.outcome.as_ref().filter(|it| it.kind != OutcomeKind::Applied).map(|it| it.words()));
+    row["leftovers"] = json!(object.leftovers());
     row["hold"] = json!(object.wait_reason.as_ref().map(wait_reason));
     row["lastLine"] = json!(object.output.back());
     row
@@ -216,6 +216,7 @@ fn wait_reason(wait_reason: &WaitReason) -> Json {
     match wait_reason {
         WaitReason::Limit(pattern) => json!({"kind": "limit", "pattern": pattern}),
         WaitReason::Provisioner(name) => json!({"kind": "provisioner", "name": name}),
+        WaitReason::Settle(settle) => json!({"kind": "settle", "settle": millis(*settle)}),
         WaitReason::Retry { attempt, attempts, delay, error } => {
             json!({"kind": "retry", "attempt": attempt, "attempts": attempts, "delay": millis(*delay), "error": error})
         }

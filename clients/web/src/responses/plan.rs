@@ -13,7 +13,7 @@ enum Entry<'s> {
     Component(&'s Component),
     Invocation(&'s Invocation),
     /// A component or an embedded stack whose `for_each` is not known.
-    Unexpanded(&'s str),
+    Unexpanded(&'s str, &'s [String]),
     Output(&'s str, &'s OutputChange),
     Stored(&'s StoredChange),
 }
@@ -22,11 +22,11 @@ impl Entry<'_> {
     fn rank(&self) -> u8 {
         match self {
             Self::Component(_) => 0,
-            Self::Object(object) if objects::will_be_destroyed(object) => 1,
-            Self::Object(object) if object.deferred.is_some() => 4,
-            Self::Object(object) if !objects::has_change(object) => 3,
+            Self::Object(object) if object.will_be_destroyed() => 1,
+            Self::Object(object) if object.deferred.is_some() || object.is_undecided => 4,
+            Self::Object(object) if !object.has_change() => 3,
             Self::Object(_) | Self::Invocation(_) => 2,
-            Self::Unexpanded(_) => 4,
+            Self::Unexpanded(..) => 4,
             Self::Output(..) | Self::Stored(_) => 5,
         }
     }
@@ -36,11 +36,13 @@ pub fn plan(snapshot: &RoundSnapshot<'_>, selection: &Selection, window: Window)
     let round = snapshot.round;
     let finds = selection.finds();
     let shows = |filter, address: &str| [Filter::All, filter].contains(&selection.filter) && finds(address);
-    let is_notable =
-        |object: &&Object| objects::has_change(object) || object.deferred.is_some() || object.has_drifted();
+    let is_notable = |object: &&Object| {
+        object.has_change() || object.deferred.is_some() || object.is_undecided || object.has_drifted()
+    };
     let mut entries = Vec::new();
     for (component, objects) in selection.of(snapshot) {
         let filter = match component.action {
+            _ if component.is_deferred() => None,
             Some(Action::Destroy) => Some(Filter::Destroy),
             Some(Action::Forget) => Some(Filter::Changes),
             _ => None,
@@ -52,9 +54,11 @@ pub fn plan(snapshot: &RoundSnapshot<'_>, selection: &Selection, window: Window)
     }
     let invocations = round.invocations.iter().filter(|invocation| shows(Filter::Changes, &invocation.address));
     entries.extend(invocations.map(Entry::Invocation));
-    for (address, expansion) in &round.expansions {
-        if *expansion == Expansion::Unknown && shows(Filter::Deferred, address) {
-            entries.push(Entry::Unexpanded(address));
+    for (address, (_, expansion)) in &round.expansions {
+        if let Expansion::Unknown(existing) = expansion
+            && shows(Filter::Deferred, address)
+        {
+            entries.push(Entry::Unexpanded(address, existing));
         }
     }
     for (name, change) in &round.output_changes {
@@ -83,12 +87,12 @@ fn describe(snapshot: &RoundSnapshot<'_>, entry: &Entry<'_>) -> Json {
             json!({"kind": "invocation", "label": address, "trigger": trigger, "deferred": deferred, "config": config})
         }
         Entry::Stored(change) => json!({
-            "kind": "stored", "label": change.label(), "name": change.name, "words": change.words(),
-            "isLoss": change.values.action == Action::Destroy, "diff": change.diff(), "users": change.users,
+            "kind": "stored", "label": change.label(), "words": change.words(),
+            "isLoss": change.values.action == Action::Destroy, "lines": change.lines(), "users": change.users,
         }),
-        Entry::Unexpanded(address) => json!({"kind": "unexpanded", "label": address}),
+        Entry::Unexpanded(address, existing) => json!({"kind": "unexpanded", "label": address, "existing": existing}),
         Entry::Output(name, change) => {
-            json!({"kind": "output", "label": format!("output.{name}"), "name": name, "diff": change.diff()})
+            json!({"kind": "output", "label": format!("output.{name}"), "lines": change.lines(name)})
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
-use stackwire_view::diff::Diff;
+use stackwire_view::diff::{Diff, entry_lines};
 use stackwire_view::{Action, Round, Stage};
 
 use super::objects::{self, Filter, State};
@@ -22,7 +22,7 @@ pub fn summary(snapshot: &RoundSnapshot<'_>) -> Json {
     }
     let rounds = view.earlier_rounds.iter().chain([&view.round]).filter(|round| round.number > 0);
     let errors = view.diagnostics.iter().filter(|each| diagnostics::is_error(each)).count();
-    let destroyed = || round.objects.iter().filter(|object| objects::will_be_destroyed(object));
+    let destroyed = || round.objects.iter().filter(|object| object.will_be_destroyed());
     json!({
         "run": super::run(snapshot.run),
         "status": super::status(&view.status),
@@ -75,6 +75,6 @@ pub fn overview(snapshot: &RoundSnapshot<'_>) -> Json {
         "failed": of_kind(Filter::Failed),
         "deferred": of_kind(Filter::Deferred),
         "errors": Json::from_iter(errors.take(LISTED / 2).map(|each| diagnostics::describe(&each))),
-        "outputs": outputs.map(|(name, data)| (name, Diff::whole(data))).collect::<Vec<_>>(),
+        "outputs": entry_lines(&Vec::from_iter(outputs.map(|(name, data)| (name.clone(), Diff::whole(data))))),
     })
 }

@@ -38,6 +38,17 @@ fn status(name: &str, status: &str) -> Json {
     json!({"progress": {"resourceInstanceStatus": {"addr": addr(name), "status": status}}})
 }
 
+fn begun_after(name: &str, awaited: &str) -> Json {
+    let mut event = status(name, "APPLYING");
+    event["progress"]["resourceInstanceStatus"]["waitedFor"] =
+        json!({"addr": {"text": format!("component.{awaited}")}});
+    event
+}
+
+fn outcome(name: &str, kind: &str) -> Json {
+    json!({"progress": {"resourceOutcome": {"addr": addr(name), "outcome": {"kind": kind}}}})
+}
+
 fn column(respond: &Json, field: &str) -> Vec<String> {
     let rows = respond["panel"]["rows"].as_array().unwrap();
     rows.iter().filter_map(|row| row[field].as_str()).map(|text| text.replace("component.", "")).collect()
@@ -58,8 +69,9 @@ fn failed_apply() -> Log {
         (1, status("logs/x.old", "APPLYING")),
         (4, status("net/x.vpc", "APPLIED")),
         (5, status("logs/x.old", "APPLIED")),
-        (5, status("app/x.a[10]", "APPLYING")),
+        (5, begun_after("app/x.a[10]", "net.x.vpc")),
         (9, status("app/x.a[10]", "ERRORED")),
+        (9, outcome("app/x.a[2]", "SKIPPED")),
         (9, phase("FAILED")),
     ])
 }

@@ -1,14 +1,13 @@
 //! The operations of one stage of a round in the order that they began, and the chain that decided its length.
 //!
-//! A log says which components need which, but not which resources do. So the critical path is inferred: from the
-//! work that ended last, back each time to the last work that ended before it and that it can have waited for.
+//! The critical path leads from the work that ended last, back each time to what the stream says that it waited for.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
-use stackwire_view::{Object, Operation, Stage, Verb};
+use stackwire_view::{Object, ObjectId, Operation, Stage, Verb};
 
 use super::objects::{self, end_of};
 use super::{Window, millis};
@@ -25,8 +24,10 @@ pub struct Options {
 
 /// A provider's call for one object, with what led up to it.
 struct Work<'s> {
+    id: ObjectId,
     object: &'s Object,
-    block: &'s str,
+    /// The index of its first operation among the object's.
+    first: usize,
     /// Never empty.
     operations: &'s [Operation],
     began: Duration,
@@ -41,7 +42,7 @@ pub fn timeline(snapshot: &RoundSnapshot<'_>, options: &Options) -> Json {
     all.sort_by_key(|work| (work.ended, work.began));
     let began = apply_began.unwrap_or(snapshot.layout.began);
     let ended = all.last().map_or(began, |work| work.ended);
-    mark_critical_path(snapshot, &mut all);
+    mark_critical_path(&mut all);
     let critical = all.iter().filter(|work| work.is_critical).count();
     all.retain(|work| work.is_critical || !options.only_critical);
     all.sort_by_key(|work| work.began);
@@ -57,79 +58,33 @@ pub fn timeline(snapshot: &RoundSnapshot<'_>, options: &Options) -> Json {
 }
 
 fn works<'s>(snapshot: &RoundSnapshot<'s>, stage: Stage) -> Vec<Work<'s>> {
-    let is_of_plan = |operation: &Operation| snapshot.layout.apply_began.is_none_or(|began| operation.began < began);
     let is_preparation = |operation: &Operation| matches!(operation.verb, Verb::Refresh | Verb::Plan | Verb::Wait);
     let mut all = Vec::new();
-    for group in &snapshot.layout.groups {
-        for object in group.objects(snapshot.round) {
-            let (plan, apply) = object.operations.split_at(object.operations.partition_point(is_of_plan));
-            for operations in
-                if stage == Stage::Plan { plan } else { apply }.split_inclusive(|each| !is_preparation(each))
-            {
-                let began = operations[0].began;
-                let ended = end_of(snapshot, &operations[operations.len() - 1]);
-                all.push(Work { object, block: &group.block, operations, began, ended, is_critical: false });
-            }
+    for &id in snapshot.layout.groups.iter().flat_map(|group| &group.component(snapshot.round).objects) {
+        let object = &snapshot.round[id];
+        let (plan, apply) = object.operations.split_at(object.operations.partition_point(|it| it.stage == Stage::Plan));
+        let (mut first, of_stage) = if stage == Stage::Plan { (0, plan) } else { (plan.len(), apply) };
+        for operations in of_stage.split_inclusive(|each| !is_preparation(each)) {
+            let began = operations[0].began;
+            let ended = end_of(snapshot, &operations[operations.len() - 1]);
+            all.push(Work { id, object, first, operations, began, ended, is_critical: false });
+            first += operations.len();
         }
     }
     all
 }
 
-/// `all` is in the order of ending, so one pass from the back finds the whole chain.
-fn mark_critical_path(snapshot: &RoundSnapshot<'_>, all: &mut [Work<'_>]) {
-    let order = BlockOrder::new(snapshot);
+/// Starts from the work that ended last, which is the last of `all`.
+fn mark_critical_path(all: &mut [Work<'_>]) {
+    let mut holding = HashMap::new();
+    for (position, work) in all.iter().enumerate() {
+        holding.extend((0..work.operations.len()).map(|offset| ((work.id, work.first + offset), position)));
+    }
     let mut next = all.len().checked_sub(1);
-    while let Some(index) = next {
-        all[index].is_critical = true;
-        let work = &all[index];
-        // Any change that shares its limit, in any component, can be the one whose end let it start.
-        let wait_ended = work.operations.iter().find(|each| each.verb == Verb::Wait).and_then(|wait| wait.ended);
-        let mut blocks = None;
-        next = all[..index].iter().rposition(|other| match wait_ended {
-            Some(wait_ended) => other.ended <= wait_ended,
-            None if other.ended > work.began => false,
-            None if other.object.component == work.object.component || order.is_unknown => true,
-            None => blocks.get_or_insert_with(|| order.ahead_of(work)).contains(other.block),
-        });
-    }
-}
-
-/// Which component blocks go before which.
-#[derive(Default)]
-struct BlockOrder<'s> {
-    requires: HashMap<&'s str, Vec<&'s str>>,
-    required_by: HashMap<&'s str, Vec<&'s str>>,
-    /// The log of another engine has no graph.
-    is_unknown: bool,
-}
-
-impl<'s> BlockOrder<'s> {
-    fn new(snapshot: &RoundSnapshot<'s>) -> Self {
-        let components = &snapshot.view.graph.components;
-        let mut order = Self { is_unknown: components.is_empty(), ..Self::default() };
-        for component in components {
-            for required in &component.requires {
-                order.requires.entry(&component.address).or_default().push(required);
-                order.required_by.entry(required).or_default().push(&component.address);
-            }
-        }
-        order
-    }
-
-    /// The blocks that it needs and, for a destroy, also those that need it.
-    fn ahead_of(&self, work: &Work<'s>) -> HashSet<&'s str> {
-        let destroys = work.operations.iter().any(|operation| operation.verb == Verb::Destroy);
-        let mut found = HashSet::new();
-        let mut directions = vec![&self.requires];
-        if destroys {
-            directions.push(&self.required_by);
-        }
-        for edges in directions {
-            let mut queue = vec![work.block];
-            while let Some(block) = queue.pop() {
-                queue.extend(edges.get(block).into_iter().flatten().filter(|&&next| found.insert(next)));
-            }
-        }
-        found
+    while let Some(work) = next.map(|position| &mut all[position]).filter(|work| !work.is_critical) {
+        work.is_critical = true;
+        let own_previous = work.first.checked_sub(1).map(|index| (work.id, index));
+        let awaited = work.operations.iter().rev().find_map(|operation| operation.waited_for).or(own_previous);
+        next = awaited.and_then(|operation| holding.get(&operation).copied());
     }
 }

@@ -3,11 +3,12 @@
 /** @import { Planned } from "../types.js" */
 import { h } from "../dom.js";
 import { outcomeOf } from "../marks.js";
-import { bodyDiff } from "./diff.js";
+import { diff } from "./diff.js";
 
 /** @param {Planned} object */
 export function headline(object) {
   if (object.deferred) return "is deferred";
+  if (object.isUndecided) return "exists, and a later round may destroy it";
   return object.change ? `will be ${outcomeOf(object).words}` : "has no planned change";
 }
 
@@ -23,11 +24,12 @@ export function changeBody(object) {
   return [
     because(deferred ?? object.reason),
     deferred && h("p", "quiet", `As far as is known, it would be ${outcomeOf(object).words}.`),
+    object.isUndecided && because("its count or for_each is not known yet"),
+    object.sharedWith && h("p", {}, "It is not deleted, since ", code(object.sharedWith), " holds the same object."),
     change?.movedFrom && h("p", {}, "Moved from ", code(change.movedFrom)),
     change?.importId && h("p", {}, "Imported from ", code(change.importId)),
-    change && (object.action !== "keep" || object.isImported) && bodyDiff(change.diff),
-    drift?.edit === "remove" && h("p", "warn", "It was deleted outside Stackwire since the last run."),
-    drift &&
-      drift.edit !== "remove" && [h("p", "warn", "Changed outside Stackwire since the last run:"), bodyDiff(drift)],
+    change && (object.action !== "keep" || object.isImported) && diff(change.lines),
+    drift?.isGone && h("p", "warn", "It was deleted outside Stackwire since the last run."),
+    drift && !drift.isGone && [h("p", "warn", "Changed outside Stackwire since the last run:"), diff(drift.lines)],
   ];
 }

@@ -53,6 +53,7 @@ function sections(detail) {
     h("section", { class: "change-body", "data-key": heading }, h("h3", {}, heading), content);
   return [
     h("p", "headline", objectStatus(detail), tags(detail), h("span", "quiet", provider)),
+    detail.outcome && h("p", "prose", `${capitalized([detail.outcome, ...detail.leftovers].join("; "))}.`),
     hold && h("div", "notice warn", icon("pause"), h("p", "prose", capitalized(waitReasonText(hold)))),
     section(
       "Plan",

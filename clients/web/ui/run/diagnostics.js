@@ -23,7 +23,7 @@ export function diagnosticsPanel() {
 }
 
 /** @param {Diagnostic} diagnostic */
-export function diagnostic({ isError, summary, detail, path, line, source }) {
+export function diagnostic({ isError, summary, detail, address, path, line, source }) {
   const tone = isError ? "bad" : "warn";
   return h(
     "article",
@@ -35,6 +35,7 @@ export function diagnostic({ isError, summary, detail, path, line, source }) {
       " ",
       summary,
     ),
+    address && h("p", "address", address),
     path && h("p", "address quiet", path, line ? `:${line}` : ""),
     source && excerpt(source),
     detail && h("p", "prose", detail),

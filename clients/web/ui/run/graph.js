@@ -159,11 +159,10 @@ function resourcesOf(component) {
  */
 function node(block, { column, top, height }, summary) {
   const { address, requires, gap, instances, instanceCount } = block;
-  const idle = summary.isOver && ["PENDING", "INVALID", null].includes(block.status);
-  const state =
-    gap === "unknown" && block.status !== "ERRORED" ? "deferred" : idle ? "skipped" : (block.status ?? "pending");
+  const state = block.status ?? (gap === "unknown" ? "deferred" : "pending");
+  const isUnreached = summary.isOver && state === "pending";
   const isEmpty = gap === "empty" && instanceCount === 0;
-  const isWorking = state === "PLANNING" || state === "APPLYING";
+  const isWorking = state === "planning" || state === "applying";
   const elapsed = isSingle(block) ? instances[0].elapsed : null;
   const aside = isWorking
     ? fraction(block)
@@ -181,7 +180,7 @@ function node(block, { column, top, height }, summary) {
       style: `height: ${SIZE.head - 2}px`,
     },
     h("span", "spread", h("b", "clip", name), h("span", "quiet", aside)),
-    isEmpty ? status("unchanged", GAPS.empty) : status(state, state === "skipped" ? "Not reached" : undefined),
+    isEmpty ? status("unchanged", GAPS.empty) : status(state, isUnreached ? "Not reached" : undefined),
     gap === "unknown" ? h("span", "quiet", GAPS.unknown) : totals(block.planned, { brief: true }),
     isWorking && meter(block, `Progress of ${address}`),
     requires.length > 0 && h("span", "unseen", `needs ${requires.join(", ")}`),

@@ -5,7 +5,7 @@ import { draw, h } from "../dom.js";
 import { linkWith } from "../route.js";
 import { formatCount } from "../words.js";
 import { diagnostic } from "./diagnostics.js";
-import { entriesDiff } from "./diff.js";
+import { diff } from "./diff.js";
 import { graph } from "./graph.js";
 import { objectCells } from "./resources.js";
 
@@ -45,6 +45,6 @@ function overview({ summary, panel }) {
     h("section", { class: "card", "data-key": "graph" }, h("h2", {}, "Components"), graph(panel.graph, summary)),
     LISTS.map(list),
     panel.outputs.length > 0 &&
-      h("section", { class: "card", "data-key": "outputs" }, h("h2", {}, "Outputs"), entriesDiff(panel.outputs)),
+      h("section", { class: "card", "data-key": "outputs" }, h("h2", {}, "Outputs"), diff(panel.outputs)),
   ];
 }

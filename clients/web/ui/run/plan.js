@@ -6,7 +6,7 @@ import { draw, h } from "../dom.js";
 import { outcomeOf, sign, tags } from "../marks.js";
 import { linkWith } from "../route.js";
 import { because, changeBody, headline } from "./change.js";
-import { bodyDiff, entriesDiff } from "./diff.js";
+import { diff } from "./diff.js";
 import { pageWindow, pager, searchBar, selection } from "./panel.js";
 
 /** @typedef {Parameters<typeof sign>[0]} Outcome */
@@ -79,18 +79,18 @@ function entryCard(entry) {
       const outcome = entry.deferred
         ? DEFERRED
         : /** @type {Outcome} */ ({ tone: "busy", sign: ">", words: "invoked" });
-      return card(outcome, words, because(entry.deferred), bodyDiff(entry.config));
+      return card(outcome, words, because(entry.deferred), diff(entry.config));
     }
     case "unexpanded":
-      return card(DEFERRED, "is deferred", because("its for_each is not known yet"));
+      return card(DEFERRED, "is deferred", because("its for_each is not known yet"), entry.existing.map((address) => h("p", {}, h("code", {}, address), " exists, and a later round may find it no longer declared.")));
     case "output":
-      return card({ tone: "quiet", sign: "=", words: "set" }, "will change", entriesDiff([[entry.name, entry.diff]]));
+      return card({ tone: "quiet", sign: "=", words: "set" }, "will change", diff(entry.lines));
     case "stored":
       return card(
         entry.isLoss ? { tone: "bad", sign: "-", words: "removed" } : { tone: "quiet", sign: "=", words: "set" },
         entry.words,
         entry.users && h("p", {}, `Used by ${entry.users}`),
-        entry.diff && entriesDiff([[entry.name, entry.diff]]),
+        diff(entry.lines),
       );
   }
 }

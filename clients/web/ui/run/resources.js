@@ -73,10 +73,11 @@ export function objectCells(object, inFull) {
  * Why an object stands as it does.
  * @param {ObjectRow} object
  */
-function statusDetail({ state, hold, lastLine, deferred, reason, operation }) {
+function statusDetail({ state, hold, lastLine, deferred, reason, operation, outcome, leftovers }) {
   if (hold) return waitReasonText(hold) + (hold.kind === "provisioner" && lastLine ? `: ${lastLine}` : "");
   if (state === "running" && lastLine) return lastLine;
-  if (operation && (state === "failed" || state === "unfinished")) return `while ${operation.word}`;
+  if (state === "skipped" || leftovers.length > 0) return [outcome, ...leftovers].join("; ");
+  if (operation?.failed || (operation && state === "unknown")) return `while ${operation.word}`;
   return deferred || reason ? `because ${deferred ?? reason}` : "";
 }
 
@@ -92,7 +93,7 @@ function instanceCells(instance) {
       h("b", "address clip", instance.address),
       instance.action === "destroy" && h("span", "tag bad", "removed"),
     ),
-    h("span", "note progress", isWorking ? [meter(instance, "Progress"), fraction(instance)] : rollUp),
+    h("span", "note progress", isWorking ? [meter(instance, "Progress"), fraction(instance)] : instance.status === "skipped" ? instance.outcome : rollUp),
     status(instance.status),
     h("span", "time", instance.elapsed !== null && duration(instance.elapsed)),
   ];

@@ -7,43 +7,24 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use stackwire_addrs::ResourceMode;
+use stackwire_addrs::Address;
 use stackwire_config::stack::ComponentModule;
 use stackwire_hcl::value::Value;
-use stackwire_hooks::{Action, ChangeCounts, ComponentStatus};
+use stackwire_hooks::{Action, ChangeOutcome, ComponentStatus, DeferredReason};
 
 use super::Applying;
-use crate::apply::{Applier, LateDeletes};
+use super::removals::has_unknown_keys;
+use crate::apply::{Applier, InstancePlan, LateDeletes};
 use crate::graph::Flags;
 use crate::module::{Phase, Walk};
 use crate::run::{Failed, Outcome};
-use crate::stack::driver::{ComponentCall, begin_component, end_component, stored_output};
+use crate::stack::driver::{ComponentCall, stored_output};
 use crate::stack::removal_order::OrderedInstance;
-use crate::{ComponentRecord, PlannedAction, PlannedComponent, PlannedObject, StateChange, Values};
-
-/// The plan of one component instance.
-pub(super) struct InstancePlan {
-    pub summary: PlannedComponent,
-    pub objects: Vec<PlannedObject>,
-    pub actions: Vec<PlannedAction>,
-}
+use crate::{ComponentRecord, PlannedComponent, PlannedObject, StateChange, Values, trace};
 
 impl InstancePlan {
-    pub fn is_being_removed(&self) -> bool {
-        matches!(self.summary.action, Action::Delete | Action::Forget)
-    }
-
-    pub fn managed_objects(&self) -> impl Iterator<Item = &PlannedObject> {
-        self.objects.iter().filter(|object| object.addr.instance.resource.mode == ResourceMode::Managed)
-    }
-
-    pub fn ordering(&self, kept_flags: Option<Flags>) -> OrderedInstance {
-        OrderedInstance::new(
-            &self.summary.addr.component,
-            &self.summary.requires,
-            self.summary.prior.as_ref(),
-            kept_flags,
-        )
+    pub(super) fn ordering(&self, kept_flags: Option<Flags>) -> OrderedInstance {
+        OrderedInstance::new(&self.summary.addr, &self.summary.requires, self.summary.prior.as_ref(), kept_flags)
     }
 }
 
@@ -53,7 +34,6 @@ pub(super) struct Unfinished {
     walk: Arc<Walk>,
     deletes: LateDeletes,
     outputs: Values,
-    counts: ChangeCounts,
 }
 
 impl Applying {
@@ -111,14 +91,43 @@ impl Applying {
 
     /// An instance that is not applied still keeps what its plan has found. As in Terraform, it has no outputs.
     pub(super) async fn skip(&self, work: &InstancePlan) {
-        let _ = self
-            .recorder
-            .record_prior(Some(self.record(work, Values::new(), None, false)), &work.summary, &work.objects)
-            .await;
+        let _ = self.recorder.record_prior(self.record(work, Values::new(), None, false), work).await;
+        self.report_outcomes(work, &self.outcome_of_skipped(work));
+    }
+
+    pub(super) fn outcome_of_skipped(&self, work: &InstancePlan) -> ChangeOutcome {
+        match work.blocker.get() {
+            _ if trace::has_error() && work.blocker.get().is_none() => ChangeOutcome::Failed,
+            _ if work.is_wholly_deferred() => self.deferral_of(work),
+            blocker => self.run.outcome_of_skip(blocker.cloned()),
+        }
+    }
+
+    fn deferral_of(&self, work: &InstancePlan) -> ChangeOutcome {
+        ChangeOutcome::Deferred(match has_unknown_keys(&self.plan, &work.summary.addr) {
+            true => DeferredReason::InstanceCountUnknown,
+            false => work.deferred_reason().unwrap_or(DeferredReason::DeferredPrerequisite),
+        })
+    }
+
+    /// Gives the instance its outcome, and first each of its changes that has none.
+    pub(super) fn report_outcomes(&self, work: &InstancePlan, outcome: &ChangeOutcome) {
+        let addr = &work.summary.addr;
+        let unfinished = match outcome {
+            ChangeOutcome::Failed => self.run.outcome_of_skip(self.run.as_blocker(|| Address::Component(addr.clone()))),
+            // The old object of a replacement stays while something that may need it is deferred.
+            ChangeOutcome::Applied | ChangeOutcome::Deferred(_) => {
+                ChangeOutcome::Deferred(DeferredReason::DeferredPrerequisite)
+            }
+            other => other.clone(),
+        };
+        work.end_all(&self.run, &unfinished);
+        self.run.end_component(addr, outcome);
+        self.without_outcome.lock().remove(addr);
     }
 
     fn applier<'a>(&'a self, work: &'a InstancePlan, walk: &'a Arc<Walk>) -> Applier<'a> {
-        Applier::new(walk, &self.recorder, &self.deletions, &work.objects, &work.actions, !work.is_being_removed())
+        Applier::new(walk, &self.recorder, &self.deletions, work)
     }
 
     /// Without a walk the instance is skipped. Returns the outputs that it has.
@@ -128,21 +137,20 @@ impl Applying {
         walk: Outcome<Arc<Walk>>,
         inherited: Flags,
     ) -> (Values, Flags) {
-        let InstancePlan { summary, objects, .. } = &**work;
+        let summary = &work.summary;
         walk.iter().for_each(|walk| self.deletions.set_providers(walk));
         let Ok(walk) = self.recorder.ready().and(walk) else {
             self.skip(work).await;
             return (Values::new(), Flags::FAILED);
         };
-        begin_component(&self.run, &summary.addr, ComponentStatus::Applying);
+        self.run.begin_component(&summary.addr, ComponentStatus::Applying);
         let only_refreshes = summary.action == Action::Read;
         let inputs = if work.is_being_removed() || only_refreshes { None } else { Some(walk.stored_inputs()) };
         let earlier_outputs = summary.prior.as_ref().map(|prior| prior.outputs.clone()).unwrap_or_default();
         let first = self.record(work, earlier_outputs, inputs.clone(), false);
         let mut flags = Flags::FAILED;
-        let mut counts = ChangeCounts::default();
         let mut late = None;
-        if self.recorder.record_prior(Some(first), summary, objects).await.is_ok() {
+        if self.recorder.record_prior(first, work).await.is_ok() {
             let mut applier = self.applier(work, &walk);
             if self.waiting_for_removals.lock().deleting_late.contains(&summary.addr) {
                 applier.postpone_deletes();
@@ -150,10 +158,6 @@ impl Applying {
             flags = Flags::FAILED.when(
                 applier.run(inherited | Flags::REFRESH_ONLY.when(only_refreshes)).await.intersects(Flags::FAILED),
             );
-            // Terraform reports nothing at all for a destroy that has nothing to do.
-            if !work.is_being_removed() || objects.iter().any(PlannedObject::has_work) {
-                counts = applier.counts();
-            }
             if applier.has_late_deletes() {
                 late = Some(applier.into_late_deletes());
             }
@@ -173,19 +177,23 @@ impl Applying {
         flags |= Flags::FAILED.when(self.recorder.record(vec![record]).await.is_err());
         match late {
             Some(deletes) if !flags.intersects(Flags::FAILED) => {
-                self.unfinished.lock().push(Unfinished { work: work.clone(), walk, deletes, outputs: stored, counts });
+                self.unfinished.lock().push(Unfinished { work: work.clone(), walk, deletes, outputs: stored });
             }
-            _ => self.end(work, counts, flags),
+            _ => self.end(work, self.outcome_after(work, flags)),
         }
         (outputs, flags | Flags::DEFERRED.when(!summary.complete))
     }
 
     /// `dependents` are the flags of all instances that depended on this one.
     pub(super) async fn finish_deletes(&self, unfinished: Unfinished, dependents: Flags) -> Flags {
-        let Unfinished { work, walk, deletes, outputs, counts } = unfinished;
+        let Unfinished { work, walk, deletes, outputs } = unfinished;
         if dependents.intersects(Flags::FAILED | Flags::DEFERRED) {
             // If nothing has failed the plan is incomplete, so the next round deletes them.
-            self.end(&work, counts, Flags::FAILED.when(dependents.intersects(Flags::FAILED) && self.run.has_failed()));
+            let outcome = match dependents.intersects(Flags::FAILED) {
+                true => self.run.outcome_of_skip(work.blocker.get().cloned()),
+                false => ChangeOutcome::Deferred(DeferredReason::DeferredPrerequisite),
+            };
+            self.end(&work, outcome);
             // The objects that are left may need a removed instance, which therefore stays too.
             return Flags::FAILED;
         }
@@ -195,12 +203,31 @@ impl Applying {
             let record = self.record(&work, outputs, Some(walk.stored_inputs()), true);
             flags |= Flags::FAILED.when(self.recorder.record(vec![record]).await.is_err());
         }
-        self.end(&work, applier.counts(), flags);
+        self.end(&work, self.outcome_after(&work, flags));
         flags
     }
 
-    fn end(&self, work: &InstancePlan, counts: ChangeCounts, flags: Flags) {
-        let status = if flags.intersects(Flags::FAILED) { ComponentStatus::Errored } else { ComponentStatus::Applied };
-        end_component(&self.run, &work.summary.addr, counts, status);
+    fn outcome_after(&self, work: &InstancePlan, flags: Flags) -> ChangeOutcome {
+        if flags.intersects(Flags::FAILED) {
+            self.run.outcome_of_failure()
+        } else if work.summary.complete {
+            ChangeOutcome::Applied
+        } else {
+            self.deferral_of(work)
+        }
+    }
+
+    /// For an instance that has begun.
+    fn end(&self, work: &InstancePlan, outcome: ChangeOutcome) {
+        let status = match outcome {
+            // Terraform calls it applied.
+            ChangeOutcome::Deferred(_) if self.run.is_extended && work.is_wholly_deferred() => {
+                ComponentStatus::Deferred
+            }
+            ChangeOutcome::Applied | ChangeOutcome::Deferred(_) => ComponentStatus::Applied,
+            _ => ComponentStatus::Errored,
+        };
+        self.run.roll_up(&work.summary.addr, work.counts(&self.run), status);
+        self.report_outcomes(work, &outcome);
     }
 }

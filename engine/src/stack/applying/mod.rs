@@ -12,16 +12,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr};
+use stackwire_addrs::{Address, ComponentAddr, ComponentInstanceAddr};
 use stackwire_config::Variable;
 use stackwire_config::stack::{Component, ComponentModule, Output, Removed};
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::functions::Phase as FunctionPhase;
 use stackwire_hcl::value::Value;
-use stackwire_hooks::{Action, Block};
+use stackwire_hooks::{Action, Block, ChangeOutcome, Event};
 use tracing::Instrument;
 
-use self::component::{InstancePlan, Unfinished};
+use self::component::Unfinished;
 use self::removals::{PendingRemoval, WaitingForRemovals, instances_to_schedule};
 use super::compiled_config::CompiledConfig;
 use super::driver::{ComponentCall, Driver, Precedence, StackWalk, component_value, value_before_destroy};
@@ -29,28 +29,31 @@ use super::frame::Frame;
 use super::removal_order::OrderedInstance;
 use super::removal_schedule::Instance;
 use super::root_values;
-use crate::apply::Recorder;
+use crate::apply::{InstancePlan, Recorder};
 use crate::graph::Flags;
-use crate::ownership::{Deletions, forget_before_import};
+use crate::ownership::{Deletions, Forgotten, forget_before_import};
 use crate::run::{Failed, Outcome, Run};
-use crate::{Inputs, Journal, Mode, Object, Plan, PlannedObject, Session, StateChange, Values};
+use crate::{Inputs, Journal, Mode, Object, Plan, PlannedObject, Session, StateChange, Values, trace};
 
 /// Applies a plan that was made with the session's configuration. Says whether all went well.
 pub async fn apply(session: Session, mut plan: Plan, inputs: Inputs, journal: Arc<dyn Journal>) -> bool {
     let run = Run::new(session, FunctionPhase::Apply, plan.header.timestamp.parse().ok(), true);
     let mut works = Vec::new();
+    let mut placeholders = Vec::new();
     let mut dependents: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for (addr, mut component) in
-        std::mem::take(&mut plan.components).into_iter().filter(|(addr, _)| !addr.has_wildcard())
-    {
+    for (addr, mut component) in std::mem::take(&mut plan.components) {
         let Some(summary) = component.summary else { continue };
+        if addr.has_wildcard() {
+            placeholders.push(Arc::new(InstancePlan::new(summary, component.objects, component.actions)));
+            continue;
+        }
         summary
             .requires
             .iter()
             .for_each(|it| _ = dependents.entry(it.clone()).or_default().insert(addr.component.clone()));
         component.objects.sort_by(|one, other| one.addr.cmp(&other.addr));
         component.objects.iter_mut().filter_map(|it| it.prior.as_mut()).for_each(Object::read_fractions_as_decimals);
-        works.push(InstancePlan { summary, objects: component.objects, actions: component.actions });
+        works.push(InstancePlan::new(summary, component.objects, component.actions));
     }
     let forgotten = forget_before_import(works.iter_mut().flat_map(|work| &mut work.objects).collect());
     let deletions = Deletions::new(works.iter().flat_map(|work| &work.objects), &plan.shared_objects);
@@ -58,7 +61,10 @@ pub async fn apply(session: Session, mut plan: Plan, inputs: Inputs, journal: Ar
     let is_complete = works.iter().all(|work| work.summary.complete);
     let mut waiting = BTreeMap::new();
     let mut pending_removals = BTreeMap::new();
+    let mut without_outcome: BTreeMap<_, _> =
+        placeholders.into_iter().map(|it| (it.summary.addr.clone(), it)).collect();
     for work in works.into_iter().map(Arc::new) {
+        without_outcome.insert(work.summary.addr.clone(), work.clone());
         if work.is_being_removed() {
             pending_removals.insert(work.summary.addr.clone(), PendingRemoval { work, claim: None });
         } else {
@@ -70,6 +76,7 @@ pub async fn apply(session: Session, mut plan: Plan, inputs: Inputs, journal: Ar
         run: run.clone(),
         waiting: Mutex::new(waiting),
         pending_removals: Mutex::new(pending_removals),
+        without_outcome: Mutex::new(without_outcome),
         kept: Mutex::default(),
         unfinished: Mutex::default(),
         waiting_for_removals: Mutex::new(WaitingForRemovals::at_start(&instances)),
@@ -82,7 +89,11 @@ pub async fn apply(session: Session, mut plan: Plan, inputs: Inputs, journal: Ar
         dependents,
         deletions,
     });
-    run.supervise(applying.apply_all(instances, forgotten)).instrument(tracing::info_span!("apply")).await
+    let work = async {
+        trace::about(None, applying.apply_all(instances, forgotten)).await;
+        trace::about(None, async { applying.end_remaining() }).await;
+    };
+    run.supervise(work).instrument(tracing::info_span!("apply")).await
 }
 
 struct Applying {
@@ -96,6 +107,7 @@ struct Applying {
     dependents: BTreeMap<ComponentAddr, BTreeSet<ComponentAddr>>,
     waiting: Mutex<BTreeMap<ComponentInstanceAddr, Arc<InstancePlan>>>,
     pending_removals: Mutex<BTreeMap<ComponentInstanceAddr, PendingRemoval>>,
+    without_outcome: Mutex<BTreeMap<ComponentInstanceAddr, Arc<InstancePlan>>>,
     /// The instances that have been applied or skipped.
     kept: Mutex<Vec<OrderedInstance>>,
     unfinished: Mutex<Vec<Unfinished>>,
@@ -116,10 +128,16 @@ enum Pass {
 }
 
 impl Applying {
-    async fn apply_all(self: Arc<Self>, instances: Vec<Instance>, mut first_changes: Vec<StateChange>) {
+    async fn apply_all(self: &Arc<Self>, instances: Vec<Instance>, mut first: Forgotten) {
         let compiled_config = Arc::new(CompiledConfig::new(&self.run, true).await);
-        first_changes.extend(self.dropped_entries());
-        if self.run.has_failed() || self.recorder.record(first_changes).await.is_err() {
+        first.changes.extend(self.dropped_entries());
+        let has_begun = !self.run.has_failed() && self.record_forgotten(first).await.is_ok();
+        for dropped in &self.plan.dropped_components {
+            self.run.announce_removed(dropped);
+            self.run
+                .end_component(dropped, if has_begun { &ChangeOutcome::Applied } else { &ChangeOutcome::Cancelled });
+        }
+        if !has_begun {
             return;
         }
         let existing: BTreeSet<_> =
@@ -131,17 +149,45 @@ impl Applying {
             *self.waiting_for_removals.lock() = WaitingForRemovals::after(&instances, &ended);
             *self.pass.lock() = Pass::Second;
         }
-        Frame::walk_root(&StackWalk::new(&self.run, &compiled_config, self.clone(), existing)).await;
-        self.skip_unvisited().await;
+        let blocker = Frame::walk_root(&StackWalk::new(&self.run, &compiled_config, self.clone(), existing)).await;
+        self.skip_unvisited(blocker).await;
         self.remove_rest().await;
         // Once a record has failed, nobody knows under which address a moved object is stored.
         if !self.recorder.is_broken() {
-            let _ = self.recorder.record(self.deletions.forget_all_held(&self.run)).await;
+            let _ = self.record_forgotten(self.deletions.forget_all_held(&self.run)).await;
         }
         // Another attempt at a destroy needs the variables, which may say where its objects are.
         if self.destroys_all() && self.is_complete && !self.run.has_failed() && self.run.proceed().is_ok() {
             let remove = |name: &Arc<str>| StateChange::Variable { name: name.clone(), value: None };
             let _ = self.recorder.record(self.plan.variables.keys().map(remove).collect()).await;
+        }
+    }
+
+    async fn record_forgotten(&self, Forgotten { changes, steps }: Forgotten) -> Outcome {
+        let events = steps.iter().map(|(component, object, step)| Event::StepDone {
+            component,
+            object,
+            step: *step,
+            deposed_as: None,
+            is_unfinished: false,
+        });
+        self.recorder.record_with(changes, events.collect()).await?;
+        for (component, object, step) in &steps {
+            if let Some(work) = self.without_outcome.lock().get(component)
+                && let Ok(index) = work.objects.binary_search_by(|other| other.addr.cmp(object))
+            {
+                work.mark_done(index, *step);
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives outcomes to the placeholders, and to whatever an early end or a bug has left without.
+    fn end_remaining(&self) {
+        let remaining = std::mem::take(&mut *self.without_outcome.lock());
+        for work in remaining.values() {
+            let outcome = if work.has_begun() { ChangeOutcome::Unknown } else { self.outcome_of_skipped(work) };
+            self.report_outcomes(work, &outcome);
         }
     }
 
@@ -162,22 +208,30 @@ impl Applying {
             .collect()
     }
 
-    async fn skip_unvisited(&self) {
+    /// `blocker` is the first thing that has failed in the whole stack.
+    async fn skip_unvisited(&self, blocker: Option<Arc<Address>>) {
         let mut unvisited: Vec<_> = std::mem::take(&mut *self.waiting.lock()).into_values().collect();
         unvisited
             .extend(self.pending_removals.lock().extract_if(.., |_, it| it.claim.is_none()).map(|(_, it)| it.work));
         for work in unvisited {
             let has_work = work.objects.iter().any(PlannedObject::has_work);
-            if has_work && !self.run.has_failed() && self.run.proceed().is_ok() {
-                let detail = format!(
-                    "{} is in the plan, but a `for_each` no longer declares it. Plan again.",
-                    work.summary.addr
-                );
-                self.run.report(Diagnostic::error("Planned instance is not declared", detail));
-            }
             let flags = Flags::FAILED.when(has_work) | Flags::DEFERRED.when(!work.summary.complete);
             self.kept.lock().push(work.ordering(Some(flags)));
-            self.skip(&work).await;
+            let skip = async {
+                if has_work && !self.run.has_failed() && self.run.proceed().is_ok() {
+                    let detail = format!(
+                        "{} is in the plan, but a `for_each` no longer declares it. Plan again.",
+                        work.summary.addr
+                    );
+                    self.run.report(Diagnostic::error("Planned instance is not declared", detail));
+                }
+                self.skip(&work).await;
+            };
+            // If no block came to it, something around it has failed.
+            if let Some(blocker) = &blocker {
+                let _ = work.blocker.set(blocker.clone());
+            }
+            trace::about(Some(Arc::new(Address::Component(work.summary.addr.clone()))), skip).await;
         }
     }
 
@@ -192,7 +246,11 @@ impl Applying {
     }
 
     async fn apply_kept(&self, call: &ComponentCall, block: &Component, work: Arc<InstancePlan>) -> (Value, Flags) {
-        let is_skipped = call.is_blocked() || self.waiting_for_removals.lock().skipped.contains(&call.addr);
+        let failed_removal = self.waiting_for_removals.lock().skipped.get(&call.addr).cloned();
+        let is_skipped = call.is_blocked() || failed_removal.is_some();
+        if let Some(blocker) = failed_removal.and_then(|addr| self.run.as_blocker(|| Address::Component(addr))) {
+            let _ = work.blocker.set(blocker);
+        }
         let inputs = if is_skipped { Err(Failed) } else { call.scope.component_inputs(block).await };
         let walk = self.walk_for(call, &work, &block.module, inputs).await;
         let is_incomplete = call.tentative || !call.upstream.flags.is_empty();
@@ -249,6 +307,11 @@ impl Driver for Applying {
     async fn component(&self, call: ComponentCall, block: Arc<Component>) -> (Value, Flags) {
         let not_applied = || (component_value(&block.module, &Values::new()), Flags::DEFERRED);
         let frame = &call.scope.frame;
+        if let Some(blocker) = call.upstream.blocker.clone().filter(|_| call.is_blocked())
+            && let Some(work) = self.without_outcome.lock().get(&call.addr)
+        {
+            let _ = work.blocker.set(blocker);
+        }
         if call.tentative && !frame.caller.tentative && !frame.is_certainly_removed() {
             return not_applied();
         }

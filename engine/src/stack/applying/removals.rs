@@ -4,20 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use stackwire_addrs::{ComponentInstanceAddr, StackCallAddr};
+use stackwire_addrs::{Address, ComponentInstanceAddr, StackCallAddr};
 use stackwire_config::stack::ComponentModule;
 use stackwire_hooks::Action;
 use tracing::Instrument;
 
 use super::Applying;
-use super::component::{InstancePlan, Unfinished};
+use super::component::Unfinished;
+use crate::apply::InstancePlan;
 use crate::graph::Flags;
 use crate::module::Walk;
-use crate::run::{Failed, Outcome};
+use crate::run::{Failed, Outcome, Run};
 use crate::stack::driver::{ComponentCall, Precedence, spawned};
 use crate::stack::removal_order::{OrderedInstance, dependents_first};
 use crate::stack::removal_schedule::{Disposition, Instance, Schedule, deleting_dependencies};
-use crate::{Plan, PlannedObject, Values};
+use crate::{Plan, PlannedObject, Values, trace};
 
 /// A component instance that is to be destroyed or forgotten.
 pub(super) struct PendingRemoval {
@@ -31,8 +32,8 @@ pub(super) struct PendingRemoval {
 pub(super) struct WaitingForRemovals {
     pub paused: BTreeSet<ComponentInstanceAddr>,
     pub deleting_late: BTreeSet<ComponentInstanceAddr>,
-    /// They would delete what a removed instance may need, whose destroy has failed.
-    pub skipped: BTreeSet<ComponentInstanceAddr>,
+    /// They would delete what a removed instance may need, whose destroy has failed. Each comes with that instance.
+    pub skipped: BTreeMap<ComponentInstanceAddr, ComponentInstanceAddr>,
 }
 
 enum Removal {
@@ -44,7 +45,7 @@ fn addresses(instances: Vec<&Instance>) -> BTreeSet<ComponentInstanceAddr> {
     instances.into_iter().map(|instance| instance.addr.clone()).collect()
 }
 
-fn has_unknown_keys(plan: &Plan, addr: &ComponentInstanceAddr) -> bool {
+pub(super) fn has_unknown_keys(plan: &Plan, addr: &ComponentInstanceAddr) -> bool {
     let stack = &addr.component.stack;
     let mut calls = (stack.steps().iter().enumerate())
         .map(|(depth, step)| StackCallAddr { stack: stack.truncated(depth), name: step.name.clone() });
@@ -96,10 +97,16 @@ impl WaitingForRemovals {
         let has_failed = |it: &Instance| {
             it.may_be_destroyed() && ended.get(&it.addr).is_some_and(|flags| flags.intersects(Flags::FAILED))
         };
+        let mut skipped = BTreeMap::new();
+        for failed in instances.iter().filter(|it| has_failed(it)) {
+            for held in deleting_dependencies(instances, |it| it.addr == failed.addr) {
+                skipped.entry(held.addr.clone()).or_insert_with(|| failed.addr.clone());
+            }
+        }
         WaitingForRemovals {
             paused: BTreeSet::new(),
             deleting_late: addresses(deleting_dependencies(instances, remains)),
-            skipped: addresses(deleting_dependencies(instances, has_failed)),
+            skipped,
         }
     }
 }
@@ -118,6 +125,11 @@ impl Applying {
         precedence: Precedence,
     ) {
         let walk = self.walk_for(call, work, module, Ok(Values::new())).await;
+        if walk.is_err()
+            && let Some(blocker) = self.run.as_blocker(|| Address::Component(call.addr.clone()))
+        {
+            let _ = work.blocker.set(call.upstream.blocker.clone().unwrap_or(blocker));
+        }
         if let Some(pending) = self.pending_removals.lock().get_mut(&call.addr)
             && pending.claim.as_ref().is_none_or(|(other, _)| precedence <= *other)
         {
@@ -137,7 +149,7 @@ impl Applying {
         }
         others.extend(self.unfinished.lock().iter().map(|it| it.work.ordering(Some(Flags::PAUSED))));
         let ended = Mutex::new(BTreeMap::new());
-        in_order(removals, others, |addr, removal, dependents| {
+        in_order(&self.run, removals, others, |addr, removal, dependents| {
             let ended = &ended;
             async move {
                 let Removal::Instance(pending) = removal else { return dependents };
@@ -164,16 +176,21 @@ impl Applying {
         let unfinished = std::mem::take(&mut *self.unfinished.lock());
         removals.extend(unfinished.into_iter().map(|it| (it.work.summary.addr.clone(), Removal::Deletes(it))));
         let others = std::mem::take(&mut *self.kept.lock());
-        in_order(removals, others, |_, removal, dependents| self.remove(removal, dependents)).await;
+        in_order(&self.run, removals, others, |_, removal, dependents| self.remove(removal, dependents)).await;
     }
 
     async fn remove(self: &Arc<Self>, removal: Removal, dependents: Flags) -> Flags {
         let this = self.clone();
         let span = tracing::info_span!("component", addr = %removal.work().summary.addr);
+        if let Some(blocker) = trace::blocker() {
+            let _ = removal.work().blocker.set(blocker);
+        }
         let remove = async move {
+            this.run.work_on(|| Address::Component(removal.work().summary.addr.clone()));
             match removal {
                 Removal::Deletes(unfinished) => this.finish_deletes(unfinished, dependents).await,
                 Removal::Instance(PendingRemoval { work, claim }) => {
+                    this.run.announce_removed(&work.summary.addr);
                     let walk = match claim {
                         Some((_, walk)) if !dependents.intersects(Flags::FAILED) => walk,
                         _ => Err(Failed),
@@ -196,6 +213,7 @@ impl Removal {
 }
 
 async fn in_order<F: Future<Output = Flags>>(
+    run: &Run,
     removals: Vec<(ComponentInstanceAddr, Removal)>,
     others: Vec<OrderedInstance>,
     remove: impl Fn(ComponentInstanceAddr, Removal, Flags) -> F,
@@ -206,7 +224,7 @@ async fn in_order<F: Future<Output = Flags>>(
     };
     let members: Vec<_> = removals.iter().map(ordering).chain(others).collect();
     let removals: Vec<_> = removals.into_iter().map(|removal| Mutex::new(Some(removal))).collect();
-    dependents_first(&members, |position, flags| {
+    dependents_first(run, &members, |position, flags| {
         let removal = removals[position].lock().take().map(|(addr, removal)| remove(addr, removal, flags));
         async move {
             match removal {

@@ -5,17 +5,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
+use std::sync::Arc;
 
-use stackwire_addrs::{ComponentInstanceAddr, ResourceMode, StackInstance};
+use stackwire_addrs::{Address, ComponentInstanceAddr, ResourceMode, StackInstance};
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::source::Span;
+use stackwire_hooks::ChangeOutcome;
 
 use super::Planning;
 use super::component::{PendingRemoval, Stage};
 use crate::run::{Failed, Outcome};
 use crate::stack::driver::{ComponentCall, StackWalk};
 use crate::stack::frame::Frame;
-use crate::{Mode, PlanItem};
+use crate::{Mode, PlanItem, trace};
 
 #[derive(Default)]
 pub(super) struct Claims {
@@ -133,8 +135,14 @@ impl Planning {
         for addr in stack_walk.existing.iter().filter(|addr| !is_claimed(addr)) {
             if self.state_of(addr).objects.is_empty() {
                 self.sink.add(PlanItem::DroppedComponent(addr.clone())).await;
+                self.run.announce_removed(addr);
+                self.run.end_component(addr, &ChangeOutcome::Planned);
             } else {
-                self.run.report(Diagnostic::error("Unclaimed component instance", self.how_to_remove(addr)));
+                self.run.announce_removed(addr);
+                let error = Diagnostic::error("Unclaimed component instance", self.how_to_remove(addr));
+                let subject = Arc::new(Address::Component(addr.clone()));
+                trace::about(Some(subject), async { self.run.report(error) }).await;
+                self.run.end_component(addr, &ChangeOutcome::Failed);
             }
         }
     }

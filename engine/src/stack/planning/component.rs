@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr};
+use stackwire_addrs::{Address, ComponentAddr, ComponentInstanceAddr};
 use stackwire_config::stack::{Component, ComponentModule, Removed};
 use stackwire_hcl::source::Span;
 use stackwire_hcl::value::Value;
-use stackwire_hooks::{Action, ChangeCounts, ComponentStatus};
+use stackwire_hooks::{Action, ChangeCounts, ChangeOutcome, ComponentStatus};
 
 use super::Planning;
 use super::claims::ClaimResult;
@@ -16,9 +16,7 @@ use crate::graph::Flags;
 use crate::module::{Compiled, Phase, Providers, Walk};
 use crate::plan::Planner;
 use crate::run::{Failed, Outcome};
-use crate::stack::driver::{
-    ComponentCall, Precedence, begin_component, component_value, end_component, stored_output, value_before_destroy,
-};
+use crate::stack::driver::{ComponentCall, Precedence, component_value, stored_output, value_before_destroy};
 use crate::stack::removal_order::OrderedInstance;
 use crate::stack::removal_schedule::{Disposition, Instance};
 use crate::values::{assign, unknown_for};
@@ -52,8 +50,11 @@ impl Planning {
     pub(super) async fn plan_declared(&self, call: ComponentCall, block: &Component) -> Outcome<(Value, Flags)> {
         let addr = &call.addr;
         let frame = &call.scope.frame;
-        let has_nothing_to_remove = frame.caller.removal_forgets.is_some() && !self.exists(addr);
+        let has_nothing_to_remove = frame.has_nothing_to_remove(addr);
         if call.is_blocked() || self.run.proceed().is_err() {
+            if !has_nothing_to_remove {
+                self.run.end_component(addr, &self.run.outcome_of_skip(call.upstream.blocker.clone()));
+            }
             return Err(Failed);
         }
         let claim = self.claim_component(&call);
@@ -61,12 +62,12 @@ impl Planning {
             return Ok((component_value(&block.module, &Values::new()), Flags::empty()));
         }
         if claim == ClaimResult::First {
-            begin_component(&self.run, addr, ComponentStatus::Planning);
+            self.run.begin_component(addr, ComponentStatus::Planning);
         }
         let mode = if frame.is_being_removed() { Mode::Destroy } else { self.request.mode };
         let planner = self.prepare_declared(&call, block, mode).await;
-        let planner = planner
-            .inspect_err(|_| end_component(&self.run, addr, ChangeCounts::default(), ComponentStatus::Errored))?;
+        let mut planner = planner.inspect_err(|_| self.end_in_failure(addr, ChangeCounts::default(), None))?;
+        planner.has_unknown_keys = call.tentative;
         let waits = mode != Mode::Destroy && (call.tentative || call.upstream.flags.intersects(Flags::DEFERRED));
         let never_applied = Flags::NEVER_APPLIED.when(mode == Mode::Destroy && !self.exists(addr));
         let partial = (call.upstream.flags & Flags::PARTIAL) | never_applied;
@@ -98,9 +99,9 @@ impl Planning {
             _ => Action::Create,
         };
         let value = component_value(&block.module, &outputs);
-        let flags = self.finish(&planner, action, outputs, requires.clone(), flags).await;
+        let flags = self.finish(&planner, action, outputs, requires.clone(), flags, None).await;
         let record = self.state_of(addr).record.as_ref();
-        self.kept.lock().push(OrderedInstance::new(&addr.component, &requires, record, Some(flags)));
+        self.kept.lock().push(OrderedInstance::new(addr, &requires, record, Some(flags)));
         Ok((value, flags))
     }
 
@@ -150,20 +151,30 @@ impl Planning {
         Ok(())
     }
 
-    /// `dependents` are the flags of the component instances that depend on this one.
-    pub(super) async fn plan_removal(&self, pending: PendingRemoval, dependents: Flags) -> Flags {
+    /// `dependents` are the flags of the component instances that depend on this one, and `blocker` one that has failed.
+    pub(super) async fn plan_removal(
+        &self,
+        pending: PendingRemoval,
+        dependents: Flags,
+        blocker: Option<Arc<Address>>,
+    ) -> Flags {
         let PendingRemoval { addr, requires, tentative, is_certain, forget, stage } = pending;
+        self.run.work_on(|| Address::Component(addr.clone()));
+        self.run.announce_removed(&addr);
         let is_undecided = tentative && !is_certain;
         let mut flags = Flags::FAILED.when(dependents.intersects(Flags::FAILED));
-        let (planner, outputs) = match stage {
+        let (mut planner, outputs) = match stage {
             Stage::Refreshed(planner) => {
                 let outputs = planner.walk.outputs();
                 (*planner, outputs)
             }
-            Stage::Removed { has_begun: false, .. } if self.run.has_failed() => return Flags::FAILED,
+            Stage::Removed { has_begun: false, .. } if self.run.has_failed() => {
+                self.run.end_component(&addr, &self.run.outcome_of_skip(blocker));
+                return Flags::FAILED;
+            }
             Stage::Removed { compiled, providers, has_begun, .. } => {
                 if !has_begun {
-                    begin_component(&self.run, &addr, ComponentStatus::Planning);
+                    self.run.begin_component(&addr, ComponentStatus::Planning);
                 }
                 let inputs = self.stored_inputs(&addr, &compiled);
                 let planner = self.planner(&addr, &compiled, inputs, providers, Mode::Destroy);
@@ -180,6 +191,7 @@ impl Planning {
                 (planner, outputs)
             }
         };
+        planner.has_unknown_keys = is_undecided;
         // Refreshing changes nothing in the cloud, whatever `removed` blocks there are.
         let only_refreshes = self.request.mode == Mode::RefreshOnly;
         if only_refreshes && !flags.intersects(Flags::FAILED) {
@@ -192,7 +204,12 @@ impl Planning {
             true => Action::Forget,
             false => Action::Delete,
         };
-        self.finish(&planner, action, outputs, requires, flags).await
+        self.finish(&planner, action, outputs, requires, flags, blocker).await
+    }
+
+    fn end_in_failure(&self, addr: &ComponentInstanceAddr, counts: ChangeCounts, blocker: Option<Arc<Address>>) {
+        self.run.roll_up(addr, counts, ComponentStatus::Errored);
+        self.run.end_component(addr, &blocker.map_or_else(|| self.run.outcome_of_failure(), ChangeOutcome::Skipped));
     }
 
     /// What is missing or no longer fits, such as an ephemeral input, is unknown.
@@ -213,13 +230,14 @@ impl Planning {
         outputs: Values,
         requires: BTreeSet<ComponentAddr>,
         flags: Flags,
+        blocker: Option<Arc<Address>>,
     ) -> Flags {
         let addr = &planner.walk.component;
         let complete = !flags.intersects(Flags::DEFERRED);
         let is_removed = matches!(action, Action::Delete | Action::Forget);
         let deletes = if flags.intersects(Flags::FAILED) { Err(Failed) } else { planner.check_order(!is_removed) };
         let Ok(deletes) = deletes else {
-            end_component(&self.run, addr, planner.counts(), ComponentStatus::Errored);
+            self.end_in_failure(addr, planner.counts(), blocker);
             return flags | Flags::FAILED;
         };
         let state = self.state_of(addr);
@@ -234,7 +252,7 @@ impl Planning {
             let ChangeCounts { add, change, remove, forget, .. } = planner.counts();
             Disposition::Kept { changes: add + change + remove + forget > 0, deletes: deletes.has_any }
         };
-        let ordering = OrderedInstance::new(&addr.component, &requires, state.record.as_ref(), None);
+        let ordering = OrderedInstance::new(addr, &requires, state.record.as_ref(), None);
         self.planned.lock().push(Instance { addr: addr.clone(), ordering, disposition });
         self.owners.lock().append(&mut owners);
         let resolved_operations = planner.resolved_operations(&state.pending_operations, complete);
@@ -252,12 +270,12 @@ impl Planning {
             resolved_operations,
         };
         self.sink.add(PlanItem::Component(component)).await;
-        end_component(
-            &self.run,
-            addr,
-            planner.counts(),
-            if complete { ComponentStatus::Planned } else { ComponentStatus::Deferred },
-        );
+        let (status, outcome) = match complete {
+            true => (ComponentStatus::Planned, ChangeOutcome::Planned),
+            false => (ComponentStatus::Deferred, ChangeOutcome::Deferred(planner.deferred_reason())),
+        };
+        self.run.roll_up(addr, planner.counts(), status);
+        self.run.end_component(addr, &outcome);
         flags
     }
 }

@@ -30,7 +30,7 @@ use super::{root_values, validating};
 use crate::graph::Flags;
 use crate::ownership::{Owner, check_owners};
 use crate::run::{Outcome, Run};
-use crate::{ComponentState, Mode, PlanHeader, PlanItem, PlanRequest, PlanSink, Session};
+use crate::{ComponentState, Mode, PlanHeader, PlanItem, PlanRequest, PlanSink, Session, trace};
 
 /// Validates the configuration, then streams its plan into `sink`. Says whether the plan may be applied.
 pub async fn plan(session: Session, request: PlanRequest, sink: Arc<dyn PlanSink>) -> bool {
@@ -108,6 +108,7 @@ impl Planning {
                 self.sink.add(PlanItem::SharedObject(object)).await;
             }
         }
+        run.end_announced();
         self.warn_of_interrupted_creates();
     }
 
@@ -118,18 +119,19 @@ impl Planning {
     async fn plan_removals(self: &Arc<Self>) {
         let pending_removals = self.claim_removals(std::mem::take(&mut *self.pending_removals.lock()));
         let ordering = |it: &PendingRemoval| {
-            OrderedInstance::new(&it.addr.component, &it.requires, self.state_of(&it.addr).record.as_ref(), None)
+            OrderedInstance::new(&it.addr, &it.requires, self.state_of(&it.addr).record.as_ref(), None)
         };
         let mut members: Vec<_> = pending_removals.iter().map(ordering).collect();
         members.append(&mut self.kept.lock());
         let pending_removals: Vec<_> = pending_removals.into_iter().map(|pending| Mutex::new(Some(pending))).collect();
-        dependents_first(&members, |position, flags| {
+        dependents_first(&self.run, &members, |position, flags| {
             let this = self.clone();
             let pending = pending_removals[position].lock().take();
             async move {
                 let Some(pending) = pending else { return flags };
                 let span = tracing::info_span!("component", addr = %pending.addr);
-                spawned(&self.run, async move { this.plan_removal(pending, flags).await }.instrument(span))
+                let blocker = trace::blocker();
+                spawned(&self.run, async move { this.plan_removal(pending, flags, blocker).await }.instrument(span))
                     .await
                     .unwrap_or(Flags::FAILED)
             }

@@ -16,6 +16,7 @@ use super::design::{self, Fate, Id, Link, Place, Repetition, Unit};
 use super::edits::Editor;
 use super::files::files;
 use super::invariants::{self, Verdict, ensure, name_of};
+use super::outcomes::{self, Applied};
 use crate::fixture::Fixture;
 use crate::store;
 
@@ -254,6 +255,9 @@ impl History {
         let plan = self.fixture.plan(mode).await;
         self.fixture.cloud.clear_faults();
         let is_complete = plan.as_ref().is_some_and(|plan| self.fixture.is_complete(plan));
+        outcomes::of_plan(&self.fixture.events.stream.lock(), plan.is_some())?;
+        let planned = outcomes::planned_totals(&self.fixture.events.stream.lock());
+        let before = self.fixture.store.state.lock().clone();
         let succeeded = match &plan {
             Some(plan) => self.apply(plan, has_faults).await?,
             None => false,
@@ -263,6 +267,23 @@ impl History {
         log.iter().for_each(|change| self.tell(format!("  cloud: {change}")));
         diagnostics.iter().for_each(|diagnostic| self.tell(format!("  said: {}", diagnostic.replace('\n', " "))));
 
+        if let Some(plan) = &plan {
+            let was_stopped =
+                self.fixture.stop.is_cancelled() || self.fixture.events.contains_text("the store is gone");
+            let stream = &self.fixture.events.stream.lock();
+            let after = &self.fixture.store.state.lock();
+            Applied {
+                plan,
+                planned,
+                stream,
+                before: &before,
+                after,
+                cloud_log: &log,
+                has_succeeded: succeeded,
+                was_stopped,
+            }
+            .check()?;
+        }
         let unended = self.fixture.events.unended_statuses();
         let misuse = self.fixture.cloud.with(|it| it.misuse.clone());
         ensure(unended.is_empty(), || format!("statuses have not ended: {unended:?}"))?;

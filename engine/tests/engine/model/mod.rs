@@ -8,6 +8,7 @@ mod edits;
 mod files;
 mod history;
 mod invariants;
+mod outcomes;
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};

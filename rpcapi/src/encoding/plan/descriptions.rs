@@ -1,7 +1,7 @@
 //! What a client is shown of each item of a plan.
 
 use stackwire_addrs::InstanceKey;
-use stackwire_engine::{ActionReason, PlannedAction, PlannedComponent, PlannedObject};
+use stackwire_engine::{ActionReason, PlanItem, PlannedAction, PlannedComponent, PlannedObject};
 use stackwire_hcl::value::{PathError, Value};
 use stackwire_hooks::{Action, Import};
 use stackwire_proto::terraform1::stacks::DynamicValueChange;
@@ -11,6 +11,7 @@ use stackwire_proto::terraform1::stacks::planned_change::resource_instance::{Imp
 use stackwire_proto::terraform1::stacks::planned_change::{self as wire};
 
 use crate::encoding::describe::{self, text};
+use crate::encoding::parts;
 use crate::encoding::values::{self, Encoded};
 
 /// The values of a root variable or output, with null for one that is absent.
@@ -62,6 +63,7 @@ pub fn object(
         index: index(&instance.key)?,
         module_addr: instance.module.to_string(),
         action_reason: ["ResourceInstance", reason_name(change.and_then(|change| change.reason))].concat(),
+        steps: Vec::new(),
     };
     Ok(match change.and_then(|change| change.deferred) {
         None => Description::ResourceInstancePlanned(described),
@@ -70,6 +72,35 @@ pub fn object(
             deferred: describe::deferred(reason),
         }),
     })
+}
+
+/// Adds Stackwire's own fields to the description of an item.
+pub fn extend(description: &mut Description, item: &PlanItem) {
+    match (description, item) {
+        (Description::ComponentInstancePlanned(described), PlanItem::Component(it)) => {
+            described.addr = parts::component(&it.addr)
+        }
+        (
+            Description::ResourceInstancePlanned(described)
+            | Description::ResourceInstanceDeferred(wire::ResourceInstanceDeferred {
+                resource_instance: Some(described),
+                ..
+            }),
+            PlanItem::Object(it),
+        ) => {
+            described.addr = parts::object(&it.component, &it.addr);
+            described.steps = it.steps().map(describe::step).collect();
+        }
+        (
+            Description::ActionInvocationPlanned(described)
+            | Description::ActionInvocationDeferred(wire::ActionInvocationDeferred {
+                action_invocation: Some(described),
+                ..
+            }),
+            PlanItem::Action(it),
+        ) => described.addr = parts::invocation(&it.component, &it.addr),
+        _ => {}
+    }
 }
 
 fn reason_name(reason: Option<ActionReason>) -> &'static str {

@@ -133,6 +133,7 @@ impl PlanReader {
             moved_from: stored.moved_from.map(|addr| addr.parse()).transpose()?,
             change: stored.change.map(|stored| change(stored, &ty, prior.as_ref())).transpose()?,
             drifted_from: None,
+            stores_drift: stored.stores_drift,
             prior,
             ty,
         })

@@ -55,6 +55,7 @@ fn object(addr: &str, action: Action, id: Value) -> PlannedObject {
         moved_from: Some("lab_object.old".parse().unwrap()),
         prior: Some(prior),
         drifted_from: None,
+        stores_drift: false,
         change: Some(Change {
             action,
             before,

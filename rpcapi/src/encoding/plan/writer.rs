@@ -27,7 +27,7 @@ use crate::encoding::state::store_record;
 use crate::encoding::values::{self, Encoded};
 
 pub struct PlanWriter {
-    describes_drift: bool,
+    is_extended: bool,
     sequence: Mutex<Sequence>,
 }
 
@@ -59,8 +59,8 @@ fn pack(piece: Piece) -> Any {
 }
 
 impl PlanWriter {
-    /// Terraform does not describe drift, so that is only for a client that expects it.
-    pub fn new(provenance: Provenance, prior: &RawState, describes_drift: bool) -> Self {
+    /// Terraform describes no drift, no move without a change, and neither steps nor the parts of addresses.
+    pub fn new(provenance: Provenance, prior: &RawState, is_extended: bool) -> Self {
         let mut sequence = Sequence::default();
         sequence.append(pack(Piece::Opening(raw::Opening {
             format_version: FORMAT_VERSION,
@@ -69,12 +69,15 @@ impl PlanWriter {
             discarded_keys: prior.discarded_keys.clone(),
             key_spellings: prior.key_spellings.clone(),
         })));
-        PlanWriter { describes_drift, sequence: Mutex::new(sequence) }
+        PlanWriter { is_extended, sequence: Mutex::new(sequence) }
     }
 
     /// The changes must be sent in the order in which they are made.
     pub fn write(&self, item: &PlanItem) -> Result<PlannedChange, PathError> {
-        let (piece, description) = self.encode(item)?;
+        let (piece, mut description) = self.encode(item)?;
+        if self.is_extended {
+            description.iter_mut().for_each(|description| descriptions::extend(description, item));
+        }
         let piece = pack(piece);
         let mut sequence = self.sequence.lock();
         sequence.append(piece);
@@ -141,7 +144,7 @@ impl PlanWriter {
         let prior =
             object.prior.as_ref().map(|prior| Encoded::new(&prior.value, &prior.ty).map(|value| (prior, value)));
         let prior = prior.transpose()?;
-        let drifted_from = if self.describes_drift { object.drifted_from.as_ref() } else { None };
+        let drifted_from = if self.is_extended { object.drifted_from.as_ref() } else { None };
         let (change, description) = match &object.change {
             Some(change) => {
                 // Most objects of most plans are unchanged, and then one encoding serves three values.
@@ -163,7 +166,7 @@ impl PlanWriter {
                     Some(descriptions::object(object, before, after.as_ref().unwrap_or(before), drifted_from)?),
                 )
             }
-            None if drifted_from.is_some() => {
+            None if drifted_from.is_some() || (self.is_extended && object.moved_from.is_some()) => {
                 let now = match &prior {
                     Some((_, value)) => value,
                     None => &Encoded::dynamic(&Value::NULL)?,
@@ -178,6 +181,7 @@ impl PlanWriter {
             provider: object.provider.as_str().to_owned(),
             r#type: self.type_number(type_name, &object.ty),
             stored: object.stored,
+            stores_drift: object.stores_drift,
             moved_from: object.moved_from.as_ref().map(text),
             prior: prior.map(|(prior, value)| self.prior(type_name, prior, &value)).transpose()?,
             change,

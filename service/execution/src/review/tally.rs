@@ -57,7 +57,7 @@ impl Tally {
                 self.has_other_changes = true;
                 self.published_changes += u32::from(change.kind() == stored_change::Kind::PublishedOutput);
             }
-            Event::Status(_) | Event::AppliedChange(_) | Event::Graph(_) => {}
+            Event::Status(_) | Event::AppliedChange(_) | Event::Graph(_) | Event::Schema(_) => {}
         }
     }
 
@@ -65,8 +65,12 @@ impl Tally {
         match description {
             Description::ResourceInstancePlanned(resource) => self.add_resource(resource),
             Description::ResourceInstanceDeferred(change) => {
-                if let Some(addr) = change.resource_instance.as_ref().and_then(|resource| resource.addr.as_ref()) {
-                    self.defer(&addr.component_instance_addr, &addr.resource_instance_addr, change.deferred).defer += 1;
+                if let Some(ResourceInstance { addr: Some(addr), moved, .. }) = &change.resource_instance {
+                    let totals =
+                        self.defer(&addr.component_instance_addr, &addr.resource_instance_addr, change.deferred);
+                    totals.defer += 1;
+                    // An object moves even if its change waits.
+                    totals.r#move += u32::from(moved.is_some());
                 }
             }
             Description::ActionInvocationPlanned(action) => {
@@ -103,8 +107,10 @@ impl Tally {
     fn add_resource(&mut self, resource: &ResourceInstance) {
         let Some(addr) = &resource.addr else { return };
         // Accepting drift is all that a refresh does.
-        self.has_other_changes |= self.mode == PlanMode::RefreshOnly && resource.previous_run_value.is_some();
+        let stores_drift = self.mode == PlanMode::RefreshOnly && resource.previous_run_value.is_some();
+        self.has_other_changes |= stores_drift;
         let totals = self.totals_of(&addr.component_instance_addr);
+        totals.drift += u32::from(stores_drift);
         let before = *totals;
         totals.import += u32::from(resource.imported.is_some());
         totals.r#move += u32::from(resource.moved.is_some());
@@ -198,7 +204,7 @@ impl Tally {
 }
 
 fn counts(totals: &Totals) -> Counts {
-    let Totals { add, change, remove, import, r#move, forget, action_invocation, defer: _ } = *totals;
+    let Totals { add, change, remove, import, r#move, forget, action_invocation, defer: _, drift: _ } = *totals;
     Counts { add, change, import, remove, total: add + change + remove + import + r#move + forget + action_invocation }
 }
 

@@ -11,6 +11,7 @@ use stackwire_engine::Inputs;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_model::StateChange;
 use stackwire_proto::terraform1::stacks::applied_change::RawChange;
+use stackwire_proto::terraform1::stacks::stack_change_progress::action_invocation_status::Status;
 use stackwire_proto::terraform1::stacks::{AppliedChange, PlanMode, stack_change_progress};
 use stackwire_proto::v1::Totals;
 use stackwire_proto::v1::event::Event;
@@ -32,7 +33,7 @@ struct Progress {
     entries: HashMap<String, Bytes>,
     outputs: RoundOutputs,
     /// In this round and those before.
-    applied: Option<Totals>,
+    applied: Totals,
     has_changed_state: bool,
     has_errors: bool,
 }
@@ -73,8 +74,13 @@ impl Execution<'_> {
         let outputs = self.begin_outputs(&plan).await?;
 
         let entries = std::mem::take(&mut plan.snapshot.entries).into_iter().collect();
-        let mut progress =
-            Progress { entries, outputs, applied: self.status.applied, has_changed_state: false, has_errors: false };
+        let mut progress = Progress {
+            entries,
+            outputs,
+            applied: self.status.applied.unwrap_or_default(),
+            has_changed_state: false,
+            has_errors: false,
+        };
         let request = ApplyRequest { plan: saved, inputs, known_description_keys: Vec::new() };
         let mut events = project.stack.apply(request, self.options());
         let applied = CancellationToken::new();
@@ -86,7 +92,7 @@ impl Execution<'_> {
             applied.cancel();
         };
         tokio::join!(follow, self.keep_applied_files(&applied));
-        self.status.applied = progress.applied;
+        self.status.applied = Some(progress.applied);
         self.host.flush().await?;
         let outcome = match self.check_cancelled() {
             Ok(()) if progress.has_errors => Err(Stop::failed("The apply has errors.")),
@@ -129,6 +135,8 @@ impl Execution<'_> {
 
     fn record(&self, project: &Project, batch: Batch<operation::Event<AppliedChange>>, progress: &mut Progress) {
         let mut changes = Vec::new();
+        // An action has no pending operation, so its start has to be in the log before it runs.
+        let mut begins_action = false;
         let mut events = Vec::with_capacity(batch.events.len());
         for event in batch.events {
             match event {
@@ -138,19 +146,20 @@ impl Execution<'_> {
                     events.extend(change.descriptions.into_iter().map(Event::AppliedChange));
                 }
                 operation::Event::Progress(event) => {
-                    if let Some(stack_change_progress::Event::ComponentInstanceChanges(counts)) = &event.event {
-                        // What is deferred is not done, so it is left out.
-                        *progress.applied.get_or_insert_default() += Totals { defer: 0, ..counts.into() };
-                    }
+                    progress.applied += event.event.as_ref().map(Totals::done_by).unwrap_or_default();
+                    begins_action |= matches!(
+                        &event.event,
+                        Some(stack_change_progress::Event::ActionInvocationStatus(it)) if it.status() == Status::Running
+                    );
                     events.push(Event::Progress(event));
                 }
-                operation::Event::Diagnostic(diagnostic) => {
+                operation::Event::Diagnostic(diagnostic, about) => {
                     progress.has_errors |= diagnostic.is_error();
-                    events.push(Event::Diagnostic(project.describe(&diagnostic)));
+                    events.push(Event::Diagnostic(project.describe_about(&diagnostic, about.as_deref())));
                 }
             }
         }
-        if changes.is_empty() {
+        if changes.is_empty() && !begins_action {
             events.into_iter().for_each(|event| self.log(event));
             return batch.receipt.confirm();
         }

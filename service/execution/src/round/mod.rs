@@ -4,6 +4,7 @@
 
 mod apply;
 mod approval;
+mod descriptions;
 mod files;
 mod outputs;
 mod parked;

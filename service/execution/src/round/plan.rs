@@ -6,8 +6,7 @@ use stackwire_engine::{Input, Inputs, Values};
 use stackwire_hcl::diagnostic::Diagnostics;
 use stackwire_hcl::value::Value;
 use stackwire_model::Snapshot;
-use stackwire_proto::terraform1::stacks::planned_change::ChangeDescription;
-use stackwire_proto::terraform1::stacks::{ChangeType, PlanMode};
+use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::event::Event;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_rpcapi::encoding::RawState;
@@ -16,8 +15,8 @@ use stackwire_rpcapi::state;
 use tokio::task::spawn_blocking;
 
 use super::Execution;
+use super::descriptions::Descriptions;
 use crate::graph::component_graph;
-use crate::masking::resource_of;
 use crate::project::Project;
 use crate::publish::{PlannedOutputs, PublishPlan, Upstream};
 use crate::request::{adoptions, reuses_variables};
@@ -42,12 +41,6 @@ pub(super) struct Planned {
 
 pub(super) fn for_engine(values: Values) -> Inputs {
     values.into_iter().map(|(name, value)| (name, Input { value, span: None })).collect()
-}
-
-/// Such a change is logged when the plan ends, since any later part of the plan may make that value a secret.
-fn shows_an_old_value(change: &mut ChangeDescription) -> bool {
-    let is_quiet = |action| matches!(action, ChangeType::Create | ChangeType::Noop | ChangeType::Read);
-    resource_of(change).is_none_or(|resource| !resource.actions().all(is_quiet))
 }
 
 impl Execution<'_> {
@@ -182,9 +175,7 @@ impl Execution<'_> {
         upstream: &Upstream,
         review: &mut Review<'_>,
     ) -> Result<StoredPlan, Stop> {
-        if self.status.round == 1
-            && let Some(graph) = component_graph(&project.stack.config.root)
-        {
+        if let Some(graph) = component_graph(&project.stack.config.root, &state.state) {
             self.log(Event::Graph(graph));
         }
         let inputs = self.plan_inputs(project, upstream, &state.state.variables)?;
@@ -197,7 +188,7 @@ impl Execution<'_> {
             project.stack.plan(PlanRequest { mode: self.spec.mode(), state, inputs, adoptions }, self.options());
 
         let mut raw = Vec::new();
-        let mut held = Vec::new();
+        let mut descriptions = Descriptions::default();
         while let Some(batch) = events.next_batch().await {
             for event in batch.events {
                 match event {
@@ -205,24 +196,30 @@ impl Execution<'_> {
                         if keeps_raw {
                             raw.extend(change.raw);
                         }
-                        for mut change in change.descriptions {
-                            if shows_an_old_value(&mut change) {
-                                held.push(change);
-                            } else {
+                        for change in change.descriptions {
+                            if let Some((provider, kind, name)) = descriptions.new_type(&change)
+                                && let Some(schema) = project.stack.type_schema(&provider, kind, &name).await
+                            {
+                                self.log(Event::Schema(schema));
+                            }
+                            if let Some(change) = descriptions.unless_held(change) {
                                 self.review_and_log(Event::PlannedChange(change), review);
                             }
                         }
                     }
-                    operation::Event::Progress(progress) => self.review_and_log(Event::Progress(progress), review),
-                    operation::Event::Diagnostic(it) => {
-                        self.review_and_log(Event::Diagnostic(project.describe(&it)), review)
+                    operation::Event::Progress(progress) => {
+                        descriptions.note(&progress);
+                        self.review_and_log(Event::Progress(progress), review);
+                    }
+                    operation::Event::Diagnostic(it, about) => {
+                        self.review_and_log(Event::Diagnostic(project.describe_about(&it, about.as_deref())), review)
                     }
                 }
             }
             self.host.wait_for_log().await;
             batch.receipt.confirm();
         }
-        for change in held {
+        for change in descriptions.into_held() {
             self.review_and_log(Event::PlannedChange(change), review);
             self.host.wait_for_log().await;
         }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use bytes::{Bytes, BytesMut};
 use stackwire_execution::LogEntry;
 use stackwire_proto::EncodedEvents;
-use stackwire_proto::v1::Event;
+use stackwire_proto::v1::{Event, RunStatus, event};
 use stackwire_store::LogChunk;
 
 /// Events that are not stored yet.
@@ -18,14 +18,18 @@ pub(crate) struct ChunkBuilder {
 }
 
 impl ChunkBuilder {
-    /// Continues a log whose latest event is `last`.
-    pub(crate) fn after(run: &str, last: u64) -> Self {
-        let envelope = Event { run: run.to_owned(), sequence: last, ..Event::default() };
+    /// Continues a log whose latest event is `last`, and whose latest status is `status`.
+    pub(crate) fn after(run: &str, last: u64, status: &RunStatus) -> Self {
+        let mut envelope = Event { run: run.to_owned(), sequence: last, ..Event::default() };
+        envelope.enter(status);
         Self { envelope, first: last + 1, public: BytesMut::new(), private: None }
     }
 
     pub(crate) fn push(&mut self, entry: impl Into<LogEntry>) {
         let LogEntry { event, public: redacted } = entry.into();
+        if let event::Event::Status(status) = &event {
+            self.envelope.enter(status);
+        }
         self.envelope.sequence += 1;
         self.envelope.time = Some(SystemTime::now().into());
         self.envelope.event = Some(event);

@@ -60,7 +60,7 @@ mod tests {
 
     /// A chunk for each list, with an event of each size in KiB.
     fn chunks(sizes: &[&[usize]]) -> Vec<LogChunk> {
-        let mut builder = ChunkBuilder::after("run", 0);
+        let mut builder = ChunkBuilder::after("run", 0, &RunStatus::default());
         let chunk = |sizes: &&[usize]| {
             for size in *sizes {
                 builder

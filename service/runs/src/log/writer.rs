@@ -94,8 +94,8 @@ struct Batch {
 
 impl Log {
     /// An outage of the store is waited out, until `stop_retrying`.
-    pub(crate) fn open(store: Store, claim: &Claim, stop_retrying: CancellationToken) -> Self {
-        let events = ChunkBuilder::after(&claim.run.id, claim.run.last_sequence);
+    pub(crate) fn open(store: Store, claim: &Claim, status: &RunStatus, stop_retrying: CancellationToken) -> Self {
+        let events = ChunkBuilder::after(&claim.run.id, claim.run.last_sequence, status);
         let shared = Arc::new(Shared {
             pending: Mutex::new(Pending { events, batch: Batch::default() }),
             work: Notify::new(),

@@ -1,14 +1,45 @@
-//! A provider's schema, as `GetProviderSchema` gives it.
+//! A provider's schema as `GetProviderSchema` gives it, and one type's as a run's log has it.
 
 use std::collections::BTreeMap;
 
+use prost::Message;
 use stackwire_hcl::codec::json;
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_proto::terraform1::dependencies::schema::{self as wire, doc_string, nested_block, object};
 use stackwire_proto::terraform1::dependencies::{self, ActionSchema, Schema};
 use stackwire_providers::schema::{Attribute, Block, Docs, Field, Kind, Nested, Nesting, ProviderSchema};
 
-pub(super) fn describe(provider: &ProviderSchema) -> Result<dependencies::ProviderSchema, Diagnostic> {
+/// The most that a schema takes in a log. A few types nest so many blocks that theirs have megabytes.
+const MAX_LOGGED_BYTES: usize = 256 << 10;
+
+/// Only what it takes to read and draw values.
+pub(crate) fn outline(of: &Block) -> Schema {
+    let mut described = block(of);
+    let mut depth = trim(&mut described, usize::MAX);
+    while described.encoded_len() > MAX_LOGGED_BYTES && depth > 0 {
+        depth = trim(&mut described, depth - 1);
+    }
+    Schema { block: Some(described) }
+}
+
+/// Drops the descriptions, and the blocks that are nested more than `levels` deep. Returns how deep the rest are.
+fn trim(block: &mut wire::Block, levels: usize) -> usize {
+    fn drop_descriptions(attributes: &mut [wire::Attribute]) {
+        for attribute in attributes {
+            attribute.description = None;
+            attribute.nested_type.iter_mut().for_each(|nested| drop_descriptions(&mut nested.attributes));
+        }
+    }
+    block.description = None;
+    drop_descriptions(&mut block.attributes);
+    if levels == 0 {
+        block.block_types.clear();
+    }
+    let nested = block.block_types.iter_mut().flat_map(|nested| &mut nested.block);
+    nested.map(|block| 1 + trim(block, levels - 1)).max().unwrap_or(0)
+}
+
+pub(crate) fn describe(provider: &ProviderSchema) -> Result<dependencies::ProviderSchema, Diagnostic> {
     let schema = |of: &Block| Schema { block: Some(block(of)) };
     let all = |kind| -> Result<BTreeMap<_, _>, Diagnostic> {
         provider.type_names(kind).map(|name| Ok((name.to_owned(), schema(&provider.get(kind, name)?.block)))).collect()
