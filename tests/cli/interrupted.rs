@@ -1,5 +1,7 @@
 //! What follows a create that a kill has interrupted.
 
+use serde_json::json;
+
 use crate::pty::Pty;
 use crate::snapshot::Session;
 use crate::stopping::{APPLY, await_db, await_fault, await_providers_end, hanging, stack_with_endless_create};
@@ -35,6 +37,25 @@ async fn only_a_person_approves_creating_it_again() {
     stack.run(&["plan"]).succeeds().says(WARNING);
     stack.run(&["state", "resolve", DB, "--id", "db-1", "--auto-approve"]).fails();
     stack.run(&["state", "show", DB]).says("db-2");
+}
+
+#[test]
+async fn the_log_and_the_totals_say_what_was_done() {
+    let stack = hanging();
+    stack.write("main/base.tf", r#"resource "lab_object" "base" { name = "base" }"#);
+    let stack = killed(stack, |stack| {
+        await_db(stack);
+        support::wait_until("the result of base", || stack.run(&["state", "list"]).contains("lab_object.base\n"));
+    });
+    let run = stack.run(&["runs", "list", "--json"]).json()["runs"][0].take();
+    assert_eq!(run["status"]["applied"], json!({"add": 1}));
+    let events = stack.run(&["watch", run["id"].as_str().unwrap(), "--json"]).json_lines();
+    let mut outcomes: Vec<_> = (events.iter().map(|event| &event["progress"]["resourceOutcome"]))
+        .filter_map(|it| Some([it["addr"]["parts"]["resource"]["name"].as_str()?, it["outcome"]["kind"].as_str()?]))
+        .collect();
+    outcomes.sort();
+    assert_eq!(outcomes, [["app", "CANCELLED"], ["base", "APPLIED"], ["db", "UNKNOWN"]]);
+    assert_eq!(events.last().unwrap()["status"]["applied"], run["status"]["applied"]);
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod harness;
 
 mod crash;
 mod drawing;
+mod formats;
 mod identity;
 mod inputs;
 mod interrupted;

@@ -112,6 +112,12 @@ impl Applying {
 
     /// Gives the instance its outcome, and first each of its changes that has none.
     pub(super) fn report_outcomes(&self, work: &InstancePlan, outcome: &ChangeOutcome) {
+        self.end_changes(work, outcome);
+        self.run.end_component(&work.summary.addr, outcome);
+        self.without_outcome.lock().remove(&work.summary.addr);
+    }
+
+    fn end_changes(&self, work: &InstancePlan, outcome: &ChangeOutcome) {
         let addr = &work.summary.addr;
         let unfinished = match outcome {
             ChangeOutcome::Failed => self.run.outcome_of_skip(self.run.as_blocker(|| Address::Component(addr.clone()))),
@@ -122,8 +128,6 @@ impl Applying {
             other => other.clone(),
         };
         work.end_all(&self.run, &unfinished);
-        self.run.end_component(addr, outcome);
-        self.without_outcome.lock().remove(addr);
     }
 
     fn applier<'a>(&'a self, work: &'a InstancePlan, walk: &'a Arc<Walk>) -> Applier<'a> {
@@ -227,6 +231,7 @@ impl Applying {
             ChangeOutcome::Applied | ChangeOutcome::Deferred(_) => ComponentStatus::Applied,
             _ => ComponentStatus::Errored,
         };
+        self.end_changes(work, &outcome);
         self.run.roll_up(&work.summary.addr, work.counts(&self.run), status);
         self.report_outcomes(work, &outcome);
     }
