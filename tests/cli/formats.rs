@@ -66,9 +66,10 @@ async fn a_long_comment_fits_and_keeps_its_destroys() {
     let stack = applied(BEFORE);
     stack.write_files(
         r#"#- main/main.tf
-resource "terraform_data" "many" {
-  count = 3000
-  input = "value ${count.index}"
+resource "lab_object" "many" {
+  count = 1000
+  name  = "many"
+  value = "value ${count.index}"
 }
 "#,
     );

@@ -8,6 +8,7 @@ use crate::stopping::{APPLY, await_db, await_fault, await_providers_end, hanging
 use crate::support::{self, Stack};
 
 const DB: &str = "component.main.lab_object.db";
+const BASE: &str = "component.main.lab_object.base";
 const WARNING: &str = "An interrupted create may have left an object";
 
 fn killed(stack: Stack, moment: fn(&Stack)) -> Stack {
@@ -44,8 +45,8 @@ async fn the_log_and_the_totals_say_what_was_done() {
     let stack = hanging();
     stack.write("main/base.tf", r#"resource "lab_object" "base" { name = "base" }"#);
     let stack = killed(stack, |stack| {
-        await_db(stack);
-        support::wait_until("the result of base", || stack.run(&["state", "list"]).contains("lab_object.base\n"));
+        support::wait_until("both creates", || stack.cloud.ids().len() == 2);
+        support::wait_until("the result of base", || stack.run(&["state", "show", BASE]).contains("base-1"));
     });
     let run = stack.run(&["runs", "list", "--json"]).json()["runs"][0].take();
     assert_eq!(run["status"]["applied"], json!({"add": 1}));
