@@ -109,3 +109,19 @@ fn damaged_bytes_never_panic_or_leak() {
         assert!(redact(&mut value));
     }
 }
+
+#[test]
+fn a_secret_that_only_moves_hides_nothing_beside_it() {
+    let redacted = |new: Json| {
+        let old = Some(wire(&json!(["hunter2", "alice"]), &["0"], true));
+        let values = Some(DynamicValueChange { old, new: Some(wire(&new, &["1"], true)) });
+        let mut change = stackwire_proto::v1::StoredChange { values, ..Default::default() };
+        redact_stored(&mut change);
+        change.values.map(|values| [values.old.unwrap(), values.new.unwrap()]).unwrap()
+    };
+    let [old, new] = redacted(json!(["everyone", "hunter2"]));
+    assert!(holds(&old, "alice") && holds(&new, "everyone") && !holds(&old, "hunter") && !holds(&new, "hunter"));
+    // Here `alice` may be what the new secret was before it was marked.
+    let [old, _] = redacted(json!(["everyone", "hunter3"]));
+    assert!(!holds(&old, "alice"));
+}

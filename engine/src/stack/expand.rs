@@ -307,7 +307,9 @@ impl Frame {
                     removal_forgets: Some(!block.destroy),
                 };
                 for addr in named {
-                    self.announce_removed_stack(&addr);
+                    if !tentative {
+                        self.announce_removed_stack(&addr);
+                    }
                     self.embed(&embedding, addr, scope.each.clone(), tentative).await?;
                 }
             }

@@ -1,7 +1,11 @@
 //! Reads values that come as JSON: those in state, and those inside strings.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
+use serde::Deserializer as _;
+use serde::de::{Error, MapAccess, Visitor};
+use serde_json::de::{Deserializer, StrRead};
 use serde_json::value::RawValue;
 
 use super::{Data, MAX_DEPTH, Paths, is_placeholder};
@@ -44,13 +48,13 @@ impl Data {
         }
     }
 
-    /// Goes through raw values, so that numbers keep all their digits.
+    /// Goes through raw values, so that numbers keep all their digits. Nothing if an object repeats a key.
     pub fn from_json(text: &str, max_depth: usize) -> Option<Self> {
         let member = |raw: &RawValue| Self::from_json(raw.get(), max_depth.checked_sub(1)?);
         Some(match text.as_bytes().first()? {
             b'{' => {
-                let entries: BTreeMap<String, &RawValue> = serde_json::from_str(text).ok()?;
-                Self::Map(entries.into_iter().map(|(key, raw)| Some((key, member(raw)?))).collect::<Option<_>>()?)
+                let entries = read_entries(Deserializer::from_str(text))?.into_iter();
+                Self::Map(entries.map(|(key, raw)| Some((key, member(raw)?))).collect::<Option<_>>()?)
             }
             b'[' => {
                 let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
@@ -77,4 +81,29 @@ impl Data {
             _ => {}
         }
     }
+}
+
+fn read_entries(mut json: Deserializer<StrRead<'_>>) -> Option<BTreeMap<String, &RawValue>> {
+    struct UniqueKeys;
+
+    impl<'a> Visitor<'a> for UniqueKeys {
+        type Value = BTreeMap<String, &'a RawValue>;
+
+        fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+            out.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+            let mut entries = BTreeMap::new();
+            while let Some((key, value)) = map.next_entry()? {
+                if entries.insert(key, value).is_some() {
+                    return Err(A::Error::custom("a key is repeated"));
+                }
+            }
+            Ok(entries)
+        }
+    }
+
+    let entries = json.deserialize_map(UniqueKeys).ok()?;
+    json.end().ok().map(|()| entries)
 }

@@ -28,6 +28,8 @@ use crate::terraform1::stacks::DynamicValue;
 pub const SENSITIVE: &str = "(sensitive value)";
 /// What stands for one that differs from the one before the change.
 const CHANGED: &str = "(new sensitive value)";
+/// The start of what stands for one that has only changed its place. A number follows, which says which one it is.
+pub const MOVED: &str = "(moved sensitive value";
 /// An unknown without refinements, which can hold a prefix of a secret.
 const BARE_UNKNOWN: &[u8] = b"\xd4\0\0";
 /// What stands for a value that is not known yet.
@@ -37,7 +39,7 @@ pub const UNKNOWN: &str = "(known after apply)";
 pub fn is_placeholder(text: &str) -> bool {
     let Some(inner) = text.strip_suffix(')') else { return false };
     let words = inner.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end();
-    [SENSITIVE, CHANGED].iter().any(|placeholder| placeholder.strip_suffix(')') == Some(words))
+    words == MOVED || [SENSITIVE, CHANGED].iter().any(|placeholder| placeholder.strip_suffix(')') == Some(words))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{BARE_UNKNOWN, CHANGED, MAX_DEPTH, Malformed, Paths, Reader, SENSITIVE, Token, series};
+use super::{BARE_UNKNOWN, CHANGED, MAX_DEPTH, MOVED, Malformed, Paths, Reader, SENSITIVE, Token, series};
 use crate::terraform1::stacks::{DynamicValue, applied_change, planned_change};
 use crate::v1::StoredChange;
 
@@ -34,31 +34,65 @@ fn redact_series(mut values: Vec<&mut DynamicValue>) -> bool {
         return false;
     }
     let paths = Paths::new(values.iter().flat_map(|value| &value.sensitive));
+    values.retain(|value| !value.msgpack.is_empty());
+    if let Some(all) = moved_secrets(&values, &paths) {
+        for (value, ranges) in values.into_iter().zip(all) {
+            let numbered = ranges.into_iter().zip(1..).map(|(range, number)| (range, format!("{MOVED} {number})")));
+            value.msgpack = with_placeholders(&value.msgpack, numbered).into();
+        }
+        return true;
+    }
     let mut earlier: HashMap<*const Paths, (Vec<u8>, bool)> = HashMap::new();
-    for value in values.iter_mut().filter(|value| !value.msgpack.is_empty()) {
+    for value in values {
         let bytes = &value.msgpack[..];
         let mut parts = Vec::new();
         let own = Paths::new(&value.sensitive);
         if locate(&mut Reader::new(bytes), &paths, Some(&own), 0, &mut parts).is_err() {
             parts = vec![(&paths, 0..bytes.len())];
         }
-        let mut redacted = Vec::new();
-        let mut copied = 0;
-        for (path, range) in parts {
+        let alternating = parts.into_iter().map(|(path, range)| {
             let secret = &bytes[range.clone()];
             let (before, alternate) = earlier.entry(path).or_insert_with(|| (secret.to_vec(), false));
             if before != secret {
                 *before = secret.to_vec();
                 *alternate = !*alternate;
             }
-            redacted.extend_from_slice(&bytes[copied..range.start]);
-            write_placeholder(&mut redacted, secret, if *alternate { CHANGED } else { SENSITIVE });
-            copied = range.end;
-        }
-        redacted.extend_from_slice(&bytes[copied..]);
-        value.msgpack = redacted.into();
+            (range, if *alternate { CHANGED } else { SENSITIVE })
+        });
+        value.msgpack = with_placeholders(bytes, alternating).into();
     }
     true
+}
+
+/// Where each value has its secrets, if all have the same ones and some have only changed places, as in a list that
+/// grows. What takes the place of such a secret is no other form of it, and so stays in sight.
+fn moved_secrets(values: &[&mut DynamicValue], of_series: &Paths) -> Option<Vec<Vec<Range<usize>>>> {
+    let ranges = |value: &DynamicValue, paths: Option<&Paths>| {
+        let own = Paths::new(&value.sensitive);
+        let mut parts = Vec::new();
+        locate(&mut Reader::new(&value.msgpack), paths.unwrap_or(&own), Some(&own), 0, &mut parts).ok()?;
+        Some(Vec::from_iter(parts.into_iter().map(|(_, range)| range)))
+    };
+    if values.iter().all(|value| value.sensitive == values[0].sensitive) {
+        return None;
+    }
+    let all: Vec<_> = values.iter().map(|value| ranges(value, None)).collect::<Option<_>>()?;
+    let secrets = |index: usize| all[index].iter().map(move |range| &values[index].msgpack[range.clone()]);
+    let are_same = (1..values.len()).all(|index| secrets(index).eq(secrets(0)));
+    let has_moved = values.iter().zip(&all).any(|(value, own)| ranges(value, Some(of_series)).as_ref() != Some(own));
+    if are_same && has_moved { Some(all) } else { None }
+}
+
+fn with_placeholders(bytes: &[u8], parts: impl Iterator<Item = (Range<usize>, impl AsRef<str>)>) -> Vec<u8> {
+    let mut redacted = Vec::new();
+    let mut copied = 0;
+    for (range, placeholder) in parts {
+        redacted.extend_from_slice(&bytes[copied..range.start]);
+        write_placeholder(&mut redacted, &bytes[range.clone()], placeholder.as_ref());
+        copied = range.end;
+    }
+    redacted.extend_from_slice(&bytes[copied..]);
+    redacted
 }
 
 /// Finds where the sensitive parts of the next value lie, in order. `paths` are those of its whole series. One that does
@@ -111,9 +145,7 @@ fn write_placeholder(out: &mut Vec<u8>, secret: &[u8], placeholder: &str) {
     match token {
         Ok(Token::Null) => out.push(rmp::Marker::Null.to_u8()),
         Ok(Token::Unknown) => out.extend_from_slice(BARE_UNKNOWN),
-        _ => {
-            out.push(rmp::Marker::FixStr(placeholder.len() as u8).to_u8());
-            out.extend_from_slice(placeholder.as_bytes());
-        }
+        // Writing to a vector cannot fail.
+        _ => _ = rmp::encode::write_str(out, placeholder),
     }
 }

@@ -70,6 +70,8 @@ struct Round {
     all_components: Vec<String>,
     /// Each with whether it has begun.
     components: BTreeMap<String, bool>,
+    /// The outcomes of those that the plan defers, and for which it has no step.
+    wholly_deferred: BTreeMap<String, Outcome>,
     resources: BTreeMap<ObjectKey, Change>,
     actions: BTreeMap<ActionKey, ActionOutcome>,
     done: Totals,
@@ -112,6 +114,9 @@ impl Round {
             event::Event::Status(status) if status.phase() == Phase::Applying => {
                 self.is_applying = true;
                 self.components = self.all_components.drain(..).map(|addr| (addr, false)).collect();
+                for ([component, ..], _) in self.resources.iter().filter(|(_, change)| !change.steps_left.is_empty()) {
+                    self.wholly_deferred.remove(component);
+                }
             }
             event::Event::PlannedChange(change) => match change.description {
                 Some(Description::ResourceInstancePlanned(resource)) => self.plan_resource(Some(resource), None),
@@ -173,6 +178,9 @@ impl Round {
             Progress::ComponentOutcome(it) => {
                 let addr = it.addr?.component_instance_addr;
                 self.components.remove(&addr);
+                if let Some(outcome) = it.outcome.filter(|outcome| outcome.kind() == Kind::Deferred) {
+                    self.wholly_deferred.insert(addr.clone(), outcome);
+                }
                 self.all_components.push(addr);
             }
             Progress::ResourceInstanceStatus(it) if self.is_applying => {
@@ -215,8 +223,10 @@ impl Round {
             missing.extend(std::mem::take(&mut self.actions).into_values().map(Progress::ActionOutcome));
         }
         // The announced instances of stacks are among these, and are no component's address.
-        for (addr, &has_begun) in self.components.iter().filter_map(|(addr, it)| Some((addr.parse().ok()?, it))) {
-            let outcome = outcome(if has_begun { Kind::Unknown } else { Kind::Cancelled });
+        for (text, &has_begun) in &self.components {
+            let Ok(addr) = text.parse() else { continue };
+            let cut_off = outcome(if has_begun { Kind::Unknown } else { Kind::Cancelled });
+            let outcome = self.wholly_deferred.remove(text).or(cut_off);
             missing.push(Progress::ComponentOutcome(ComponentOutcome { addr: parts::component(&addr), outcome }));
         }
         missing

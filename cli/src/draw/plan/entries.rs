@@ -17,6 +17,8 @@ pub struct Entry<'r> {
     pub words: String,
     /// Something is destroyed or withdrawn.
     pub is_loss: bool,
+    /// Its import or its move, where `words` are about another action.
+    pub first_step: Option<String>,
     pub remarks: Vec<String>,
     pub lines: Vec<Line>,
 }
@@ -51,6 +53,7 @@ impl<'r> Entry<'r> {
             subject: subject.into(),
             words: words.into(),
             is_loss: false,
+            first_step: None,
             remarks: Vec::new(),
             lines: Vec::new(),
         }
@@ -166,6 +169,11 @@ fn of_change<'r>(component: &'r str, object: &Object, change: Change) -> Entry<'
     entry.remarks.extend(
         object.shared_with.iter().map(|other| format!("it is not deleted, since {other} holds the same object")),
     );
+    entry.first_step = match &change.moved_from {
+        Some(previous) => Some(format!("moved from {previous}")),
+        None if change.import_id.is_some() && change.action != Action::Keep => Some("imported first".to_owned()),
+        None => None,
+    };
     entry.remarks.extend(change.moved_from.map(|previous| format!("moved from {previous}")));
     if let Some(id) = change.import_id.as_deref().filter(|id| !id.is_empty() || change.action != Action::Keep) {
         entry.remarks.push(format!(

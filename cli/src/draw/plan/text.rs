@@ -83,7 +83,10 @@ pub fn hazards(prefix: &str, status: &RunStatus) -> Text {
 
 fn headlines(entries: &[Entry]) -> Text {
     let mut text = Text::new();
-    entries.iter().for_each(|entry| headline(&mut text, entry));
+    for entry in entries {
+        headline(&mut text, entry);
+        entry.first_step.iter().for_each(|step| _ = text.spaces(4).plain(step).end());
+    }
     if !entries.is_empty() {
         text.end();
     }

@@ -26,6 +26,7 @@ impl Diff {
             Shape::Map { entries, .. } => entries.iter_mut().for_each(|(_, member)| member.cut()),
             Shape::List(rows) => {
                 self.forces_replacement |= shown(&mut cut_rows(rows)).any(|member| member.forces_any());
+                cut_strings(rows);
                 shown(rows).for_each(Diff::cut);
             }
             Shape::Text(rows) => {
@@ -51,13 +52,26 @@ fn shown<T>(rows: &mut [Row<T>]) -> impl Iterator<Item = &mut T> {
     rows.iter_mut().filter_map(|row| if let Row::Shown(shown) = row { Some(shown) } else { None })
 }
 
-/// Returns the rows that it takes off.
+/// Returns the rows that it takes out. Removed rows come before added ones, so both ends are kept.
 fn cut_rows<T>(rows: &mut Vec<Row<T>>) -> Vec<Row<T>> {
-    let rest = rows.split_off(rows.len().min(MAX_ROWS));
-    if !rest.is_empty() {
-        rows.push(Row::Cut(rest.iter().map(|row| if let Row::Folded(count) = row { *count } else { 1 }).sum()));
+    if rows.len() <= MAX_ROWS {
+        return Vec::new();
     }
-    rest
+    let middle = MAX_ROWS / 2..rows.len() - MAX_ROWS / 2;
+    let count = rows[middle.clone()].iter().map(|row| if let Row::Folded(count) = row { *count } else { 1 }).sum();
+    rows.splice(middle, [Row::Cut(count)]).collect()
+}
+
+/// Pairs the long strings that a list loses with those that it gains, in order.
+fn cut_strings(rows: &mut [Row<Diff>]) {
+    let long = shown(rows).filter_map(|member| match &mut member.shape {
+        Shape::String(text) if member.edit != Edit::Keep && text.text.len() > MAX_CHARACTERS => {
+            Some((member.edit, text))
+        }
+        _ => None,
+    });
+    let (removed, added): (Vec<_>, Vec<_>) = long.partition(|(edit, _)| *edit == Edit::Remove);
+    removed.into_iter().zip(added).for_each(|((_, old), (_, new))| cut_pair(old, new));
 }
 
 /// An added line is most likely the new form of the removed one in the same place of its stretch.

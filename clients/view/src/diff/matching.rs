@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use stackwire_proto::data::{Data, is_placeholder};
+use stackwire_proto::data::{Data, MOVED, is_placeholder};
 
 use super::sequence::{Step, align};
 
@@ -157,8 +157,12 @@ fn is_telling(data: &Data) -> bool {
     }
 }
 
+/// Whether it has a secret that is known only by its position.
 pub(super) fn has_secret(data: &Data) -> bool {
     match data.untyped() {
+        data if matches!(data.unmarked(), Data::String(text) if text.starts_with(MOVED) && is_placeholder(text)) => {
+            false
+        }
         Data::Sensitive(inner) => !inner.is_null(),
         Data::String(text) => is_placeholder(text),
         Data::List(items) => items.iter().any(has_secret),

@@ -325,11 +325,12 @@ fn a_change_that_looks_like_none_is_explained() {
     assert_eq!(draw(&list, &set), "~ [] # only its type changes: list(string) -> set(string)\n");
     let strings = |old: &str, new: &str| draw(&Data::String(old.into()), &Data::String(new.into()));
     assert_eq!(strings("a b", "a\u{a0}b"), "~ \"a b\" -> \"a\\u00a0b\"\n");
-    assert_eq!(strings("pay", "p\u{430}y"), "~ \"pay\" -> \"p\u{430}y\" # U+0061 becomes U+0430\n");
+    assert_eq!(strings("pay", "p\u{430}y"), "~ \"pay\" -> \"p\\u0430y\" # U+0061 becomes U+0430\n");
     assert!(
         strings(r#"{"a":1,"b":2}"#, r#"{"b":2,"a":1}"#)
             .ends_with("# the same JSON, but for its spacing or key order\n")
     );
+    assert!(strings(r#"{"a":1,"b":1}"#, r#"{"a":0,"a":1,"b":2}"#).contains(r#"\"a\":0"#));
     assert!(strings("a\n    b\n", "a\n\tb\n").contains("+   \"\\tb\" # quoted"));
 }
 
@@ -340,7 +341,10 @@ fn a_long_value_is_cut_around_its_first_difference() {
     assert!(drawing.len() < 1100 && drawing.contains("xoldy") && drawing.contains("xnewy"), "{drawing}");
     assert!(drawing.contains("(4960 characters)") && drawing.contains("terraform-json"));
 
+    let drawing = draw(&Data::List(vec![long("old")]), &Data::List(vec![long("new")]));
+    assert!(drawing.contains("xoldy") && drawing.contains("xnewy"), "{drawing}");
+
     let lines = |step: usize| Data::String((0..100_000).map(|n| format!("{}\n", n * step % 100_003)).collect());
     let drawing = draw(&lines(1), &lines(7));
-    assert!(drawing.lines().count() < 510 && drawing.contains("more lines, cut short"));
+    assert!(drawing.lines().count() < 510 && drawing.contains("more lines, cut short") && drawing.contains("\n+ "));
 }

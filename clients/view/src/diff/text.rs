@@ -59,7 +59,8 @@ fn without_spaces(line: &str) -> String {
 fn text_line(edit: Edit, line: &str, shows_tabs: bool) -> TextLine {
     let content = line.strip_suffix('\n').unwrap_or(line);
     let ends_in_space = edit != Edit::Keep && content.ends_with([' ', '\t']);
-    let is_quoted = shows_tabs || ends_in_space || content.contains(|c| c != '\t' && is_invisible(c));
+    let is_quoted =
+        shows_tabs || ends_in_space || with_disguise(content).any(|(c, is_disguised)| is_disguised && c != '\t');
     TextLine { edit, text: line.into(), is_quoted }
 }
 
@@ -89,16 +90,28 @@ fn is_invisible(c: char) -> bool {
     is_blank || matches!(c.general_category(), Control | Format | LineSeparator | ParagraphSeparator | SpaceSeparator)
 }
 
+/// Each character, with whether a reader would miss or mistake it: it is invisible, or is an accent or a look-alike of
+/// another script that stands beside a Latin letter.
+pub(super) fn with_disguise(text: &str) -> impl Iterator<Item = (char, bool)> {
+    text.char_indices().map(|(at, c)| {
+        let is_alike = matches!(c, '\u{300}'..='\u{36f}' | '\u{400}'..='\u{52f}')
+            || (!c.is_ascii() && "ΑΒΕΖΗΙΚΜΝΟΡΤΥΧνο".contains(c));
+        let is_latin = |c: char| c.is_ascii_alphabetic();
+        let is_beside_latin = || text[..at].ends_with(is_latin) || text[at + c.len_utf8()..].starts_with(is_latin);
+        (c, is_invisible(c) || (is_alike && is_beside_latin()))
+    })
+}
+
 /// In double quotes, with the escapes of HCL.
 pub fn quoted(text: &str) -> String {
     let mut shown = String::with_capacity(text.len() + 2);
     shown.push('"');
-    for c in text.chars() {
+    for (c, is_disguised) in with_disguise(text) {
         // Writing to a string cannot fail.
         let _ = match c {
             '"' | '\\' | '\n' | '\r' | '\t' => write!(shown, "{}", c.escape_default()),
-            '\0'..='\u{ffff}' if is_invisible(c) => write!(shown, "\\u{:04x}", u32::from(c)),
-            _ if is_invisible(c) => write!(shown, "\\U{:08x}", u32::from(c)),
+            '\0'..='\u{ffff}' if is_disguised => write!(shown, "\\u{:04x}", u32::from(c)),
+            _ if is_disguised => write!(shown, "\\U{:08x}", u32::from(c)),
             _ => shown.write_char(c),
         };
     }
