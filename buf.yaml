@@ -21,3 +21,10 @@ lint:
     RPC_REQUEST_RESPONSE_UNIQUE: [proto/stackwire]
 breaking:
   use: [FILE]
+  # The last release had none of these options.
+  except:
+    - FILE_SAME_CSHARP_NAMESPACE
+    - FILE_SAME_GO_PACKAGE
+    - FILE_SAME_JAVA_MULTIPLE_FILES
+    - FILE_SAME_JAVA_OUTER_CLASSNAME
+    - FILE_SAME_JAVA_PACKAGE

@@ -46,7 +46,7 @@ use crate::proto::v1::*;
 pub const THREAD_STACK_SIZE: usize = stackwire_common::limits::STACK_SIZE;
 
 /// A handle on the service, cheap to clone. Its methods are the calls of `runs.proto`, which documents them, and need a
-/// Tokio runtime.
+/// Tokio runtime. A request with a `request_id` is repeated when the connection is lost, for up to five minutes.
 #[derive(Clone)]
 pub struct Client(Connection);
 
@@ -122,10 +122,16 @@ impl Client {
         start_runs(StartRunsRequest) -> StartRunsResponse;
         /// Lets a waiting run apply its plan.
         approve_run(ApproveRunRequest) -> Run;
+        /// Refuses the plan of a round that waits.
+        reject_run(RejectRunRequest) -> Run;
         /// Asks a run to stop.
         cancel_run(CancelRunRequest) -> Run;
         /// Reads one run.
         get_run(GetRunRequest) -> Run;
+        /// Waits until a run needs an answer or has ended, or until a deadline.
+        wait_run(WaitRunRequest) -> Run;
+        /// Reads one page of what a round's plan changes.
+        get_plan(GetPlanRequest) -> Plan;
         /// Lists runs, newest first.
         list_runs(ListRunsRequest) -> ListRunsResponse;
         /// Sets how much of each deployment's past is kept.
@@ -156,6 +162,11 @@ impl Client {
     /// and fails only after five minutes without one.
     pub fn watch(&self, request: WatchRunRequest) -> BoxStream<'static, Result<Event, Error>> {
         self.0.watch(request)
+    }
+
+    /// Streams the new statuses of all runs, and resumes as [`Self::watch`] does. The first message has only a token.
+    pub fn watch_runs(&self, request: WatchRunsRequest) -> BoxStream<'static, Result<WatchRunsResponse, Error>> {
+        self.0.watch_runs(request)
     }
 
     /// Replaces a deployment's state with raw state.

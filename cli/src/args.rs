@@ -69,7 +69,7 @@ pub enum Command {
     Stacks(stacks::StacksArgs),
     /// List, rename and remove a stack's deployments
     Deployments(deployments::DeploymentsArgs),
-    /// List, show, approve and cancel runs, and say how many are kept
+    /// List, show, approve, reject and cancel runs, and say how many are kept
     Runs(runs::RunsArgs),
     /// Encrypt, back up and check a store
     Store(store::StoreArgs),

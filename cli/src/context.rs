@@ -5,9 +5,12 @@ use std::{env, fs};
 
 use clap::Args;
 use prost::Message;
+use stackwire_client as client;
 use stackwire_client::{Client, RemoteOptions};
+use stackwire_config::deployment::DEFAULT;
 use stackwire_config::stack::find_stack_files;
 use stackwire_local::{Checkout, Connection, LocalOptions, StateSelection};
+use stackwire_proto::v1::ErrorReason;
 use stackwire_proto::v1::{Configuration, Diagnostic, StateTarget};
 use stackwire_recording::json;
 use stackwire_store::Location;
@@ -172,6 +175,19 @@ impl Context {
         Ok(())
     }
 
+    /// With one, a call to a server is repeated when its answer is lost.
+    pub fn request_id(&self) -> String {
+        if self.options.server.is_some() { uuid::Uuid::new_v4().to_string() } else { String::new() }
+    }
+
+    /// The folder's own stack has nothing until its first run. One that was named is more likely misspelt.
+    pub fn or_empty<T: Default>(&self, deployment: &str, read: Result<T, client::Error>) -> Result<T, client::Error> {
+        let is_unnamed = self.options.stack.is_none() && ["", DEFAULT].contains(&deployment);
+        read.or_else(|error| {
+            if is_unnamed && error.reason() == ErrorReason::StackNotFound { Ok(T::default()) } else { Err(error) }
+        })
+    }
+
     pub fn print_diagnostics(&mut self, diagnostics: &[Diagnostic]) {
         diagnostics.iter().for_each(|each| self.terminal.err(&diagnostic("", each)));
     }
@@ -209,4 +225,10 @@ impl Context {
 
 pub fn require_stack(directory: &Path) -> Result<(), Failure> {
     find_stack_files(directory).map_err(|problem| Failure::from_no_stack(problem, directory))
+}
+
+/// Who is running the command, such as `ada@laptop`.
+pub fn caller() -> String {
+    let user = env::var("USER").or_else(|_| env::var("LOGNAME")).map(|user| user + "@").unwrap_or_default();
+    user + &rustix::system::uname().nodename().to_string_lossy()
 }

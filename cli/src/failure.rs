@@ -1,12 +1,17 @@
 //! How a command fails, and the one place where a typed error gets its hint.
 
+use std::error::Error;
 use std::fmt::Display;
 use std::io;
+use std::iter::successors;
 use std::path::Path;
 use std::process::ExitCode;
 
+use serde_json::json;
 use stackwire_client::{self as client, ErrorKind};
 use stackwire_config::stack::NoStack;
+use stackwire_proto::refusal::upper_snake_case;
+use stackwire_proto::v1::ErrorReason;
 use stackwire_rpcapi::migration::MergeError;
 
 use crate::terminal::text::{BOLD, CYAN, RED, Text};
@@ -21,11 +26,13 @@ pub const CHANGES: u8 = 2;
 pub struct Failure {
     message: String,
     hint: Option<String>,
+    /// If a call was refused.
+    call: Option<Box<client::Error>>,
 }
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: None }
+        Self { message: message.into(), hint: None, call: None }
     }
 
     /// For `map_err`: "cannot VERB `PATH`: CAUSE".
@@ -36,6 +43,23 @@ impl Failure {
     /// Adds the next step to take.
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// For `--json`. `code` and `reason` are those of gRPC, for a command's own failure too.
+    pub fn json(&self) -> String {
+        let code = self.call.as_ref().map_or(ErrorKind::FailedPrecondition, |call| call.kind());
+        let code = upper_snake_case(&format!("{code:?}"));
+        let reason = self.call.as_ref().map(|call| call.reason()).filter(|reason| *reason != ErrorReason::Unspecified);
+        let reason = reason.map_or(code.as_str(), |reason| reason.as_str_name());
+        let metadata = self.call.as_ref().map(|call| call.metadata().clone()).unwrap_or_default();
+        let error =
+            json!({"code": code, "reason": reason, "message": self.message, "hint": self.hint, "metadata": metadata});
+        json!({"error": error}).to_string()
+    }
+
+    pub fn from_usage(error: &clap::Error) -> Self {
+        let cause = io::Error::other(error.to_string().trim().trim_start_matches("error: "));
+        client::Error::new(ErrorKind::InvalidArgument, cause).into()
     }
 
     pub fn text(&self) -> Text {
@@ -86,9 +110,11 @@ impl Failure {
     }
 }
 
-impl<E: std::error::Error> From<E> for Failure {
+impl<E: Error + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self::new(error.to_string())
+        let mut causes = successors(Some(&error as &dyn Error), |&error| error.source());
+        let call = causes.find_map(|cause| cause.downcast_ref::<client::Error>()).cloned().map(Box::new);
+        Self { call, ..Self::new(error.to_string()) }
     }
 }
 

@@ -15,6 +15,7 @@ mod telemetry;
 mod terminal;
 mod ui;
 
+use std::io::Write;
 use std::process::ExitCode;
 use std::{env, io, thread};
 
@@ -37,6 +38,9 @@ pub fn main(version: &'static str) -> ExitCode {
         // Not clap's own exit code for a mistake, 2, which here means that there are changes.
         Err(error) => {
             _ = error.print();
+            if error.use_stderr() && env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json") {
+                _ = writeln!(io::stdout(), "{}", Failure::from_usage(&error).json());
+            }
             exit_code(!error.use_stderr())
         }
     }
@@ -74,6 +78,9 @@ async fn run(cli: Cli, version: &'static str) -> ExitCode {
     let lost_output =
         context.terminal.take_error().map(|error| Failure::new(format!("cannot write to stdout: {error}")));
     outcome.and_then(|code| lost_output.map_or(Ok(code), Err)).unwrap_or_else(|failure| {
+        if context.options.json {
+            context.terminal.out_line(&failure.json());
+        }
         context.terminal.err(&failure.text());
         context.terminal.flush();
         ExitCode::FAILURE

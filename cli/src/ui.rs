@@ -1,6 +1,7 @@
 //! The web page for the length of one command: `--ui`, and `replay --serve`.
 
 use stackwire_proto::v1::Run;
+use stackwire_recording::serving::RunsReplay;
 use stackwire_web::{Source, Standalone};
 use tokio_util::sync::CancellationToken;
 
@@ -9,13 +10,23 @@ use crate::terminal::Terminal;
 use crate::terminal::text::{BOLD, PLAIN, Text};
 
 pub struct Page {
-    site: Standalone,
+    pub site: Standalone,
     stop: CancellationToken,
 }
 
 impl Page {
     pub async fn open(source: Source, stop: CancellationToken) -> Result<Self, Failure> {
-        Ok(Self { site: Standalone::start(source).await?, stop })
+        Self::with_runs(source, None, stop).await
+    }
+
+    /// The same, with a replay of `Runs` on its port.
+    pub async fn with_runs(
+        source: Source,
+        runs: Option<&RunsReplay>,
+        stop: CancellationToken,
+    ) -> Result<Self, Failure> {
+        let beside = |tokens| runs.map_or(Ok(Default::default()), |runs| runs.routes(tokens));
+        Ok(Self { site: Standalone::start(source, beside).await?, stop })
     }
 
     /// Prints the link to the only run, or else to the page's start.

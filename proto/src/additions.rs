@@ -1,9 +1,15 @@
 //! Small methods on the generated messages.
 
-use crate::v1::run_status::Phase;
-use crate::v1::{Event, OutputUser, Run, RunStatus, event, hazard};
+use crate::terraform1::stacks::PlanMode;
+use crate::v1::run_status::{EndReason, Phase, WaitReason};
+use crate::v1::{Event, OutputUser, Run, RunStatus, event, hazard, run};
 
 impl Phase {
+    /// Such as `awaiting approval`.
+    pub fn in_words(self) -> String {
+        self.as_str_name().to_lowercase().replace('_', " ")
+    }
+
     /// Whether a run in this phase has ended.
     pub fn is_final(self) -> bool {
         self >= Self::Succeeded
@@ -36,6 +42,42 @@ impl Run {
     /// The phase of its latest status.
     pub fn phase(&self) -> Phase {
         self.status.as_ref().map_or(Phase::Unspecified, RunStatus::phase)
+    }
+
+    /// What it is for.
+    pub fn kind(&self) -> run::Kind {
+        match self.mode() {
+            _ if self.plan_only => run::Kind::Plan,
+            PlanMode::Destroy => run::Kind::Destroy,
+            PlanMode::RefreshOnly => run::Kind::Refresh,
+            PlanMode::Normal => run::Kind::Apply,
+        }
+    }
+}
+
+impl RunStatus {
+    /// The status that follows this one in its round, without this one's reasons.
+    pub fn then(&self, phase: Phase, reasons: Vec<String>) -> Self {
+        Self { phase: phase.into(), reasons, wait_reason: 0, blocking_run: String::new(), ..self.clone() }
+    }
+
+    /// The same for a wait, whose reason decides its phase.
+    pub fn waiting(&self, reason: WaitReason, reasons: Vec<String>) -> Self {
+        let is_queued = matches!(reason, WaitReason::Room | WaitReason::DeploymentHeld | WaitReason::GroupTurn);
+        let phase = if is_queued { Phase::Queued } else { Phase::AwaitingApproval };
+        Self { wait_reason: reason.into(), ..self.then(phase, reasons) }
+    }
+
+    /// The same for the run's end.
+    pub fn ended(&self, reason: EndReason, reasons: Vec<String>) -> Self {
+        use EndReason::*;
+        let phase = match reason {
+            Completed => Phase::Succeeded,
+            Unspecified | PlanFailed | ApplyFailed | PlanStale | NoProgress | StoreFailed => Phase::Failed,
+            CancelRequested | Rejected | ServerStopped | GroupFailed => Phase::Cancelled,
+            ProcessDied => Phase::Interrupted,
+        };
+        Self { end_reason: reason.into(), ..self.then(phase, reasons) }
     }
 }
 

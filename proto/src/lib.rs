@@ -8,9 +8,13 @@
 mod additions;
 mod batches;
 pub mod data;
+pub mod decisions;
 mod encoded_events;
 mod extensions;
+mod filters;
 pub mod origin;
+pub mod plan;
+pub mod refusal;
 mod totals;
 
 /// The protocol of `terraform rpcapi`, with Stackwire's additions.
@@ -62,7 +66,11 @@ mod stackwire {
 
 pub use self::batches::{BATCH_BYTES, in_batches};
 pub use self::encoded_events::EncodedEvents;
+pub use self::filters::EventFilter;
 pub use self::stackwire::{raw, v1};
+
+/// The header by which a caller says that it takes replies of any size.
+pub const WHOLE_REPLIES: &str = "stackwire-whole-replies";
 
 /// An encoded `FileDescriptorSet` of every `.proto` file here, for reflection and for protobuf's JSON form.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

@@ -120,7 +120,7 @@ async fn nothing_is_lost_to_a_kill_a_pause_and_a_restart() {
     let count = |runs: &[Run], phase| runs.iter().filter(|run| run.phase() == phase).count();
     let listed = wait_for_runs(&client, |runs| count(runs, Phase::Interrupted) == 8).await;
     for run in listed.into_iter().filter(|run| run.phase() == Phase::Applying) {
-        client.cancel_run(CancelRunRequest { run: run.id }).await.unwrap();
+        client.cancel_run(CancelRunRequest { run: run.id, ..Default::default() }).await.unwrap();
     }
     wait_for_runs(&client, |runs| count(runs, Phase::Succeeded) >= 25).await;
     paused.process.signal(Signal::CONT);
@@ -133,7 +133,7 @@ async fn nothing_is_lost_to_a_kill_a_pause_and_a_restart() {
     let counts = [Phase::Interrupted, Phase::AwaitingApproval, Phase::Cancelled, Phase::Succeeded];
     assert_eq!(counts.map(|phase| count(&listed, phase)), [8, 8, 4, 100], "{listed:#?}");
     for run in listed.into_iter().filter(|run| !run.phase().is_final()) {
-        client.cancel_run(CancelRunRequest { run: run.id }).await.unwrap();
+        client.cancel_run(CancelRunRequest { run: run.id, ..Default::default() }).await.unwrap();
     }
     let logs = logs_seen_by(watchers, &client, &runs).await;
     assert_runs_never_overlapped(&runs, &logs);

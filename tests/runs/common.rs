@@ -9,7 +9,10 @@ use futures::TryStreamExt;
 use serde_json::Value as Json;
 use stackwire::client::Client;
 use stackwire::proto::v1::run_status::Phase;
-use stackwire::proto::v1::{Event, Run, StartRunsRequest, WatchRunRequest};
+use stackwire::proto::v1::{
+    ApproveRunRequest, Event, RejectRunRequest, Run, RunStatus, StartRunsRequest, WaitRunRequest, WatchRunRequest,
+    decision, event,
+};
 
 use crate::support::{Output, Stack, wait_for};
 
@@ -131,3 +134,35 @@ pub fn files_revealing(folder: &Path, text: &str) -> Vec<PathBuf> {
 /// Two keys for a store.
 pub const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
 pub const OTHER_KEY: &str = "Hx4dHBsaGRgXFhUUExIREA8ODQwLCgkIBwYFBAMCAQA=";
+
+/// A module that takes two rounds.
+pub const TWO_ROUNDS: &str = r#"
+resource "lab_object" "a" { name = "a" }
+resource "lab_object" "b" {
+  for_each = toset([lab_object.a.id])
+  name     = "b"
+  value    = each.key
+}
+"#;
+
+/// Waits until the run needs an answer or has ended.
+pub async fn due(client: &Client, run: &str) -> RunStatus {
+    let run = client.wait_run(WaitRunRequest { run: run.to_owned(), timeout: None }).await.unwrap();
+    run.status.unwrap()
+}
+
+pub fn approving(run: &str, round: u32) -> ApproveRunRequest {
+    ApproveRunRequest { run: run.to_owned(), round, ..Default::default() }
+}
+
+pub fn rejecting(run: &str, round: u32) -> RejectRunRequest {
+    RejectRunRequest { run: run.to_owned(), round, reason: "not today".to_owned(), ..Default::default() }
+}
+
+pub fn decisions(events: &[Event]) -> Vec<(decision::Kind, u32)> {
+    let decided = |event: &Event| match &event.event {
+        Some(event::Event::Decision(decision)) => Some((decision.kind(), decision.round)),
+        _ => None,
+    };
+    events.iter().filter_map(decided).collect()
+}

@@ -267,7 +267,15 @@ async fn a_plan_that_waited_is_checked_against_other_stacks() {
         (next_stop(&client, &run, Phase::AwaitingApproval).await, run)
     };
     let approve = async |run: String, round, all_rounds| {
-        client.approve_run(ApproveRunRequest { run: run.clone(), round, all_rounds, inputs: Vec::new() }).await?;
+        client
+            .approve_run(ApproveRunRequest {
+                run: run.clone(),
+                round,
+                all_rounds,
+                inputs: Vec::new(),
+                ..Default::default()
+            })
+            .await?;
         Ok::<_, Error>(next_stop(&client, &run, Phase::Succeeded).await)
     };
     start(&upstream, "demo", PlanMode::Normal, true).await;

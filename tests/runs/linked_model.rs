@@ -187,7 +187,9 @@ impl World {
     /// Gives the final phase, and the changes to published values that approved rounds showed.
     async fn run_to_end(&self, request: StartRunsRequest, ending: Ending) -> (Phase, BTreeMap<String, ChangeType>) {
         let run = start(&self.client, request).await.id;
-        let cancel = async || drop(self.client.cancel_run(CancelRunRequest { run: run.clone() }).await.unwrap());
+        let cancel = async || {
+            drop(self.client.cancel_run(CancelRunRequest { run: run.clone(), ..Default::default() }).await.unwrap())
+        };
         let follow = async {
             let (mut events, mut phase) = (self.client.watch(watching(&run, 0)), Phase::Queued);
             let (mut shown, mut approved) = (BTreeMap::new(), BTreeMap::new());

@@ -10,6 +10,7 @@ mod harness;
 pub mod support;
 
 mod access;
+mod agents;
 mod common;
 mod deployments;
 mod encryption;
@@ -22,6 +23,9 @@ mod provenance;
 mod recordings;
 mod relay;
 mod remote;
+mod replays;
+mod replies;
+mod retries;
 mod seals;
 mod secrets;
 mod store;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fastrand::Rng;
 use parking_lot::Mutex;
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -19,6 +20,8 @@ struct State {
     /// How many more of the server's bytes pass before the next cut.
     allowance: Option<usize>,
     cuts: u32,
+    /// Chooses where each cut after the first comes.
+    random: Option<Rng>,
 }
 
 impl Relay {
@@ -44,6 +47,13 @@ impl Relay {
         self.state.lock().allowance = Some(bytes);
     }
 
+    /// Cuts again and again, each time after some more of the server's bytes.
+    pub fn cut_at_random(&self, seed: u64) {
+        let mut state = self.state.lock();
+        state.random = Some(Rng::with_seed(seed));
+        state.allowance = Some(0);
+    }
+
     pub fn cuts(&self) -> u32 {
         self.state.lock().cuts
     }
@@ -55,6 +65,7 @@ impl State {
         let Some(allowance) = self.allowance else { return length };
         self.allowance = allowance.checked_sub(length);
         self.cuts += u32::from(self.allowance.is_none());
+        self.allowance = self.allowance.or_else(|| Some(self.random.as_mut()?.usize(..12_000)));
         length.min(allowance)
     }
 }

@@ -50,7 +50,8 @@ pub async fn run(context: &mut Context, args: DeploymentsArgs) -> Outcome {
         Command::List => list(context).await?,
         Command::Rename { from, to, confirm } => {
             let call = async |target| {
-                let request = RenameDeploymentRequest { target: Some(target), new_name: to.clone() };
+                let request =
+                    RenameDeploymentRequest { target: Some(target), new_name: to.clone(), ..Default::default() };
                 Ok(client.rename_deployment(request).await.map(drop)?)
             };
             let change = format!("deployment `{from}` to `{to}`");
@@ -64,7 +65,10 @@ pub async fn run(context: &mut Context, args: DeploymentsArgs) -> Outcome {
         }
         Command::Rm { name, confirm } => {
             let call = async |target| {
-                Ok(client.delete_deployment(DeleteDeploymentRequest { target: Some(target) }).await.map(drop)?)
+                Ok(client
+                    .delete_deployment(DeleteDeploymentRequest { target: Some(target), ..Default::default() })
+                    .await
+                    .map(drop)?)
             };
             let change = format!("deployment `{name}`, with its history and runs");
             check_then_do(context, name, ["Remove", "Removed"], &change, confirm, call).await?;
@@ -122,9 +126,10 @@ async fn list(context: &mut Context) -> Result<(), Failure> {
             (version, true) => format!("version {version}"),
             (version, false) => format!("version {version}, no objects"),
         };
-        let run = deployment.latest_run.as_ref().map(|run| {
-            format!("{}, {}, {}", words::kind(run), words::phase(run.phase()), words::time(run.create_time))
-        });
+        let run = deployment
+            .latest_run
+            .as_ref()
+            .map(|run| format!("{}, {}, {}", words::kind(run), run.phase().in_words(), words::time(run.create_time)));
         [deployment.name.clone(), is_declared.unwrap_or_default().to_owned(), state, run.unwrap_or_default()]
     };
     match &stack.deployments.iter().map(row).collect::<Vec<_>>()[..] {

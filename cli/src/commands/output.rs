@@ -75,7 +75,8 @@ async fn read(context: &mut Context, args: &OutputArgs, show_sensitive: bool) ->
     let client = context.client().await?;
     let stack = context.stack().await?;
     if args.published {
-        let outputs = client.get_published_outputs(GetPublishedOutputsRequest { stack, show_sensitive }).await?.outputs;
+        let read = client.get_published_outputs(GetPublishedOutputsRequest { stack, show_sensitive }).await;
+        let outputs = context.or_empty("", read)?.outputs;
         return Ok(outputs.into_iter().filter_map(|it| Some((it.output?, Some(it.users)))).collect());
     }
     let request = GetOutputsRequest {
@@ -84,7 +85,8 @@ async fn read(context: &mut Context, args: &OutputArgs, show_sensitive: bool) ->
         show_sensitive,
         version: 0,
     };
-    Ok(client.get_outputs(request).await?.outputs.into_iter().map(|output| (output, None)).collect())
+    let read = client.get_outputs(request.clone()).await;
+    Ok(context.or_empty(&request.deployment, read)?.outputs.into_iter().map(|output| (output, None)).collect())
 }
 
 pub async fn run(context: &mut Context, args: OutputArgs) -> Outcome {

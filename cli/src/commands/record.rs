@@ -13,7 +13,7 @@ use stackwire_proto::terraform1::setup::setup_client::SetupClient;
 use stackwire_proto::terraform1::setup::stop;
 use stackwire_proto::v1::{GetRunRequest, WatchRunRequest};
 use stackwire_recording::serving::Proxy;
-use stackwire_recording::{Recorder, Secrets};
+use stackwire_recording::{Recorder, Secrets, write_stable};
 use stackwire_rpcapi::terraform1::APPLICATION;
 use stackwire_transport::{LaunchOptions, Plugin, server};
 use tonic::service::Routes;
@@ -41,9 +41,12 @@ pub struct RecordArgs {
     /// The recording to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// Keep sensitive values, and a session's raw plan and state, which hold them too
+    /// Keep sensitive values, and the content of a session's raw plan and state, which holds them too
     #[arg(long)]
     include_sensitive: bool,
+    /// Write the same bytes for every run of the same stack, as suits a golden file
+    #[arg(long, conflicts_with = "command")]
+    stable: bool,
     /// An rpcapi server to start, and to pass an agent's calls on to
     #[arg(last = true, value_name = "SERVER-COMMAND")]
     command: Vec<OsString>,
@@ -57,27 +60,40 @@ pub async fn run(context: &mut Context, args: RecordArgs) -> Outcome {
             command.args(arguments);
             record_session(command, &args.output, secrets).await?;
         }
-        (run, _) => record_run(context, run.unwrap_or_default(), &args.output, secrets).await?,
+        (run, _) => record_run(context, run.unwrap_or_default(), &args.output, secrets, args.stable).await?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn record_run(context: &mut Context, run: String, path: &Path, secrets: Secrets) -> Result<(), Failure> {
+async fn record_run(
+    context: &mut Context,
+    run: String,
+    path: &Path,
+    secrets: Secrets,
+    is_stable: bool,
+) -> Result<(), Failure> {
     let client = context.client().await?;
     let run = client.get_run(GetRunRequest { run }).await?;
     let show_sensitive = secrets == Secrets::Kept;
-    let mut events = client.watch(WatchRunRequest { run: run.id.clone(), from_sequence: 1, show_sensitive });
+    let mut events = client.watch(WatchRunRequest { run: run.id.clone(), show_sensitive, ..Default::default() });
     // A refusal comes in place of the first event, and should leave an existing file alone.
     let mut next = events.try_next().await?;
     let cannot_write = Failure::cannot::<io::Error>("write", path);
-    let mut recorder = Recorder::new(BufWriter::new(create_private(path)?), &run, secrets).map_err(&cannot_write)?;
     let mut count = 0;
-    while let Some(event) = next {
-        recorder.record(&event).map_err(&cannot_write)?;
-        count += 1;
-        next = events.try_next().await?;
+    if is_stable {
+        let all = [Vec::from_iter(next), events.try_collect().await?].concat();
+        count = all.len();
+        write_stable(BufWriter::new(create_private(path)?), &run, all, secrets).map_err(&cannot_write)?;
+    } else {
+        let mut recorder =
+            Recorder::new(BufWriter::new(create_private(path)?), &run, secrets).map_err(&cannot_write)?;
+        while let Some(event) = next {
+            recorder.record(&event).map_err(&cannot_write)?;
+            count += 1;
+            next = events.try_next().await?;
+        }
+        recorder.finish().map_err(&cannot_write)?;
     }
-    recorder.finish().map_err(&cannot_write)?;
     context.terminal.err(&Text::line(PLAIN, format!("Recorded {} in {}.", counted(count, "event"), path.display())));
     Ok(())
 }

@@ -1,6 +1,5 @@
 //! `stackwire plan`, `apply` and `destroy`.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -14,7 +13,7 @@ use super::deployments::declared;
 use super::inputs::Inputs;
 use super::plan_file::PlanFile;
 use super::show_plan::{self, FormatArgs};
-use crate::context::Context;
+use crate::context::{Context, caller};
 use crate::draw::diagnostic::is_error;
 use crate::draw::plan::Format;
 use crate::draw::table::table;
@@ -51,7 +50,7 @@ pub struct RunArgs {
     pub ui: bool,
 }
 
-fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("it needs a name, `=` and a value")?;
     Ok((name.to_owned(), value.to_owned()))
@@ -217,14 +216,13 @@ pub async fn request(context: &mut Context, args: &RunArgs, mode: PlanMode) -> R
 }
 
 fn bare_request(args: &RunArgs) -> Result<StartRunsRequest, Failure> {
-    let user = env::var("USER").or_else(|_| env::var("LOGNAME")).map(|user| user + "@").unwrap_or_default();
     Ok(StartRunsRequest {
         inputs: args.inputs.read()?,
         parallelism: args.parallelism.unwrap_or_default(),
         queue: args.queue,
         message: args.message.clone().unwrap_or_default(),
         labels: args.labels.iter().cloned().collect(),
-        started_by: user + &rustix::system::uname().nodename().to_string_lossy(),
+        started_by: caller(),
         ..Default::default()
     })
 }
@@ -254,6 +252,7 @@ async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Resu
 }
 
 async fn start_only(context: &mut Context, request: StartRunsRequest) -> Outcome {
+    let request = StartRunsRequest { request_id: context.request_id(), ..request };
     context.checkout().await?.before_apply().await?;
     let started = context.client().await?.start_runs(request).await.map_err(Failure::from_start_runs);
     after_apply(context).await?;
@@ -309,7 +308,8 @@ async fn start_and_follow(
         approved_rounds => NonInteractive::Cancel { approved_rounds },
     };
     let inputs = request.inputs.clone();
-    let StartRunsResponse { runs, diagnostics } = client.start_runs(request).await.map_err(Failure::from_start_runs)?;
+    let started = client.start_runs(StartRunsRequest { request_id: context.request_id(), ..request }).await;
+    let StartRunsResponse { runs, diagnostics, .. } = started.map_err(Failure::from_start_runs)?;
     let refused = diagnostics.iter().any(is_error);
     if context.options.json {
         for diagnostic in diagnostics {
@@ -343,7 +343,7 @@ async fn start_and_follow(
 
 fn summary(runs: &[FollowedRun]) -> Text {
     let row = |FollowedRun { run, view, .. }: &FollowedRun| {
-        [run.deployment.clone(), words::phase(view.status.phase()), words::changes(&view.status)]
+        [run.deployment.clone(), view.status.phase().in_words(), words::changes(&view.status)]
     };
     table(["DEPLOYMENT", "STATUS", "CHANGES"], &runs.iter().map(row).collect::<Vec<_>>())
 }

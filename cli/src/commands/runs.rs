@@ -7,15 +7,16 @@ use clap::{Args, Subcommand};
 use futures::TryStreamExt;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::{
-    ApproveRunRequest, CancelRunRequest, GetRunRequest, ListRunsRequest, ListRunsResponse, Retention, Run,
-    UpdateRetentionRequest, WatchRunRequest,
+    ApproveRunRequest, CancelRunRequest, GetRunRequest, ListRunsRequest, ListRunsResponse, RejectRunRequest, Retention,
+    Run, UpdateRetentionRequest, WatchRunRequest, decision, run,
 };
 use stackwire_view::{RunView, Stage};
 
 use super::inputs::Inputs;
 use super::plan_file::PlanFile;
+use super::run::parse_label;
 use super::show_plan::{self, FormatArgs};
-use crate::context::Context;
+use crate::context::{Context, caller};
 use crate::draw::table::table;
 use crate::draw::{lines, plan, provenance, words};
 use crate::failure::{Failure, Outcome};
@@ -45,6 +46,18 @@ enum Command {
         /// Only the runs of this deployment
         #[arg(short, long, value_name = "NAME")]
         deployment: Option<String>,
+        /// Only those in this phase, such as awaiting-approval or failed; can be repeated
+        #[arg(long = "phase", value_name = "PHASE", value_parser = parse_phase)]
+        phases: Vec<Phase>,
+        /// Only those of this kind: plan, apply, destroy or refresh
+        #[arg(long, value_name = "KIND", value_parser = parse_kind)]
+        kind: Option<run::Kind>,
+        /// Only those with this label; can be repeated
+        #[arg(long = "label", value_name = "NAME=VALUE", value_parser = parse_label)]
+        labels: Vec<(String, String)>,
+        /// Only those whose commit starts so
+        #[arg(long, value_name = "COMMIT")]
+        commit: Option<String>,
         /// How many to list at most
         #[arg(long, value_name = "N", default_value_t = 50)]
         limit: u32,
@@ -72,6 +85,16 @@ enum Command {
         #[command(flatten)]
         inputs: Inputs,
     },
+    /// Refuse the plan of a round that awaits approval. It never stops an apply
+    Reject {
+        run: String,
+        /// The round whose plan is refused
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        round: u32,
+        /// Say why, for the run's log
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
     /// Stop a run. Changes under way end and are recorded
     Cancel { run: String },
     /// Show or set how much the store keeps of each deployment
@@ -97,10 +120,36 @@ struct RetentionArgs {
     state_versions: Option<u32>,
 }
 
+fn constant(text: &str) -> String {
+    text.to_uppercase().replace(['-', ' '], "_")
+}
+
+fn parse_phase(text: &str) -> Result<Phase, &'static str> {
+    Phase::from_str_name(&constant(text)).ok_or(
+        "expected queued, planning, planned, awaiting-approval, applying, succeeded, failed, cancelled or interrupted",
+    )
+}
+
+fn parse_kind(text: &str) -> Result<run::Kind, &'static str> {
+    run::Kind::from_str_name(&constant(text)).ok_or("expected plan, apply, destroy or refresh")
+}
+
 pub async fn run(context: &mut Context, args: RunsArgs) -> Outcome {
     let client = context.client().await?;
     match args.command {
-        Command::List { deployment, limit } => list(context, deployment.unwrap_or_default(), limit).await?,
+        Command::List { deployment, phases, kind, labels, commit, limit } => {
+            let request = ListRunsRequest {
+                stack: context.options.stack.clone().unwrap_or_default(),
+                deployment: deployment.unwrap_or_default(),
+                phases: phases.into_iter().map(Into::into).collect(),
+                kind: kind.unwrap_or_default().into(),
+                labels: labels.into_iter().collect(),
+                commit: commit.unwrap_or_default(),
+                page_size: limit,
+                page_token: String::new(),
+            };
+            list(context, request).await?;
+        }
         Command::Show { run, plan, format } => {
             format.check(context)?;
             let is_file = Path::new(&run).is_file() || !run.starts_with("run-") && run.contains(['.', '/']);
@@ -118,12 +167,25 @@ pub async fn run(context: &mut Context, args: RunsArgs) -> Outcome {
         }
         Command::Retention(args) => retention(context, args).await?,
         Command::Approve { run, round, all_rounds, inputs } => {
-            let request =
-                ApproveRunRequest { run, round: round.unwrap_or_default(), all_rounds, inputs: inputs.read()? };
+            let request = ApproveRunRequest {
+                run,
+                round: round.unwrap_or_default(),
+                all_rounds,
+                inputs: inputs.read()?,
+                request_id: context.request_id(),
+                approved_by: caller(),
+            };
             confirm(context, "Approved", &client.approve_run(request).await?)?;
         }
+        Command::Reject { run, round, reason } => {
+            let reason = reason.unwrap_or_default();
+            let request =
+                RejectRunRequest { run, round, reason, request_id: context.request_id(), rejected_by: caller() };
+            confirm(context, "Rejected", &client.reject_run(request).await?)?;
+        }
         Command::Cancel { run } => {
-            let run = client.cancel_run(CancelRunRequest { run }).await?;
+            let request = CancelRunRequest { run, request_id: context.request_id(), cancelled_by: caller() };
+            let run = client.cancel_run(request).await?;
             confirm(context, if !run.phase().is_final() { "Cancelling" } else { "Nothing to cancel in" }, &run)?;
         }
     }
@@ -139,7 +201,8 @@ async fn retention(context: &mut Context, args: RetentionArgs) -> Result<(), Fai
         bytes: bound(args.mebibytes) << 20,
         state_versions: bound(args.state_versions),
     });
-    let kept = context.client().await?.update_retention(UpdateRetentionRequest { retention }).await?;
+    let kept =
+        context.client().await?.update_retention(UpdateRetentionRequest { retention, ..Default::default() }).await?;
     if context.options.json {
         return context.print_json("Retention", &kept);
     }
@@ -157,10 +220,9 @@ fn confirm(context: &mut Context, done: &str, run: &Run) -> Result<(), Failure> 
     Ok(())
 }
 
-async fn list(context: &mut Context, deployment: String, limit: u32) -> Result<(), Failure> {
+async fn list(context: &mut Context, mut request: ListRunsRequest) -> Result<(), Failure> {
     let client = context.client().await?;
-    let stack = context.options.stack.clone().unwrap_or_default();
-    let mut request = ListRunsRequest { stack, deployment, page_size: limit.min(1_000), page_token: String::new() };
+    let limit = request.page_size;
     let mut runs = Vec::new();
     while runs.len() < limit as usize {
         let page = client.list_runs(request.clone()).await?;
@@ -172,7 +234,7 @@ async fn list(context: &mut Context, deployment: String, limit: u32) -> Result<(
     }
     runs.truncate(limit as usize);
     if context.options.json {
-        return context.print_json("ListRunsResponse", &ListRunsResponse { runs, next_page_token: String::new() });
+        return context.print_json("ListRunsResponse", &ListRunsResponse { runs, ..Default::default() });
     }
     if runs.is_empty() {
         context.terminal.err(&Text::line(PLAIN, "There are no runs."));
@@ -180,7 +242,7 @@ async fn list(context: &mut Context, deployment: String, limit: u32) -> Result<(
     }
     let row = |run: Run| {
         let kind = words::kind(&run);
-        let phase = words::phase(run.phase());
+        let phase = run.phase().in_words();
         let changes = run.status.as_ref().map(words::changes).unwrap_or_default();
         let short = |digest: &str| digest.chars().take(SHORT_DIGEST).collect::<String>();
         let revision = run.revision.as_ref().map(|it| provenance::revision(&short(&it.commit), it)).unwrap_or_default();
@@ -227,7 +289,7 @@ async fn show(context: &mut Context, run: Run) -> Result<(), Failure> {
         ("Commit", run.revision.as_ref().map(|it| provenance::revision(&it.commit, it)).unwrap_or_default()),
         ("Config", run.configuration_digest.clone()),
         ("State", provenance::state_versions(&run)),
-        ("Status", format!("{}, round {}", words::phase(run.phase()), status.round)),
+        ("Status", format!("{}, round {}", run.phase().in_words(), status.round)),
         ("Changes", words::changes(&status)),
     ];
     let mut text = Text::new();
@@ -235,6 +297,15 @@ async fn show(context: &mut Context, run: Run) -> Result<(), Failure> {
         text.cell(BOLD, name, 12).plain(fact).end();
     }
     status.reasons.iter().for_each(|reason| _ = text.paragraph(12, reason));
+    for decision in &run.decisions {
+        let what = match decision.kind() {
+            decision::Kind::Approve => "Approved",
+            decision::Kind::Reject => "Rejected",
+            decision::Kind::Cancel | decision::Kind::Unspecified => "Cancelled",
+        };
+        let fact = format!("{} by {}, in round {}", words::time(decision.time), decision.by, decision.round);
+        text.cell(BOLD, what, 12).plain(fact).end();
+    }
     if view.round.stage == Stage::Apply {
         text.append(&lines::unfinished(&view.round));
     }

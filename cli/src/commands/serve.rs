@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 use stackwire_local::client_of;
-use stackwire_server::{DEFAULT_ADDRESS, Role, ServeOptions, Server, Tls};
+use stackwire_server::{DEFAULT_ADDRESS, Origin, Role, ServeOptions, Server, Tls, parse_origin};
 use stackwire_web::{self as web, Hosts, Source};
 
 use crate::context::Context;
@@ -34,6 +34,9 @@ pub struct ServeArgs {
     /// Serve the web page under this name too, such as a proxy's; can be repeated
     #[arg(long = "allow-host", value_name = "NAME")]
     allowed_hosts: Vec<String>,
+    /// Let pages of this origin, such as https://board.example.com, call the server over gRPC-Web; can be repeated
+    #[arg(long = "allow-origin", value_name = "ORIGIN", value_parser = parse_origin)]
+    origins: Vec<Origin>,
     /// Let the file functions of uploads read this file or folder of the server; can be repeated
     #[arg(long = "allow-read", value_name = "PATH")]
     readable: Vec<PathBuf>,
@@ -49,6 +52,7 @@ pub async fn run(context: &mut Context, args: ServeArgs) -> Outcome {
     let mut options = ServeOptions::new(context.local_options()?);
     options.listen = args.listen;
     options.readable = args.readable;
+    options.origins = args.origins;
     options.tls = args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Tls { certificate, key });
     options.max_runs = args.max_runs.map_or(options.max_runs, usize::from);
     options.drain = args.drain.map_or(options.drain, |seconds| Duration::from_secs(seconds.into()));

@@ -64,7 +64,7 @@ pub async fn print(context: &mut Context, runs: Vec<String>, args: FormatArgs) -
 
 /// Nothing if no plan of the run is whole.
 async fn latest_plan(client: &Client, run: &Run, args: FormatArgs) -> Result<Option<Plan>, Failure> {
-    let request = WatchRunRequest { run: run.id.clone(), from_sequence: 1, show_sensitive: args.show_sensitive };
+    let request = WatchRunRequest { run: run.id.clone(), show_sensitive: args.show_sensitive, ..Default::default() };
     let mut events = client.watch(request);
     let new_view = || {
         if args.format == Some(Format::TerraformJson) { RunView::with_unchanged_objects() } else { RunView::default() }

@@ -87,7 +87,11 @@ async fn rebind(context: &mut Context, confirm: ConfirmArgs) -> Result<(), Failu
     } else {
         confirm.ask_if_interactive(context, &format!("Rebind {change}?")).await?;
         if origin.is_some() {
-            response = context.client().await?.rebind_stack(RebindStackRequest { stack, origin }).await?;
+            response = context
+                .client()
+                .await?
+                .rebind_stack(RebindStackRequest { stack, origin, ..Default::default() })
+                .await?;
         }
         context.checkout().await?.after_rebind().await?;
         context.terminal.err(&Text::line(PLAIN, format!("Rebound {change}.")));

@@ -166,6 +166,7 @@ pub fn phase(prefix: &str, run: &Run, view: &RunView) -> Text {
     let deployment = if run.deployment.is_empty() { String::new() } else { format!(" {}", run.deployment) };
     let id = if run.id.is_empty() { String::new() } else { format!(" (run {})", run.id) };
     let heading = match view.status.phase() {
+        Phase::Queued if round > 0 => "Waiting to apply".to_owned(),
         Phase::Queued => format!("Queued{deployment}{id}"),
         Phase::Planning if round > 1 => format!("Round {round}: planning again"),
         Phase::Planning => format!("Planning{goal}{deployment}{id}"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anstyle::Style;
 use stackwire_view::{Component, ComponentStatus, Object, RunView, WaitReason};
 
-use super::words::{self, duration};
+use super::words::duration;
 use crate::terminal::Size;
 use crate::terminal::text::{BOLD, CYAN, DIM, GREEN, PLAIN, RED, Text, YELLOW, columns};
 
@@ -19,7 +19,7 @@ pub fn frame(text: &mut Text, name: &str, view: &RunView, now: Duration, size: S
     let (done, steps) = round.components.iter().fold((0, 0), |(done, all), c| (done + c.steps_done, all + c.steps));
     let spinner = SPINNER[(now.as_millis() / 100) as usize % SPINNER.len()];
     let name = if name.is_empty() { String::new() } else { format!("{name}: ") };
-    text.push(CYAN, format!("{spinner} ")).push(BOLD, name + &words::phase(view.status.phase()));
+    text.push(CYAN, format!("{spinner} ")).push(BOLD, name + &view.status.phase().in_words());
     if round.number > 1 {
         text.plain(format!(", round {}", round.number));
     }

@@ -22,10 +22,6 @@ pub fn time(time: Option<Timestamp>) -> String {
     time.map(|time| Timestamp { nanos: 0, ..time }.to_string()).unwrap_or_default()
 }
 
-pub fn phase(phase: Phase) -> String {
-    phase.as_str_name().to_lowercase().replace('_', " ")
-}
-
 /// Such as "2 to add, 1 to destroy".
 pub fn planned(totals: &Totals) -> String {
     tally(

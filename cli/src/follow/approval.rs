@@ -5,9 +5,10 @@
 
 use stackwire_client::{Client, ErrorKind};
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_proto::v1::{ApproveRunRequest, CancelRunRequest, Input, input};
+use stackwire_proto::v1::{ApproveRunRequest, Input, RejectRunRequest, input};
 
 use super::{FollowedRun, Reporter};
+use crate::context::caller;
 use crate::draw::words;
 use crate::failure::Failure;
 use crate::terminal::prompt;
@@ -101,14 +102,21 @@ impl Approver {
                 _ => !awaited.is_empty(),
             };
             let inputs = self.inputs.iter().filter(is_awaited).cloned().collect();
-            self.client.approve_run(ApproveRunRequest { run, round, all_rounds: false, inputs }).await
+            self.client
+                .approve_run(ApproveRunRequest { run, round, inputs, approved_by: caller(), ..Default::default() })
+                .await
         } else {
-            self.client.cancel_run(CancelRunRequest { run }).await
+            // Unlike a cancel, this cannot stop an apply that somebody else has just approved.
+            let reason = if prompt::can_ask() { "" } else { "it needs approval, and there is no terminal to ask on." }
+                .to_owned();
+            self.client
+                .reject_run(RejectRunRequest { run, round, reason, rejected_by: caller(), ..Default::default() })
+                .await
         };
         match sent {
             // Otherwise somebody else was first, which the run's events will show.
             Err(error) if error.kind() != ErrorKind::FailedPrecondition => {
-                reporter.terminal.err(&Failure::from(error).text());
+                reporter.fail(&error.into());
                 // With a terminal the question comes again; without one, nothing can be done for this run.
                 reporter.runs[index].lost = !prompt::can_ask();
             }

@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::approval::Approver;
 pub use self::approval::NonInteractive;
 pub use self::reporter::{FollowedRun, Reporter};
-use crate::context::Context;
+use crate::context::{Context, caller};
 use crate::failure::Failure;
 use crate::signals::was_ctrl_c;
 use crate::terminal::prompt;
@@ -82,7 +82,10 @@ async fn cancel_on(stop: CancellationToken, client: Client, runs: Vec<String>, l
                 return;
             }
         }
-        _ = until_answered(|| client.cancel_run(CancelRunRequest { run: run.clone() })).await;
+        _ = until_answered(|| {
+            client.cancel_run(CancelRunRequest { run: run.clone(), cancelled_by: caller(), ..Default::default() })
+        })
+        .await;
     };
     future::join_all(runs.into_iter().enumerate().map(cancel)).await;
 }
@@ -153,7 +156,7 @@ async fn follow(
                         Ok(event) => reporter.event(index, &event)?,
                         Err(failure) => {
                             reporter.runs[index].lost = true;
-                            reporter.terminal.err(&failure.text());
+                            reporter.fail(&failure);
                         }
                     }
                 }

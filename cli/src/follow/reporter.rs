@@ -139,6 +139,14 @@ impl<'t> Reporter<'t> {
         Ok(())
     }
 
+    /// Reports a failure after which the command goes on.
+    pub fn fail(&mut self, failure: &Failure) {
+        if self.json {
+            self.terminal.out_line(&failure.json());
+        }
+        self.terminal.err(&failure.text());
+    }
+
     /// Draws a run's plan again if another's has come since, so that a question never stands under the wrong plan.
     pub fn reprint_plan(&mut self, index: usize) {
         if self.latest_plan.replace(index) != Some(index) && !self.json {

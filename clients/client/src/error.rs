@@ -1,16 +1,19 @@
 //! Why a call failed.
 
+use std::collections::HashMap;
 use std::error::Error as StdError;
 use std::sync::Arc;
 
+use stackwire_proto::refusal::Refusal;
+use stackwire_proto::v1::ErrorReason;
 use tonic::{Code, Status};
 
 /// A failed call. It prints as a message for a person.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+#[error("{refusal}")]
 pub struct Error {
     kind: ErrorKind,
-    message: String,
+    refusal: Refusal,
     source: Option<Arc<dyn StdError + Send + Sync>>,
 }
 
@@ -76,7 +79,7 @@ error_kinds! {
 impl Error {
     /// An error that has the message of `source`.
     pub fn new(kind: ErrorKind, source: impl StdError + Send + Sync + 'static) -> Self {
-        Self { kind, message: source.to_string(), source: Some(Arc::new(source)) }
+        Self { kind, refusal: without_reason(&source), source: Some(Arc::new(source)) }
     }
 
     /// What kind of failure it is. A connection that was lost or refused is [`ErrorKind::Unavailable`].
@@ -86,7 +89,22 @@ impl Error {
 
     /// The message for a person.
     pub fn message(&self) -> &str {
-        &self.message
+        &self.refusal.message
+    }
+
+    /// Why the call was refused, where the server says more than [`Self::kind`].
+    pub fn reason(&self) -> ErrorReason {
+        self.refusal.reason
+    }
+
+    /// What goes with [`Self::reason`], such as the `run` that holds a deployment.
+    pub fn metadata(&self) -> &HashMap<String, String> {
+        &self.refusal.metadata
+    }
+
+    /// Whether a connection may have been lost. A proxy or a half-closed connection can turn that into any of these.
+    pub(crate) fn may_be_loss(&self) -> bool {
+        matches!(self.kind, ErrorKind::Unavailable | ErrorKind::Unknown | ErrorKind::Cancelled | ErrorKind::Internal)
     }
 
     /// [`Self::kind`] as tonic's type, for a caller that uses the same version of tonic.
@@ -95,7 +113,7 @@ impl Error {
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::InvalidArgument, message: message.into(), source: None }
+        Self { kind: ErrorKind::InvalidArgument, refusal: without_reason(message.into()), source: None }
     }
 }
 
@@ -105,11 +123,15 @@ impl From<Status> for Error {
         match status.source() {
             Some(cause) => {
                 let message = format!("lost the server: {}", root_cause(cause));
-                Self { kind: ErrorKind::Unavailable, message, source: Some(Arc::new(status)) }
+                Self { kind: ErrorKind::Unavailable, refusal: without_reason(message), source: Some(Arc::new(status)) }
             }
-            None => Self { kind: kind_of(status.code()), message: status.message().to_owned(), source: None },
+            None => Self { kind: kind_of(status.code()), refusal: Refusal::of(&status), source: None },
         }
     }
+}
+
+fn without_reason(message: impl ToString) -> Refusal {
+    Refusal::new(ErrorReason::Unspecified, message)
 }
 
 pub(crate) fn root_cause(error: &dyn StdError) -> String {

@@ -2,6 +2,7 @@
 //!
 //! `stackwire::client` exports its options and errors. The rest is internal, and may change in any release.
 
+mod backoff;
 mod error;
 mod transport;
 mod watch;
@@ -9,10 +10,11 @@ mod watch;
 use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
-use stackwire_proto::in_batches;
 use stackwire_proto::v1::*;
+use stackwire_proto::{BATCH_BYTES, in_batches};
 use tonic::Streaming;
 
+use self::backoff::Backoff;
 pub use self::error::{Error, ErrorKind};
 use self::transport::Stub;
 pub use self::transport::Transport;
@@ -53,6 +55,23 @@ macro_rules! unary_calls {
     )*};
 }
 
+/// With a `request_id`, such a call is repeated until the server answers.
+macro_rules! changing_calls {
+    ($($name:ident($request:ty) -> $response:ty;)*) => {$(
+        pub async fn $name(&self, request: $request) -> Result<$response, Error> {
+            let mut backoff = Backoff::new(self.is_remote);
+            while !request.request_id.is_empty() {
+                match self.stub.clone().$name(request.clone()).await.map_err(Error::from) {
+                    Ok(response) => return Ok(response.into_inner()),
+                    Err(error) if error.kind() == ErrorKind::Internal => return Err(error),
+                    Err(error) => backoff.after(error).await?,
+                }
+            }
+            Ok(self.stub.clone().$name(request).await?.into_inner())
+        }
+    )*};
+}
+
 impl Client {
     /// A client of a service in this process. `address` is that of its store.
     pub fn in_process(transport: Transport, address: String) -> Self {
@@ -77,22 +96,33 @@ impl Client {
         Ok(self.stub.clone().get_server(GetServerRequest {}).await?.into_inner())
     }
 
-    unary_calls! {
-        validate(ValidateRequest) -> ValidateResponse;
+    changing_calls! {
         start_runs(StartRunsRequest) -> StartRunsResponse;
         approve_run(ApproveRunRequest) -> Run;
+        reject_run(RejectRunRequest) -> Run;
         cancel_run(CancelRunRequest) -> Run;
-        get_run(GetRunRequest) -> Run;
-        list_runs(ListRunsRequest) -> ListRunsResponse;
         update_retention(UpdateRetentionRequest) -> Retention;
-        list_stacks(ListStacksRequest) -> ListStacksResponse;
         rebind_stack(RebindStackRequest) -> RebindStackResponse;
         rename_deployment(RenameDeploymentRequest) -> RenameDeploymentResponse;
         delete_deployment(DeleteDeploymentRequest) -> DeleteDeploymentResponse;
+        edit_state(EditStateRequest) -> EditStateResponse;
+    }
+
+    unary_calls! {
+        validate(ValidateRequest) -> ValidateResponse;
+        get_run(GetRunRequest) -> Run;
+        wait_run(WaitRunRequest) -> Run;
+        get_plan(GetPlanRequest) -> Plan;
+        list_runs(ListRunsRequest) -> ListRunsResponse;
+        list_stacks(ListStacksRequest) -> ListStacksResponse;
         get_outputs(GetOutputsRequest) -> GetOutputsResponse;
         get_published_outputs(GetPublishedOutputsRequest) -> GetPublishedOutputsResponse;
         list_state_versions(ListStateVersionsRequest) -> ListStateVersionsResponse;
-        edit_state(EditStateRequest) -> EditStateResponse;
+    }
+
+    /// Streams the new statuses of all runs, and resumes as [`Self::watch`] does.
+    pub fn watch_runs(&self, request: WatchRunsRequest) -> BoxStream<'static, Result<WatchRunsResponse, Error>> {
+        Box::pin(watch::statuses(self.clone(), request))
     }
 
     /// Streams a run's events to its last, each once and in order. When the connection is lost it resumes by itself,
@@ -122,7 +152,16 @@ impl Client {
     pub async fn import_state(&self, mut whole: ImportStateRequest) -> Result<EditStateResponse, Error> {
         let raw = std::mem::take(&mut whole.raw);
         let mut parts = vec![ImportStateRequest { last: false, ..whole }];
-        parts.extend(in_batches(raw).into_iter().map(|raw| ImportStateRequest { raw, ..Default::default() }));
+        for mut raw in in_batches(raw) {
+            // An entry that is larger than a batch is alone in its own.
+            let large =
+                raw.last_mut().and_then(|entry| entry.value.as_mut()).filter(|any| any.value.len() > BATCH_BYTES);
+            let rest = large.map(|any| any.value.split_off(BATCH_BYTES)).unwrap_or_default();
+            parts.push(ImportStateRequest { raw, ..Default::default() });
+            let continuing =
+                |piece: &[u8]| ImportStateRequest { continuation: piece.to_vec().into(), ..Default::default() };
+            parts.extend(rest.chunks(BATCH_BYTES).map(continuing));
+        }
         parts.push(ImportStateRequest { last: true, ..Default::default() });
         Ok(self.stub.clone().import_state(stream::iter(parts)).await?.into_inner())
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Request, Response};
 use rustls::RootCertStore;
+use stackwire_proto::WHOLE_REPLIES;
 use stackwire_proto::v1::runs_client::RunsClient;
 use tonic::Status;
 use tonic::body::Body;
@@ -39,6 +40,7 @@ pub(super) fn remote(options: &RemoteOptions) -> Result<Stub, Error> {
         .connect_lazy()
         .map_request(move |mut request: Request<Body>| {
             request.headers_mut().insert(AUTHORIZATION, token.clone());
+            request.headers_mut().insert(WHOLE_REPLIES, HeaderValue::from_static("true"));
             request
         })
         .map_err(move |error| Status::unavailable(format!("cannot reach {url}: {}", root_cause(&error))));

@@ -1,20 +1,14 @@
-//! Follows a run's log across lost connections.
+//! Follows a run's log, or the statuses of all runs, across lost connections.
 //!
-//! Invariant: the events given have consecutive sequence numbers, and the stream ends well only after the last.
-
-use std::time::Duration;
+//! Invariant: nothing is missed or given twice, and a log ends well only after its last event.
 
 use async_stream::try_stream;
 use futures::{Stream, StreamExt};
-use stackwire_proto::v1::{Event, GetRunRequest, WatchRunRequest};
-use tokio::time::Instant;
-use tonic::{Code, Status};
+use stackwire_proto::v1::{Event, GetRunRequest, WatchRunRequest, WatchRunsRequest, WatchRunsResponse};
+use tonic::Status;
 
+use super::backoff::Backoff;
 use super::{Client, Error};
-
-const FIRST_DELAY: Duration = Duration::from_millis(25);
-const LONGEST_DELAY: Duration = Duration::from_secs(2);
-const RECONNECT_TIMEOUT: Duration = Duration::from_secs(300);
 
 enum Step {
     Connected,
@@ -24,30 +18,23 @@ enum Step {
 pub(super) fn resuming(client: Client, mut request: WatchRunRequest) -> impl Stream<Item = Result<Event, Error>> {
     try_stream! {
         request.from_sequence = request.from_sequence.max(1);
-        let mut delay = FIRST_DELAY;
-        let mut lost_since = None;
+        let mut backoff = Backoff::new(client.is_remote);
         loop {
             let mut steps = Box::pin(one_connection(client.clone(), request.clone()));
             let failure = loop {
                 match steps.next().await {
                     None => return,
                     Some(Err(error)) => break error,
-                    Some(Ok(Step::Connected)) => lost_since = None,
+                    Some(Ok(Step::Connected)) => backoff.connected(),
                     Some(Ok(Step::Event(event))) => {
                         request.from_sequence = event.sequence + 1;
-                        delay = FIRST_DELAY;
+                        request.from_round = 0;
+                        backoff.made_progress();
                         yield *event;
                     }
                 }
             };
-            // A proxy or a half-closed connection can turn a loss into any of these.
-            let is_loss = matches!(failure.code(), Code::Unavailable | Code::Unknown | Code::Cancelled | Code::Internal);
-            if !is_loss || !client.is_remote || lost_since.get_or_insert_with(Instant::now).elapsed() > RECONNECT_TIMEOUT {
-                Err(failure.clone())?;
-            }
-            tracing::debug!(run = request.run, %failure, "resuming a watch");
-            tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64())).await;
-            delay = (delay * 2).min(LONGEST_DELAY);
+            backoff.after(failure).await?;
         }
     }
 }
@@ -56,14 +43,15 @@ fn one_connection(client: Client, request: WatchRunRequest) -> impl Stream<Item 
     try_stream! {
         let run = request.run.clone();
         let mut next = request.from_sequence;
+        let has_gaps = request.from_round > 0 || !request.leave_out.is_empty();
         let mut batches = client.stub.clone().watch_run(request).await?.into_inner();
         yield Step::Connected;
         while let Some(batch) = batches.message().await? {
             for event in batch.events() {
-                let event = event.ok().filter(|event| event.sequence == next);
+                let event = event.ok().filter(|event| event.sequence == next || (has_gaps && event.sequence > next));
                 let event = event.ok_or_else(|| Status::data_loss(format!("event {next} of {run} is damaged")))?;
                 let is_last = event.status().is_some_and(|status| status.phase().is_final());
-                next += 1;
+                next = event.sequence + 1;
                 yield Step::Event(Box::new(event));
                 if is_last {
                     return;
@@ -74,6 +62,36 @@ fn one_connection(client: Client, request: WatchRunRequest) -> impl Stream<Item 
         let run = client.get_run(GetRunRequest { run }).await?;
         if !run.phase().is_final() || run.last_sequence >= next {
             Err(Status::unavailable("the stream ended before the run"))?;
+        }
+    }
+}
+
+pub(super) fn statuses(
+    client: Client,
+    mut request: WatchRunsRequest,
+) -> impl Stream<Item = Result<WatchRunsResponse, Error>> {
+    try_stream! {
+        let mut backoff = Backoff::new(client.is_remote);
+        loop {
+            let failure = match client.stub.clone().watch_runs(request.clone()).await.map(|it| it.into_inner()) {
+                Ok(mut messages) => loop {
+                    match messages.message().await {
+                        Ok(Some(message)) if message.resume_token.is_empty() => {}
+                        Ok(Some(message)) => {
+                            backoff.connected();
+                            if request.resume_token != message.resume_token {
+                                backoff.made_progress();
+                                request.resume_token.clone_from(&message.resume_token);
+                                yield message;
+                            }
+                        }
+                        Ok(None) => break Status::unavailable("the stream has ended"),
+                        Err(status) => break status,
+                    }
+                },
+                Err(status) => status,
+            };
+            backoff.after(failure.into()).await?;
         }
     }
 }

@@ -8,7 +8,6 @@ use std::fmt;
 
 use prost::Message;
 use serde_json::Value as Json;
-use stackwire_proto::data::{redact_applied, redact_planned, redact_stored};
 use stackwire_proto::terraform1::stacks::stack_change_progress::Event as Progress;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::{Event, RunStatus, event};
@@ -41,6 +40,32 @@ pub struct Difference {
     pub left: Option<String>,
     /// What the second has.
     pub right: Option<String>,
+}
+
+impl Difference {
+    /// Whether `pattern` names its place or one that encloses it. In a pattern, `*` stands for any text. It has to start and
+    /// end where a name does, so `id` matches `….new.id` and not `….new.uuid`.
+    pub fn is_at(&self, pattern: &str) -> bool {
+        let subject = &self.subject;
+        let is_break = |c: char| matches!(c, ' ' | '.' | '[' | ':' | ',');
+        let mut starts =
+            (0..subject.len()).filter(|&at| at == 0 || subject.get(..at).is_some_and(|it| it.ends_with(is_break)));
+        let parts: Vec<_> = pattern.split('*').collect();
+        let [first, middle @ .., last] = &parts[..] else {
+            return !pattern.is_empty()
+                && starts.any(|at| {
+                    subject[at..]
+                        .strip_prefix(pattern)
+                        .is_some_and(|rest| rest.is_empty() || rest.starts_with(is_break))
+                });
+        };
+        let after_first = starts.find_map(|at| subject[at..].strip_prefix(first));
+        let rest = middle.iter().fold(after_first, |rest, part| Some(rest?.split_once(part)?.1));
+        rest.is_some_and(|rest| {
+            let mut ends = rest.match_indices(is_break).map(|(at, _)| at).chain([rest.len()]);
+            ends.any(|end| rest[..end].ends_with(last))
+        })
+    }
 }
 
 impl fmt::Display for Difference {
@@ -149,6 +174,16 @@ fn repeatable(mut event: event::Event, is_extended: bool) -> Option<event::Event
         event::Event::Status(status) => {
             *status = RunStatus { phase: status.phase, ..RunStatus::default() };
         }
+        event::Event::Diagnostic(diagnostic) => diagnostic.snippet = None,
+        event::Event::Graph(_) | event::Event::Schema(_) | event::Event::Decision(_) => return None,
+        other => crate::redact(other),
+    }
+    without_timing(event)
+}
+
+/// What is left of an event without all that depends on how fast things went, and in which order.
+pub(super) fn without_timing(mut event: event::Event) -> Option<event::Event> {
+    match &mut event {
         event::Event::Progress(progress) => match progress.event.as_mut()? {
             Progress::StillWorking(_) | Progress::WaitingForLimit(_) => return None,
             Progress::ResourceInstanceStatus(status) => status.waited_for = None,
@@ -159,15 +194,9 @@ fn repeatable(mut event: event::Event, is_extended: bool) -> Option<event::Event
             Progress::StackInstances(expansion) => expansion.instance_addrs.sort(),
             _ => {}
         },
-        event::Event::PlannedChange(change) => _ = redact_planned(change),
-        event::Event::AppliedChange(change) => _ = redact_applied(change),
-        event::Event::StoredChange(change) => _ = redact_stored(change),
-        event::Event::Diagnostic(diagnostic) => {
-            diagnostic.snippet = None;
-            // Of the instances that say the same, any may be the first.
-            diagnostic.diagnostic.iter_mut().for_each(|inner| inner.address = None);
-        }
-        event::Event::Graph(_) | event::Event::Schema(_) => return None,
+        // Of the instances that say the same, any may be the first.
+        event::Event::Diagnostic(diagnostic) => diagnostic.diagnostic.iter_mut().for_each(|inner| inner.address = None),
+        _ => {}
     }
     Some(event)
 }
@@ -210,4 +239,23 @@ fn about(body: &Json) -> String {
     let held = PARENT_FIELDS.iter().filter_map(|field| body.get(field)).map(about);
     let names = NAME_FIELDS.iter().filter(|&&field| field != "componentAddr" || body.get(NAME_FIELDS[0]).is_none());
     held.chain(names.filter_map(|field| Some(format!("{} ", body.get(field)?.as_str()?)))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_matches_whole_names() {
+        let subject = "round 1, apply: component.app lab_object.web[0] resourceInstance.newValue.uuid.part".to_owned();
+        let difference = Difference { subject, left: None, right: None };
+        for pattern in
+            ["uuid", "*.uuid", "**.part", "lab_object.web", "lab_object.web[0]", "component.app*uuid", "round 1"]
+        {
+            assert!(difference.is_at(pattern), "{pattern}");
+        }
+        for pattern in ["", "id", "*.id", "lab_object.we", "component.db*uuid", "uuid*web"] {
+            assert!(!difference.is_at(pattern), "{pattern}");
+        }
+    }
 }

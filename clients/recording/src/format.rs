@@ -24,6 +24,9 @@ pub(super) struct Header {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Entry {
+    /// What `at` counts from, as RFC 3339 writes it. Without it, that is the run's `createTime`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<String>,
     /// Seconds since the recording began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<f64>,
@@ -37,12 +40,27 @@ pub(super) struct Entry {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub method: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<RequestFacts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub reply: Option<Json>,
     /// The call ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<CallStatus>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub complete: bool,
+}
+
+/// All that is kept of a request. It holds no value.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct RequestFacts {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub mode: String,
+    /// The names of the variables that it sets.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<String>,
+    /// How many entries of state, or pieces of a plan, it hands over.
+    pub pieces: usize,
 }
 
 /// A gRPC status.

@@ -6,7 +6,7 @@
 use std::sync::LazyLock;
 
 use prost::Message;
-use prost_reflect::{DescriptorPool, DeserializeOptions, DynamicMessage, MessageDescriptor, MethodDescriptor};
+use prost_reflect::{DescriptorPool, DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, MethodDescriptor};
 use prost_types::{DescriptorProto, FileDescriptorSet};
 use serde_json::Value as Json;
 use stackwire_proto::DESCRIPTORS;
@@ -73,6 +73,23 @@ pub(super) fn to_recorded(descriptor: MessageDescriptor, encoded: &[u8]) -> Resu
 
 pub(super) fn from_recorded(descriptor: MessageDescriptor, mut json: Json) -> Result<DynamicMessage, JsonError> {
     readable::contract(&mut json);
-    let options = DeserializeOptions::new().deny_unknown_fields(false);
-    Ok(DynamicMessage::deserialize_with_options(descriptor, json, &options)?)
+    drop_unknown_fields(&descriptor, &mut json);
+    Ok(DynamicMessage::deserialize(descriptor, json)?)
+}
+
+/// The deserializer's own option for this would drop unknown constants too.
+fn drop_unknown_fields(descriptor: &MessageDescriptor, json: &mut Json) {
+    let Json::Object(fields) = json else { return };
+    fields.retain(|name, value| {
+        let field = descriptor.get_field_by_json_name(name).or_else(|| descriptor.get_field_by_name(name));
+        match (field.as_ref().map(FieldDescriptor::kind), value) {
+            (Some(Kind::Message(entry)), _) if entry.is_map_entry() => {}
+            (Some(Kind::Message(inner)), Json::Array(items)) => {
+                items.iter_mut().for_each(|item| drop_unknown_fields(&inner, item));
+            }
+            (Some(Kind::Message(inner)), value) => drop_unknown_fields(&inner, value),
+            _ => {}
+        }
+        field.is_some()
+    });
 }

@@ -11,6 +11,7 @@ mod readable;
 #[cfg(feature = "serving")]
 pub mod serving;
 mod session;
+mod stable;
 mod write;
 
 use std::fs::File;
@@ -19,11 +20,13 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use futures::Stream;
+use stackwire_proto::data::{redact_applied, redact_planned, redact_stored};
 use stackwire_proto::v1::{Event, Run, event};
 
 pub use self::compare::Difference;
 use self::pace::Pace;
 use self::session::Call;
+pub use self::stable::write_stable;
 pub use self::write::{Recorder, Secrets};
 
 /// A recording, read into memory.
@@ -33,6 +36,8 @@ pub struct Recording {
     events: Vec<Event>,
     /// Empty in the recording of a run.
     calls: Vec<Call>,
+    /// What times count from.
+    start: Option<SystemTime>,
     ending: Ending,
 }
 
@@ -130,6 +135,16 @@ fn without_extensions(event: event::Event) -> Option<event::Event> {
         }
         other => other,
     })
+}
+
+/// Replaces each sensitive value by a placeholder.
+fn redact(event: &mut event::Event) {
+    match event {
+        event::Event::PlannedChange(change) => _ = redact_planned(change),
+        event::Event::AppliedChange(change) => _ = redact_applied(change),
+        event::Event::StoredChange(change) => _ = redact_stored(change),
+        _ => {}
+    }
 }
 
 fn time_of(event: &Event) -> SystemTime {

@@ -7,6 +7,7 @@ use std::io::BufRead;
 use std::time::{Duration, SystemTime};
 
 use prost::Message;
+use prost_types::Timestamp;
 use stackwire_common::strip_bom_bytes;
 use stackwire_proto::v1::{Event, Run};
 
@@ -27,7 +28,8 @@ pub(super) fn read(mut input: impl BufRead) -> Result<Recording, ReadError> {
     let damaged = |line, problem: Problem| ReadError::Damaged { line, problem: problem.to_string() };
     let run = header.run.map(|run| message::<Run>(json::RUN, run)).transpose().map_err(|error| damaged(1, error))?;
 
-    let mut recording = Recording { run, events: Vec::new(), calls: Vec::new(), ending: Ending::CutOff { lines: 1 } };
+    let mut recording =
+        Recording { run, events: Vec::new(), calls: Vec::new(), start: None, ending: Ending::CutOff { lines: 1 } };
     for number in 2.. {
         line.clear();
         if input.read_until(b'\n', &mut line)? == 0 {
@@ -53,8 +55,12 @@ pub(super) fn read(mut input: impl BufRead) -> Result<Recording, ReadError> {
 impl Recording {
     fn add(&mut self, entry: Entry) -> Result<(), Problem> {
         let at = Duration::try_from_secs_f64(entry.at.unwrap_or_default())?;
+        if let Some(start) = entry.start {
+            self.start = Some(start.parse::<Timestamp>()?.try_into()?);
+        }
         if let (Some(event), Some(run)) = (entry.event, &self.run) {
-            let origin = run.create_time.map_or(Ok(SystemTime::UNIX_EPOCH), SystemTime::try_from)?;
+            let created = run.create_time.map_or(Ok(SystemTime::UNIX_EPOCH), SystemTime::try_from)?;
+            let origin = self.start.unwrap_or(created);
             self.events.push(Event {
                 run: run.id.clone(),
                 sequence: self.events.len() as u64 + 1,
@@ -69,6 +75,9 @@ impl Recording {
         let call = number.checked_sub(1).and_then(|index| self.calls.get_mut(index)).ok_or("its call never began")?;
         if let (Some(reply), Some(method)) = (entry.reply, json::method(&call.method)) {
             call.replies.push((at, json::from_recorded(method.output(), reply)?.encode_to_vec().into()));
+        }
+        if entry.request.is_some() {
+            call.request = entry.request;
         }
         if let Some(status) = entry.status {
             call.end = Some((at, status));

@@ -14,7 +14,7 @@ use stackwire_proto::v1::{Diagnostic, Event, RunStatus, Totals, event};
 use stackwire_view::{Action, RunView};
 
 use super::Ending;
-use super::format::CallStatus;
+use super::format::{CallStatus, RequestFacts};
 
 pub(super) const PLAN: &str = "terraform1.stacks.Stacks/PlanStackChanges";
 pub(super) const APPLY: &str = "terraform1.stacks.Stacks/ApplyStackChanges";
@@ -26,6 +26,7 @@ const OPEN: &str = "terraform1.stacks.Stacks/OpenStackConfiguration";
 pub(super) struct Call {
     pub method: String,
     pub began: Duration,
+    pub request: Option<RequestFacts>,
     pub replies: Vec<(Duration, Bytes)>,
     /// Nothing if the recording is cut off before it.
     pub end: Option<(Duration, CallStatus)>,
@@ -33,7 +34,7 @@ pub(super) struct Call {
 
 impl Call {
     pub fn new(method: String, began: Duration) -> Self {
-        Self { method, began, replies: Vec::new(), end: None }
+        Self { method, began, request: None, replies: Vec::new(), end: None }
     }
 }
 

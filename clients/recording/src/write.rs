@@ -6,11 +6,10 @@ use std::time::SystemTime;
 use prost::Message;
 use serde::Serialize;
 use serde_json::Value as Json;
-use stackwire_proto::data::{redact_applied, redact_planned, redact_stored};
-use stackwire_proto::v1::{Event, Run, event};
+use stackwire_proto::v1::{Event, Run};
 
 use super::format::{self, Entry, Header};
-use super::{json, time_of};
+use super::{json, redact, time_of};
 
 /// What becomes of sensitive values in a recording.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +26,6 @@ pub enum Secrets {
 pub struct Recorder<W> {
     out: W,
     secrets: Secrets,
-    created: Option<SystemTime>,
     /// What times count from, once there is an event.
     origin: Option<SystemTime>,
 }
@@ -36,24 +34,30 @@ impl<W: Write> Recorder<W> {
     /// Writes the header. Many small writes follow, so `out` is best buffered.
     pub fn new(mut out: W, run: &Run, secrets: Secrets) -> io::Result<Self> {
         // The rest is in the events, and would be stale for a run that has not ended.
-        let run = Run { status: None, end_time: None, last_sequence: 0, cancel_requested: false, ..run.clone() };
+        let run = Run {
+            status: None,
+            end_time: None,
+            last_sequence: 0,
+            cancel_requested: false,
+            decisions: Vec::new(),
+            ..run.clone()
+        };
         let recorded = json::to_recorded(json::descriptor(json::RUN)?, &run.encode_to_vec())?;
         out.write_all(&line(&header(Some(recorded), secrets))?)?;
-        Ok(Self { out, secrets, created: run.create_time.and_then(|time| time.try_into().ok()), origin: None })
+        Ok(Self { out, secrets, origin: None })
     }
 
     /// Writes the run's next event.
     pub fn record(&mut self, event: &Event) -> io::Result<()> {
         let time = time_of(event);
-        // A run's first event is made just before the run is stored.
-        let origin = *self.origin.get_or_insert(self.created.map_or(time, |created| created.min(time)));
-        let at = time.duration_since(origin).unwrap_or_default();
+        if self.origin.is_none() && event.time.is_some() {
+            let start = event.time.map(|time| time.to_string());
+            self.out.write_all(&line(&Entry { start, at: Some(0.0), ..Entry::default() })?)?;
+        }
+        let at = time.duration_since(*self.origin.get_or_insert(time)).unwrap_or_default();
         let mut bare = Event { event: event.event.clone(), round: event.round, stage: event.stage, ..Event::default() };
-        match (&mut bare.event, self.secrets) {
-            (Some(event::Event::PlannedChange(change)), Secrets::LeftOut) => _ = redact_planned(change),
-            (Some(event::Event::AppliedChange(change)), Secrets::LeftOut) => _ = redact_applied(change),
-            (Some(event::Event::StoredChange(change)), Secrets::LeftOut) => _ = redact_stored(change),
-            _ => {}
+        if self.secrets == Secrets::LeftOut {
+            bare.event.iter_mut().for_each(redact);
         }
         let recorded = json::to_recorded(json::descriptor(json::EVENT)?, &bare.encode_to_vec())?;
         self.out.write_all(&line(&Entry { at: Some(at.as_secs_f64()), event: Some(recorded), ..Entry::default() })?)

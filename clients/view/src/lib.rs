@@ -17,13 +17,13 @@ mod order;
 mod outcome;
 mod progress;
 mod round;
-mod schema;
 #[cfg(test)]
 mod tests;
 mod without_outcomes;
 
 use std::time::{Duration, SystemTime};
 
+pub use stackwire_proto::data::Schema;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::{Diagnostic, Event, RunStatus, event};
 
@@ -33,7 +33,6 @@ pub use self::object::{Object, ObjectId, Operation, Verb, WaitReason, object_lab
 pub use self::order::natural_order;
 pub use self::outcome::{Outcome, OutcomeKind};
 pub use self::round::{Round, Stage};
-pub use self::schema::Schema;
 
 #[derive(Debug, Default)]
 pub struct RunView {
@@ -52,7 +51,7 @@ pub struct RunView {
 /// What an event changed, for a reader that reports changes one by one. It refers to the current round.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Update<'e> {
-    /// The run's phase, or its round.
+    /// The run's phase, its round, or why it waits.
     Phase,
     /// The last of [`RunView::diagnostics`] is new.
     Diagnostic,
@@ -99,6 +98,7 @@ impl RunView {
             event::Event::StoredChange(change) => self.round.stored_changes.push(StoredChange::new(change)),
             event::Event::Graph(graph) => self.round.graph = graph.clone(),
             event::Event::Schema(schema) => self.round.schemas.add(schema),
+            event::Event::Decision(_) => {}
         }
         None
     }
@@ -108,7 +108,7 @@ impl RunView {
     }
 
     fn set_status(&mut self, status: &RunStatus) -> Option<Update<'static>> {
-        let changed = (status.phase, status.round) != (self.status.phase, self.status.round);
+        let [now, before] = [status, &self.status].map(|it| (it.phase, it.round, it.wait_reason));
         self.status = status.clone();
         if status.round != self.round.number {
             let next = self.round.next(status.round);
@@ -121,7 +121,7 @@ impl RunView {
         if status.phase() == Phase::Applying {
             self.round.begin_apply();
         }
-        if changed { Some(Update::Phase) } else { None }
+        if now != before { Some(Update::Phase) } else { None }
     }
 }
 

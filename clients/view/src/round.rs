@@ -5,7 +5,7 @@ use std::ops::Index;
 use std::time::Duration;
 
 use serde::Serialize;
-use stackwire_proto::data::Data;
+use stackwire_proto::data::{Data, Schemas};
 use stackwire_proto::terraform1::address::Kind;
 use stackwire_proto::terraform1::stacks::applied_change::change_description::Description as Applied;
 use stackwire_proto::terraform1::stacks::deferred::Reason;
@@ -14,7 +14,6 @@ use stackwire_proto::terraform1::stacks::planned_change::{ActionInvocationInstan
 use stackwire_proto::terraform1::stacks::{Deferred, ResourceInstanceObjectInStackAddr, ResourceMode};
 use stackwire_proto::v1::{ComponentGraph, Hazard};
 
-use super::schema::Schemas;
 use super::without_outcomes::block_of;
 use super::{
     Action, Component, ComponentId, Expansion, Invocation, Object, ObjectId, OutputChange, StoredChange, natural_order,

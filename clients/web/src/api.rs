@@ -121,7 +121,8 @@ struct Listing {
 async fn catalog(State(site): Shared, Caller(role): Caller, JsonBody(listing): JsonBody<Listing>) -> ApiResult {
     let (client, Listing { stack, deployment, page }) = (site.source.client_for(role)?, listing);
     let stacks = client.list_stacks(ListStacksRequest { stack: stack.clone() }).await?.stacks;
-    let request = ListRunsRequest { stack, deployment, page_size: RUNS_PER_PAGE, page_token: page };
+    let request =
+        ListRunsRequest { stack, deployment, page_size: RUNS_PER_PAGE, page_token: page, ..Default::default() };
     Ok(reply(&responses::catalog(&stacks, &client.list_runs(request).await?)))
 }
 
@@ -175,10 +176,12 @@ async fn approve(
     Path(run): Path<String>,
     body: JsonBody<Approval>,
 ) -> ApiResult {
-    let request = ApproveRunRequest { run, round: body.0.round.get(), all_rounds: false, inputs: Vec::new() };
+    let request = ApproveRunRequest { run, round: body.0.round.get(), ..Default::default() };
     Ok(reply(&responses::run(&site.source.client_for(role)?.approve_run(request).await?)))
 }
 
 async fn cancel(State(site): Shared, Caller(role): Caller, Path(run): Path<String>) -> ApiResult {
-    Ok(reply(&responses::run(&site.source.client_for(role)?.cancel_run(CancelRunRequest { run }).await?)))
+    Ok(reply(&responses::run(
+        &site.source.client_for(role)?.cancel_run(CancelRunRequest { run, ..Default::default() }).await?,
+    )))
 }

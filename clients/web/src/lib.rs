@@ -44,17 +44,30 @@ pub struct Standalone {
 }
 
 impl Standalone {
-    pub async fn start(source: Source) -> Result<Self, ServeError> {
+    /// `beside` makes further routes for the same port and tokens.
+    pub async fn start(
+        source: Source,
+        beside: impl FnOnce(Arc<Tokens>) -> Result<Router, ServeError>,
+    ) -> Result<Self, ServeError> {
         let listener = Listener::bind("127.0.0.1:0", None).await?;
         let tokens = Arc::new(Tokens::unsaved());
         let url = listener.url();
-        let serving = listener.serve(routes(source, tokens.clone(), Hosts::default()), std::future::pending());
+        let routes = routes(source, tokens.clone(), Hosts::default()).merge(beside(tokens.clone())?);
+        let serving = listener.serve(routes, std::future::pending());
         Ok(Self { url, tokens, _serving: AbortOnDropHandle::new(tokio::spawn(serving)) })
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub fn token(&self) -> &str {
+        self.tokens.token(Role::Operator)
     }
 
     /// A link that signs in, to one run or else to all. The token is in its fragment, which browsers do not send.
     pub fn link(&self, run: Option<&str>) -> String {
         let place = run.map(|run| format!("runs/{run}")).unwrap_or_default();
-        format!("{}/#/{place}?token={}", self.url, self.tokens.token(Role::Operator))
+        format!("{}/#/{place}?token={}", self.url, self.token())
     }
 }

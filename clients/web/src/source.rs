@@ -71,7 +71,7 @@ impl Source {
         Self::clients(client.clone(), client)
     }
 
-    pub fn recording(recording: Recording, speed: f64) -> Self {
+    pub fn recording(recording: &Recording, speed: f64) -> Self {
         let mut log = Log::new(recording.run().cloned().unwrap_or_default());
         recording.events().iter().for_each(|event| log.push(event));
         log.close();

@@ -8,6 +8,7 @@ pub mod mask;
 pub mod msgpack;
 mod paths;
 mod redact;
+mod schema;
 pub mod series;
 
 use std::collections::BTreeMap;
@@ -22,6 +23,7 @@ use self::kind::member_type;
 use self::msgpack::{Malformed, Reader, Token};
 pub use self::paths::Paths;
 pub use self::redact::{redact, redact_applied, redact_planned, redact_stored};
+pub use self::schema::{Schema, Schemas};
 use crate::terraform1::stacks::DynamicValue;
 
 /// What stands for a sensitive value wherever one is left out.

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use stackwire_addrs::ParseError;
 use stackwire_hcl::value::PathError;
+use stackwire_proto::v1::run_status::EndReason;
 use stackwire_rpcapi::state;
 use stackwire_workspace::WorkspaceError;
 use tokio::task::JoinError;
@@ -40,8 +41,9 @@ pub enum Error {
 
 /// Why a run stops early. The sentences are those of its final status.
 pub enum Stop {
+    /// Its plan or its apply has failed, whichever it was at.
     Failed(Vec<String>),
-    Cancelled(String),
+    Ended(EndReason, Vec<String>),
     /// It has not ended, but waits. It goes on from these bytes, which [`crate::Host::saved_plan`] must give for it.
     Parked(Bytes),
 }
@@ -51,14 +53,21 @@ impl Stop {
         Self::Failed(vec![reason.into()])
     }
 
+    pub(crate) fn stale(reason: impl Into<String>) -> Self {
+        Self::Ended(EndReason::PlanStale, vec![reason.into()])
+    }
+
     /// The run's log or state cannot be written.
     pub fn unrecorded(reason: impl std::fmt::Display) -> Self {
-        Self::failed(format!("The run stopped before its next change, since it cannot be recorded: {reason}."))
+        let sentence = format!("The run stopped before its next change, since it cannot be recorded: {reason}.");
+        Self::Ended(EndReason::StoreFailed, vec![sentence])
     }
 }
 
 impl<E: Into<Error>> From<E> for Stop {
     fn from(error: E) -> Self {
-        Self::failed(format!("The run cannot go on: {}.", error.into().to_string().trim_end_matches('.')))
+        let error = error.into();
+        let sentence = format!("The run cannot go on: {}.", error.to_string().trim_end_matches('.'));
+        if matches!(error, Error::UnusablePlan { .. }) { Self::stale(sentence) } else { Self::failed(sentence) }
     }
 }

@@ -93,13 +93,14 @@ pub trait Host: StackRecords {
     /// Whether someone has approved an earlier round together with all that follow.
     fn are_later_rounds_approved(&self) -> bool;
 
-    async fn wait_for_approval(&self, round: u32) -> Result<(), Stop>;
+    /// Nothing if no person has approved that round.
+    fn approval_of(&self, round: u32) -> Option<v1::Decision>;
 
     /// Whether the deployment's group lets this run apply now. Fails if it never will.
     async fn has_turn(&self) -> Result<bool, Stop>;
 
-    /// Waits until the deployment's group lets this run apply.
-    async fn wait_for_turn(&self) -> Result<(), Stop>;
+    /// Waits for that, and for the approval of a round that needs one.
+    async fn wait_to_apply(&self, unapproved_round: Option<u32>) -> Result<(), Stop>;
 
     /// What to report once the run's token is cancelled.
     fn cancellation(&self) -> Stop;

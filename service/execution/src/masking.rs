@@ -103,9 +103,12 @@ impl Masker {
                 Event::PlannedChange(change) => redact_planned(change),
                 Event::AppliedChange(change) => redact_applied(change),
                 Event::StoredChange(change) => redact_stored(change),
-                Event::Status(_) | Event::Progress(_) | Event::Diagnostic(_) | Event::Graph(_) | Event::Schema(_) => {
-                    false
-                }
+                Event::Status(_)
+                | Event::Progress(_)
+                | Event::Diagnostic(_)
+                | Event::Graph(_)
+                | Event::Schema(_)
+                | Event::Decision(_) => false,
             };
             if (Pass { secrets: &self.secrets, only_ephemeral: false }).event(form) || is_redacted {
                 Pass { secrets: &self.secrets, only_ephemeral: true }.event(&mut event);
@@ -121,7 +124,7 @@ impl Masker {
 fn may_hold_secrets(event: &mut Event) -> bool {
     match event {
         Event::Progress(progress) => text_of(progress).is_some(),
-        Event::Status(_) | Event::Graph(_) | Event::Schema(_) => false,
+        Event::Status(_) | Event::Graph(_) | Event::Schema(_) | Event::Decision(_) => false,
         Event::PlannedChange(_) | Event::AppliedChange(_) | Event::StoredChange(_) | Event::Diagnostic(_) => true,
     }
 }
@@ -193,7 +196,7 @@ impl Pass<'_> {
                 });
                 it.snippet.as_mut().is_some_and(|snippet| self.snippet(snippet)) | in_text
             }
-            Event::Status(_) | Event::Graph(_) | Event::Schema(_) => false,
+            Event::Status(_) | Event::Graph(_) | Event::Schema(_) | Event::Decision(_) => false,
         }
     }
 

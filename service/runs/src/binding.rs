@@ -10,6 +10,7 @@ use stackwire_store::Store;
 use tokio_util::sync::CancellationToken;
 
 use super::catalog::check_name;
+use crate::requests::Call;
 use crate::retry::{NO_RETRY, retry_while_unavailable};
 use crate::{Damage, Error, InvalidRequest, Refusal, Service};
 
@@ -40,7 +41,7 @@ pub(super) struct Binding<'a> {
 impl Binding<'_> {
     pub(super) async fn check(&self, origin: Option<&Origin>) -> Result<(), Error> {
         let Some(origin) = origin else { return Ok(()) };
-        self.update(|bound| self.refuse_other(origin, bound).map(|()| None)).await.map(drop)
+        self.update(&Call::without_id(), |bound| self.refuse_other(origin, bound).map(|()| None)).await.map(drop)
     }
 
     /// Checks the origin, and binds the stack to it if that is not bound yet.
@@ -52,7 +53,7 @@ impl Binding<'_> {
             let follows = |bound: &Origin| bound.remote.is_empty() && origin::is_same(origin, bound) && origin != bound;
             Ok(if bound.is_none_or(follows) { Some(origin.clone()) } else { None })
         };
-        self.update(decide).await.map(drop)
+        self.update(&Call::without_id(), decide).await.map(drop)
     }
 
     fn refuse_other(&self, origin: &Origin, bound: Option<&Origin>) -> Result<(), Error> {
@@ -63,6 +64,7 @@ impl Binding<'_> {
     /// Stores what `decide` makes of the present origin, if anything, and gives the origin before.
     async fn update(
         &self,
+        call: &Call,
         decide: impl Fn(Option<&Origin>) -> Result<Option<Origin>, Error>,
     ) -> Result<Option<Origin>, Error> {
         loop {
@@ -70,7 +72,10 @@ impl Binding<'_> {
             let stored = read.await?.pop().map(|(_, origin)| origin);
             let bound = stored.as_ref().map(decode).transpose()?;
             let Some(origin) = decide(bound.as_ref())? else { return Ok(bound) };
-            let bind = || self.store.bind(self.stack, stored.clone(), origin.encode_to_vec().into());
+            let bind = || {
+                let answer = RebindStackResponse { previous_origin: bound.clone(), origin: Some(origin.clone()) };
+                self.store.bind(self.stack, stored.clone(), origin.encode_to_vec().into(), call.receipt(|()| answer))
+            };
             if retry_while_unavailable(self.stop_retrying, bind).await? {
                 return Ok(bound);
             }
@@ -84,7 +89,12 @@ impl Service {
         Ok(Binding { store: self.store().await?, stack, stop_retrying: &NO_RETRY })
     }
 
-    pub async fn rebind_stack(&self, request: RebindStackRequest) -> Result<RebindStackResponse, Error> {
+    pub async fn rebind_stack(&self, mut request: RebindStackRequest) -> Result<RebindStackResponse, Error> {
+        let call = Call::new("RebindStack", std::mem::take(&mut request.request_id), &request, &[])?;
+        self.once(&call, self.rebind(&call, request)).await
+    }
+
+    async fn rebind(&self, call: &Call, request: RebindStackRequest) -> Result<RebindStackResponse, Error> {
         let stack = request.stack;
         check_name("stack", &stack)?;
         let origin = accept(request.origin)?.ok_or(InvalidRequest::Missing("origin"))?;
@@ -96,7 +106,7 @@ impl Service {
             }
             Ok(Some(origin.clone()))
         };
-        let previous_origin = self.binding(&stack).await?.update(decide).await?;
+        let previous_origin = self.binding(&stack).await?.update(call, decide).await?;
         Ok(RebindStackResponse { previous_origin, origin: Some(origin) })
     }
 }

@@ -7,11 +7,13 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use prost::Message;
 use stackwire_config::names;
+use stackwire_proto::BATCH_BYTES;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::*;
 use stackwire_store::{self as store, RunFilter, RunRecord};
 
-use crate::details::Details;
+use crate::details::{Decisions, Details};
+use crate::requests::Call;
 use crate::{Damage, Error, InvalidRequest, Service};
 
 const DEFAULT_PAGE_SIZE: u32 = 50;
@@ -33,6 +35,10 @@ pub(super) fn details_of(run: &RunRecord) -> Result<Details, Error> {
     Message::decode(run.details.clone()).map_err(|error| damaged(run, error))
 }
 
+pub(super) fn decisions_of(run: &RunRecord) -> Result<Vec<Decision>, Error> {
+    Ok(Decisions::decode(run.decisions.clone()).map_err(|error| damaged(run, error))?.all)
+}
+
 /// Whether the run's latest round needs no approval, or has it.
 pub(super) fn is_approved(run: &RunRecord) -> Result<bool, Error> {
     latest_status(run).map(|status| status.phase() != Phase::AwaitingApproval || run.approved_round >= status.round)
@@ -51,6 +57,7 @@ pub(super) fn describe_run(run: RunRecord) -> Result<Run, Error> {
     let spec = spec_of(&run)?;
     let status = latest_status(&run)?;
     let Details { configuration_digest, ephemeral_inputs, place: _ } = details_of(&run)?;
+    let decisions = decisions_of(&run)?;
     Ok(Run {
         id: run.id,
         stack: run.deployment.stack,
@@ -70,6 +77,9 @@ pub(super) fn describe_run(run: RunRecord) -> Result<Run, Error> {
         state_version_before: run.version_before,
         state_version_after: run.version_after,
         ephemeral_inputs,
+        decisions,
+        require_approval: spec.require_approval,
+        omitted: None,
     })
 }
 
@@ -78,11 +88,7 @@ pub(super) fn describe_holder(run: &RunRecord) -> String {
     let who = spec_of(run).ok().map(|spec| spec.started_by).filter(|who| !who.is_empty());
     let who = who.map(|who| format!(" by {who}")).unwrap_or_default();
     let when = Timestamp::try_from(run.created).unwrap_or_default();
-    format!("{}, started{who} at {when:.0}", in_words(latest_status(run).unwrap_or_default().phase()))
-}
-
-pub(super) fn in_words(phase: Phase) -> String {
-    phase.as_str_name().to_lowercase().replace('_', " ")
+    format!("{}, started{who} at {when:.0}", latest_status(run).unwrap_or_default().phase().in_words())
 }
 
 pub(super) fn unless_empty(text: String) -> Option<String> {
@@ -94,31 +100,56 @@ impl Service {
         describe_run(self.store_after_recovery().await?.run(id).await?)
     }
 
+    /// The store does not know what a run's bytes mean, so most filters are applied here.
     pub async fn list_runs(&self, request: ListRunsRequest) -> Result<ListRunsResponse, Error> {
-        let before = unless_empty(request.page_token).map(|token| token.parse()).transpose();
+        let before = unless_empty(request.page_token.clone()).map(|token| token.parse()).transpose();
         let size = if request.page_size == 0 { DEFAULT_PAGE_SIZE } else { request.page_size.min(LARGEST_PAGE_SIZE) };
-        let filter = RunFilter {
-            stack: unless_empty(request.stack),
-            deployment: unless_empty(request.deployment),
+        let mut filter = RunFilter {
+            stack: unless_empty(request.stack.clone()),
+            deployment: unless_empty(request.deployment.clone()),
             before: before.map_err(|_| InvalidRequest::PageToken)?,
-            unfinished_only: false,
+            unfinished_only: !request.phases.is_empty() && !request.phases().any(Phase::is_final),
             limit: size + 1,
         };
-        let mut runs = self.store_after_recovery().await?.runs(filter).await?;
-        let has_more = runs.len() > size as usize;
-        runs.truncate(size as usize);
-        let next_page_token = match runs.last() {
-            Some(last) if has_more => last.number.to_string(),
-            _ => String::new(),
-        };
-        Ok(ListRunsResponse { runs: runs.into_iter().map(describe_run).collect::<Result<_, _>>()?, next_page_token })
+        let store = self.store_after_recovery().await?;
+        let mut page = ListRunsResponse::default();
+        let mut bytes = 0;
+        loop {
+            let records = store.runs(filter.clone()).await?;
+            let is_last = records.len() < filter.limit as usize;
+            for record in records {
+                let number = record.number;
+                let run = describe_run(record)?;
+                if request.admits(&run) {
+                    bytes += run.encoded_len();
+                    if page.runs.len() == size as usize || (bytes > BATCH_BYTES && !page.runs.is_empty()) {
+                        return Ok(ListRunsResponse { next_page_token: (number + 1).to_string(), ..page });
+                    }
+                    page.runs.push(run);
+                }
+                filter.before = Some(number);
+            }
+            if is_last {
+                return Ok(page);
+            }
+            filter.limit = LARGEST_PAGE_SIZE;
+        }
     }
 
-    pub async fn update_retention(&self, request: UpdateRetentionRequest) -> Result<Retention, Error> {
+    pub async fn update_retention(&self, mut request: UpdateRetentionRequest) -> Result<Retention, Error> {
+        let call = Call::new("UpdateRetention", std::mem::take(&mut request.request_id), &request, &[])?;
         let Retention { applies, saved_plans, plans, bytes, state_versions } = request.retention.unwrap_or_default();
         let changes = store::Retention { applies, saved_plans, plans, bytes, state_versions };
-        let store::Retention { applies, saved_plans, plans, bytes, state_versions } =
-            self.store().await?.update_retention(changes).await?;
-        Ok(Retention { applies, saved_plans, plans, bytes, state_versions })
+        let update = async {
+            let receipt = call.receipt(describe_retention);
+            Ok(describe_retention(&self.store().await?.update_retention(changes, receipt).await?))
+        };
+        self.once(&call, update).await
     }
+}
+
+fn describe_retention(
+    &store::Retention { applies, saved_plans, plans, bytes, state_versions }: &store::Retention,
+) -> Retention {
+    Retention { applies, saved_plans, plans, bytes, state_versions }
 }

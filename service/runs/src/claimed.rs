@@ -9,7 +9,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use stackwire_execution::{Host, HostError, Job, Outcome, Project, Stop};
 use stackwire_proto::v1::event::Event;
-use stackwire_proto::v1::run_status::Phase;
+use stackwire_proto::v1::run_status::{EndReason, Phase, WaitReason};
 use stackwire_proto::v1::{Input, Origin, RunStatus};
 use stackwire_store::{Claim, DeploymentKey, Lease, Park, RunRecord, Store, Topic};
 use tokio::sync::{OwnedSemaphorePermit, watch};
@@ -18,7 +18,8 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
-use crate::catalog::{details_of, is_approved, latest_status, spec_of};
+use crate::approval::Waits;
+use crate::catalog::{decisions_of, details_of, is_approved, latest_status, spec_of};
 use crate::log::{Log, LogFailure};
 use crate::retry::retry_while_unavailable;
 use crate::{Error, Service};
@@ -46,7 +47,7 @@ pub(crate) struct ClaimedRun {
     pub(crate) lease: Lease,
     pub(crate) deployment: DeploymentKey,
     pub(crate) origin: Option<Origin>,
-    pub(crate) log: Log,
+    pub(crate) log: Arc<Log>,
     pub(crate) cancel: CancellationToken,
     /// The run as the store has it, for its approvals.
     pub(crate) record: watch::Receiver<RunRecord>,
@@ -72,10 +73,11 @@ pub(crate) async fn execute(
     if claim.run.cancel_requested {
         cancel.cancel();
     }
-    let log = Log::open(store.clone(), &claim, &status, service.0.dispatcher.shutdown_deadline.clone());
+    let log = Arc::new(Log::open(store.clone(), &claim, &status, service.0.dispatcher.shutdown_deadline.clone()));
+    log.add_decisions(decisions_of(&claim.run).unwrap_or_default());
     let (updates, record) = watch::channel(claim.run);
     let _supervisor =
-        AbortOnDropHandle::new(tokio::spawn(supervise(store.clone(), updates, log.failure(), cancel.clone())));
+        AbortOnDropHandle::new(tokio::spawn(supervise(store.clone(), updates, log.clone(), cancel.clone())));
 
     let job = Job {
         id: claim.lease.run.clone(),
@@ -93,20 +95,22 @@ pub(crate) async fn execute(
     run.execute(job, context, &details.ephemeral_inputs).instrument(span).await
 }
 
-/// Keeps the record fresh, and stops the run when someone cancels it or it can no longer be recorded.
-async fn supervise(
-    store: Store,
-    record: watch::Sender<RunRecord>,
-    mut failure: watch::Receiver<Option<LogFailure>>,
-    cancel: CancellationToken,
-) {
+/// Keeps the record fresh, logs its decisions, and stops the run when someone cancels it or it can no longer be recorded.
+async fn supervise(store: Store, record: watch::Sender<RunRecord>, log: Arc<Log>, cancel: CancellationToken) {
     let id = record.borrow().id.clone();
     let mut control = store.subscribe(Topic::Control(id.clone()));
+    let mut failure = log.failure();
     let follow = async {
         loop {
             match retry_while_unavailable(&cancel, || store.run(&id)).await {
-                Ok(run) if run.cancel_requested || run.ended.is_some() => return,
-                Ok(run) => drop(record.send_replace(run)),
+                Ok(run) => {
+                    let must_stop = run.cancel_requested || run.ended.is_some();
+                    log.add_decisions(decisions_of(&run).unwrap_or_default());
+                    record.send_replace(run);
+                    if must_stop {
+                        return;
+                    }
+                }
                 Err(error) => tracing::warn!(run = id, %error, "cannot look for approvals"),
             }
             control.changed().await;
@@ -130,26 +134,27 @@ impl ClaimedRun {
             Err(stop) => Err(stop),
             Ok(false) => self.park(context, None, None, false).await,
             Ok(true) if has_lost_inputs => {
-                status.set_phase(Phase::AwaitingApproval);
-                status.reasons = vec![format!(
+                let reason = format!(
                     "The server that held the ephemeral `{}` has stopped. Approve the run with the values again.",
                     ephemeral.join("`, `")
-                )];
+                );
+                status = status.waiting(WaitReason::InputsLost, vec![reason]);
                 self.park(context, Some(status.clone()), None, true).await
             }
             Ok(true) => {
                 let result;
                 Outcome { status, result, remarks } = stackwire_execution::execute(job, self).await;
                 let Err(Stop::Parked(plan)) = result else { return self.end(status, result, remarks).await };
-                let awaits_approval = status.phase() == Phase::AwaitingApproval;
-                if awaits_approval && !ephemeral.is_empty() {
+                if status.phase() != Phase::AwaitingApproval {
+                    status = Waits { for_turn: true, for_room: false }.status_after(&status);
+                } else if !ephemeral.is_empty() {
                     status.reasons.push(format!(
                         "Only this server's memory holds the ephemeral `{}`. If it stops, the approval must give the \
                          values again.",
                         ephemeral.join("`, `")
                     ));
                 }
-                self.park(context, awaits_approval.then(|| status.clone()), Some(plan), false).await
+                self.park(context, Some(status.clone()), Some(plan), false).await
             }
         };
         match parked {
@@ -189,16 +194,19 @@ impl ClaimedRun {
 
     /// Says whether the run has ended in the store.
     async fn end(&self, status: RunStatus, result: Result<(), Stop>, remarks: Vec<String>) -> bool {
-        let (phase, mut reasons) = match self.final_result(result).await {
-            Ok(()) => (Phase::Succeeded, Vec::new()),
-            Err(Stop::Failed(reasons)) => (Phase::Failed, reasons),
-            Err(Stop::Cancelled(reason)) => (Phase::Cancelled, vec![reason]),
-            Err(Stop::Parked(_)) => (Phase::Failed, vec!["The run cannot wait.".to_owned()]),
+        let failure = if status.phase() == Phase::Applying { EndReason::ApplyFailed } else { EndReason::PlanFailed };
+        let (reason, mut reasons) = match self.final_result(result).await {
+            Ok(()) => (EndReason::Completed, Vec::new()),
+            Err(Stop::Failed(reasons)) => (failure, reasons),
+            Err(Stop::Ended(reason, reasons)) => (reason, reasons),
+            Err(Stop::Parked(_)) => (failure, vec!["The run cannot wait.".to_owned()]),
         };
         reasons.extend(remarks);
+        let status = status.ended(reason, reasons);
+        let phase = status.phase();
         *self.run_slot.lock() = None;
         tracing::info!(phase = phase.as_str_name(), "entering a phase");
-        self.log.push(Event::Status(RunStatus { phase: phase.into(), reasons, ..status }));
+        self.log.push(Event::Status(status));
         Span::current().record("outcome", phase.as_str_name());
         if phase == Phase::Failed {
             Span::current().record("otel.status_code", "error");

@@ -16,6 +16,7 @@ use tokio::task::spawn_blocking;
 
 use super::catalog::{check_name, describe_run, unless_empty};
 use crate::host::StoreRecords;
+use crate::requests::{Call, id_unless_dry};
 use crate::{Error, InvalidRequest, Refusal, Service, binding};
 
 /// Whether someone may be looking for this run, although its deployment has no state.
@@ -33,6 +34,9 @@ impl Service {
     ) -> Result<DeploymentKey, Error> {
         check_name("stack", stack)?;
         let records = self.store().await?.deployments(Some(stack.to_owned())).await?;
+        if records.is_empty() && !may_be_new {
+            return Err(Error::NoSuchStack(stack.to_owned()));
+        }
         let with_state = records.iter().filter(|record| record.state_version > 0);
         let known: Vec<String> = with_state.map(|record| record.key.name.clone()).collect();
         let name = match (name, &known[..]) {
@@ -79,10 +83,22 @@ impl Service {
                 stacks.entry(stack).or_default().deployments.push(deployment);
             }
         }
-        Ok(ListStacksResponse { stacks: stacks.into_iter().map(|(name, stack)| Stack { name, ..stack }).collect() })
+        Ok(ListStacksResponse {
+            stacks: stacks.into_iter().map(|(name, stack)| Stack { name, ..stack }).collect(),
+            omitted: None,
+        })
     }
 
-    pub async fn rename_deployment(&self, request: RenameDeploymentRequest) -> Result<RenameDeploymentResponse, Error> {
+    pub async fn rename_deployment(
+        &self,
+        mut request: RenameDeploymentRequest,
+    ) -> Result<RenameDeploymentResponse, Error> {
+        let id = id_unless_dry(&mut request.request_id, &request.target);
+        let call = Call::new("RenameDeployment", id, &request, &[])?;
+        self.once(&call, self.rename(&call, request)).await
+    }
+
+    async fn rename(&self, call: &Call, request: RenameDeploymentRequest) -> Result<RenameDeploymentResponse, Error> {
         let target = request.target.unwrap_or_default();
         let (key, _) = self.find_idle(&target).await?;
         check_name("deployment", &request.new_name)?;
@@ -92,13 +108,22 @@ impl Service {
             return Err(store::Error::DeploymentExists(other.key).into());
         }
         if !target.dry_run {
-            store.rename_deployment(&key, &request.new_name).await?;
+            store.rename_deployment(&key, &request.new_name, call.receipt(|()| RenameDeploymentResponse {})).await?;
             self.move_copy(key, Some(request.new_name)).await;
         }
         Ok(RenameDeploymentResponse {})
     }
 
-    pub async fn delete_deployment(&self, request: DeleteDeploymentRequest) -> Result<DeleteDeploymentResponse, Error> {
+    pub async fn delete_deployment(
+        &self,
+        mut request: DeleteDeploymentRequest,
+    ) -> Result<DeleteDeploymentResponse, Error> {
+        let id = id_unless_dry(&mut request.request_id, &request.target);
+        let call = Call::new("DeleteDeployment", id, &request, &[])?;
+        self.once(&call, self.delete(&call, request)).await
+    }
+
+    async fn delete(&self, call: &Call, request: DeleteDeploymentRequest) -> Result<DeleteDeploymentResponse, Error> {
         let target = request.target.unwrap_or_default();
         let (key, version) = self.find_idle(&target).await?;
         if self.deployments_with_objects(Some(key.stack.clone())).await?.contains(&key) {
@@ -106,7 +131,10 @@ impl Service {
         }
         self.refuse_if_publishing(&key).await?;
         if !target.dry_run {
-            self.store().await?.delete_deployment(&key, version).await?;
+            self.store()
+                .await?
+                .delete_deployment(&key, version, call.receipt(|()| DeleteDeploymentResponse {}))
+                .await?;
             self.move_copy(key, None).await;
         }
         Ok(DeleteDeploymentResponse {})

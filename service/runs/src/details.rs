@@ -1,8 +1,15 @@
-//! What is worked out when a run is started, and kept beside its spec.
+//! What is worked out when a run is started or decided later, and is kept beside its spec.
 //!
-//! [`Details`] is a stored format, so its tags never change.
+//! These are stored formats, so their tags never change.
 
 use prost::Message;
+use stackwire_proto::v1::Decision;
+
+#[derive(Message)]
+pub(crate) struct Decisions {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) all: Vec<Decision>,
+}
 
 #[derive(Clone, Message)]
 pub(crate) struct Details {

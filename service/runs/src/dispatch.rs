@@ -9,17 +9,22 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use stackwire_proto::v1::run_status::Phase;
+use stackwire_proto::v1::{CancelRunRequest, Decision};
 use stackwire_store::{Backlog, ClaimFilter, Error, Lease, RunFilter, Store, Topic};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Service;
+use super::approval::{Waits, record};
 use super::catalog::latest_status;
 use super::claimed::{self, LocalRunContext};
 use super::interrupted::end_as_interrupted;
+use super::requests::Call;
 use super::rollout::wake_parked_runs;
 
+/// Who cancels the queued runs that cannot outlive their process.
+const OWN_PROCESS: &str = "its process, as that stopped";
 /// How often to look for dead processes, and to try again after a failure.
 const TICK: Duration = Duration::from_secs(1);
 /// How long stopping waits for a store that is not available.
@@ -242,7 +247,9 @@ impl Service {
         };
         for run in &runs {
             if store.run(run).await.is_ok_and(|run| latest_status(&run).is_ok_and(|status| status.round == 0)) {
-                store.request_cancel(run).await?;
+                let cancel =
+                    Decision::from(&CancelRunRequest { cancelled_by: OWN_PROCESS.into(), ..Default::default() });
+                record(store, run, &Call::without_id(), cancel, Waits::default(), false).await?;
             }
         }
         if runs.is_empty() { Ok(()) } else { self.end_cancelled_runs(store).await }

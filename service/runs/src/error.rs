@@ -27,12 +27,14 @@ pub enum Error {
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error(transparent)]
+    Undecided(#[from] stackwire_proto::refusal::Refusal),
+    #[error(transparent)]
     Damaged(#[from] Damage),
-    #[error("{source} ({holder})")]
-    Held { source: store::Error, holder: String },
+    #[error("deployment `{}` is held by run {} ({})", .0.deployment.name, .0.id, describe_holder(.0))]
+    Held(Box<store::RunRecord>),
     #[error("stack `{stack}` has no deployment `{name}`; {}", list_deployments(known))]
     NoSuchDeployment { stack: String, name: String, known: Vec<String> },
-    #[error("the store has no state of a stack `{0}`")]
+    #[error("the store has no stack `{0}`")]
     NoSuchStack(String),
     #[error("the server is stopping")]
     Stopping,
@@ -66,6 +68,14 @@ pub enum InvalidRequest {
     NotesTooLong { max_bytes: usize },
     #[error("the page token is not one that this server gave")]
     PageToken,
+    #[error("the resume token is not one that this store gave")]
+    ResumeToken,
+    #[error("a request id holds at most {max_bytes} bytes")]
+    RequestIdTooLong { max_bytes: usize },
+    #[error("the request id has been used for another request")]
+    RequestIdReused,
+    #[error("`require_approval` and `auto_approve` exclude each other")]
+    ApprovalRequiredAndGiven,
     #[error("name a deployment of stack `{stack}`; {}", list_deployments(known))]
     DeploymentNotNamed { stack: String, known: Vec<String> },
     #[error("this server does not know a kind of hazard in `accept`")]
@@ -95,15 +105,6 @@ pub enum InvalidRequest {
 pub enum Refusal {
     #[error(transparent)]
     OtherOrigin(Box<OtherOrigin>),
-    #[error("run {run} does not await approval: its status is {phase}")]
-    NotAwaitingApproval { run: String, phase: String },
-    #[error("run {run} awaits approval of round {waiting}, not of round {named}")]
-    OtherRound { run: String, waiting: u32, named: u32 },
-    #[error(
-        "round {round} of run {run} has a hazard, which `--all-rounds` does not cover; read it with `stackwire runs \
-         show {run}`, and approve it with `--round {round}`"
-    )]
-    HazardNeedsRound { run: String, round: u32 },
     #[error(
         "run {run} needs the ephemeral `{}` again, since ephemeral values are never stored\nGive them all to `stackwire \
          runs approve` with `--var`, `--var-file` or TF_VAR_NAME.",
@@ -135,6 +136,8 @@ pub enum Damage {
     Origin(#[source] DecodeError),
     #[error("a run's files are damaged in the store: {0}")]
     Upload(#[source] DecodeError),
+    #[error("the answer to a request is damaged in the store: {0}")]
+    Answer(#[source] DecodeError),
     #[error("events {first} to {last} are damaged in the store")]
     Events { first: u64, last: u64 },
     #[error("event {0} is missing from the store")]
@@ -147,9 +150,12 @@ fn list_deployments(known: &[String]) -> String {
 
 impl From<store::Error> for Error {
     fn from(source: store::Error) -> Self {
-        match &source {
-            store::Error::Held(run) => Self::Held { holder: describe_holder(run), source },
-            _ => Self::Store(source),
+        match source {
+            store::Error::Held(run) => Self::Held(run),
+            store::Error::Undecided(cause) => {
+                cause.downcast().map_or_else(|other| Self::Store(store::Error::Undecided(other)), |own| *own)
+            }
+            other => Self::Store(other),
         }
     }
 }

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use stackwire_execution::{Host, HostError, LogEntry, StackRecords, Stop, Stored};
-use stackwire_proto::v1::run_status::Phase;
-use stackwire_proto::v1::{Event, Upload};
+use stackwire_proto::v1::run_status::{EndReason, Phase};
+use stackwire_proto::v1::{Decision, Event, Upload, decision, event};
 use stackwire_rpcapi::encoding::Key;
 use stackwire_rpcapi::state::StoredOutputs;
 use stackwire_store::{
@@ -13,8 +13,9 @@ use stackwire_store::{
 };
 use tokio_util::sync::CancellationToken;
 
+use crate::approval::Waits;
 use crate::binding::Binding;
-use crate::catalog::{decode_upload, latest_status};
+use crate::catalog::{decisions_of, decode_upload, latest_status};
 use crate::claimed::ClaimedRun;
 use crate::log::Piece;
 use crate::retry::{NO_RETRY, retry_while_unavailable};
@@ -81,27 +82,38 @@ impl ClaimedRun {
         let Some(id) = self.record.borrow().rollout.clone() else { return Ok(true) };
         let runs = call_store(&self.cancel, || self.store.rollout(&id)).await?;
         match Rollout::new(runs).map_err(HostError::from)?.turn_of(&self.lease.run) {
-            Turn::Never(reason) => Err(Stop::Cancelled(reason)),
+            Turn::Never(reason) => Err(Stop::Ended(EndReason::GroupFailed, vec![reason])),
             turn => Ok(turn == Turn::Now),
         }
     }
 
-    /// Waits in this process until `is_ready`, which is told whether the run has its turn. Another run has its slot
-    /// meanwhile.
-    async fn wait_until(&self, is_ready: impl Fn(&RunRecord, bool) -> bool) -> Result<(), Stop> {
+    /// Waits in this process until the run has its turn, and `round` is approved. Another run has its slot meanwhile.
+    async fn wait_until_ready(&self, round: u32) -> Result<(), Stop> {
         let dispatcher = &self.service.0.dispatcher;
         *self.run_slot.lock() = None;
+        let say = |waits: Waits| {
+            let before = self.log.status();
+            let status = waits.status_after(&before);
+            if status != before {
+                self.log.push(event::Event::Status(status));
+            }
+        };
         let ready = async {
             let (mut queue, mut record) = (self.store.subscribe(Topic::Queue), self.record.clone());
             loop {
                 let has_turn = self.turn_in_rollout().await?;
-                if is_ready(&record.borrow_and_update(), has_turn) {
-                    break;
+                match record.borrow_and_update().approved_round >= round {
+                    true if has_turn => break,
+                    true => say(Waits { for_turn: true, for_room: false }),
+                    false => {}
                 }
                 tokio::select! {
                     () = queue.changed() => {}
                     changed = record.changed() => changed.map_err(|_| self.cancellation())?,
                 }
+            }
+            if dispatcher.run_slots.available_permits() == 0 {
+                say(Waits { for_turn: false, for_room: true });
             }
             let slot = dispatcher.run_slots.clone().acquire_owned().await.ok();
             *self.run_slot.lock() = slot;
@@ -245,22 +257,28 @@ impl Host for ClaimedRun {
         self.record.borrow().later_rounds_approved
     }
 
-    async fn wait_for_approval(&self, round: u32) -> Result<(), Stop> {
-        self.wait_until(|run, _| run.approved_round >= round).await
+    fn approval_of(&self, round: u32) -> Option<Decision> {
+        let decisions = decisions_of(&self.record.borrow()).ok()?;
+        decisions.into_iter().rfind(|it| it.round == round && it.kind() == decision::Kind::Approve)
     }
 
     async fn has_turn(&self) -> Result<bool, Stop> {
         self.turn_in_rollout().await
     }
 
-    async fn wait_for_turn(&self) -> Result<(), Stop> {
-        self.wait_until(|_, has_turn| has_turn).await
+    async fn wait_to_apply(&self, unapproved_round: Option<u32>) -> Result<(), Stop> {
+        self.wait_until_ready(unapproved_round.unwrap_or(0)).await
     }
 
     fn cancellation(&self) -> Stop {
+        let latest = decisions_of(&self.record.borrow()).unwrap_or_default().pop();
         let is_server_stopping =
             self.service.0.options.takes_any_run && self.service.0.dispatcher.draining.is_cancelled();
-        let reason = if is_server_stopping { "The server is stopping." } else { "The run was cancelled." };
-        Stop::Cancelled(reason.to_owned())
+        let (reason, sentence) = match latest.and_then(|it| Some((it.end_reason()?, it.sentence()))) {
+            Some(decided) => decided,
+            None if is_server_stopping => (EndReason::ServerStopped, "The server is stopping.".to_owned()),
+            None => (EndReason::CancelRequested, "The run was cancelled.".to_owned()),
+        };
+        Stop::Ended(reason, vec![sentence])
     }
 }

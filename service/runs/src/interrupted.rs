@@ -16,17 +16,19 @@ use stackwire_proto::terraform1::stacks::stack_change_progress::{
 };
 use stackwire_proto::terraform1::stacks::step::Kind as Step;
 use stackwire_proto::terraform1::stacks::{Deferred, ResourceInstanceObjectInStackAddr, StackChangeProgress};
-use stackwire_proto::v1::run_status::Phase;
+use stackwire_proto::v1::run_status::{EndReason, Phase};
 use stackwire_proto::v1::{RunStatus, Totals, event};
 use stackwire_rpcapi::encoding::parts;
 use stackwire_store::{Claim, Commit, Error, Store};
 
-use crate::catalog::latest_status;
+use crate::catalog::{decisions_of, latest_status};
 use crate::log::{ChunkBuilder, Piece};
 
 pub(crate) async fn end_as_interrupted(store: &Store, claim: Claim) -> Result<(), Error> {
     let before = latest_status(&claim.run).unwrap_or_default();
     let mut events = ChunkBuilder::after(&claim.run.id, claim.run.last_sequence, &before);
+    let decisions = decisions_of(&claim.run).unwrap_or_default().into_iter();
+    decisions.skip(claim.run.logged_decisions as usize).for_each(|it| events.push(event::Event::Decision(it)));
     let mut reasons = vec!["The process that held this run died, or lost the store.".to_owned()];
     let mut round = read_last_round(store, &claim).await?;
     let mut applied = before.applied;
@@ -40,11 +42,11 @@ pub(crate) async fn end_as_interrupted(store: &Store, claim: Claim) -> Result<()
             "State holds each change that ended, and a pending operation for each that had only begun.".to_owned(),
         );
     }
-    let status = RunStatus { phase: Phase::Interrupted.into(), reasons, applied, ..before };
+    let status = RunStatus { applied, ..before.ended(EndReason::ProcessDied, reasons) };
     let encoded = status.encode_to_vec();
     events.push(event::Event::Status(status));
     tracing::info!(run = claim.run.id, "a run was interrupted");
-    let commit = Commit { log: Some(events.take()), status: Some(encoded.into()), ends: true, ..Commit::default() };
+    let commit = Commit { log: Some(events.take()), statuses: vec![encoded.into()], ends: true, ..Commit::default() };
     store.commit(&claim.lease, commit).await
 }
 

@@ -17,17 +17,17 @@ mod host;
 mod interrupted;
 mod log;
 mod options;
+mod requests;
 mod retry;
 mod rollout;
 mod saved_plans;
 mod start;
 mod state;
+mod watching;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::Stream;
-use stackwire_proto::v1::{WatchRunRequest, WatchRunResponse};
 pub use stackwire_store::{Backlog, Error as StoreError, Location};
 use stackwire_store::{Key, Store};
 use tokio::sync::OnceCell;
@@ -81,12 +81,9 @@ impl Service {
         Ok(self.store().await?.id())
     }
 
-    /// Streams a run's log from the store, and then as it grows.
-    pub async fn watch_run(
-        &self,
-        request: WatchRunRequest,
-    ) -> Result<impl Stream<Item = Result<WatchRunResponse, Error>> + use<>, Error> {
-        Ok(self.0.tails.watch(self.store().await?.clone(), request, self.0.drained.clone()))
+    /// Whether it takes runs, and its store answers.
+    pub async fn is_ready(&self) -> bool {
+        !self.0.dispatcher.draining.is_cancelled() && self.load_now().await.backlog.is_some()
     }
 
     pub fn store_location(&self) -> &Location {

@@ -65,6 +65,11 @@ impl Rollout {
     }
 }
 
+pub(crate) async fn turn_of(store: &Store, run: &RunRecord) -> Result<Turn, Error> {
+    let Some(id) = &run.rollout else { return Ok(Turn::Now) };
+    Ok(Rollout::new(store.rollout(id).await?)?.turn_of(&run.id))
+}
+
 fn turn(stages: &[Stage], index: usize, Place { group, failure_tolerance, .. }: &Place) -> Turn {
     let count = |stages: &[Stage], stage| stages.iter().filter(|it| **it == stage).count() as u64;
     let ahead = &stages[..index];

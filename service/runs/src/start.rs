@@ -1,6 +1,7 @@
 //! Checks a request for runs as far as can be done up front, and puts them in the queue.
 
 use std::collections::BTreeSet;
+use std::mem::take;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -8,22 +9,23 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use prost::Message;
 use sha2::{Digest, Sha256};
 use stackwire_execution::{Project, SelectedDeployment, Selection, SplitInputs, check_adoptions};
+use stackwire_proto::decisions::shortened_name;
 use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::configuration::Source;
-use stackwire_proto::v1::run_status::Phase;
+use stackwire_proto::v1::run_status::{Phase, WaitReason};
 use stackwire_proto::v1::{self, *};
 use stackwire_rpcapi::state;
-use stackwire_store::{DeploymentKey, NewRun, NewRuns, RunFilter, RunRecord, Store, StoredConfiguration};
+use stackwire_store::{DeploymentKey, NewRun, NewRuns, Receipt, RunFilter, RunRecord, Store, StoredConfiguration};
 use tokio::task::spawn_blocking;
 
 use crate::catalog::{check_name, describe_holder, describe_run};
 use crate::claimed::LocalRunContext;
 use crate::details::{Details, Place};
 use crate::log::ChunkBuilder;
+use crate::requests::Call;
 use crate::saved_plans::{SavedPlans, follow_saved_plans};
 use crate::{Error, InvalidRequest, Service, binding};
 
-const LONGEST_STARTED_BY: usize = 200;
 const MAX_NOTES_BYTES: usize = 16 << 10;
 
 /// A request whose configuration has been loaded.
@@ -39,14 +41,21 @@ impl Service {
     pub async fn validate(&self, request: ValidateRequest) -> Result<ValidateResponse, Error> {
         let project = match Project::load(source_of(request.configuration)?, &self.0.options.machine).await? {
             Ok(project) => Arc::new(project),
-            Err(diagnostics) => return Ok(ValidateResponse { diagnostics }),
+            Err(diagnostics) => return Ok(ValidateResponse { diagnostics, omitted: None }),
         };
         let diagnostics = project.validate().await;
         project.close().await;
-        Ok(ValidateResponse { diagnostics })
+        Ok(ValidateResponse { diagnostics, omitted: None })
     }
 
     pub async fn start_runs(&self, mut request: StartRunsRequest) -> Result<StartRunsResponse, Error> {
+        let id = take(&mut request.request_id);
+        let inputs = take(&mut request.inputs);
+        let call = Call::new("StartRuns", id, &request, &inputs)?;
+        self.once(&call, self.start(&call, StartRunsRequest { inputs, ..request })).await
+    }
+
+    async fn start(&self, call: &Call, mut request: StartRunsRequest) -> Result<StartRunsResponse, Error> {
         check_adoptions(&request)?;
         check_options(&request)?;
         request.origin = binding::accept(request.origin.take())?;
@@ -59,14 +68,14 @@ impl Service {
         let source = source_of(request.configuration.take())?;
         let project = match Project::load(source.clone(), &self.0.options.machine).await? {
             Ok(project) => Arc::new(project),
-            Err(diagnostics) => return Ok(StartRunsResponse { runs: Vec::new(), diagnostics }),
+            Err(diagnostics) => return Ok(StartRunsResponse { diagnostics, ..Default::default() }),
         };
-        let started = self.start_loaded(LoadedRequest { request, source, project: project.clone(), plans }).await;
+        let started = self.start_loaded(call, LoadedRequest { request, source, project: project.clone(), plans }).await;
         project.close().await;
         started
     }
 
-    async fn start_loaded(&self, loaded: LoadedRequest) -> Result<StartRunsResponse, Error> {
+    async fn start_loaded(&self, call: &Call, loaded: LoadedRequest) -> Result<StartRunsResponse, Error> {
         let store = self.store_after_recovery().await?;
         self.binding(&loaded.request.stack).await?.check(loaded.request.origin.as_ref()).await?;
         let undeclared = undeclared_deployments(store, &loaded).await?;
@@ -79,25 +88,28 @@ impl Service {
         if !loaded.request.adoptions.is_empty() && deployments.len() > 1 {
             return Err(InvalidRequest::AdoptionInSeveralDeployments.into());
         }
-        let mut runs = Vec::new();
-        if !has_errors {
-            deployments.iter().try_for_each(|deployment| check_name("deployment", &deployment.name))?;
-            for id in self.enqueue(store, loaded, &deployments).await? {
-                runs.push(describe_run(store.run(&id).await?)?);
-            }
+        if has_errors {
+            return Ok(StartRunsResponse { diagnostics, ..Default::default() });
         }
-        Ok(StartRunsResponse { runs, diagnostics })
+        deployments.iter().try_for_each(|deployment| check_name("deployment", &deployment.name))?;
+        let answer = move |runs: &Vec<RunRecord>| {
+            // They were encoded a moment ago, so they decode.
+            let runs = runs.iter().filter_map(|run| describe_run(run.clone()).ok()).collect();
+            StartRunsResponse { runs, diagnostics, omitted: None }
+        };
+        let runs = self.enqueue(store, loaded, &deployments, call.receipt(answer.clone())).await?;
+        Ok(answer(&runs))
     }
 
-    /// Gives the ids of the new runs.
     async fn enqueue(
         &self,
         store: &Store,
         loaded: LoadedRequest,
         deployments: &[SelectedDeployment],
-    ) -> Result<Vec<String>, Error> {
+        receipt: Option<Receipt<Vec<RunRecord>>>,
+    ) -> Result<Vec<RunRecord>, Error> {
         let LoadedRequest { mut request, source, project, plans } = loaded;
-        let inputs = std::mem::take(&mut request.inputs);
+        let inputs = take(&mut request.inputs);
         let (loaded, is_server) = (project.clone(), self.0.options.takes_any_run);
         let describe = move || {
             // Stored inputs let any server take a run. No other process takes a local one.
@@ -118,7 +130,7 @@ impl Service {
 
         let mut runs = Vec::new();
         let mut pinned = Vec::new();
-        let request_id = uuid::Uuid::new_v4().simple();
+        let rollout_id = uuid::Uuid::new_v4().simple();
         for (deployment, position) in deployments.iter().zip(0..) {
             let group = deployment.group.as_ref().filter(|_| !request.plan_only);
             let place =
@@ -126,7 +138,7 @@ impl Service {
             let holder = holders.iter().rfind(|run| run.deployment.name == deployment.name);
             let run = NewRun {
                 pinned: is_pinned,
-                rollout: group.map(|group| format!("{request_id}/{}", group.name)),
+                rollout: group.map(|group| format!("{rollout_id}/{}", group.name)),
                 details: Details { place, ..details.clone() }.encode_to_vec().into(),
                 ..new_run(&spec_for(deployment, &request, &plans), &deployment.name, holder)
             };
@@ -135,10 +147,8 @@ impl Service {
             }
             runs.push(run);
         }
-        let ids = runs.iter().map(|run| run.id.clone()).collect();
-        let create = store.create_runs(NewRuns { runs, configuration, queue: request.queue });
-        self.0.dispatcher.admit(pinned, create).await?;
-        Ok(ids)
+        let create = store.create_runs(NewRuns { runs, configuration, queue: request.queue }, receipt);
+        self.0.dispatcher.admit(pinned, create).await
     }
 }
 
@@ -156,7 +166,9 @@ fn check_options(request: &StartRunsRequest) -> Result<(), InvalidRequest> {
     }
     let mode = PlanMode::try_from(request.mode).map_err(|_| InvalidRequest::UnknownMode)?;
     let adopts = !request.adoptions.is_empty();
-    if request.save_plan && !request.plan_only {
+    if request.require_approval && request.auto_approve {
+        Err(InvalidRequest::ApprovalRequiredAndGiven)
+    } else if request.save_plan && !request.plan_only {
         Err(InvalidRequest::SavePlanWithApply)
     } else if !request.saved_plans.is_empty() && (request.plan_only || adopts) {
         Err(InvalidRequest::SavedPlanNotApplied)
@@ -190,12 +202,11 @@ async fn holders(store: &Store, stack: &str) -> Result<Vec<RunRecord>, Error> {
 /// The request as one deployment's run stores it.
 fn spec_for(deployment: &SelectedDeployment, request: &StartRunsRequest, plans: &SavedPlans) -> StartRunsRequest {
     let plan = plans.get(&deployment.name);
-    let started_by = &request.started_by;
     StartRunsRequest {
         deployments: vec![deployment.name.clone()],
         mode: plan.map_or(deployment.mode.into(), |plan| plan.mode),
         saved_plans: plan.iter().map(|plan| plan.run.clone()).collect(),
-        started_by: started_by[..started_by.floor_char_boundary(LONGEST_STARTED_BY)].to_owned(),
+        started_by: shortened_name(&request.started_by).to_owned(),
         ..request.clone()
     }
 }
@@ -212,6 +223,8 @@ fn new_run(spec: &StartRunsRequest, deployment: &str, holder: Option<&RunRecord>
     let status = RunStatus {
         phase: Phase::Queued.into(),
         reasons: holder.map(waiting).into_iter().collect(),
+        wait_reason: if holder.is_some() { WaitReason::DeploymentHeld } else { WaitReason::Room }.into(),
+        blocking_run: holder.map(|run| run.id.clone()).unwrap_or_default(),
         deployment: deployment.to_owned(),
         mode: spec.mode,
         plan_only: spec.plan_only,

@@ -19,6 +19,7 @@ use tokio::task::spawn_blocking;
 
 use crate::catalog::check_name;
 use crate::host::StoreRecords;
+use crate::requests::{Call, id_unless_dry};
 use crate::{Error, InvalidRequest, Service, binding};
 
 impl Service {
@@ -66,7 +67,7 @@ impl Service {
             (read, Some(hiding.secrets))
         };
         let outputs = spawn_blocking(move || state::describe_outputs(&read.entries, hiding.as_ref())).await??;
-        Ok(GetOutputsResponse { outputs })
+        Ok(GetOutputsResponse { outputs, omitted: None })
     }
 
     pub async fn get_published_outputs(
@@ -76,6 +77,9 @@ impl Service {
         check_name("stack", &request.stack)?;
         let store = self.store().await?;
         let published = store.published(&request.stack).await?;
+        if published.values.is_empty() && store.deployments(Some(request.stack.clone())).await?.is_empty() {
+            return Err(Error::NoSuchStack(request.stack));
+        }
         let mut users = publish::users(&StoreRecords::without_retry(store), &request.stack, &published).await?;
         let mut secrets = None;
         if !request.show_sensitive && !published.values.is_empty() {
@@ -92,6 +96,7 @@ impl Service {
         };
         Ok(GetPublishedOutputsResponse {
             outputs: published.values.into_iter().map(describe).collect::<Result<_, Error>>()?,
+            omitted: None,
         })
     }
 
@@ -118,7 +123,7 @@ impl Service {
             run: record.run.unwrap_or_default(),
             summary: record.summary,
         });
-        Ok(ListStateVersionsResponse { versions: versions.collect() })
+        Ok(ListStateVersionsResponse { versions: versions.collect(), omitted: None })
     }
 
     pub async fn export_state(&self, request: ExportStateRequest) -> Result<Vec<ExportStateResponse>, Error> {
@@ -128,10 +133,18 @@ impl Service {
         if batches.is_empty() {
             batches.push(Vec::new());
         }
-        Ok(batches.into_iter().map(|raw| ExportStateResponse { version, raw, deployment: key.name.clone() }).collect())
+        Ok(batches
+            .into_iter()
+            .map(|raw| ExportStateResponse { version, raw, deployment: key.name.clone(), omitted: None })
+            .collect())
     }
 
-    pub async fn edit_state(&self, request: EditStateRequest) -> Result<EditStateResponse, Error> {
+    pub async fn edit_state(&self, mut request: EditStateRequest) -> Result<EditStateResponse, Error> {
+        let call = Call::new("EditState", id_unless_dry(&mut request.request_id, &request.target), &request, &[])?;
+        self.once(&call, self.edit(&call, request)).await
+    }
+
+    async fn edit(&self, call: &Call, request: EditStateRequest) -> Result<EditStateResponse, Error> {
         let target = request.target.unwrap_or_default();
         let requested = request.edit.ok_or(InvalidRequest::NoEdit)?;
         let key = self.find_target(&target, false).await?;
@@ -144,11 +157,16 @@ impl Service {
             },
         };
         let base = self.state_to_edit(&key, &target).await?;
-        self.store_edit(&key, target, base, edit, None).await
+        self.store_edit(call, &key, target, base, edit, None).await
     }
 
-    pub async fn import_state(&self, request: ImportStateRequest) -> Result<EditStateResponse, Error> {
-        let ImportStateRequest { target, raw, deployment_files, configuration, last: _ } = request;
+    pub async fn import_state(&self, mut request: ImportStateRequest) -> Result<EditStateResponse, Error> {
+        let call = Call::new("ImportState", id_unless_dry(&mut request.request_id, &request.target), &request, &[])?;
+        self.once(&call, self.import(&call, request)).await
+    }
+
+    async fn import(&self, call: &Call, request: ImportStateRequest) -> Result<EditStateResponse, Error> {
+        let ImportStateRequest { target, raw, deployment_files, configuration, .. } = request;
         let (target, files) = (target.unwrap_or_default(), &deployment_files);
         let mut entries = Vec::with_capacity(raw.len());
         for RawChange { key, value } in raw {
@@ -168,7 +186,7 @@ impl Service {
         if !target.dry_run {
             self.record_sensitive_attributes(&key, entries.clone(), configuration).await?;
         }
-        self.store_edit(&key, target, base, Edit::Import { entries }, Some(restored)).await
+        self.store_edit(call, &key, target, base, Edit::Import { entries }, Some(restored)).await
     }
 
     /// Records what is sensitive in the objects of an import, or that this is not known. It comes before the objects.
@@ -204,6 +222,7 @@ impl Service {
     /// `restored` is what an import changes beside the state.
     async fn store_edit(
         &self,
+        call: &Call,
         key: &DeploymentKey,
         target: StateTarget,
         base: Snapshot,
@@ -213,9 +232,12 @@ impl Service {
         let summary = edit.summary();
         let Patch { writes, mut changes, resolved } = spawn_blocking(move || edit.patch(base.entries)).await??;
         changes.extend(restored.iter().flat_map(|restored| restored.changes.clone()));
-        if target.dry_run || changes.is_empty() {
-            return Ok(EditStateResponse { changes, previous_version: base.version, version: base.version });
+        let mut answer =
+            EditStateResponse { changes, previous_version: base.version, version: base.version, omitted: None };
+        if target.dry_run || answer.changes.is_empty() {
+            return Ok(answer);
         }
+        answer.version += 1;
         let mut write =
             StateWrite { base: base.version, summary, changes: writes.into_iter().collect(), publish: None };
         let mut uses = Vec::new();
@@ -224,7 +246,8 @@ impl Service {
             write.publish = Some(restored.publish);
             uses = restored.uses;
         }
-        let version = self.store().await?.edit_and_resolve(key, write, resolved, uses).await?;
-        Ok(EditStateResponse { changes, previous_version: base.version, version })
+        let kept = answer.clone();
+        self.store().await?.edit_and_resolve(key, write, resolved, uses, call.receipt(|_| kept)).await?;
+        Ok(answer)
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! Invariant: a request that carries no role is refused, so a new transport is closed until it sets one.
 
-use tonic::{Request, Status};
+use stackwire_proto::refusal::status;
+use tonic::{Code, Request, Status};
 
 /// Whatever authenticates a request puts its role among the request's extensions. Each role includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,19 +16,19 @@ pub enum Role {
 
 impl Role {
     pub(super) fn of<T>(request: &Request<T>) -> Result<Self, Status> {
-        request.extensions().get().copied().ok_or_else(|| Status::unauthenticated("this call needs a token"))
+        request.extensions().get().copied().ok_or_else(|| status(Code::Unauthenticated, "this call needs a token"))
     }
 
     pub(super) fn must_operate(self) -> Result<Self, Status> {
         if self < Self::Operator {
-            return Err(Status::permission_denied("this needs an operator's token, not a viewer's"));
+            return Err(status(Code::PermissionDenied, "this needs an operator's token, not a viewer's"));
         }
         Ok(self)
     }
 
     pub(super) fn may_read(self, show_sensitive: bool) -> Result<(), Status> {
         if show_sensitive && self < Self::Operator {
-            return Err(Status::permission_denied("sensitive values are shown only to operators"));
+            return Err(status(Code::PermissionDenied, "sensitive values are shown only to operators"));
         }
         Ok(())
     }

@@ -1,28 +1,34 @@
 //! The calls of `Runs`. Each checks its caller's role here, and nowhere else.
 
+use std::time::Duration;
+
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use prost::Message;
+use stackwire_proto::plan::PlanReader;
+use stackwire_proto::refusal::status;
 use stackwire_proto::v1::runs_server::{Runs, RunsServer};
 use stackwire_proto::v1::*;
 use stackwire_runs::{Error, Service};
 use stackwire_workspace::MAX_UPLOAD_BYTES;
 use tonic::body::Body;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::codec::CompressionEncoding;
+use tonic::{Code, Request, Response, Status, Streaming};
 use tower::ServiceExt;
 use tower::util::BoxCloneSyncService;
 
 use crate::metrics::METRICS;
+use crate::omission::read_omitted;
 use crate::{Role, status_of};
 
-const MAX_IMPORT_BYTES: usize = 1 << 30;
+/// `WaitRun` answers this long before the call's own deadline.
+const REPLY_MARGIN: Duration = Duration::from_millis(250);
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
-type Answer<T> = Result<Response<T>, Status>;
-type Parts<T> = BoxStream<'static, Result<T, Status>>;
+pub type Answer<T> = Result<Response<T>, Status>;
+pub type Parts<T> = BoxStream<'static, Result<T, Status>>;
 
-pub(crate) fn runs_server(service: Service) -> RunsServer<Grpc> {
-    RunsServer::new(Grpc(service)).max_decoding_message_size(MAX_MESSAGE_BYTES)
+pub(crate) fn runs_server<R: Runs>(runs: R) -> RunsServer<R> {
+    RunsServer::new(runs).accept_compressed(CompressionEncoding::Gzip).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
 /// Answers a client in this process, with all the checks of `role`.
@@ -30,14 +36,14 @@ pub fn in_process(
     service: Service,
     role: Role,
 ) -> BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Status> {
-    let with_role = runs_server(service).map_request(move |mut request: http::Request<Body>| {
+    let with_role = runs_server(Grpc(service)).map_request(move |mut request: http::Request<Body>| {
         request.extensions_mut().insert(role);
         request
     });
     BoxCloneSyncService::new(with_role.map_err(|never| -> Status { match never {} }))
 }
 
-pub(crate) struct Grpc(Service);
+pub(crate) struct Grpc(pub(crate) Service);
 
 fn for_viewers<T>(request: Request<T>, show_sensitive: fn(&T) -> bool) -> Result<T, Status> {
     Role::of(&request)?.may_read(show_sensitive(request.get_ref()))?;
@@ -57,13 +63,29 @@ fn with_configuration<T>(request: Request<T>, configuration: fn(&T) -> &Option<C
 fn check_configuration(role: Role, configuration: &Option<Configuration>) -> Result<(), Status> {
     let source = configuration.as_ref().and_then(|configuration| configuration.source.as_ref());
     if role < Role::Owner && matches!(source, Some(configuration::Source::Directory(_))) {
-        return Err(Status::permission_denied("a folder on the server cannot be named; upload the files"));
+        return Err(status(Code::PermissionDenied, "a folder on the server cannot be named; upload the files"));
     }
     Ok(())
 }
 
 fn answer<T>(result: Result<T, Error>) -> Answer<T> {
     result.map(Response::new).map_err(status_of)
+}
+
+/// On a task of its own, so that a caller who leaves cannot cut it off half way.
+async fn to_its_end<T: Send + 'static>(call: impl Future<Output = Result<T, Error>> + Send + 'static) -> Answer<T> {
+    answer(tokio::spawn(call).await.unwrap_or_else(|error| Err(error.into())))
+}
+
+/// How long a `WaitRun` may wait, so that it still answers in time.
+pub fn longest_wait(request: &Request<WaitRunRequest>) -> Duration {
+    let of_call = request.metadata().get("grpc-timeout").and_then(|header| {
+        let text = header.to_str().ok()?;
+        let (count, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+        let nanoseconds = [1, 1_000, 1_000_000, 1_000_000_000, 60_000_000_000, 3_600_000_000_000];
+        Duration::from_nanos(*nanoseconds.get("numSMH".find(unit)?)?).checked_mul(count.parse().ok()?)
+    });
+    request.get_ref().longest_wait().min(of_call.unwrap_or(Duration::MAX).saturating_sub(REPLY_MARGIN))
 }
 
 fn streamed<T: Send + 'static>(parts: Result<Vec<T>, Error>) -> Answer<Parts<T>> {
@@ -73,13 +95,16 @@ fn streamed<T: Send + 'static>(parts: Result<Vec<T>, Error>) -> Answer<Parts<T>>
 /// Joins the messages of an import into one.
 async fn receive_import(mut parts: Streaming<ImportStateRequest>) -> Result<ImportStateRequest, Status> {
     let mut whole = ImportStateRequest::default();
-    let mut bytes = 0;
     while let Some(part) = parts.message().await? {
-        bytes += part.encoded_len();
-        if bytes > MAX_IMPORT_BYTES {
-            return Err(Status::invalid_argument(format!("an import holds at most {} MiB", MAX_IMPORT_BYTES >> 20)));
+        if !part.continuation.is_empty() {
+            let latest = whole.raw.last_mut().and_then(|entry| entry.value.as_mut());
+            let latest = latest.ok_or_else(|| status(Code::InvalidArgument, "a continuation follows no entry"))?;
+            latest.value.extend_from_slice(&part.continuation);
         }
-        whole.target = whole.target.or(part.target);
+        if whole.target.is_none() {
+            whole.target = part.target;
+            whole.request_id = part.request_id;
+        }
         whole.configuration = whole.configuration.or(part.configuration);
         whole.raw.extend(part.raw);
         whole.deployment_files.extend(part.deployment_files);
@@ -87,12 +112,14 @@ async fn receive_import(mut parts: Streaming<ImportStateRequest>) -> Result<Impo
             return Ok(whole);
         }
     }
-    Err(Status::invalid_argument("the import ended before a message with `last` set"))
+    Err(status(Code::InvalidArgument, "the import ended before a message with `last` set"))
 }
 
 #[tonic::async_trait]
 impl Runs for Grpc {
     type WatchRunStream = Parts<WatchRunResponse>;
+    type WatchRunsStream = Parts<WatchRunsResponse>;
+    type ReadOmittedStream = Parts<ReadOmittedResponse>;
     type ReadStateStream = Parts<ReadStateResponse>;
     type ExportStateStream = Parts<ExportStateResponse>;
 
@@ -110,13 +137,17 @@ impl Runs for Grpc {
     async fn start_runs(&self, request: Request<StartRunsRequest>) -> Answer<StartRunsResponse> {
         let service = self.0.clone();
         let request = with_configuration(request, |request| &request.configuration)?;
-        // On a task of its own, so that a caller who leaves cannot cut it off half way.
-        let started = tokio::spawn(async move { service.start_runs(request).await }).await;
-        answer(started.unwrap_or_else(|error| Err(error.into())))
+        to_its_end(async move { service.start_runs(request).await }).await
     }
 
     async fn approve_run(&self, request: Request<ApproveRunRequest>) -> Answer<Run> {
-        answer(self.0.approve_run(for_operators(request)?).await)
+        let service = self.0.clone();
+        let request = for_operators(request)?;
+        to_its_end(async move { service.approve_run(request).await }).await
+    }
+
+    async fn reject_run(&self, request: Request<RejectRunRequest>) -> Answer<Run> {
+        answer(self.0.reject_run(for_operators(request)?).await)
     }
 
     async fn cancel_run(&self, request: Request<CancelRunRequest>) -> Answer<Run> {
@@ -125,6 +156,27 @@ impl Runs for Grpc {
 
     async fn get_run(&self, request: Request<GetRunRequest>) -> Answer<Run> {
         answer(self.0.get_run(&for_viewers(request, |_| false)?.run).await)
+    }
+
+    async fn wait_run(&self, request: Request<WaitRunRequest>) -> Answer<Run> {
+        let longest = longest_wait(&request);
+        answer(self.0.wait_run(&for_viewers(request, |_| false)?.run, longest).await)
+    }
+
+    async fn get_plan(&self, request: Request<GetPlanRequest>) -> Answer<Plan> {
+        let request = for_viewers(request, |request| request.show_sensitive)?;
+        let mut reader = PlanReader::new(request.clone())?;
+        let run = self.0.read_plan(&request.run, request.show_sensitive, &mut reader).await.map_err(status_of)?;
+        reader.finish(&run).map(Response::new)
+    }
+
+    async fn watch_runs(&self, request: Request<WatchRunsRequest>) -> Answer<Self::WatchRunsStream> {
+        let statuses = self.0.watch_runs(for_viewers(request, |_| false)?).await;
+        answer(statuses.map(|statuses| statuses.map(|status| status.map_err(status_of)).boxed()))
+    }
+
+    async fn read_omitted(&self, request: Request<ReadOmittedRequest>) -> Answer<Self::ReadOmittedStream> {
+        read_omitted(&self.0, request).await
     }
 
     async fn list_runs(&self, request: Request<ListRunsRequest>) -> Answer<ListRunsResponse> {

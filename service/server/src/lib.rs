@@ -2,12 +2,14 @@
 //!
 //! This crate is internal to Stackwire: its API may change in any release.
 //!
-//! Invariant: of the routes made here, only health answers without a token.
+//! Invariant: of the routes made here, only health and the probes answer without a token.
 
 mod access;
 mod grpc;
 mod listener;
 mod metrics;
+mod omission;
+mod routes;
 mod scrape;
 mod status;
 mod tokens;
@@ -18,25 +20,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+pub use http::HeaderValue as Origin;
 use http::StatusCode;
 use stackwire_common::limits::STACK_SIZE;
-use stackwire_proto::DESCRIPTORS;
 use stackwire_proto::v1::runs_server::SERVICE_NAME;
 use stackwire_runs::{self as runs, LocalOptions, Service};
+pub use stackwire_workspace::MAX_UPLOAD_BYTES;
 use stackwire_workspace::clear_unused_folders;
 use tokio::runtime::{Handle, Runtime};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
-use tonic::service::interceptor::InterceptedService;
-use tonic::service::{Interceptor, Routes};
-use tonic::{Request, Status};
+use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
 pub use self::access::Role;
-pub use self::grpc::in_process;
+pub use self::grpc::{Answer, Parts, in_process, longest_wait};
 pub use self::listener::{Listener, Tls};
 use self::metrics::RunCounter;
+pub use self::omission::RepliesInMemory;
+pub use self::routes::{parse_origin, routes_without_store};
 pub use self::status::status_of;
 pub use self::tokens::Tokens;
 
@@ -75,13 +78,23 @@ pub struct ServeOptions {
     pub drain: Duration,
     /// What the file functions of an upload may read outside it.
     pub readable: Vec<PathBuf>,
+    /// Those of the pages that may call `Runs` over gRPC-Web.
+    pub origins: Vec<Origin>,
 }
 
 impl ServeOptions {
     pub fn new(local: LocalOptions) -> Self {
         let listen = DEFAULT_ADDRESS.to_owned();
         let drain = Duration::from_secs(20);
-        Self { local, listen, tls: None, max_runs: runs::DEFAULT_MAX_RUNS, drain, readable: Vec::new() }
+        Self {
+            local,
+            listen,
+            tls: None,
+            max_runs: runs::DEFAULT_MAX_RUNS,
+            drain,
+            readable: Vec::new(),
+            origins: Vec::new(),
+        }
     }
 }
 
@@ -114,20 +127,11 @@ impl Server {
 
         let (health, health_service) = tonic_health::server::health_reporter();
         health.set_service_status(SERVICE_NAME, ServingStatus::Serving).await;
-        let reflection = || {
-            tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(DESCRIPTORS)
-                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-                .with_service_name(SERVICE_NAME)
-                .with_service_name(tonic_health::pb::health_server::SERVICE_NAME)
-        };
-        let authenticator = Authenticator(tokens.clone());
-        let routes = Routes::from(Router::new().fallback(StatusCode::NOT_FOUND))
-            .add_service(health_service)
-            .add_service(InterceptedService::new(grpc::runs_server(service.clone()), authenticator.clone()))
-            .add_service(InterceptedService::new(reflection().build_v1()?, authenticator.clone()))
-            .add_service(InterceptedService::new(reflection().build_v1alpha()?, authenticator));
-        let router = routes.into_axum_router().merge(scrape::routes(service.clone(), tokens.clone()));
+        let runs = grpc::Grpc(service.clone());
+        let router = (Routes::from(Router::new().fallback(StatusCode::NOT_FOUND)).add_service(health_service))
+            .into_axum_router()
+            .merge(routes::routes(runs, Arc::new(service.clone()), tokens.clone(), options.origins)?)
+            .merge(scrape::routes(service.clone(), tokens.clone()));
         let threads = ConnectionThreads::start().map_err(ServeError::Threads)?;
         Ok(Self { service, tokens, listener, router, health, threads, drain: options.drain })
     }
@@ -193,17 +197,5 @@ impl Drop for ConnectionThreads {
         if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();
         }
-    }
-}
-
-/// Gives each call the role of its token, before its message is read.
-#[derive(Clone)]
-struct Authenticator(Arc<Tokens>);
-
-impl Interceptor for Authenticator {
-    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        let role = self.0.authenticate(request.metadata().as_ref()).map_err(Status::unauthenticated)?;
-        request.extensions_mut().insert(role);
-        Ok(request)
     }
 }

@@ -1,4 +1,4 @@
-//! The route that Prometheus reads.
+//! The routes that Prometheus and health probes read.
 
 use std::sync::Arc;
 
@@ -16,11 +16,19 @@ const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub(super) fn routes(service: Service, tokens: Arc<Tokens>) -> Router {
     observe_provider_calls();
+    let probed = service.clone();
+    let ready = move || async move {
+        if probed.is_ready().await {
+            (StatusCode::OK, "ready\n")
+        } else {
+            (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
+        }
+    };
     let scrape = move |headers: HeaderMap| async move {
         match tokens.authenticate(&headers) {
             Ok(_) => ([(CONTENT_TYPE, TEXT_FORMAT)], METRICS.encode(&service.load_now().await)).into_response(),
             Err(problem) => (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], problem).into_response(),
         }
     };
-    Router::new().route("/metrics", get(scrape))
+    Router::new().route("/metrics", get(scrape)).route("/healthz", get(async || "alive\n")).route("/readyz", get(ready))
 }

@@ -1,13 +1,49 @@
 //! The one place where the errors of `Runs` become gRPC statuses.
 
 use stackwire_execution as execution;
+use stackwire_proto::refusal::{self, Refusal};
+use stackwire_proto::v1::ErrorReason;
 use stackwire_rpcapi::state;
-use stackwire_runs::{Error, StoreError};
+use stackwire_runs::{self as runs, Error, InvalidRequest, StoreError};
 use stackwire_workspace::WorkspaceError;
 use tonic::{Code, Status};
 
 pub fn status_of(error: Error) -> Status {
-    Status::new(code_of(&error), error.to_string())
+    match refusal_of(&error) {
+        Some(refusal) => refusal.into(),
+        None => refusal::status(code_of(&error), &error),
+    }
+}
+
+/// The errors that have a reason of their own.
+fn refusal_of(error: &Error) -> Option<Refusal> {
+    let because = |reason| Refusal::new(reason, error);
+    let of_deployment = |reason, stack, name| because(reason).with("stack", stack).with("deployment", name);
+    Some(match error {
+        Error::Shared(error) => return refusal_of(error),
+        Error::Undecided(refusal) => refusal.clone(),
+        Error::Held(run) => {
+            of_deployment(ErrorReason::DeploymentHeld, &run.deployment.stack, &run.deployment.name).with("run", &run.id)
+        }
+        Error::NoSuchStack(stack) => because(ErrorReason::StackNotFound).with("stack", stack),
+        Error::NoSuchDeployment { stack, name, .. } => of_deployment(ErrorReason::DeploymentNotFound, stack, name),
+        Error::Store(StoreError::NoSuchDeployment(key)) => {
+            of_deployment(ErrorReason::DeploymentNotFound, &key.stack, &key.name)
+        }
+        Error::Store(StoreError::NoSuchRun(_)) => because(ErrorReason::RunNotFound),
+        Error::Store(StoreError::Stale { current, .. }) => because(ErrorReason::StateChanged).with("version", current),
+        Error::Refused(runs::Refusal::OtherOrigin(_)) => because(ErrorReason::OtherOrigin),
+        Error::Refused(runs::Refusal::NeedsInputs { run, names }) => {
+            because(ErrorReason::InputsNeeded).with("run", run).with("variables", names.join(","))
+        }
+        Error::Execution(execution::Error::NoSavedPlan { run }) => because(ErrorReason::NoPlan).with("run", run),
+        Error::Execution(execution::Error::UnusablePlan { run, .. }) => {
+            because(ErrorReason::PlanUnusable).with("run", run)
+        }
+        Error::Request(InvalidRequest::RequestIdReused) => because(ErrorReason::RequestIdReused),
+        Error::Stopping => because(ErrorReason::ServerStopping),
+        _ => return None,
+    })
 }
 
 fn code_of(error: &Error) -> Code {
@@ -17,9 +53,11 @@ fn code_of(error: &Error) -> Code {
         Error::Execution(error) => code_of_execution_error(error),
         Error::Shared(error) => code_of(error),
         Error::Request(_) => Code::InvalidArgument,
-        Error::Refused(_) | Error::Home(_) | Error::WorkingDirectory(_) => Code::FailedPrecondition,
+        Error::Refused(_) | Error::Undecided(_) | Error::Home(_) | Error::WorkingDirectory(_) => {
+            Code::FailedPrecondition
+        }
         Error::Damaged(_) => Code::DataLoss,
-        Error::Held { .. } => Code::Aborted,
+        Error::Held(_) => Code::Aborted,
         Error::NoSuchDeployment { .. } | Error::NoSuchStack(_) => Code::NotFound,
         Error::Stopping => Code::Unavailable,
         Error::EndNotStored { .. } => Code::ResourceExhausted,
@@ -30,7 +68,7 @@ fn code_of(error: &Error) -> Code {
 fn code_of_store_error(error: &StoreError) -> Code {
     use StoreError::*;
     match error {
-        Held(_) | Stale { .. } | Fenced | PublishedMeanwhile => Code::Aborted,
+        Held(_) | Stale { .. } | Fenced | PublishedMeanwhile | BoundMeanwhile | Repeated => Code::Aborted,
         DeploymentExists(_) => Code::AlreadyExists,
         NoSuchRun(_) | NoSuchVersion(_) | NoSuchDeployment(_) => Code::NotFound,
         UnknownScheme(_) | InvalidUrl(_) => Code::InvalidArgument,
@@ -41,7 +79,7 @@ fn code_of_store_error(error: &StoreError) -> Code {
         File { .. } | NewerSchema { .. } | HardLink(_) | ReadOnly(_) => Code::FailedPrecondition,
         Full => Code::ResourceExhausted,
         Unavailable(_) => Code::Unavailable,
-        LogGap { .. } | Database(_) | Task(_) => Code::Internal,
+        LogGap { .. } | Database(_) | Undecided(_) | Task(_) => Code::Internal,
     }
 }
 

@@ -11,7 +11,7 @@ use crate::retention::drop_unused_configurations;
 use crate::runs::{SELECT_RUNS, run_from};
 use crate::sql::{Row, Tx, params};
 use crate::state::{key_starts_with, sorted_pairs};
-use crate::{DeploymentKey, DeploymentRecord, Error, Result, Store};
+use crate::{DeploymentKey, DeploymentRecord, Error, Receipt, Result, Store};
 
 const LOCK: &str = "FOR UPDATE";
 
@@ -40,17 +40,22 @@ impl Store {
     }
 
     /// Keeps its state, history and runs. A deployment of the new name that has never had state is deleted.
-    pub async fn rename_deployment(&self, key: &DeploymentKey, name: &str) -> Result<()> {
+    pub async fn rename_deployment(&self, key: &DeploymentKey, name: &str, receipt: Option<Receipt<()>>) -> Result<()> {
         let key = key.clone();
         let name = name.to_owned();
-        self.backend.write(|tx| Box::pin(rename(tx, key, name))).await
+        self.backend.write_once(receipt, |tx| Box::pin(rename(tx, key, name))).await
     }
 
     /// Deletes its history and runs too, unless its state has moved on from `version`. Deleting a stack's last
     /// deployment also deletes its origin and published values.
-    pub async fn delete_deployment(&self, key: &DeploymentKey, version: u64) -> Result<()> {
+    pub async fn delete_deployment(
+        &self,
+        key: &DeploymentKey,
+        version: u64,
+        receipt: Option<Receipt<()>>,
+    ) -> Result<()> {
         let key = key.clone();
-        self.backend.write(move |tx| Box::pin(delete(tx, key, version))).await
+        self.backend.write_once(receipt, move |tx| Box::pin(delete(tx, key, version))).await
     }
 
     /// The origins of one stack or of all, by the stack's name.
@@ -62,9 +67,18 @@ impl Store {
     }
 
     /// Binds a stack to an origin if it is still bound to `before`. Says whether it was.
-    pub async fn bind(&self, stack: &str, before: Option<Bytes>, origin: Bytes) -> Result<bool> {
+    pub async fn bind(
+        &self,
+        stack: &str,
+        before: Option<Bytes>,
+        origin: Bytes,
+        receipt: Option<Receipt<()>>,
+    ) -> Result<bool> {
         let stack = stack.to_owned();
-        self.backend.write(|tx| Box::pin(bind(tx, stack, before, origin))).await
+        match self.backend.write_once(receipt, |tx| Box::pin(bind(tx, stack, before, origin))).await {
+            Err(Error::BoundMeanwhile) => Ok(false),
+            result => result.map(|()| true),
+        }
     }
 }
 
@@ -152,9 +166,9 @@ async fn delete_rows(tx: Tx<'_>, deployment: u64) -> Result<()> {
     drop_unused_configurations(tx).await
 }
 
-async fn bind(tx: Tx<'_>, stack: String, before: Option<Bytes>, origin: Bytes) -> Result<bool> {
+async fn bind(tx: Tx<'_>, stack: String, before: Option<Bytes>, origin: Bytes) -> Result<()> {
     let statement = "INSERT INTO stack_origins (stack, origin) VALUES ($1, $2)
                      ON CONFLICT (stack) DO UPDATE SET origin = excluded.origin WHERE stack_origins.origin = $3
                      RETURNING stack";
-    Ok(tx.first_row(statement, params![&stack, &origin, &before]).await?.is_some())
+    tx.first_row(statement, params![&stack, &origin, &before]).await?.map(drop).ok_or(Error::BoundMeanwhile)
 }

@@ -6,8 +6,9 @@ use std::time::SystemTime;
 
 use crate::parking::park;
 use crate::published::write_uses;
-use crate::sql::{Tx, params};
+use crate::sql::{Param, Tx, params};
 use crate::state::write_state;
+use crate::statuses::append_statuses;
 use crate::{Commit, Error, Lease, LogChunk, Result, Store, Topic};
 
 impl Store {
@@ -83,16 +84,18 @@ async fn write(tx: Tx<'_>, lease: Lease, commit: Commit) -> Result<u64> {
     }
 
     let last = commit.log.as_ref().map_or(stored, |chunk| chunk.last);
-    let statement = "UPDATE runs SET last_sequence = $2, kept_bytes = kept_bytes + $3, status = COALESCE($4, status)
-                     WHERE number = $1";
-    tx.execute(statement, params![run, last, kept_bytes as u64, &commit.status]).await?;
+    let statement = "UPDATE runs SET last_sequence = $2, kept_bytes = kept_bytes + $3, status = COALESCE($4, status),
+                                     logged_decisions = COALESCE($5, logged_decisions) WHERE number = $1";
+    let decisions = commit.logged_decisions.map_or(Param::Integer(None), Param::from);
+    tx.execute(statement, params![run, last, kept_bytes as u64, &commit.statuses.last().cloned(), decisions]).await?;
     if commit.ends {
         end(tx, run, plan_only).await?;
     } else if let Some(how) = commit.park {
         park(tx, run, how).await?;
-    } else if rollout.is_some() && commit.status.is_some() {
+    } else if rollout.is_some() && !commit.statuses.is_empty() {
         tx.notify(Topic::Queue);
     }
+    append_statuses(tx, (run, &lease.run), &commit.statuses).await?;
     tx.notify(Topic::Log(lease.run));
     Ok(deployment)
 }

@@ -63,6 +63,13 @@ pub enum Error {
     Stale { expected: u64, current: u64 },
     #[error("another deployment of the stack has stored its outputs meanwhile")]
     PublishedMeanwhile,
+    #[error("the stack has been bound meanwhile")]
+    BoundMeanwhile,
+    #[error("the request has been answered already")]
+    Repeated,
+    /// The caller's own, from a decision.
+    #[error(transparent)]
+    Undecided(Box<dyn std::error::Error + Send + Sync>),
     #[error("this process no longer holds the run")]
     Fenced,
     #[error("the log has {stored} events, so the next cannot be number {first}")]

@@ -6,14 +6,17 @@
 //! backend runs; a backend adds transactions, a way to tell that a process is dead, and notifications.
 //!
 //! Invariant: a deployment is held by its oldest unfinished run that can apply. No later one starts, and no edit is made.
-//! Invariant: only the latest [`Lease`] on a run writes to its log or to its deployment's state.
+//! Invariant: only the latest [`Lease`] on a run writes to its log or to its deployment's state. While no process
+//! executes the run, a decision can add to its log.
 //! Invariant: when a write returns `Ok`, it is on disk.
 
+mod answers;
 mod attributes;
 mod backend;
 mod backup;
 mod catalog;
 mod commit;
+mod decisions;
 mod encryption;
 mod error;
 mod keys;
@@ -30,6 +33,7 @@ mod signals;
 mod sql;
 mod sqlite;
 mod state;
+mod statuses;
 mod tables;
 
 use std::fmt;
@@ -38,6 +42,7 @@ use std::sync::Arc;
 
 pub use stackwire_model::*;
 
+pub use crate::answers::Receipt;
 use crate::backend::{Backend, Database};
 pub use crate::backup::Checked;
 pub use crate::encryption::{Key, Rekeyed};

@@ -12,7 +12,10 @@ use parking_lot::Mutex;
 use crate::commit::append_log;
 use crate::runs::{SELECT_RUNS, find_run, run_from};
 use crate::sql::{Param, Row, Tx, params};
-use crate::{Backlog, Claim, ClaimFilter, DeploymentKey, Error, Lease, NewRun, NewRuns, Result, Store, Topic};
+use crate::statuses::append_statuses;
+use crate::{
+    Backlog, Claim, ClaimFilter, DeploymentKey, Error, Lease, NewRun, NewRuns, Receipt, Result, RunRecord, Store, Topic,
+};
 
 /// Holds for an unfinished run whose holder has no lease.
 const IS_UNLEASED: &str = "ended IS NULL AND NOT EXISTS (SELECT 1 FROM holders WHERE name = runs.holder)";
@@ -33,9 +36,10 @@ impl UnconfirmedClaims {
 }
 
 impl Store {
-    pub async fn create_runs(&self, new: NewRuns) -> Result<()> {
+    /// Gives them in the order of `new`.
+    pub async fn create_runs(&self, new: NewRuns, receipt: Option<Receipt<Vec<RunRecord>>>) -> Result<Vec<RunRecord>> {
         let holder = self.backend.database.holder().await?;
-        self.backend.write(|tx| Box::pin(create_runs(tx, new, holder))).await
+        self.backend.write_once(receipt, |tx| Box::pin(create_runs(tx, new, holder))).await
     }
 
     /// Takes the oldest woken run, or queued run whose turn has come. A cancelled run is handed out ahead of its turn, and
@@ -123,7 +127,8 @@ fn inserted_key(key: Option<u64>) -> Result<u64> {
     key.ok_or_else(|| Error::Database("a new row has no key".to_owned()))
 }
 
-async fn create_runs(tx: Tx<'_>, mut new: NewRuns, holder: String) -> Result<()> {
+async fn create_runs(tx: Tx<'_>, mut new: NewRuns, holder: String) -> Result<Vec<RunRecord>> {
+    let ids: Vec<_> = new.runs.iter().map(|run| run.id.clone()).collect();
     // One order of locking for everyone, so that two such transactions cannot deadlock.
     new.runs.sort_by(|a, b| a.deployment.cmp(&b.deployment));
     let mut deployments = Vec::new();
@@ -155,8 +160,14 @@ async fn create_runs(tx: Tx<'_>, mut new: NewRuns, holder: String) -> Result<()>
         let number = inserted_key(tx.scalar(statement, values).await?)?;
         append_log(tx, number, &run.log).await?;
     }
+    let mut created = Vec::new();
+    for id in &ids {
+        let run = find_run(tx, id).await?;
+        append_statuses(tx, (run.number, id), std::slice::from_ref(&run.status)).await?;
+        created.push(run);
+    }
     tx.notify(Topic::Queue);
-    Ok(())
+    Ok(created)
 }
 
 async fn next_in_line(tx: Tx<'_>, holder: String, filter: ClaimFilter, locking: &str) -> Result<Option<String>> {

@@ -65,6 +65,11 @@ pub struct RunRecord {
     pub approved_round: u32,
     pub later_rounds_approved: bool,
     pub cancel_requested: bool,
+    /// What [`Decided::decisions`] last was, and how many of those its log has.
+    pub decisions: Bytes,
+    pub logged_decisions: u64,
+    /// A process has claimed it, and so is the only one that may add to its log.
+    pub is_executing: bool,
     /// It waits, and no process executes it.
     pub parked: bool,
     /// A process executes it, or it is pinned to one.
@@ -150,7 +155,10 @@ pub struct LateResult {
 #[derive(Clone, Debug, Default)]
 pub struct Commit {
     pub log: Option<LogChunk>,
-    pub status: Option<Bytes>,
+    /// Those among the events of `log`.
+    pub statuses: Vec<Bytes>,
+    /// How many of the run's decisions the log then has.
+    pub logged_decisions: Option<u64>,
     pub state: Option<StateWrite>,
     /// It goes when the run ends, unless that only plans.
     pub plan: Option<Bytes>,
@@ -179,4 +187,41 @@ pub struct VersionRecord {
     pub time: SystemTime,
     pub run: Option<String>,
     pub summary: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct StatusRecord {
+    /// Grows with each status of the store.
+    pub number: u64,
+    pub run: String,
+    pub stack: String,
+    pub time: SystemTime,
+    pub status: Bytes,
+}
+
+/// What one more decision changes in an unfinished run.
+#[derive(Clone, Debug, Default)]
+pub struct Decided {
+    /// All of them so far.
+    pub decisions: Bytes,
+    /// Without one, the run is to stop.
+    pub approval: Option<Approval>,
+    /// Only for a run that no process executes.
+    pub logged: Option<LoggedDecisions>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Approval {
+    pub round: u32,
+    pub later_rounds: bool,
+    /// Pins the run to this process, if it is parked.
+    pub pins: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct LoggedDecisions {
+    pub chunk: LogChunk,
+    /// How many the log then has.
+    pub decisions: u64,
+    pub status: Option<Bytes>,
 }

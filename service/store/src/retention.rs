@@ -3,9 +3,10 @@
 //! Invariant: the current state with the run that made it, unfinished runs and the latest run of each kind are kept.
 //! Invariant: no kind of run pushes out another.
 
+use crate::answers::drop_old_answers;
 use crate::late::drop_obsolete;
 use crate::sql::{Param, Row, Tx, lists, params};
-use crate::{Error, Result, Store};
+use crate::{Error, Receipt, Result, Store};
 
 const COLUMNS: &str = "applies, saved_plans, plans, bytes, state_versions";
 /// A plan reads the version before the one that an apply is writing.
@@ -25,11 +26,11 @@ pub struct Retention {
 
 impl Store {
     /// Sets the bounds that are not 0, and gives all of them. They hold from a deployment's next run or edit on.
-    pub async fn update_retention(&self, changes: Retention) -> Result<Retention> {
+    pub async fn update_retention(&self, changes: Retention, receipt: Option<Receipt<Retention>>) -> Result<Retention> {
         if changes == Retention::default() {
             return self.backend.read(|tx| Box::pin(read_retention(tx))).await;
         }
-        self.backend.write(move |tx| Box::pin(update_retention(tx, changes))).await
+        self.backend.write_once(receipt, move |tx| Box::pin(update_retention(tx, changes))).await
     }
 
     /// A failure only puts the work off until next time, so it does not fail the write that came before.
@@ -38,6 +39,7 @@ impl Store {
             Box::pin(async move {
                 let retention = read_retention(tx).await?;
                 prune_runs(tx, deployment, retention).await?;
+                drop_old_answers(tx).await?;
                 drop_obsolete(tx, deployment).await?;
                 prune_state(tx, deployment, retention.state_versions).await
             })

@@ -1,9 +1,9 @@
-//! Reads runs and their logs, and records approvals and cancellations.
+//! Reads runs and their logs.
 
 use bytes::Bytes;
 
 use crate::sql::{Cell, Param, Row, Tx, params};
-use crate::{DeploymentKey, Error, LogChunk, LogPage, Result, RunFilter, RunRecord, Store, Topic};
+use crate::{DeploymentKey, Error, LogChunk, LogPage, Result, RunFilter, RunRecord, Store};
 
 /// The most chunks in a page of a log.
 const PAGE_CHUNKS: u64 = 16;
@@ -12,7 +12,8 @@ const PAGE_CHUNKS: u64 = 16;
 pub(crate) const SELECT_RUNS: &str = "
     SELECT r.id, r.number, d.stack, d.name, r.spec, r.status, r.created, r.ended, r.last_sequence,
            r.approved_round, r.later_rounds_approved, r.cancel_requested, r.plan_only, r.rollout, r.details,
-           r.parked, r.holder, r.version_before, r.version_after
+           r.parked, r.holder, r.version_before, r.version_after, r.decisions, r.logged_decisions,
+           CAST(CASE WHEN r.fence > 0 AND r.parked = 0 THEN 1 ELSE 0 END AS BIGINT)
     FROM runs r JOIN deployments d ON d.id = r.deployment";
 
 pub(crate) fn run_from(tx: Tx<'_>, mut row: Row) -> Result<RunRecord> {
@@ -36,6 +37,9 @@ pub(crate) fn run_from(tx: Tx<'_>, mut row: Row) -> Result<RunRecord> {
         has_holder: row.take::<Option<String>>()?.is_some(),
         version_before: row.take()?,
         version_after: row.take()?,
+        decisions: tx.open_some("runs.decisions", params![&id], row.take()?)?.unwrap_or_default(),
+        logged_decisions: row.take()?,
+        is_executing: row.take()?,
     })
 }
 
@@ -98,20 +102,6 @@ impl Store {
             .read(move |tx| Box::pin(async move { attachment(tx, column, statement, params![&run]).await }))
             .await
     }
-
-    /// Records the approval of a round, and wakes the run. One that comes after a later round's changes nothing.
-    /// If the run is parked, `pins` pins it to this process.
-    pub async fn approve(&self, id: &str, round: u32, later_rounds: bool, pins: bool) -> Result<RunRecord> {
-        let id = id.to_owned();
-        let holder = if pins { Some(self.backend.database.holder().await?) } else { None };
-        self.backend.write(move |tx| Box::pin(approve(tx, id, round, later_rounds, holder))).await
-    }
-
-    /// Asks a run to stop. For one that has ended, this changes nothing.
-    pub async fn request_cancel(&self, id: &str) -> Result<RunRecord> {
-        let id = id.to_owned();
-        self.backend.write(|tx| Box::pin(request_cancel(tx, id))).await
-    }
 }
 
 async fn list_runs(tx: Tx<'_>, filter: RunFilter) -> Result<Vec<RunRecord>> {
@@ -138,21 +128,4 @@ async fn read_log(tx: Tx<'_>, id: String, from: u64, with_private: bool) -> Resu
     };
     let chunks = rows.into_iter().map(chunk).collect::<Result<_>>()?;
     Ok(LogPage { chunks, last_sequence: run.last_sequence, ended: run.ended.is_some() })
-}
-
-async fn approve(tx: Tx<'_>, id: String, round: u32, later_rounds: bool, holder: Option<String>) -> Result<RunRecord> {
-    let statement = "UPDATE runs SET approved_round = $2, later_rounds_approved = later_rounds_approved | $3,
-                                     woken = parked, holder = CASE WHEN parked = 1 THEN COALESCE($4, holder) ELSE holder END
-                     WHERE id = $1 AND ended IS NULL AND approved_round <= $2";
-    tx.execute(statement, params![&id, u64::from(round), later_rounds, &holder]).await?;
-    tx.notify(Topic::Control(id.clone()));
-    tx.notify(Topic::Queue);
-    find_run(tx, &id).await
-}
-
-async fn request_cancel(tx: Tx<'_>, id: String) -> Result<RunRecord> {
-    tx.execute("UPDATE runs SET cancel_requested = 1 WHERE id = $1 AND ended IS NULL", params![&id]).await?;
-    tx.notify(Topic::Control(id.clone()));
-    tx.notify(Topic::Queue);
-    find_run(tx, &id).await
 }

@@ -12,6 +12,10 @@ use tokio::sync::watch;
 pub enum Topic {
     /// A run may have become claimable.
     Queue,
+    /// Some run has a new status.
+    Statuses,
+    /// This one has.
+    Status(String),
     /// This run's log has grown.
     Log(String),
     /// This run has been approved or cancelled, or taken from its holder.

@@ -13,7 +13,7 @@ use crate::published::{write_published, write_uses};
 use crate::queue::{lock_deployment, refuse_if_held};
 use crate::runs::attachment;
 use crate::sql::{FromCell, Param, Row, Tx, lists, params};
-use crate::{DeploymentKey, Error, Result, Snapshot, StateWrite, Store, Use, UsesWrite, VersionRecord};
+use crate::{DeploymentKey, Error, Receipt, Result, Snapshot, StateWrite, Store, Use, UsesWrite, VersionRecord};
 
 const VALUE: &str = "state_entries.value";
 
@@ -66,7 +66,7 @@ impl Store {
 
     /// Makes a new version outside any run, and gives its number. Fails while a run holds the deployment.
     pub async fn edit_state(&self, key: &DeploymentKey, write: StateWrite) -> Result<u64> {
-        self.edit_and_resolve(key, write, Vec::new(), Vec::new()).await
+        self.edit_and_resolve(key, write, Vec::new(), Vec::new(), None).await
     }
 
     /// Edits state, and drops the late results with these keys, which the edit has dealt with.
@@ -77,10 +77,12 @@ impl Store {
         write: StateWrite,
         resolved: Vec<String>,
         uses: Vec<Use>,
+        receipt: Option<Receipt<u64>>,
     ) -> Result<u64> {
         let key = key.clone();
         let version = write.base + 1;
-        let deployment = self.backend.write(|tx| Box::pin(edit_state(tx, key, write, resolved, uses))).await?;
+        let deployment =
+            self.backend.write_once(receipt, |tx| Box::pin(edit_state(tx, key, write, resolved, uses))).await?;
         self.prune(deployment).await;
         Ok(version)
     }

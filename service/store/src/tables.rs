@@ -42,8 +42,12 @@ pub(crate) const TABLES: &[Table] = &[
         Text("holder"), Integer("fence"), Integer("last_sequence"), Integer("kept_bytes"), Integer("approved_round"),
         Integer("later_rounds_approved"), Integer("cancel_requested"), Sealed("spec"), Blob("status"),
         Integer("plan_only"), Integer("waits_in_line"), Integer("parked"), Integer("woken"), Integer("version_before"),
-        Integer("planned_from"), Integer("version_after"), Text("rollout"), Blob("details"),
+        Integer("planned_from"), Integer("version_after"), Text("rollout"), Blob("details"), Sealed("decisions"),
+        Integer("logged_decisions"),
     ]),
+    table("statuses", 1, 500, &[Integer("number"), Integer("run"), Integer("created"), Sealed("status")]),
+    table("status_count", 0, 1, &[Integer("last")]),
+    table("answers", 1, 10, &[Text("id"), Integer("created"), Sealed("content")]),
     table("log_chunks", 2, 50, &[
         Integer("run"), Integer("last_sequence"), Integer("first_sequence"), Sealed("public"), Sealed("private"),
     ]),

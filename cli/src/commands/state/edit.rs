@@ -52,8 +52,11 @@ impl ConfirmArgs {
 
 pub async fn edit(context: &mut Context, target: Target, edit: Edit, confirm: ConfirmArgs) -> Outcome {
     let client = context.client().await?;
-    let call =
-        async |target| client.edit_state(EditStateRequest { target: Some(target), edit: Some(edit.clone()) }).await;
+    let call = async |target| {
+        client
+            .edit_state(EditStateRequest { target: Some(target), edit: Some(edit.clone()), ..Default::default() })
+            .await
+    };
     show_then_do(context, target, confirm, call).await
 }
 

@@ -80,7 +80,16 @@ pub async fn run(context: &mut Context, mut target: Target, args: ImportArgs) ->
     let call = async |target: StateTarget| {
         let configuration = configuration.clone().filter(|_| !target.dry_run);
         let (target, raw, deployment_files) = (Some(target), raw.clone(), deployment_files.clone());
-        client.import_state(ImportStateRequest { target, raw, deployment_files, configuration, last: true }).await
+        client
+            .import_state(ImportStateRequest {
+                target,
+                raw,
+                deployment_files,
+                configuration,
+                last: true,
+                ..Default::default()
+            })
+            .await
     };
     show_then_do(context, target, args.confirm, call).await?;
     if !args.confirm.dry_run {

@@ -51,7 +51,7 @@ pub async fn show(
 }
 
 pub async fn pending_creates(context: &mut Context, target: Target) -> Outcome {
-    let ReadStateResponse { version, mut notes, .. } = context.client().await?.read_state(request(target)).await?;
+    let ReadStateResponse { version, mut notes, .. } = read(context, request(target)).await?;
     notes.retain(is_create);
     if context.options.json {
         context.print_json("ReadStateResponse", &ReadStateResponse { version, notes, ..Default::default() })?;
@@ -70,7 +70,9 @@ pub async fn pending_creates(context: &mut Context, target: Target) -> Outcome {
 }
 
 pub async fn history(context: &mut Context, Target { stack, deployment }: Target) -> Outcome {
-    let response = context.client().await?.list_state_versions(ListStateVersionsRequest { stack, deployment }).await?;
+    let request = ListStateVersionsRequest { stack, deployment: deployment.clone() };
+    let response = context.client().await?.list_state_versions(request).await;
+    let response = context.or_empty(&deployment, response)?;
     if context.options.json {
         context.print_json("ListStateVersionsResponse", &response)?;
     } else {
@@ -90,7 +92,8 @@ pub async fn export(
 ) -> Outcome {
     let Target { stack, deployment } = target;
     let request = ExportStateRequest { stack: stack.clone(), deployment, version };
-    let state = context.client().await?.export_state(request).await?;
+    let state = context.client().await?.export_state(request.clone()).await;
+    let state = context.or_empty(&request.deployment, state)?;
     let repository = context.checkout().await?.repository().await?;
     let deployment = Some(state.deployment).filter(|name| !name.is_empty());
     let file = StateFile::new(Source { stack: Some(stack), deployment, repository }, state.raw);
@@ -113,9 +116,14 @@ fn request(Target { stack, deployment }: Target) -> ReadStateRequest {
     ReadStateRequest { stack, deployment, ..Default::default() }
 }
 
+async fn read(context: &mut Context, request: ReadStateRequest) -> Result<ReadStateResponse, Failure> {
+    let state = context.client().await?.read_state(request.clone()).await;
+    Ok(context.or_empty(&request.deployment, state)?)
+}
+
 async fn print(context: &mut Context, request: ReadStateRequest, draw: impl Fn(&mut Text, &StateObject)) -> Outcome {
     let wanted = request.addresses.join("`, `");
-    let state = context.client().await?.read_state(request).await?;
+    let state = read(context, request).await?;
     if !wanted.is_empty() && state.objects.is_empty() && state.components.is_empty() && state.notes.is_empty() {
         return Err(
             Failure::new(format!("the state has nothing at `{wanted}`")).hint("`stackwire state list` lists it")

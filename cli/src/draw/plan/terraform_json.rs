@@ -8,6 +8,7 @@ use serde::ser::{Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value as Json, json};
 use stackwire_proto::data::{Data, Kind};
+use stackwire_proto::refusal::upper_snake_case;
 use stackwire_proto::terraform1::stacks::attribute_path::step::Selector;
 use stackwire_proto::terraform1::stacks::deferred::Reason;
 use stackwire_proto::terraform1::stacks::planned_change::ResourceInstance;
@@ -277,10 +278,7 @@ fn paths(all: &[AttributePath]) -> Vec<Json> {
 /// `ResourceInstanceReplaceBecauseTainted` is `replace_because_tainted`.
 fn action_reason(name: &str) -> Option<String> {
     let name = name.strip_prefix("ResourceInstance").filter(|name| *name != "ChangeNoReason")?;
-    let words = name
-        .chars()
-        .flat_map(|c| [if c.is_ascii_uppercase() { Some('_') } else { None }, Some(c.to_ascii_lowercase())]);
-    Some(words.flatten().skip(1).collect())
+    Some(upper_snake_case(name).to_lowercase())
 }
 
 fn deferred_reason(reason: Reason) -> String {

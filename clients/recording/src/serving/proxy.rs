@@ -1,7 +1,7 @@
 //! Stands between an agent and an rpcapi server, and records what the server answers.
 //!
 //! Invariant: messages pass through unchanged, and a failure to record never disturbs the session.
-//! Invariant: requests are never recorded, since they hold credentials and ephemeral values.
+//! Invariant: of a request only its [`RequestFacts`] are recorded, since it holds credentials and ephemeral values.
 //! Invariant: the file is complete whenever no call is open, since agents often end a server by killing it.
 
 use std::fs::File;
@@ -24,7 +24,7 @@ use tonic::service::Routes;
 use tonic::{Request, Status, Streaming};
 
 use super::relay;
-use crate::format::{CallStatus, Entry};
+use crate::format::{CallStatus, Entry, RequestFacts};
 use crate::session::{APPLY, PLAN};
 use crate::write::{header, line};
 use crate::{Secrets, json};
@@ -50,7 +50,7 @@ impl Proxy {
             let mut call = OpenCall::begin(&proxy, method);
             let server = server.clone();
             Box::pin(async_stream::stream! {
-                let status = match forward(server, &call.method, requests).await {
+                let status = match forward(server, &call, requests).await {
                     Ok(mut replies) => loop {
                         match replies.message().await {
                             Ok(Some(reply)) => {
@@ -84,17 +84,23 @@ impl Proxy {
     }
 }
 
-async fn forward(server: Channel, method: &str, mut requests: Streaming<Bytes>) -> Result<Streaming<Bytes>, Status> {
+async fn forward(server: Channel, call: &OpenCall, mut requests: Streaming<Bytes>) -> Result<Streaming<Bytes>, Status> {
+    let (method, number, log) = (call.method.clone(), call.number, call.proxy.log.clone());
     let path = format!("/{method}").try_into().map_err(|_| Status::unimplemented("no such method"))?;
     let mut client = tonic::client::Grpc::new(server).max_decoding_message_size(usize::MAX);
     client.ready().await.map_err(|error| Status::unavailable(format!("the recorded server is gone: {error}")))?;
     // An upload that breaks off must not reach the server as one that ended: half a state would be taken as whole.
     let (broke, broken) = oneshot::channel();
     let requests = async_stream::stream! {
+        let mut facts = RequestFacts::for_method(&method);
         loop {
             match requests.message().await {
-                Ok(Some(request)) => yield request,
-                Ok(None) => return,
+                Ok(Some(request)) => {
+                    facts.iter_mut().for_each(|facts| facts.add(&method, &request));
+                    yield request;
+                }
+                Ok(None) if facts.is_none() => return,
+                Ok(None) => return log.lock().write(Ok(Entry { call: Some(number), request: facts, ..Entry::default() })),
                 Err(status) => break drop(broke.send(status)),
             }
         }
@@ -192,7 +198,7 @@ impl Drop for OpenCall {
     }
 }
 
-/// Takes out sensitive values, and the raw plan and state.
+/// Takes out sensitive values, and empties the raw plan and state. Their keys stay, so that an agent has something to store.
 fn without_secrets(method: &str, reply: Bytes) -> Result<Bytes, prost::DecodeError> {
     fn edit<M: Message + Default>(reply: Bytes, change: impl FnOnce(&mut M)) -> Result<Bytes, prost::DecodeError> {
         let mut message = M::decode(reply)?;
@@ -200,14 +206,14 @@ fn without_secrets(method: &str, reply: Bytes) -> Result<Bytes, prost::DecodeErr
         Ok(message.encode_to_vec().into())
     }
     fn applied(change: &mut AppliedChange) {
-        change.raw.clear();
+        change.raw.iter_mut().flat_map(|entry| &mut entry.value).for_each(|any| any.value.clear());
         change.descriptions.iter_mut().for_each(|description| _ = redact_applied(description));
     }
 
     match method {
         PLAN => edit(reply, |reply: &mut plan_stack_changes::Event| {
             if let Some(plan_stack_changes::event::Event::PlannedChange(change)) = &mut reply.event {
-                change.raw.clear();
+                change.raw.iter_mut().for_each(|any| any.value.clear());
                 change.descriptions.iter_mut().for_each(|description| _ = redact_planned(description));
             }
         }),

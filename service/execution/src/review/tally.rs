@@ -57,7 +57,7 @@ impl Tally {
                 self.has_other_changes = true;
                 self.published_changes += u32::from(change.kind() == stored_change::Kind::PublishedOutput);
             }
-            Event::Status(_) | Event::AppliedChange(_) | Event::Graph(_) | Event::Schema(_) => {}
+            Event::Status(_) | Event::AppliedChange(_) | Event::Graph(_) | Event::Schema(_) | Event::Decision(_) => {}
         }
     }
 

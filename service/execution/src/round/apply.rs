@@ -60,7 +60,7 @@ impl Execution<'_> {
         let inputs = self.apply_inputs(project, &plan)?;
         let raw = std::mem::take(&mut plan.stored.raw);
         let saved = spawn_blocking(|| PlanReader::read_all(raw)).await?;
-        let saved = saved.map_err(|problem| Stop::failed(format!("The plan cannot be applied: {problem}.")))?;
+        let saved = saved.map_err(|problem| Stop::stale(format!("The plan cannot be applied: {problem}.")))?;
         // Before anything is stored, so that a plan that is refused leaves no trace.
         if let Err(refusal) = project.stack.check_plan(&saved) {
             self.report(project, &refusal);

@@ -5,7 +5,8 @@
 use std::collections::BTreeSet;
 
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, Severity};
-use stackwire_proto::v1::run_status::Phase;
+use stackwire_proto::v1::event::Event;
+use stackwire_proto::v1::run_status::WaitReason;
 
 use super::Execution;
 use super::plan::Planned;
@@ -15,12 +16,11 @@ use crate::review::Tally;
 
 enum Verdict {
     Approved(&'static str),
-    /// With the reasons.
-    Ask(Vec<String>),
+    Ask(WaitReason, Vec<String>),
 }
 
 impl Execution<'_> {
-    /// Gives the plan back with a sentence that says what approved it, once it is this run's turn to apply.
+    /// Gives the plan back with a sentence that says what approved it, unless a person did, once it is this run's turn to apply.
     pub(super) async fn approve(
         &mut self,
         project: &Project,
@@ -31,22 +31,23 @@ impl Execution<'_> {
         let (approval, question) = match self.verdict(project, &plan, tally) {
             Verdict::Approved(how) if has_turn => return Ok((plan, how.to_owned())),
             Verdict::Approved(how) => (how.to_owned(), None),
-            Verdict::Ask(reasons) => ("Approved by an operator.".to_owned(), Some(reasons)),
+            Verdict::Ask(why, reasons) => (String::new(), Some(self.status.waiting(why, reasons))),
         };
         self.seal(project, &mut plan.stored, self.parks).await?;
         if self.parks {
             // The caller logs this status in the commit that parks the run, so that no crash comes between them.
-            if let Some(reasons) = question {
-                (self.status.phase, self.status.reasons) = (Phase::AwaitingApproval.into(), reasons);
+            if let Some(status) = question {
+                self.status = status;
             }
             return Err(Stop::Parked(self.to_parked(plan, approval)?));
         }
-        if let Some(reasons) = question {
-            self.enter(Phase::AwaitingApproval, reasons);
+        let unapproved_round = question.as_ref().map(|status| status.round);
+        if let Some(status) = question {
+            self.status = status;
+            self.log(Event::Status(self.status.clone()));
             self.host.flush().await?;
-            self.host.wait_for_approval(self.status.round).await?;
         }
-        self.host.wait_for_turn().await?;
+        self.host.wait_to_apply(unapproved_round).await?;
         self.check_seal(project, &plan.stored).await?;
         Ok((plan, approval))
     }
@@ -58,10 +59,12 @@ impl Execution<'_> {
             let reason = |kind| {
                 format!("The plan has a hazard, so it needs a person's approval of this round, or `--accept {kind}`.")
             };
-            return Verdict::Ask(kinds.into_iter().map(reason).collect());
+            return Verdict::Ask(WaitReason::Hazard, kinds.into_iter().map(reason).collect());
         }
         if !tally.has_changes() {
             Verdict::Approved("The plan has no changes, so it needs no approval.")
+        } else if self.spec.require_approval {
+            Verdict::Ask(WaitReason::ApprovalRequired, Vec::new())
         } else if self.applies_saved_plan() {
             Verdict::Approved("Applying a saved plan.")
         } else if self.spec.auto_approve {
@@ -87,7 +90,8 @@ impl Execution<'_> {
             Some(objections) if objections.is_empty() => {
                 Verdict::Approved("Approved by the auto-approve checks of its group.")
             }
-            objections => Verdict::Ask(objections.unwrap_or_default()),
+            Some(objections) => Verdict::Ask(WaitReason::RuleObjects, objections),
+            None => Verdict::Ask(WaitReason::NotApproved, Vec::new()),
         }
     }
 }

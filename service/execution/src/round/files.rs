@@ -167,7 +167,7 @@ impl Execution<'_> {
 }
 
 fn refuse_change(change: Option<String>) -> Result<(), Stop> {
-    change.map_or(Ok(()), |change| Err(Stop::failed(format!("The plan is stale: {change}. Make a new plan."))))
+    change.map_or(Ok(()), |change| Err(Stop::stale(format!("The plan is stale: {change}. Make a new plan."))))
 }
 
 fn over_limit(first_lost: &str) -> String {

@@ -21,7 +21,7 @@ use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_model::DeploymentKey;
 use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::event::Event;
-use stackwire_proto::v1::run_status::Phase;
+use stackwire_proto::v1::run_status::{EndReason, Phase};
 use stackwire_proto::v1::{Input, RunStatus, StartRunsRequest, hazard};
 use stackwire_rpcapi::diagnostics::describe_unloaded;
 use stackwire_rpcapi::operation;
@@ -117,7 +117,7 @@ pub async fn execute(job: Job, host: &dyn Host) -> Outcome {
     };
     let mut result = execution.rounds(&project).await;
     execution.masker.mask_status(&mut execution.status);
-    if let Err(Stop::Failed(reasons)) = &mut result {
+    if let Err(Stop::Failed(reasons) | Stop::Ended(_, reasons)) = &mut result {
         execution.masker.mask_sentences(reasons);
     }
     let remarks = Vec::from_iter(execution.say_where_files_are().await);
@@ -174,6 +174,7 @@ impl Execution<'_> {
     async fn apply_round(&mut self, project: &Project, mut plan: Planned, approval: String) -> Result<bool, Stop> {
         let (is_complete, deferred) = (plan.is_complete, std::mem::take(&mut plan.deferred));
         self.check_links(project, &plan).await?;
+        let approval = self.host.approval_of(self.status.round).map_or(approval, |decision| decision.sentence());
         let has_changed_state = self.apply(project, plan, approval).await?;
         // Refreshing creates nothing, so another round would find the same.
         if is_complete || self.spec.mode() == PlanMode::RefreshOnly {
@@ -211,7 +212,7 @@ impl Execution<'_> {
 
     fn enter(&mut self, phase: Phase, reasons: Vec<String>) {
         tracing::info!(phase = phase.as_str_name(), "entering a phase");
-        (self.status.phase, self.status.reasons) = (phase.into(), reasons);
+        self.status = self.status.then(phase, reasons);
         self.log(Event::Status(self.status.clone()));
     }
 
@@ -235,5 +236,5 @@ impl Execution<'_> {
 }
 
 fn no_progress(why: &str, deferred: Vec<String>) -> Stop {
-    Stop::Failed([why.to_owned()].into_iter().chain(deferred).collect())
+    Stop::Ended(EndReason::NoProgress, [why.to_owned()].into_iter().chain(deferred).collect())
 }

@@ -69,7 +69,7 @@ impl Execution<'_> {
             conflict = withdrawn.map(|it| format!("its upstream stack `{}` has withdrawn `{}`", it.stack, it.name));
         }
         match conflict {
-            Some(cause) => Err(Stop::failed(format!("The plan is stale: {cause} since it was made. Make a new plan."))),
+            Some(cause) => Err(Stop::stale(format!("The plan is stale: {cause} since it was made. Make a new plan."))),
             None => Ok(()),
         }
     }

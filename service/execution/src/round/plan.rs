@@ -69,7 +69,7 @@ impl Execution<'_> {
         let stored = match self.spec.saved_plans.first() {
             Some(planner) if self.applies_saved_plan() => {
                 let stored = StoredPlan::load(planner, self.host.saved_plan(planner).await?, snapshot.version)?;
-                stored.check_upstream(&upstream, self.spec.mode() == PlanMode::Destroy).map_err(Stop::failed)?;
+                stored.check_upstream(&upstream, self.spec.mode() == PlanMode::Destroy).map_err(Stop::stale)?;
                 self.learn_from_plan(&stored);
                 self.restore_planned_files(project, &stored).await?;
                 self.copy_plan_events(planner, &mut review).await?;
@@ -81,7 +81,7 @@ impl Execution<'_> {
         let publish =
             self.publisher(project, &upstream).plan(self.spec.mode(), &review.outputs, &mut diagnostics).await?;
         self.refuse_errors(project, &diagnostics, "The published outputs have errors.")?;
-        stored.check_published(&publish).map_err(Stop::failed)?;
+        stored.check_published(&publish).map_err(Stop::stale)?;
         let undeclared =
             if review.builds_from_nothing() { self.undeclared_with_objects(project).await? } else { Vec::new() };
 

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
 use stackwire_execution::{LogEntry, Stored};
-use stackwire_proto::v1::{RunStatus, event};
+use stackwire_proto::v1::{Decision, RunStatus, event};
 use stackwire_rpcapi::state::{is_pending_operation, late_results};
 use stackwire_store::{
     Claim, Commit, DeploymentKey, Error, LateResult, Lease, LogChunk, Park, StateChange, StateWrite, Store,
@@ -65,14 +65,21 @@ struct Shared {
 struct Pending {
     events: ChunkBuilder,
     batch: Batch,
+    status: RunStatus,
+    /// How many of the run's decisions the log has.
+    decisions: usize,
+    /// The run has ended or is parked, so nothing more can be added.
+    is_closed: bool,
 }
 
 impl Pending {
     /// A final status ends the run.
     fn push(&mut self, entry: LogEntry) {
         if let event::Event::Status(status) = &entry.event {
-            self.batch.status = Some(status.encode_to_vec().into());
+            self.batch.statuses.push(status.encode_to_vec().into());
             self.batch.ends = status.phase().is_final();
+            self.is_closed |= self.batch.ends;
+            self.status.clone_from(status);
         }
         self.events.push(entry);
     }
@@ -81,7 +88,8 @@ impl Pending {
 /// All of a commit but its events.
 #[derive(Default)]
 struct Batch {
-    status: Option<Bytes>,
+    statuses: Vec<Bytes>,
+    logged_decisions: Option<u64>,
     plan: Option<Bytes>,
     planned_from: Option<u64>,
     park: Option<Park>,
@@ -97,7 +105,13 @@ impl Log {
     pub(crate) fn open(store: Store, claim: &Claim, status: &RunStatus, stop_retrying: CancellationToken) -> Self {
         let events = ChunkBuilder::after(&claim.run.id, claim.run.last_sequence, status);
         let shared = Arc::new(Shared {
-            pending: Mutex::new(Pending { events, batch: Batch::default() }),
+            pending: Mutex::new(Pending {
+                events,
+                batch: Batch::default(),
+                status: status.clone(),
+                decisions: claim.run.logged_decisions as usize,
+                is_closed: false,
+            }),
             work: Notify::new(),
             urgent: Notify::new(),
             taken: Notify::new(),
@@ -131,11 +145,28 @@ impl Log {
         self.add(|pending| pending.push(entry.into()));
     }
 
+    /// Logs those of a run's decisions that the log lacks.
+    pub(crate) fn add_decisions(&self, all: Vec<Decision>) {
+        self.add(|pending| {
+            if !pending.is_closed && all.len() > pending.decisions {
+                let known = std::mem::replace(&mut pending.decisions, all.len());
+                pending.batch.logged_decisions = Some(all.len() as u64);
+                all.into_iter().skip(known).for_each(|decision| pending.push(event::Event::Decision(decision).into()));
+            }
+        });
+    }
+
+    /// The latest that has been logged.
+    pub(crate) fn status(&self) -> RunStatus {
+        self.shared.pending.lock().status.clone()
+    }
+
     /// Parks the run in one commit with its status and its plan, where those are new.
     pub(crate) fn park(&self, how: Park, status: Option<RunStatus>, plan: Option<Bytes>) {
         self.add(|pending| {
             status.into_iter().for_each(|status| pending.push(event::Event::Status(status).into()));
             (pending.batch.park, pending.batch.plan) = (Some(how), plan);
+            pending.is_closed = true;
         });
     }
 
@@ -221,7 +252,8 @@ impl Committer {
             self.events = Some(self.events.take().map_or(events.clone(), |earlier| join(&earlier, &events)));
         }
         let unsaved = &mut self.batch;
-        unsaved.status = batch.status.or(unsaved.status.take());
+        unsaved.statuses.append(&mut batch.statuses);
+        unsaved.logged_decisions = batch.logged_decisions.or(unsaved.logged_decisions);
         unsaved.plan = batch.plan.or(unsaved.plan.take());
         unsaved.version = batch.version.or(unsaved.version.take());
         unsaved.planned_from = batch.planned_from.or(unsaved.planned_from);
@@ -241,9 +273,9 @@ impl Committer {
         let state = version.map(|(base, summary)| StateWrite { base, summary, changes: self.changes(), publish: None });
         let mut commit = Commit { state, ..Commit::default() };
         if whole {
-            let Batch { ref status, ref plan, planned_from, park, ends, .. } = self.batch;
-            let (log, status, plan) = (self.events.clone(), status.clone(), plan.clone());
-            commit = Commit { log, status, plan, planned_from, park, ends, ..commit };
+            let Batch { ref statuses, logged_decisions, ref plan, planned_from, park, ends, .. } = self.batch;
+            let (log, statuses, plan) = (self.events.clone(), statuses.clone(), plan.clone());
+            commit = Commit { log, statuses, logged_decisions, plan, planned_from, park, ends, ..commit };
         }
         // `planned_from` can wait for the next event.
         if commit.log.is_none() && commit.state.is_none() && commit.plan.is_none() && commit.park.is_none() {
@@ -257,7 +289,8 @@ impl Committer {
             };
         }
         if whole {
-            (self.events, self.batch.status, self.batch.plan, self.batch.planned_from) = (None, None, None, None);
+            (self.events, self.batch.plan, self.batch.planned_from) = (None, None, None);
+            self.batch.statuses.clear();
         }
         Ok(())
     }

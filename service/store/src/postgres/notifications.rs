@@ -8,6 +8,8 @@ pub(super) const CHANNEL: &str = "stackwire";
 pub(super) fn payload(sender: &str, topic: &Topic) -> String {
     match topic {
         Topic::Queue => format!("{sender} queue"),
+        Topic::Statuses => format!("{sender} statuses"),
+        Topic::Status(run) => format!("{sender} status {run}"),
         Topic::Log(run) => format!("{sender} log {run}"),
         Topic::Control(run) => format!("{sender} control {run}"),
     }
@@ -18,6 +20,8 @@ pub(super) fn deliver(payload: &str, receiver: &str, signals: &Signals) {
     match payload.splitn(3, ' ').collect::<Vec<_>>()[..] {
         [sender, ..] if sender == receiver => {}
         [_, "queue"] => signals.notify(&Topic::Queue),
+        [_, "statuses"] => signals.notify(&Topic::Statuses),
+        [_, "status", run] => signals.notify(&Topic::Status(run.to_owned())),
         [_, "log", run] => signals.notify(&Topic::Log(run.to_owned())),
         [_, "control", run] => signals.notify(&Topic::Control(run.to_owned())),
         // Another release may have topics that this one does not know.

@@ -89,3 +89,28 @@ CREATE TABLE encryption (
     -- The database's files have been rewritten since the row was, so they hold nothing from before.
     scrubbed BIGINT NOT NULL
 );
+
+-- The approvals, rejections and cancels of a run, and how many of them its log has.
+ALTER TABLE runs ADD COLUMN decisions BYTEA;
+ALTER TABLE runs ADD COLUMN logged_decisions BIGINT NOT NULL DEFAULT 0;
+
+-- Every status of every run, numbered in the order of their commits by the one row of `status_count`.
+CREATE TABLE statuses (
+    number  BIGINT PRIMARY KEY,
+    run     BIGINT NOT NULL REFERENCES runs (number) ON DELETE CASCADE,
+    created BIGINT NOT NULL,
+    status  BYTEA NOT NULL
+);
+CREATE INDEX statuses_by_run ON statuses (run);
+CREATE TABLE status_count (
+    last BIGINT NOT NULL
+);
+INSERT INTO status_count VALUES (0);
+
+-- Answers that may be asked for again.
+CREATE TABLE answers (
+    id      TEXT PRIMARY KEY,
+    created BIGINT NOT NULL,
+    content BYTEA NOT NULL
+);
+CREATE INDEX answers_by_age ON answers (created);

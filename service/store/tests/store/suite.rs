@@ -22,13 +22,13 @@ pub async fn a_second_run_is_told_who_holds_the_deployment(place: &Place) {
     let lease = start(&one, "first", "prod").await;
 
     let both = NewRuns { runs: vec![new_run("free", "dev"), new_run("second", "prod")], ..NewRuns::default() };
-    assert!(matches!(other.create_runs(both.clone()).await, Err(Error::Held(run)) if run.id == "first"));
+    assert!(matches!(other.create_runs(both.clone(), None).await, Err(Error::Held(run)) if run.id == "first"));
     assert!(matches!(other.run("free").await, Err(Error::NoSuchRun(_))));
     assert!(matches!(other.edit_state(&key("prod"), write(0, "a=1")).await, Err(Error::Held(_))));
     assert!(matches!(other.read_idle_state(&key("prod")).await, Err(Error::Held(_))));
 
     end(&one, &lease).await;
-    other.create_runs(both).await.unwrap();
+    other.create_runs(both, None).await.unwrap();
 }
 
 pub async fn runs_of_a_deployment_take_turns(place: &Place) {
@@ -48,7 +48,7 @@ pub async fn runs_of_a_deployment_take_turns(place: &Place) {
 pub async fn each_run_is_claimed_once(place: &Place) {
     let store = place.open().await;
     let runs = (0..30).map(|index| new_run(&format!("run{index}"), &format!("d{index}"))).collect();
-    store.create_runs(NewRuns { runs, ..NewRuns::default() }).await.unwrap();
+    store.create_runs(NewRuns { runs, ..NewRuns::default() }, None).await.unwrap();
 
     let mut servers = JoinSet::new();
     for _ in 0..3 {
@@ -80,7 +80,7 @@ pub async fn a_cancelled_run_is_handed_out_ahead_of_its_turn(place: &Place) {
     let store = place.open().await;
     start(&store, "first", "prod").await;
     enqueue(&store, new_run("second", "prod")).await;
-    assert!(store.request_cancel("second").await.unwrap().cancel_requested);
+    assert!(cancel(&store, "second").await.unwrap().cancel_requested);
     assert_eq!(next_id(&store, ClaimFilter::Cancelled).await.as_deref(), Some("second"));
 }
 
@@ -127,7 +127,7 @@ pub async fn a_log_has_no_gap_or_repeat(place: &Place) {
 pub async fn a_failed_commit_leaves_nothing_and_spoils_no_other(place: &Place) {
     let store = place.open().await;
     let (good, bad) = (start(&store, "good", "dev").await, start(&store, "bad", "prod").await);
-    let commit = |base| Commit { log: Some(chunk(2, 2)), status: Some(bytes("applying")), ..changing(base, "a=1") };
+    let commit = |base| Commit { log: Some(chunk(2, 2)), statuses: vec![bytes("applying")], ..changing(base, "a=1") };
     let (failed, stored) = tokio::join!(store.commit(&bad, commit(7)), store.commit(&good, commit(0)));
     assert!(failed.is_err() && stored.is_ok());
     assert_eq!(store.read_log("bad", 1, true).await.unwrap().chunks, [chunk(1, 1)]);
@@ -167,12 +167,12 @@ pub async fn a_write_from_older_state_is_refused(place: &Place) {
 
 pub async fn old_runs_and_versions_are_dropped(place: &Place) {
     let store = place.open().await;
-    store.update_retention(Retention { applies: 2, state_versions: 1, ..Retention::default() }).await.unwrap();
+    store.update_retention(Retention { applies: 2, state_versions: 1, ..Retention::default() }, None).await.unwrap();
     let all = || RunFilter { limit: 10, ..RunFilter::default() };
     for (base, changes) in (0..).zip(["old=1 a=1 gone=1", "a=2 gone", "a=3", "a=4", "new=5"]) {
         let configuration = Some(StoredConfiguration { digest: format!("c{}", base / 2), content: bytes("files") });
         let runs = vec![new_run(&format!("run{base}"), "prod")];
-        store.create_runs(NewRuns { runs, configuration, queue: false }).await.unwrap();
+        store.create_runs(NewRuns { runs, configuration, queue: false }, None).await.unwrap();
         let lease = store.claim(ClaimFilter::Any).await.unwrap().unwrap().lease;
         store.commit(&lease, Commit { ends: true, ..changing(base, changes) }).await.unwrap();
     }
@@ -186,8 +186,8 @@ pub async fn old_runs_and_versions_are_dropped(place: &Place) {
 pub async fn no_kind_of_run_pushes_out_another(place: &Place) {
     let store = place.open().await;
     let bounds = Retention { applies: 1, saved_plans: 2, plans: 1, bytes: 1000, state_versions: 5 };
-    assert_eq!(place.open().await.update_retention(bounds).await.unwrap(), bounds);
-    assert_eq!(store.update_retention(Retention::default()).await.unwrap(), bounds);
+    assert_eq!(place.open().await.update_retention(bounds, None).await.unwrap(), bounds);
+    assert_eq!(store.update_retention(Retention::default(), None).await.unwrap(), bounds);
     let kept = async || run_ids(&store, RunFilter { limit: 10, ..RunFilter::default() }).await.join(" ");
     let plan = async |id: &str, version, saved: Option<&str>| {
         let commit = Commit { planned_from: Some(version), plan: saved.map(bytes), ends: true, ..Commit::default() };
@@ -210,7 +210,7 @@ pub async fn no_kind_of_run_pushes_out_another(place: &Place) {
 pub async fn every_kind_of_record_survives_encryption_and_a_copy(place: &Place) {
     let (store, prod) = (place.open().await, key("prod"));
     let configuration = Some(StoredConfiguration { digest: "digest".to_owned(), content: bytes("files") });
-    store.create_runs(NewRuns { runs: vec![new_run("run", "prod")], configuration, queue: false }).await.unwrap();
+    store.create_runs(NewRuns { runs: vec![new_run("run", "prod")], configuration, queue: false }, None).await.unwrap();
     let published = PublishedValue { value: bytes("published"), sources: ["prod".to_owned()].into() };
     let publish = Some(PublishWrite { expected_version: None, changes: [("out".to_owned(), Some(published))].into() });
     let many: Vec<_> = (0..1200).map(|index| format!("{}{index}=x", "k".repeat(index))).collect();
@@ -254,7 +254,7 @@ pub async fn every_kind_of_record_survives_encryption_and_a_copy(place: &Place) 
 
 async fn start_plan(store: &Store, id: &str) -> Lease {
     let runs = vec![NewRun { plan_only: true, ..new_run(id, "prod") }];
-    store.create_runs(NewRuns { runs, ..NewRuns::default() }).await.unwrap();
+    store.create_runs(NewRuns { runs, ..NewRuns::default() }, None).await.unwrap();
     store.claim(ClaimFilter::Any).await.unwrap().unwrap().lease
 }
 
@@ -264,7 +264,7 @@ pub async fn a_plan_holds_nothing_and_reads_only_a_finished_version(place: &Plac
     let early = start_plan(&store, "early").await;
     store.edit_state(&prod, write(0, "a=1")).await.unwrap();
     assert!(matches!(store.commit(&early, changing(1, "a=2")).await, Err(Error::Fenced)));
-    assert!(matches!(store.rename_deployment(&prod, "other").await, Err(Error::Held(_))));
+    assert!(matches!(store.rename_deployment(&prod, "other", None).await, Err(Error::Held(_))));
 
     let apply = start(&store, "apply", "prod").await;
     store.commit(&apply, Commit { planned_from: Some(1), ..changing(1, "a=2") }).await.unwrap();
@@ -296,7 +296,7 @@ pub async fn a_parked_run_outlives_its_process_and_holds_its_deployment(place: &
     assert!(matches!(doomed.commit(&lease, changing(0, "a=1")).await, Err(Error::Fenced)));
     assert!(matches!(heir.edit_state(&key("prod"), write(0, "a=1")).await, Err(Error::Held(_))));
     assert!(doomed.claim(ClaimFilter::Any).await.unwrap().is_none() && doomed.claimed().await.unwrap().is_empty());
-    heir.approve("run", 1, false, false).await.unwrap();
+    approve(&heir, "run", 1).await.unwrap();
     assert!(heir.claim(ClaimFilter::Any).await.unwrap().is_none());
 
     doomed.close().await;
@@ -309,7 +309,7 @@ pub async fn a_parked_run_outlives_its_process_and_holds_its_deployment(place: &
     assert_eq!(heir.run("run").await.unwrap().approved_round, 0);
     assert!(heir.claim(ClaimFilter::Any).await.unwrap().is_none());
 
-    heir.request_cancel("run").await.unwrap();
+    cancel(&heir, "run").await.unwrap();
     end(&heir, &heir.claim(ClaimFilter::Cancelled).await.unwrap().unwrap().lease).await;
     assert_eq!(heir.plan("run").await.unwrap(), None);
 }
@@ -328,20 +328,33 @@ pub async fn other_processes_are_woken(place: &Place) {
     woken(log).await;
 
     let control = one.subscribe(Topic::Control("run".to_owned()));
-    other.approve("run", 1, false, false).await.unwrap();
+    approve(&other, "run", 1).await.unwrap();
     woken(control).await;
 }
 
-pub async fn approvals_only_move_forward(place: &Place) {
-    let store = place.open().await;
-    let lease = start(&store, "run", "prod").await;
-    store.approve("run", 2, false, false).await.unwrap();
-    let run = store.approve("run", 1, true, false).await.unwrap();
-    assert_eq!((run.approved_round, run.later_rounds_approved), (2, false));
-    assert!(store.approve("run", 3, true, false).await.unwrap().later_rounds_approved);
-    end(&store, &lease).await;
-    assert!(!store.request_cancel("run").await.unwrap().cancel_requested);
-    assert!(matches!(store.approve("other", 1, false, false).await, Err(Error::NoSuchRun(_))));
+async fn approve(store: &Store, run: &str, round: u32) -> Result<RunRecord> {
+    let approval = Some(Approval { round, ..Approval::default() });
+    store.decide(run, None, move |_| Ok(Some(Decided { approval, ..Decided::default() }))).await
+}
+
+async fn cancel(store: &Store, run: &str) -> Result<RunRecord> {
+    store.decide(run, None, |_| Ok(Some(Decided::default()))).await
+}
+
+pub async fn of_two_writes_with_one_receipt_one_is_made(place: &Place) {
+    let (one, other) = (place.open().await, place.open().await);
+    let create = async |store: &Store, id: &'static str| {
+        let receipt = Receipt { id: "request".to_owned(), answer: Box::new(move |_: &Vec<RunRecord>| bytes(id)) };
+        store.create_runs(NewRuns { runs: vec![new_run(id, id)], ..NewRuns::default() }, Some(receipt)).await
+    };
+    let made = match tokio::join!(create(&one, "first"), create(&other, "second")) {
+        (Ok(_), Err(Error::Repeated)) => "first",
+        (Err(Error::Repeated), Ok(_)) => "second",
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(other.answer("request").await.unwrap(), Some(bytes(made)));
+    let statuses = other.statuses_after(0).await.unwrap();
+    assert_eq!(Vec::from_iter(statuses.iter().map(|status| (status.number, &*status.run))), [(1, made)]);
 }
 
 pub async fn late_results_last_until_they_are_settled_or_overtaken(place: &Place) {
@@ -354,7 +367,7 @@ pub async fn late_results_last_until_they_are_settled_or_overtaken(place: &Place
 
     store.edit_state(&prod, write(1, "create update")).await.unwrap();
     assert_eq!(store.late_results(&prod).await.unwrap(), [late("create", true)]);
-    store.edit_and_resolve(&prod, write(2, "a=made"), vec!["create".to_owned()], Vec::new()).await.unwrap();
+    store.edit_and_resolve(&prod, write(2, "a=made"), vec!["create".to_owned()], Vec::new(), None).await.unwrap();
     assert_eq!(store.late_results(&prod).await.unwrap(), []);
 }
 
@@ -377,9 +390,9 @@ pub async fn any_text_and_bytes_are_kept_as_they_are(place: &Place) {
     let late = LateResult { key: format!("{long}a"), value: None, lasts: false };
     store.keep_late_results(&key("prod"), vec![late.clone()]).await.unwrap();
     assert_eq!(store.late_results(&key("prod")).await.unwrap(), std::slice::from_ref(&late));
-    store.edit_and_resolve(&key("prod"), write(1, "other"), vec![late.key], Vec::new()).await.unwrap();
+    store.edit_and_resolve(&key("prod"), write(1, "other"), vec![late.key], Vec::new(), None).await.unwrap();
     assert_eq!(store.late_results(&key("prod")).await.unwrap(), []);
-    assert!(matches!(store.request_cancel(&"\0".repeat(10_000)).await, Err(Error::NoSuchRun(_))));
+    assert!(matches!(cancel(&store, &"\0".repeat(10_000)).await, Err(Error::NoSuchRun(_))));
 }
 
 pub async fn the_backlog_is_counted(place: &Place) {
@@ -409,35 +422,35 @@ pub async fn deployments_are_renamed_and_deleted(place: &Place) {
     let holding = async || Vec::from_iter(store.deployments_holding(None, &["ob"]).await.unwrap());
     let lease = start(&store, "apply", "old").await;
     store.commit(&lease, changing(0, "object=1 output=1")).await.unwrap();
-    assert!(matches!(store.rename_deployment(&key("old"), "new").await, Err(Error::Held(_))));
+    assert!(matches!(store.rename_deployment(&key("old"), "new", None).await, Err(Error::Held(_))));
     end(&store, &lease).await;
     end(&store, &start(&store, "plan", "new").await).await;
     store.edit_state(&key("taken"), write(0, "output=2")).await.unwrap();
 
-    assert!(matches!(store.rename_deployment(&key("old"), "taken").await, Err(Error::DeploymentExists(_))));
-    assert!(matches!(store.rename_deployment(&key("none"), "x").await, Err(Error::NoSuchDeployment(_))));
-    store.rename_deployment(&key("old"), "new").await.unwrap();
+    assert!(matches!(store.rename_deployment(&key("old"), "taken", None).await, Err(Error::DeploymentExists(_))));
+    assert!(matches!(store.rename_deployment(&key("none"), "x", None).await, Err(Error::NoSuchDeployment(_))));
+    store.rename_deployment(&key("old"), "new", None).await.unwrap();
     assert_eq!(state(&store, "new", None).await, "v1 object=1 output=1");
     assert_eq!(store.run("apply").await.unwrap().deployment, key("new"));
     assert_eq!(holding().await, [key("new")]);
 
     store.edit_state(&key("new"), write(1, "object")).await.unwrap();
     assert_eq!(holding().await, []);
-    assert!(store.bind("shop", None, bytes("here")).await.unwrap());
-    assert!(matches!(store.delete_deployment(&key("new"), 1).await, Err(Error::Stale { .. })));
-    store.delete_deployment(&key("new"), 2).await.unwrap();
+    assert!(store.bind("shop", None, bytes("here"), None).await.unwrap());
+    assert!(matches!(store.delete_deployment(&key("new"), 1, None).await, Err(Error::Stale { .. })));
+    store.delete_deployment(&key("new"), 2, None).await.unwrap();
     assert_eq!(store.origins(None).await.unwrap().len(), 1);
-    store.delete_deployment(&key("taken"), 1).await.unwrap();
+    store.delete_deployment(&key("taken"), 1, None).await.unwrap();
     assert!(store.deployments(None).await.unwrap().is_empty() && store.origins(None).await.unwrap().is_empty());
 }
 
 pub async fn a_stack_is_bound_once(place: &Place) {
     let (store, other) = (place.open().await, place.open().await);
     assert_eq!(store.id(), other.id());
-    assert!(store.bind("shop", None, bytes("first")).await.unwrap());
-    assert!(!other.bind("shop", None, bytes("second")).await.unwrap());
-    assert!(!other.bind("shop", Some(bytes("third")), bytes("second")).await.unwrap());
-    assert!(other.bind("shop", Some(bytes("first")), bytes("moved")).await.unwrap());
+    assert!(store.bind("shop", None, bytes("first"), None).await.unwrap());
+    assert!(!other.bind("shop", None, bytes("second"), None).await.unwrap());
+    assert!(!other.bind("shop", Some(bytes("third")), bytes("second"), None).await.unwrap());
+    assert!(other.bind("shop", Some(bytes("first")), bytes("moved"), None).await.unwrap());
     assert_eq!(store.origins(Some("shop".to_owned())).await.unwrap(), [("shop".to_owned(), bytes("moved"))]);
 }
 

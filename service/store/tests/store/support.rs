@@ -32,7 +32,7 @@ pub fn new_run(id: &str, deployment: &str) -> NewRun {
 }
 
 pub async fn enqueue(store: &Store, run: NewRun) {
-    store.create_runs(NewRuns { runs: vec![run], queue: true, ..NewRuns::default() }).await.unwrap();
+    store.create_runs(NewRuns { runs: vec![run], queue: true, ..NewRuns::default() }, None).await.unwrap();
 }
 
 pub async fn start(store: &Store, id: &str, deployment: &str) -> Lease {
@@ -86,7 +86,7 @@ macro_rules! run_suite {
             a_parked_run_outlives_its_process_and_holds_its_deployment,
             every_kind_of_record_survives_encryption_and_a_copy,
             other_processes_are_woken,
-            approvals_only_move_forward,
+            of_two_writes_with_one_receipt_one_is_made,
             late_results_last_until_they_are_settled_or_overtaken,
             any_text_and_bytes_are_kept_as_they_are,
             the_backlog_is_counted,

@@ -4,20 +4,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Map, Value as Json, json};
-use stackwire_proto::terraform1::address::Kind;
-use stackwire_proto::terraform1::dependencies::schema::{Attribute, Block, nested_block, object};
-use stackwire_proto::v1::TypeSchema;
+
+use crate::terraform1::address::Kind;
+use crate::terraform1::dependencies::schema::{Attribute, Block, nested_block, object};
+use crate::v1::TypeSchema;
 
 #[derive(Debug)]
 pub struct Schema {
-    /// As [`stackwire_proto::data::Kind`] describes it.
+    /// As [`super::Kind`] describes it.
     pub ty: Json,
     pub version: u64,
 }
 
 /// By the name of a type, which few providers share.
 #[derive(Debug, Default)]
-pub(super) struct Schemas(BTreeMap<String, Vec<(String, Kind, Arc<Schema>)>>);
+pub struct Schemas(BTreeMap<String, Vec<(String, Kind, Arc<Schema>)>>);
 
 impl Schemas {
     pub fn add(&mut self, given: &TypeSchema) {
