@@ -73,7 +73,7 @@ async fn a_signal_lets_the_change_under_way_be_recorded() {
         let mut apply = stack.spawn(APPLY);
         await_db(&stack);
         apply.signal(signal);
-        apply.wait().fails().says("Stopping:").says("Cancelled after").says("changes not finished");
+        apply.wait().fails().says("Stopping:").says("Cancelled after").says("lab_object.app: cancelled");
         assert_stopped_gracefully(&stack);
     }
 }

@@ -17,7 +17,11 @@ use tonic::{Code, Request, Status};
 use crate::common::{ONE_OBJECT, files_revealing, runs, walk};
 use crate::support::{Output, Server, Stack};
 
-const FOR_VIEWERS: [&str; 9] = [
+const FOR_VIEWERS: [&str; 13] = [
+    "GetPlan",
+    "WaitRun",
+    "WatchRuns",
+    "ReadOmitted",
     "GetPublishedOutputs",
     "GetServer",
     "GetRun",

@@ -33,7 +33,7 @@ async fn of_three_deployments_a_rule_approves_one_and_people_the_others() {
     server.run(&["runs", "approve", &eu]).succeeds();
     run_in_phase(remote, "eu", Phase::Succeeded);
     assert_eq!(stack.cloud.ids(), ["eu-1", "qa-1"]);
-    server.run(&["runs", "approve", &eu]).fails().says("does not await approval");
+    server.run(&["runs", "reject", &eu, "--round", "1"]).fails().says("does not await approval");
 
     server.run(&["runs", "approve", &us]).succeeds();
     apply.wait().succeeds().says("Approved by the auto-approve checks").says(&format!("runs approve {us}"));

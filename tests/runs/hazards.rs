@@ -125,7 +125,8 @@ async fn only_the_round_that_was_seen_is_approved() {
     let approve = ["runs", "approve", &id, "--round", "1", "--all-rounds"];
     server.run(&approve).succeeds();
     apply.wait_for_text("--round 2").says("protected-object");
-    server.run(&approve).fails();
+    // A repeat is no error, and leaves the next round waiting.
+    server.run(&approve).succeeds();
     let hazards = &server.run(&["runs", "show", &id, "--json"]).json()["status"]["hazards"];
     assert_eq!(
         (&hazards[0]["kind"], &hazards[0]["subject"]),

@@ -65,7 +65,7 @@ impl State {
         let Some(allowance) = self.allowance else { return length };
         self.allowance = allowance.checked_sub(length);
         self.cuts += u32::from(self.allowance.is_none());
-        self.allowance = self.allowance.or_else(|| Some(self.random.as_mut()?.usize(..12_000)));
+        self.allowance = self.allowance.or_else(|| self.random.as_mut().map(|random| 1 << random.usize(6..17)));
         length.min(allowance)
     }
 }

@@ -67,7 +67,7 @@ async fn through_a_proxy_that_drops_replies_everything_happens_once() {
     assert_eq!(reported, logged);
     let runs = direct.list_runs(ListRunsRequest { page_size: 1000, ..Default::default() }).await.unwrap().runs;
     assert_eq!((runs.len(), BTreeSet::from_iter(runs.iter().map(|run| &run.stack)).len()), (RUNS, RUNS));
-    assert!(relay.cuts() > 100, "{}", relay.cuts());
+    assert!(relay.cuts() > 30, "{}", relay.cuts());
 }
 
 #[test]

@@ -82,8 +82,7 @@ async fn record_run(
     let mut count = 0;
     if is_stable {
         let all = [Vec::from_iter(next), events.try_collect().await?].concat();
-        count = all.len();
-        write_stable(BufWriter::new(create_private(path)?), &run, all, secrets).map_err(&cannot_write)?;
+        count = write_stable(BufWriter::new(create_private(path)?), &run, all, secrets).map_err(&cannot_write)?;
     } else {
         let mut recorder =
             Recorder::new(BufWriter::new(create_private(path)?), &run, secrets).map_err(&cannot_write)?;

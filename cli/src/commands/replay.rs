@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 use futures::StreamExt;
+use stackwire_client as client;
 use stackwire_recording::serving::{Departure, RpcapiReplay, RunsReplay};
 use stackwire_recording::{Ending, Recording};
 use stackwire_web::Source;
@@ -79,7 +80,7 @@ pub async fn run(context: &mut Context, args: ReplayArgs) -> Outcome {
         let replay = RpcapiReplay::new(recording, if args.strict { Some(departure.clone()) } else { None });
         let served = serve_agent(replay.routes(args.speed), async {});
         until_departure(&departure, served).await.transpose()?;
-        replay.verdict().map_err(Failure::new)?;
+        replay.verdict().map_err(client::Error::from)?;
     } else {
         let run = recording.run().cloned().unwrap_or_default();
         let mut reporter = Reporter::new(&mut context.terminal, vec![run], context.options.json);
@@ -107,7 +108,7 @@ async fn serve(context: &mut Context, recording: &Recording, args: &ReplayArgs) 
     }
     page.announce(&mut context.terminal, &[]);
     until_departure(&departure, page.serve_until_stopped(&mut context.terminal)).await;
-    replay.map_or(Ok(()), |replay| replay.verdict()).map_err(Failure::new)
+    Ok(replay.map_or(Ok(()), |replay| replay.verdict()).map_err(client::Error::from)?)
 }
 
 /// Nothing if the client of a strict replay departs from it first.

@@ -107,6 +107,9 @@ struct Approval {
     /// Do not ask before each round, unless it has a hazard
     #[arg(long)]
     auto_approve: bool,
+    /// Ask before each round that changes something, even if a rule or a saved plan would approve it
+    #[arg(long, conflicts_with = "auto_approve")]
+    require_approval: bool,
     /// Do not stop for this kind of hazard; can be repeated
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     accept: Vec<HazardKind>,
@@ -127,7 +130,7 @@ enum HazardKind {
 impl Approval {
     fn add_to(&self, request: StartRunsRequest) -> StartRunsRequest {
         let accept = self.accept.iter().map(|kind| *kind as i32).collect();
-        StartRunsRequest { auto_approve: self.auto_approve, accept, ..request }
+        StartRunsRequest { auto_approve: self.auto_approve, require_approval: self.require_approval, accept, ..request }
     }
 }
 

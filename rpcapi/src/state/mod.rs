@@ -68,3 +68,8 @@ pub fn has_components(entries: &[(String, Bytes)]) -> bool {
         |key: &str| matches!(key.parse(), Ok(Key::Component(_) | Key::Object { .. } | Key::PendingOperation { .. }));
     entries.iter().any(|(key, _)| is_of_component(key))
 }
+
+/// An address of a stack, component, module, resource or instance, as addresses print.
+pub fn normal_address(text: &str) -> Result<String, Error> {
+    text.parse().map(|selector: selector::Selector| selector.text)
+}

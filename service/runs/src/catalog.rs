@@ -79,6 +79,7 @@ pub(super) fn describe_run(run: RunRecord) -> Result<Run, Error> {
         ephemeral_inputs,
         decisions,
         require_approval: spec.require_approval,
+        auto_approve: spec.auto_approve,
         omitted: None,
     })
 }

@@ -165,6 +165,9 @@ impl Service {
 
     /// A named deployment without unfinished runs, and the version of its state.
     async fn find_idle(&self, target: &StateTarget) -> Result<(DeploymentKey, u64), Error> {
+        if target.deployment.is_empty() {
+            return Err(InvalidRequest::Missing("`target.deployment`").into());
+        }
         check_name("deployment", &target.deployment)?;
         let key = self.find_target(target, false).await?;
         let current = self.store_after_recovery().await?.idle_state_version(&key).await?;

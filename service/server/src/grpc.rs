@@ -8,6 +8,7 @@ use stackwire_proto::plan::PlanReader;
 use stackwire_proto::refusal::status;
 use stackwire_proto::v1::runs_server::{Runs, RunsServer};
 use stackwire_proto::v1::*;
+use stackwire_rpcapi::state::normal_address;
 use stackwire_runs::{Error, Service};
 use stackwire_workspace::MAX_UPLOAD_BYTES;
 use tonic::body::Body;
@@ -22,6 +23,7 @@ use crate::{Role, status_of};
 
 /// `WaitRun` answers this long before the call's own deadline.
 const REPLY_MARGIN: Duration = Duration::from_millis(250);
+const VALUE_PREFIXES: [&str; 3] = ["output.", "publish_output.", "var."];
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
 pub type Answer<T> = Result<Response<T>, Status>;
@@ -164,7 +166,14 @@ impl Runs for Grpc {
     }
 
     async fn get_plan(&self, request: Request<GetPlanRequest>) -> Answer<Plan> {
-        let request = for_viewers(request, |request| request.show_sensitive)?;
+        let mut request = for_viewers(request, |request| request.show_sensitive)?;
+        // A misspelt address would read as a plan that changes nothing there.
+        let is_of_value = |address: &str| VALUE_PREFIXES.iter().any(|prefix| address.starts_with(prefix));
+        for address in
+            request.addresses.iter_mut().filter(|address| !is_of_value(address) && !address.contains(".action."))
+        {
+            *address = normal_address(address).map_err(|error| status_of(error.into()))?;
+        }
         let mut reader = PlanReader::new(request.clone())?;
         let run = self.0.read_plan(&request.run, request.show_sensitive, &mut reader).await.map_err(status_of)?;
         reader.finish(&run).map(Response::new)

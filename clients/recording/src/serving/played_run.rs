@@ -21,14 +21,15 @@ pub(super) struct PlayedRun {
     pub run: Run,
     pub log: Vec<Event>,
     /// The recorded decisions that no client has made yet.
-    awaited: VecDeque<(Kind, u32)>,
+    awaited: VecDeque<Decision>,
     strict: Option<Departure>,
     /// The recording has run out before the run's end.
     pub is_cut_off: bool,
 }
 
-fn call_for((kind, round): (Kind, u32)) -> String {
-    match kind {
+fn call_for(decision @ Decision { round, .. }: &Decision) -> String {
+    match decision.kind() {
+        Kind::Approve if decision.all_rounds => format!("ApproveRun of round {round} with all_rounds"),
         Kind::Approve => format!("ApproveRun of round {round}"),
         Kind::Reject => format!("RejectRun of round {round}"),
         Kind::Cancel | Kind::Unspecified => format!("CancelRun in round {round}"),
@@ -36,15 +37,16 @@ fn call_for((kind, round): (Kind, u32)) -> String {
 }
 
 /// A recording of format 1 may have no decisions. The status that follows a wait then says what was decided.
-fn decisions_in(events: &[Event]) -> VecDeque<(Kind, u32)> {
+fn decisions_in(events: &[Event]) -> VecDeque<Decision> {
     let mut decisions = VecDeque::new();
     let mut is_waiting = false;
+    let bare = |kind: Kind, round| Decision { kind: kind.into(), round, ..Decision::default() };
     for event in events {
         let decided = match &event.event {
-            Some(event::Event::Decision(decision)) => Some((decision.kind(), decision.round)),
+            Some(event::Event::Decision(decision)) => Some(decision.clone()),
             Some(event::Event::Status(status)) => match status.phase() {
-                Phase::Applying | Phase::Queued if is_waiting => Some((Kind::Approve, status.round)),
-                Phase::Cancelled if is_waiting => Some((Kind::Cancel, status.round)),
+                Phase::Applying | Phase::Queued if is_waiting => Some(bare(Kind::Approve, status.round)),
+                Phase::Cancelled if is_waiting => Some(bare(Kind::Cancel, status.round)),
                 _ => None,
             },
             _ => continue,
@@ -61,7 +63,7 @@ impl PlayedRun {
     }
 
     pub fn next_call(&self) -> Option<String> {
-        self.awaited.front().copied().map(call_for)
+        self.awaited.front().map(call_for)
     }
 
     pub fn push(&mut self, event: Event) {
@@ -78,7 +80,7 @@ impl PlayedRun {
     }
 
     pub fn decide(&mut self, asked: Decision) -> Result<(), Status> {
-        let call = call_for((asked.kind(), asked.round));
+        let call = call_for(&asked);
         let expected = self.next_call().unwrap_or_else(|| "no further decision".to_owned());
         let decision = match (decide(&self.run, asked), &self.strict) {
             (Ok(Some(decision)), _) => decision,
@@ -86,17 +88,19 @@ impl PlayedRun {
             (Err(_), Some(departure)) if self.run.needs_answer() => return Err(departure.note(&expected, &call)),
             (Err(refusal), _) => return Err(refusal.into()),
         };
-        let made = (decision.kind(), decision.round);
-        let is_recorded = self.awaited.front() == Some(&made) && (self.strict.is_some() || self.run.needs_answer());
+        let is_recorded = match &self.strict {
+            Some(_) => call_for(&decision) == expected,
+            None => self.run.needs_answer() && self.awaited.front().is_some_and(|next| next.kind == decision.kind),
+        };
         match &self.strict {
             _ if is_recorded => _ = self.awaited.pop_front(),
-            Some(departure) => return Err(departure.note(&expected, &call_for(made))),
-            None if made.0 == Kind::Approve => {
-                return Err(not_recorded(format!("the recording holds no apply of round {}", made.1)));
+            Some(departure) => return Err(departure.note(&expected, &call_for(&decision))),
+            None if decision.kind() == Kind::Approve => {
+                return Err(not_recorded(format!("the recording holds no apply of round {}", decision.round)));
             }
             None => self.end_by(&decision),
         }
-        self.run.cancel_requested |= made.0 != Kind::Approve;
+        self.run.cancel_requested |= decision.kind() != Kind::Approve;
         self.run.decisions.push(decision);
         Ok(())
     }

@@ -69,7 +69,7 @@ impl RpcapiReplay {
     }
 
     /// For a strict replay whose agent is done: its first difference, if it has one.
-    pub fn verdict(&self) -> Result<(), String> {
+    pub fn verdict(&self) -> Result<(), Status> {
         let server = self.0.lock();
         let missing = server.calls.iter().find(|call| server.is_checked(&call.method)).map(|call| call.method.clone());
         server.strict.as_ref().map_or(Ok(()), |departure| departure.verdict(missing))

@@ -1,5 +1,6 @@
 //! Serves the recording of a run as `stackwire.v1.Runs`.
 
+use std::any::type_name;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use axum::Router;
 use bytes::BytesMut;
 use futures::StreamExt;
 use parking_lot::Mutex;
+use prost::Message;
 use stackwire_proto::data::{Data, Kind};
 use stackwire_proto::plan::{PlanReader, describe};
 use stackwire_proto::refusal::{Refusal, status};
@@ -37,8 +39,8 @@ struct Shared {
     strict: Option<Departure>,
     /// The first stream that comes to this event is cut off before it.
     drop_at: Mutex<Option<u64>>,
-    /// By the ids of their requests.
-    answers: Mutex<HashMap<String, Run>>,
+    /// Each with its request, by that one's id.
+    answers: Mutex<HashMap<String, (Vec<u8>, Run)>>,
     replies: RepliesInMemory,
 }
 
@@ -62,7 +64,7 @@ impl RunsReplay {
     }
 
     /// For a strict replay whose client is done: its first difference, if it has one.
-    pub fn verdict(&self) -> Result<(), String> {
+    pub fn verdict(&self) -> Result<(), Status> {
         let is_started = self.0.unplayed.lock().is_none();
         let missing = if is_started { self.0.played.borrow().next_call() } else { Some("StartRuns".to_owned()) };
         self.0.strict.as_ref().map_or(Ok(()), |departure| departure.verdict(missing))
@@ -100,38 +102,51 @@ impl RunsReplay {
         }
     }
 
-    fn once(&self, request_id: &str, call: impl FnOnce() -> Result<Run, Status>) -> Result<Run, Status> {
+    fn once<R: Message>(
+        &self,
+        (request_id, request): (&str, &R),
+        call: impl FnOnce() -> Result<Run, Status>,
+    ) -> Result<Run, Status> {
         self.check()?;
         let mut answers = self.0.answers.lock();
-        let run = answers.get(request_id).cloned().map_or_else(call, Ok)?;
+        let request = [type_name::<R>().as_bytes(), &request.encode_to_vec()].concat();
+        let run = match answers.get(request_id) {
+            Some((earlier, run)) if *earlier == request => run.clone(),
+            Some(_) => {
+                let message = "the request id has been used for another request";
+                return Err(Refusal::new(ErrorReason::RequestIdReused, message).into());
+            }
+            None => call()?,
+        };
         if !request_id.is_empty() {
-            answers.insert(request_id.to_owned(), run.clone());
+            answers.insert(request_id.to_owned(), (request, run.clone()));
         }
         Ok(run)
     }
 
-    fn decide(&self, id: &str, request_id: &str, decision: Decision) -> Answer<Run> {
+    fn decide(&self, id: &str, request: (&str, &impl Message), decision: Decision) -> Answer<Run> {
         self.find(id)?;
         let decide = || {
             let mut answer = Ok(Run::default());
             self.0.played.send_modify(|played| answer = played.decide(decision).map(|()| played.run.clone()));
             answer
         };
-        self.once(request_id, decide).map(Response::new)
+        self.once(request, decide).map(Response::new)
     }
 
     fn start_as_asked(&self, request: &StartRunsRequest) -> Result<Run, Status> {
         let run = self.run();
-        let facts = |mode: PlanMode, plan_only, require_approval| {
-            let flags = [(plan_only, ", plan_only"), (require_approval, ", require_approval")];
+        let facts = |mode: PlanMode, plan_only, require_approval, auto_approve| {
+            let flags = [
+                (plan_only, ", plan_only"),
+                (require_approval, ", require_approval"),
+                (auto_approve, ", auto_approve"),
+            ];
             let flags: String = flags.iter().filter(|(is_set, _)| *is_set).map(|(_, name)| *name).collect();
             format!("StartRuns in mode {}{flags}", mode.as_str_name())
         };
-        let expected = facts(run.mode(), run.plan_only, run.require_approval);
-        let mut asked = facts(request.mode(), request.plan_only, request.require_approval);
-        if request.auto_approve && self.0.played.borrow().next_call().is_some() {
-            asked += ", auto_approve";
-        }
+        let expected = facts(run.mode(), run.plan_only, run.require_approval, run.auto_approve);
+        let asked = facts(request.mode(), request.plan_only, request.require_approval, request.auto_approve);
         match &self.0.strict {
             Some(departure) if asked != expected => Err(departure.note(&expected, &asked)),
             Some(departure) => self.start().ok_or_else(|| departure.note("one StartRuns", "another")),
@@ -145,7 +160,7 @@ impl RunsReplay {
         let first = next;
         let mut encoded = BytesMut::new();
         for event in self.0.played.borrow().log.iter().skip(next as usize - 1) {
-            let is_full = encoded.len() + prost::Message::encoded_len(event) > BATCH_BYTES;
+            let is_full = encoded.len() + event.encoded_len() > BATCH_BYTES;
             if next > first && (is_full || drop_at == Some(next)) {
                 break;
             }
@@ -239,13 +254,13 @@ runs! {
 
     async fn start_runs(&self, request: Request<StartRunsRequest>) -> Answer<StartRunsResponse> {
         let request = request.get_ref();
-        let run = self.once(&request.request_id, || self.start_as_asked(request))?;
+        let run = self.once((&request.request_id, request), || self.start_as_asked(request))?;
         Ok(Response::new(StartRunsResponse { runs: vec![run], ..Default::default() }))
     }
 
     async fn approve_run(&self, request: Request<ApproveRunRequest>) -> Answer<Run> {
         let request = request.get_ref();
-        self.decide(&request.run, &request.request_id, request.into())
+        self.decide(&request.run, (&request.request_id, request), request.into())
     }
 
     async fn reject_run(&self, request: Request<RejectRunRequest>) -> Answer<Run> {
@@ -253,12 +268,12 @@ runs! {
         if request.round == 0 {
             return Err(status(Code::InvalidArgument, "the request has no round"));
         }
-        self.decide(&request.run, &request.request_id, request.into())
+        self.decide(&request.run, (&request.request_id, request), request.into())
     }
 
     async fn cancel_run(&self, request: Request<CancelRunRequest>) -> Answer<Run> {
         let request = request.get_ref();
-        self.decide(&request.run, &request.request_id, request.into())
+        self.decide(&request.run, (&request.request_id, request), request.into())
     }
 
     async fn get_run(&self, request: Request<GetRunRequest>) -> Answer<Run> {

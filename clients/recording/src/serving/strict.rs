@@ -27,9 +27,9 @@ impl Departure {
     }
 
     /// The first difference, once the client is done. `missing` is the next call that it was to make.
-    pub(super) fn verdict(&self, missing: Option<String>) -> Result<(), String> {
+    pub(super) fn verdict(&self, missing: Option<String>) -> Result<(), Status> {
         missing.inspect(|expected| _ = self.note(expected, "no further call"));
-        self.0.borrow().clone().map_or(Ok(()), Err)
+        self.check()
     }
 }
 

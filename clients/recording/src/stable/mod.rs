@@ -22,10 +22,19 @@ use crate::{Recorder, Secrets, json, redact};
 const RUN_ID: &str = "run-1";
 const SOMEONE: &str = "someone";
 
-/// Writes the whole of a run as a recording that suits a golden file.
-pub fn write_stable(mut out: impl Write, run: &Run, events: Vec<Event>, secrets: Secrets) -> io::Result<()> {
-    let Run { stack, deployment, mode, plan_only, require_approval, .. } = run.clone();
-    let header = Run { id: RUN_ID.to_owned(), stack, deployment, mode, plan_only, require_approval, ..Run::default() };
+/// Writes the whole of a run as a recording that suits a golden file. Says how many events that holds.
+pub fn write_stable(mut out: impl Write, run: &Run, events: Vec<Event>, secrets: Secrets) -> io::Result<usize> {
+    let Run { stack, deployment, mode, plan_only, require_approval, auto_approve, .. } = run.clone();
+    let header = Run {
+        id: RUN_ID.to_owned(),
+        stack,
+        deployment,
+        mode,
+        plan_only,
+        require_approval,
+        auto_approve,
+        ..Run::default()
+    };
     Recorder::new(&mut out, &header, secrets)?;
 
     let mut placeholders = Placeholders::new(&run.id, RUN_ID);
@@ -39,6 +48,7 @@ pub fn write_stable(mut out: impl Write, run: &Run, events: Vec<Event>, secrets:
         stretch.drain(..).try_for_each(|event| out.write_all(&line(&entry(event))?))
     };
     let mut sentences = Vec::new();
+    let mut count = 0;
     for Event { event, round, stage, .. } in events {
         let Some(mut event) = event.and_then(|event| anonymous(event, &mut sentences)) else { continue };
         if secrets == Secrets::LeftOut {
@@ -47,13 +57,14 @@ pub fn write_stable(mut out: impl Write, run: &Run, events: Vec<Event>, secrets:
         let is_status = matches!(event, event::Event::Status(_));
         let bare = Event { event: Some(event), round, stage, ..Event::default() };
         stretch.push(json::to_recorded(json::descriptor(json::EVENT)?, &bare.encode_to_vec())?);
+        count += 1;
         if is_status {
             write(&mut stretch)?;
         }
     }
     write(&mut stretch)?;
     out.write_all(&line(&Entry::closing())?)?;
-    out.flush()
+    out.flush().map(|()| count)
 }
 
 /// Without times, waits and the names of people. `sentences` has what each decision so far said, and says now.

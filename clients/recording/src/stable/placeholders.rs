@@ -20,7 +20,7 @@ pub(super) struct Placeholders {
     applied: HashMap<String, (Json, Json)>,
     /// By the text that each stands for.
     texts: BTreeMap<String, String>,
-    /// Every string of the plans so far.
+    /// Every string and number of the plans so far.
     known: String,
     values: usize,
     deposed_keys: usize,
@@ -226,6 +226,7 @@ fn carry_over(value: &mut Json, actual: &Json, numbered: &Json) {
 fn each_string(json: &Json, visit: &mut dyn FnMut(&str)) {
     match json {
         Json::String(text) => visit(text),
+        Json::Number(number) => visit(&number.to_string()),
         Json::Array(items) => items.iter().for_each(|item| each_string(item, visit)),
         Json::Object(entries) => {
             entries.iter().filter(|(key, _)| *key != "$type").for_each(|(_, member)| each_string(member, visit));
@@ -237,6 +238,12 @@ fn each_string(json: &Json, visit: &mut dyn FnMut(&str)) {
 fn replace(json: &mut Json, is_value: bool, replaced: &dyn Fn(&str) -> String) {
     match json {
         Json::String(text) => *text = replaced(text),
+        Json::Number(number) if is_value => {
+            let text = replaced(&number.to_string());
+            if text.starts_with(PLACEHOLDER) && text.ends_with(')') {
+                *json = text.into();
+            }
+        }
         Json::Array(items) => {
             let before = items.first().cloned().filter(Json::is_string);
             items.iter_mut().for_each(|item| replace(item, is_value, replaced));

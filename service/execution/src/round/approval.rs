@@ -64,7 +64,7 @@ impl Execution<'_> {
         if !tally.has_changes() {
             Verdict::Approved("The plan has no changes, so it needs no approval.")
         } else if self.spec.require_approval {
-            Verdict::Ask(WaitReason::ApprovalRequired, Vec::new())
+            Verdict::Ask(WaitReason::ApprovalRequired, vec!["The run requires the approval of each round.".to_owned()])
         } else if self.applies_saved_plan() {
             Verdict::Approved("Applying a saved plan.")
         } else if self.spec.auto_approve {
