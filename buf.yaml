@@ -11,12 +11,12 @@ lint:
     - RPC_RESPONSE_STANDARD_NAME
     - SERVICE_SUFFIX
   ignore_only:
-    # Terraform's own packages and naming.
+    # Terraform's own packages and naming, and our internal ones.
     DIRECTORY_SAME_PACKAGE: [proto/raw, proto/terraform1]
     ENUM_ZERO_VALUE_SUFFIX: [proto/raw, proto/terraform1]
     PACKAGE_DIRECTORY_MATCH: [proto/raw, proto/terraform1]
-    PACKAGE_VERSION_SUFFIX: [proto/raw, proto/terraform1]
-    RPC_REQUEST_STANDARD_NAME: [proto/terraform1]
+    PACKAGE_VERSION_SUFFIX: [proto/raw, proto/stackwire/workers, proto/terraform1]
+    RPC_REQUEST_STANDARD_NAME: [proto/stackwire/workers, proto/terraform1]
     # As in the AIPs, several calls answer with the run itself.
     RPC_REQUEST_RESPONSE_UNIQUE: [proto/stackwire]
 breaking:

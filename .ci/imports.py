@@ -18,7 +18,7 @@ SSH = {"russh*", "stackwire-provisioners"}
 NETWORK = {"reqwest", "tokio*", "hyper*", "axum", "stackwire-install"} | GRPC
 TERMINALS = {"anstream", "anstyle", "annotate-snippets", "console", "crossterm", "rustix", "stackwire-cli"}
 PROVIDERS = {"stackwire-providers", "stackwire-provisioners", "stackwire-transport"}
-DEPLOYMENTS = {"stackwire-model", "stackwire-execution", "stackwire-runs", "stackwire-server"}
+DEPLOYMENTS = {"stackwire-model", "stackwire-execution", "stackwire-runs", "stackwire-server", "stackwire-worker"}
 PLANS_AND_STATE = {"stackwire-proto", "stackwire-rpcapi"} | ENGINE | STORE | DEPLOYMENTS
 STACKS = {"stackwire-config"} | PLANS_AND_STATE
 CLIENTS = {f"stackwire-{name}" for name in ["cli", "client", "local", "recording", "view", "web"]}
@@ -53,6 +53,7 @@ NEVER_IMPORTS: dict[str, set[str]] = {
     "service/server": ENGINE,
     # The store does not know what the bytes that it keeps mean.
     "service/store": {"stackwire-config", "stackwire-hcl", "stackwire-rpcapi"} | ENGINE | PROTOBUF,
+    "service/worker": ENGINE | STORE,
     "tests/macros": set(),
     "tests/provider": set(),
 }

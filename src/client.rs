@@ -42,8 +42,8 @@ use stackwire_local::{Checkout, Connection, StateSelection};
 use crate::proto::terraform1::stacks::applied_change::RawChange;
 use crate::proto::v1::*;
 
-/// What to give Tokio's `Builder::thread_stack_size` for a runtime on which `Client::local` runs stacks.
-pub const THREAD_STACK_SIZE: usize = stackwire_common::limits::STACK_SIZE;
+/// What to give Tokio's `Builder::thread_stack_size` for a runtime on which `Client::local` is used.
+pub const THREAD_STACK_SIZE: usize = stackwire_common::limits::PLAIN_STACK_SIZE;
 
 /// A handle on the service, cheap to clone. Its methods are the calls of `runs.proto`, which documents them, and need a
 /// Tokio runtime. A request with a `request_id` is repeated when the connection is lost, for up to five minutes.
@@ -63,7 +63,7 @@ macro_rules! calls {
 impl Client {
     /// Runs stacks in this process. The store is opened by the first call that needs it. End with [`Self::close`].
     ///
-    /// Runs execute on the caller's runtime. Configurations nested as deeply as is allowed need its threads to have
+    /// Runs evaluate on threads of their own. Values nested as deeply as is allowed need the caller's threads to have
     /// stacks of [`THREAD_STACK_SIZE`].
     pub fn local(options: LocalOptions) -> Result<Self, Error> {
         Connection::local(options).map(Self)
@@ -136,6 +136,12 @@ impl Client {
         list_runs(ListRunsRequest) -> ListRunsResponse;
         /// Sets how much of each deployment's past is kept.
         update_retention(UpdateRetentionRequest) -> Retention;
+        /// Lists the workers on other machines.
+        list_workers(ListWorkersRequest) -> ListWorkersResponse;
+        /// Makes a token for the workers of a pool.
+        create_worker_token(CreateWorkerTokenRequest) -> CreateWorkerTokenResponse;
+        /// Revokes all tokens of a pool.
+        revoke_worker_tokens(RevokeWorkerTokensRequest) -> RevokeWorkerTokensResponse;
         /// Lists stacks with their deployments.
         list_stacks(ListStacksRequest) -> ListStacksResponse;
         /// Binds a stack to another origin.

@@ -6,7 +6,8 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    deployments, init, migrate, output, pack, record, replay, run, runs, serve, stacks, state, store, watch,
+    deployments, init, migrate, output, pack, record, replay, run, runs, serve, stacks, state, store, watch, worker,
+    workers,
 };
 use crate::context::Common;
 
@@ -85,6 +86,10 @@ pub enum Command {
     Pack(pack::PackArgs),
     /// Serve runs over gRPC, and the web page
     Serve(serve::ServeArgs),
+    /// Execute the runs of a server's pool on this machine
+    Worker(worker::WorkerArgs),
+    /// List a server's workers, and make and revoke their tokens
+    Workers(workers::WorkersArgs),
     /// Replace `terraform rpcapi`, as a server for an agent that keeps state itself
     Rpcapi,
     /// Print a shell's completion script

@@ -126,6 +126,7 @@ impl Context {
     async fn connection(&mut self) -> Result<Connection, Failure> {
         let connection = match (&self.connection, &self.options.server) {
             (Some(connection), _) => connection.clone(),
+            (None, Some(_)) if !self.options.plugin_dirs.is_empty() => return Err(not_with_server()),
             (None, Some(url)) => Client::connect(self.remote_options(url)?).await?.into(),
             (None, None) => {
                 // A command in the wrong folder must not create an empty store there.
@@ -199,14 +200,13 @@ impl Context {
         }
     }
 
-    fn remote_options(&self, url: &str) -> Result<RemoteOptions, Failure> {
+    pub fn remote_options(&self, url: &str) -> Result<RemoteOptions, Failure> {
         if self.options.store.is_some() && !self.selection.store_is_flag {
             return Err(Failure::new("STACKWIRE_SERVER and STACKWIRE_STORE are both set")
                 .hint("unset one, or say which is meant with `--server` or `--store`"));
         }
-        if self.options.store.is_some() || !self.options.plugin_dirs.is_empty() {
-            return Err(Failure::new("`--store` and `--plugin-dir` do not go with `--server`")
-                .hint("a server uses those that `stackwire serve` was started with"));
+        if self.options.store.is_some() {
+            return Err(not_with_server());
         }
         let token = match &self.options.token_file {
             Some(path) => read_text(path)?,
@@ -221,6 +221,11 @@ impl Context {
         }
         Ok(options)
     }
+}
+
+fn not_with_server() -> Failure {
+    Failure::new("`--store` and `--plugin-dir` do not go with `--server`")
+        .hint("a server uses those that `stackwire serve` was started with")
 }
 
 pub fn require_stack(directory: &Path) -> Result<(), Failure> {

@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use std::{env, io, thread};
 
 use clap::CommandFactory;
-use stackwire_common::limits::STACK_SIZE;
+use stackwire_common::limits::{PLAIN_STACK_SIZE, STACK_SIZE};
 
 use self::args::{Cli, Command};
 use self::context::Context;
@@ -32,6 +32,9 @@ pub fn main(version: &'static str) -> ExitCode {
     // Agents start one of these for each plan and each apply, so it does without building the parser.
     if env::args_os().skip(1).eq(["rpcapi"]) {
         return on_runtime(rpcapi::run);
+    }
+    if env::args_os().skip(1).eq([stackwire_worker::process::COMMAND]) {
+        return on_runtime(commands::worker::run_process);
     }
     match Cli::read(version) {
         Ok(cli) => on_runtime(move || run(cli, version)),
@@ -46,10 +49,11 @@ pub fn main(version: &'static str) -> ExitCode {
     }
 }
 
-/// Runs a command on threads that have stacks large enough for the nesting limit. The main thread's is not.
+/// Runs a command on a thread whose stack is large enough to parse at the nesting limit. The main thread's is not.
 fn on_runtime<F: Future<Output = ExitCode>>(command: impl FnOnce() -> F + Send + 'static) -> ExitCode {
     let body = || {
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build()?;
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(PLAIN_STACK_SIZE).build()?;
         let telemetry = Telemetry::start(runtime.handle());
         let code = runtime.block_on(command());
         drop(telemetry);
@@ -109,6 +113,8 @@ async fn dispatch(context: &mut Context, command: Command, version: &'static str
         Command::Migrate(args) => commands::migrate::run(context, args).await,
         Command::Pack(args) => commands::pack::run(context, args).await,
         Command::Serve(args) => commands::serve::run(context, args).await,
+        Command::Worker(args) => commands::worker::run(context, args).await,
+        Command::Workers(args) => commands::workers::run(context, args).await,
         Command::Rpcapi => Ok(rpcapi::run().await),
         Command::Completions { shell } => {
             let mut script = Vec::new();

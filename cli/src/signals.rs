@@ -19,8 +19,17 @@ pub fn was_ctrl_c() -> bool {
 /// From now on the first signal cancels the token, and a Ctrl-C after that exits at once. A repeated SIGTERM does
 /// not, since supervisors often send one to the process and another to its group.
 pub fn stop_on_signal() -> io::Result<CancellationToken> {
-    // Under `nohup` there is no terminal, and the hang-up is meant to be ignored.
-    listen(io::IsTerminal::is_terminal(&io::stderr()))
+    listen(!is_hang_up_ignored())
+}
+
+/// As it is under `nohup`.
+#[expect(unsafe_code, reason = "only `sigaction` says what a signal's action is")]
+fn is_hang_up_ignored() -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and without a new action the call only fills that in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
 }
 
 /// The same for work that is done elsewhere. A lost terminal ends this process, and the work goes on.

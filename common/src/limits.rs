@@ -6,3 +6,5 @@ pub const MAX_DEPTH: usize = 1_000;
 pub const MAX_BYTES: usize = 64 << 20;
 /// The stack that a thread needs to parse, evaluate and drop input at the nesting limit, in any build profile.
 pub const STACK_SIZE: usize = 64 << 20;
+/// The stack of the other threads, which only decode, draw and drop values at that limit.
+pub const PLAIN_STACK_SIZE: usize = 16 << 20;

@@ -22,6 +22,7 @@ mod trace;
 mod values;
 
 pub use model::*;
+pub use operations::{Line, Turn, Turns};
 pub use ownership::is_same_object;
 pub use request::{Adoption, DEFAULT_PARALLELISM, Input, Inputs, PlanRequest, Session};
 pub use stack::{

@@ -14,7 +14,7 @@ use stackwire_hooks::Hooks;
 use stackwire_providers::{ProviderFactory, Provisioners};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Mode, Reporter, State};
+use crate::{Mode, Reporter, State, Turns};
 
 /// How many provider calls one component instance has in flight unless told otherwise, as in Terraform.
 pub const DEFAULT_PARALLELISM: NonZeroUsize = NonZeroUsize::new(10).unwrap();
@@ -30,6 +30,10 @@ pub struct Session {
     pub reporter: Arc<dyn Reporter>,
     /// Starts nothing new, and asks providers to stop. Go on awaiting the phase: it records what they answer.
     pub stop: CancellationToken,
+    /// An apply starts no new change, but finishes those that it has begun, both halves of a replacement included.
+    pub graceful_stop: CancellationToken,
+    /// Without it, a `limit` holds within this phase alone.
+    pub turns: Option<Arc<dyn Turns>>,
     pub parallelism: NonZeroUsize,
     /// Its base directory is `path.cwd`, and is where provisioners run.
     pub files: Files,

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use stackwire_addrs::{Address, ComponentInstanceAddr, ObjectAddr};
 use stackwire_hcl::diagnostic::Diagnostic;
-use stackwire_hcl::functions::{self, Environment};
+use stackwire_hcl::functions::{self, Environment, StopCheck};
 use stackwire_hcl::source::Span;
 use stackwire_hcl::value::Value;
 use stackwire_hooks::{ChangeOutcome, DeferredReason, Event};
@@ -46,10 +46,12 @@ impl Run {
     pub fn new(session: Session, phase: functions::Phase, timestamp: Option<Timestamp>, applying: bool) -> Arc<Self> {
         // A token of its own lets the run stop itself, without stopping whatever else shares the caller's.
         let session = Session { stop: session.stop.child_token(), ..session };
+        let token = session.stop.clone();
+        let stop = StopCheck::new(move || token.is_cancelled());
         Arc::new(Run {
-            providers: Pool::new(&session.providers, session.files.base_dir()),
+            providers: Pool::new(&session),
             limits: Limits::default(),
-            environment: Environment { files: session.files.clone(), phase, plan_timestamp: timestamp },
+            environment: Environment { files: session.files.clone(), phase, plan_timestamp: timestamp, stop },
             applying,
             is_extended: session.hooks.is_extended(),
             announced: Announced::default(),
@@ -73,7 +75,7 @@ impl Run {
             never = stopping => match never {},
         }
         self.providers.close().await;
-        if self.session.stop.is_cancelled() {
+        if self.is_stopping() {
             let detail = match self.applying {
                 true => "The apply was asked to stop. What had been changed by then is in the state.",
                 false => "The run was asked to stop.",
@@ -96,9 +98,14 @@ impl Run {
         }
     }
 
+    /// Whether it has been asked to stop, in either way.
+    pub fn is_stopping(&self) -> bool {
+        self.session.stop.is_cancelled() || self.session.graceful_stop.is_cancelled()
+    }
+
     /// Whether nothing new starts any more.
     pub fn is_ending(&self) -> bool {
-        self.proceed().is_err() || self.has_lost_record.load(Ordering::Relaxed)
+        self.is_stopping() || self.has_lost_record.load(Ordering::Relaxed)
     }
 
     /// Names what has failed, for all that it blocks. What fails once the run is ending blocks nothing that would have run.
@@ -188,7 +195,7 @@ impl Run {
         self.failed.load(Ordering::Relaxed)
     }
 
-    /// Fails once the run has been asked to stop.
+    /// Fails once the run has been asked to stop at once.
     pub fn proceed(&self) -> Outcome {
         if self.session.stop.is_cancelled() { Err(Failed) } else { Ok(()) }
     }

@@ -63,7 +63,8 @@ impl RunStatus {
 
     /// The same for a wait, whose reason decides its phase.
     pub fn waiting(&self, reason: WaitReason, reasons: Vec<String>) -> Self {
-        let is_queued = matches!(reason, WaitReason::Room | WaitReason::DeploymentHeld | WaitReason::GroupTurn);
+        use WaitReason::*;
+        let is_queued = matches!(reason, Room | DeploymentHeld | GroupTurn | Worker);
         let phase = if is_queued { Phase::Queued } else { Phase::AwaitingApproval };
         Self { wait_reason: reason.into(), ..self.then(phase, reasons) }
     }
@@ -73,7 +74,9 @@ impl RunStatus {
         use EndReason::*;
         let phase = match reason {
             Completed => Phase::Succeeded,
-            Unspecified | PlanFailed | ApplyFailed | PlanStale | NoProgress | StoreFailed => Phase::Failed,
+            Unspecified | PlanFailed | ApplyFailed | PlanStale | NoProgress | StoreFailed | WorkerFailed => {
+                Phase::Failed
+            }
             CancelRequested | Rejected | ServerStopped | GroupFailed => Phase::Cancelled,
             ProcessDied => Phase::Interrupted,
         };

@@ -1,6 +1,6 @@
 //! The rules for approving, rejecting and cancelling a run, which a server and a replay share.
 //!
-//! Invariant: a round gets one answer, and a run one cancel. Whatever repeats one of them decides nothing.
+//! Invariant: a round gets one answer, and a run one cancel of each kind. Whatever repeats one of them decides nothing.
 
 use std::time::{Duration, SystemTime};
 
@@ -61,7 +61,7 @@ impl From<&RejectRunRequest> for Decision {
 
 impl From<&CancelRunRequest> for Decision {
     fn from(request: &CancelRunRequest) -> Self {
-        Self::new(Kind::Cancel, 0, &request.cancelled_by)
+        Self { graceful: request.graceful, ..Self::new(Kind::Cancel, 0, &request.cancelled_by) }
     }
 }
 
@@ -92,7 +92,8 @@ pub fn decide(run: &Run, asked: Decision) -> Result<Option<Decision>, Refusal> {
     let id = &run.id;
     let current = run.round();
     if asked.kind() == Kind::Cancel {
-        let is_due = !run.phase().is_final() && !run.cancel_requested;
+        let is_harder = !asked.graceful && run.decisions.last().is_some_and(|earlier| earlier.graceful);
+        let is_due = !run.phase().is_final() && (!run.cancel_requested || is_harder);
         return Ok(if is_due { Some(Decision { round: current, ..asked }) } else { None });
     }
     let round = if asked.round == 0 { current } else { asked.round };

@@ -15,6 +15,7 @@ mod filters;
 pub mod origin;
 pub mod plan;
 pub mod refusal;
+pub mod serde_protobuf;
 mod totals;
 
 /// The protocol of `terraform rpcapi`, with Stackwire's additions.
@@ -59,6 +60,11 @@ mod stackwire {
         pub use crate::encoded_events::WatchRunResponse;
     }
 
+    /// What a worker on another machine calls.
+    pub mod workers {
+        tonic::include_proto!("stackwire.workers");
+    }
+
     pub mod raw {
         tonic::include_proto!("stackwire.raw");
     }
@@ -67,7 +73,7 @@ mod stackwire {
 pub use self::batches::{BATCH_BYTES, in_batches};
 pub use self::encoded_events::EncodedEvents;
 pub use self::filters::EventFilter;
-pub use self::stackwire::{raw, v1};
+pub use self::stackwire::{raw, v1, workers};
 
 /// The header by which a caller says that it takes replies of any size.
 pub const WHOLE_REPLIES: &str = "stackwire-whole-replies";

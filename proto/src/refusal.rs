@@ -27,6 +27,11 @@ impl Refusal {
         self
     }
 
+    /// Whether a Stackwire server made the status, rather than a proxy or a broken connection.
+    pub fn is_in(status: &Status) -> bool {
+        status.get_details_error_info().is_some_and(|info| info.domain == DOMAIN)
+    }
+
     /// The reason is unspecified if the status has none that this release knows.
     pub fn of(status: &Status) -> Self {
         let info = status.get_details_error_info().filter(|info| info.domain == DOMAIN);

@@ -58,3 +58,8 @@ fn snippet(subject: &Span) -> Option<Snippet> {
         highlight_end: offset(range.end),
     })
 }
+
+/// An error that has no place.
+pub fn describe_error(summary: &str, detail: &str) -> v1::Diagnostic {
+    describe_unloaded(&Diagnostic::error(summary, detail))
+}

@@ -10,3 +10,4 @@ mod progress;
 pub mod secrets;
 pub mod state;
 pub mod terraform1;
+pub mod threads;

@@ -170,7 +170,10 @@ async fn an_upload_stays_inside_its_folder_and_its_size() {
     let client = server.operator().await;
     let refusal = async |source| {
         let configuration = Some(Configuration { source: Some(source) });
-        let validated = client.validate(ValidateRequest { configuration: configuration.clone() }).await.unwrap_err();
+        let validated = client
+            .validate(ValidateRequest { configuration: configuration.clone(), ..Default::default() })
+            .await
+            .unwrap_err();
         let request = StartRunsRequest { stack: "demo".to_owned(), configuration, ..Default::default() };
         assert_eq!(client.start_runs(request).await.unwrap_err().code(), validated.code());
         validated

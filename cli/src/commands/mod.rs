@@ -18,3 +18,5 @@ pub mod state;
 pub mod store;
 pub mod validate;
 pub mod watch;
+pub mod worker;
+pub mod workers;

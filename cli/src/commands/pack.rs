@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use clap::Args;
 use stackwire_proto::v1::{Upload, left_out};
 use stackwire_recording::json;
+use stackwire_rpcapi::threads::spawn_blocking;
 use stackwire_workspace::{MAX_UPLOAD_BYTES, pack};
-use tokio::task::spawn_blocking;
 
 use crate::context::{Context, require_stack};
 use crate::draw::words::counted;

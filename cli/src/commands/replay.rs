@@ -19,6 +19,7 @@ use crate::follow::{self, Reporter};
 use crate::signals::stop_on_signal;
 use crate::terminal::text::{BOLD, GREEN, PLAIN, RED, Text};
 use crate::ui::Page;
+use stackwire_client::Watched;
 
 /// How long a client that has departed from a strict replay gets to read why its calls fail.
 const LAST_CALLS_TIMEOUT: Duration = Duration::from_secs(2);
@@ -85,7 +86,8 @@ pub async fn run(context: &mut Context, args: ReplayArgs) -> Outcome {
         let run = recording.run().cloned().unwrap_or_default();
         let mut reporter = Reporter::new(&mut context.terminal, vec![run], context.options.json);
         reporter.speed = args.speed;
-        follow::watch_only(&mut reporter, recording.play(args.speed).map(Ok).boxed()).await?;
+        let events = recording.play(args.speed).map(|event| Ok(Watched::Event(Box::new(event))));
+        follow::watch_only(&mut reporter, events.boxed()).await?;
     }
     ending.map(|()| code)
 }

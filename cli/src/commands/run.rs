@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use stackwire_local::revision;
@@ -26,6 +27,9 @@ use crate::terminal::text::{PLAIN, Text};
 use crate::ui::Page;
 
 /// What every run takes.
+/// How long a stop waits to learn which runs it has to cancel.
+const START_GRACE_PERIOD: Duration = Duration::from_millis(500);
+
 #[derive(Args, Default)]
 pub struct RunArgs {
     /// The deployments to run [default: all]
@@ -311,7 +315,17 @@ async fn start_and_follow(
         approved_rounds => NonInteractive::Cancel { approved_rounds },
     };
     let inputs = request.inputs.clone();
-    let started = client.start_runs(StartRunsRequest { request_id: context.request_id(), ..request }).await;
+    let too_late = async {
+        stop.cancelled().await;
+        tokio::time::sleep(START_GRACE_PERIOD).await;
+    };
+    let started = tokio::select! {
+        started = client.start_runs(StartRunsRequest { request_id: context.request_id(), ..request }) => started,
+        () = too_late => {
+            let hint = "`stackwire runs list` shows whether a run has started all the same";
+            return Err(Failure::new("stopped while the configuration was being checked").hint(hint));
+        }
+    };
     let StartRunsResponse { runs, diagnostics, .. } = started.map_err(Failure::from_start_runs)?;
     let refused = diagnostics.iter().any(is_error);
     if context.options.json {

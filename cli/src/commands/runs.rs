@@ -10,6 +10,7 @@ use stackwire_proto::v1::{
     ApproveRunRequest, CancelRunRequest, GetRunRequest, ListRunsRequest, ListRunsResponse, RejectRunRequest, Retention,
     Run, UpdateRetentionRequest, WatchRunRequest, decision, run,
 };
+use stackwire_store::DEFAULT_POOL;
 use stackwire_view::{RunView, Stage};
 
 use super::inputs::Inputs;
@@ -95,8 +96,13 @@ enum Command {
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
-    /// Stop a run. Changes under way end and are recorded
-    Cancel { run: String },
+    /// Stop a run. Providers are asked to interrupt the calls in flight, and what they return is recorded
+    Cancel {
+        run: String,
+        /// Let those calls finish, and the other half of each replacement that has begun
+        #[arg(long)]
+        graceful: bool,
+    },
     /// Show or set how much the store keeps of each deployment
     Retention(RetentionArgs),
 }
@@ -183,8 +189,8 @@ pub async fn run(context: &mut Context, args: RunsArgs) -> Outcome {
                 RejectRunRequest { run, round, reason, request_id: context.request_id(), rejected_by: caller() };
             confirm(context, "Rejected", &client.reject_run(request).await?)?;
         }
-        Command::Cancel { run } => {
-            let request = CancelRunRequest { run, request_id: context.request_id(), cancelled_by: caller() };
+        Command::Cancel { run, graceful } => {
+            let request = CancelRunRequest { run, request_id: context.request_id(), cancelled_by: caller(), graceful };
             let run = client.cancel_run(request).await?;
             confirm(context, if !run.phase().is_final() { "Cancelling" } else { "Nothing to cancel in" }, &run)?;
         }
@@ -284,6 +290,8 @@ async fn show(context: &mut Context, run: Run) -> Result<(), Failure> {
         ("Kind", words::kind(&run)),
         ("Started", format!("{} by {}", words::time(run.create_time), run.started_by)),
         ("Ended", words::time(run.end_time)),
+        ("Pool", if run.pool == DEFAULT_POOL && run.worker.is_empty() { String::new() } else { run.pool.clone() }),
+        ("Worker", run.worker.clone()),
         ("Message", run.message.clone()),
         ("Labels", provenance::labels(&run)),
         ("Commit", run.revision.as_ref().map(|it| provenance::revision(&it.commit, it)).unwrap_or_default()),

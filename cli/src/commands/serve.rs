@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use clap::Args;
 use stackwire_local::client_of;
-use stackwire_server::{DEFAULT_ADDRESS, Origin, Role, ServeOptions, Server, Tls, parse_origin};
+use stackwire_server::{DEFAULT_ADDRESS, Origin, Role, Route, ServeOptions, Server, Tls, parse_origin};
 use stackwire_web::{self as web, Hosts, Source};
 
+use super::worker::ExecutionArgs;
 use crate::context::Context;
 use crate::failure::Outcome;
 use crate::signals::stop_on_signal;
@@ -16,11 +17,12 @@ use crate::terminal::text::Text;
 
 #[derive(Args)]
 #[command(after_help = "The first start makes two tokens in .stackwire/: an operator's and a viewer's.
-An operator can run code on the server.
+An operator can run code on the server, unless it has no local workers.
 
 Examples:
   stackwire serve --plugin-dir /opt/providers
-  stackwire serve --listen 0.0.0.0:7420 --tls-cert server.pem --tls-key server.key")]
+  stackwire serve --listen 0.0.0.0:7420 --tls-cert server.pem --tls-key server.key
+  stackwire serve --local-workers 0 --route '*/prod=production' --route-plans '*=reviews'")]
 pub struct ServeArgs {
     /// Where to listen. Any address but loopback needs TLS
     #[arg(long, value_name = "ADDRESS", default_value = DEFAULT_ADDRESS)]
@@ -37,25 +39,33 @@ pub struct ServeArgs {
     /// Let pages of this origin, such as https://board.example.com, call the server over gRPC-Web; can be repeated
     #[arg(long = "allow-origin", value_name = "ORIGIN", value_parser = parse_origin)]
     origins: Vec<Origin>,
-    /// Let the file functions of uploads read this file or folder of the server; can be repeated
-    #[arg(long = "allow-read", value_name = "PATH")]
-    readable: Vec<PathBuf>,
-    /// How many runs plan or apply at once
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
-    max_runs: Option<u16>,
-    /// How long runs may go on after SIGTERM before they are cancelled
-    #[arg(long, value_name = "SECONDS")]
-    drain: Option<u32>,
+    /// How many runs of the pool `default` plan or apply at once on this machine. With 0, none does [default: 8]
+    #[arg(long, visible_alias = "max-runs", value_name = "N")]
+    local_workers: Option<u16>,
+    /// Send the runs that match these globs to a pool of workers; can be repeated, and the first match counts
+    #[arg(long = "route", value_name = "STACK/DEPLOYMENT=POOL")]
+    routes: Vec<Route>,
+    /// The same for runs that only plan. These come before `--route`
+    #[arg(long = "route-plans", value_name = "STACK/DEPLOYMENT=POOL")]
+    plan_routes: Vec<Route>,
+    /// How long a worker on another machine may be silent before it loses its runs [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    worker_lease: Option<u32>,
+    #[command(flatten)]
+    execution: ExecutionArgs,
 }
 
 pub async fn run(context: &mut Context, args: ServeArgs) -> Outcome {
     let mut options = ServeOptions::new(context.local_options()?);
     options.listen = args.listen;
-    options.readable = args.readable;
     options.origins = args.origins;
     options.tls = args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Tls { certificate, key });
-    options.max_runs = args.max_runs.map_or(options.max_runs, usize::from);
-    options.drain = args.drain.map_or(options.drain, |seconds| Duration::from_secs(seconds.into()));
+    options.local_workers = args.local_workers.map_or(options.local_workers, usize::from);
+    (options.routes.all, options.routes.plans) = (args.routes, args.plan_routes);
+    options.worker_lease =
+        args.worker_lease.map_or(options.worker_lease, |seconds| Duration::from_secs(seconds.into()));
+    (options.drain, options.run_memory) = (args.execution.drain(), args.execution.memory());
+    options.readable = args.execution.readable;
     let stop = stop_on_signal()?;
     let hosts = Hosts::new(options.tls.as_ref(), args.allowed_hosts)?;
     let server = Server::bind(options).await?;

@@ -10,7 +10,10 @@ use crate::terminal::text::{GREEN, RED, Text};
 
 pub async fn run(context: &mut Context) -> Outcome {
     let configuration = Some(context.configuration().await?);
-    let response = context.client().await?.validate(ValidateRequest { configuration }).await?;
+    // Only a server needs the name, to choose a pool. Doubt about it is no reason not to check the files.
+    let stack =
+        if context.options.server.is_some() { context.stack().await.unwrap_or_default() } else { String::new() };
+    let response = context.client().await?.validate(ValidateRequest { configuration, stack }).await?;
     let errors = response.diagnostics.iter().filter(|diagnostic| is_error(diagnostic)).count();
     if context.options.json {
         context.print_json("ValidateResponse", &response)?;

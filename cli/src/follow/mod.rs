@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, future};
-use stackwire_client::{Client, Error, ErrorKind};
+use stackwire_client::{Client, Error, ErrorKind, Watched};
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_proto::v1::{CancelRunRequest, Event, GetRunRequest, Input, Run, WatchRunRequest};
+use stackwire_proto::v1::{CancelRunRequest, GetRunRequest, Input, Run, WatchRunRequest};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
@@ -28,7 +28,7 @@ const FRAME_INTERVAL: Duration = Duration::from_millis(100);
 /// Events that are ready are folded together, up to this many, and written at once.
 const BATCH: usize = 4096;
 
-pub type Events<'a> = BoxStream<'a, Result<Event, Failure>>;
+pub type Events<'a> = BoxStream<'a, Result<Watched, Failure>>;
 
 impl FollowedRun {
     pub fn succeeded(&self) -> bool {
@@ -37,7 +37,7 @@ impl FollowedRun {
 }
 
 pub fn events_of(client: &Client, request: WatchRunRequest) -> Events<'static> {
-    client.watch(request).map(|event| Ok(event?)).boxed()
+    client.watch_with_connection(request).map(|event| Ok(event?)).boxed()
 }
 
 /// Draws events without approving or cancelling anything. Returns early if stdout is closed.
@@ -119,6 +119,8 @@ async fn follow(
     let stop = control.as_ref().map(|control| control.stop.clone()).unwrap_or_default();
     let is_asking = |control: &Option<RunControl>| control.as_ref().is_some_and(|control| control.approver.is_asking());
     let mut left = None::<UnboundedReceiver<usize>>;
+    // Each run has a stream of its own, and one notice does for all.
+    let mut disconnected = 0;
 
     while reporter.runs.iter().any(|run| !run.lost && (left.is_none() || !run.view.has_ended()))
         && !(is_watch_only && reporter.terminal.is_closed())
@@ -128,7 +130,8 @@ async fn follow(
             biased;
             () = stop.cancelled(), if control.is_some() => {
                 left = control.take().map(|control| control.left);
-                let notice = "Stopping: changes under way will end and be recorded. Ctrl-C again exits at once.";
+                let notice = "Stopping: providers are asked to interrupt their calls, and what they return is recorded. \
+                              Ctrl-C again exits at once.";
                 reporter.terminal.err_first(&Text::line(YELLOW, notice));
                 if asking {
                     reporter.terminal.err_first(Text::new().end());
@@ -153,7 +156,19 @@ async fn follow(
                 let Some(batch) = batch else { break };
                 for (index, event) in batch {
                     match event {
-                        Ok(event) => reporter.event(index, &event)?,
+                        Ok(Watched::Event(event)) => reporter.event(index, &event)?,
+                        Ok(Watched::Lost(error)) => {
+                            disconnected += 1;
+                            if disconnected == 1 {
+                                reporter.terminal.err(&Text::line(YELLOW, format!("Trying to reconnect: {error}")));
+                            }
+                        }
+                        Ok(Watched::Connected) => {
+                            disconnected -= 1;
+                            if disconnected == 0 {
+                                reporter.terminal.err(&Text::line(YELLOW, "Connected again."));
+                            }
+                        }
                         Err(failure) => {
                             reporter.runs[index].lost = true;
                             reporter.fail(&failure);

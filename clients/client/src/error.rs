@@ -14,6 +14,8 @@ use tonic::{Code, Status};
 pub struct Error {
     kind: ErrorKind,
     refusal: Refusal,
+    /// The server itself has said so.
+    is_answer: bool,
     source: Option<Arc<dyn StdError + Send + Sync>>,
 }
 
@@ -79,7 +81,7 @@ error_kinds! {
 impl Error {
     /// An error that has the message of `source`.
     pub fn new(kind: ErrorKind, source: impl StdError + Send + Sync + 'static) -> Self {
-        Self { kind, refusal: without_reason(&source), source: Some(Arc::new(source)) }
+        Self { kind, refusal: without_reason(&source), is_answer: false, source: Some(Arc::new(source)) }
     }
 
     /// What kind of failure it is. A connection that was lost or refused is [`ErrorKind::Unavailable`].
@@ -104,7 +106,8 @@ impl Error {
 
     /// Whether a connection may have been lost. A proxy or a half-closed connection can turn that into any of these.
     pub(crate) fn may_be_loss(&self) -> bool {
-        matches!(self.kind, ErrorKind::Unavailable | ErrorKind::Unknown | ErrorKind::Cancelled | ErrorKind::Internal)
+        let is_unclear = matches!(self.kind, ErrorKind::Unknown | ErrorKind::Cancelled | ErrorKind::Internal);
+        self.kind == ErrorKind::Unavailable || (is_unclear && !self.is_answer)
     }
 
     /// [`Self::kind`] as tonic's type, for a caller that uses the same version of tonic.
@@ -113,7 +116,12 @@ impl Error {
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::InvalidArgument, refusal: without_reason(message.into()), source: None }
+        Self {
+            kind: ErrorKind::InvalidArgument,
+            refusal: without_reason(message.into()),
+            is_answer: false,
+            source: None,
+        }
     }
 }
 
@@ -123,9 +131,19 @@ impl From<Status> for Error {
         match status.source() {
             Some(cause) => {
                 let message = format!("lost the server: {}", root_cause(cause));
-                Self { kind: ErrorKind::Unavailable, refusal: without_reason(message), source: Some(Arc::new(status)) }
+                Self {
+                    kind: ErrorKind::Unavailable,
+                    refusal: without_reason(message),
+                    is_answer: false,
+                    source: Some(Arc::new(status)),
+                }
             }
-            None => Self { kind: kind_of(status.code()), refusal: Refusal::of(&status), source: None },
+            None => Self {
+                kind: kind_of(status.code()),
+                refusal: Refusal::of(&status),
+                is_answer: Refusal::is_in(&status),
+                source: None,
+            },
         }
     }
 }

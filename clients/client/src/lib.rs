@@ -10,6 +10,7 @@ mod watch;
 use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
+use futures::{TryStreamExt, future};
 use stackwire_proto::v1::*;
 use stackwire_proto::{BATCH_BYTES, in_batches};
 use tonic::Streaming;
@@ -17,7 +18,8 @@ use tonic::Streaming;
 use self::backoff::Backoff;
 pub use self::error::{Error, ErrorKind};
 use self::transport::Stub;
-pub use self::transport::Transport;
+pub use self::transport::{Transport, transport};
+pub use self::watch::Watched;
 
 /// How to reach a `stackwire serve`.
 #[derive(Clone)]
@@ -63,7 +65,6 @@ macro_rules! changing_calls {
             while !request.request_id.is_empty() {
                 match self.stub.clone().$name(request.clone()).await.map_err(Error::from) {
                     Ok(response) => return Ok(response.into_inner()),
-                    Err(error) if error.kind() == ErrorKind::Internal => return Err(error),
                     Err(error) => backoff.after(error).await?,
                 }
             }
@@ -81,7 +82,7 @@ impl Client {
     /// Connects to a server, and checks that it takes the token.
     pub async fn connect(options: RemoteOptions) -> Result<Self, Error> {
         let address = transport::without_credentials(&options.url).into();
-        let client = Self { stub: transport::remote(&options)?, is_remote: true, address };
+        let client = Self { stub: transport::stub(transport(&options)?), is_remote: true, address };
         client.get_server().await?;
         Ok(client)
     }
@@ -106,6 +107,7 @@ impl Client {
         rename_deployment(RenameDeploymentRequest) -> RenameDeploymentResponse;
         delete_deployment(DeleteDeploymentRequest) -> DeleteDeploymentResponse;
         edit_state(EditStateRequest) -> EditStateResponse;
+        revoke_worker_tokens(RevokeWorkerTokensRequest) -> RevokeWorkerTokensResponse;
     }
 
     unary_calls! {
@@ -118,6 +120,8 @@ impl Client {
         get_outputs(GetOutputsRequest) -> GetOutputsResponse;
         get_published_outputs(GetPublishedOutputsRequest) -> GetPublishedOutputsResponse;
         list_state_versions(ListStateVersionsRequest) -> ListStateVersionsResponse;
+        list_workers(ListWorkersRequest) -> ListWorkersResponse;
+        create_worker_token(CreateWorkerTokenRequest) -> CreateWorkerTokenResponse;
     }
 
     /// Streams the new statuses of all runs, and resumes as [`Self::watch`] does.
@@ -128,6 +132,12 @@ impl Client {
     /// Streams a run's events to its last, each once and in order. When the connection is lost it resumes by itself,
     /// and fails only after five minutes without one.
     pub fn watch(&self, request: WatchRunRequest) -> BoxStream<'static, Result<Event, Error>> {
+        let event = |watched| future::ok(if let Watched::Event(event) = watched { Some(*event) } else { None });
+        Box::pin(self.watch_with_connection(request).try_filter_map(event))
+    }
+
+    /// The same, and it says when it loses the connection and has it again.
+    pub fn watch_with_connection(&self, request: WatchRunRequest) -> BoxStream<'static, Result<Watched, Error>> {
         Box::pin(watch::resuming(self.clone(), request))
     }
 

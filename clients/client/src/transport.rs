@@ -31,7 +31,8 @@ pub(super) fn stub(transport: Transport) -> Stub {
     RunsClient::new(transport).max_decoding_message_size(usize::MAX)
 }
 
-pub(super) fn remote(options: &RemoteOptions) -> Result<Stub, Error> {
+/// It connects when a call needs that.
+pub fn transport(options: &RemoteOptions) -> Result<Transport, Error> {
     let mut token = HeaderValue::try_from(format!("Bearer {}", options.token.trim()))
         .map_err(|_| Error::invalid("the token holds a character that no token has"))?;
     token.set_sensitive(true);
@@ -44,7 +45,7 @@ pub(super) fn remote(options: &RemoteOptions) -> Result<Stub, Error> {
             request
         })
         .map_err(move |error| Status::unavailable(format!("cannot reach {url}: {}", root_cause(&error))));
-    Ok(stub(Transport::new(transport)))
+    Ok(Transport::new(transport))
 }
 
 pub(super) fn without_credentials(url: &str) -> String {

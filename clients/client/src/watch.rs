@@ -10,49 +10,61 @@ use tonic::Status;
 use super::backoff::Backoff;
 use super::{Client, Error};
 
-enum Step {
-    Connected,
+pub enum Watched {
     Event(Box<Event>),
+    /// It is trying to get the connection back.
+    Lost(Error),
+    /// It has it back.
+    Connected,
 }
 
-pub(super) fn resuming(client: Client, mut request: WatchRunRequest) -> impl Stream<Item = Result<Event, Error>> {
+pub(super) fn resuming(client: Client, mut request: WatchRunRequest) -> impl Stream<Item = Result<Watched, Error>> {
     try_stream! {
         request.from_sequence = request.from_sequence.max(1);
         let mut backoff = Backoff::new(client.is_remote);
+        let mut is_lost = false;
         loop {
             let mut steps = Box::pin(one_connection(client.clone(), request.clone()));
             let failure = loop {
                 match steps.next().await {
                     None => return,
                     Some(Err(error)) => break error,
-                    Some(Ok(Step::Connected)) => backoff.connected(),
-                    Some(Ok(Step::Event(event))) => {
+                    Some(Ok(Watched::Event(event))) => {
                         request.from_sequence = event.sequence + 1;
                         request.from_round = 0;
                         backoff.made_progress();
-                        yield *event;
+                        yield Watched::Event(event);
+                    }
+                    Some(Ok(connected)) => {
+                        backoff.connected();
+                        if std::mem::take(&mut is_lost) {
+                            yield connected;
+                        }
                     }
                 }
             };
-            backoff.after(failure).await?;
+            backoff.after(failure.clone()).await?;
+            if !std::mem::replace(&mut is_lost, true) {
+                yield Watched::Lost(failure);
+            }
         }
     }
 }
 
-fn one_connection(client: Client, request: WatchRunRequest) -> impl Stream<Item = Result<Step, Error>> {
+fn one_connection(client: Client, request: WatchRunRequest) -> impl Stream<Item = Result<Watched, Error>> {
     try_stream! {
         let run = request.run.clone();
         let mut next = request.from_sequence;
         let has_gaps = request.from_round > 0 || !request.leave_out.is_empty();
         let mut batches = client.stub.clone().watch_run(request).await?.into_inner();
-        yield Step::Connected;
+        yield Watched::Connected;
         while let Some(batch) = batches.message().await? {
             for event in batch.events() {
                 let event = event.ok().filter(|event| event.sequence == next || (has_gaps && event.sequence > next));
                 let event = event.ok_or_else(|| Status::data_loss(format!("event {next} of {run} is damaged")))?;
                 let is_last = event.status().is_some_and(|status| status.phase().is_final());
                 next = event.sequence + 1;
-                yield Step::Event(Box::new(event));
+                yield Watched::Event(Box::new(event));
                 if is_last {
                     return;
                 }

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use stackwire_client::{self as client, Client};
 use stackwire_proto::v1::{Configuration, configuration};
+use stackwire_rpcapi::threads::spawn_blocking;
 use stackwire_runs::{LocalOptions, Location, Options, Service};
 use stackwire_server::{Role, in_process, status_of};
 use stackwire_workspace::{pack, path_as_text};
-use tokio::task::spawn_blocking;
 
 use crate::Error;
 

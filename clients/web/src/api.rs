@@ -180,8 +180,18 @@ async fn approve(
     Ok(reply(&responses::run(&site.source.client_for(role)?.approve_run(request).await?)))
 }
 
-async fn cancel(State(site): Shared, Caller(role): Caller, Path(run): Path<String>) -> ApiResult {
-    Ok(reply(&responses::run(
-        &site.source.client_for(role)?.cancel_run(CancelRunRequest { run, ..Default::default() }).await?,
-    )))
+#[derive(Deserialize)]
+struct Cancel {
+    #[serde(default)]
+    graceful: bool,
+}
+
+async fn cancel(
+    State(site): Shared,
+    Caller(role): Caller,
+    Path(run): Path<String>,
+    body: JsonBody<Cancel>,
+) -> ApiResult {
+    let request = CancelRunRequest { run, graceful: body.0.graceful, ..Default::default() };
+    Ok(reply(&responses::run(&site.source.client_for(role)?.cancel_run(request).await?)))
 }

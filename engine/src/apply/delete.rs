@@ -49,7 +49,7 @@ impl Applier<'_> {
         if let Some((scope, provisioners)) = &provisioners {
             permit = None;
             resource.begin_step(Step::Delete);
-            Box::pin(provision::run_all(&resource, scope, provisioners, true))
+            Box::pin(provision::run_all(&resource, scope, provisioners, true, &|| self.begin(index)))
                 .await
                 .inspect_err(|_| resource.status(ResourceStatus::Errored))?;
         }

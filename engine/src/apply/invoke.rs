@@ -44,19 +44,22 @@ impl Applier<'_> {
             let planned = &self.plan.actions[action];
             if planned.trigger.event.is_before() == before {
                 let subject = Arc::new(Address::Action(planned.component.clone(), planned.addr.clone()));
-                Box::pin(trace::about(Some(subject), self.invoke(action, block, scope))).await?;
+                Box::pin(trace::about(Some(subject), self.invoke(index, action, block, scope))).await?;
             }
         }
         Ok(())
     }
 
-    async fn invoke(&self, action: usize, block: &ResourceBlock, scope: &ModuleScope) -> Outcome {
+    async fn invoke(&self, index: usize, action: usize, block: &ResourceBlock, scope: &ModuleScope) -> Outcome {
         let run = &self.walk.run;
         let planned = &self.plan.actions[action];
         let mut is_unknown = false;
         let invoked = async {
             self.recorder.ready()?;
             let invocation = actions::prepare(scope, block, planned).await?;
+            if planned.trigger.event.is_before() {
+                self.begin(index)?;
+            }
             let waited_for = trace::waited_for();
             let status = ActionStatus::Running;
             // An action changes no state, so only the log can say after a crash that it may have run.

@@ -5,6 +5,7 @@
 
 mod check;
 mod delete;
+mod finishing;
 mod graph;
 mod invoke;
 mod order;
@@ -49,6 +50,8 @@ pub(crate) struct Applier<'a> {
     operations: OperationGraph,
     /// For each object, whether its delete is left to [`Applier::run_late_deletes`]. Empty if none is.
     late: Vec<bool>,
+    /// For each object, whether its change goes on after a graceful stop.
+    to_finish: OnceLock<Vec<bool>>,
 }
 
 /// The deletes that an apply has left for later.
@@ -96,6 +99,7 @@ impl<'a> Applier<'a> {
             expansions: walk.compiled.resources.iter().map(|_| OnceLock::new()).collect(),
             operations: OperationGraph::new(&walk.compiled, objects, !plan.is_being_removed()),
             late: Vec::new(),
+            to_finish: OnceLock::new(),
             walk,
             recorder,
             deletions,
@@ -226,7 +230,7 @@ impl<'a> Applier<'a> {
             }
             return Flags::FAILED;
         }
-        if Box::pin(step()).await.is_err() {
+        if self.may_go_on(index).is_err() || Box::pin(step()).await.is_err() {
             self.fail_change(index);
             return Flags::FAILED;
         }

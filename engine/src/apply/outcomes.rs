@@ -38,6 +38,8 @@ pub(super) struct Progress {
     pub is_unfinished: bool,
     /// A provider has been asked for a step, and nothing is stored of what came of that.
     pub is_in_flight: bool,
+    /// Something has been done for it that a graceful stop must not leave half way.
+    pub has_begun: bool,
     /// These two are only for Terraform's counts.
     pub write_began: bool,
     pub write_succeeded: bool,

@@ -11,7 +11,7 @@ use stackwire_providers::{self as providers, ApplyOutcome, ApplyReply, ApplyRequ
 use tokio::time::{sleep, timeout};
 
 use super::Applier;
-use crate::operations::Attempts;
+use crate::operations::{Attempts, LimitPermit};
 use crate::providers::Call;
 use crate::resource::ResourceContext;
 use crate::run::{Failed, Outcome};
@@ -47,7 +47,7 @@ pub(super) struct ApplyResult {
 struct CallPermits {
     call: Call,
     _permit: Permit,
-    _limit_permits: Vec<Permit>,
+    _limit_permits: Vec<LimitPermit>,
 }
 
 impl Applier<'_> {
@@ -59,7 +59,7 @@ impl Applier<'_> {
         mut apply_call: ApplyCall<'_>,
         permit: Option<Permit>,
     ) -> Outcome<ApplyResult> {
-        let permits = self.acquire_permits(resource, apply_call.value, permit).await?;
+        let permits = self.acquire_permits(resource, &apply_call, permit).await?;
         let changes_before = std::mem::take(&mut apply_call.changes_before);
         let clear_pending = self.record_pending_operation(resource, &apply_call, changes_before).await?;
         let (reply, in_time) = self.call_with_retries(resource, &apply_call, permits).await;
@@ -130,7 +130,7 @@ impl Applier<'_> {
             };
             let next_permits = async {
                 run.unless_stopped(sleep(delay)).await?;
-                self.acquire_permits(resource, apply_call.value, None).await
+                self.acquire_permits(resource, apply_call, None).await
             };
             match Box::pin(next_permits).await {
                 Ok(next) => permits = next,
@@ -142,7 +142,7 @@ impl Applier<'_> {
     async fn acquire_permits(
         &self,
         resource: &ResourceContext<'_>,
-        value: &Value,
+        &ApplyCall { index, value, .. }: &ApplyCall<'_>,
         mut permit: Option<Permit>,
     ) -> Outcome<CallPermits> {
         let run = &self.walk.run;
@@ -150,14 +150,16 @@ impl Applier<'_> {
         if resource.policy.has_limits() {
             // A change that waits for a `limit` must not hold a provider permit meanwhile.
             permit = None;
-            limit_permits = Box::pin(run.limits.acquire(run, &resource.policy, resource.object_ref(), value)).await?;
+            let acquired = run.limits.acquire(run, &resource.policy, resource.object_ref(), value);
+            limit_permits = Box::pin(self.unless_left_out(index, acquired)).await?;
         }
         let permit = match permit {
             Some(permit) => permit,
             None => resource.walk.permit().await?,
         };
         let call = resource.connect().await?;
-        self.recorder.ready().map(|()| CallPermits { call, _permit: permit, _limit_permits: limit_permits })
+        self.recorder.ready()?;
+        self.begin(index).map(|()| CallPermits { call, _permit: permit, _limit_permits: limit_permits })
     }
 }
 

@@ -74,6 +74,7 @@ impl Applier<'_> {
         } else {
             let prior = if change.action == Action::Update { object.prior.as_ref() } else { None };
             let permit = self.walk.permit().await?;
+            self.may_go_on(index)?;
             let config = resource.configure_known(&scope).await?;
             let proposal = plan_again(&resource, &config, prior, change).await?;
             self.create_or_update(
@@ -252,7 +253,7 @@ impl Applier<'_> {
     /// Runs the provisioners of a new object, and then stores it as no longer tainted.
     async fn provision(&self, write: &Write<'_>, mut object: Object) -> Outcome<Value> {
         let scope = write.scope.with_self(write.block.node, object.value.clone());
-        provision::run_all(write.resource, &scope, &write.block.provisioners, false).await?;
+        provision::run_all(write.resource, &scope, &write.block.provisioners, false, &|| Ok(())).await?;
         object.meta.tainted = false;
         self.store(write.index, object, Step::Provision).await
     }

@@ -6,7 +6,8 @@ mod retry;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use limits::{Limits, limit_key};
+pub(crate) use limits::{LimitPermit, Limits, limit_key};
+pub use limits::{Line, Turn, Turns};
 pub(crate) use retry::Attempts;
 use stackwire_config::operations::{OperationRule, Operations};
 

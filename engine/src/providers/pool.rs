@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -12,9 +11,11 @@ use stackwire_addrs::ProviderAddr;
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_providers::schema::ProviderSchema;
 use stackwire_providers::{BuiltinFactory, ProviderFactory};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Process;
+use crate::Session;
 
 /// A stop interrupts only the calls that have already arrived, so it is repeated for any that was on its way.
 const STOP_AGAIN_AFTER: Duration = Duration::from_secs(2);
@@ -23,6 +24,7 @@ pub(crate) struct Pool {
     sources: BTreeMap<ProviderAddr, Source>,
     running: Mutex<Vec<Weak<Process>>>,
     closing: TaskTracker,
+    stop: CancellationToken,
 }
 
 struct Source {
@@ -32,12 +34,22 @@ struct Source {
 }
 
 impl Pool {
-    pub fn new(factories: &BTreeMap<ProviderAddr, Arc<dyn ProviderFactory>>, work_dir: &Path) -> Arc<Self> {
-        let mut factories = factories.clone();
+    pub fn new(session: &Session) -> Arc<Self> {
+        let mut factories = session.providers.clone();
+        let work_dir = session.files.base_dir();
         factories.entry(ProviderAddr::built_in()).or_insert_with(|| Arc::new(BuiltinFactory::new(work_dir)));
         let source = |(addr, factory)| (addr, Source { factory, unconfigured: tokio::sync::Mutex::default() });
         let sources = factories.into_iter().map(source).collect();
-        Arc::new(Pool { sources, running: Mutex::default(), closing: TaskTracker::new() })
+        Arc::new(Pool { sources, running: Mutex::default(), closing: TaskTracker::new(), stop: session.stop.clone() })
+    }
+
+    /// A provider that is not ready has nothing to finish, so a stop kills it.
+    async fn unless_stopped<T>(&self, start: impl Future<Output = Result<T, Diagnostic>>) -> Result<T, Diagnostic> {
+        tokio::select! {
+            biased;
+            started = start => started,
+            () = self.stop.cancelled() => Err(Diagnostic::error("Stopped", "The run was asked to stop before a provider was ready.")),
+        }
     }
 
     fn source(&self, addr: &ProviderAddr) -> Result<&Source, Diagnostic> {
@@ -57,7 +69,7 @@ impl Pool {
     }
 
     pub async fn schema(&self, addr: &ProviderAddr) -> Result<Arc<ProviderSchema>, Diagnostic> {
-        self.source(addr)?.factory.schema().await
+        self.unless_stopped(self.source(addr)?.factory.schema()).await
     }
 
     /// A process that is shared, and must not be configured.
@@ -82,7 +94,7 @@ impl Pool {
     }
 
     async fn start(&self, source: &Source) -> Result<Arc<Process>, Diagnostic> {
-        let process = Process::new(source.factory.start().await?, self.closing.clone());
+        let process = Process::new(self.unless_stopped(source.factory.start()).await?, self.closing.clone());
         self.running.lock().push(Arc::downgrade(&process));
         Ok(process)
     }

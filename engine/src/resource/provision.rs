@@ -41,12 +41,13 @@ pub(crate) async fn validate(scope: &ModuleScope, provisioner: &CompiledProvisio
     checked.map_err(|problem| scope.run().fail(Diagnostic::error("Invalid provisioner", problem).at(&provisioner.span)))
 }
 
-/// `scope` has the object as `self`.
+/// `scope` has the object as `self`. `begin` is asked directly before each provisioner.
 pub(crate) async fn run_all(
     resource: &ResourceContext<'_>,
     scope: &ModuleScope,
     list: &[CompiledProvisioner],
     on_destroy: bool,
+    begin: &(dyn Fn() -> Outcome + Sync),
 ) -> Outcome {
     let run = scope.run();
     let object = resource.object_ref();
@@ -54,6 +55,7 @@ pub(crate) async fn run_all(
     for provisioner in due {
         let Arguments { config, connection, is_secret } = evaluate(scope, provisioner).await?;
         let _permit = resource.walk.permit().await?;
+        begin()?;
         let name = provisioner.kind.name();
         let say = |line: &str| run.hook(Event::ProvisionerOutput { object, name, line });
         run.hook(Event::ProvisionerStatus { object, name, status: ProvisionerStatus::Provisioning });

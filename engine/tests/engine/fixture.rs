@@ -47,6 +47,7 @@ pub struct Fixture {
     pub cloud: Cloud,
     pub store: Arc<Store>,
     pub stop: CancellationToken,
+    pub graceful_stop: CancellationToken,
     /// Of the latest plan and its apply.
     pub events: Arc<EventLog>,
     config: Option<Arc<Config>>,
@@ -56,7 +57,14 @@ impl Fixture {
     pub fn new() -> Self {
         let cloud = Cloud::in_memory();
         let stop = CancellationToken::new();
-        Fixture { cloud, store: Arc::default(), stop, events: Arc::new(EventLog::new()), config: None }
+        Fixture {
+            cloud,
+            store: Arc::default(),
+            stop,
+            graceful_stop: CancellationToken::new(),
+            events: Arc::new(EventLog::new()),
+            config: None,
+        }
     }
 
     /// Each file starts with a line `#- PATH`. A line `@lab` stands for the `required_providers` block.
@@ -91,6 +99,8 @@ impl Fixture {
             hooks: self.events.clone(),
             reporter: self.events.clone(),
             stop: self.stop.clone(),
+            graceful_stop: self.graceful_stop.clone(),
+            turns: None,
             parallelism: DEFAULT_PARALLELISM,
             files: stackwire_hcl::functions::Files::new(std::env::temp_dir()),
             config_dir: std::env::temp_dir(),

@@ -6,6 +6,7 @@
 //! their output go only to `output`, where the caller can hide them.
 
 mod arguments;
+mod excerpt;
 mod file;
 mod lines;
 mod local_exec;
@@ -16,12 +17,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use stackwire_hcl::value::Value;
 use stackwire_providers::schema::Block;
 use stackwire_providers::{ProvisionRequest, Provisioners};
 use tokio_util::sync::CancellationToken;
 
 use self::arguments::{connection_schema, schema, validate};
+use self::excerpt::Excerpt;
 use self::ssh::validate_connection;
 
 const STOPPED: &str = "the provisioner was stopped before it finished";
@@ -64,7 +67,8 @@ impl Provisioners for BuiltinProvisioners {
 
     async fn run(&self, request: ProvisionRequest<'_>) -> Result<(), String> {
         let ProvisionRequest { type_name, config, connection, work_dir, stop, output } = request;
-        run(type_name, config, connection, work_dir, stop, output).await
+        let excerpt = Mutex::new(Excerpt::new(output));
+        run(type_name, config, connection, work_dir, stop, &|line| excerpt.lock().push(line)).await
     }
 }
 

@@ -1,11 +1,13 @@
 //! Runs a command on this machine, in a process group of its own so that a stop reaches all that it started.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use stackwire_hcl::value::Value;
+use stackwire_transport::spawn_child;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
@@ -35,7 +37,7 @@ pub(super) async fn run(config: &Value, context: Context<'_>) -> Result<(), Stri
 
     let shown = if flag(config, "quiet") == Some(true) { "(hidden by `quiet`)".into() } else { format!("{words:?}") };
     (context.output)(&format!("Executing: {shown}"));
-    let mut job = Job::start(command).map_err(|cause| format!("cannot start `{}`: {cause}", words[0]))?;
+    let mut job = Job::start(command).await.map_err(|cause| format!("cannot start `{}`: {cause}", words[0]))?;
     let mut lines = Lines::new(context.output);
     match context.stop.run_until_cancelled(job.finish(&mut lines)).await {
         Some(Ok(status)) if status.success() => Ok(()),
@@ -44,10 +46,18 @@ pub(super) async fn run(config: &Value, context: Context<'_>) -> Result<(), Stri
         None => {
             job.signal(Signal::TERM);
             // Whatever is left after this is killed with the job.
-            let _ = tokio::time::timeout(STOP_GRACE_PERIOD, job.relay(&mut lines)).await;
+            let _ = tokio::time::timeout(STOP_GRACE_PERIOD, relay(&mut job.output, &mut lines)).await;
             Err(STOPPED.to_owned())
         }
     }
+}
+
+async fn relay(output: &mut pipe::Receiver, lines: &mut Lines<'_>) -> io::Result<()> {
+    let mut buffer = vec![0; 8192];
+    while let length @ 1.. = output.read(&mut buffer).await? {
+        lines.push(&buffer[..length]);
+    }
+    Ok(())
 }
 
 /// A command and its descendants, which are killed if it is dropped unfinished.
@@ -58,27 +68,29 @@ struct Job {
 }
 
 impl Job {
-    fn start(mut command: Command) -> io::Result<Job> {
+    async fn start(mut command: Command) -> io::Result<Job> {
         let (reader, writer) = io::pipe()?;
         let output = pipe::Receiver::from_owned_fd(reader.into())?;
-        let child = command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0).spawn()?;
-        Ok(Job { child, output })
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        Ok(Job { child: spawn_child(command).await?, output })
     }
 
-    async fn relay(&mut self, lines: &mut Lines<'_>) -> io::Result<()> {
-        let mut buffer = vec![0; 8192];
-        while let length @ 1.. = self.output.read(&mut buffer).await? {
-            lines.push(&buffer[..length]);
-        }
-        Ok(())
-    }
-
-    /// The child is reaped last: until then, no other process can take its group's id.
+    /// Ends with the command itself. What that has left in the background goes on.
     async fn finish(&mut self, lines: &mut Lines<'_>) -> io::Result<ExitStatus> {
-        self.relay(lines).await?;
-        self.child.wait().await
+        let status = tokio::select! {
+            relayed = relay(&mut self.output, lines) => return relayed.and(self.child.wait().await),
+            status = self.child.wait() => status?,
+        };
+        let mut rest = vec![0; rustix::io::ioctl_fionread(&self.output)? as usize];
+        let length = if rest.is_empty() { 0 } else { rustix::io::read(&self.output, &mut rest)? };
+        lines.push(&rest[..length]);
+        // A process that writes to a closed pipe is killed.
+        let mut later = pipe::Receiver::from_owned_fd(self.output.as_fd().try_clone_to_owned()?)?;
+        tokio::spawn(async move { tokio::io::copy(&mut later, &mut tokio::io::sink()).await });
+        Ok(status)
     }
 
+    /// Does nothing once the child is reaped, since another process may then take its group's id.
     fn signal(&self, signal: Signal) {
         if let Some(group) = self.child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
             // This fails only if the group has already ended.

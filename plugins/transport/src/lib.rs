@@ -6,6 +6,7 @@
 //! its own and prints it in a [`Handshake`]. Each end then accepts exactly the other's certificate.
 
 mod channel;
+mod child;
 mod codec;
 mod handshake;
 mod launch;
@@ -15,6 +16,7 @@ pub mod server;
 mod tls;
 
 pub use channel::Channel;
+pub use child::spawn_child;
 pub use codec::RawCodec;
 pub use handshake::{Address, Handshake, HandshakeError};
 pub use launch::{LaunchError, LaunchOptions, Plugin};

@@ -1,20 +1,20 @@
 //! A plugin's operating-system process.
 //!
-//! Invariant: the process has a process group of its own, so that Ctrl-C in a terminal does not reach it.
-//! Invariant: it never outlives its [`Process`], nor (on Linux) this program, even after `kill -9`; and it is reaped.
+//! Invariant: it never outlives its [`Process`], and it is reaped.
 
 use std::io;
 use std::process::{ExitStatus, Stdio};
-use std::sync::{Arc, LazyLock, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::BufReader;
 use tokio::process::{Child, ChildStdout, Command};
-use tokio::sync::{Notify, oneshot, watch};
+use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
 use super::output::Output;
+use super::spawn_child;
 
 /// How long to go on reading standard error after the exit. A child of the plugin may hold the pipe open for ever.
 const STDERR_DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
@@ -29,10 +29,8 @@ impl Process {
     /// Starts `command`. Its standard error goes to `output`, and its standard output to the caller.
     pub async fn spawn(command: std::process::Command, output: Arc<Output>) -> io::Result<(Self, ChildStdout)> {
         let mut command = Command::from(command);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
-        #[cfg(target_os = "linux")]
-        die_with_parent(&mut command);
-        let mut child = spawn_from_lasting_thread(command).await?;
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = spawn_child(command).await?;
         let pipes = child.stdout.take().zip(child.stderr.take());
         let (stdout, stderr) = pipes.ok_or_else(|| io::Error::other("its output was not captured"))?;
 
@@ -84,42 +82,4 @@ async fn supervise(mut child: Child, kill: &Notify) -> io::Result<ExitStatus> {
     }
     child.start_kill()?;
     child.wait().await
-}
-
-#[cfg(target_os = "linux")]
-#[expect(unsafe_code, reason = "the parent-death signal can only be set between fork and exec")]
-fn die_with_parent(command: &mut Command) {
-    use rustix::process::{getpid, getppid, set_parent_process_death_signal};
-
-    let parent = getpid();
-    let arrange = move || {
-        set_parent_process_death_signal(Some(Signal::KILL))?;
-        // The parent may have died before the signal was set.
-        if getppid() == Some(parent) { Ok(()) } else { Err(rustix::io::Errno::SRCH.into()) }
-    };
-    // SAFETY: `arrange` makes two system calls, and neither allocates nor takes a lock.
-    unsafe { command.pre_exec(arrange) };
-}
-
-/// The parent-death signal fires when the spawning thread ends, and a runtime's threads come and go.
-async fn spawn_from_lasting_thread(mut command: Command) -> io::Result<Child> {
-    type Job = Box<dyn FnOnce() + Send>;
-    static JOBS: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
-        let (jobs, queue) = mpsc::channel::<Job>();
-        // If the thread cannot start, the receiver is dropped and every send fails.
-        let work = move || queue.into_iter().for_each(|job| job());
-        std::thread::Builder::new().name("plugin-spawner".into()).spawn(work).ok();
-        jobs
-    });
-
-    let runtime = tokio::runtime::Handle::current();
-    let (done, spawned) = oneshot::channel();
-    let job = move || {
-        let _entered = runtime.enter();
-        // A child that nobody waits for any longer is killed by its drop.
-        done.send(command.spawn()).ok();
-    };
-    let no_thread = || io::Error::other("the thread that starts plugins is not running");
-    JOBS.send(Box::new(job)).map_err(|_| no_thread())?;
-    spawned.await.map_err(|_| no_thread())?
 }

@@ -18,7 +18,7 @@ use sinks::{EventSender, PlanStream, StateStream};
 pub(crate) use stack::plugin;
 pub use stack::{NotInstalled, Stack};
 use stackwire_addrs::{Address, StackInstance};
-use stackwire_engine::{self as engine, Adoption, Inputs, Mode, Reporter, Session};
+use stackwire_engine::{self as engine, Adoption, Inputs, Mode, Reporter, Session, Turns};
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::syntax::Expr;
 use stackwire_hcl::value::Value;
@@ -56,10 +56,13 @@ impl Audience {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Options {
-    /// Stops the operation gracefully. Go on reading its events: they record what was still in flight.
+    /// Stops the operation in order. Go on reading its events: they record what was still in flight.
     pub stop: CancellationToken,
+    /// See [`Session::graceful_stop`].
+    pub graceful_stop: CancellationToken,
+    pub turns: Option<Arc<dyn Turns>>,
     /// How many provider calls a component instance may have in flight, if not the usual number.
     pub parallelism: Option<NonZeroUsize>,
     pub audience: Audience,
@@ -158,6 +161,8 @@ impl Stack {
             hooks: sender.clone(),
             reporter: sender.clone(),
             stop,
+            graceful_stop: options.graceful_stop,
+            turns: options.turns,
             parallelism: options.parallelism.unwrap_or(engine::DEFAULT_PARALLELISM),
             files: self.files.clone(),
             config_dir: self.config_dir.clone(),
@@ -173,7 +178,7 @@ impl Stack {
             stack.release().await;
             sender.end();
         };
-        tokio::spawn(tracing::Instrument::in_current_span(task));
+        crate::threads::spawn(task);
         events
     }
 }

@@ -100,7 +100,14 @@ impl Stack {
     /// not select can only come from `plugin_dirs`, at the newest version that the configuration allows.
     pub fn open(folder: &Path, plugin_dirs: &[PathBuf]) -> (Option<Self>, Diagnostics) {
         let mut diagnostics = Diagnostics::new();
-        let stack = Self::try_open(folder, plugin_dirs, &mut diagnostics);
+        let stack = Self::try_open(folder, Some(plugin_dirs), &mut diagnostics);
+        (stack, diagnostics)
+    }
+
+    /// The same, for a caller that only reads its configuration.
+    pub fn open_without_providers(folder: &Path) -> (Option<Self>, Diagnostics) {
+        let mut diagnostics = Diagnostics::new();
+        let stack = Self::try_open(folder, None, &mut diagnostics);
         (stack, diagnostics)
     }
 
@@ -109,7 +116,7 @@ impl Stack {
         &self.provenance
     }
 
-    fn try_open(folder: &Path, plugin_dirs: &[PathBuf], diagnostics: &mut Diagnostics) -> Option<Self> {
+    fn try_open(folder: &Path, plugin_dirs: Option<&[PathBuf]>, diagnostics: &mut Diagnostics) -> Option<Self> {
         let bundle = diagnostics.report(Bundle::local(folder).map_err(unusable))?;
         let root = bundle.working_folder()?;
         let (config, found) = Config::load(&bundle, root);
@@ -118,10 +125,12 @@ impl Stack {
         let locked = if lock_file.path().exists() { Locks::read(&lock_file, diagnostics)? } else { Locks::default() };
         let config = Arc::new(config?);
 
+        let required = if plugin_dirs.is_some() { config.requirements.providers() } else { Default::default() };
+        let plugin_dirs = plugin_dirs.unwrap_or_default();
         let offered = ProviderCache::new(plugin_dirs.iter().cloned());
         let cache = ProviderCache::new(plugin_dirs.iter().cloned().chain([root.path().join(ProviderCache::INSTALLED)]));
         let mut locks = Locks::default();
-        for (provider, constraints) in config.requirements.providers() {
+        for (provider, constraints) in required {
             let selected = match locked.get(&provider) {
                 Some(lock) if !constraints.allows(&lock.version) => Err(format!(
                     "a version that meets `{constraints}`; `--upgrade` replaces the locked {}",

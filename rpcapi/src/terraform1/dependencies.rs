@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::threads::spawn_blocking;
 use stackwire_addrs::ProviderAddr;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_proto::terraform1::dependencies::dependencies_server::Dependencies;
@@ -10,7 +11,6 @@ use stackwire_proto::terraform1::dependencies::*;
 use stackwire_proto::terraform1::{self, ProviderPackage, SourceAddress};
 use stackwire_providers::{BuiltinFactory, ProviderFactory};
 use stackwire_sources::{Bundle, Constraints, Location, Lock, Locks, ProviderCache, SourceAddr};
-use tokio::task::spawn_blocking;
 use tonic::{Request, Response, Status};
 
 use super::delivery::EventStream;

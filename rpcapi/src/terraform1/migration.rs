@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
 
+use crate::threads::spawn_blocking;
 use futures::StreamExt;
 use stackwire_addrs::ProviderAddr;
 use stackwire_config::Config;
@@ -18,7 +19,6 @@ use stackwire_proto::terraform1::stacks::{AppliedChange, DynamicValue, open_terr
 use stackwire_providers::schema::ProviderSchema;
 use stackwire_providers::{BuiltinFactory, ProviderFactory, Stored};
 use stackwire_sources::{Locks, ProviderCache};
-use tokio::task::spawn_blocking;
 use tonic::Status;
 
 use super::delivery::EventStream;

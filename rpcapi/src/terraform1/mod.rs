@@ -66,7 +66,7 @@ impl Server {
         let capabilities = self.client.get().and_then(|client| client.capabilities);
         let is_extended = capabilities.is_some_and(|capabilities| capabilities.extended_progress);
         let audience = if is_extended { Audience::ExtendedProgress } else { Audience::Terraform };
-        Options { stop: self.stop.lock().clone(), parallelism: None, audience, secrets: None }
+        Options { stop: self.stop.lock().clone(), audience, ..Options::default() }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::threads::spawn_blocking;
 use stackwire_addrs::StackInstance;
 use stackwire_config::Config;
 use stackwire_engine::{Inputs, State};
@@ -14,7 +15,6 @@ use stackwire_proto::terraform1::stacks::stacks_server::Stacks;
 use stackwire_proto::terraform1::stacks::*;
 use stackwire_sources::{Bundle, Location, Locks, ProviderCache};
 use stackwire_transport::server::Flushes;
-use tokio::task::spawn_blocking;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::delivery::{self, EventStream};

@@ -21,6 +21,8 @@ pub enum Error {
     Workspace(#[from] WorkspaceError),
     #[error(transparent)]
     AdoptionAddress(ParseError),
+    #[error("the request has no configuration")]
+    NoConfiguration,
     #[error("an adoption needs an id, and the address of a current object")]
     IncompleteAdoption,
     #[error("run {run} has saved no plan")]

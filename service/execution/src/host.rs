@@ -29,12 +29,9 @@ pub trait StackRecords: Send + Sync {
 
     /// The entries of a deployment's state that hold its outputs.
     async fn outputs(&self, deployment: &DeploymentKey) -> Result<Snapshot, HostError>;
-
-    /// The value of an environment variable, for `store` and `identity_token` blocks.
-    fn secret(&self, name: &str) -> Option<String>;
 }
 
-/// One claimed run's files, state, log, approvals and secrets. A call waits while the store is not available.
+/// One claimed run's files, state, log and approvals. A call waits while the store is not available.
 #[async_trait]
 pub trait Host: StackRecords {
     /// Fails if the stack is bound to another origin than the run's.
@@ -42,6 +39,9 @@ pub trait Host: StackRecords {
 
     /// The same, and binds the stack to the run's origin if it is not bound yet.
     async fn bind_origin(&self) -> Result<(), HostError>;
+
+    /// The secrets in a published value that no mark hides.
+    async fn hidden_in_published(&self, stack: &str, name: &str) -> Result<Vec<String>, HostError>;
 
     async fn upload(&self) -> Result<Upload, HostError>;
 

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use stackwire_config::Variable;
 use stackwire_engine::Values;
 use stackwire_hcl::codec::json;
@@ -12,6 +13,7 @@ use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean}
 use stackwire_hcl::eval::{Assignment, parse_variable, read_variables};
 use stackwire_hcl::source::{SourceFile, Span};
 use stackwire_hcl::value::Value;
+use stackwire_proto::serde_protobuf;
 use stackwire_proto::v1::{self, Input, input};
 
 use crate::Error;
@@ -52,9 +54,11 @@ pub(super) fn resolve(
 }
 
 /// A request's inputs, parted by whether they may be stored.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct SplitInputs {
+    #[serde(with = "serde_protobuf::each")]
     pub storable: Vec<Input>,
+    #[serde(with = "serde_protobuf::each")]
     pub ephemeral: Vec<Input>,
     /// The variables that `ephemeral` gives values to.
     pub ephemeral_names: Vec<String>,
@@ -68,7 +72,7 @@ pub(super) fn split(variables: &Variables, inputs: &[Input]) -> Result<SplitInpu
 }
 
 /// The part of an approval's inputs that is for the `awaited` variables, and the names of those that it lacks.
-pub fn awaited_inputs(awaited: &[String], inputs: &[Input]) -> Result<(Vec<Input>, Vec<String>), Error> {
+pub(crate) fn awaited_inputs(awaited: &[String], inputs: &[Input]) -> Result<(Vec<Input>, Vec<String>), Error> {
     for input in inputs {
         if let Some(input::Source::Variable(assignment)) = &input.source
             && !awaited.contains(&assignment.name)

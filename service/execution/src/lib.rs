@@ -4,6 +4,7 @@
 //!
 //! Invariant: all that outlasts a run is reached through [`Host`], so a run needs no store in its own process.
 
+mod checks;
 mod error;
 mod graph;
 mod host;
@@ -19,11 +20,14 @@ mod saved_plan;
 mod seal;
 mod workspace;
 
+pub use stackwire_engine::{Line, Turn, Turns};
+
+pub use self::checks::{Check, Checked, CheckedStart, Checker, ImportCheck, StartCheck};
 pub use self::error::{Error, Stop};
 pub use self::host::{Host, HostError, StackRecords, Stored};
-pub use self::inputs::{SplitInputs, awaited_inputs};
+pub use self::inputs::SplitInputs;
 pub use self::masking::LogEntry;
-pub use self::project::{Machine, Project, Rejection};
+pub use self::project::{Machine, Project};
 pub use self::request::{Group, SelectedDeployment, Selection, check_adoptions};
 pub use self::round::{Job, Outcome, execute};
 pub use self::saved_plan::SavedPlanCheck;

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use stackwire_addrs::Address;
 use stackwire_config::deployment::Deployments;
 use stackwire_config::stack::find_stack_files;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
-use stackwire_hcl::functions::Files;
+use stackwire_hcl::functions::{Files, StopCheck};
 use stackwire_hcl::source::SourceFile;
 use stackwire_proto::v1::configuration::Source;
 use stackwire_proto::v1::{self, Upload};
@@ -17,11 +18,12 @@ use stackwire_rpcapi::diagnostics::{describe, describe_about, describe_unloaded}
 use stackwire_rpcapi::operation::Stack;
 use stackwire_workspace::{Folder, Workspace, local_files};
 use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
 
 use crate::Error;
 
 /// The folders that projects use on this machine.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Machine {
     /// Holds the folders that runs work in.
     pub home: PathBuf,
@@ -40,24 +42,44 @@ pub struct Project {
 }
 
 /// Why a configuration could not be loaded.
-pub type Rejection = Vec<v1::Diagnostic>;
+pub(crate) type Rejection = Vec<v1::Diagnostic>;
+
+/// Whether an upload is loaded with its providers. Without them, none is installed or can be run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Providers {
+    With,
+    Without,
+}
+
+pub(crate) fn stop_check(token: &CancellationToken) -> StopCheck {
+    let token = token.clone();
+    StopCheck::new(move || token.is_cancelled())
+}
 
 impl Project {
     /// Loads the configuration of a request. End with [`Self::close`].
-    pub async fn load(source: Source, machine: &Machine) -> Result<Result<Self, Rejection>, Error> {
+    pub(crate) async fn load(
+        source: Source,
+        machine: &Machine,
+        providers: Providers,
+    ) -> Result<Result<Self, Rejection>, Error> {
         let machine = machine.clone();
         let load = move || match source {
-            Source::Directory(folder) => Ok(Self::open(local_files(folder.as_ref()), &machine.plugin_dirs)),
+            Source::Directory(folder) => Ok(Self::open(local_files(folder.as_ref()), Some(&machine.plugin_dirs))),
             Source::Upload(upload) => {
-                let (loaded, workspace) = Self::unpack(&upload, Folder::spare(&machine.home)?, &machine)?;
+                let (loaded, workspace) = Self::unpack(&upload, Folder::spare(&machine.home)?, &machine, providers)?;
                 Ok(loaded.map(|project| Self { unpacked: Some(workspace), ..project }))
             }
         };
         spawn_blocking(load).await?
     }
 
+    pub(crate) fn is_in_place(&self) -> bool {
+        self.unpacked.is_none()
+    }
+
     /// Removes the unpacked files without blocking the caller's thread, as a plain drop would.
-    pub async fn close(self: Arc<Self>) {
+    pub(crate) async fn close(self) {
         if self.unpacked.is_some() {
             _ = spawn_blocking(move || drop(self)).await;
         }
@@ -68,26 +90,31 @@ impl Project {
         upload: &Upload,
         folder: Folder,
         machine: &Machine,
+        providers: Providers,
     ) -> Result<(Result<Self, Rejection>, Workspace), Error> {
         let workspace = Workspace::unpack(upload, folder, &machine.readable)?;
-        // A server that was given folders of providers takes none from elsewhere.
-        if machine.plugin_dirs.is_empty() {
+        let plugin_dirs = if providers == Providers::With { Some(&machine.plugin_dirs[..]) } else { None };
+        // A worker that was given folders of providers takes none from elsewhere.
+        if plugin_dirs.is_some_and(<[_]>::is_empty) {
             let diagnostics = super::locked_providers::install(workspace.files().base_dir());
             if diagnostics.has_errors() {
                 return Ok((Err(diagnostics.iter().map(describe_unloaded).collect()), workspace));
             }
         }
-        Ok((Self::open(workspace.files().clone(), &machine.plugin_dirs), workspace))
+        Ok((Self::open(workspace.files().clone(), plugin_dirs), workspace))
     }
 
-    fn open(files: Files, plugin_dirs: &[PathBuf]) -> Result<Self, Rejection> {
+    fn open(files: Files, plugin_dirs: Option<&[PathBuf]>) -> Result<Self, Rejection> {
         let folder = files.base_dir();
         if let Err(problem) = find_stack_files(folder) {
             let detail =
                 format!("{}. An upload names the stack's folder in `stack_path`.", problem.describe("The folder"));
             return Err(vec![describe_unloaded(&Diagnostic::error("No stack", detail))]);
         }
-        let (stack, mut diagnostics) = Stack::open(folder, plugin_dirs);
+        let (stack, mut diagnostics) = match plugin_dirs {
+            Some(plugin_dirs) => Stack::open(folder, plugin_dirs),
+            None => Stack::open_without_providers(folder),
+        };
         let sources = Deployments::read_files(folder, &mut diagnostics);
         let deployments = Deployments::decode(files.clone(), &sources, &mut diagnostics);
         match stack {
@@ -119,7 +146,7 @@ impl Project {
     }
 
     /// One digest for all of the source files, in hex.
-    pub fn digest(&self) -> String {
+    pub(crate) fn digest(&self) -> String {
         let mut hash = Sha256::new();
         for (name, digest) in self.file_digests() {
             hash.update([name.as_bytes(), b"\0", &digest].concat());

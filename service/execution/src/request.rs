@@ -3,40 +3,52 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use stackwire_addrs::ComponentInstanceAddr;
 use stackwire_engine::Adoption;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean};
 use stackwire_hcl::eval::Assignment;
+use stackwire_proto::serde_protobuf;
 use stackwire_proto::terraform1::stacks::PlanMode;
-use stackwire_proto::v1::{self, Input, StartRunsRequest};
-use stackwire_rpcapi::encoding::RawState;
+use stackwire_proto::v1::{self, StartRunsRequest};
 use stackwire_rpcapi::operation;
-use stackwire_rpcapi::secrets::ResourceTypes;
+use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Project, SplitInputs, inputs};
+use crate::{Error, Project, inputs};
 
 /// The deployments that a request is for.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Selection {
     /// In the order of their turns.
     pub deployments: Vec<SelectedDeployment>,
+    #[serde(with = "serde_protobuf::each")]
     pub diagnostics: Vec<v1::Diagnostic>,
     pub has_errors: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct SelectedDeployment {
     pub name: String,
-    pub mode: PlanMode,
+    /// A [`PlanMode`].
+    pub mode: i32,
     /// Its group, if that limits failures.
     pub group: Option<Group>,
+    /// Its group has rules that can approve a plan.
+    pub has_rules: bool,
+    /// The stacks whose published values its run reads.
+    pub upstream_stacks: Vec<String>,
+    /// The deployments whose outputs it reads for what it publishes.
+    pub sources: Vec<String>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Group {
     pub name: Arc<str>,
     pub failure_tolerance: u64,
 }
 
 impl Project {
-    pub async fn validate(&self) -> Vec<v1::Diagnostic> {
+    pub(crate) async fn validate(&self, stop: CancellationToken) -> Vec<v1::Diagnostic> {
         let mut diagnostics = self.warnings.clone();
         let root = &self.stack.config.root;
         for name in self.deployments.names() {
@@ -51,28 +63,17 @@ impl Project {
             }
         }
         self.deployments.check_published(&root.outputs, &mut diagnostics);
-        diagnostics.extend(self.stack.validate(operation::Options::default()).await);
+        diagnostics.extend(self.stack.validate(operation::Options { stop, ..Default::default() }).await);
         self.describe_all(diagnostics)
     }
 
-    /// The pairs of sensitive attributes for a state's objects, as far as this stack's providers know them.
-    pub async fn sensitive_attributes(&self, state: &RawState) -> Vec<(String, String)> {
-        let pairs = ResourceTypes::of_state(&state.state).pairs(Some(&self.stack)).await;
-        self.stack.release().await;
-        pairs
-    }
-
-    pub fn declares(&self, deployment: &str) -> bool {
+    pub(crate) fn declares(&self, deployment: &str) -> bool {
         self.deployments.get(deployment).is_some()
-    }
-
-    pub fn split_inputs(&self, inputs: &[Input]) -> Result<SplitInputs, Error> {
-        inputs::split(&self.stack.config.root.variables, inputs)
     }
 
     /// Blocks. `planned` are the deployments that the request has saved plans for, and `undeclared` those that have
     /// state but have left the configuration.
-    pub fn select(
+    pub(crate) fn select(
         &self,
         request: &StartRunsRequest,
         planned: &BTreeSet<String>,
@@ -88,7 +89,19 @@ impl Project {
             let group = self.deployments.group_of(&name).and_then(|(name, group)| {
                 Some(Group { name: name.clone(), failure_tolerance: group.failure_tolerance? })
             });
-            deployments.push(SelectedDeployment { name, mode, group });
+            let has_rules = self.deployments.group_of(&name).is_some_and(|(_, group)| group.has_rules());
+            let upstream_stacks = self.deployments.upstream_stacks().map(ToString::to_string).collect();
+            let published = self.deployments.publications().values().filter(|block| block.is_published_by(&name));
+            let sources: BTreeSet<_> = published.flat_map(|block| block.reads.keys()).collect();
+            let sources = sources.into_iter().map(ToString::to_string).collect();
+            deployments.push(SelectedDeployment {
+                name,
+                mode: mode.into(),
+                group,
+                has_rules,
+                upstream_stacks,
+                sources,
+            });
         }
         if request.mode() != PlanMode::Destroy {
             self.deployments.check_published(&self.stack.config.root.outputs, &mut diagnostics);

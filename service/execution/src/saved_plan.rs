@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use prost::Message;
 use prost_types::Any;
+use serde::{Deserialize, Serialize};
 use stackwire_model::Use;
+use stackwire_proto::serde_protobuf;
 use stackwire_workspace::Generated;
 
 use crate::publish::{PublishPlan, Upstream};
@@ -27,22 +29,25 @@ pub enum UnusablePlan {
 }
 
 /// What is left to check of a saved plan once a request's configuration is loaded.
+#[derive(Serialize, Deserialize)]
 pub struct SavedPlanCheck {
     run: String,
-    seal: Option<Seal>,
+    /// At most one.
+    #[serde(with = "serde_protobuf::each")]
+    seals: Vec<Seal>,
 }
 
 impl SavedPlanCheck {
     /// Fails unless `run` has saved a plan that can be applied to this version of the state.
     pub fn new(run: &str, saved: Option<Bytes>, state_version: u64) -> Result<Self, Error> {
-        Ok(Self { run: run.to_owned(), seal: StoredPlan::load(run, saved, state_version)?.seal })
+        Ok(Self { run: run.to_owned(), seals: Vec::from_iter(StoredPlan::load(run, saved, state_version)?.seal) })
     }
 
     /// Blocks. Fails if the plan was made from other files. Its run checks again, with the generated ones.
-    pub fn check_files(&self, project: &Project) -> Result<(), Error> {
+    pub(crate) fn check_files(&self, project: &Project) -> Result<(), Error> {
         let changed =
             |seal: &Seal| seal.changed_source(project).or_else(|| seal.changed_read(project.stack.files(), false));
-        match self.seal.as_ref().and_then(changed) {
+        match self.seals.iter().find_map(changed) {
             Some(change) => {
                 Err(Error::UnusablePlan { run: self.run.clone(), source: UnusablePlan::OtherFiles(change) })
             }

@@ -12,6 +12,7 @@ use stackwire_proto::v1::{RunStatus, Upload};
 use stackwire_workspace::{Folder, FolderKind, Layout, Workspace, WorkspaceError, mentions_any};
 use tokio::task::spawn_blocking;
 
+use crate::project::Providers;
 use crate::{Error, Host, Job, Machine, Project, Stop};
 
 const FOLDER_POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -86,7 +87,8 @@ async fn prepare_upload(job: &Job, host: &dyn Host, upload: Upload) -> Result<(P
     let folder = take_folder(job, host, uses_absolute_paths, usual).await?;
     let kind = folder.kind();
     let machine = job.machine.clone();
-    let (loaded, workspace) = spawn_blocking(move || Project::unpack(&upload, folder, &machine)).await??;
+    let (loaded, workspace) =
+        spawn_blocking(move || Project::unpack(&upload, folder, &machine, Providers::With)).await??;
     let workspace = RunWorkspace { workspace: Arc::new(workspace.into()), kind, is_local: false, uses_absolute_paths };
     match loaded {
         Ok(project) => Ok((project, workspace)),

@@ -7,45 +7,25 @@ use std::mem::take;
 use std::time::Duration;
 
 use prost::Message;
-use stackwire_execution::awaited_inputs;
+use stackwire_execution::{Check, Checked};
 use stackwire_proto::decisions::decide;
 use stackwire_proto::v1::event::Event;
 use stackwire_proto::v1::input::Source;
-use stackwire_proto::v1::run_status::WaitReason;
-use stackwire_proto::v1::{
-    ApproveRunRequest, CancelRunRequest, Decision, Input, RejectRunRequest, Run, RunStatus, decision,
-};
+use stackwire_proto::v1::{ApproveRunRequest, CancelRunRequest, Decision, Input, RejectRunRequest, Run, decision};
 use stackwire_store::{self as store, Approval, Decided, LoggedDecisions, RunRecord, Store};
-use tokio::task::spawn_blocking;
+use stackwire_worker::protocol::GroupTurn;
+use stackwire_worker::{ChunkBuilder, Wait};
 
 use crate::catalog::{describe_run, details_of, latest_status};
-use crate::claimed::LocalRunContext;
+use crate::checks::mismatch;
 use crate::details::Decisions;
-use crate::log::ChunkBuilder;
+use crate::dispatch::LocalRunContext;
 use crate::requests::Call;
-use crate::rollout::{Turn, turn_of};
+use crate::rollout::turn_of;
 use crate::{Error, InvalidRequest, Refusal, Service};
 
 /// How long a cancel waits for the store before it stops a run of this process by itself.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
-
-/// What an approved run has to wait for, as far as the process that takes the approval can tell.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Waits {
-    pub(crate) for_turn: bool,
-    pub(crate) for_room: bool,
-}
-
-impl Waits {
-    pub(crate) fn status_after(self, status: &RunStatus) -> RunStatus {
-        let (reason, what) = match self {
-            Self { for_turn: true, .. } => (WaitReason::GroupTurn, "its turn in its group"),
-            Self { for_room: true, .. } => (WaitReason::Room, "room: other runs take all that there is"),
-            Self { .. } => return status.waiting(WaitReason::Room, Vec::new()),
-        };
-        status.waiting(reason, vec![format!("The plan is approved, and waits for {what}.")])
-    }
-}
 
 impl Service {
     pub async fn approve_run(&self, mut request: ApproveRunRequest) -> Result<Run, Error> {
@@ -62,27 +42,34 @@ impl Service {
         // From here on it names its round, so it cannot slip into the next one.
         let Some(decision) = decide(&described, Decision::from(&request))? else { return Ok(described) };
         let inputs = self.inputs_given_again(&run, inputs).await?;
-        let waits = Waits {
-            for_turn: turn_of(store, &run).await? != Turn::Now,
-            for_room: self.0.dispatcher.run_slots.available_permits() == 0,
+        let waits = match turn_of(store, &run).await? {
+            GroupTurn::Now if !self.0.options.serves(&run.pool) => Wait::Pool(run.pool.clone()),
+            GroupTurn::Now if self.0.dispatcher.run_slots.available_permits() == 0 => Wait::Room,
+            GroupTurn::Now => Wait::Nothing,
+            _ => Wait::Turn,
         };
         let approve = record(store, &run.id, call, decision, waits, !inputs.is_empty());
         if inputs.is_empty() {
             return describe_run(approve.await?);
         }
         let context = LocalRunContext { project: None, inputs: inputs.into() };
-        describe_run(self.0.dispatcher.admit(vec![(run.id.clone(), context)], approve).await?)
+        describe_run(self.admit(vec![(run.id, context)], approve).await?)
     }
 
     /// Those of an approval's inputs that take the place of the run's. None if the run can do without them.
     async fn inputs_given_again(&self, run: &RunRecord, inputs: Vec<Input>) -> Result<Vec<Input>, Error> {
         let awaited = details_of(run)?.ephemeral_inputs;
-        let (inputs, missing) = spawn_blocking(move || awaited_inputs(&awaited, &inputs)).await??;
+        if awaited.is_empty() && inputs.iter().all(|input| matches!(input.source, Some(Source::Environment(_)))) {
+            return Ok(Vec::new());
+        }
+        let Checked::Approval { inputs, missing } = self.check(Check::Approval { awaited, inputs }).await? else {
+            return Err(mismatch());
+        };
         // What happens to be in an approver's environment must not displace the values that the run was planned with.
         let is_ambient = inputs.iter().all(|input| matches!(input.source, Some(Source::Environment(_))));
         if (is_ambient && run.has_holder) || (inputs.is_empty() && missing.is_empty()) {
             Ok(Vec::new())
-        } else if !self.0.options.takes_any_run {
+        } else if !self.0.options.is_server() {
             Err(Refusal::InputsNeedServer { run: run.id.clone() }.into())
         } else if missing.is_empty() {
             Ok(inputs)
@@ -104,7 +91,7 @@ impl Service {
         let mut stored = std::pin::pin!(self.once(&call, self.stop(&call, &request.run, Decision::from(&request))));
         let in_time = tokio::time::timeout(CANCEL_TIMEOUT, &mut stored).await;
         // A run of this process stops even if the store cannot be written.
-        if matches!(in_time, Err(_) | Ok(Err(Error::Store(_)))) {
+        if !request.graceful && matches!(in_time, Err(_) | Ok(Err(Error::Store(_)))) {
             self.0.dispatcher.cancel(&request.run);
         }
         match in_time {
@@ -115,9 +102,9 @@ impl Service {
 
     async fn stop(&self, call: &Call, id: &str, decision: Decision) -> Result<Run, Error> {
         let store = self.store_after_recovery().await?;
-        let run = record(store, id, call, decision, Waits::default(), false).await?;
+        let run = record(store, id, call, decision, Wait::Nothing, false).await?;
         // There may be no server left to end it.
-        if run.parked && !self.0.options.takes_any_run {
+        if run.parked && !self.0.options.is_server() {
             self.end_cancelled_runs(store).await?;
         }
         describe_run(run)
@@ -125,22 +112,23 @@ impl Service {
 }
 
 /// `pins` pins a parked run to this process.
-pub(crate) async fn record(
+pub(crate) fn record(
     store: &Store,
     id: &str,
     call: &Call,
     decision: Decision,
-    waits: Waits,
+    waits: Wait,
     pins: bool,
-) -> Result<RunRecord, store::Error> {
+) -> impl Future<Output = Result<RunRecord, store::Error>> + use<> {
     let receipt = call.receipt(|run: &RunRecord| describe_run(run.clone()).unwrap_or_default());
     let decide = move |run: &RunRecord| {
         decided(run, decision, waits, pins).map_err(|error| store::Error::Undecided(Box::new(error)))
     };
-    store.decide(id, receipt, decide).await
+    let (store, id) = (store.clone(), id.to_owned());
+    async move { store.decide(&id, receipt, decide).await }
 }
 
-fn decided(run: &RunRecord, asked: Decision, waits: Waits, pins: bool) -> Result<Option<Decided>, Error> {
+fn decided(run: &RunRecord, asked: Decision, waits: Wait, pins: bool) -> Result<Option<Decided>, Error> {
     let described = describe_run(run.clone())?;
     let Some(decision) = decide(&described, asked)? else { return Ok(None) };
     let mut approval = None;

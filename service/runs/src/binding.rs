@@ -7,11 +7,9 @@ use prost::Message;
 use stackwire_proto::origin;
 use stackwire_proto::v1::{Origin, RebindStackRequest, RebindStackResponse};
 use stackwire_store::Store;
-use tokio_util::sync::CancellationToken;
 
 use super::catalog::check_name;
 use crate::requests::Call;
-use crate::retry::{NO_RETRY, retry_while_unavailable};
 use crate::{Damage, Error, InvalidRequest, Refusal, Service};
 
 const LONGEST_ORIGIN_BYTES: usize = 16 << 10;
@@ -34,8 +32,6 @@ pub(super) fn decode(stored: &Bytes) -> Result<Origin, Error> {
 pub(super) struct Binding<'a> {
     pub(super) store: &'a Store,
     pub(super) stack: &'a str,
-    /// Ends the wait for a store that is not available.
-    pub(super) stop_retrying: &'a CancellationToken,
 }
 
 impl Binding<'_> {
@@ -68,15 +64,12 @@ impl Binding<'_> {
         decide: impl Fn(Option<&Origin>) -> Result<Option<Origin>, Error>,
     ) -> Result<Option<Origin>, Error> {
         loop {
-            let read = retry_while_unavailable(self.stop_retrying, || self.store.origins(Some(self.stack.to_owned())));
-            let stored = read.await?.pop().map(|(_, origin)| origin);
+            let stored = self.store.origins(Some(self.stack.to_owned())).await?.pop().map(|(_, origin)| origin);
             let bound = stored.as_ref().map(decode).transpose()?;
             let Some(origin) = decide(bound.as_ref())? else { return Ok(bound) };
-            let bind = || {
-                let answer = RebindStackResponse { previous_origin: bound.clone(), origin: Some(origin.clone()) };
-                self.store.bind(self.stack, stored.clone(), origin.encode_to_vec().into(), call.receipt(|()| answer))
-            };
-            if retry_while_unavailable(self.stop_retrying, bind).await? {
+            let encoded = origin.encode_to_vec().into();
+            let answer = RebindStackResponse { previous_origin: bound.clone(), origin: Some(origin) };
+            if self.store.bind(self.stack, stored, encoded, call.receipt(|()| answer)).await? {
                 return Ok(bound);
             }
         }
@@ -84,9 +77,8 @@ impl Binding<'_> {
 }
 
 impl Service {
-    /// For a call, which fails rather than waits while the store is not available.
     pub(super) async fn binding<'a>(&'a self, stack: &'a str) -> Result<Binding<'a>, Error> {
-        Ok(Binding { store: self.store().await?, stack, stop_retrying: &NO_RETRY })
+        Ok(Binding { store: self.store().await?, stack })
     }
 
     pub async fn rebind_stack(&self, mut request: RebindStackRequest) -> Result<RebindStackResponse, Error> {

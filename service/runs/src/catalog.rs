@@ -56,7 +56,7 @@ pub(super) fn decode_upload(stored: Option<Bytes>) -> Result<Upload, Error> {
 pub(super) fn describe_run(run: RunRecord) -> Result<Run, Error> {
     let spec = spec_of(&run)?;
     let status = latest_status(&run)?;
-    let Details { configuration_digest, ephemeral_inputs, place: _ } = details_of(&run)?;
+    let Details { configuration_digest, ephemeral_inputs, .. } = details_of(&run)?;
     let decisions = decisions_of(&run)?;
     Ok(Run {
         id: run.id,
@@ -80,6 +80,8 @@ pub(super) fn describe_run(run: RunRecord) -> Result<Run, Error> {
         decisions,
         require_approval: spec.require_approval,
         auto_approve: spec.auto_approve,
+        pool: run.pool,
+        worker: run.worker_name.unwrap_or_default(),
         omitted: None,
     })
 }

@@ -1,243 +1,234 @@
-//! Executes a run that this process has claimed, until it is parked or has ended.
+//! Answers the requests of whoever executes a run, from the store.
 //!
-//! Invariant: the log ends with exactly one final status, after all changes to state are stored.
+//! Invariant: nothing is kept between requests, so any server can answer any of them.
 
-use std::sync::Arc;
-use std::time::Duration;
-
+use async_trait::async_trait;
 use bytes::Bytes;
-use parking_lot::Mutex;
-use stackwire_execution::{Host, HostError, Job, Outcome, Project, Stop};
-use stackwire_proto::v1::event::Event;
-use stackwire_proto::v1::run_status::{EndReason, Phase, WaitReason};
-use stackwire_proto::v1::{Input, Origin, RunStatus};
-use stackwire_store::{Claim, DeploymentKey, Lease, Park, RunRecord, Store, Topic};
-use tokio::sync::{OwnedSemaphorePermit, watch};
-use tokio_util::sync::CancellationToken;
+use prost::Message;
+use stackwire_execution::{HostError, StackRecords, publish};
+use stackwire_proto::v1::RunStatus;
+use stackwire_proto::v1::run_status::Phase;
+use stackwire_rpcapi::encoding::Key;
+use stackwire_rpcapi::state::StoredOutputs;
+use stackwire_store::{
+    self as store, Claim, Commit, DeploymentKey, Lease, Published, RunFilter, RunRecord, Snapshot, Store, Topic, Use,
+    Worker,
+};
+use stackwire_worker::Coordinator;
+use stackwire_worker::protocol::{self, Control, Fault, GroupTurn, LONGEST_WAIT, Reply, Request};
+use tokio::runtime::Handle;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
-use tracing::field::Empty;
-use tracing::{Instrument, Span};
 
-use crate::approval::Waits;
-use crate::catalog::{decisions_of, details_of, is_approved, latest_status, spec_of};
-use crate::log::{Log, LogFailure};
-use crate::retry::retry_while_unavailable;
-use crate::{Error, Service};
+use crate::binding::Binding;
+use crate::catalog::{decisions_of, details_of, latest_status, spec_of};
+use crate::dispatch::LocalRunContext;
+use crate::log::Piece;
+use crate::rollout::turn_of;
+use crate::{Error, InvalidRequest, Service, permission};
 
-/// How often to try again to store a run's end.
-const END_RETRY_DELAY: Duration = Duration::from_secs(1);
+pub(crate) struct StoreRecords<'a>(pub &'a Store);
 
-/// What a run needs that is not in the store.
-#[derive(Clone, Default)]
-pub(crate) struct LocalRunContext {
-    /// A configuration in a folder of this machine.
-    pub(crate) project: Option<Arc<Project>>,
-    pub(crate) inputs: Arc<[Input]>,
-}
+#[async_trait]
+impl StackRecords for StoreRecords<'_> {
+    async fn published(&self, stack: &str) -> Result<Published, HostError> {
+        Ok(self.0.published(stack).await.map_err(Error::from)?)
+    }
 
-impl LocalRunContext {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.project.is_none() && self.inputs.is_empty()
+    async fn users(&self, stack: &str) -> Result<Vec<(DeploymentKey, Use)>, HostError> {
+        Ok(self.0.users(stack).await.map_err(Error::from)?)
+    }
+
+    async fn outputs(&self, deployment: &DeploymentKey) -> Result<Snapshot, HostError> {
+        Ok(self.0.read_part_of_state(deployment, None, StoredOutputs::PREFIXES).await.map_err(Error::from)?)
     }
 }
 
-pub(crate) struct ClaimedRun {
-    pub(crate) service: Service,
-    pub(crate) store: Store,
-    pub(crate) lease: Lease,
-    pub(crate) deployment: DeploymentKey,
-    pub(crate) origin: Option<Origin>,
-    pub(crate) log: Arc<Log>,
-    pub(crate) cancel: CancellationToken,
-    /// The run as the store has it, for its approvals.
-    pub(crate) record: watch::Receiver<RunRecord>,
-    /// Held while the run plans or applies.
-    pub(crate) run_slot: Mutex<Option<OwnedSemaphorePermit>>,
+/// Answers what needs no run.
+async fn read_records(store: &Store, request: Request) -> Result<Reply, Error> {
+    Ok(match request {
+        Request::Published(stack) => store.published(&stack).await?.into(),
+        Request::Users(stack) => store.users(&stack).await?.into(),
+        Request::Outputs(key) => store.read_part_of_state(&key, None, StoredOutputs::PREFIXES).await?.into(),
+        _ => return Err(Error::BeyondClaim("ask about a run without a claim")),
+    })
 }
 
-/// Says whether the store knows that this process has let go of the run.
-pub(crate) async fn execute(
+/// A claim as its worker gets it.
+pub(crate) fn hand_out(Claim { lease, run }: &Claim, context: &LocalRunContext) -> Result<protocol::Claim, Error> {
+    Ok(protocol::Claim {
+        lease: lease.clone(),
+        deployment: run.deployment.clone(),
+        spec: spec_of(run)?,
+        status: latest_status(run)?,
+        last_sequence: run.last_sequence,
+        logged_decisions: run.logged_decisions,
+        control: control_of(run)?,
+        inputs: context.inputs.to_vec(),
+        ephemeral_names: details_of(run)?.ephemeral_inputs,
+        worker: run.worker.as_ref().and(run.worker_name.clone()),
+    })
+}
+
+fn control_of(run: &RunRecord) -> Result<Control, Error> {
+    let RunRecord { approved_round, later_rounds_approved, cancel_requested, .. } = *run;
+    Ok(Control { approved_round, later_rounds_approved, cancel_requested, decisions: decisions_of(run)? })
+}
+
+/// Serves a run or a check of this machine.
+pub(crate) struct LocalCoordinator {
     service: Service,
-    store: Store,
-    claim: Claim,
-    context: LocalRunContext,
-    cancel: CancellationToken,
-    run_slot: Option<OwnedSemaphorePermit>,
-) -> bool {
-    let deployment = claim.run.deployment.clone();
-    let DeploymentKey { stack, name } = &deployment;
-    let id = &claim.run.id;
-    let span = tracing::info_span!("run", id, stack, deployment = name, outcome = Empty, otel.status_code = Empty);
-    let stored = (spec_of(&claim.run), latest_status(&claim.run), details_of(&claim.run));
-    let (Ok(spec), Ok(status), Ok(details)) = stored else { return false };
-    if claim.run.cancel_requested {
-        cancel.cancel();
-    }
-    let log = Arc::new(Log::open(store.clone(), &claim, &status, service.0.dispatcher.shutdown_deadline.clone()));
-    log.add_decisions(decisions_of(&claim.run).unwrap_or_default());
-    let (updates, record) = watch::channel(claim.run);
-    let _supervisor =
-        AbortOnDropHandle::new(tokio::spawn(supervise(store.clone(), updates, log.clone(), cancel.clone())));
-
-    let job = Job {
-        id: claim.lease.run.clone(),
-        deployment: deployment.clone(),
-        status,
-        project: context.project.clone(),
-        inputs: context.inputs.clone(),
-        parks: service.0.options.takes_any_run && context.project.is_none(),
-        machine: service.0.options.machine.clone(),
-        cancel: cancel.clone(),
-        spec,
-    };
-    let (origin, run_slot) = (job.spec.origin.clone(), Mutex::new(run_slot));
-    let run = ClaimedRun { service, store, lease: claim.lease, deployment, origin, log, cancel, record, run_slot };
-    run.execute(job, context, &details.ephemeral_inputs).instrument(span).await
+    /// A check has none.
+    lease: Option<Lease>,
+    /// The store's connections must not come to live on threads that evaluate.
+    runtime: Handle,
 }
 
-/// Keeps the record fresh, logs its decisions, and stops the run when someone cancels it or it can no longer be recorded.
-async fn supervise(store: Store, record: watch::Sender<RunRecord>, log: Arc<Log>, cancel: CancellationToken) {
-    let id = record.borrow().id.clone();
-    let mut control = store.subscribe(Topic::Control(id.clone()));
-    let mut failure = log.failure();
-    let follow = async {
-        loop {
-            match retry_while_unavailable(&cancel, || store.run(&id)).await {
-                Ok(run) => {
-                    let must_stop = run.cancel_requested || run.ended.is_some();
-                    log.add_decisions(decisions_of(&run).unwrap_or_default());
-                    record.send_replace(run);
-                    if must_stop {
-                        return;
-                    }
-                }
-                Err(error) => tracing::warn!(run = id, %error, "cannot look for approvals"),
-            }
-            control.changed().await;
-        }
-    };
-    tokio::select! {
-        () = follow => {}
-        _ = failure.changed() => {}
+impl LocalCoordinator {
+    pub(crate) fn new(service: &Service, lease: Option<Lease>) -> Self {
+        Self { service: service.clone(), lease, runtime: Handle::current() }
     }
-    cancel.cancel();
 }
 
-impl ClaimedRun {
-    /// `ephemeral` names the variables whose values `context` must hold.
-    async fn execute(&self, job: Job, context: LocalRunContext, ephemeral: &[String]) -> bool {
-        let mut status = job.status.clone();
-        let may_go_on = if status.round == 0 { Ok(true) } else { self.may_resume().await };
-        let has_lost_inputs = context.inputs.is_empty() && !ephemeral.is_empty();
-        let mut remarks = Vec::new();
-        let parked = match may_go_on {
-            Err(stop) => Err(stop),
-            Ok(false) => self.park(context, None, None, false).await,
-            Ok(true) if has_lost_inputs => {
-                let reason = format!(
-                    "The server that held the ephemeral `{}` has stopped. Approve the run with the values again.",
-                    ephemeral.join("`, `")
-                );
-                status = status.waiting(WaitReason::InputsLost, vec![reason]);
-                self.park(context, Some(status.clone()), None, true).await
+#[async_trait]
+impl Coordinator for LocalCoordinator {
+    async fn call(&self, request: Request) -> Result<Reply, Fault> {
+        let (service, lease) = (self.service.clone(), self.lease.clone());
+        let answered = AbortOnDropHandle::new(self.runtime.spawn(async move {
+            let store = service.store().await?;
+            match &lease {
+                Some(lease) => Claimed { service: &service, store, lease, worker: None }.answer(request).await,
+                None => read_records(store, request).await,
             }
-            Ok(true) => {
-                let result;
-                Outcome { status, result, remarks } = stackwire_execution::execute(job, self).await;
-                let Err(Stop::Parked(plan)) = result else { return self.end(status, result, remarks).await };
-                if status.phase() != Phase::AwaitingApproval {
-                    status = Waits { for_turn: true, for_room: false }.status_after(&status);
-                } else if !ephemeral.is_empty() {
-                    status.reasons.push(format!(
-                        "Only this server's memory holds the ephemeral `{}`. If it stops, the approval must give the \
-                         values again.",
-                        ephemeral.join("`, `")
-                    ));
-                }
-                self.park(context, Some(status.clone()), Some(plan), false).await
-            }
-        };
-        match parked {
-            Ok(()) => true,
-            failed => self.end(status, failed, remarks).await,
-        }
+        }));
+        Ok(answered.await.map_err(Error::from)??)
+    }
+}
+
+/// The sender of a request.
+pub(crate) struct Claimed<'a> {
+    pub(crate) service: &'a Service,
+    pub(crate) store: &'a Store,
+    pub(crate) lease: &'a Lease,
+    /// Absent on this machine.
+    pub(crate) worker: Option<&'a Worker>,
+}
+
+impl Claimed<'_> {
+    /// The run, if it was last handed to this sender.
+    async fn own_run(&self) -> Result<RunRecord, Error> {
+        let run = self.store.run(&self.lease.run).await?;
+        let is_own = self.worker.is_none_or(|it| run.pool == it.pool && run.worker.as_ref() == Some(&it.id));
+        if is_own { Ok(run) } else { Err(store::Error::Fenced.into()) }
     }
 
-    /// Whether a run that was parked has all that it waited for. Fails if it must end instead.
-    async fn may_resume(&self) -> Result<bool, Stop> {
-        if self.cancel.is_cancelled() {
-            return Err(self.cancellation());
-        }
-        let is_approved = is_approved(&self.record.borrow()).map_err(HostError::from)?;
-        Ok(self.has_turn().await? && is_approved)
+    fn check_lease(&self, run: &RunRecord) -> Result<(), Error> {
+        let holds = run.fence == self.lease.fence && run.is_executing && run.ended.is_none();
+        if holds { Ok(()) } else { Err(store::Error::Fenced.into()) }
     }
 
-    /// `status` and `plan` are given if they are new.
-    async fn park(
+    pub(crate) async fn answer(&self, request: Request) -> Result<Reply, Error> {
+        let (store, run) = (self.store, self.own_run().await?);
+        match &request {
+            // An earlier attempt was committed, though its sender did not hear so.
+            Request::Commit(it) if run.fence == self.lease.fence && it.number.is_some_and(|n| n <= run.last_commit) => {
+                return Ok(().into());
+            }
+            Request::KeepLateResults(_) => {}
+            _ => self.check_lease(&run)?,
+        }
+        permission::check(store, &run, &request).await?;
+        let deployment = &run.deployment;
+        let binding = Binding { store, stack: &deployment.stack };
+        Ok(match request {
+            Request::Published(_) | Request::Users(_) | Request::Outputs(_) => read_records(store, request).await?,
+            Request::HiddenInPublished { stack, name } => {
+                publish::hidden_in(&StoreRecords(store), &stack, &name).await?.into()
+            }
+            Request::CheckOrigin => binding.check(spec_of(&run)?.origin.as_ref()).await?.into(),
+            Request::BindOrigin => binding.claim(spec_of(&run)?.origin.as_ref()).await?.into(),
+            Request::Upload => {
+                Some(store.configuration(&run.id).await?.ok_or(InvalidRequest::Missing("configuration"))?).into()
+            }
+            Request::State if run.plan_only => store.read_settled_state(deployment).await?.into(),
+            Request::State => store.read_state(deployment, None).await?.into(),
+            Request::ApplyUnderWay => self.applies_under_way(deployment).await?.into(),
+            Request::GeneratedFiles => store.generated_files(deployment).await?.into(),
+            Request::SensitiveAttributes => store.sensitive_attributes(deployment).await?.into(),
+            Request::AddSensitiveAttributes(pairs) => store.add_sensitive_attributes(deployment, pairs).await?.into(),
+            Request::DeploymentsWithObjects => {
+                let keys = store.deployments_holding(Some(deployment.stack.clone()), Key::OBJECT_PREFIXES).await?;
+                Vec::from_iter(keys.into_iter().map(|key| key.name)).into()
+            }
+            Request::SavedPlan(id) => store.plan(&id).await?.into(),
+            Request::Events { run, first } => Some(self.events(&run, first).await?).into(),
+            Request::Commit(commit) => self.commit(*commit).await?.into(),
+            Request::KeepLateResults(results) => store.keep_late_results(deployment, results).await?.into(),
+            Request::Abandon(why) => self.service.abandon(store, self.lease, why).await?.into(),
+            Request::Control { decisions } => {
+                let look = || async {
+                    let run = self.own_run().await?;
+                    self.check_lease(&run).and_then(|()| control_of(&run))
+                };
+                let topic = Topic::Control(run.id.clone());
+                self.wait_for(topic, look, |it| it.decisions.len() != decisions).await?.into()
+            }
+            Request::GroupTurn { waits } => {
+                let look = || turn_of(store, &run);
+                self.wait_for(Topic::Queue, look, |turn| !waits || *turn != GroupTurn::Later).await?.into()
+            }
+            Request::IsTurnOf { ticket, max, waits } => {
+                let look =
+                    || async { Ok(store.tickets_ahead(run.number, ticket).await?.ok_or(store::Error::Fenced)? < max) };
+                self.wait_for(Topic::Tickets, look, |is_turn| !waits || *is_turn).await?.into()
+            }
+        })
+    }
+
+    /// Looks until the answer `is_due`, or the wait has been long enough.
+    async fn wait_for<T, F: Future<Output = Result<T, Error>>>(
         &self,
-        context: LocalRunContext,
-        status: Option<RunStatus>,
-        plan: Option<Bytes>,
-        withdraws_approval: bool,
-    ) -> Result<(), Stop> {
-        *self.run_slot.lock() = None;
-        // A refusal of an earlier commit has left the log in no state to wait in.
-        self.final_result(Ok(())).await?;
-        let pinned = !context.is_empty();
-        if pinned {
-            self.service.0.dispatcher.pin(self.lease.run.clone(), context);
-        }
-        self.log.park(Park { pinned, withdraws_approval }, status, plan);
-        Span::current().record("outcome", "PARKED");
-        self.flush().await
-    }
-
-    /// Says whether the run has ended in the store.
-    async fn end(&self, status: RunStatus, result: Result<(), Stop>, remarks: Vec<String>) -> bool {
-        let failure = if status.phase() == Phase::Applying { EndReason::ApplyFailed } else { EndReason::PlanFailed };
-        let (reason, mut reasons) = match self.final_result(result).await {
-            Ok(()) => (EndReason::Completed, Vec::new()),
-            Err(Stop::Failed(reasons)) => (failure, reasons),
-            Err(Stop::Ended(reason, reasons)) => (reason, reasons),
-            Err(Stop::Parked(_)) => (failure, vec!["The run cannot wait.".to_owned()]),
-        };
-        reasons.extend(remarks);
-        let status = status.ended(reason, reasons);
-        let phase = status.phase();
-        *self.run_slot.lock() = None;
-        tracing::info!(phase = phase.as_str_name(), "entering a phase");
-        self.log.push(Event::Status(status));
-        Span::current().record("outcome", phase.as_str_name());
-        if phase == Phase::Failed {
-            Span::current().record("otel.status_code", "error");
-        }
-        self.store_end(phase).await
-    }
-
-    /// A run whose log could not be written has failed for that reason, whatever else happened.
-    async fn final_result(&self, result: Result<(), Stop>) -> Result<(), Stop> {
-        let flushed = if result.is_ok() { Ok(()) } else { self.flush().await };
-        match &*self.log.failure().borrow() {
-            Some(failure) => Err(Stop::unrecorded(failure.message())),
-            None => flushed.and(result),
+        topic: Topic,
+        look: impl Fn() -> F,
+        is_due: impl Fn(&T) -> bool,
+    ) -> Result<T, Error> {
+        let (mut changes, deadline) = (self.store.subscribe(topic), Instant::now() + LONGEST_WAIT);
+        loop {
+            let found = look().await?;
+            let changed = self.service.0.drained.run_until_cancelled(timeout_at(deadline, changes.changed()));
+            if is_due(&found) || changed.await.ok_or(Error::Stopping)?.is_err() {
+                return Ok(found);
+            }
         }
     }
 
-    /// Tries until the final status is stored, the run is taken away, or this process stops.
-    async fn store_end(&self, phase: Phase) -> bool {
+    async fn commit(&self, commit: Commit) -> Result<(), Error> {
         let shared = &self.service.0;
-        while let Err(reason) = self.log.flush().await {
-            if *self.log.failure().borrow() == Some(LogFailure::Fenced) {
-                shared.options.observer.run_lost();
-                return true;
+        let end = if commit.ends { commit.statuses.last().cloned() } else { None };
+        let committed = self.store.commit(self.lease, commit).await;
+        let Some(status) = end else { return Ok(committed?) };
+        match &committed {
+            Ok(()) => {
+                shared.options.observer.run_ended(RunStatus::decode(status).unwrap_or_default().phase());
+                shared.dispatcher.unpin(&self.lease.run);
             }
-            shared.tails.fail(&self.lease.run, Error::EndNotStored { run: self.lease.run.clone(), reason });
-            if shared.dispatcher.is_stopping() {
-                return false;
-            }
-            tokio::time::sleep(END_RETRY_DELAY).await;
+            Err(error @ store::Error::Full) => self.service.fail_watchers(&self.lease.run, error),
+            Err(_) => {}
         }
-        shared.options.observer.run_ended(phase);
-        true
+        Ok(committed?)
+    }
+
+    async fn applies_under_way(&self, deployment: &DeploymentKey) -> Result<Vec<String>, Error> {
+        let (stack, deployment) = (Some(deployment.stack.clone()), Some(deployment.name.clone()));
+        let filter = RunFilter { stack, deployment, unfinished_only: true, limit: u32::MAX, before: None };
+        let has_begun =
+            |run: &RunRecord| latest_status(run).is_ok_and(|it| it.phase() == Phase::Applying || it.round > 1);
+        Ok(self.store.runs(filter).await?.into_iter().filter(has_begun).map(|run| run.id).collect())
+    }
+
+    async fn events(&self, run: &str, first: u64) -> Result<Bytes, Error> {
+        let pieces = Piece::all_of(&self.store.read_log(run, first, true).await?.chunks)?;
+        let wanted = pieces.iter().filter(|piece| piece.last >= first);
+        Ok(Vec::from_iter(wanted.map(|piece| piece.encoded_from(first).0)).concat().into())
     }
 }

@@ -15,7 +15,7 @@ use stackwire_workspace::move_copy;
 use tokio::task::spawn_blocking;
 
 use super::catalog::{check_name, describe_run, unless_empty};
-use crate::host::StoreRecords;
+use crate::claimed::StoreRecords;
 use crate::requests::{Call, id_unless_dry};
 use crate::{Error, InvalidRequest, Refusal, Service, binding};
 
@@ -157,7 +157,7 @@ impl Service {
         }
         let deployments = store.deployments(Some(key.stack.clone())).await?;
         let is_last = deployments.iter().all(|other| other.key == *key || other.state_version == 0);
-        match publish::users(&StoreRecords::without_retry(store), &key.stack, &published).await?.pop_first() {
+        match publish::users(&StoreRecords(store), &key.stack, &published).await?.pop_first() {
             Some((output, users)) if is_last => Err(Refusal::WouldWithdrawUsedOutput { output, users }.into()),
             _ => Ok(()),
         }

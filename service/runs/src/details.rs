@@ -20,6 +20,9 @@ pub(crate) struct Details {
     pub(crate) ephemeral_inputs: Vec<String>,
     #[prost(message, optional, tag = "3")]
     pub(crate) place: Option<Place>,
+    /// Absent for a run that was queued under schema 1, which is not held to any.
+    #[prost(message, optional, tag = "4")]
+    pub(crate) grants: Option<Grants>,
 }
 
 /// A run's place in a rollout.
@@ -32,4 +35,18 @@ pub(crate) struct Place {
     /// Lower ones take their turns first.
     #[prost(uint64, tag = "3")]
     pub(crate) position: u64,
+}
+
+/// What a run's configuration lets its worker do beyond its own deployment.
+#[derive(Clone, Message)]
+pub(crate) struct Grants {
+    /// Its group's rules can approve a plan.
+    #[prost(bool, tag = "1")]
+    pub(crate) has_rules: bool,
+    /// It reads what these stacks publish.
+    #[prost(string, repeated, tag = "2")]
+    pub(crate) upstream_stacks: Vec<String>,
+    /// It reads the outputs of these deployments of its stack.
+    #[prost(string, repeated, tag = "3")]
+    pub(crate) sources: Vec<String>,
 }

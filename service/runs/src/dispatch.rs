@@ -1,27 +1,29 @@
-//! Claims queued runs while this process has a free slot, and ends the runs of processes that have died.
+//! Claims queued runs while this machine has a free slot, and has them executed.
 //!
 //! Invariant: every run that this process has claimed is executing, is parked, or is ended as interrupted.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use stackwire_proto::v1::run_status::Phase;
-use stackwire_proto::v1::{CancelRunRequest, Decision};
-use stackwire_store::{Backlog, ClaimFilter, Error, Lease, RunFilter, Store, Topic};
+use stackwire_execution::Project;
+use stackwire_proto::v1::{CancelRunRequest, Decision, Input};
+use stackwire_store::{Backlog, Claim, ClaimFilter, Error, Lease, RunFilter, RunRecord, Store, Topic};
+use stackwire_worker::protocol::{self, Ending};
+use stackwire_worker::{InProcess, Stops, Wait};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::Service;
-use super::approval::{Waits, record};
-use super::catalog::latest_status;
-use super::claimed::{self, LocalRunContext};
-use super::interrupted::end_as_interrupted;
-use super::requests::Call;
-use super::rollout::wake_parked_runs;
+use crate::Service;
+use crate::approval::record;
+use crate::catalog::latest_status;
+use crate::claimed::{LocalCoordinator, hand_out};
+use crate::pools::{PoolLoad, Silences};
+use crate::requests::Call;
+use crate::rollout::wake_parked_runs;
 
 /// Who cancels the queued runs that cannot outlive their process.
 const OWN_PROCESS: &str = "its process, as that stopped";
@@ -40,63 +42,53 @@ pub struct Load {
     pub held: usize,
     pub working: usize,
     pub limit: usize,
+    pub pools: BTreeMap<String, PoolLoad>,
+}
+
+/// What a run needs that is not in the store.
+#[derive(Clone, Default)]
+pub(crate) struct LocalRunContext {
+    /// A configuration in a folder of this machine.
+    pub(crate) project: Option<Arc<Project>>,
+    pub(crate) inputs: Arc<[Input]>,
 }
 
 pub(super) struct Dispatcher {
     /// A run holds a permit while it plans or applies, and not while it waits for others.
     pub(super) run_slots: Arc<Semaphore>,
-    /// The queued and parked runs that only this process can execute.
+    /// The unfinished runs that only this process can hand out.
     pinned: Mutex<HashMap<String, LocalRunContext>>,
-    executing: Mutex<HashMap<Lease, CancellationToken>>,
+    pub(super) executing: Mutex<HashMap<Lease, CancellationToken>>,
     /// Held from the making of a claim until the run is in `executing`.
-    claiming: tokio::sync::Mutex<()>,
+    pub(super) claiming: tokio::sync::Mutex<()>,
     /// Set when the store may count a run as ours that nothing here executes.
-    needs_rescan: AtomicBool,
+    pub(super) needs_rescan: AtomicBool,
     /// No more runs are started or claimed, and none waits for a person.
     pub(super) draining: CancellationToken,
-    /// The parent of each run's token.
-    stopping: CancellationToken,
-    /// Cancelled once a shutdown has waited long enough for a store that does not answer.
-    pub(super) shutdown_deadline: CancellationToken,
+    stops: Stops,
     tasks: TaskTracker,
 }
 
 impl Dispatcher {
     pub(super) fn new(max_runs: usize) -> Self {
         Self {
-            run_slots: Arc::new(Semaphore::new(max_runs.clamp(1, Semaphore::MAX_PERMITS))),
+            run_slots: Arc::new(Semaphore::new(max_runs.min(Semaphore::MAX_PERMITS))),
             pinned: Mutex::default(),
             executing: Mutex::default(),
             claiming: tokio::sync::Mutex::default(),
             needs_rescan: AtomicBool::new(false),
             draining: CancellationToken::new(),
-            stopping: CancellationToken::new(),
-            shutdown_deadline: CancellationToken::new(),
+            stops: Stops::default(),
             tasks: TaskTracker::new(),
         }
     }
 
-    /// Keeps what pinned runs need while `create` makes them claimable.
-    pub(super) async fn admit<T>(
-        &self,
-        pinned: Vec<(String, LocalRunContext)>,
-        create: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, crate::Error> {
-        let _claiming = self.claiming.lock().await;
-        if self.draining.is_cancelled() {
-            return Err(crate::Error::Stopping);
-        }
-        let created = create.await;
-        // During an outage, the runs may have been created all the same.
-        if matches!(created, Ok(_) | Err(Error::Unavailable(_))) {
-            self.pinned.lock().extend(pinned);
-        }
-        Ok(created?)
+    pub(super) fn unpin(&self, run: &str) {
+        self.pinned.lock().remove(run);
     }
 
-    /// Keeps what a run needs that is about to be parked.
-    pub(super) fn pin(&self, run: String, context: LocalRunContext) {
-        self.pinned.lock().insert(run, context);
+    fn context_of(&self, run: &str) -> LocalRunContext {
+        self.pinned.lock().get(run).cloned().unwrap_or_default()
     }
 
     pub(super) fn cancel(&self, run: &str) {
@@ -107,14 +99,10 @@ impl Dispatcher {
         self.draining.cancel();
         self.tasks.close();
         let _ = tokio::time::timeout(grace, self.tasks.wait()).await;
-        self.stopping.cancel();
+        self.stops.shutdown.cancel();
         let _ = tokio::time::timeout(STORE_SHUTDOWN_TIMEOUT, self.tasks.wait()).await;
-        self.shutdown_deadline.cancel();
+        self.stops.give_up.cancel();
         self.tasks.wait().await;
-    }
-
-    pub(super) fn is_stopping(&self) -> bool {
-        self.stopping.is_cancelled()
     }
 }
 
@@ -134,21 +122,41 @@ impl Drop for Executing {
 }
 
 impl Service {
-    /// The store, with the runs of dead processes ended first, so that a caller need not wait for the next tick.
-    pub(super) async fn store_after_recovery(&self) -> Result<&Store, crate::Error> {
-        let store = self.store().await?;
-        self.end_abandoned_runs(store).await;
-        Ok(store)
+    /// Keeps what pinned runs need while `create` makes them claimable. A caller who leaves cannot cut it off half way.
+    pub(super) async fn admit<T: Send + 'static>(
+        &self,
+        pinned: Vec<(String, LocalRunContext)>,
+        create: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, crate::Error> {
+        let service = self.clone();
+        let admitted = tokio::spawn(async move {
+            let dispatcher = &service.0.dispatcher;
+            let _claiming = dispatcher.claiming.lock().await;
+            if dispatcher.draining.is_cancelled() {
+                return Err(crate::Error::Stopping);
+            }
+            let created = create.await;
+            // During an outage, the runs may have been created all the same.
+            if matches!(created, Ok(_) | Err(Error::Unavailable(_))) {
+                dispatcher.pinned.lock().extend(pinned);
+            }
+            Ok(created?)
+        });
+        admitted.await?
     }
 
     pub async fn load_now(&self) -> Load {
-        let backlog = async { self.store().await.ok()?.backlog().await.ok() };
-        let backlog = tokio::time::timeout(BACKLOG_TIMEOUT, backlog).await.ok().flatten();
+        let of_store = async {
+            let store = self.store().await.ok()?;
+            Some((store.backlog().await.ok()?, self.pool_loads(store).await.ok()?))
+        };
+        let (backlog, pools) = tokio::time::timeout(BACKLOG_TIMEOUT, of_store).await.ok().flatten().unzip();
         let dispatcher = &self.0.dispatcher;
         let limit = self.0.options.max_runs;
         let held = dispatcher.executing.lock().len();
         // The search for a run to claim holds a permit too.
-        Load { backlog, held, working: limit.saturating_sub(dispatcher.run_slots.available_permits()).min(held), limit }
+        let working = limit.saturating_sub(dispatcher.run_slots.available_permits()).min(held);
+        Load { backlog, held, working, limit, pools: pools.unwrap_or_default() }
     }
 
     pub(super) fn start_dispatching(&self, store: Store) {
@@ -166,10 +174,9 @@ impl Service {
         let mut queue = store.subscribe(Topic::Queue);
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let (is_server, mut silences) = (self.0.options.is_server(), Silences::default());
         while !dispatcher.draining.is_cancelled() {
-            if self.0.options.takes_any_run
-                && let Err(error) = wake_parked_runs(store).await
-            {
+            if is_server && let Err(error) = wake_parked_runs(store).await {
                 tracing::warn!(%error, "cannot look for runs whose turn has come");
             }
             let permit = dispatcher.run_slots.clone().try_acquire_owned().ok();
@@ -186,6 +193,9 @@ impl Service {
                 _ = ticks.tick() => {
                     self.end_abandoned_runs(store).await;
                     self.forget_ended_runs(store).await;
+                    if is_server && let Err(error) = self.expire_workers(store, &mut silences).await {
+                        tracing::warn!(%error, "cannot look for lost workers");
+                    }
                 }
             }
         }
@@ -193,7 +203,7 @@ impl Service {
 
     async fn claim_one(&self, store: &Store, permit: Option<OwnedSemaphorePermit>) -> Result<bool, Error> {
         let dispatcher = &self.0.dispatcher;
-        let takes_any_run = self.0.options.takes_any_run;
+        let takes_any_run = self.0.options.is_server();
         let _claiming = dispatcher.claiming.lock().await;
         let filter = match permit {
             _ if !takes_any_run && dispatcher.pinned.lock().is_empty() => return Ok(false),
@@ -213,22 +223,64 @@ impl Service {
     ) -> Result<bool, Error> {
         let dispatcher = &self.0.dispatcher;
         let Some(claim) = store.claim(filter).await? else { return Ok(false) };
-        if latest_status(&claim.run).is_ok_and(|status| status.round == 0) {
-            self.0.options.observer.run_claimed(claim.run.created);
-        }
-        let lease = claim.lease.clone();
-        let cancel = dispatcher.stopping.child_token();
-        let local_context = dispatcher.pinned.lock().remove(&lease.run).unwrap_or_default();
-        dispatcher.executing.lock().insert(lease.clone(), cancel.clone());
-        let work = claimed::execute(self.clone(), store.clone(), claim, local_context, cancel, permit);
+        self.count_claim(&claim);
+        let (lease, stops) = (claim.lease.clone(), dispatcher.stops.another());
+        let context = dispatcher.context_of(&lease.run);
+        dispatcher.executing.lock().insert(lease.clone(), stops.interrupt.clone());
         let executing = Executing { service: self.clone(), lease, is_let_go: false };
         dispatcher.tasks.spawn(async move {
-            let mut executing = executing;
-            let began = Instant::now();
-            executing.is_let_go = work.await;
-            executing.service.0.options.observer.run_took(began.elapsed());
+            let (mut executing, began) = (executing, Instant::now());
+            let ending = executing.service.execute(claim, context, stops, permit).await;
+            executing.is_let_go = ending != Ending::NotStored;
+            let observer = &executing.service.0.options.observer;
+            observer.run_took(began.elapsed());
+            if ending == Ending::Lost {
+                observer.run_lost();
+            }
         });
         Ok(true)
+    }
+
+    async fn execute(
+        &self,
+        claim: Claim,
+        context: LocalRunContext,
+        stops: Stops,
+        slot: Option<OwnedSemaphorePermit>,
+    ) -> Ending {
+        let (options, dispatcher) = (&self.0.options, &self.0.dispatcher);
+        let Ok(handed) = hand_out(&claim, &context) else { return Ending::NotStored };
+        let coordinator = Arc::new(LocalCoordinator::new(self, Some(claim.lease)));
+        match &options.server {
+            // Ending a cancelled run evaluates nothing.
+            Some(server) if !claim.run.cancel_requested => server.launcher.execute(handed, coordinator, stops).await,
+            _ => {
+                let (slots, draining) = (dispatcher.run_slots.clone(), dispatcher.draining.clone());
+                let here = InProcess { project: context.project, slots, slot: slot.into(), draining };
+                stackwire_worker::execute(handed, options.machine.clone(), coordinator, stops, Some(here)).await
+            }
+        }
+    }
+
+    fn count_claim(&self, claim: &Claim) {
+        if has_not_begun(&claim.run) {
+            self.0.options.observer.run_claimed(claim.run.created);
+        }
+    }
+
+    /// Gives the claim that `take` makes, if any, with the inputs that only this process has.
+    pub(super) async fn claim_for_worker(
+        &self,
+        take: impl Future<Output = Result<Option<Claim>, Error>>,
+    ) -> Result<Option<protocol::Claim>, crate::Error> {
+        let dispatcher = &self.0.dispatcher;
+        let _claiming = dispatcher.claiming.lock().await;
+        if dispatcher.draining.is_cancelled() {
+            return Err(crate::Error::Stopping);
+        }
+        let Some(claim) = take.await? else { return Ok(None) };
+        self.count_claim(&claim);
+        hand_out(&claim, &dispatcher.context_of(&claim.run.id)).map(Some)
     }
 
     /// Ends the cancelled runs that no other process has.
@@ -246,10 +298,10 @@ impl Service {
             dispatcher.pinned.lock().keys().cloned().collect()
         };
         for run in &runs {
-            if store.run(run).await.is_ok_and(|run| latest_status(&run).is_ok_and(|status| status.round == 0)) {
+            if store.run(run).await.is_ok_and(|run| !run.is_executing && has_not_begun(&run)) {
                 let cancel =
                     Decision::from(&CancelRunRequest { cancelled_by: OWN_PROCESS.into(), ..Default::default() });
-                record(store, run, &Call::without_id(), cancel, Waits::default(), false).await?;
+                record(store, run, &Call::without_id(), cancel, Wait::Nothing, false).await?;
             }
         }
         if runs.is_empty() { Ok(()) } else { self.end_cancelled_runs(store).await }
@@ -266,40 +318,8 @@ impl Service {
             dispatcher.pinned.lock().retain(|id, _| unfinished.iter().any(|run| run.id == *id));
         }
     }
-
-    async fn end_abandoned_runs(&self, store: &Store) {
-        let dispatcher = &self.0.dispatcher;
-        let _claiming = dispatcher.claiming.lock().await;
-        let ended = async {
-            let mut claims = store.claim_abandoned().await?;
-            if dispatcher.needs_rescan.swap(false, Ordering::SeqCst) {
-                // In this order, a run that ends meanwhile is either left out, or refuses the commit.
-                let executing = dispatcher.executing.lock().clone();
-                claims = store.claimed().await?;
-                claims.retain(|claim| !executing.contains_key(&claim.lease));
-            }
-            for claim in claims {
-                dispatcher.pinned.lock().remove(&claim.run.id);
-                end_as_interrupted(store, claim).await?;
-                self.0.options.observer.run_ended(Phase::Interrupted);
-            }
-            Ok::<_, Error>(())
-        };
-        // The flag stays set if the caller leaves half way.
-        let mut guard = RescanGuard(Some(&dispatcher.needs_rescan));
-        match ended.await {
-            Ok(()) => guard.0 = None,
-            Err(error) => tracing::warn!(%error, "cannot end the runs of dead processes"),
-        }
-    }
 }
 
-struct RescanGuard<'a>(Option<&'a AtomicBool>);
-
-impl Drop for RescanGuard<'_> {
-    fn drop(&mut self) {
-        if let Some(flag) = self.0 {
-            flag.store(true, Ordering::SeqCst);
-        }
-    }
+fn has_not_begun(run: &RunRecord) -> bool {
+    latest_status(run).is_ok_and(|status| status.round == 0)
 }

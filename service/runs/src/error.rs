@@ -9,6 +9,7 @@ use stackwire_proto::origin::OtherOrigin;
 use stackwire_proto::v1::OutputUser;
 use stackwire_rpcapi::state;
 use stackwire_store as store;
+use stackwire_worker::protocol::{Failure, Fault};
 use stackwire_workspace::WriteError;
 use tokio::task::JoinError;
 
@@ -21,7 +22,7 @@ pub enum Error {
     #[error(transparent)]
     State(#[from] state::Error),
     #[error(transparent)]
-    Execution(execution::Error),
+    Check(#[from] Failure),
     #[error(transparent)]
     Request(#[from] InvalidRequest),
     #[error(transparent)]
@@ -36,6 +37,8 @@ pub enum Error {
     NoSuchDeployment { stack: String, name: String, known: Vec<String> },
     #[error("the store has no stack `{0}`")]
     NoSuchStack(String),
+    #[error("no worker may do this: {0}")]
+    BeyondClaim(&'static str),
     #[error("the server is stopping")]
     Stopping,
     #[error("run {run} has stopped, and its end cannot be stored: {reason}")]
@@ -118,6 +121,8 @@ pub enum Refusal {
          name, run `stackwire deployments rename {0} NAME`. To delete them, run `stackwire destroy {0}`."
     )]
     HoldsObjects(String),
+    #[error("pool `{0}` has no worker to check the configuration; start one with `stackwire worker --pool {0}`")]
+    NoWorker(String),
     #[error("deployment `{deployment}` still publishes `{output}`; `stackwire destroy {deployment}` withdraws it")]
     StillPublishes { deployment: String, output: String },
     #[error(
@@ -166,18 +171,27 @@ impl From<execution::Error> for Error {
         match error {
             execution::Error::Host(HostError::Other(cause)) => match cause.downcast::<Self>() {
                 Ok(own) => *own,
-                Err(other) => Self::Execution(HostError::Other(other).into()),
+                Err(other) => Self::Check(execution::Error::from(HostError::Other(other)).into()),
             },
-            other => Self::Execution(other),
+            other => Self::Check(other.into()),
         }
     }
 }
 
 impl From<Error> for HostError {
     fn from(error: Error) -> Self {
+        Self::Other(Box::new(error))
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
         match error {
+            Error::Store(store::Error::Unavailable(_)) | Error::Stopping => Self::Unavailable(error.to_string()),
+            Error::Store(store::Error::Full) => Self::Full(error.to_string()),
+            Error::Store(store::Error::Fenced | store::Error::NoSuchRun(_)) => Self::Fenced,
             Error::Store(store::Error::PublishedMeanwhile) => Self::PublishedMeanwhile,
-            other => Self::Other(Box::new(other)),
+            other => Self::Refused(other.to_string()),
         }
     }
 }

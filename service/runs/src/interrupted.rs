@@ -1,4 +1,4 @@
-//! Ends the run of a process that has died, and gives an outcome to whatever its log has left without one.
+//! Ends a run that cannot end itself, and gives an outcome to whatever its log has left without one.
 //!
 //! Invariant: the start and the result of each step are stored with the state, so the log alone says what was done.
 
@@ -18,18 +18,44 @@ use stackwire_proto::terraform1::stacks::step::Kind as Step;
 use stackwire_proto::terraform1::stacks::{Deferred, ResourceInstanceObjectInStackAddr, StackChangeProgress};
 use stackwire_proto::v1::run_status::{EndReason, Phase};
 use stackwire_proto::v1::{RunStatus, Totals, event};
+use stackwire_rpcapi::diagnostics::describe_error;
 use stackwire_rpcapi::encoding::parts;
 use stackwire_store::{Claim, Commit, Error, Store};
+use stackwire_worker::ChunkBuilder;
+use stackwire_worker::protocol::Abandonment;
 
 use crate::catalog::{decisions_of, latest_status};
-use crate::log::{ChunkBuilder, Piece};
+use crate::log::Piece;
 
-pub(crate) async fn end_as_interrupted(store: &Store, claim: Claim) -> Result<(), Error> {
+/// Why a run that cannot end itself is ended.
+#[derive(Clone)]
+pub(crate) enum Cause {
+    ProcessDied,
+    /// It has this name.
+    WorkerLost(String),
+    Abandoned(Abandonment),
+}
+
+/// Gives the final phase.
+pub(crate) async fn end_from_log(store: &Store, claim: Claim, cause: Cause) -> Result<Phase, Error> {
     let before = latest_status(&claim.run).unwrap_or_default();
     let mut events = ChunkBuilder::after(&claim.run.id, claim.run.last_sequence, &before);
     let decisions = decisions_of(&claim.run).unwrap_or_default().into_iter();
     decisions.skip(claim.run.logged_decisions as usize).for_each(|it| events.push(event::Event::Decision(it)));
-    let mut reasons = vec!["The process that held this run died, or lost the store.".to_owned()];
+    let (reason, sentence) = match cause {
+        Cause::ProcessDied => {
+            (EndReason::ProcessDied, "The process that held this run died, or lost the store.".into())
+        }
+        Cause::WorkerLost(name) => (EndReason::ProcessDied, format!("Worker `{name}` died, or lost its server.")),
+        Cause::Abandoned(Abandonment::StoreFailed(why)) => {
+            (EndReason::StoreFailed, format!("The run stopped, since it cannot be recorded: {why}."))
+        }
+        Cause::Abandoned(Abandonment::WorkerFailed(sentence)) => {
+            events.push(event::Event::Diagnostic(describe_error("The run has crashed", &sentence)));
+            (EndReason::WorkerFailed, sentence)
+        }
+    };
+    let mut reasons = vec![sentence];
     let mut round = read_last_round(store, &claim).await?;
     let mut applied = before.applied;
     for outcome in round.missing_outcomes() {
@@ -42,12 +68,12 @@ pub(crate) async fn end_as_interrupted(store: &Store, claim: Claim) -> Result<()
             "State holds each change that ended, and a pending operation for each that had only begun.".to_owned(),
         );
     }
-    let status = RunStatus { applied, ..before.ended(EndReason::ProcessDied, reasons) };
-    let encoded = status.encode_to_vec();
+    let status = RunStatus { applied, ..before.ended(reason, reasons) };
+    let (phase, encoded) = (status.phase(), status.encode_to_vec());
     events.push(event::Event::Status(status));
     tracing::info!(run = claim.run.id, "a run was interrupted");
     let commit = Commit { log: Some(events.take()), statuses: vec![encoded.into()], ends: true, ..Commit::default() };
-    store.commit(&claim.lease, commit).await
+    store.commit(&claim.lease, commit).await.map(|()| phase)
 }
 
 /// A damaged log gives what can be read of it, since the run has to end all the same.

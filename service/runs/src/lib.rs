@@ -8,18 +8,22 @@
 mod approval;
 mod binding;
 mod catalog;
+mod checks;
 mod claimed;
 mod deployments;
 mod details;
 mod dispatch;
 mod error;
-mod host;
 mod interrupted;
 mod log;
 mod options;
+mod permission;
+mod pools;
+mod recovery;
 mod requests;
 mod retry;
 mod rollout;
+mod routes;
 mod saved_plans;
 mod start;
 mod state;
@@ -34,11 +38,14 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
+use self::checks::Checks;
 use self::dispatch::Dispatcher;
 pub use self::dispatch::Load;
 pub use self::error::{Damage, Error, InvalidRequest, Refusal};
 use self::log::Tails;
-pub use self::options::{DEFAULT_MAX_RUNS, LocalOptions, Options, RunObserver};
+pub use self::options::{DEFAULT_MAX_RUNS, LocalOptions, Options, RunObserver, ServerOptions};
+pub use self::pools::{Answered, PoolLoad};
+pub use self::routes::{Route, Routes};
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -48,6 +55,7 @@ struct Shared {
     options: Options,
     store: OnceCell<Store>,
     dispatcher: Dispatcher,
+    checks: Checks,
     tails: Tails,
     /// Cancelled once this process has ended its runs.
     drained: CancellationToken,
@@ -56,8 +64,8 @@ struct Shared {
 impl Service {
     pub fn new(options: Options) -> Self {
         let dispatcher = Dispatcher::new(options.max_runs);
-        let (store, tails, drained) = Default::default();
-        Self(Arc::new(Shared { options, store, dispatcher, tails, drained }))
+        let (store, checks, tails, drained) = Default::default();
+        Self(Arc::new(Shared { options, store, dispatcher, checks, tails, drained }))
     }
 
     /// The store, which the first call opens.

@@ -6,10 +6,11 @@ use std::time::{Duration, SystemTime};
 
 use stackwire_execution::Machine;
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_store::Location;
+use stackwire_store::{DEFAULT_POOL, Location};
+use stackwire_worker::process::Launcher;
 use stackwire_workspace::HOME;
 
-use crate::Error;
+use crate::{Error, Routes};
 
 pub const DEFAULT_MAX_RUNS: usize = 8;
 
@@ -35,11 +36,19 @@ impl LocalOptions {
 pub struct Options {
     pub machine: Machine,
     pub store: Location,
-    /// How many runs plan or apply at once.
+    /// How many runs plan or apply at once on this machine.
     pub max_runs: usize,
-    /// Whether it also takes queued runs that other processes started.
-    pub takes_any_run: bool,
+    /// Without this, the process executes the runs that it starts, and no others.
+    pub server: Option<ServerOptions>,
     pub observer: Arc<dyn RunObserver>,
+}
+
+/// A server hands out any queued run, and evaluates nothing itself.
+pub struct ServerOptions {
+    pub launcher: Launcher,
+    pub routes: Routes,
+    /// How long a worker on another machine may be silent before it loses its runs.
+    pub worker_lease: Duration,
 }
 
 impl Options {
@@ -56,7 +65,21 @@ impl Options {
         let plugin_dirs = plugin_dirs.map_err(Error::WorkingDirectory)?;
         // Whoever can call a service in this process can read its files anyway.
         let machine = Machine { home, plugin_dirs, readable: vec!["/".into()] };
-        Ok(Self { machine, store, max_runs: DEFAULT_MAX_RUNS, takes_any_run: false, observer: Arc::new(()) })
+        Ok(Self { machine, store, max_runs: DEFAULT_MAX_RUNS, server: None, observer: Arc::new(()) })
+    }
+
+    pub(crate) fn is_server(&self) -> bool {
+        self.server.is_some()
+    }
+
+    /// `deployment` may be empty, and so may `stack`.
+    pub(crate) fn pool_of(&self, stack: &str, deployment: &str, only_plans: bool) -> &str {
+        self.server.as_ref().map_or(DEFAULT_POOL, |server| server.routes.pool_of(stack, deployment, only_plans))
+    }
+
+    /// Whether this machine may run the code of a pool's runs.
+    pub(crate) fn serves(&self, pool: &str) -> bool {
+        pool == DEFAULT_POOL && self.max_runs > 0
     }
 }
 

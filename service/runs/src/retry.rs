@@ -1,19 +1,11 @@
 //! Waits for a store that is not available.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use stackwire_store::Error;
 use tokio_util::sync::CancellationToken;
 
 const RETRY_DELAY: Duration = Duration::from_millis(250);
-
-/// A token that is cancelled already, for calls that fail rather than wait.
-pub(crate) static NO_RETRY: LazyLock<CancellationToken> = LazyLock::new(|| {
-    let token = CancellationToken::new();
-    token.cancel();
-    token
-});
 
 /// Makes a call, and repeats it while the store is not available, until `stop_retrying`.
 pub(crate) async fn retry_while_unavailable<T, F>(

@@ -8,18 +8,11 @@
 use stackwire_proto::v1::RunStatus;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_store::{RunRecord, Store};
+use stackwire_worker::protocol::GroupTurn as Turn;
 
 use crate::Error;
 use crate::catalog::{details_of, is_approved, latest_status};
 use crate::details::Place;
-
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Turn {
-    Now,
-    Later,
-    /// Too many have failed, as the sentence says.
-    Never(String),
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {

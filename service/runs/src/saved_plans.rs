@@ -17,18 +17,20 @@ pub(crate) struct SavedPlan {
     /// The run that saved it.
     pub(crate) run: String,
     pub(crate) mode: i32,
-    pub(crate) check: SavedPlanCheck,
 }
 
 /// By deployment.
 pub(crate) type SavedPlans = BTreeMap<String, SavedPlan>;
 
-/// Fills in what the saved plans decide, and refuses a request that says otherwise.
+/// Fills in what the saved plans decide, and refuses a request that says otherwise. Also gives what is left to check.
 pub(crate) async fn follow_saved_plans(
     store: &Store,
     request: &mut StartRunsRequest,
     stop_retrying: &CancellationToken,
-) -> Result<SavedPlans, Error> {
+) -> Result<(SavedPlans, BTreeMap<String, SavedPlanCheck>), Error> {
+    if request.saved_plans.is_empty() {
+        return Ok(Default::default());
+    }
     let mut planners = Vec::new();
     for id in &request.saved_plans {
         planners.push(store.run(id).await?);
@@ -46,7 +48,7 @@ pub(crate) async fn follow_saved_plans(
         request.labels = planned.labels.into_iter().chain(std::mem::take(&mut request.labels)).collect();
     }
     let deployments = store.deployments(Some(request.stack.clone())).await?;
-    let mut plans = SavedPlans::new();
+    let (mut plans, mut checks) = (SavedPlans::new(), BTreeMap::new());
     for planner in &planners {
         let (DeploymentKey { stack, name }, mode) = (&planner.deployment, spec_of(planner)?.mode);
         let is_other_mode = request.mode() != PlanMode::Normal && request.mode != mode;
@@ -60,7 +62,8 @@ pub(crate) async fn follow_saved_plans(
         let saved = retry_while_unavailable(stop_retrying, || store.plan(&planner.id)).await?;
         // What a parked run keeps is for its own approval alone.
         let check = SavedPlanCheck::new(&planner.id, saved.filter(|_| planner.plan_only), version)?;
-        plans.insert(name.clone(), SavedPlan { run: planner.id.clone(), mode, check });
+        plans.insert(name.clone(), SavedPlan { run: planner.id.clone(), mode });
+        checks.insert(name.clone(), check);
     }
     if !request.deployments.is_empty() && !BTreeSet::from_iter(&request.deployments).into_iter().eq(plans.keys()) {
         return Err(InvalidRequest::PlansForOtherDeployments.into());
@@ -76,5 +79,5 @@ pub(crate) async fn follow_saved_plans(
         let upload = decode_upload(store.configuration(&first.id).await?)?;
         request.configuration = Some(Configuration { source: Some(Source::Upload(upload)) });
     }
-    Ok(plans)
+    Ok((plans, checks))
 }

@@ -3,22 +3,19 @@
 //! Invariant: an edit is stored as the version after the one that it was worked out from, and a dry run gives the
 //! same answer.
 
-use std::sync::Arc;
-
-use bytes::Bytes;
 use prost::Message;
-use stackwire_execution::Project;
 use stackwire_execution::publish::{self, Restored};
+use stackwire_execution::{Check, Checked, ImportCheck};
 use stackwire_proto::in_batches;
 use stackwire_proto::terraform1::stacks::applied_change::RawChange;
 use stackwire_proto::v1::*;
-use stackwire_rpcapi::secrets::ResourceTypes;
 use stackwire_rpcapi::state::{self, Edit, Hiding, LateResult, Patch, StoredOutputs};
 use stackwire_store::{self as store, DeploymentKey, PublishedValue, Snapshot, StateWrite};
 use tokio::task::spawn_blocking;
 
 use crate::catalog::check_name;
-use crate::host::StoreRecords;
+use crate::checks::mismatch;
+use crate::claimed::StoreRecords;
 use crate::requests::{Call, id_unless_dry};
 use crate::{Error, InvalidRequest, Service, binding};
 
@@ -80,7 +77,7 @@ impl Service {
         if published.values.is_empty() && store.deployments(Some(request.stack.clone())).await?.is_empty() {
             return Err(Error::NoSuchStack(request.stack));
         }
-        let mut users = publish::users(&StoreRecords::without_retry(store), &request.stack, &published).await?;
+        let mut users = publish::users(&StoreRecords(store), &request.stack, &published).await?;
         let mut secrets = None;
         if !request.show_sensitive && !published.values.is_empty() {
             let deployments = store.deployments(Some(request.stack.clone())).await?;
@@ -167,45 +164,37 @@ impl Service {
 
     async fn import(&self, call: &Call, request: ImportStateRequest) -> Result<EditStateResponse, Error> {
         let ImportStateRequest { target, raw, deployment_files, configuration, .. } = request;
-        let (target, files) = (target.unwrap_or_default(), &deployment_files);
+        let target = target.unwrap_or_default();
         let mut entries = Vec::with_capacity(raw.len());
         for RawChange { key, value } in raw {
             let Some(value) = value else { return Err(InvalidRequest::EntryWithoutValue(key).into()) };
             entries.push((key, value.encode_to_vec().into()));
         }
-        let after = StoredOutputs::read(&entries).map_err(state::Error::in_import)?;
         let key = self.find_target(&target, true).await?;
         let base = self.state_to_edit(&key, &target).await?;
-        // An import is also how a damaged state is repaired.
-        let before = StoredOutputs::read(&base.entries).unwrap_or_default();
-        let records = StoreRecords::without_retry(self.store().await?);
-        let mut restored = publish::restored(&records, &key, files, (&before, &after)).await?;
+        let is_of_outputs = |(key, _): &&(String, _)| StoredOutputs::PREFIXES.iter().any(|it| key.starts_with(it));
+        // Asking providers what is sensitive runs their code. Without that, values stay hidden until the next plan.
+        let options = &self.0.options;
+        let asks_providers = !target.dry_run && options.serves(options.pool_of(&key.stack, &key.name, false));
+        let check = ImportCheck {
+            deployment: key.clone(),
+            outputs_before: base.entries.iter().filter(is_of_outputs).cloned().collect(),
+            entries: entries.clone(),
+            deployment_files,
+            configuration: if asks_providers { configuration.unwrap_or_default() } else { Configuration::default() },
+        };
+        let Checked::Import { mut restored, sensitive_attributes } = self.check(Check::Import(Box::new(check))).await?
+        else {
+            return Err(mismatch());
+        };
         if !state::has_components(&entries) {
             restored.uses.clear();
         }
+        // It comes before the objects.
         if !target.dry_run {
-            self.record_sensitive_attributes(&key, entries.clone(), configuration).await?;
+            self.store().await?.add_sensitive_attributes(&key, sensitive_attributes).await?;
         }
         self.store_edit(call, &key, target, base, Edit::Import { entries }, Some(restored)).await
-    }
-
-    /// Records what is sensitive in the objects of an import, or that this is not known. It comes before the objects.
-    async fn record_sensitive_attributes(
-        &self,
-        key: &DeploymentKey,
-        entries: Vec<(String, Bytes)>,
-        configuration: Option<Configuration>,
-    ) -> Result<(), Error> {
-        let state = spawn_blocking(move || state::decode(&entries)).await?.map_err(state::Error::in_import)?;
-        let mut pairs = ResourceTypes::of_state(&state.state).pairs(None).await;
-        // A stack that does not load must not block a repair.
-        if let Some(source) = configuration.and_then(|it| it.source).filter(|_| !pairs.is_empty())
-            && let Ok(Ok(project)) = Project::load(source, &self.0.options.machine).await
-        {
-            pairs = project.sensitive_attributes(&state).await;
-            Arc::new(project).close().await;
-        }
-        Ok(self.store().await?.add_sensitive_attributes(key, pairs).await?)
     }
 
     /// Fails while a run holds the deployment, or if its state is not at the version that `target` expects.

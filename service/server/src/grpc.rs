@@ -74,11 +74,6 @@ fn answer<T>(result: Result<T, Error>) -> Answer<T> {
     result.map(Response::new).map_err(status_of)
 }
 
-/// On a task of its own, so that a caller who leaves cannot cut it off half way.
-async fn to_its_end<T: Send + 'static>(call: impl Future<Output = Result<T, Error>> + Send + 'static) -> Answer<T> {
-    answer(tokio::spawn(call).await.unwrap_or_else(|error| Err(error.into())))
-}
-
 /// How long a `WaitRun` may wait, so that it still answers in time.
 pub fn longest_wait(request: &Request<WaitRunRequest>) -> Duration {
     let of_call = request.metadata().get("grpc-timeout").and_then(|header| {
@@ -137,15 +132,11 @@ impl Runs for Grpc {
     }
 
     async fn start_runs(&self, request: Request<StartRunsRequest>) -> Answer<StartRunsResponse> {
-        let service = self.0.clone();
-        let request = with_configuration(request, |request| &request.configuration)?;
-        to_its_end(async move { service.start_runs(request).await }).await
+        answer(self.0.start_runs(with_configuration(request, |request| &request.configuration)?).await)
     }
 
     async fn approve_run(&self, request: Request<ApproveRunRequest>) -> Answer<Run> {
-        let service = self.0.clone();
-        let request = for_operators(request)?;
-        to_its_end(async move { service.approve_run(request).await }).await
+        answer(self.0.approve_run(for_operators(request)?).await)
     }
 
     async fn reject_run(&self, request: Request<RejectRunRequest>) -> Answer<Run> {
@@ -258,5 +249,24 @@ impl Runs for Grpc {
 
     async fn edit_state(&self, request: Request<EditStateRequest>) -> Answer<EditStateResponse> {
         answer(self.0.edit_state(for_operators(request)?).await)
+    }
+
+    async fn list_workers(&self, request: Request<ListWorkersRequest>) -> Answer<ListWorkersResponse> {
+        for_viewers(request, |_| false)?;
+        answer(self.0.list_workers().await)
+    }
+
+    async fn create_worker_token(
+        &self,
+        request: Request<CreateWorkerTokenRequest>,
+    ) -> Answer<CreateWorkerTokenResponse> {
+        answer(self.0.create_worker_token(for_operators(request)?).await)
+    }
+
+    async fn revoke_worker_tokens(
+        &self,
+        request: Request<RevokeWorkerTokensRequest>,
+    ) -> Answer<RevokeWorkerTokensResponse> {
+        answer(self.0.revoke_worker_tokens(for_operators(request)?).await)
     }
 }

@@ -13,6 +13,7 @@ mod routes;
 mod scrape;
 mod status;
 mod tokens;
+mod workers;
 
 use std::io;
 use std::path::PathBuf;
@@ -22,9 +23,11 @@ use std::time::Duration;
 use axum::Router;
 pub use http::HeaderValue as Origin;
 use http::StatusCode;
-use stackwire_common::limits::STACK_SIZE;
+use stackwire_common::limits::PLAIN_STACK_SIZE;
 use stackwire_proto::v1::runs_server::SERVICE_NAME;
-use stackwire_runs::{self as runs, LocalOptions, Service};
+use stackwire_runs::{self as runs, LocalOptions, ServerOptions, Service};
+pub use stackwire_runs::{DEFAULT_MAX_RUNS, Route};
+use stackwire_worker::process::{Launcher, Size, default_limit};
 pub use stackwire_workspace::MAX_UPLOAD_BYTES;
 use stackwire_workspace::clear_unused_folders;
 use tokio::runtime::{Handle, Runtime};
@@ -37,13 +40,14 @@ use tonic_health::server::HealthReporter;
 pub use self::access::Role;
 pub use self::grpc::{Answer, Parts, in_process, longest_wait};
 pub use self::listener::{Listener, Tls};
-use self::metrics::RunCounter;
+use self::metrics::{RunCounter, count_provider_calls};
 pub use self::omission::RepliesInMemory;
 pub use self::routes::{parse_origin, routes_without_store};
 pub use self::status::status_of;
 pub use self::tokens::Tokens;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
+pub const DEFAULT_DRAIN: Duration = Duration::from_secs(20);
 const THREADS_EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
@@ -72,8 +76,11 @@ pub struct ServeOptions {
     pub local: LocalOptions,
     pub listen: String,
     pub tls: Option<Tls>,
-    /// How many runs plan or apply at once.
-    pub max_runs: usize,
+    /// How many runs plan or apply at once on this machine.
+    pub local_workers: usize,
+    pub run_memory: Size,
+    pub routes: runs::Routes,
+    pub worker_lease: Duration,
     /// How long runs under way may go on once the server is told to stop, before they are cancelled.
     pub drain: Duration,
     /// What the file functions of an upload may read outside it.
@@ -85,17 +92,28 @@ pub struct ServeOptions {
 impl ServeOptions {
     pub fn new(local: LocalOptions) -> Self {
         let listen = DEFAULT_ADDRESS.to_owned();
-        let drain = Duration::from_secs(20);
         Self {
             local,
             listen,
             tls: None,
-            max_runs: runs::DEFAULT_MAX_RUNS,
-            drain,
+            local_workers: DEFAULT_MAX_RUNS,
+            run_memory: default_limit(),
+            routes: runs::Routes::default(),
+            worker_lease: Duration::from_secs(30),
+            drain: DEFAULT_DRAIN,
             readable: Vec::new(),
             origins: Vec::new(),
         }
     }
+}
+
+/// Blocks. For a process that executes uploads, whose file functions may read only `readable` outside them.
+pub fn prepare_machine(local: LocalOptions, readable: Vec<PathBuf>) -> Result<runs::Options, ServeError> {
+    let mut options = runs::Options::local(local)?;
+    let real = |path: PathBuf| path.canonicalize().map_err(|source| ServeError::File { path, source });
+    options.machine.readable = readable.into_iter().map(real).collect::<Result<_, _>>()?;
+    clear_unused_folders(&options.machine.home);
+    Ok(options)
 }
 
 pub struct Server {
@@ -113,22 +131,22 @@ impl Server {
     pub async fn bind(options: ServeOptions) -> Result<Self, ServeError> {
         let listener = Listener::bind(&options.listen, options.tls.as_ref()).await?;
         let read_files = move || {
-            let mut local = runs::Options::local(options.local)?;
-            let real = |path: PathBuf| path.canonicalize().map_err(|source| ServeError::File { path, source });
-            local.machine.readable = options.readable.into_iter().map(real).collect::<Result<_, _>>()?;
-            clear_unused_folders(&local.machine.home);
+            let local = prepare_machine(options.local, options.readable)?;
             Tokens::load(&local.machine.home).map(|tokens| (local, Arc::new(tokens)))
         };
         let (local, tokens) = spawn_blocking(read_files).await.map_err(runs::Error::from)??;
         let observer = Arc::new(RunCounter);
-        let service =
-            Service::new(runs::Options { max_runs: options.max_runs, takes_any_run: true, observer, ..local });
+        let launcher =
+            Launcher { machine: local.machine.clone(), memory: options.run_memory, observer: count_provider_calls };
+        let server = Some(ServerOptions { launcher, routes: options.routes, worker_lease: options.worker_lease });
+        let service = Service::new(runs::Options { max_runs: options.local_workers, server, observer, ..local });
         service.store_id().await?;
 
         let (health, health_service) = tonic_health::server::health_reporter();
         health.set_service_status(SERVICE_NAME, ServingStatus::Serving).await;
         let runs = grpc::Grpc(service.clone());
         let router = (Routes::from(Router::new().fallback(StatusCode::NOT_FOUND)).add_service(health_service))
+            .add_service(workers::service(service.clone()))
             .into_axum_router()
             .merge(routes::routes(runs, Arc::new(service.clone()), tokens.clone(), options.origins)?)
             .merge(scrape::routes(service.clone(), tokens.clone()));
@@ -171,7 +189,7 @@ impl Server {
     }
 }
 
-/// The threads that serve connections. Runs have others, so that their steps never queue behind many watchers.
+/// The threads that serve connections. Runs' commits have others, so that they never queue behind many watchers.
 struct ConnectionThreads {
     handle: Handle,
     runtime: Option<Runtime>,
@@ -180,7 +198,7 @@ struct ConnectionThreads {
 impl ConnectionThreads {
     fn start() -> io::Result<Self> {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
-        let runtime = builder.enable_all().thread_name("connections").thread_stack_size(STACK_SIZE).build()?;
+        let runtime = builder.enable_all().thread_name("connections").thread_stack_size(PLAIN_STACK_SIZE).build()?;
         Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
     }
 

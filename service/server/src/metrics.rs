@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
@@ -12,9 +12,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
-use stackwire_addrs::ProviderAddr;
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_runs::{Backlog, Load, RunObserver};
+use stackwire_runs::{Backlog, Load, PoolLoad, RunObserver};
+use stackwire_worker::process::ProviderCalls;
 
 const FINAL_PHASES: [Phase; 4] = [Phase::Succeeded, Phase::Failed, Phase::Cancelled, Phase::Interrupted];
 
@@ -34,12 +34,6 @@ pub(crate) struct Metrics {
 
 /// Counts in a gauge until it is dropped.
 pub(crate) struct Counted(Gauge);
-
-struct ProviderCall {
-    _in_flight: Counted,
-    seconds: Histogram,
-    began: Instant,
-}
 
 impl Metrics {
     fn new() -> Self {
@@ -75,6 +69,18 @@ impl Metrics {
         all.register("provider_calls_in_flight", "Calls that await a provider's answer", self.calls_in_flight.clone());
         all.register("provider_call_duration_seconds", "Time that calls to providers took", self.call_seconds.clone());
         all.register("watchers", "Open streams of runs' events", self.watchers.clone());
+
+        let mut of_pools = |name, help, value: fn(&PoolLoad) -> u64| {
+            let family = Family::<Labels<1>, Gauge>::default();
+            for (name, pool) in &load.pools {
+                family.get_or_create(&[("pool", name.clone())]).set(value(pool) as i64);
+            }
+            all.register(name, help, family);
+        };
+        of_pools("pool_workers", "Workers on other machines whose leases have not run out", |pool| pool.workers);
+        of_pools("pool_runs_working", "Runs that those workers have claimed", |pool| pool.running);
+        of_pools("pool_runs_working_limit", "How many runs they take at once", |pool| pool.max_runs);
+        of_pools("pool_queue_length", "Runs that wait for nothing but a worker", |pool| pool.due);
 
         let mut gauge = |name, help, value: f64| all.register(name, help, ConstGauge::new(value));
         gauge("runs_held", "Unfinished runs that this server has claimed", load.held as f64);
@@ -119,14 +125,11 @@ impl RunObserver for RunCounter {
     }
 }
 
-/// Counts calls to providers from now on. A process that serves no metrics is spared the cost.
-pub(crate) fn observe_provider_calls() {
-    stackwire_providers::plugin::observe_calls(|provider: &ProviderAddr, method| {
-        let labels = [("provider", provider.to_string()), ("method", method.to_owned())];
-        let _in_flight = Counted::new(METRICS.calls_in_flight.get_or_create_owned(&labels));
-        let seconds = METRICS.call_seconds.get_or_create_owned(&labels);
-        Box::new(ProviderCall { _in_flight, seconds, began: Instant::now() })
-    });
+pub(crate) fn count_provider_calls(calls: &ProviderCalls) {
+    let labels = [("provider", calls.provider.clone()), ("method", calls.method.clone())];
+    METRICS.calls_in_flight.get_or_create(&labels).inc_by(calls.in_flight);
+    let histogram = METRICS.call_seconds.get_or_create_owned(&labels);
+    calls.seconds.iter().for_each(|seconds| histogram.observe(*seconds));
 }
 
 impl Counted {
@@ -139,12 +142,6 @@ impl Counted {
 impl Drop for Counted {
     fn drop(&mut self) {
         self.0.dec();
-    }
-}
-
-impl Drop for ProviderCall {
-    fn drop(&mut self) {
-        self.seconds.observe(self.began.elapsed().as_secs_f64());
     }
 }
 

@@ -28,7 +28,7 @@ use crate::omission::{MAX_REPLY_BYTES, Replies, RepliesInMemory, fit};
 use crate::{Role, ServeError, Tokens};
 
 /// Proxies do not count HTTP/2 pings as traffic, and most give up after 30 to 60 seconds without any.
-const KEEPALIVE: Duration = Duration::from_secs(10);
+pub(crate) const KEEPALIVE: Duration = Duration::from_secs(10);
 /// A byte that says whether the message is compressed, and four for its length.
 const PREFIX_BYTES: usize = 5;
 const EMPTY_MESSAGE: [u8; PREFIX_BYTES] = [0; PREFIX_BYTES];

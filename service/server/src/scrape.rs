@@ -10,12 +10,11 @@ use http::{HeaderMap, StatusCode};
 use stackwire_runs::Service;
 
 use super::Tokens;
-use crate::metrics::{METRICS, observe_provider_calls};
+use crate::metrics::METRICS;
 
 const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub(super) fn routes(service: Service, tokens: Arc<Tokens>) -> Router {
-    observe_provider_calls();
     let probed = service.clone();
     let ready = move || async move {
         if probed.is_ready().await {

@@ -1,11 +1,10 @@
 //! The one place where the errors of `Runs` become gRPC statuses.
 
-use stackwire_execution as execution;
 use stackwire_proto::refusal::{self, Refusal};
 use stackwire_proto::v1::ErrorReason;
 use stackwire_rpcapi::state;
 use stackwire_runs::{self as runs, Error, InvalidRequest, StoreError};
-use stackwire_workspace::WorkspaceError;
+use stackwire_worker::protocol::{Cause, Failure};
 use tonic::{Code, Status};
 
 pub fn status_of(error: Error) -> Status {
@@ -36,8 +35,10 @@ fn refusal_of(error: &Error) -> Option<Refusal> {
         Error::Refused(runs::Refusal::NeedsInputs { run, names }) => {
             because(ErrorReason::InputsNeeded).with("run", run).with("variables", names.join(","))
         }
-        Error::Execution(execution::Error::NoSavedPlan { run }) => because(ErrorReason::NoPlan).with("run", run),
-        Error::Execution(execution::Error::UnusablePlan { run, .. }) => {
+        Error::Check(Failure { cause: Cause::NoSavedPlan { run }, .. }) => {
+            because(ErrorReason::NoPlan).with("run", run)
+        }
+        Error::Check(Failure { cause: Cause::UnusablePlan { run }, .. }) => {
             because(ErrorReason::PlanUnusable).with("run", run)
         }
         Error::Request(InvalidRequest::RequestIdReused) => because(ErrorReason::RequestIdReused),
@@ -50,7 +51,8 @@ fn code_of(error: &Error) -> Code {
     match error {
         Error::Store(error) => code_of_store_error(error),
         Error::State(error) => code_of_state_error(error),
-        Error::Execution(error) => code_of_execution_error(error),
+        Error::Check(failure) => code_of_failure(failure),
+        Error::BeyondClaim(_) => Code::PermissionDenied,
         Error::Shared(error) => code_of(error),
         Error::Request(_) => Code::InvalidArgument,
         Error::Refused(_) | Error::Undecided(_) | Error::Home(_) | Error::WorkingDirectory(_) => {
@@ -94,16 +96,13 @@ fn code_of_state_error(error: &state::Error) -> Code {
     }
 }
 
-fn code_of_execution_error(error: &execution::Error) -> Code {
-    use execution::Error::*;
-    match error {
-        State(error) => code_of_state_error(error),
-        Workspace(WorkspaceError::Read { .. } | WorkspaceError::Write(_))
-        | NoSavedPlan { .. }
-        | UnusablePlan { .. } => Code::FailedPrecondition,
-        Workspace(WorkspaceError::TooLarge | WorkspaceError::InvalidPath { .. }) => Code::InvalidArgument,
-        AdoptionAddress(_) | IncompleteAdoption | NotAwaitedInput(_) | InvalidInputs(_) => Code::InvalidArgument,
-        DamagedFiles(_) => Code::DataLoss,
-        Host(_) | Encoding(_) | Task(_) => Code::Internal,
+fn code_of_failure(failure: &Failure) -> Code {
+    match failure.cause {
+        Cause::InvalidRequest => Code::InvalidArgument,
+        Cause::Precondition | Cause::NoSavedPlan { .. } | Cause::UnusablePlan { .. } => Code::FailedPrecondition,
+        Cause::Damage => Code::DataLoss,
+        Cause::Unavailable => Code::Unavailable,
+        Cause::WorkerFailed => Code::ResourceExhausted,
+        Cause::Internal => Code::Internal,
     }
 }

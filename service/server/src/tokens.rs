@@ -58,11 +58,14 @@ impl Tokens {
 
     /// The role of `Authorization: Bearer TOKEN`, or a message that says why there is none.
     pub fn authenticate(&self, headers: &HeaderMap) -> Result<Role, &'static str> {
-        let bearer = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        match bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-            Some((_, token)) => self.role_of(token.trim()).ok_or("the server does not know this token"),
-            None => Err("the server needs a token, sent as `authorization: Bearer TOKEN`"),
-        }
+        self.role_of(bearer(headers)?).ok_or("the server does not know this token")
+    }
+}
+
+pub(crate) fn bearer(headers: &HeaderMap) -> Result<&str, &'static str> {
+    match headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),
+        _ => Err("the server needs a token, sent as `authorization: Bearer TOKEN`"),
     }
 }
 

@@ -9,7 +9,7 @@ use crate::published::write_uses;
 use crate::sql::{Param, Tx, params};
 use crate::state::write_state;
 use crate::statuses::append_statuses;
-use crate::{Commit, Error, Lease, LogChunk, Result, Store, Topic};
+use crate::{Commit, Error, Lease, LogChunk, Result, Store, Topic, tickets};
 
 impl Store {
     /// Fails with [`Error::Fenced`] once the run has been parked or claimed again, or has ended.
@@ -34,15 +34,17 @@ pub(crate) async fn append_log(tx: Tx<'_>, run: u64, chunk: &LogChunk) -> Result
 
 /// Gives the id of the run's deployment.
 async fn write(tx: Tx<'_>, lease: Lease, commit: Commit) -> Result<u64> {
-    let statement = "SELECT number, deployment, last_sequence, ended, parked, plan_only, rollout FROM runs
+    let statement = "SELECT number, deployment, last_sequence, ended, parked, plan_only, rollout, last_commit FROM runs
                      WHERE id = $1 AND fence = $2 FOR UPDATE";
     let mut row = tx.first_row(statement, params![&lease.run, lease.fence]).await?.ok_or(Error::Fenced)?;
     let (run, deployment, stored): (u64, u64, u64) = (row.take()?, row.take()?, row.take()?);
     let ended: Option<SystemTime> = row.take()?;
     let (is_parked, plan_only): (bool, bool) = (row.take()?, row.take()?);
     let rollout: Option<String> = row.take()?;
+    let last_commit: u64 = row.take()?;
 
-    if commit.log.as_ref().is_some_and(|chunk| chunk.last == stored) || (is_parked && commit.park.is_some()) {
+    let has_chunk = commit.log.as_ref().is_some_and(|chunk| chunk.last == stored);
+    if commit.number.map_or(has_chunk, |number| number <= last_commit) {
         // An earlier attempt was committed, though its caller did not hear so.
         return Ok(deployment);
     }
@@ -82,12 +84,22 @@ async fn write(tx: Tx<'_>, lease: Lease, commit: Commit) -> Result<u64> {
             "UPDATE runs SET planned_from = $2, version_before = COALESCE(version_before, $2) WHERE number = $1";
         tx.execute(statement, params![run, version]).await?;
     }
+    if let Some(ticket) = &commit.takes_ticket {
+        tickets::take(tx, run, deployment, ticket).await?;
+    }
+    if commit.ends || commit.park.is_some() {
+        tickets::give_back(tx, run, None).await?;
+    } else if commit.returns_ticket.is_some() {
+        tickets::give_back(tx, run, commit.returns_ticket).await?;
+    }
 
     let last = commit.log.as_ref().map_or(stored, |chunk| chunk.last);
     let statement = "UPDATE runs SET last_sequence = $2, kept_bytes = kept_bytes + $3, status = COALESCE($4, status),
-                                     logged_decisions = COALESCE($5, logged_decisions) WHERE number = $1";
+                                     logged_decisions = COALESCE($5, logged_decisions), last_commit = $6
+                     WHERE number = $1";
     let decisions = commit.logged_decisions.map_or(Param::Integer(None), Param::from);
-    tx.execute(statement, params![run, last, kept_bytes as u64, &commit.statuses.last().cloned(), decisions]).await?;
+    let (status, number) = (commit.statuses.last().cloned(), commit.number.unwrap_or(last_commit));
+    tx.execute(statement, params![run, last, kept_bytes as u64, &status, decisions, number]).await?;
     if commit.ends {
         end(tx, run, plan_only).await?;
     } else if let Some(how) = commit.park {

@@ -39,7 +39,8 @@ async fn write(tx: Tx<'_>, run: &RunRecord, decided: Decided, holder: String) ->
         Some(approval) => {
             let holder = if approval.pins && run.parked { Some(holder) } else { None };
             let statement = "UPDATE runs SET approved_round = $2, later_rounds_approved = later_rounds_approved | $3,
-                                             woken = parked, holder = COALESCE($4, holder) WHERE number = $1";
+                                             woken = parked, holder = COALESCE($4, holder), pin = COALESCE($4, pin)
+                             WHERE number = $1";
             tx.execute(statement, params![run.number, u64::from(approval.round), approval.later_rounds, &holder])
                 .await?;
         }

@@ -35,6 +35,8 @@ mod sqlite;
 mod state;
 mod statuses;
 mod tables;
+mod tickets;
+mod workers;
 
 use std::fmt;
 use std::path::{Path, PathBuf};

@@ -36,14 +36,12 @@ async fn wake(tx: Tx<'_>, id: String) -> Result<()> {
     Ok(())
 }
 
-pub(crate) async fn park(tx: Tx<'_>, run: u64, Park { pinned, withdraws_approval }: Park) -> Result<()> {
-    let statement = "UPDATE runs SET parked = 1, holder = CASE WHEN CAST($2 AS BIGINT) = 1 THEN holder END
-                     WHERE number = $1";
-    tx.execute(statement, params![run, pinned]).await?;
+pub(crate) async fn park(tx: Tx<'_>, run: u64, Park { withdraws_approval }: Park) -> Result<()> {
     if withdraws_approval {
-        tx.execute("UPDATE runs SET approved_round = 0, later_rounds_approved = 0 WHERE number = $1", params![run])
-            .await?;
+        let statement = "UPDATE runs SET approved_round = 0, later_rounds_approved = 0, pin = NULL WHERE number = $1";
+        tx.execute(statement, params![run]).await?;
     }
+    tx.execute("UPDATE runs SET parked = 1, holder = pin WHERE number = $1", params![run]).await?;
     // It may have been cancelled already, or its turn may have come.
     tx.notify(Topic::Queue);
     tx.expect_idle();

@@ -14,11 +14,22 @@ use crate::runs::{SELECT_RUNS, find_run, run_from};
 use crate::sql::{Param, Row, Tx, params};
 use crate::statuses::append_statuses;
 use crate::{
-    Backlog, Claim, ClaimFilter, DeploymentKey, Error, Lease, NewRun, NewRuns, Receipt, Result, RunRecord, Store, Topic,
+    Backlog, Claim, ClaimFilter, DEFAULT_POOL, DeploymentKey, Error, Lease, NewRun, NewRuns, Receipt, Result,
+    RunRecord, Store, Topic,
 };
 
 /// Holds for an unfinished run whose holder has no lease.
 const IS_UNLEASED: &str = "ended IS NULL AND NOT EXISTS (SELECT 1 FROM holders WHERE name = runs.holder)";
+
+/// Holds for a run `r` that can be handed out by the process `$1`.
+pub(crate) const IS_UNCLAIMED: &str =
+    "r.ended IS NULL AND (r.fence = 0 OR r.parked = 1) AND COALESCE(r.holder, $1) = $1";
+/// Holds for such a run if it waits for nothing but that.
+pub(crate) const IS_DUE: &str = "r.woken = r.parked AND NOT EXISTS (
+    SELECT 1 FROM runs older WHERE r.waits_in_line = 1 AND older.deployment = r.deployment
+    AND older.ended IS NULL AND older.plan_only = 0 AND older.number < r.number)";
+/// What every claim sets.
+pub(crate) const NEW_CLAIM: &str = "fence = fence + 1, last_commit = 0, parked = 0, woken = 0";
 
 /// The runs that this process has tried to claim, without hearing whether it did.
 #[derive(Default)]
@@ -81,6 +92,19 @@ impl Store {
             }
         }
         Ok(claims)
+    }
+
+    /// Takes a run from the holder of a lease, so that the caller can end it. Absent if that no longer holds it.
+    pub async fn take_back(&self, lease: &Lease) -> Result<Option<Claim>> {
+        let (Lease { run, fence }, heir) = (lease.clone(), self.backend.database.holder().await?);
+        let statement = format!(
+            "UPDATE runs SET holder = $3, {NEW_CLAIM} WHERE id = $1 AND fence = $2 AND ended IS NULL AND parked = 0
+             RETURNING id, fence"
+        );
+        let taken = self
+            .backend
+            .write(move |tx| Box::pin(async move { claims(tx, &statement, params![&run, fence, &heir]).await }));
+        Ok(taken.await?.pop())
     }
 
     /// Counts the unfinished runs of all processes.
@@ -149,14 +173,16 @@ async fn create_runs(tx: Tx<'_>, mut new: NewRuns, holder: String) -> Result<Vec
         }
         let holder = Param::Text(if run.pinned { Some(holder.as_str()) } else { None });
         let statement = "INSERT INTO runs (id, deployment, configuration, created, holder, last_sequence, spec, status,
-                                           plan_only, waits_in_line, rollout, details)
-                         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING number";
+                                           plan_only, waits_in_line, rollout, details, pool, pin)
+                         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $5) RETURNING number";
         let now = SystemTime::now();
         let NewRun { id, log, spec, status, plan_only, rollout, details, .. } = run;
         let spec = &tx.seal("runs.spec", params![id], spec)?;
         let waits = new.queue || !plan_only;
-        let values =
-            params![id, deployment, &digest, now, holder, log.last, spec, status, *plan_only, waits, rollout, details];
+        let pool = Param::Text(run.pool.as_deref().or(Some(DEFAULT_POOL)));
+        let values = params![
+            id, deployment, &digest, now, holder, log.last, spec, status, *plan_only, waits, rollout, details, pool
+        ];
         let number = inserted_key(tx.scalar(statement, values).await?)?;
         append_log(tx, number, &run.log).await?;
     }
@@ -172,13 +198,10 @@ async fn create_runs(tx: Tx<'_>, mut new: NewRuns, holder: String) -> Result<Vec
 
 async fn next_in_line(tx: Tx<'_>, holder: String, filter: ClaimFilter, locking: &str) -> Result<Option<String>> {
     let statement = format!(
-        "SELECT r.id FROM runs r
-         WHERE r.ended IS NULL AND (r.fence = 0 OR r.parked = 1) AND COALESCE(r.holder, $1) = $1
+        "SELECT r.id FROM runs r WHERE {IS_UNCLAIMED}
            AND (r.cancel_requested = 1
                 OR (CASE WHEN r.holder IS NULL THEN CAST($2 AS BIGINT) ELSE CAST($3 AS BIGINT) END = 1
-                    AND r.woken = r.parked
-                    AND NOT EXISTS (SELECT 1 FROM runs older WHERE r.waits_in_line = 1 AND older.deployment = r.deployment
-                                    AND older.ended IS NULL AND older.plan_only = 0 AND older.number < r.number)))
+                    AND r.pool = '{DEFAULT_POOL}' AND {IS_DUE}))
          ORDER BY r.number LIMIT 1 {locking}"
     );
     tx.scalar(&statement, params![&holder, filter == ClaimFilter::Any, filter != ClaimFilter::Cancelled]).await
@@ -194,7 +217,7 @@ async fn claim(
         return Ok(None);
     };
     let statement =
-        "UPDATE runs SET holder = $2, fence = fence + 1, parked = 0, woken = 0 WHERE id = $1 RETURNING id, fence";
+        &format!("UPDATE runs SET holder = $2, worker = NULL, {NEW_CLAIM} WHERE id = $1 RETURNING id, fence");
     let claim = claims(tx, statement, params![&id, &holder]).await?.pop();
     Ok(claim.inspect(|claim| _ = unconfirmed.runs.lock().insert(id, claim.lease.fence)))
 }
@@ -214,11 +237,11 @@ async fn holders_without_lease(tx: Tx<'_>) -> Result<Vec<Row>> {
 
 async fn take_over(tx: Tx<'_>, dead: String, heir: String) -> Result<Vec<Claim>> {
     // A holder that was only paused may have renewed its lease by now, and claimed more.
-    let unpin = format!("UPDATE runs SET holder = NULL WHERE holder = $1 AND parked = 1 AND {IS_UNLEASED}");
+    let unpin = format!("UPDATE runs SET holder = NULL, pin = NULL WHERE holder = $1 AND parked = 1 AND {IS_UNLEASED}");
     tx.execute(&unpin, params![&dead]).await?;
     tx.notify(Topic::Queue);
     let statement = &format!(
-        "UPDATE runs SET holder = $2, fence = fence + 1 WHERE holder = $1 AND parked = 0 AND {IS_UNLEASED}
+        "UPDATE runs SET holder = $2, {NEW_CLAIM} WHERE holder = $1 AND parked = 0 AND {IS_UNLEASED}
          RETURNING id, fence"
     );
     let claims = claims(tx, statement, params![&dead, &heir]).await?;
@@ -247,7 +270,7 @@ async fn backlog(tx: Tx<'_>) -> Result<Backlog> {
 }
 
 /// Runs a statement that gives runs' ids and fencing numbers.
-async fn claims(tx: Tx<'_>, statement: &str, params: &[Param<'_>]) -> Result<Vec<Claim>> {
+pub(crate) async fn claims(tx: Tx<'_>, statement: &str, params: &[Param<'_>]) -> Result<Vec<Claim>> {
     let mut claims = Vec::new();
     for mut row in tx.query(statement, params).await? {
         let lease = Lease { run: row.take()?, fence: row.take()? };

@@ -3,7 +3,10 @@
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use stackwire_model::{DeploymentKey, StateWrite, UsesWrite};
+use stackwire_model::{DeploymentKey, Lease, LogChunk};
+
+/// The pool of the runs that no route names, and the only one whose runs a server executes itself.
+pub const DEFAULT_POOL: &str = "default";
 
 #[derive(Clone, Debug)]
 pub struct DeploymentRecord {
@@ -33,8 +36,10 @@ pub struct StoredConfiguration {
 pub struct NewRun {
     pub id: String,
     pub deployment: DeploymentKey,
-    /// Only this process may claim it, and it is abandoned when this process dies.
+    /// Only this process may hand it out. While it is queued, it is abandoned when this process dies.
     pub pinned: bool,
+    /// Absent for [`DEFAULT_POOL`].
+    pub pool: Option<String>,
     /// It does not hold its deployment, and must not write state.
     pub plan_only: bool,
     /// Shared by the runs that take turns with it.
@@ -78,6 +83,14 @@ pub struct RunRecord {
     pub version_before: Option<u64>,
     /// The version that it left, if it has planned and ended and is not `plan_only`.
     pub version_after: Option<u64>,
+    pub pool: String,
+    /// The id of the worker on another machine that it was last handed to, unless this or another process has it since.
+    pub worker: Option<String>,
+    /// The name of the last such worker.
+    pub worker_name: Option<String>,
+    pub fence: u64,
+    /// The number of the latest commit under that fencing number.
+    pub last_commit: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -88,13 +101,6 @@ pub struct RunFilter {
     pub before: Option<u64>,
     pub unfinished_only: bool,
     pub limit: u32,
-}
-
-/// The right to write a run. Each claim of the run has a higher fencing number, which voids those before.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Lease {
-    pub run: String,
-    pub(crate) fence: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -112,7 +118,7 @@ pub struct Backlog {
     pub queued_since: Option<SystemTime>,
 }
 
-/// Which queued runs a process will take.
+/// Which queued runs a process will take. Those of another pool than the default have to be cancelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClaimFilter {
     /// Only runs that have been cancelled, which need no run slot.
@@ -122,63 +128,12 @@ pub enum ClaimFilter {
     Any,
 }
 
-/// Consecutive events of a run's log.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct LogChunk {
-    pub first: u64,
-    pub last: u64,
-    /// The events as anyone may see them.
-    pub public: Bytes,
-    /// The same events with their secrets, if they have any.
-    pub private: Option<Bytes>,
-}
-
 /// A stretch of a log, and where the log stood when it was read.
 #[derive(Clone, Debug)]
 pub struct LogPage {
     pub chunks: Vec<LogChunk>,
     pub last_sequence: u64,
     pub ended: bool,
-}
-
-/// What became of a change whose run was fenced before it could say.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LateResult {
-    /// The key of state that says the change has begun.
-    pub key: String,
-    pub value: Option<Bytes>,
-    /// Whether it is kept even after that key has left the state.
-    pub lasts: bool,
-}
-
-/// What a run writes in one step: all of it, or none. Making the same commit again changes nothing.
-#[derive(Clone, Debug, Default)]
-pub struct Commit {
-    pub log: Option<LogChunk>,
-    /// Those among the events of `log`.
-    pub statuses: Vec<Bytes>,
-    /// How many of the run's decisions the log then has.
-    pub logged_decisions: Option<u64>,
-    pub state: Option<StateWrite>,
-    /// It goes when the run ends, unless that only plans.
-    pub plan: Option<Bytes>,
-    /// The version of state that the run has begun to plan from.
-    pub planned_from: Option<u64>,
-    /// Takes the place of the deployment's generated files.
-    pub generated_files: Option<Bytes>,
-    pub park: Option<Park>,
-    pub uses: Option<UsesWrite>,
-    /// Ends the run, and lets go of its deployment.
-    pub ends: bool,
-}
-
-/// Lets go of a run until it is woken. It still holds its deployment.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Park {
-    /// Only this process may claim it again, for as long as this process lives.
-    pub pinned: bool,
-    /// Takes back the approval of its latest round.
-    pub withdraws_approval: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -224,4 +179,24 @@ pub struct LoggedDecisions {
     /// How many the log then has.
     pub decisions: u64,
     pub status: Option<Bytes>,
+}
+
+/// A worker on another machine, as it says of itself.
+#[derive(Clone, Debug, Default)]
+pub struct Worker {
+    /// Random, and known only to the worker and the store.
+    pub id: String,
+    pub name: String,
+    pub pool: String,
+    pub max_runs: u64,
+    pub lease_seconds: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct WorkerRecord {
+    pub worker: Worker,
+    /// Changes with each renewal of its lease.
+    pub renewals: u64,
+    pub renewed: SystemTime,
+    pub runs: Vec<String>,
 }

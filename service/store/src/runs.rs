@@ -13,7 +13,8 @@ pub(crate) const SELECT_RUNS: &str = "
     SELECT r.id, r.number, d.stack, d.name, r.spec, r.status, r.created, r.ended, r.last_sequence,
            r.approved_round, r.later_rounds_approved, r.cancel_requested, r.plan_only, r.rollout, r.details,
            r.parked, r.holder, r.version_before, r.version_after, r.decisions, r.logged_decisions,
-           CAST(CASE WHEN r.fence > 0 AND r.parked = 0 THEN 1 ELSE 0 END AS BIGINT)
+           CAST(CASE WHEN r.fence > 0 AND r.parked = 0 THEN 1 ELSE 0 END AS BIGINT),
+           r.pool, r.worker, r.worker_name, r.fence, r.last_commit
     FROM runs r JOIN deployments d ON d.id = r.deployment";
 
 pub(crate) fn run_from(tx: Tx<'_>, mut row: Row) -> Result<RunRecord> {
@@ -40,6 +41,11 @@ pub(crate) fn run_from(tx: Tx<'_>, mut row: Row) -> Result<RunRecord> {
         decisions: tx.open_some("runs.decisions", params![&id], row.take()?)?.unwrap_or_default(),
         logged_decisions: row.take()?,
         is_executing: row.take()?,
+        pool: row.take()?,
+        worker: row.take()?,
+        worker_name: row.take()?,
+        fence: row.take()?,
+        last_commit: row.take()?,
     })
 }
 

@@ -20,6 +20,8 @@ pub enum Topic {
     Log(String),
     /// This run has been approved or cancelled, or taken from its holder.
     Control(String),
+    /// A ticket has left some line.
+    Tickets,
 }
 
 #[derive(Default)]

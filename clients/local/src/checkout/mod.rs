@@ -16,7 +16,7 @@ use stackwire_config::operations::Operations;
 use stackwire_config::stack::find_stack_files;
 use stackwire_hcl::diagnostic::Diagnostics;
 use stackwire_proto::v1::{ListStacksRequest, Origin, Stack};
-use tokio::task::spawn_blocking;
+use stackwire_rpcapi::threads::spawn_blocking;
 
 use self::record::{Record, StoreKind, StoreRef};
 use self::stores::{states_in_own_store, store_of};

@@ -220,6 +220,9 @@ macro_rules! runs {
 
 runs! {
     without {
+        list_workers(ListWorkersRequest) -> ListWorkersResponse;
+        create_worker_token(CreateWorkerTokenRequest) -> CreateWorkerTokenResponse;
+        revoke_worker_tokens(RevokeWorkerTokensRequest) -> RevokeWorkerTokensResponse;
         update_retention(UpdateRetentionRequest) -> Retention;
         rebind_stack(RebindStackRequest) -> RebindStackResponse;
         rename_deployment(RenameDeploymentRequest) -> RenameDeploymentResponse;

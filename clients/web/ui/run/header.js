@@ -49,10 +49,16 @@ export function runHeader(run, session, refresh) {
   }
 
   function cancel() {
-    const body = [h("p", {}, "Changes under way will end and be recorded. No other will start.")];
+    const graceful = h("input", { type: "checkbox" });
+    const body = [
+      h("p", {}, "No other change will start. Providers will be asked to interrupt the changes under way."),
+      h("p", {}, "That can leave an object half made, or a replacement half done. What they return is recorded."),
+      h("label", {}, graceful, " Let those changes finish instead, with both halves of each replacement"),
+    ];
     confirm({ question: "Cancel this run?", body, yes: "Cancel the run", isDangerous: true }, async () => {
-      await call(`runs/${run}/cancel`, {});
-      isStopping = true;
+      await call(`runs/${run}/cancel`, { graceful: graceful.checked });
+      // The button stays, so that a change that takes too long can still be interrupted.
+      isStopping = !graceful.checked;
     });
   }
 

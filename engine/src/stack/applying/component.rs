@@ -143,7 +143,7 @@ impl Applying {
     ) -> (Values, Flags) {
         let summary = &work.summary;
         walk.iter().for_each(|walk| self.deletions.set_providers(walk));
-        let Ok(walk) = self.recorder.ready().and(walk) else {
+        let (Ok(walk), false) = (self.recorder.ready().and(walk), self.run.is_stopping()) else {
             self.skip(work).await;
             return (Values::new(), Flags::FAILED);
         };

@@ -157,7 +157,7 @@ impl Applying {
             let _ = self.record_forgotten(self.deletions.forget_all_held(&self.run)).await;
         }
         // Another attempt at a destroy needs the variables, which may say where its objects are.
-        if self.destroys_all() && self.is_complete && !self.run.has_failed() && self.run.proceed().is_ok() {
+        if self.destroys_all() && self.is_complete && !self.run.has_failed() && !self.run.is_stopping() {
             let remove = |name: &Arc<str>| StateChange::Variable { name: name.clone(), value: None };
             let _ = self.recorder.record(self.plan.variables.keys().map(remove).collect()).await;
         }
@@ -218,7 +218,7 @@ impl Applying {
             let flags = Flags::FAILED.when(has_work) | Flags::DEFERRED.when(!work.summary.complete);
             self.kept.lock().push(work.ordering(Some(flags)));
             let skip = async {
-                if has_work && !self.run.has_failed() && self.run.proceed().is_ok() {
+                if has_work && !self.run.has_failed() && !self.run.is_stopping() {
                     let detail = format!(
                         "{} is in the plan, but a `for_each` no longer declares it. Plan again.",
                         work.summary.addr

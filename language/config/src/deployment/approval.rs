@@ -83,7 +83,7 @@ impl Deployments {
         around: &DeploymentEnv,
         diagnostics: &mut Diagnostics,
     ) -> Option<Vec<String>> {
-        let (_, group) = self.group_of(deployment).filter(|(_, group)| !group.rules.is_empty())?;
+        let (_, group) = self.group_of(deployment).filter(|(_, group)| group.has_rules())?;
         let context = facts.context(deployment);
         let mut evaluation = Evaluation::new(self, Some(around), BlockContext::Check(&context));
         let mut failed_check_reasons = Vec::new();

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::eval::Assignment;
-use stackwire_hcl::functions::Files;
+use stackwire_hcl::functions::{Files, StopCheck};
 use stackwire_hcl::source::{SourceFile, Span};
 use stackwire_hcl::syntax::Expr;
 use stackwire_hcl::value::Value;
@@ -41,6 +41,7 @@ pub struct Deployments {
     folder: PathBuf,
     /// What file functions read.
     pub readable: Files,
+    pub stop: StopCheck,
     pub sources: Vec<Arc<SourceFile>>,
     deployments: Named<Deployment>,
     groups: Named<Group>,
@@ -73,6 +74,12 @@ pub struct Group {
     /// How many of its deployments may fail before the others stop. Absent for any number.
     pub failure_tolerance: Option<u64>,
     rules: Vec<Arc<str>>,
+}
+
+impl Group {
+    pub fn has_rules(&self) -> bool {
+        !self.rules.is_empty()
+    }
 }
 
 #[derive(Clone, Debug)]

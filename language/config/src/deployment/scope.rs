@@ -34,7 +34,8 @@ pub(super) struct Evaluation<'a> {
 
 impl<'a> Evaluation<'a> {
     pub(super) fn new(files: &'a Deployments, around: Option<&'a DeploymentEnv<'a>>, place: BlockContext<'a>) -> Self {
-        let environment = Environment { files: files.readable.clone(), ..Environment::default() };
+        let environment =
+            Environment { files: files.readable.clone(), stop: files.stop.clone(), ..Environment::default() };
         Self { files, around, place, locals: BTreeMap::new(), environment }
     }
 

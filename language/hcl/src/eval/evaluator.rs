@@ -3,6 +3,8 @@
 //! Invariant: a failed expression still yields a value of the best type known. A conditional suppresses the mistakes
 //! of the branch that it does not choose, yet that branch's type shapes the result.
 
+use std::time::Instant;
+
 use super::Scope;
 use super::render::TemplateFunction;
 use crate::convert::convert;
@@ -27,12 +29,22 @@ pub(super) struct Evaluator<'a> {
     pub hides_values: bool,
     /// The function whose template is being rendered.
     pub template_function: Option<TemplateFunction>,
+    /// When it first saw that it should stop.
+    pub stopping_since: Option<Instant>,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(scope: Option<&'a dyn Scope>) -> Self {
         let (bound, mistakes, fatal_errors) = Default::default();
-        Self { scope, bound, mistakes, fatal_errors, hides_values: false, template_function: None }
+        Self {
+            scope,
+            bound,
+            mistakes,
+            fatal_errors,
+            hides_values: false,
+            template_function: None,
+            stopping_since: None,
+        }
     }
 
     pub fn run(mut self, expr: &'a Expr, diagnostics: &mut Diagnostics) -> Value {

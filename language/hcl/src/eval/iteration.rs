@@ -2,14 +2,19 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::evaluator::Evaluator;
+use crate::diagnostic::Diagnostic;
 use crate::limits::{Budget, LimitError};
 use crate::source::Span;
 use crate::syntax::Expr;
 use crate::syntax::ast::For;
 use crate::types::Type;
 use crate::value::{Marks, Value};
+
+/// A run that stops still evaluates what it records, so only an expression that goes on for this long gives up.
+const STOP_GRACE_PERIOD: Duration = Duration::from_millis(100);
 
 /// What a `for` has yielded so far. A tuple fills `elements`; an object `entries`, or `groups` if it has `...`.
 #[derive(Default)]
@@ -72,7 +77,7 @@ impl<'a> Evaluator<'a> {
             if let Err(limit) = self.visit(each, &mut results) {
                 return self.report_limit(limit, span);
             }
-            if !self.fatal_errors.is_empty() {
+            if !self.fatal_errors.is_empty() || self.gives_up(span) {
                 return Value::DYNAMIC;
             }
             // Only the first element that fails is reported.
@@ -89,6 +94,17 @@ impl<'a> Evaluator<'a> {
             Some(_) => Value::object(results.entries),
         };
         self.within_limits(result.with_marks(results.marks), span)
+    }
+
+    /// Only iteration can take long, since the size of values is bounded.
+    fn gives_up(&mut self, span: &Span) -> bool {
+        let is_stopped = self.scope.is_some_and(|scope| scope.environment().stop.is_stopped());
+        let gives_up = is_stopped && self.stopping_since.get_or_insert_with(Instant::now).elapsed() > STOP_GRACE_PERIOD;
+        if gives_up {
+            let detail = "The run was asked to stop while it evaluated this expression.";
+            self.fatal_errors.push(Diagnostic::error("Evaluation stopped", detail).at(span));
+        }
+        gives_up
     }
 
     /// Adds what the bound element yields.

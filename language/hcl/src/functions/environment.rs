@@ -1,5 +1,8 @@
 //! What a function may depend on besides its arguments.
 
+use std::fmt;
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::Files;
@@ -20,6 +23,27 @@ pub struct Environment {
     pub phase: Phase,
     /// The result of `plantimestamp`, which is unknown without one.
     pub plan_timestamp: Option<Timestamp>,
+    pub stop: StopCheck,
+}
+
+/// Says whether a long evaluation should give up. By default none does.
+#[derive(Clone, Default)]
+pub struct StopCheck(Option<Arc<dyn Fn() -> bool + Send + Sync>>);
+
+impl StopCheck {
+    pub fn new(is_stopped: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(is_stopped)))
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.0.as_ref().is_some_and(|is_stopped| is_stopped())
+    }
+}
+
+impl fmt::Debug for StopCheck {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_tuple("StopCheck").field(&self.is_stopped()).finish()
+    }
 }
 
 /// Renders templates for `templatefile` and `templatestring`. The evaluator implements it.

@@ -30,7 +30,7 @@ mod yaml;
 use std::sync::{Arc, LazyLock};
 
 pub use call::{Call, CallError};
-pub use environment::{Context, Environment, Phase, TemplateRenderer};
+pub use environment::{Context, Environment, Phase, StopCheck, TemplateRenderer};
 pub use files::{FilePolicy, FileRead, Files, LeftOutKind, names_in};
 pub use function::Function;
 pub use param::Param;

@@ -41,6 +41,8 @@ pub enum Key {
 impl Key {
     /// How the keys start that stand for a real object, or for one that may exist.
     pub const OBJECT_PREFIXES: &[&str] = &[OBJECT, PENDING_OPERATION];
+    /// The same with those of component instances.
+    pub const COMPONENT_PREFIXES: &[&str] = &[COMPONENT, OBJECT, PENDING_OPERATION];
     pub const OUTPUT_PREFIX: &str = "OTPToutput.";
 
     /// The name in the key of an output, without parsing any other kind.

@@ -19,6 +19,7 @@ use stackwire_hcl::diagnostic::Diagnostics;
 use stackwire_hcl::value::Value;
 use stackwire_model::{DeploymentKey, PublishWrite, Published, PublishedValue};
 use stackwire_proto::v1::OutputUser;
+use stackwire_rpcapi::secrets::Secrets;
 use stackwire_rpcapi::state::{StoredOutputs, pack_value, unpack_value};
 
 pub(crate) use self::parked::ParkedLinks;
@@ -62,8 +63,7 @@ impl Publisher<'_> {
                 outputs.insert(name.clone(), as_object(values));
             }
         }
-        let secret = |name: &str| self.records.secret(name);
-        Ok(self.files.published_value(block, &outputs, &self.upstream.surroundings(&secret), diagnostics))
+        Ok(self.files.published_value(block, &outputs, &self.upstream.surroundings(), diagnostics))
     }
 
     /// Whether a value was made from this deployment. A store of schema 1 did not record that, so its block decides.
@@ -112,4 +112,15 @@ pub async fn users(
         }
     }
     Ok(all)
+}
+
+/// The secrets in a published value that no mark hides, as its sources have recorded them.
+pub async fn hidden_in(records: &dyn StackRecords, stack: &str, name: &str) -> Result<Vec<String>, Error> {
+    let Some(published) = records.published(stack).await?.values.remove(name) else { return Ok(Vec::new()) };
+    let theirs = Secrets::default();
+    for name in published.sources {
+        let source = DeploymentKey { stack: stack.to_owned(), name };
+        theirs.add_texts(&StoredOutputs::read(&records.outputs(&source).await?.entries)?.hidden);
+    }
+    Ok(theirs.found_in(&unpack_value(&published.value)?).into_iter().collect())
 }

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
 use stackwire_config::deployment::Deployments;
 use stackwire_hcl::diagnostic::Diagnostics;
+use stackwire_hcl::functions::StopCheck;
 use stackwire_hcl::source::SourceFile;
 use stackwire_model::{DeploymentKey, PublishWrite, Use};
+use stackwire_proto::serde_protobuf;
 use stackwire_proto::v1::state_change::Action;
 use stackwire_proto::v1::{File, OutputUser, StateChange};
 use stackwire_rpcapi::state::StoredOutputs;
@@ -14,11 +17,13 @@ use stackwire_workspace::no_files;
 use super::{Publisher, Upstream, sources_of, to_publish, users};
 use crate::{Error, StackRecords};
 
+#[derive(Serialize, Deserialize)]
 pub struct Restored {
     pub publish: PublishWrite,
     /// The upstream values that the restored objects may hold.
     pub uses: Vec<Use>,
     /// The changes to published values, for a person.
+    #[serde(with = "serde_protobuf::each")]
     pub changes: Vec<StateChange>,
 }
 
@@ -28,12 +33,14 @@ pub async fn restored(
     deployment: &DeploymentKey,
     files: &[File],
     (before, after): (&StoredOutputs, &StoredOutputs),
+    stop: StopCheck,
 ) -> Result<Restored, Error> {
     let mut diagnostics = Diagnostics::new();
     let read = |file: &File| diagnostics.report(SourceFile::from_bytes(&file.path, file.content.to_vec()));
     let sources: Vec<_> = files.iter().filter_map(read).collect();
     // The stack's other files are not here, so a block that reads one has no value.
-    let decoded = Deployments::decode(no_files(), &sources, &mut diagnostics);
+    let mut decoded = Deployments::decode(no_files(), &sources, &mut diagnostics);
+    decoded.stop = stop;
     let files = if diagnostics.has_errors() { Deployments::default() } else { decoded };
     let has_files = !sources.is_empty() && !diagnostics.has_errors();
     let upstream = Upstream::read(records, &files, &deployment.name).await?;

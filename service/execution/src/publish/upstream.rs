@@ -55,9 +55,9 @@ impl Upstream {
         Self { stacks: files.upstream_stacks().map(|stack| (stack.clone(), fill(stack))).collect(), reads: Vec::new() }
     }
 
-    /// `secret` gives the values of environment variables.
-    pub(crate) fn surroundings<'a>(&'a self, secret: &'a (dyn Fn(&str) -> Option<String> + Sync)) -> DeploymentEnv<'a> {
-        DeploymentEnv { environment: secret, upstream: &self.stacks }
+    /// Secrets come from the environment of the process that executes the run.
+    pub(crate) fn surroundings(&self) -> DeploymentEnv<'_> {
+        DeploymentEnv { environment: &|name| std::env::var(name).ok(), upstream: &self.stacks }
     }
 
     pub(crate) fn reads(&self) -> &[Use] {

@@ -82,7 +82,9 @@ impl Execution<'_> {
             has_errors: false,
         };
         let request = ApplyRequest { plan: saved, inputs, known_description_keys: Vec::new() };
-        let mut events = project.stack.apply(request, self.options());
+        let (stop, graceful_stop, turns) = (self.interrupt.clone(), self.cancel.clone(), Some(self.turns.clone()));
+        let mut events =
+            project.stack.apply(request, operation::Options { stop, graceful_stop, turns, ..self.options() });
         let applied = CancellationToken::new();
         let follow = async {
             while let Some(batch) = events.next_batch().await {

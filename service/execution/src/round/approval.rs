@@ -78,8 +78,7 @@ impl Execution<'_> {
 
     fn verdict_of_rules(&self, project: &Project, plan: &Planned, tally: &Tally) -> Verdict {
         let facts = tally.facts(self.status.round - 1);
-        let secret = |name: &str| self.host.secret(name);
-        let environment = plan.upstream.surroundings(&secret);
+        let environment = plan.upstream.surroundings();
         let mut diagnostics = Diagnostics::new();
         let objections =
             project.deployments.failed_check_reasons(&self.deployment.name, &facts, &environment, &mut diagnostics);

@@ -30,9 +30,10 @@ use tracing::Instrument;
 
 use self::plan::Planned;
 use crate::masking::Masker;
+use crate::project::stop_check;
 use crate::publish::{Publisher, Upstream};
 use crate::workspace::{RunWorkspace, prepare};
-use crate::{Host, Machine, Project, Stop};
+use crate::{Host, Machine, Project, Stop, Turns};
 
 /// More than any real chain of deferrals needs.
 const MAX_ROUNDS: u32 = 100;
@@ -51,7 +52,11 @@ pub struct Job {
     /// It stops with [`Stop::Parked`] where it would wait for approval or for its turn.
     pub parks: bool,
     pub machine: Machine,
+    /// Stops it, though an apply finishes the changes that it has begun.
     pub cancel: CancellationToken,
+    /// Also has providers interrupt those. Cancelling this cancels `cancel`.
+    pub interrupt: CancellationToken,
+    pub turns: Arc<dyn Turns>,
 }
 
 pub struct Outcome {
@@ -72,6 +77,8 @@ struct Execution<'a> {
     status: RunStatus,
     parks: bool,
     cancel: CancellationToken,
+    interrupt: CancellationToken,
+    turns: Arc<dyn Turns>,
     workspace: RunWorkspace,
     /// The deployment's generated files, as the store has them.
     generated: Mutex<Bytes>,
@@ -82,7 +89,7 @@ struct Execution<'a> {
     hidden: Mutex<BTreeSet<String>>,
 }
 
-/// The caller logs the run's final status.
+/// Evaluates on the caller's thread. The caller logs the run's final status.
 pub async fn execute(job: Job, host: &dyn Host) -> Outcome {
     let prepared = async {
         if job.cancel.is_cancelled() {
@@ -92,11 +99,12 @@ pub async fn execute(job: Job, host: &dyn Host) -> Outcome {
         let generated = host.generated_files().await?;
         prepare(&job, host, !generated.is_empty()).await.map(|prepared| (prepared, generated))
     };
-    let ((project, workspace), generated) = match prepared.await {
+    let ((mut project, workspace), generated) = match prepared.await {
         Ok(prepared) => prepared,
         Err(stop) => return Outcome { status: job.status, result: Err(stop), remarks: Vec::new() },
     };
-    let Job { id, deployment, spec, status, inputs, parks, cancel, .. } = job;
+    let Job { id, deployment, spec, status, inputs, parks, cancel, interrupt, turns, .. } = job;
+    project.deployments.stop = stop_check(&cancel);
     let inputs = [&spec.inputs[..], &inputs].concat();
     let generated = Mutex::new(generated);
     let (earlier_plans, masker, hidden) = Default::default();
@@ -109,6 +117,8 @@ pub async fn execute(job: Job, host: &dyn Host) -> Outcome {
         status,
         parks,
         cancel,
+        interrupt,
+        turns,
         workspace,
         generated,
         earlier_plans,
@@ -203,7 +213,7 @@ impl Execution<'_> {
     fn options(&self) -> operation::Options {
         let parallelism = NonZeroUsize::new(self.spec.parallelism as usize);
         let (audience, secrets) = (operation::Audience::Stackwire, Some(self.masker.secrets.clone()));
-        operation::Options { stop: self.cancel.clone(), parallelism, audience, secrets }
+        operation::Options { stop: self.cancel.clone(), parallelism, audience, secrets, ..Default::default() }
     }
 
     fn log(&self, event: Event) {

@@ -127,10 +127,8 @@ impl Execution<'_> {
     fn evaluate_inputs(&self, project: &Project, upstream: &Upstream, diagnostics: &mut Diagnostics) -> Values {
         let variables = &project.stack.config.root.variables;
         let deployments = &project.deployments;
-        let secret = |name: &str| self.host.secret(name);
         let evaluate = |upstream: &Upstream, diagnostics: &mut Diagnostics| {
-            let of_deployment =
-                deployments.inputs(&self.deployment.name, Some(&upstream.surroundings(&secret)), diagnostics);
+            let of_deployment = deployments.inputs(&self.deployment.name, Some(&upstream.surroundings()), diagnostics);
             inputs::resolve(variables, of_deployment, &self.inputs, diagnostics)
         };
         // A stack can be destroyed after one that it reads, since its state has the values that it was applied with.

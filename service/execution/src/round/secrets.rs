@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use stackwire_engine::{State, Values};
 use stackwire_hcl::value::{Marks, Value};
-use stackwire_model::{DeploymentKey, Snapshot};
-use stackwire_rpcapi::secrets::{ResourceTypes, Secrets, SensitiveAttributes, each_marked, text_of};
-use stackwire_rpcapi::state::{self, StoredOutputs, unpack_value};
+use stackwire_model::Snapshot;
+use stackwire_rpcapi::secrets::{ResourceTypes, SensitiveAttributes, each_marked, text_of};
+use stackwire_rpcapi::state::{self, unpack_value};
 use tokio::task::spawn_blocking;
 
 use super::Execution;
@@ -47,17 +47,11 @@ impl Execution<'_> {
     /// Learns the secrets that other stacks have published without a mark.
     pub(super) async fn learn_from_upstream(&self, project: &Project) -> Result<(), Error> {
         for (stack, reads) in project.deployments.upstream_reads(&self.deployment.name) {
-            for (_, published) in
+            for (name, published) in
                 self.host.published(&stack).await?.values.iter().filter(|(name, _)| reads.contains(name))
             {
-                let theirs = Secrets::default();
-                for name in &published.sources {
-                    let source = DeploymentKey { stack: stack.to_string(), name: name.clone() };
-                    theirs.add_texts(&StoredOutputs::read(&self.host.outputs(&source).await?.entries)?.hidden);
-                }
-                let value = unpack_value(&published.value)?;
-                self.masker.secrets.add(&value);
-                self.hide(theirs.found_in(&value));
+                self.masker.secrets.add(&unpack_value(&published.value)?);
+                self.hide(self.host.hidden_in_published(&stack, name).await?);
             }
         }
         Ok(())

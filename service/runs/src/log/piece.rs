@@ -5,7 +5,6 @@ use stackwire_proto::v1::WatchRunResponse;
 use stackwire_proto::{BATCH_BYTES, EncodedEvents};
 use stackwire_store::LogChunk;
 
-use super::chunk::fullest_form;
 use crate::Damage;
 
 /// Consecutive events that fit in one message, or a single one that does not. Clones share their bytes.
@@ -21,7 +20,7 @@ impl Piece {
     pub(crate) fn all_of(chunks: &[LogChunk]) -> Result<Vec<Self>, Damage> {
         let (Some(start), Some(end)) = (chunks.first(), chunks.last()) else { return Ok(Vec::new()) };
         let damaged = || Damage::Events { first: start.first, last: end.last };
-        let mut uncut = Bytes::from(chunks.iter().map(fullest_form).collect::<Vec<_>>().concat());
+        let mut uncut = Bytes::from(chunks.iter().map(LogChunk::fullest_form).collect::<Vec<_>>().concat());
         let mut ahead = EncodedEvents(uncut.clone());
 
         let mut pieces = Vec::new();
@@ -40,9 +39,13 @@ impl Piece {
 
     /// Its events from number `next` on.
     pub(crate) fn from(&self, next: u64) -> WatchRunResponse {
+        self.encoded_from(next).into_response()
+    }
+
+    pub(crate) fn encoded_from(&self, next: u64) -> EncodedEvents {
         let mut events = EncodedEvents(self.events.clone());
         (self.first..next).for_each(|_| drop(events.take_first()));
-        events.into_response()
+        events
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -56,7 +59,7 @@ mod tests {
     use stackwire_proto::v1::{RunStatus, event};
 
     use super::*;
-    use crate::log::ChunkBuilder;
+    use stackwire_worker::ChunkBuilder;
 
     /// A chunk for each list, with an event of each size in KiB.
     fn chunks(sizes: &[&[usize]]) -> Vec<LogChunk> {

@@ -94,6 +94,10 @@ async fn rekey(tx: Tx<'_>, database: Arc<Database>, old: Option<Key>, new: Key) 
 
 /// A process without the data key could not record the changes that it has in flight.
 async fn refuse_while_running(tx: Tx<'_>, database: &Database) -> Result<()> {
+    let with_worker = "SELECT id FROM runs WHERE ended IS NULL AND parked = 0 AND fence > 0 AND holder IS NULL";
+    if let Some(run) = tx.scalar(with_worker, &[]).await? {
+        return Err(Error::InUse(run));
+    }
     let statement = "SELECT r.id, r.holder, h.name FROM runs r LEFT JOIN holders h ON h.name = r.holder
                      WHERE r.ended IS NULL AND r.parked = 0 AND r.holder IS NOT NULL";
     for mut row in tx.query(statement, &[]).await? {

@@ -8,6 +8,7 @@ pub(super) const CHANNEL: &str = "stackwire";
 pub(super) fn payload(sender: &str, topic: &Topic) -> String {
     match topic {
         Topic::Queue => format!("{sender} queue"),
+        Topic::Tickets => format!("{sender} tickets"),
         Topic::Statuses => format!("{sender} statuses"),
         Topic::Status(run) => format!("{sender} status {run}"),
         Topic::Log(run) => format!("{sender} log {run}"),
@@ -20,6 +21,7 @@ pub(super) fn deliver(payload: &str, receiver: &str, signals: &Signals) {
     match payload.splitn(3, ' ').collect::<Vec<_>>()[..] {
         [sender, ..] if sender == receiver => {}
         [_, "queue"] => signals.notify(&Topic::Queue),
+        [_, "tickets"] => signals.notify(&Topic::Tickets),
         [_, "statuses"] => signals.notify(&Topic::Statuses),
         [_, "status", run] => signals.notify(&Topic::Status(run.to_owned())),
         [_, "log", run] => signals.notify(&Topic::Log(run.to_owned())),

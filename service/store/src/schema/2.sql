@@ -114,3 +114,41 @@ CREATE TABLE answers (
     content BYTEA NOT NULL
 );
 CREATE INDEX answers_by_age ON answers (created);
+
+-- A run that a worker on another machine has claimed has no holder. `pin` is the holder that it has again once parked.
+ALTER TABLE runs ADD COLUMN pool TEXT NOT NULL DEFAULT 'default';
+ALTER TABLE runs ADD COLUMN worker TEXT;
+ALTER TABLE runs ADD COLUMN worker_name TEXT;
+ALTER TABLE runs ADD COLUMN pin TEXT;
+ALTER TABLE runs ADD COLUMN last_commit BIGINT NOT NULL DEFAULT 0;
+
+-- The workers whose leases have not run out.
+CREATE TABLE workers (
+    id       TEXT PRIMARY KEY,
+    name     TEXT NOT NULL,
+    pool     TEXT NOT NULL,
+    max_runs BIGINT NOT NULL,
+    lease    BIGINT NOT NULL,
+    renewals BIGINT NOT NULL,
+    renewed  BIGINT NOT NULL
+);
+
+CREATE TABLE worker_tokens (
+    digest TEXT PRIMARY KEY,
+    pool   TEXT NOT NULL
+);
+
+-- Places in the lines of a stack's limits, numbered in the order of their commits by its row of `ticket_counts`.
+CREATE TABLE tickets (
+    run    BIGINT NOT NULL REFERENCES runs (number) ON DELETE CASCADE,
+    id     BIGINT NOT NULL,
+    stack  TEXT NOT NULL,
+    line   TEXT NOT NULL,
+    number BIGINT NOT NULL,
+    PRIMARY KEY (run, id)
+);
+CREATE INDEX tickets_by_line ON tickets (stack, line, number);
+CREATE TABLE ticket_counts (
+    stack TEXT PRIMARY KEY,
+    last  BIGINT NOT NULL
+);

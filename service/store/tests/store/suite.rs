@@ -287,9 +287,9 @@ pub async fn a_plan_holds_nothing_and_reads_only_a_finished_version(place: &Plac
 
 pub async fn a_parked_run_outlives_its_process_and_holds_its_deployment(place: &Place) {
     let (doomed, heir) = (place.open().await, place.open().await);
-    let lease = start(&doomed, "run", "prod").await;
-    let park =
-        Commit { park: Some(Park { pinned: true, ..Park::default() }), plan: Some(bytes("plan")), ..Commit::default() };
+    enqueue(&doomed, NewRun { pinned: true, ..new_run("run", "prod") }).await;
+    let lease = doomed.claim(ClaimFilter::Any).await.unwrap().unwrap().lease;
+    let park = Commit { number: Some(1), park: Some(Park::default()), plan: Some(bytes("plan")), ..Commit::default() };
     for _ in 0..2 {
         doomed.commit(&lease, park.clone()).await.unwrap();
     }
@@ -304,7 +304,7 @@ pub async fn a_parked_run_outlives_its_process_and_holds_its_deployment(place: &
     assert_eq!(heir.backlog().await.unwrap().parked, 1);
     let resumed = heir.claim(ClaimFilter::Any).await.unwrap().unwrap().lease;
     assert_eq!(heir.plan("run").await.unwrap(), Some(bytes("plan")));
-    let again = Park { withdraws_approval: true, ..Park::default() };
+    let again = Park { withdraws_approval: true };
     heir.commit(&resumed, Commit { park: Some(again), ..Commit::default() }).await.unwrap();
     assert_eq!(heir.run("run").await.unwrap().approved_round, 0);
     assert!(heir.claim(ClaimFilter::Any).await.unwrap().is_none());

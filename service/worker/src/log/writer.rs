@@ -12,40 +12,20 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
 use stackwire_execution::{LogEntry, Stored};
+use stackwire_model::{Commit, LateResult, LogChunk, Park, StateChange, StateWrite};
 use stackwire_proto::v1::{Decision, RunStatus, event};
 use stackwire_rpcapi::state::{is_pending_operation, late_results};
-use stackwire_store::{
-    Claim, Commit, DeploymentKey, Error, LateResult, Lease, LogChunk, Park, StateChange, StateWrite, Store,
-};
 use tokio::sync::{Notify, oneshot, watch};
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::chunk::{ChunkBuilder, join};
-use crate::retry::retry_while_unavailable;
+use crate::link::Link;
+use crate::protocol::{Claim, Fault, Request};
 
 /// How long events that nobody waits for may gather.
 const COMMIT_DELAY: Duration = Duration::from_millis(10);
 /// The size at which gathered events are committed, and hold back their producer.
 const CHUNK_BYTES: usize = 256 << 10;
-
-/// Why a run must stop.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum LogFailure {
-    /// The store refused a commit. Later ones may work.
-    Refused(String),
-    /// Another process has taken the run, having found this one dead.
-    Fenced,
-}
-
-impl LogFailure {
-    pub(crate) fn message(&self) -> String {
-        match self {
-            Self::Refused(reason) => reason.clone(),
-            Self::Fenced => Error::Fenced.to_string(),
-        }
-    }
-}
 
 pub(crate) struct Log {
     shared: Arc<Shared>,
@@ -59,7 +39,7 @@ struct Shared {
     /// Someone waits for it.
     urgent: Notify,
     taken: Notify,
-    failure: watch::Sender<Option<LogFailure>>,
+    failure: watch::Sender<Option<Fault>>,
 }
 
 struct Pending {
@@ -101,15 +81,14 @@ struct Batch {
 }
 
 impl Log {
-    /// An outage of the store is waited out, until `stop_retrying`.
-    pub(crate) fn open(store: Store, claim: &Claim, status: &RunStatus, stop_retrying: CancellationToken) -> Self {
-        let events = ChunkBuilder::after(&claim.run.id, claim.run.last_sequence, status);
+    pub(crate) fn open(link: Arc<Link>, claim: &Claim) -> Self {
+        let events = ChunkBuilder::after(&claim.lease.run, claim.last_sequence, &claim.status);
         let shared = Arc::new(Shared {
             pending: Mutex::new(Pending {
                 events,
                 batch: Batch::default(),
-                status: status.clone(),
-                decisions: claim.run.logged_decisions as usize,
+                status: claim.status.clone(),
+                decisions: claim.logged_decisions as usize,
                 is_closed: false,
             }),
             work: Notify::new(),
@@ -119,10 +98,8 @@ impl Log {
         });
         let committer = Committer {
             shared: shared.clone(),
-            store,
-            stop_retrying,
-            lease: claim.lease.clone(),
-            deployment: claim.run.deployment.clone(),
+            link,
+            run: claim.lease.run.clone(),
             pending_operations: HashMap::new(),
             events: None,
             batch: Batch::default(),
@@ -206,18 +183,16 @@ impl Log {
         }
     }
 
-    /// Holds the first refusal, or the fencing, from then on.
-    pub(crate) fn failure(&self) -> watch::Receiver<Option<LogFailure>> {
+    /// Holds the latest reason why a commit has failed, from the first failure on.
+    pub(crate) fn failure(&self) -> watch::Receiver<Option<Fault>> {
         self.shared.failure.subscribe()
     }
 }
 
 struct Committer {
     shared: Arc<Shared>,
-    store: Store,
-    stop_retrying: CancellationToken,
-    lease: Lease,
-    deployment: DeploymentKey,
+    link: Arc<Link>,
+    run: String,
     /// Those that this run has stored, and not yet replaced by results.
     pending_operations: HashMap<String, Bytes>,
     /// What has been taken from `shared`, and is not stored yet.
@@ -268,7 +243,7 @@ impl Committer {
     }
 
     /// Commits the changes to state, and the rest too if `whole`.
-    async fn commit(&mut self, whole: bool) -> Result<(), Error> {
+    async fn commit(&mut self, whole: bool) -> Result<(), Fault> {
         let version = if self.batch.changes.is_empty() { None } else { self.batch.version.clone() };
         let state = version.map(|(base, summary)| StateWrite { base, summary, changes: self.changes(), publish: None });
         let mut commit = Commit { state, ..Commit::default() };
@@ -281,7 +256,7 @@ impl Committer {
         if commit.log.is_none() && commit.state.is_none() && commit.plan.is_none() && commit.park.is_none() {
             return Ok(());
         }
-        retry_while_unavailable(&self.stop_retrying, || self.store.commit(&self.lease, commit.clone())).await?;
+        self.link.commit(commit).await?;
         for (key, value) in std::mem::take(&mut self.batch.changes) {
             match value {
                 Some(pending) if is_pending_operation(&key) => self.pending_operations.insert(key, pending),
@@ -296,39 +271,33 @@ impl Committer {
     }
 
     /// Stops the run, and stores the results of changes without their events, or as late results. Gives what to tell the waiters.
-    async fn store_results_after_failure(&mut self, error: Error) -> String {
-        tracing::error!(run = self.lease.run, %error, "cannot record the run");
-        let failure =
-            if let Error::Fenced = error { LogFailure::Fenced } else { LogFailure::Refused(error.to_string()) };
-        self.shared.failure.send_modify(|current| {
-            if current.is_none() || failure == LogFailure::Fenced {
-                *current = Some(failure.clone());
-            }
-        });
+    async fn store_results_after_failure(&mut self, fault: Fault) -> String {
+        tracing::error!(run = self.run, %fault, "cannot record the run");
+        self.shared.failure.send_replace(Some(fault.clone()));
         self.batch.plan = None;
         self.batch.changes.retain(|key, value| value.is_none() || !is_pending_operation(key));
-        if failure == LogFailure::Fenced {
+        if fault == Fault::Fenced {
             self.events = None;
-            self.keep_late_results().await;
-        } else if let Err(error) = self.commit(false).await {
-            tracing::error!(run = self.lease.run, %error, "cannot store the results of changes yet");
+            if self.keep_late_results().await {
+                self.batch.changes.clear();
+            }
+        } else if let Err(fault) = self.commit(false).await {
+            tracing::error!(run = self.run, %fault, "cannot store the results of changes yet");
+            if self.batch.ends && matches!(fault, Fault::Refused(_)) {
+                self.keep_late_results().await;
+            }
         }
-        failure.message()
+        fault.to_string()
     }
 
-    async fn keep_late_results(&mut self) {
+    /// Says whether there were any, and they are kept.
+    async fn keep_late_results(&mut self) -> bool {
         let results = late_results(&self.batch.changes, &self.pending_operations).into_iter();
         let results: Vec<_> = results.map(|it| LateResult { key: it.key, value: it.value, lasts: it.lasts }).collect();
         if results.is_empty() {
-            return;
+            return false;
         }
-        match retry_while_unavailable(&self.stop_retrying, || {
-            self.store.keep_late_results(&self.deployment, results.clone())
-        })
-        .await
-        {
-            Ok(()) => self.batch.changes.clear(),
-            Err(error) => tracing::error!(run = self.lease.run, %error, "cannot keep the results of changes"),
-        }
+        let kept = self.link.ask::<()>(Request::KeepLateResults(results)).await;
+        kept.inspect_err(|fault| tracing::error!(run = self.run, %fault, "cannot keep the results of changes")).is_ok()
     }
 }

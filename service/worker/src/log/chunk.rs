@@ -4,12 +4,12 @@ use std::time::SystemTime;
 
 use bytes::{Bytes, BytesMut};
 use stackwire_execution::LogEntry;
+use stackwire_model::LogChunk;
 use stackwire_proto::EncodedEvents;
 use stackwire_proto::v1::{Event, RunStatus, event};
-use stackwire_store::LogChunk;
 
 /// Events that are not stored yet.
-pub(crate) struct ChunkBuilder {
+pub struct ChunkBuilder {
     /// Reused, so that the run's id is not copied for each event.
     envelope: Event,
     first: u64,
@@ -19,13 +19,13 @@ pub(crate) struct ChunkBuilder {
 
 impl ChunkBuilder {
     /// Continues a log whose latest event is `last`, and whose latest status is `status`.
-    pub(crate) fn after(run: &str, last: u64, status: &RunStatus) -> Self {
+    pub fn after(run: &str, last: u64, status: &RunStatus) -> Self {
         let mut envelope = Event { run: run.to_owned(), sequence: last, ..Event::default() };
         envelope.enter(status);
         Self { envelope, first: last + 1, public: BytesMut::new(), private: None }
     }
 
-    pub(crate) fn push(&mut self, entry: impl Into<LogEntry>) {
+    pub fn push(&mut self, entry: impl Into<LogEntry>) {
         let LogEntry { event, public: redacted } = entry.into();
         if let event::Event::Status(status) = &event {
             self.envelope.enter(status);
@@ -49,7 +49,7 @@ impl ChunkBuilder {
     }
 
     /// Takes what has been pushed since the last call.
-    pub(crate) fn take(&mut self) -> LogChunk {
+    pub fn take(&mut self) -> LogChunk {
         let last = self.envelope.sequence;
         let first = std::mem::replace(&mut self.first, last + 1);
         LogChunk {
@@ -65,10 +65,6 @@ impl ChunkBuilder {
 pub(super) fn join(earlier: &LogChunk, later: &LogChunk) -> LogChunk {
     let both = |a: &[u8], b: &[u8]| Bytes::from([a, b].concat());
     let has_secrets = earlier.private.is_some() || later.private.is_some();
-    let private = if has_secrets { Some(both(fullest_form(earlier), fullest_form(later))) } else { None };
+    let private = if has_secrets { Some(both(earlier.fullest_form(), later.fullest_form())) } else { None };
     LogChunk { first: earlier.first, last: later.last, public: both(&earlier.public, &later.public), private }
-}
-
-pub(super) fn fullest_form(chunk: &LogChunk) -> &[u8] {
-    chunk.private.as_ref().unwrap_or(&chunk.public)
 }

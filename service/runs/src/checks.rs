@@ -1,0 +1,95 @@
+//! Has the parts of calls done that evaluate: here, in a process of their own, or by a worker of a pool.
+//!
+//! Invariant: a check ends when its caller leaves.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use stackwire_execution::{Check, Checked};
+use stackwire_proto::v1::{Configuration, ValidateRequest, ValidateResponse};
+use stackwire_worker::protocol::{Cause, Failure};
+use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::time::timeout;
+
+use crate::claimed::LocalCoordinator;
+use crate::{Error, InvalidRequest, Refusal, Service};
+
+/// More callers wait, so that a burst of calls cannot start any number of processes.
+const MAX_PROCESSES: usize = 16;
+
+pub type Validated = oneshot::Sender<Result<Checked, Failure>>;
+
+/// A `Validate` that waits for a worker to poll this server.
+struct Offer {
+    pool: String,
+    configuration: Configuration,
+    answer: Validated,
+}
+
+pub(crate) struct Checks {
+    processes: Semaphore,
+    offers: Mutex<Vec<Offer>>,
+    pub(crate) offered: watch::Sender<()>,
+}
+
+impl Default for Checks {
+    fn default() -> Self {
+        Self { processes: Semaphore::new(MAX_PROCESSES), offers: Mutex::default(), offered: watch::Sender::new(()) }
+    }
+}
+
+impl Checks {
+    pub(crate) fn take_offer(&self, pool: &str) -> Option<(Configuration, Validated)> {
+        let mut offers = self.offers.lock();
+        let offer = offers.extract_if(.., |offer| offer.pool == pool && !offer.answer.is_closed()).next()?;
+        Some((offer.configuration, offer.answer))
+    }
+}
+
+/// For an answer that is not the one to its check.
+pub(crate) fn mismatch() -> Error {
+    Failure { cause: Cause::Internal, message: "a worker has answered another check".to_owned() }.into()
+}
+
+pub(crate) fn required(configuration: Option<Configuration>) -> Result<Configuration, InvalidRequest> {
+    configuration.filter(|it| it.source.is_some()).ok_or(InvalidRequest::Missing("configuration"))
+}
+
+impl Service {
+    /// Does it on this machine.
+    pub(crate) async fn check(&self, check: Check) -> Result<Checked, Error> {
+        let (options, coordinator) = (&self.0.options, Arc::new(LocalCoordinator::new(self, None)));
+        let Some(server) = &options.server else {
+            return Ok(stackwire_worker::check(check, options.machine.clone(), coordinator, &Default::default()).await?);
+        };
+        let _process = self.0.checks.processes.acquire().await;
+        Ok(server.launcher.check(check, coordinator).await?)
+    }
+
+    pub async fn validate(&self, request: ValidateRequest) -> Result<ValidateResponse, Error> {
+        let configuration = required(request.configuration)?;
+        let pool = self.0.options.pool_of(&request.stack, "", true);
+        let checked = match self.0.options.serves(pool) {
+            true => self.check(Check::Validate(configuration)).await?,
+            false => self.validate_in_pool(pool, configuration).await?,
+        };
+        let Checked::Validate(diagnostics) = checked else { return Err(mismatch()) };
+        Ok(ValidateResponse { diagnostics, omitted: None })
+    }
+
+    async fn validate_in_pool(&self, pool: &str, configuration: Configuration) -> Result<Checked, Error> {
+        let (checks, (answer, mut answered)) = (&self.0.checks, oneshot::channel());
+        checks.offers.lock().retain(|offer| !offer.answer.is_closed());
+        checks.offers.lock().push(Offer { pool: pool.to_owned(), configuration, answer });
+        checks.offered.send_replace(());
+        loop {
+            if !self.store().await?.workers().await?.iter().any(|it| it.worker.pool == pool) {
+                return Err(Refusal::NoWorker(pool.to_owned()).into());
+            }
+            if let Ok(answer) = timeout(stackwire_worker::protocol::LONGEST_WAIT, &mut answered).await {
+                let message = format!("a worker of pool `{pool}` was lost while it checked the configuration");
+                return Ok(answer.unwrap_or(Err(Failure { cause: Cause::Unavailable, message }))?);
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Decides what the holder of a claim may ask for. The server takes no worker's word for it.
+//!
+//! Invariant: a worker reads only its own run and deployment, and what its configuration names.
+//! Invariant: it writes state only in a round that is approved and has its turn.
+//!
+//! Only the worker sees the plan, so it alone can say that a round has no changes or hazards, and that rules hold.
+
+use prost::Message;
+use stackwire_proto::v1::run_status::Phase;
+use stackwire_proto::v1::{RunStatus, StartRunsRequest};
+use stackwire_rpcapi::state::is_pending_operation;
+use stackwire_store::{Commit, RunRecord, Store};
+use stackwire_worker::protocol::{GroupTurn, Request};
+
+use crate::Error;
+use crate::catalog::{details_of, latest_status, spec_of};
+use crate::details::Grants;
+use crate::rollout::turn_of;
+
+fn require(holds: bool, otherwise: &'static str) -> Result<(), Error> {
+    if holds { Ok(()) } else { Err(Error::BeyondClaim(otherwise)) }
+}
+
+fn is_granted(run: &RunRecord, holds: impl FnOnce(&Grants) -> bool) -> Result<bool, Error> {
+    Ok(details_of(run)?.grants.as_ref().is_none_or(holds))
+}
+
+pub(crate) async fn check(store: &Store, run: &RunRecord, request: &Request) -> Result<(), Error> {
+    let own = &run.deployment;
+    match request {
+        Request::Published(stack) | Request::HiddenInPublished { stack, .. } => {
+            let is_upstream = is_granted(run, |grants| grants.upstream_stacks.contains(stack))?;
+            let is_own = *stack == own.stack && matches!(request, Request::Published(_));
+            require(is_own || is_upstream, "read a stack that its configuration does not name")
+        }
+        Request::Users(stack) => require(*stack == own.stack, "list the users of another stack"),
+        Request::Outputs(key) => {
+            let is_source = key.stack == own.stack && is_granted(run, |grants| grants.sources.contains(&key.name))?;
+            require(key == own || is_source, "read the outputs of another deployment")
+        }
+        Request::SavedPlan(id) | Request::Events { run: id, .. } => {
+            require(*id == run.id || spec_of(run)?.saved_plans.contains(id), "read another run")
+        }
+        Request::BindOrigin => require(!run.plan_only, "bind a stack in a run that only plans"),
+        Request::KeepLateResults(_) => {
+            let status = latest_status(run)?;
+            require(status.phase() == Phase::Applying || status.applied.is_some(), "report changes without an apply")
+        }
+        Request::Commit(commit) => check_commit(store, run, commit).await,
+        Request::CheckOrigin
+        | Request::Upload
+        | Request::State
+        | Request::ApplyUnderWay
+        | Request::GeneratedFiles
+        | Request::SensitiveAttributes
+        | Request::AddSensitiveAttributes(_)
+        | Request::DeploymentsWithObjects
+        | Request::Abandon(_)
+        | Request::Control { .. }
+        | Request::GroupTurn { .. }
+        | Request::IsTurnOf { .. } => Ok(()),
+    }
+}
+
+async fn check_commit(store: &Store, run: &RunRecord, commit: &Commit) -> Result<(), Error> {
+    require(commit.number.is_some(), "commit without a number")?;
+    require(commit.log.as_ref().is_none_or(|chunk| chunk.first <= chunk.last), "log events backwards")?;
+    let mut status = latest_status(run)?;
+    let mut applying = if status.phase() == Phase::Applying { Some(status.clone()) } else { None };
+    for encoded in &commit.statuses {
+        let next = RunStatus::decode(encoded.clone()).map_err(|_| Error::BeyondClaim("store a damaged status"))?;
+        let begins_round = next.round == status.round + 1 && (status.round == 0 || status.phase() == Phase::Applying);
+        require(!status.phase().is_final() && (next.round == status.round || begins_round), "skip or repeat a round")?;
+        if next.phase() == Phase::Applying {
+            require(
+                is_approved(run, &spec_of(run)?, &next)? || is_without_changes(run, &next),
+                "apply without approval",
+            )?;
+            require(turn_of(store, run).await? == GroupTurn::Now, "apply before its turn in its group")?;
+            applying = Some(next.clone());
+        }
+        require(
+            next.applied.is_none() || status.applied.is_some() || applying.is_some(),
+            "count changes without an apply",
+        )?;
+        status = next;
+    }
+    require(commit.ends == status.phase().is_final(), "end a run without a final status")?;
+    require(commit.park.is_none() || status.phase() != Phase::Applying, "wait in the middle of an apply")?;
+    require(commit.takes_ticket.is_none() || !run.plan_only, "wait for a limit in a run that only plans")?;
+    if commit.state.is_none() && commit.uses.is_none() && commit.generated_files.is_none() {
+        return Ok(());
+    }
+    let applying = applying.ok_or(Error::BeyondClaim("write state outside an apply"))?;
+    if !applying.has_changes {
+        let mut changes = commit.state.iter().flat_map(|state| &state.changes);
+        let begins_change = changes.any(|(key, value)| value.is_some() && is_pending_operation(key));
+        require(!begins_change || is_approved(run, &spec_of(run)?, &applying)?, "apply without approval")?;
+    }
+    Ok(())
+}
+
+fn is_approved(run: &RunRecord, spec: &StartRunsRequest, status: &RunStatus) -> Result<bool, Error> {
+    if run.plan_only || status.round == 0 {
+        return Ok(false);
+    }
+    let is_saved_plan = status.round == 1 && !spec.saved_plans.is_empty();
+    let is_in_advance =
+        spec.auto_approve || is_saved_plan || run.later_rounds_approved || is_granted(run, |grants| grants.has_rules)?;
+    let accepts_hazards = status.hazards.iter().all(|hazard| spec.accept.contains(&hazard.kind));
+    Ok(run.approved_round >= status.round || (is_in_advance && accepts_hazards && !spec.require_approval))
+}
+
+/// Such a round needs no approval. It stores only what a refresh has found.
+fn is_without_changes(run: &RunRecord, status: &RunStatus) -> bool {
+    !run.plan_only && status.round > 0 && !status.has_changes
+}
