@@ -1,6 +1,6 @@
-"""Measures what runs cost beyond the engine: durable storage, secrets, and a crowd of watchers.
+"""Measures what runs cost beyond the engine: durable storage, secrets, a worker's process, and a crowd of watchers.
 
-usage: tests/conformance/check python tests/bench/runs.py [--stackwire FILE] [storage] [secrets] [watchers]
+usage: tests/conformance/check python tests/bench/runs.py [--stackwire FILE] [storage] [secrets] [workers] [watchers]
 """
 
 import argparse
@@ -93,6 +93,42 @@ def secrets(options: argparse.Namespace) -> None:
     print(f"secrets at {options.scale}: {next(iter(cases))} {medians[0]:.3f} s")
     for name, median in list(zip(cases, medians, strict=True))[1:]:
         print(f"  {medians[0] / median - 1:+.1%} on {name}, {median:.3f} s")
+
+
+@contextmanager
+def serving(program: str, folder: Path) -> Iterator[tuple[list, dict, int]]:
+    """A client's command for the stack in a folder, what its new server says when it is ready, and that one's id."""
+    serve = [program, "serve", "--json", "--listen", "127.0.0.1:0", "--plugin-dir", PLUGINS]
+    with subprocess.Popen(serve, cwd=folder.parent, stdout=subprocess.PIPE) as server:
+        try:
+            ready = json.loads(server.stdout.readline())
+            client = [program, "-C", folder, "--server", ready["url"], "--token-file", ready["operatorTokenFile"]]
+            yield client, ready, server.pid
+        finally:
+            server.terminate()
+
+
+def served_apply(options: argparse.Namespace, program: str, count: int) -> float:
+    stack, module, _ = bench.wide(count)
+    with stack_folder(options, stack, module) as folder, serving(program, folder) as (client, _, _):
+        began = time.perf_counter()
+        subprocess.run([*client, "apply", "--auto-approve"], capture_output=True, check=True)
+        wall = time.perf_counter() - began
+        if len(subprocess.check_output([*client, "state", "list"]).splitlines()) != count:
+            raise RuntimeError(f"the state does not hold {count} objects")
+    return wall
+
+
+def workers(options: argparse.Namespace) -> None:
+    """The baseline is a release whose server executes runs in its own process."""
+    programs = [options.stackwire, *([options.baseline] if options.baseline else [])]
+    for count, target in ((1, "+50 ms"), (options.scale, "+25%")):
+        rounds = [[served_apply(options, program, count) for program in programs] for _ in range(options.runs)]
+        ours, *bases = (statistics.median(times) for times in zip(*rounds, strict=True))
+        print(f"wide at {count} through a server: {ours:.3f} s")
+        for base in bases:
+            added = f"{(ours - base) * 1e3:+.0f} ms or {ours / base - 1:+.0%}"
+            print(f"  {added} on the baseline program, {base:.3f} s (target: {target} at most)")
 
 
 class Watcher:
@@ -214,24 +250,17 @@ class Apply:
 
 def watched_apply(options: argparse.Namespace, stack: str, module: str, count: int) -> Apply:
     """Watchers join while the run awaits approval. The time is that of the apply, by the run's own events."""
-    with stack_folder(options, stack, module) as folder:
-        serve = [options.stackwire, "serve", "--json", "--listen", "127.0.0.1:0", "--plugin-dir", PLUGINS]
-        with subprocess.Popen(serve, cwd=folder.parent, stdout=subprocess.PIPE) as server:
-            try:
-                ready = json.loads(server.stdout.readline())
-                token_file = ready["operatorTokenFile"]
-                client = [options.stackwire, "-C", folder, "--server", ready["url"], "--token-file", token_file]
-                last = start_and_leave(client)
-                with closing(Crowd(ready["url"], Path(token_file).read_text().strip(), last["run"], count)) as crowd:
-                    crowd.catch_up()
-                    before = cpu_of(server.pid), time.process_time()
-                    approve = subprocess.Popen([*client, "runs", "approve", last["run"]], stderr=subprocess.DEVNULL)
-                    crowd.follow()
-                    cpu = cpu_of(server.pid) - before[0], time.process_time() - before[1]
-                    approve.wait()
-                log = subprocess.check_output([*client, "watch", last["run"], "--json"])
-            finally:
-                server.terminate()
+    with stack_folder(options, stack, module) as folder, serving(options.stackwire, folder) as (client, ready, pid):
+        last = start_and_leave(client)
+        token = Path(ready["operatorTokenFile"]).read_text().strip()
+        with closing(Crowd(ready["url"], token, last["run"], count)) as crowd:
+            crowd.catch_up()
+            before = cpu_of(pid), time.process_time()
+            approve = subprocess.Popen([*client, "runs", "approve", last["run"]], stderr=subprocess.DEVNULL)
+            crowd.follow()
+            cpu = cpu_of(pid) - before[0], time.process_time() - before[1]
+            approve.wait()
+        log = subprocess.check_output([*client, "watch", last["run"], "--json"])
     times = [datetime.fromisoformat(json.loads(line)["time"]).timestamp() for line in log.splitlines()]
     first_live = int(last["sequence"])
     return Apply(times[-1] - times[first_live], *cpu, crowd.delays(times, first_live))
@@ -278,11 +307,11 @@ def watchers(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (storage, secrets, watchers)}
+    parts = {part.__name__: part for part in (storage, secrets, workers, watchers)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), metavar="storage|secrets|watchers")
+    parser.add_argument("parts", nargs="*", default=list(parts), metavar="storage|secrets|workers|watchers")
     parser.add_argument("--stackwire", default="target/release/stackwire", type=os.path.abspath)
-    parser.add_argument("--baseline", type=os.path.abspath, help="a build without masking, to compare `secrets` with")
+    parser.add_argument("--baseline", type=os.path.abspath, help="an earlier build, for `secrets` and `workers`")
     parser.add_argument("--folder", default="target", help="where stores go; it should be on a real disk")
     parser.add_argument("--runs", type=int, default=3, help="the median is reported")
     parser.add_argument("--scale", type=int, default=10_000, help="instances in the storage workload")

@@ -1,8 +1,6 @@
 //! A database of its own for each test, and servers on it.
 
 use std::env;
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -94,24 +92,8 @@ fn pg_ctl(args: &[&str]) -> Output {
     Output::of(Command::new(folder().join("pg_ctl")).args(args))
 }
 
-/// The whole response to `GET /metrics`.
-pub fn scrape(server: &Server, token: &str) -> String {
-    let (mut stream, mut response) = (TcpStream::connect(server.address()).unwrap(), String::new());
-    write!(stream, "GET /metrics HTTP/1.0\r\nAuthorization: Bearer {token}\r\n\r\n").unwrap();
-    stream.read_to_string(&mut response).unwrap();
-    response
-}
-
-/// The value of a series, named without the prefix `stackwire_`.
-#[track_caller]
-pub fn metric(server: &Server, series: &str) -> f64 {
-    let (response, start) = (scrape(server, &server.viewer_token), format!("stackwire_{series} "));
-    let value = response.lines().find_map(|line| line.strip_prefix(&start));
-    value.unwrap_or_else(|| panic!("no {series} in {response}")).parse().unwrap()
-}
-
 pub fn ended(server: &Server, phase: &str) -> f64 {
-    metric(server, &format!("runs_ended_total{{phase=\"{phase}\"}}"))
+    server.metric(&format!("runs_ended_total{{phase=\"{phase}\"}}"))
 }
 
 /// Starts applies that are approved in advance, and wait in line. No name means every deployment.

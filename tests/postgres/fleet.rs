@@ -31,14 +31,20 @@ resource "lab_object" "db" {
 }
 "#;
 
-fn names(numbers: std::ops::Range<u32>) -> Vec<String> {
+pub fn names(numbers: std::ops::Range<u32>) -> Vec<String> {
     numbers.map(|number| format!("d{number:02}")).collect()
 }
 
-fn fleet() -> (Stack, Database, [Server; 3]) {
-    let (stack, database) = (Stack::new(STACK), Database::create());
+/// Each has a `net`, and then a `db`.
+pub fn hundred_deployments() -> Stack {
+    let stack = Stack::new(STACK);
     let block = |name: &String| format!("deployment \"{name}\" {{\n  inputs = {{ name = \"{name}\" }}\n}}\n");
     stack.write("all.tfdeploy.hcl", &names(0..100).iter().map(block).collect::<String>());
+    stack
+}
+
+fn fleet() -> (Stack, Database, [Server; 3]) {
+    let (stack, database) = (hundred_deployments(), Database::create());
     let servers = database.serve(&stack, &["--max-runs", "4"]);
     (stack, database, servers)
 }
@@ -136,8 +142,8 @@ async fn nothing_is_lost_to_a_kill_a_pause_and_a_restart() {
         client.cancel_run(CancelRunRequest { run: run.id, ..Default::default() }).await.unwrap();
     }
     let logs = logs_seen_by(watchers, &client, &runs).await;
-    assert_runs_never_overlapped(&runs, &logs);
-    wait_until("the paused server to give up its runs", || metric(&paused, "runs_lost_total") == 4.0);
+    assert_runs_never_overlapped(&runs, &logs, 20);
+    wait_until("the paused server to give up its runs", || paused.metric("runs_lost_total") == 4.0);
 
     let (cloud, mut accounted_for, mut notes) = (BTreeSet::from_iter(stack.cloud.ids()), BTreeSet::new(), Vec::new());
     for name in names(0..100) {
@@ -165,7 +171,7 @@ async fn nothing_is_lost_to_a_kill_a_pause_and_a_restart() {
 }
 
 /// `runs` is in the order in which they were started.
-fn assert_runs_never_overlapped(runs: &[Run], logs: &[Vec<Event>]) {
+pub fn assert_runs_never_overlapped(runs: &[Run], logs: &[Vec<Event>], expected_pairs: usize) {
     let time = |event: &Event| event.time.map(|time| (time.seconds, time.nanos)).unwrap();
     let mut pairs = 0;
     for (index, later) in runs.iter().enumerate() {
@@ -175,5 +181,5 @@ fn assert_runs_never_overlapped(runs: &[Run], logs: &[Vec<Event>]) {
             pairs += 1;
         }
     }
-    assert_eq!(pairs, 20);
+    assert_eq!(pairs, expected_pairs);
 }

@@ -49,7 +49,7 @@ async fn an_outage_longer_than_the_lease_only_pauses_a_run() {
     open_the_gate();
     wait_until("the server to find the store down after its lease has run out", || {
         assert_eq!(stack.cloud.ids(), ["a-1"]);
-        crashed.elapsed() > LEASE + LEASE / 4 && metric(&one, "store_up") == 0.0
+        crashed.elapsed() > LEASE + LEASE / 4 && one.metric("store_up") == 0.0
     });
     drop(outage);
 
@@ -64,7 +64,7 @@ async fn sigterm_lets_a_run_end_and_leaves_the_queue_to_others() {
     let [mut leaving] = database.serve(&stack, &["--drain", "600"]);
     let (first, second) = (start_applies(&leaving, &[]).await, start_applies(&leaving, &[]).await);
     wait_at_the_gate(&stack);
-    assert_eq!(["queue_length", "runs_held", "runs_working"].map(|name| metric(&leaving, name)), [1.0; 3]);
+    assert_eq!(["queue_length", "runs_held", "runs_working"].map(|name| leaving.metric(name)), [1.0; 3]);
 
     leaving.process.signal(Signal::TERM);
     wait_until("the server to refuse runs", || leaving.run(&["plan"]).contains("the server is stopping"));
@@ -96,7 +96,7 @@ async fn pause_in(operation: Operation, stack: &Stack, database: &Database) -> [
 
 fn resume(paused: &mut Server) {
     paused.process.signal(Signal::CONT);
-    wait_until("the paused server to give up its run", || metric(paused, "runs_lost_total") == 1.0);
+    wait_until("the paused server to give up its run", || paused.metric("runs_lost_total") == 1.0);
 }
 
 #[test]

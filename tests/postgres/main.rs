@@ -16,6 +16,7 @@ mod leases;
 mod sharing;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod workers;
 
 use tokio::runtime::Builder;
 

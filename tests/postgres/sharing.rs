@@ -140,21 +140,21 @@ async fn a_deployment_moves_between_the_two_stores() {
 async fn metrics_need_a_token_and_count_calls_and_watchers() {
     let (stack, database) = (Stack::of_module(ONE_OBJECT), Database::create());
     let [server] = database.serve(&stack, &["--max-runs", "3"]);
-    let refusal = scrape(&server, "wrong");
+    let refusal = server.scrape("wrong");
     assert!(refusal.contains(" 401 ") && !refusal.contains("stackwire_"), "{refusal}");
 
     let mut apply = server.spawn(&["apply"]);
     let waits = |runs: &[stackwire::proto::v1::Run]| runs.iter().any(|run| run.phase() == Phase::AwaitingApproval);
     let run = wait_for_runs(&server.viewer().await, waits).await.remove(0);
     let gauges = ["watchers", "runs_waiting", "runs_claimed", "queue_length", "runs_working_limit", "store_up"];
-    wait_until("the watcher", || metric(&server, "watchers") == 1.0);
-    assert_eq!(gauges.map(|name| metric(&server, name)), [1.0, 1.0, 0.0, 0.0, 3.0, 1.0]);
+    wait_until("the watcher", || server.metric("watchers") == 1.0);
+    assert_eq!(gauges.map(|name| server.metric(name)), [1.0, 1.0, 0.0, 0.0, 3.0, 1.0]);
 
     server.run(&["runs", "approve", &run.id]).succeeds();
     apply.wait().succeeds();
-    wait_until("the run to be let go", || metric(&server, "watchers") + metric(&server, "runs_held") == 0.0);
+    wait_until("the run to be let go", || server.metric("watchers") + server.metric("runs_held") == 0.0);
     let applies = r#"{provider="registry.terraform.io/example/lab",method="ApplyResourceChange"}"#;
-    assert_eq!(metric(&server, &format!("provider_call_duration_seconds_count{applies}")), 1.0);
-    assert_eq!(metric(&server, &format!("provider_calls_in_flight{applies}")), 0.0);
-    assert_eq!([ended(&server, "succeeded"), metric(&server, "queue_wait_seconds_count")], [1.0; 2]);
+    assert_eq!(server.metric(&format!("provider_call_duration_seconds_count{applies}")), 1.0);
+    assert_eq!(server.metric(&format!("provider_calls_in_flight{applies}")), 0.0);
+    assert_eq!([ended(&server, "succeeded"), server.metric("queue_wait_seconds_count")], [1.0; 2]);
 }

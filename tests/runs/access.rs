@@ -17,7 +17,8 @@ use tonic::{Code, Request, Status};
 use crate::common::{ONE_OBJECT, files_revealing, runs, walk};
 use crate::support::{Output, Server, Stack};
 
-const FOR_VIEWERS: [&str; 13] = [
+const FOR_VIEWERS: [&str; 14] = [
+    "ListWorkers",
     "GetPlan",
     "WaitRun",
     "WatchRuns",
@@ -52,7 +53,8 @@ async fn every_call_refuses_the_tokens_that_it_should() {
     let server = Stack::new(ONE_OBJECT).serve(&[]);
     let (operator, viewer) = (&*server.operator_token, &*server.viewer_token);
     let (longer, shorter) = (format!("{operator}0"), &operator[..operator.len() - 1]);
-    let wrong = [None, Some(""), Some("sw_0000000000000000"), Some(&*longer), Some(shorter)];
+    let of_pool = server.worker_token("default");
+    let wrong = [None, Some(""), Some(&*of_pool), Some("sw_0000000000000000"), Some(&*longer), Some(shorter)];
     let is_let_in = |code| !matches!(code, Code::Unauthenticated | Code::PermissionDenied | Code::Unimplemented);
 
     let service = DescriptorPool::decode(DESCRIPTORS).unwrap().get_service_by_name("stackwire.v1.Runs").unwrap();

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 use futures::TryStreamExt;
+use rustix::process::Pid;
 use serde_json::Value as Json;
 use stackwire::client::Client;
 use stackwire::proto::v1::run_status::Phase;
@@ -13,8 +14,9 @@ use stackwire::proto::v1::{
     ApproveRunRequest, Event, RejectRunRequest, Run, RunStatus, StartRunsRequest, WaitRunRequest, WatchRunRequest,
     decision, event,
 };
+use stackwire_test_provider::{Effect, Fault, Operation};
 
-use crate::support::{Output, Stack, wait_for};
+use crate::support::{Output, Process, Server, Stack, wait_for, wait_until};
 
 /// One object, whose `name` and `value` are the stack's variables and whose `id` is its output.
 pub const ONE_OBJECT: &str = r#"
@@ -165,4 +167,40 @@ pub fn decisions(events: &[Event]) -> Vec<(decision::Kind, u32)> {
         _ => None,
     };
     events.iter().filter_map(decided).collect()
+}
+
+/// A module whose `app` is created after its `db`.
+pub const CHAIN: &str = r#"
+resource "lab_object" "db" { name = "db" }
+resource "lab_object" "app" {
+  name  = "app"
+  needs = [lab_object.db.id]
+}
+"#;
+
+/// Starts an apply of [`CHAIN`], and blocks until the create of `app` is held. Gives the command and its run.
+pub fn held_apply(server: &Server) -> (Process, String) {
+    let cloud = &server.stack.cloud;
+    cloud.inject(Fault::new(Operation::Create, Effect::Hold).named("app"));
+    let apply = server.spawn(&["apply", "--auto-approve"]);
+    wait_until("the create of app", || cloud.held() == ["app"]);
+    (apply, run_in_phase(|args| server.run(args), "default", Phase::Applying))
+}
+
+/// A module whose one expression takes many minutes.
+pub const ENDLESS: &str = r#"
+locals {
+  all = range(1000)
+  few = [for a in local.all : [for b in local.all : [for c in local.all : c if a + b + c < 0]]]
+}
+resource "lab_object" "a" { name = length(local.few) }
+"#;
+
+/// Blocks until a process has used half a second of CPU time.
+pub fn wait_until_busy(process: impl Fn() -> Vec<Pid>) {
+    let ticks = |id: Pid| {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", id.as_raw_pid())).ok()?;
+        stat.rsplit(") ").next()?.split(' ').nth(11)?.parse::<u32>().ok()
+    };
+    wait_until("the evaluation to be under way", || process().into_iter().any(|id| ticks(id) > Some(50)));
 }

@@ -29,6 +29,13 @@ impl Process {
         self.child.id()
     }
 
+    /// The ids of its child processes.
+    pub fn children(&self) -> Vec<Pid> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.id())).unwrap().flatten();
+        let lists: String = threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok()).collect();
+        lists.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().unwrap())).collect()
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }

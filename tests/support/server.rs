@@ -1,6 +1,8 @@
 //! A `stackwire serve` on loopback.
 
 use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -71,6 +73,40 @@ impl Server {
 
     pub async fn viewer(&self) -> Client {
         Client::connect(RemoteOptions::new(&self.url, &self.viewer_token)).await.unwrap()
+    }
+
+    pub fn worker_token(&self, pool: &str) -> String {
+        self.run(&["workers", "token", pool]).succeeds().stdout.trim().to_owned()
+    }
+
+    /// `stackwire worker` with a new token, in a folder of its own.
+    pub fn worker_command(&self, pool: &str, name: &str) -> Command {
+        let mut command = self.stack.beside(name, "").command(&["worker", "--pool", pool, "--name", name]);
+        command.env("STACKWIRE_SERVER", &self.url).env("STACKWIRE_TOKEN", self.worker_token(pool));
+        command
+    }
+
+    /// Blocks until it has its lease.
+    pub fn worker(&self, pool: &str, name: &str, args: &[&str]) -> Process {
+        let mut worker = Process::start(self.worker_command(pool, name).args(args));
+        worker.wait_for_text("Working for");
+        worker
+    }
+
+    /// The whole response to `GET /metrics`.
+    pub fn scrape(&self, token: &str) -> String {
+        let (mut stream, mut response) = (TcpStream::connect(self.address()).unwrap(), String::new());
+        write!(stream, "GET /metrics HTTP/1.0\r\nAuthorization: Bearer {token}\r\n\r\n").unwrap();
+        stream.read_to_string(&mut response).unwrap();
+        response
+    }
+
+    /// The value of a series, named without the prefix `stackwire_`.
+    #[track_caller]
+    pub fn metric(&self, series: &str) -> f64 {
+        let (response, start) = (self.scrape(&self.viewer_token), format!("stackwire_{series} "));
+        let value = response.lines().find_map(|line| line.strip_prefix(&start));
+        value.unwrap_or_else(|| panic!("no {series} in {response}")).parse().unwrap()
     }
 
     /// Sends SIGTERM, and blocks until it has ended.

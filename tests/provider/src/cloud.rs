@@ -26,7 +26,7 @@ pub struct World {
     pub leases: BTreeMap<String, Option<Duration>>,
     /// The first fault that matches a call is applied to it.
     pub faults: Vec<Fault>,
-    /// In order: `create db-1`, `update db-1`, `delete db-1`, `notify MESSAGE`, `collide API`.
+    /// In order: `create db-1`, `update db-1`, `delete db-1`, `notify MESSAGE`, `collide API`, `hold NAME`.
     pub log: Vec<String>,
     /// Breaches of the provider protocol by the engine.
     pub misuse: Vec<String>,
@@ -147,6 +147,11 @@ impl Cloud {
 
     pub fn inject(&self, fault: Fault) {
         self.with(|world| world.faults.push(fault));
+    }
+
+    /// The names of the objects whose calls have been held since the log was last taken.
+    pub fn held(&self) -> Vec<String> {
+        self.with(|world| world.log.iter().filter_map(|line| Some(line.strip_prefix("hold ")?.to_owned())).collect())
     }
 
     pub fn clear_faults(&self) {

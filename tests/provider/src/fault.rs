@@ -24,6 +24,8 @@ pub enum Operation {
 pub enum Effect {
     /// Nothing but the fault's delay.
     Delay,
+    /// Logs `hold NAME`, and waits until the test has cleared the faults. Then it goes on as usual.
+    Hold,
     /// Fails, changing nothing.
     Error,
     /// Makes the change, then fails and returns the object.

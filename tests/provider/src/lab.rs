@@ -94,6 +94,12 @@ impl Lab {
         if let Some(fault) = fault.as_ref().filter(|fault| !fault.delay.is_zero()) {
             tokio::time::sleep(fault.delay).await;
         }
+        if fault.as_ref().is_some_and(|fault| fault.effect == Effect::Hold) {
+            self.cloud.with(|world| world.log.push(format!("hold {name}")));
+            while self.cloud.with(|world| !world.faults.is_empty()) {
+                tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+            }
+        }
         let is_change = matches!(operation, Operation::Create | Operation::Update | Operation::Delete);
         match fault {
             _ if self.has_ended() => Err(CRASHED.to_owned()),

@@ -10,7 +10,6 @@ use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
 use stackwire_engine::{Mode, Plan, PlannedObject};
 use stackwire_hooks::{Action, Operation as Change};
 use stackwire_test_provider::{Cloud, Effect, Fault, Operation};
-use tokio_util::sync::CancellationToken;
 
 use super::design::{self, Fate, Id, Link, Place, Repetition, Unit};
 use super::edits::Editor;
@@ -245,7 +244,7 @@ impl History {
 
     async fn round(&mut self, mode: Mode, has_faults: bool) -> Verdict<Round> {
         self.tell(format!("round: {mode:?}"));
-        self.fixture.stop = CancellationToken::new();
+        (self.fixture.stop, self.fixture.graceful_stop) = Default::default();
         if has_faults && self.random.u8(..5) == 0 {
             let on = self.random.choice([Operation::Read, Operation::Plan]).unwrap();
             let effect = if self.random.u8(..4) == 0 { Effect::Error } else { Effect::Defer };
@@ -268,9 +267,14 @@ impl History {
         diagnostics.iter().for_each(|diagnostic| self.tell(format!("  said: {}", diagnostic.replace('\n', " "))));
 
         if let Some(plan) = &plan {
-            let was_stopped =
-                self.fixture.stop.is_cancelled() || self.fixture.events.contains_text("the store is gone");
+            let is_graceful = self.fixture.graceful_stop.is_cancelled();
+            let was_stopped = is_graceful
+                || self.fixture.stop.is_cancelled()
+                || self.fixture.events.contains_text("the store is gone");
             let stream = &self.fixture.events.stream.lock();
+            if is_graceful {
+                outcomes::nothing_was_cut_off(stream)?;
+            }
             let after = &self.fixture.store.state.lock();
             Applied {
                 plan,
@@ -355,9 +359,9 @@ impl History {
             }
         }));
         let stopping = async {
-            if let Some(delay) = stop_after {
+            if let Some((delay, is_graceful)) = stop_after {
                 tokio::time::sleep(delay).await;
-                self.fixture.stop.cancel();
+                if is_graceful { &self.fixture.graceful_stop } else { &self.fixture.stop }.cancel();
             }
         };
         let (succeeded, ()) = tokio::join!(self.fixture.apply(plan.clone()), stopping);
@@ -385,9 +389,9 @@ impl History {
         }
     }
 
-    /// Aims at the changes that are planned. Returns when to stop the apply, if at all.
-    fn plant_faults(&mut self, changes: &[(&str, Action)]) -> Option<Duration> {
-        match self.random.u8(..6) {
+    /// Aims at the changes that are planned. Returns when to stop the apply, if at all, and whether gracefully.
+    fn plant_faults(&mut self, changes: &[(&str, Action)]) -> Option<(Duration, bool)> {
+        match self.random.u8(..7) {
             0 => {
                 let records = self.random.usize(..3 * changes.len() + 6);
                 self.tell(format!("  fault: the store is gone after {records} records"));
@@ -399,7 +403,15 @@ impl History {
                 if let Some((name, _)) = self.random.choice(changes) {
                     self.inject(Operation::Create, Effect::Hang, name);
                 }
-                return Some(delay);
+                return Some((delay, false));
+            }
+            2 => {
+                let delay = Duration::from_millis(self.random.u64(..1000));
+                self.tell(format!("  fault: a graceful stop after {delay:?}"));
+                for on in [Operation::Create, Operation::Update, Operation::Delete] {
+                    self.fixture.cloud.inject(Fault::new(on, Effect::Delay).after(Duration::from_millis(300)));
+                }
+                return Some((delay, true));
             }
             _ => {
                 for _ in 0..self.random.u8(1..=2) {

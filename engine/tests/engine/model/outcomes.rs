@@ -54,6 +54,16 @@ pub fn planned_totals(stream: &Stream) -> ChangeCounts {
     all
 }
 
+/// After a graceful stop, no object has been destroyed without being created again, and no call was interrupted.
+pub fn nothing_was_cut_off(stream: &Stream) -> Verdict {
+    let is_cut_off = |it: &Ending| {
+        it.outcome == ChangeOutcome::Cancelled
+            && (it.done.contains(&Step::Delete) || it.left_tainted && !it.done.is_empty())
+    };
+    let cut_off = stream.changes.iter().find(|(_, endings)| endings.iter().any(is_cut_off));
+    ensure(cut_off.is_none(), || format!("a graceful stop has cut off {cut_off:?}"))
+}
+
 impl Applied<'_> {
     pub fn check(&self) -> Verdict {
         for addr in self.plan.components.keys().chain(&self.plan.dropped_components) {
