@@ -1,5 +1,6 @@
 //! What every command works with: the common options, the terminal, and a client of `Runs`.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -127,7 +128,7 @@ impl Context {
         let connection = match (&self.connection, &self.options.server) {
             (Some(connection), _) => connection.clone(),
             (None, Some(_)) if !self.options.plugin_dirs.is_empty() => return Err(not_with_server()),
-            (None, Some(url)) => Client::connect(self.remote_options(url)?).await?.into(),
+            (None, Some(url)) => Client::connect(self.remote_options(url)?).await?.on_retry(say_retry).into(),
             (None, None) => {
                 // A command in the wrong folder must not create an empty store there.
                 if self.options.store.is_none() && !Path::new(DEFAULT_STORE).exists() {
@@ -221,6 +222,10 @@ impl Context {
         }
         Ok(options)
     }
+}
+
+fn say_retry(error: &client::Error) {
+    _ = writeln!(io::stderr(), "Trying again: {}", error.message().replace(char::is_control, " "));
 }
 
 fn not_with_server() -> Failure {

@@ -67,7 +67,8 @@ async fn sigterm_lets_a_run_end_and_leaves_the_queue_to_others() {
     assert_eq!(["queue_length", "runs_held", "runs_working"].map(|name| leaving.metric(name)), [1.0; 3]);
 
     leaving.process.signal(Signal::TERM);
-    wait_until("the server to refuse runs", || leaving.run(&["plan"]).contains("the server is stopping"));
+    wait_until("the server to drain", || leaving.get("/readyz", "").contains("not ready"));
+    leaving.spawn(&["plan"]).wait_for_text("Trying again: the server is stopping");
     open_the_gate();
     leaving.process.wait().succeeds();
     assert_eq!(database.sql("SELECT COUNT(*) FROM holders"), "0");

@@ -90,8 +90,8 @@ async fn a_waiting_run_is_applied_by_another_server_once_its_planner_is_killed()
     let [applier] = database.serve(&stack, &[]);
     applier.run(&["runs", "approve", &waiting.id]).succeeds();
     let log = events_of(applier.viewer().await, waiting.id).await;
-    let expected =
-        [Phase::Queued, Phase::Planning, Phase::Planned, Phase::AwaitingApproval, Phase::Applying, Phase::Succeeded];
+    use Phase::*;
+    let expected = [Queued, Planning, Planned, AwaitingApproval, Queued, Applying, Succeeded];
     assert_eq!(phases(&log), expected);
     assert_eq!(outcome(&applier, &queued).await, Phase::Succeeded);
     assert_eq!(stack.cloud.take_log(), ["create waited-1", "delete waited-1", "create queued-1"]);

@@ -95,8 +95,12 @@ impl Server {
 
     /// The whole response to `GET /metrics`.
     pub fn scrape(&self, token: &str) -> String {
+        self.get("/metrics", token)
+    }
+
+    pub fn get(&self, path: &str, token: &str) -> String {
         let (mut stream, mut response) = (TcpStream::connect(self.address()).unwrap(), String::new());
-        write!(stream, "GET /metrics HTTP/1.0\r\nAuthorization: Bearer {token}\r\n\r\n").unwrap();
+        write!(stream, "GET {path} HTTP/1.0\r\nAuthorization: Bearer {token}\r\n\r\n").unwrap();
         stream.read_to_string(&mut response).unwrap();
         response
     }

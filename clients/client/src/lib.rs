@@ -47,6 +47,7 @@ pub struct Client {
     /// Whether a lost stream can be resumed.
     is_remote: bool,
     address: Arc<str>,
+    on_retry: fn(&Error),
 }
 
 macro_rules! unary_calls {
@@ -62,10 +63,16 @@ macro_rules! changing_calls {
     ($($name:ident($request:ty) -> $response:ty;)*) => {$(
         pub async fn $name(&self, request: $request) -> Result<$response, Error> {
             let mut backoff = Backoff::new(self.is_remote);
+            let mut has_failed = false;
             while !request.request_id.is_empty() {
                 match self.stub.clone().$name(request.clone()).await.map_err(Error::from) {
                     Ok(response) => return Ok(response.into_inner()),
-                    Err(error) => backoff.after(error).await?,
+                    Err(error) => {
+                        backoff.after(error.clone()).await?;
+                        if !std::mem::replace(&mut has_failed, true) {
+                            (self.on_retry)(&error);
+                        }
+                    }
                 }
             }
             Ok(self.stub.clone().$name(request).await?.into_inner())
@@ -76,15 +83,20 @@ macro_rules! changing_calls {
 impl Client {
     /// A client of a service in this process. `address` is that of its store.
     pub fn in_process(transport: Transport, address: String) -> Self {
-        Self { stub: transport::stub(transport), is_remote: false, address: address.into() }
+        Self { stub: transport::stub(transport), is_remote: false, address: address.into(), on_retry: |_| () }
     }
 
     /// Connects to a server, and checks that it takes the token.
     pub async fn connect(options: RemoteOptions) -> Result<Self, Error> {
         let address = transport::without_credentials(&options.url).into();
-        let client = Self { stub: transport::stub(transport(&options)?), is_remote: true, address };
+        let client = Self { stub: transport::stub(transport(&options)?), is_remote: true, address, on_retry: |_| () };
         client.get_server().await?;
         Ok(client)
+    }
+
+    /// Has it call this when it begins to repeat a call.
+    pub fn on_retry(self, on_retry: fn(&Error)) -> Self {
+        Self { on_retry, ..self }
     }
 
     /// The server's URL, or the store's path or URL, without credentials.

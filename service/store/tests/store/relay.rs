@@ -43,6 +43,8 @@ impl Relay {
 async fn carry(mut store: TcpStream, mut database: TcpStream, flow: watch::Sender<Flow>) -> io::Result<()> {
     let (mut sent, mut answered, mut is_doomed) = (Vec::new(), Vec::new(), false);
     loop {
+        // With little room, a read would cut a statement in the middle of the text that is looked for.
+        [&mut sent, &mut answered].into_iter().for_each(|buffer| buffer.reserve(1 << 16));
         let length = tokio::select! {
             length = store.read_buf(&mut sent) => length?,
             length = database.read_buf(&mut answered) => length?,
