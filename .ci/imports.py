@@ -56,6 +56,7 @@ NEVER_IMPORTS: dict[str, set[str]] = {
     "service/worker": ENGINE | STORE,
     "tests/macros": set(),
     "tests/provider": set(),
+    "tls": NETWORK | STACKS,
 }
 ONLY_IMPORTED_BY = {"pgp": "packages/install"}
 

@@ -93,20 +93,11 @@ impl Failure {
 
     pub fn from_no_stack(problem: NoStack, directory: &Path) -> Self {
         Self::new(problem.describe(&format!("`{}`", directory.display()))).hint(match problem {
-            NoStack::Capitals(_) => "rename it, with its extension in lower case",
             NoStack::Module => {
                 "this is a module; go to the stack that has it as a `component`, or name that folder with `-C`"
             }
             NoStack::Empty | NoStack::Unreadable(_) => "go to a stack's folder, or name it with `-C`",
         })
-    }
-
-    pub fn from_read_text(error: io::Error, path: &Path) -> Self {
-        match error.kind() {
-            io::ErrorKind::InvalidData => Self::cannot("read", path)("it is not UTF-8 text")
-                .hint("if it is UTF-16, as PowerShell's `>` writes, save it as UTF-8"),
-            _ => Self::cannot("read", path)(error),
-        }
     }
 }
 

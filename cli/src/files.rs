@@ -1,12 +1,12 @@
 //! The files that commands write and read back.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use stackwire_common::{private, strip_bom};
+use stackwire_common::{private, text};
 use tempfile::NamedTempFile;
 
 use crate::failure::Failure;
@@ -72,8 +72,7 @@ struct Labelled<T> {
 }
 
 pub fn read_text(path: &Path) -> Result<String, Failure> {
-    let text = fs::read_to_string(path).map_err(|error| Failure::from_read_text(error, path))?;
-    Ok(strip_bom(&text).to_owned())
+    text::read(path).map_err(Failure::cannot("read", path))
 }
 
 pub fn check_writable(path: &Path) -> Result<(), Failure> {

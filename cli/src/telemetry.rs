@@ -5,11 +5,13 @@
 
 use std::env;
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::sync::Once;
 use std::time::Duration;
 
 use opentelemetry::KeyValue;
 use opentelemetry::trace::TracerProvider;
+use opentelemetry_otlp::WithHttpConfig;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
@@ -22,6 +24,7 @@ use tracing_subscriber::{EnvFilter, fmt};
 
 const NAME: &str = "stackwire";
 const PROTOCOL: &str = "http/protobuf";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a command that has ended waits for its last spans to be taken.
 const LAST_EXPORT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -67,7 +70,7 @@ fn is_sent(metadata: &Metadata<'_>) -> bool {
 
 /// An empty variable counts as unset.
 fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().map(|value| value.trim().to_lowercase()).filter(|value| !value.is_empty())
+    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 /// The exporter's setting for traces, or else that for all signals.
@@ -77,18 +80,18 @@ fn setting(name: &str) -> Option<String> {
 
 fn is_enabled() -> bool {
     let is_chosen = match variable("OTEL_TRACES_EXPORTER") {
-        Some(exporters) => exporters.split(',').any(|exporter| exporter.trim() == "otlp"),
+        Some(exporters) => exporters.split(',').any(|exporter| exporter.trim().eq_ignore_ascii_case("otlp")),
         None => setting("ENDPOINT").is_some(),
     };
-    is_chosen && variable("OTEL_SDK_DISABLED").is_none_or(|disabled| disabled != "true")
+    is_chosen && variable("OTEL_SDK_DISABLED").is_none_or(|disabled| !disabled.eq_ignore_ascii_case("true"))
 }
 
 fn provider(runtime: &Handle) -> Result<SdkTracerProvider, String> {
-    if let Some(protocol) = setting("PROTOCOL").filter(|protocol| protocol != PROTOCOL) {
+    if let Some(protocol) = setting("PROTOCOL").filter(|protocol| !protocol.eq_ignore_ascii_case(PROTOCOL)) {
         return Err(format!("the protocol must be `{PROTOCOL}`, not `{protocol}`"));
     }
-    let exporter =
-        opentelemetry_otlp::SpanExporter::builder().with_http().build().map_err(|error| error.to_string())?;
+    let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().with_http_client(http_client()?);
+    let exporter = exporter.build().map_err(|error| error.to_string())?;
     let mut resource = Resource::builder().with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
     let is_named = variable("OTEL_SERVICE_NAME").is_some()
         || variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|attributes| attributes.contains("service.name"));
@@ -97,6 +100,16 @@ fn provider(runtime: &Handle) -> Result<SdkTracerProvider, String> {
     }
     let exporter = OnRuntime { exporter, runtime: runtime.clone() };
     Ok(SdkTracerProvider::builder().with_resource(resource.build()).with_batch_exporter(exporter).build())
+}
+
+fn http_client() -> Result<reqwest::Client, String> {
+    let file = |name| setting(name).map(PathBuf::from);
+    let identity = file("CLIENT_CERTIFICATE").zip(file("CLIENT_KEY"));
+    let tls = stackwire_tls::Settings { trusted: file("CERTIFICATE"), identity, ..Default::default() };
+    let timeout = setting("TIMEOUT").and_then(|it| it.parse().ok()).map_or(DEFAULT_TIMEOUT, Duration::from_millis);
+    let builder = reqwest::Client::builder().timeout(timeout);
+    let builder = builder.tls_backend_preconfigured(tls.client_config().map_err(|error| error.to_string())?);
+    builder.build().map_err(|error| error.to_string())
 }
 
 /// Batches are sent from a thread of their own, while the HTTP client needs the runtime.

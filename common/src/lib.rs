@@ -8,6 +8,7 @@ pub mod limits;
 pub mod msgpack;
 pub mod paths;
 pub mod private;
+pub mod text;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 

@@ -17,11 +17,21 @@ pub enum Action {
     Forget,
     DeleteThenCreate,
     CreateThenDelete,
+    /// The new object takes the old one's place in the state, and the old one stays in the cloud.
+    CreateThenForget,
 }
 
 impl Action {
     pub fn is_replace(self) -> bool {
-        matches!(self, Action::DeleteThenCreate | Action::CreateThenDelete)
+        matches!(self, Action::DeleteThenCreate | Action::CreateThenDelete | Action::CreateThenForget)
+    }
+
+    pub fn deletes(self) -> bool {
+        matches!(self, Action::Delete | Action::DeleteThenCreate | Action::CreateThenDelete)
+    }
+
+    pub fn forgets(self) -> bool {
+        matches!(self, Action::Forget | Action::CreateThenForget)
     }
 }
 
@@ -68,11 +78,17 @@ pub enum TriggerEvent {
     AfterCreate,
     BeforeUpdate,
     AfterUpdate,
+    BeforeDestroy,
+    AfterDestroy,
 }
 
 impl TriggerEvent {
     pub fn is_before(self) -> bool {
-        matches!(self, TriggerEvent::BeforeCreate | TriggerEvent::BeforeUpdate)
+        matches!(self, TriggerEvent::BeforeCreate | TriggerEvent::BeforeUpdate | TriggerEvent::BeforeDestroy)
+    }
+
+    pub fn is_of_delete(self) -> bool {
+        matches!(self, TriggerEvent::BeforeDestroy | TriggerEvent::AfterDestroy)
     }
 }
 
@@ -105,8 +121,8 @@ impl ChangeCounts {
     pub fn count(&mut self, action: Action) {
         self.add += u32::from(action == Action::Create || action.is_replace());
         self.change += u32::from(action == Action::Update);
-        self.remove += u32::from(action == Action::Delete || action.is_replace());
-        self.forget += u32::from(action == Action::Forget);
+        self.remove += u32::from(action.deletes());
+        self.forget += u32::from(action.forgets());
     }
 
     pub fn count_step(&mut self, step: Step) {

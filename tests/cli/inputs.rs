@@ -118,15 +118,17 @@ async fn files_saved_on_windows_mean_the_same() {
 }
 
 #[test]
-async fn other_encodings_are_named() {
+async fn utf16_is_read_and_other_encodings_are_named() {
     let stack = Stack::new(FILES);
+    let run = |command: &str| stack.run(&words(&format!("{command} --var-file a.tfvars --var-file b.tfvars.json")));
+    run("apply --auto-approve").succeeds();
     for path in ALL {
         let text = stack.read(path);
-        let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for (bytes, cause) in [(utf16, "UTF-16"), ([text.as_bytes(), b"# Gr\xf6\xdfe"].concat(), "Windows-1252")] {
-            fs::write(stack.folder.join(path), bytes).unwrap();
-            stack.run(&words("plan --var-file a.tfvars --var-file b.tfvars.json")).fails().says(path).says(cause);
-        }
+        let utf16: Vec<_> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        fs::write(stack.folder.join(path), utf16).unwrap();
+        run("plan --detailed-exitcode").succeeds();
+        fs::write(stack.folder.join(path), [text.as_bytes(), b"# Gr\xf6\xdfe"].concat()).unwrap();
+        run("plan").fails().says(path).says("Windows-1252");
         stack.write(path, &text);
     }
 }

@@ -22,6 +22,7 @@ mod state;
 mod stopping;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod surroundings;
 mod terminal;
 
 use tokio::runtime::Builder;

@@ -75,8 +75,6 @@ async fn an_export_moves_a_deployment() {
     // As PowerShell's `>` saves it.
     let utf16: Vec<_> = format!("\u{feff}{exported}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     fs::write(stack.folder.join("state.json"), utf16).unwrap();
-    stack.run(&words("--store elsewhere state import state.json --auto-approve")).fails().says("UTF-16");
-    stack.write("state.json", &format!("\u{feff}{}", exported.replace('\n', "\r\n")));
     stack.run(&words("--store elsewhere state import state.json --auto-approve")).succeeds();
     stack.run(&words("--store elsewhere plan --detailed-exitcode")).succeeds();
     stack.run(&words("--store elsewhere state show")).never_says("hunter2");

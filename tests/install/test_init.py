@@ -11,9 +11,10 @@ import threading
 import unittest
 
 from harness import PLUGINS, STACKWIRE, TERRAFORM, Sandbox, end, eventually
-from registry import PLATFORM, PROXIED_NAME, Registry, Signer, random_package, zip_of
+from registry import OTHER_PLATFORM, PLATFORM, PROXIED_NAME, Registry, Signer, random_package, zip_of
 
 LOCK = ".terraform.lock.hcl"
+STACK_LOCK = "stackwire.lock"
 PACKAGE = f"/files/acme/random/3.9.0/terraform-provider-random_3.9.0_{PLATFORM}.zip"
 registry: Registry
 
@@ -221,13 +222,62 @@ class Init(Sandbox):
         self.assertApplies("local")
         self.assertEqual(registry.proxy.asked, [])
 
-    def test_opentofus_registry_has_a_short_name(self):
+    def test_a_new_stack_uses_opentofus_registry_and_an_older_one_keeps_its_own(self):
         self.provider = "hashicorp/random"
         self.write_stack()
         services = f'"providers.v1" = "{registry.url("/v1/providers/")}"'
         self.configure(f'host "registry.opentofu.org" {{\nservices = {{ {services} }}\n}}\n')
-        self.stackwire("init", "--registry", "opentofu")
+        self.stackwire("init")
+        self.assertIn('registry = "registry.opentofu.org"', (self.stack / STACK_LOCK).read_text())
+        self.assertApplies("local", *self.serve(XDG_CACHE_HOME=self.top / "other"), "--stack", "served")
         self.assertEqual(registry.proxy.asked, [])
+
+        self.call("rm", "-r", ".stackwire", STACK_LOCK, self.cache)
+        self.assertSays(self.stackwire("init", code=1), "registry.terraform.io")
+        self.write({"stackwire.hcl": 'registry = "opentofu"'})
+        self.stackwire("init")
+
+    def test_a_clone_gets_the_locked_commit_and_a_changed_lock_needs_an_init(self):
+        url = registry.publish_repository({tag: {"main.tf": self.pet(tag)} for tag in ["v1", "v2"]})
+        self.write_stack(f'source = "git::{url}?ref=v1"')
+        self.stackwire("init")
+        pinned = (self.stack / STACK_LOCK).read_text()
+        self.write_stack(f'source = "git::{url}?ref=main"')
+        self.stackwire("init")
+        self.assertApplies("v2")
+
+        self.write({STACK_LOCK: pinned.replace("ref=v1", "ref=main")})
+        self.assertSays(self.stackwire("plan", code=1), STACK_LOCK, "stackwire init")
+        self.stackwire("init")
+        self.assertApplies("v1")
+        self.stackwire("init", "--upgrade")
+        self.assertApplies("v2")
+
+    def test_checksums_are_added_for_another_platform(self):
+        self.stackwire("init", "--platform", OTHER_PLATFORM)
+        self.assertEqual(self.lock().count('"h1:'), 2)
+        self.assertSays(self.stackwire("init", "--platform", "aix_ppc", code=1), "no package", "aix_ppc")
+
+    def test_a_credentials_helper_gives_the_token(self):
+        registry.token = "sesame"
+        self.configure('credentials_helper "vault" { args = ["sesame"] }')
+        self.assertRefused("terraform-credentials-vault")
+        helper = "home/.terraform.d/plugins/terraform-credentials-vault"
+        script = f'#!/bin/sh\n[ "$2 $3" = "get {registry.host}" ] && echo "{{\\"token\\": \\"$1\\"}}"\n'
+        self.write({helper: script}, self.top)
+        (self.top / helper).chmod(0o755)
+        self.assertNotIn("sesame", self.stackwire("init"))
+
+    def test_a_provider_under_a_debugger_is_used_and_left_running(self):
+        program = next((PLUGINS / "registry.terraform.io/hashicorp/random").rglob("terraform-provider-*"))
+        debugged = self.start(program, "-debug")
+        line = next(line for line in debugged.stdout if "TF_REATTACH_PROVIDERS=" in line)
+        (process,) = json.loads(line.split("'")[1]).values()
+        self.env["TF_REATTACH_PROVIDERS"] = json.dumps({self.provider: process})
+        threading.Thread(target=debugged.stdout.read, daemon=True).start()
+        self.assertSays(self.stackwire("plan"), "TF_REATTACH_PROVIDERS")
+        self.assertApplies("local")
+        self.assertIsNone(debugged.poll())
 
     def test_stacks_fill_one_cache_at_once(self):
         self.env["TF_PLUGIN_CACHE_DIR"] = str(self.top / "shared")

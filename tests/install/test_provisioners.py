@@ -59,8 +59,9 @@ class Provisioners(Sandbox):
     def key(self, name: str) -> str:
         return (self.keys / name).read_text()
 
-    def sshd(self, port: int | None = None) -> subprocess.Popen:
-        server = self.start("/usr/sbin/sshd", "-D", "-e", "-f", self.keys / "config", "-p", port or self.port)
+    def sshd(self, port: int | None = None, *options) -> subprocess.Popen:
+        command = ["/usr/sbin/sshd", "-D", "-e", "-f", self.keys / "config", "-p", port or self.port]
+        server = self.start(*command, *options)
         self.assertIn("listening", server.stdout.readline())
         return server
 
@@ -89,6 +90,17 @@ class Provisioners(Sandbox):
     def remote_files(self) -> dict:
         files = (path for path in self.remote.rglob("*") if path.is_file())
         return {str(path.relative_to(self.remote)): path.read_bytes() for path in files}
+
+    def test_a_host_may_offer_only_what_terraform_also_offers(self):
+        for exchange, cipher in [
+            ("ecdh-sha2-nistp256", "aes128-gcm@openssh.com"),
+            ("ecdh-sha2-nistp384", "aes256-gcm@openssh.com"),
+            ("ecdh-sha2-nistp521", "aes128-ctr"),
+            ("diffie-hellman-group14-sha1", "aes192-ctr"),
+        ]:
+            port = free_port()
+            self.sshd(port, f"-oKexAlgorithms={exchange}", f"-oCiphers={cipher}", "-oMACs=hmac-sha1")
+            self.assertLogsIn(port=port, timeout="20s")
 
     def test_scripts_run_in_order_until_one_fails_and_are_removed(self):
         self.sshd()

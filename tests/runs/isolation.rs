@@ -180,3 +180,21 @@ async fn values_at_the_nesting_limit_pass_through_every_thread() {
         server.run(args).succeeds();
     }
 }
+
+#[test]
+async fn a_commands_children_die_with_stackwire_and_its_daemons_outlive_it() {
+    let stack = Stack::of_module(
+        r#"resource "terraform_data" "a" {
+          provisioner "local-exec" { command = "(until [ -e ../go ]; do sleep 0.05; done; echo late; touch ../daemon) &" }
+          provisioner "local-exec" { command = "flock ../held sh -c 'touch ../began; sleep 600'; true" }
+        }"#,
+    );
+    stack.write("stackwire.hcl", "allow_local_exec = true");
+    let beside = |name| stack.folder.join("..").join(name);
+    let mut apply = stack.spawn(&["apply", "--auto-approve"]);
+    wait_until("the command to begin", || beside("began").exists());
+    apply.kill();
+    wait_until("its children to die", || std::fs::File::open(beside("held")).unwrap().try_lock().is_ok());
+    stack.write("../go", "");
+    wait_until("the daemon to write", || beside("daemon").exists());
+}

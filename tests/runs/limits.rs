@@ -62,3 +62,22 @@ async fn a_dead_worker_and_a_cancelled_run_give_up_their_places() {
     last.wait().succeeds();
     assert_eq!(stack.cloud.ids(), ["c-1"]);
 }
+
+#[test]
+async fn a_turn_lasts_through_the_provisioners() {
+    let command = "printf %s + >>../turns; sleep 0.1; printf %s - >>../turns";
+    let stack = Stack::of_module(&format!(
+        r#"resource "terraform_data" "a" {{
+          count = 2
+          provisioner "local-exec" {{ command = "{command}" }}
+          provisioner "local-exec" {{
+            when    = destroy
+            command = "{command}"
+          }}
+        }}"#
+    ));
+    stack.write("stackwire.hcl", "allow_local_exec = true\noperations \"*\" {\nlimit { max = 1 }\n}\n");
+    stack.run(&["apply", "--auto-approve"]).succeeds();
+    stack.run(&["destroy", "--auto-approve"]).succeeds();
+    assert_eq!(stack.read("../turns"), "+-+-+-+-");
+}

@@ -209,15 +209,13 @@ async fn a_request_without_a_stack_is_refused() {
     let stack = Stack::new(ONE_OBJECT);
     let server = stack.serve(&[]);
     let client = server.operator().await;
-    for (name, cause) in [("notes.txt", "no `*.tfcomponent.hcl` files"), ("main.tfcomponent.HCL", "capital letters")] {
-        let mut request = request(&client, &stack).await;
-        let Some(Source::Upload(upload)) = &mut request.configuration.as_mut().unwrap().source else { panic!() };
-        upload.files.truncate(1);
-        upload.files[0].path = name.to_owned();
-        let response = client.start_runs(request).await.unwrap();
-        assert!(response.runs.is_empty() && format!("{:?}", response.diagnostics).contains(cause), "{response:?}");
-    }
-    stack.beside("loud", "#- main.TFCOMPONENT.hcl\n").run(&["plan"]).fails().says("capital letters");
+    let mut request = request(&client, &stack).await;
+    let Some(Source::Upload(upload)) = &mut request.configuration.as_mut().unwrap().source else { panic!() };
+    upload.files.truncate(1);
+    upload.files[0].path = "notes.txt".to_owned();
+    let response = client.start_runs(request).await.unwrap();
+    let said = format!("{:?}", response.diagnostics);
+    assert!(response.runs.is_empty() && said.contains("no `*.tfcomponent.hcl` files"), "{response:?}");
 }
 
 #[test]

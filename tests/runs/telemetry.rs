@@ -76,17 +76,20 @@ async fn a_run_is_one_trace_down_to_its_provider_calls() {
 }
 
 #[test]
-async fn a_server_sends_spans_while_it_serves() {
+async fn a_server_sends_spans_while_it_serves_within_the_callers_trace() {
     let (stack, collector) = (Stack::new(ONE_OBJECT), Collector::start(StatusCode::OK).await);
     stack.cloud.inject(Fault::new(Operation::Create, Effect::Error));
     let mut command = stack.serve_command(&[]);
     command.env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", format!("{}/v1/traces", collector.url));
     let server = Server::start(&stack, command.env("OTEL_BSP_SCHEDULE_DELAY", "20"));
-    server.run(&["apply", "--auto-approve"]).fails();
+    let traceparent = format!("00-{}-{}-01", "ab".repeat(16), "cd".repeat(8));
+    Output::of(server.command(&["apply", "--auto-approve"]).env("TRACEPARENT", traceparent)).fails();
 
     let is_failed_run =
         |span: &Span| span.name == "run" && span.status.as_ref().is_some_and(|status| status.code() == Outcome::Error);
     wait_until("the span of the run", || collector.spans().iter().any(is_failed_run));
+    let run = collector.spans().into_iter().find(is_failed_run).unwrap();
+    assert_eq!((run.trace_id, run.parent_span_id), (vec![0xab; 16], vec![0xcd; 8]));
 }
 
 #[test]

@@ -31,6 +31,8 @@ async fn a_run_waits_for_its_pool_and_says_so() {
     let _reviews = server.worker("reviews", "reviewer", &[]);
     server.run(&["plan"]).succeeds();
     assert!(runs(run).iter().all(|it| it["pool"] == "reviews" && it["worker"] == "reviewer"));
+    server.run(&["plan", "dev", "--out", "saved"]).succeeds();
+    assert_eq!(runs(run)[0]["pool"], "default");
 
     let mut apply = server.spawn(APPLY);
     apply.wait_for_text("It waits for a worker of pool `production`, which has none now.");
@@ -126,7 +128,7 @@ async fn a_worker_that_is_paused_past_its_lease_can_only_leave_late_results() {
     let (mut apply, _) = held_apply(&server);
     worker.signal(Signal::STOP);
     stack.cloud.clear_faults();
-    apply.wait().fails().says("Interrupted").says("Worker `sleeper` died, or lost its server.");
+    apply.wait().fails().says("Interrupted").says("Worker `sleeper` died, or lost its server or its token.");
 
     worker.signal(Signal::CONT);
     wait_until("the late result", || server.run(&["state", "resolve", "--json"]).contains("hasLateResult"));

@@ -27,10 +27,8 @@ impl Inputs {
     pub fn read(&self) -> Result<Vec<Input>, Failure> {
         let environment = env::vars_os().filter_map(|(name, text)| {
             let name = name.to_str()?.strip_prefix(ENVIRONMENT_PREFIX)?.to_owned();
-            Some(match text.into_string() {
-                Ok(text) => Ok(Source::Environment(Assignment { name, text })),
-                Err(_) => Err(Failure::new(format!("{ENVIRONMENT_PREFIX}{name} is not UTF-8"))),
-            })
+            let (is_malformed, text) = (text.to_str().is_none(), text.into_string().unwrap_or_default());
+            Some(Ok::<_, Failure>(Source::Environment(Assignment { name, text, is_malformed })))
         });
         let given = self.0.iter().map(|given| match given {
             Given::Assignment(assignment) => {
@@ -40,7 +38,7 @@ impl Inputs {
                         Failure::new("`--var` needs a name, `=` and a value")
                             .hint("for example `--var region=eu-west-1`")
                     })?;
-                Ok(Source::Variable(Assignment { name: name.to_owned(), text: text.to_owned() }))
+                Ok(Source::Variable(Assignment { name: name.to_owned(), text: text.to_owned(), is_malformed: false }))
             }
             Given::File(path) => {
                 let content = fs::read(path).map_err(Failure::cannot("read", path))?.into();

@@ -17,7 +17,6 @@ use stackwire_client::ErrorKind;
 use stackwire_config::Config;
 use stackwire_config::deployment::Deployments;
 use stackwire_hcl::diagnostic::Diagnostics;
-use stackwire_hcl::source::SourceFile;
 use stackwire_proto::v1::{
     Deployment, ExportStateRequest, ExportStateResponse, ImportStateRequest, ListStacksRequest, StateTarget,
 };
@@ -164,11 +163,10 @@ fn read_state(path: &Path) -> Result<ClassicState, Failure> {
 fn read_mapping(args: &MigrateArgs, classic: &ClassicState) -> Result<Mapping, Failure> {
     let mut rules: Vec<_> = args.rules.iter().map(|rule| (format!("`--map {rule}`"), rule.clone())).collect();
     if let Some(path) = &args.map_file {
-        let bytes = fs::read(path).map_err(Failure::cannot("read", path))?;
-        let file = SourceFile::from_bytes(path.display().to_string(), bytes).map_err(|it| Failure::new(it.detail))?;
-        let lines = file.text()[file.content_start()..].lines().map(str::trim).zip(1..);
+        let text = crate::files::read_text(path)?;
+        let lines = text.lines().map(str::trim).zip(1..);
         let lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
-        rules.extend(lines.map(|(line, number)| (format!("line {number} of `{}`", file.name()), line.to_owned())));
+        rules.extend(lines.map(|(line, number)| (format!("line {number} of `{}`", path.display()), line.to_owned())));
     }
     let present: BTreeSet<_> = classic.objects.keys().flat_map(|addr| Part::around(&addr.instance)).collect();
     if let Some(absent) = args.skip.iter().find(|part| !present.contains(part)) {

@@ -230,6 +230,7 @@ fn bare_request(args: &RunArgs) -> Result<StartRunsRequest, Failure> {
         message: args.message.clone().unwrap_or_default(),
         labels: args.labels.iter().cloned().collect(),
         started_by: caller(),
+        traceparent: std::env::var("TRACEPARENT").unwrap_or_default(),
         ..Default::default()
     })
 }

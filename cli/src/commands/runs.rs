@@ -192,7 +192,12 @@ pub async fn run(context: &mut Context, args: RunsArgs) -> Outcome {
         Command::Cancel { run, graceful } => {
             let request = CancelRunRequest { run, request_id: context.request_id(), cancelled_by: caller(), graceful };
             let run = client.cancel_run(request).await?;
-            confirm(context, if !run.phase().is_final() { "Cancelling" } else { "Nothing to cancel in" }, &run)?;
+            let words = match run.phase().is_final() {
+                true => "Nothing to cancel in",
+                false if graceful => "Starting no new change in",
+                false => "Cancelling",
+            };
+            confirm(context, words, &run)?;
         }
     }
     Ok(ExitCode::SUCCESS)

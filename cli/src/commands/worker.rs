@@ -9,7 +9,7 @@ use clap::Args;
 use stackwire_server::{DEFAULT_DRAIN, DEFAULT_MAX_RUNS, prepare_machine};
 use stackwire_worker::pool::{Notice, Servers, Worker};
 use stackwire_worker::process::{self, Launcher, Size, default_limit};
-use stackwire_worker::protocol::Identity;
+use stackwire_worker::protocol::{Ending, Identity};
 
 use crate::context::Context;
 use crate::draw::words::counted;
@@ -52,7 +52,7 @@ pub struct WorkerArgs {
     #[arg(long, value_name = "NAME")]
     pool: String,
     /// What `workers list` and runs call it [default: the machine's name]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: Option<String>,
     /// How many runs plan or apply at once
     #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_RUNS as u16, value_parser = clap::value_parser!(u16).range(1..))]
@@ -63,11 +63,9 @@ pub struct WorkerArgs {
 
 pub async fn run(context: &mut Context, args: WorkerArgs) -> Outcome {
     let WorkerArgs { pool, name, max_runs, execution } = args;
-    let urls = context
-        .options
-        .server
-        .clone()
-        .ok_or_else(|| Failure::new("a worker needs a server").hint("name it with `--server`"))?;
+    let urls = context.options.server.clone().ok_or_else(|| {
+        Failure::new("a worker needs a server, and uses no store").hint("name it with `--server`, without `--store`")
+    })?;
     let servers = urls.split(',').map(|url| context.remote_options(url.trim())).collect::<Result<Vec<_>, _>>()?;
     let name = name.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
     let servers = Servers::new(Identity::new(name, pool.clone(), max_runs), &servers)?;
@@ -78,6 +76,9 @@ pub async fn run(context: &mut Context, args: WorkerArgs) -> Outcome {
             Notice::Connected { url } => format!("Working for pool `{pool}` of {url}"),
             Notice::Unreachable { reason } => format!("Trying again to reach the server: {reason}"),
             Notice::Took(claim) => format!("Took run {} of {}", claim.lease.run, claim.deployment),
+            Notice::Left { run, ending: Ending::LetGo } => format!("Done with run {run}"),
+            Notice::Left { run, ending: Ending::Lost } => format!("Lost run {run}, since the lease had run out"),
+            Notice::Left { run, ending: Ending::NotStored } => format!("Gave up on storing the end of run {run}"),
             Notice::Draining { runs } => format!("Stopping, with {} under way", counted(runs, "run")),
         };
         _ = writeln!(io::stderr(), "{}", line.replace(char::is_control, " "));

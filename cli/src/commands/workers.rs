@@ -8,7 +8,7 @@ use stackwire_proto::v1::{CreateWorkerTokenRequest, ListWorkersRequest, RevokeWo
 use crate::context::Context;
 use crate::draw::table::table;
 use crate::draw::words::{self, counted};
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::terminal::text::{PLAIN, Text};
 
 #[derive(Args)]
@@ -32,7 +32,10 @@ enum Command {
 }
 
 pub async fn run(context: &mut Context, args: WorkersArgs) -> Outcome {
-    let client = context.client().await?;
+    let client = context.client().await.map_err(|failure| match context.options.server {
+        None => failure.hint("name the server with `--server`"),
+        Some(_) => failure,
+    })?;
     let is_json = context.options.json;
     match args.command {
         Command::List => match client.list_workers(ListWorkersRequest {}).await? {
@@ -54,6 +57,8 @@ pub async fn run(context: &mut Context, args: WorkersArgs) -> Outcome {
             let answer = client.revoke_worker_tokens(request).await?;
             if is_json {
                 context.print_json("RevokeWorkerTokensResponse", &answer)?;
+            } else if answer.revoked == 0 {
+                return Err(Failure::new(format!("the pool `{pool}` has no tokens")).hint("check its name"));
             } else {
                 let tokens = counted(answer.revoked as usize, "token");
                 context.terminal.err(&Text::line(PLAIN, format!("Revoked {tokens} of pool `{pool}`.")));

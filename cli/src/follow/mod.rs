@@ -130,7 +130,7 @@ async fn follow(
             biased;
             () = stop.cancelled(), if control.is_some() => {
                 left = control.take().map(|control| control.left);
-                let notice = "Stopping: providers are asked to interrupt their calls, and what they return is recorded. \
+                let notice = "Stopping: any provider calls will be interrupted, and what they return is recorded. \
                               Ctrl-C again exits at once.";
                 reporter.terminal.err_first(&Text::line(YELLOW, notice));
                 if asking {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use stackwire_proto::refusal::Refusal;
 use stackwire_proto::v1::ErrorReason;
+use stackwire_tls::root_cause;
 use tonic::{Code, Status};
 
 /// A failed call. It prints as a message for a person.
@@ -150,8 +151,4 @@ impl From<Status> for Error {
 
 fn without_reason(message: impl ToString) -> Refusal {
     Refusal::new(ErrorReason::Unspecified, message)
-}
-
-pub(crate) fn root_cause(error: &dyn StdError) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

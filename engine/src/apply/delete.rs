@@ -6,9 +6,10 @@ use stackwire_hooks::{Action, Operation, ResourceStatus, Step};
 use stackwire_providers::{self as providers, ApplyRequest};
 
 use super::Applier;
-use super::send::{ApplyCall, ApplyResult};
+use super::send::{ApplyCall, ApplyResult, Held};
 use crate::graph::{Flags, NodeIndex};
 use crate::module::{CompiledProvisioner, ModuleScope};
+use crate::resource::actions::Moment;
 use crate::resource::{ResourceContext, provision};
 use crate::run::{Failed, Outcome};
 use crate::values::Each;
@@ -40,14 +41,20 @@ impl Applier<'_> {
             resource.status(ResourceStatus::Planning);
             private = resource.end_status(ResourceStatus::Planned, resource.propose_delete(&call, prior).await)?.0;
         }
-        let mut permit = Some(self.walk.permit().await?);
-        let _call = self.deletions.begin_delete(object, &mut permit).await;
+        let mut held = Held::new(self.walk.permit().await?);
+        let call = self.deletions.begin_delete(object, &mut held.permit).await;
         if let Some(change) = self.deletions.forget_if_held(&self.walk.run, object) {
+            self.cancel_actions_of_delete(index);
             return self.plan.record(self.recorder, vec![change], &[(index, Step::Forget)]).await;
+        }
+        if self.has_actions(index, Moment::BeforeDelete) {
+            held.permit = None;
+            self.invoke_actions(index, Moment::BeforeDelete, None).await?;
         }
         let provisioners = self.destroy_provisioners(&resource, prior);
         if let Some((scope, provisioners)) = &provisioners {
-            permit = None;
+            held.permit = None;
+            self.acquire_limits(&resource, index, &prior.value, &mut held).await?;
             resource.begin_step(Step::Delete);
             Box::pin(provision::run_all(&resource, scope, provisioners, true, &|| self.begin(index)))
                 .await
@@ -65,7 +72,7 @@ impl Applier<'_> {
         };
         let apply_call =
             ApplyCall { index, operation: Operation::Delete, request, value: &prior.value, changes_before: Vec::new() };
-        let result = self.send(&resource, apply_call, permit).await;
+        let result = self.send(&resource, apply_call, &mut held).await;
         let result = result.inspect_err(|_| {
             if provisioners.is_some() {
                 resource.status(ResourceStatus::Errored);
@@ -76,7 +83,10 @@ impl Applier<'_> {
         if deleted.is_ok() {
             self.deletions.record_deleted(object);
         }
-        resource.end_status(ResourceStatus::Applied, deleted.and(in_time))
+        resource.end_status(ResourceStatus::Applied, deleted.and(in_time))?;
+        drop((call, held));
+        self.end_if_done(index);
+        self.invoke_actions(index, Moment::AfterDelete, None).await
     }
 
     /// An object leaves the state only if its provider says, without an error, that it is gone.
@@ -107,7 +117,7 @@ impl Applier<'_> {
             }
         };
         let step = outcome.ok().map(|()| Step::Delete);
-        self.record_answer(index, result.into_iter().chain(clear_pending).collect(), step, is_unknown)
+        self.record_answer(index, result.into_iter().chain(clear_pending).collect(), step.as_slice(), is_unknown)
             .await
             .and(outcome)
     }

@@ -52,6 +52,7 @@ impl OperationGraph {
         let mut members = vec![Vec::new(); compiled.resources.len()];
         let mut writes = vec![Writes::new(); compiled.resources.len()];
         let mut steps = Vec::new();
+        let mut replaced_last = Vec::new();
         let postponed = postponed_deletes(objects);
         for (index, object) in objects.iter().enumerate() {
             let action = object.due_action();
@@ -66,9 +67,11 @@ impl OperationGraph {
                 stored,
                 configured: block.map_or(&[], |it| &it.dependencies),
             };
-            if (matches!(action, Action::Delete | Action::Forget) || action.is_replace()) && !postponed.contains(&index)
-            {
+            if (action.deletes() || action == Action::Forget) && !postponed.contains(&index) {
                 let node = graph.add_node(Task::Delete(index));
+                if action == Action::CreateThenDelete {
+                    replaced_last.extend(block_of[index].map(|id| (id, node)));
+                }
                 if action != Action::Forget {
                     steps.push(step(node, delete_kind(object)));
                 }
@@ -95,6 +98,7 @@ impl OperationGraph {
         if evaluate {
             link_blocks(&mut graph, compiled, &writes);
             read_checks_last(&mut graph, compiled, &steps);
+            halt_on_failed_actions(&mut graph, compiled, &writes, &replaced_last);
         }
         let dropped_edges = order::order(&mut graph, &steps);
         OperationGraph { is_needed: needed(compiled, &writes), graph, members, block_of, dropped_edges }
@@ -186,6 +190,31 @@ fn link_blocks(graph: &mut DiGraph<Task, Strength>, compiled: &Compiled, writes:
             edges.extend(by_key.get(key).into_iter().flatten().map(|&write| (write, edge.target())));
         }
         graph::add_edges(graph, edges.into_iter().map(|(from, to)| (from, to, Strength::Required)));
+    }
+}
+
+/// The failure of an action that follows a write keeps dependents from changing, and the old object of a
+/// `create_before_destroy` replacement from being deleted. These edges give way to any that an object needs.
+fn halt_on_failed_actions(
+    graph: &mut DiGraph<Task, Strength>,
+    compiled: &Compiled,
+    writes: &[Writes<'_>],
+    replaced_last: &[(usize, NodeIndex)],
+) {
+    let mut actions_of = HashMap::new();
+    for &(actions, dependent) in &compiled.halts {
+        if let Node::AfterActions(id) = compiled.graph[actions]
+            && !writes[id].is_empty()
+        {
+            graph.add_edge(actions, dependent, Strength::Conventional);
+            actions_of.insert(id, actions);
+        }
+    }
+    for (id, delete) in replaced_last {
+        actions_of
+            .get(id)
+            .into_iter()
+            .for_each(|&actions| _ = graph.add_edge(actions, *delete, Strength::Conventional));
     }
 }
 

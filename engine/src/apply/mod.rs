@@ -30,6 +30,7 @@ use self::graph::{OperationGraph, Task};
 use crate::graph::{Flags, NodeIndex, walk};
 use crate::module::{ModuleScope, Node, ResourceBlock, Walk};
 use crate::ownership::Deletions;
+use crate::resource::actions::Moment;
 use crate::resource::gather_existing;
 use crate::run::{Failed, Outcome};
 use crate::values::Expansion;
@@ -81,8 +82,7 @@ impl PlannedObject {
 
     /// Whether this round deletes a managed object here, also in a replacement.
     pub(crate) fn is_deleted(&self) -> bool {
-        let action = self.due_action();
-        (action == Action::Delete || action.is_replace()) && self.addr.instance.resource.mode == ResourceMode::Managed
+        self.due_action().deletes() && self.addr.instance.resource.mode == ResourceMode::Managed
     }
 }
 
@@ -130,9 +130,7 @@ impl<'a> Applier<'a> {
     pub async fn run_late_deletes(&self) -> Flags {
         let visit = |node, flags: Flags| async move {
             match self.operations.graph[node] {
-                Task::Delete(index) if self.is_late(index) => {
-                    self.visit_step(index, flags, || self.delete(index)).await
-                }
+                Task::Delete(index) if self.is_late(index) => self.visit_delete(index, flags).await,
                 _ => flags,
             }
         };
@@ -150,12 +148,15 @@ impl<'a> Applier<'a> {
         if self.operations.refuse_cycle(self.walk, self.objects).is_err() {
             return Flags::FAILED;
         }
-        self.actions.values().flatten().for_each(|&action| self.action_status(action, ActionStatus::Pending));
+        // Those of a delete say so when it is their turn, since it may be left for later.
+        let of_writes =
+            || self.actions.values().flatten().filter(|&&it| !self.plan.actions[it].trigger.event.is_of_delete());
+        of_writes().for_each(|&action| self.action_status(action, ActionStatus::Pending));
         let mut flags = walk(&self.operations.graph, |node, flags| self.visit(node, flags | inherited)).await;
         if !flags.intersects(Flags::FAILED) && !self.has_late_deletes() {
             flags |= Flags::FAILED.when(self.store_reversed_dependencies().await.is_err());
         }
-        let unfinished = self.actions.values().flatten().filter(|&&action| !self.plan.has_invoked(action));
+        let unfinished = of_writes().filter(|&&action| !self.plan.has_invoked(action));
         unfinished.for_each(|&action| self.action_status(action, ActionStatus::Errored));
         flags
     }
@@ -192,16 +193,16 @@ impl<'a> Applier<'a> {
             Task::Write(index) => {
                 let flags = self.visit_step(index, flags, || self.write(index)).await;
                 if flags.intersects(Flags::FAILED) {
-                    self.skip_actions(index, true);
+                    self.skip_actions(index, Moment::BeforeWrite);
                     // Those that follow a write run even if its postcondition fails.
                     if self.values[index].get().is_none() {
-                        self.skip_actions(index, false);
+                        self.skip_actions(index, Moment::AfterWrite);
                     }
                 }
                 flags
             }
             Task::Delete(index) if !self.is_late(index) || flags.intersects(Flags::FAILED) => {
-                self.visit_step(index, flags, || self.delete(index)).await
+                self.visit_delete(index, flags).await
             }
             Task::Verify(index) if !flags.intersects(Flags::FAILED) => {
                 let verified = Box::pin(self.verify(index, flags)).await;
@@ -214,6 +215,15 @@ impl<'a> Applier<'a> {
         }
     }
 
+    async fn visit_delete(&self, index: usize, flags: Flags) -> Flags {
+        let flags = self.visit_step(index, flags, || self.delete(index)).await;
+        if flags.intersects(Flags::FAILED) {
+            self.skip_actions(index, Moment::BeforeDelete);
+            self.skip_actions(index, Moment::AfterDelete);
+        }
+        flags
+    }
+
     /// Takes one step of a change unless it is blocked, and gives the change its outcome if nothing of it is left.
     async fn visit_step<F: Future<Output = Outcome>>(
         &self,
@@ -222,7 +232,6 @@ impl<'a> Applier<'a> {
         step: impl FnOnce() -> F,
     ) -> Flags {
         let run = &self.walk.run;
-        let is_planned = self.objects[index].steps().next().is_some();
         if flags.intersects(Flags::FAILED) {
             // A forget that an import has made necessary is done before all else.
             if !self.plan.is_done(index) {
@@ -234,10 +243,15 @@ impl<'a> Applier<'a> {
             self.fail_change(index);
             return Flags::FAILED;
         }
-        if is_planned && self.plan.is_done(index) {
-            self.plan.end_change(run, index, &ChangeOutcome::Applied);
-        }
+        self.end_if_done(index);
         Flags::empty()
+    }
+
+    fn end_if_done(&self, index: usize) {
+        let is_planned = self.objects[index].steps().next().is_some();
+        if is_planned && self.plan.is_done(index) && self.plan.progress(index).created.is_none() {
+            self.plan.end_change(&self.walk.run, index, &ChangeOutcome::Applied);
+        }
     }
 
     /// For a change whose own work has not succeeded.
@@ -257,7 +271,7 @@ impl<'a> Applier<'a> {
             _ if !self.operations.is_needed[node.index()] => return flags,
             Node::AfterActions(id) => self.run_after_actions(id, flags).await,
             _ if flags.intersects(Flags::FAILED) => Err(Failed),
-            Node::Import(_) => Ok(()),
+            Node::Import(..) => Ok(()),
             Node::Resource(id) if compiled.resources[id].addr.resource.mode != ResourceMode::Ephemeral => {
                 let block = &compiled.resources[id];
                 let expansions =

@@ -12,7 +12,7 @@ use stackwire_hooks::{Action, ChangeCounts, ChangeOutcome, DeferredReason, Event
 
 use super::Recorder;
 use crate::run::{Outcome, Run};
-use crate::{PlannedAction, PlannedComponent, PlannedObject, StateChange};
+use crate::{Object, PlannedAction, PlannedComponent, PlannedObject, StateChange};
 
 pub(crate) struct InstancePlan {
     pub summary: PlannedComponent,
@@ -36,6 +36,9 @@ pub(super) struct Progress {
     pub deposed_as: Option<DeposedKey>,
     /// The new object is stored as tainted.
     pub is_unfinished: bool,
+    /// The new object, for as long as the failure of an action would taint it.
+    pub created: Option<Box<Object>>,
+    pub is_tainted_by_action: bool,
     /// A provider has been asked for a step, and nothing is stored of what came of that.
     pub is_in_flight: bool,
     /// Something has been done for it that a graceful stop must not leave half way.
@@ -55,7 +58,7 @@ impl Progress {
     fn left_tainted(&self, object: &PlannedObject) -> bool {
         let is_replaced = self.has_done(Step::Delete) || self.left_deposed(object).is_some();
         match self.has_done(Step::Create) {
-            true => self.is_unfinished && !self.has_done(Step::Provision),
+            true => self.is_tainted_by_action || self.is_unfinished && !self.has_done(Step::Provision),
             false => !is_replaced && object.prior.as_ref().is_some_and(|prior| prior.meta.tainted),
         }
     }
@@ -221,7 +224,7 @@ fn count_as_terraform(counts: &mut ChangeCounts, object: &PlannedObject, progres
     let forgotten = change.action != Action::Forget && progress.done.contains(&Step::Forget);
     counts.forget += u32::from(forgotten);
     match change.action {
-        Action::Create | Action::CreateThenDelete if written => counts.add += 1,
+        Action::Create | Action::CreateThenDelete | Action::CreateThenForget if written => counts.add += 1,
         Action::DeleteThenCreate if forgotten && written => counts.add += 1,
         Action::Update if written => counts.change += 1,
         Action::DeleteThenCreate if deleted && began => counts.count(change.action),

@@ -43,26 +43,38 @@ pub(super) struct ApplyResult {
     pub is_unknown: bool,
 }
 
+/// What a change holds before its call.
+pub(super) struct Held {
+    /// Of `--parallelism`. The call gives it up.
+    pub permit: Option<Permit>,
+    /// They last until the change has ended, with its provisioners.
+    limits: Vec<LimitPermit>,
+}
+
+impl Held {
+    pub fn new(permit: Permit) -> Self {
+        Held { permit: Some(permit), limits: Vec::new() }
+    }
+}
+
 /// The permits for one provider call.
 struct CallPermits {
     call: Call,
     _permit: Permit,
-    _limit_permits: Vec<LimitPermit>,
 }
 
 impl Applier<'_> {
-    /// Begins the status `Applying`, which the caller ends if there is an answer. `permit` is one that the caller
-    /// already has.
+    /// Begins the status `Applying`, which the caller ends if there is an answer.
     pub(super) async fn send(
         &self,
         resource: &ResourceContext<'_>,
         mut apply_call: ApplyCall<'_>,
-        permit: Option<Permit>,
+        held: &mut Held,
     ) -> Outcome<ApplyResult> {
-        let permits = self.acquire_permits(resource, &apply_call, permit).await?;
+        let permits = self.acquire_permits(resource, &apply_call, held).await?;
         let changes_before = std::mem::take(&mut apply_call.changes_before);
         let clear_pending = self.record_pending_operation(resource, &apply_call, changes_before).await?;
-        let (reply, in_time) = self.call_with_retries(resource, &apply_call, permits).await;
+        let (reply, in_time) = self.call_with_retries(resource, &apply_call, permits, held).await;
         Ok(ApplyResult::from_reply(resource, reply, in_time, clear_pending))
     }
 
@@ -95,15 +107,15 @@ impl Applier<'_> {
         Ok(clear)
     }
 
-    /// Records what has come of a call, and the step that this completes, if any.
+    /// Records what has come of a call, and the steps that this completes.
     pub(super) async fn record_answer(
         &self,
         index: usize,
         changes: Vec<StateChange>,
-        step: Option<Step>,
+        steps: &[Step],
         is_unknown: bool,
     ) -> Outcome {
-        self.plan.record(self.recorder, changes, step.map(|step| (index, step)).as_slice()).await?;
+        self.plan.record(self.recorder, changes, &Vec::from_iter(steps.iter().map(|&step| (index, step)))).await?;
         self.plan.progress(index).is_in_flight = is_unknown;
         Ok(())
     }
@@ -114,6 +126,7 @@ impl Applier<'_> {
         resource: &ResourceContext<'_>,
         apply_call: &ApplyCall<'_>,
         mut permits: CallPermits,
+        held: &mut Held,
     ) -> (ApplyReply, Outcome) {
         let run = &self.walk.run;
         let mut attempts = Attempts::new(&resource.policy);
@@ -128,9 +141,10 @@ impl Applier<'_> {
             let Some(delay) = attempts.next(run, resource.object_ref(), &reply.diagnostics) else {
                 return (reply, in_time);
             };
+            held.limits.clear();
             let next_permits = async {
                 run.unless_stopped(sleep(delay)).await?;
-                self.acquire_permits(resource, apply_call, None).await
+                self.acquire_permits(resource, apply_call, held).await
             };
             match Box::pin(next_permits).await {
                 Ok(next) => permits = next,
@@ -139,27 +153,38 @@ impl Applier<'_> {
         }
     }
 
+    /// Does nothing if they are held already. `value` is what their keys see as `self`.
+    pub(super) async fn acquire_limits(
+        &self,
+        resource: &ResourceContext<'_>,
+        index: usize,
+        value: &Value,
+        held: &mut Held,
+    ) -> Outcome {
+        if resource.policy.has_limits() && held.limits.is_empty() {
+            let run = &self.walk.run;
+            // A change that waits for a `limit` must not hold a provider permit meanwhile.
+            held.permit = None;
+            let acquired = run.limits.acquire(run, &resource.policy, resource.object_ref(), value);
+            held.limits = Box::pin(self.unless_left_out(index, acquired)).await?;
+        }
+        Ok(())
+    }
+
     async fn acquire_permits(
         &self,
         resource: &ResourceContext<'_>,
         &ApplyCall { index, value, .. }: &ApplyCall<'_>,
-        mut permit: Option<Permit>,
+        held: &mut Held,
     ) -> Outcome<CallPermits> {
-        let run = &self.walk.run;
-        let mut limit_permits = Vec::new();
-        if resource.policy.has_limits() {
-            // A change that waits for a `limit` must not hold a provider permit meanwhile.
-            permit = None;
-            let acquired = run.limits.acquire(run, &resource.policy, resource.object_ref(), value);
-            limit_permits = Box::pin(self.unless_left_out(index, acquired)).await?;
-        }
-        let permit = match permit {
+        self.acquire_limits(resource, index, value, held).await?;
+        let permit = match held.permit.take() {
             Some(permit) => permit,
             None => resource.walk.permit().await?,
         };
         let call = resource.connect().await?;
         self.recorder.ready()?;
-        self.begin(index).map(|()| CallPermits { call, _permit: permit, _limit_permits: limit_permits })
+        self.begin(index).map(|()| CallPermits { call, _permit: permit })
     }
 }
 
@@ -206,7 +231,7 @@ async fn call_with_timeout(
     operation: Operation,
     request: ApplyRequest<'_>,
 ) -> (ApplyReply, Outcome) {
-    let CallPermits { call, _permit, _limit_permits } = permits;
+    let CallPermits { call, _permit } = permits;
     let process = call.process().clone();
     let kind = match operation {
         Operation::Create => ProviderCall::Create,

@@ -9,10 +9,11 @@ use stackwire_providers::ApplyRequest;
 use stackwire_providers::object::check_compatible;
 
 use super::Applier;
-use super::send::{ApplyCall, ApplyResult};
+use super::send::{ApplyCall, ApplyResult, Held};
 use crate::graph::Flags;
 use crate::module::{ModuleScope, ResourceBlock};
 use crate::ownership::CallInFlight;
+use crate::resource::actions::Moment;
 use crate::resource::{Configured, Proposal, ResourceContext, provision};
 use crate::run::{Failed, Outcome};
 use crate::slots::Permit;
@@ -68,11 +69,20 @@ impl Applier<'_> {
         let (block, scope) = self.locate(index, Flags::empty())?;
         let resource = ResourceContext::declared(self.walk, block, object.addr.clone())?;
         resource.preconditions(&scope).await?;
-        self.invoke_actions(index, block, &scope, true).await?;
+        let prior = if change.action == Action::Update { object.prior.as_ref() } else { None };
+        if self.has_actions(index, Moment::BeforeWrite) {
+            let mut caller = change.after.clone();
+            // More is known of it by now than when it was planned.
+            if self.is_read_before_write(index, block) {
+                let _permit = self.walk.permit().await?;
+                let config = resource.configure_known(&scope).await?;
+                caller = Box::pin(plan_again(&resource, &config, prior, change)).await?.after;
+            }
+            self.invoke_actions(index, Moment::BeforeWrite, Some(&scope.with_caller(caller))).await?;
+        }
         let value = if change.action == Action::Read {
             Box::pin(self.read(index, &resource, block, &scope)).await?
         } else {
-            let prior = if change.action == Action::Update { object.prior.as_ref() } else { None };
             let permit = self.walk.permit().await?;
             self.may_go_on(index)?;
             let config = resource.configure_known(&scope).await?;
@@ -139,9 +149,9 @@ impl Applier<'_> {
             self.plan.progress(index).write_succeeded = stored.is_ok();
             return stored;
         }
-        let mut permit = Some(permit);
+        let mut held = Held::new(permit);
         let call = match prior {
-            None => self.deletions.begin_create(resource, &proposal.planned, &mut permit).await,
+            None => self.deletions.begin_create(resource, &proposal.planned, &mut held.permit).await,
             Some(_) => None,
         };
         let apply_call = ApplyCall {
@@ -157,7 +167,7 @@ impl Applier<'_> {
             value: &proposal.after,
             changes_before: prior.map_or_else(|| self.depose(index), |prior| self.widen_dependencies(&write, prior)),
         };
-        let result = self.send(resource, apply_call, permit).await?;
+        let result = self.send(resource, apply_call, &mut held).await?;
         self.plan.progress(index).write_began = true;
         let value = resource.end_status(ResourceStatus::Applied, self.record_result(&write, result, call).await)?;
         self.plan.progress(index).write_succeeded = true;
@@ -212,7 +222,7 @@ impl Applier<'_> {
             let mut changes = self.restore_deposed(*index);
             let step = if changes.is_empty() { None } else { Some(Step::Restore) };
             changes.extend(clear_pending);
-            self.record_answer(*index, changes, step, is_unknown).await?;
+            self.record_answer(*index, changes, step.as_slice(), is_unknown).await?;
             return Err(Failed);
         };
         let outcome = outcome.and_then(|()| write.check_result(&returned.value, legacy_type_system));
@@ -225,9 +235,15 @@ impl Applier<'_> {
         let stored = StateChange::object(&self.walk.component, &resource.addr, Some(object.clone()));
         self.plan.progress(*index).is_unfinished = object.meta.tainted;
         // A create has made an object, however it ended. An update counts only if it is whole.
-        let step = if is_create { Some(Step::Create) } else { outcome.ok().map(|()| Step::Update) };
+        let steps: &[Step] = match self.objects[*index].due_action() {
+            // The old object is never deposed, so that no later plan can delete it.
+            Action::CreateThenForget => &[Step::Create, Step::Forget],
+            _ if is_create => &[Step::Create],
+            _ if outcome.is_ok() => &[Step::Update],
+            _ => &[],
+        };
         let recorded =
-            self.record_answer(*index, [stored].into_iter().chain(clear_pending).collect(), step, false).await;
+            self.record_answer(*index, [stored].into_iter().chain(clear_pending).collect(), steps, false).await;
         if is_create {
             if recorded.is_err() {
                 return Err(report_unrecorded(resource, &object));
@@ -237,7 +253,14 @@ impl Applier<'_> {
         }
         drop(call);
         outcome.and(in_time).and(recorded)?;
-        if has_provisioners { Box::pin(self.provision(write, object)).await } else { Ok(object.value) }
+        if has_provisioners {
+            object.meta.tainted = false;
+            Box::pin(self.provision(write, object.clone())).await?;
+        }
+        if self.may_be_tainted(*index, block) {
+            self.plan.progress(*index).created = Some(Box::new(object.clone()));
+        }
+        Ok(object.value)
     }
 
     /// Makes the old object current again, after the create of a `create_before_destroy` replacement made nothing.
@@ -250,11 +273,10 @@ impl Applier<'_> {
         ]
     }
 
-    /// Runs the provisioners of a new object, and then stores it as no longer tainted.
-    async fn provision(&self, write: &Write<'_>, mut object: Object) -> Outcome<Value> {
+    /// Runs the provisioners of a new object, and then stores it.
+    async fn provision(&self, write: &Write<'_>, object: Object) -> Outcome<Value> {
         let scope = write.scope.with_self(write.block.node, object.value.clone());
         provision::run_all(write.resource, &scope, &write.block.provisioners, false, &|| Ok(())).await?;
-        object.meta.tainted = false;
         self.store(write.index, object, Step::Provision).await
     }
 }
@@ -269,7 +291,8 @@ async fn plan_again(
     let call = resource.connect().await?;
     resource.validate(&call, config).await?;
     resource.status(ResourceStatus::Planning);
-    let proposal = resource.end_status(ResourceStatus::Planned, resource.propose(&call, config, prior, false).await)?;
+    let proposal = resource.propose(&call, config, prior, false, &approved.private).await;
+    let proposal = resource.end_status(ResourceStatus::Planned, proposal)?;
     if proposal.deferred.is_some() {
         return Err(unexpected_deferral(resource));
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use stackwire_addrs::{
-    ActionInstance, ComponentAddr, ComponentInstanceAddr, ObjectAddr, ProviderAddr, ResourceInstance, ResourceMode,
-    StackCallAddr,
+    ActionInstance, ComponentAddr, ComponentInstanceAddr, DeposedKey, ObjectAddr, ProviderAddr, ResourceInstance,
+    ResourceMode, StackCallAddr,
 };
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::{Path, Value};
@@ -122,6 +122,7 @@ impl PlannedObject {
             Action::Forget => &[Step::Forget],
             Action::DeleteThenCreate => &[Step::Delete, Step::Create],
             Action::CreateThenDelete => &[Step::Create, Step::Delete],
+            Action::CreateThenForget => &[Step::Create, Step::Forget],
         };
         let first = [
             (Step::Move, self.moved_from.is_some()),
@@ -143,7 +144,7 @@ pub struct Change {
     pub import: Option<Import>,
     /// A deferred change is a preview, and is not applied.
     pub deferred: Option<DeferredReason>,
-    /// What the provider planned for a delete, which is handed back to it.
+    /// What the provider planned, which is handed back to it.
     pub private: bytes::Bytes,
 }
 
@@ -179,6 +180,8 @@ pub struct PlannedAction {
     pub addr: ActionInstance,
     pub provider: ProviderAddr,
     pub trigger: ActionTrigger,
+    /// Set if the delete of a deposed object triggers it.
+    pub deposed: Option<DeposedKey>,
     /// The type that the action's schema implies, against which `config` is encoded.
     pub ty: Type,
     pub config: Value,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use petgraph::algo::{has_path_connecting, toposort};
 use stackwire_addrs::ResourceMode;
+use stackwire_config::module::ActionEvent;
 
 use super::link::named_by;
 use super::{Compiled, Node};
@@ -35,6 +36,7 @@ pub(super) fn analyse(compiled: &mut Compiled) {
     }
     wait_for_after_actions(compiled);
     add_closes(compiled);
+    compiled.halts = halts(compiled);
 }
 
 impl Compiled {
@@ -135,6 +137,27 @@ fn wait_for_after_actions(compiled: &mut Compiled) {
             graph::add_edges(&mut compiled.graph, needed.into_iter().map(|other| (other, resource, None)));
         }
     }
+}
+
+/// What depends on a resource waits for the actions that follow its changes, unless those need it. As in Terraform, a
+/// component keeps its outputs when an action fails.
+fn halts(compiled: &Compiled) -> Vec<(NodeIndex, NodeIndex)> {
+    let (mut halts, mut graph) = (Vec::new(), None);
+    for actions in compiled.graph.node_indices() {
+        let Node::AfterActions(id) = compiled.graph[actions] else { continue };
+        let block = &compiled.resources[id];
+        if block.has_triggers(&[ActionEvent::AfterCreate, ActionEvent::AfterUpdate]) {
+            let graph = graph.get_or_insert_with(|| compiled.graph.clone());
+            let is_needed = graph::reachable(graph, [actions].into_iter(), Incoming);
+            let waits =
+                |node: &NodeIndex| !is_needed[node.index()] && !matches!(compiled.graph[*node], Node::Output(0, _));
+            for dependent in compiled.graph.neighbors(block.node).filter(waits) {
+                graph.add_edge(actions, dependent, None);
+                halts.push((actions, dependent));
+            }
+        }
+    }
+    halts
 }
 
 /// Users come first, so a lease that was opened with another is closed before it.

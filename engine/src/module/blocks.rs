@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use stackwire_addrs::{ConfigResource, ProviderAddr, ProviderConfigAddr};
-use stackwire_config::module::{self as config, IgnoreChanges, ModuleNode, ProvisionerKind, Provisioning};
-use stackwire_hcl::diagnostic::Diagnostics;
+use stackwire_config::module::{self as config, ActionEvent, IgnoreChanges, ModuleNode, ProvisionerKind, Provisioning};
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::eval::EmptyScope;
 use stackwire_hcl::source::Span;
-use stackwire_hcl::syntax::Body;
+use stackwire_hcl::syntax::{Body, BodySchema};
 use stackwire_hcl::value::{Path, Value};
 use stackwire_providers::CompiledBody;
 use stackwire_providers::object::check_ignored_path;
 use stackwire_providers::schema::{Block, Kind, ProviderSchema, Schema};
 
+use super::scope::CALLER;
 use crate::graph::NodeIndex;
 use crate::operations::Policy;
 use crate::run::Run;
@@ -42,6 +43,12 @@ pub(crate) struct ResourceBlock {
     pub has_late_actions: bool,
 }
 
+impl ResourceBlock {
+    pub fn has_triggers(&self, events: &[ActionEvent]) -> bool {
+        self.config.lifecycle.action_triggers.iter().flat_map(|it| &it.events).any(|event| events.contains(event))
+    }
+}
+
 /// What `ignore_changes` says.
 pub(crate) enum Ignored {
     Paths(Vec<Path>),
@@ -55,6 +62,12 @@ pub(crate) struct ActionBlock {
     pub slot: ProviderConfigAddr,
     pub schema: Arc<Schema>,
     pub body: Arc<CompiledBody>,
+}
+
+impl ActionBlock {
+    pub fn reads_caller(&self) -> bool {
+        self.body.traversals().iter().any(|traversal| &*traversal.root == CALLER)
+    }
 }
 
 pub(crate) struct CompiledProvisioner {
@@ -80,6 +93,9 @@ impl Reader<'_> {
         let slot = self.tree_node.slot(&config.provider);
         let provider = self.provider_schema(&slot.provider, &config.span).await?;
         let schema = self.schema(&provider, config.addr.mode.into(), &config.addr.type_name, &config.type_span)?;
+        if slot.provider.is_built_in() {
+            self.refuse_store_block(&config.config)?;
+        }
         let meta = self.tree_node.module.provider_metas.get(&slot.provider).zip(provider.meta.as_ref());
         Some(ResourceBlock {
             module: self.module,
@@ -130,6 +146,14 @@ impl Reader<'_> {
             })
         };
         provisioning.provisioners.iter().filter_map(compile).collect()
+    }
+
+    fn refuse_store_block(&mut self, body: &Body) -> Option<()> {
+        let (content, _) = body.partial_content(&BodySchema::new().block("store", &[]), &mut Diagnostics::new());
+        let Some(block) = content.blocks.first() else { return Some(()) };
+        let detail = "Stackwire does not support the `store` block that Terraform 1.16 gives `terraform_data`.";
+        self.diagnostics.push(Diagnostic::error("Unsupported `store` block", detail).at(&block.type_span));
+        None
     }
 
     async fn provider_schema(&mut self, provider: &ProviderAddr, user: &Span) -> Option<Arc<ProviderSchema>> {

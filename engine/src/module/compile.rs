@@ -27,6 +27,8 @@ pub(crate) struct Compiled {
     pub by_addr: HashMap<ConfigResource, usize>,
     /// The provisioners of `removed` blocks, by the block's place.
     pub removed: HashMap<Span, Vec<CompiledProvisioner>>,
+    /// From the actions that follow a resource's changes to what depends on it. Only an apply follows these edges.
+    pub halts: Vec<(NodeIndex, NodeIndex)>,
 }
 
 /// A node stands for a block in all instances of its module. Numbers are indexes into [`Compiled`].
@@ -40,7 +42,7 @@ pub(crate) enum Node {
     Local(usize, Arc<Local>),
     Output(usize, Arc<Output>),
     Check(usize, Arc<Check>),
-    Import(Arc<Import>),
+    Import(usize, Arc<Import>),
     Action(usize),
     Resource(usize),
     /// The actions that follow the changes of a resource.
@@ -72,6 +74,7 @@ impl Compiled {
             actions: Vec::new(),
             by_addr: HashMap::new(),
             removed: HashMap::new(),
+            halts: Vec::new(),
         };
         let mut diagnostics = Diagnostics::new();
         for (module, tree_node) in tree.nodes.iter().enumerate() {
@@ -132,10 +135,8 @@ impl Compiled {
         for check in module.checks.values() {
             self.graph.add_node(Node::Check(index, check.clone()));
         }
-        if index == 0 {
-            for import in &module.imports {
-                self.graph.add_node(Node::Import(import.clone()));
-            }
+        for import in &module.imports {
+            self.graph.add_node(Node::Import(index, import.clone()));
         }
         for removed in &module.removed {
             self.removed.insert(removed.span.clone(), reader.provisioners(&removed.provisioning));
@@ -156,7 +157,9 @@ impl Compiled {
             Node::Variable(module, it) => within(*module, format!("var.{}", it.name), &it.span),
             Node::Local(module, it) => within(*module, format!("local.{}", it.name), &it.span),
             Node::Output(module, it) => within(*module, format!("output.{}", it.name), &it.span),
-            Node::Import(import) => (format!("the import of {}", import.target()), import.span.clone()),
+            Node::Import(module, import) => {
+                (format!("the import of {}", import.target(&self.tree.nodes[*module].path)), import.span.clone())
+            }
             Node::Action(id) => {
                 let block = &self.actions[*id];
                 within(block.module, block.config.addr.to_string(), &block.config.span)

@@ -11,6 +11,7 @@ use stackwire_hcl::syntax::{AddressStep, Expr, Traversal, TraversalStep};
 use stackwire_providers::CompiledBody;
 use stackwire_providers::object::check_traversal;
 
+use super::scope::CALLER;
 use super::{Compiled, Node, ResourceBlock};
 use crate::graph::{self, NodeIndex};
 
@@ -97,8 +98,8 @@ impl<'a> Linker<'a> {
                     ReferenceContext { check: Some(&check.name), ..ReferenceContext::default() },
                 );
             }
-            Node::Import(import) => {
-                self.enter(0);
+            Node::Import(module, import) => {
+                self.enter(*module);
                 let (ImportedObject::Id(object) | ImportedObject::Identity(object)) = &import.object;
                 let keys = import.modules.iter().filter_map(|step| step.key.as_ref()).chain(&import.key);
                 self.exprs(&import.for_each, ReferenceContext::default());
@@ -106,7 +107,7 @@ impl<'a> Linker<'a> {
                     keys.chain([object]),
                     ReferenceContext { each: import.for_each.is_some(), ..ReferenceContext::default() },
                 );
-                if let Some(block) = compiled.block(&import.target()) {
+                if let Some(block) = compiled.block(&import.target(&compiled.tree.nodes[*module].path)) {
                     self.before(block.node);
                 }
             }
@@ -114,7 +115,9 @@ impl<'a> Linker<'a> {
                 let block = &compiled.actions[*id];
                 self.enter(block.module);
                 self.exprs(block.config.repetition.expr(), ReferenceContext::default());
-                self.body(&block.body, ReferenceContext::within(&block.config.repetition));
+                let context = ReferenceContext::within(&block.config.repetition);
+                let traversals = block.body.traversals().into_iter().filter(|it| &*it.root != CALLER);
+                traversals.for_each(|traversal| self.reference(traversal, context));
             }
             Node::Resource(id) => self.resource(&compiled.resources[*id]),
             Node::AfterActions(id) => {
@@ -148,6 +151,8 @@ impl<'a> Linker<'a> {
         self.conditions(&config.postconditions, context.with_self());
         self.depends_on(&config.depends_on);
         self.triggers(block, &[ActionEvent::BeforeCreate, ActionEvent::BeforeUpdate]);
+        // What these need is then deleted after the resource.
+        self.triggers(block, &[ActionEvent::BeforeDestroy, ActionEvent::AfterDestroy]);
         for trigger in &config.lifecycle.replace_triggered_by {
             let Some(&named) = self.compiled.modules[block.module].resources.get(&trigger.resource) else { continue };
             let named = &self.compiled.resources[named];

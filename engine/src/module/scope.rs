@@ -16,6 +16,9 @@ use crate::resource::ephemeral;
 use crate::run::Run;
 use crate::values::{Each, Expansion, Names};
 
+/// In an action's configuration, the object whose change triggers it.
+pub(super) const CALLER: &str = "caller";
+
 /// The scope of an expression in one instance of a module.
 #[derive(Clone)]
 pub(crate) struct ModuleScope {
@@ -35,6 +38,15 @@ impl ModuleScope {
 
     pub fn with_self(&self, node: NodeIndex, value: Value) -> Self {
         ModuleScope { self_value: Some((node, value)), ..self.clone() }
+    }
+
+    pub fn with_caller(&self, value: Value) -> Self {
+        self.with_self(NodeIndex::end(), value)
+    }
+
+    /// In which an expression that fails is unknown.
+    pub fn tolerant(&self) -> Self {
+        ModuleScope { tolerant: true, ..self.clone() }
     }
 
     pub fn module_addr(&self) -> &ModuleInstance {
@@ -107,6 +119,12 @@ impl Names for ModuleScope {
         let compiled = &self.walk.compiled;
         let run = &self.walk.run;
         let layout = &compiled.modules[self.module];
+        if let Some((node, value)) = &self.self_value
+            && *node == NodeIndex::end()
+            && &*traversal.root == CALLER
+        {
+            return Ok((value.clone(), 0));
+        }
         let (reference, steps) = Reference::parse(traversal)?;
         let value = match reference {
             Reference::Variable(name) => self.node_value(layout.variables.get(name).copied()),

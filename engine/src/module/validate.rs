@@ -51,7 +51,7 @@ async fn visit(walk: &Arc<Walk>, node: NodeIndex) -> Flags {
                 let provider = &block.slot.provider;
                 let type_name = &block.config.addr.type_name;
                 let _ = body(
-                    &scope.with_each(Each::UNKNOWN),
+                    &scope.with_each(Each::UNKNOWN).with_caller(Value::DYNAMIC),
                     &block.body,
                     provider,
                     Kind::Action,

@@ -125,7 +125,7 @@ impl Walk {
             Node::Resource(id) | Node::AfterActions(id) | Node::Close(id) => {
                 return component.inside(&compiled.resources[*id].addr);
             }
-            Node::Expand(0) | Node::Done(0) | Node::Import(_) => return component,
+            Node::Expand(0) | Node::Done(0) | Node::Import(..) => return component,
             Node::Expand(module) | Node::Done(module) => return component.inside(&compiled.tree.nodes[*module].path),
             Node::Variable(module, variable) => (*module, format!("var.{}", variable.name)),
             Node::Local(module, local) => (*module, format!("local.{}", local.name)),

@@ -82,7 +82,7 @@ impl Deletions {
             let Some((change, prior)) = object.change.as_ref().zip(object.managed_prior()) else { continue };
             // The built-in provider's objects exist only in the state, so no create can make one again.
             let is_shared = || owners.contains_key(&(&object.component, &object.addr));
-            let is_deleted = change.action == Action::Delete || (change.action.is_replace() && object.has_work());
+            let is_deleted = change.action == Action::Delete || object.is_deleted();
             if !is_deleted || (object.provider.is_built_in() && !is_shared()) {
                 continue;
             }

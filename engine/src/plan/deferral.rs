@@ -66,9 +66,7 @@ impl Deferrals {
         }
         match change.action {
             Action::Update => self.add_dependent(object, Awaited::Update),
-            Action::Delete | Action::DeleteThenCreate | Action::CreateThenDelete => {
-                self.add_dependent(object, Awaited::Delete);
-            }
+            action if action.deletes() || action.is_replace() => self.add_dependent(object, Awaited::Delete),
             _ => {}
         }
     }

@@ -1,9 +1,10 @@
 //! Which instances are to adopt an existing object, by `import` block or at the caller's request.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use stackwire_addrs::{InstanceKey, ModuleInstance, ResourceInstance};
+use stackwire_addrs::{InstanceKey, ResourceInstance};
 use stackwire_config::module::{self as config, ImportedObject};
 use stackwire_hcl::convert::convert;
 use stackwire_hcl::diagnostic::Diagnostic;
@@ -26,15 +27,19 @@ use crate::{Adoption, PlannedObject};
 #[derive(Default)]
 pub(super) struct Imports {
     exact: BTreeMap<ResourceInstance, PendingImport>,
-    /// Addresses with wildcards, from imports whose targets are not known yet.
-    unknown_targets: Vec<ResourceInstance>,
+    /// Addresses with wildcards, from imports whose targets are not known yet, each with the depth of its block.
+    unknown_targets: Vec<(ResourceInstance, usize)>,
 }
 
 pub(super) struct PendingImport {
     name: Name,
     /// Absent for an adoption.
     place: Option<Span>,
+    /// Of the module that has the block. Of two imports to one instance, the outer counts.
+    depth: usize,
 }
+
+const UNKNOWN: PendingImport = PendingImport { name: Name::Unknown, place: None, depth: 0 };
 
 enum Name {
     Id(Arc<str>),
@@ -62,27 +67,24 @@ fn covers(pattern: &ResourceInstance, instance: &ResourceInstance) -> bool {
 impl Imports {
     pub fn adopting<'a>(adoptions: impl Iterator<Item = &'a Adoption>) -> Self {
         let pending_import = |adoption: &Adoption| {
-            (adoption.instance.clone(), PendingImport { name: Name::Id(adoption.id.clone()), place: None })
+            (adoption.instance.clone(), PendingImport { name: Name::Id(adoption.id.clone()), ..UNKNOWN })
         };
         Imports { exact: adoptions.map(pending_import).collect(), unknown_targets: Vec::new() }
     }
 
     pub fn take(&mut self, instance: &ResourceInstance) -> Option<PendingImport> {
-        if let Some(pending_import) = self.exact.remove(instance) {
-            Some(pending_import)
-        } else if self.unknown_targets.iter().any(|it| covers(it, instance)) {
-            Some(PendingImport { name: Name::Unknown, place: None })
-        } else {
-            None
-        }
+        let exact = self.exact.remove(instance);
+        let may_win = |depth: usize| exact.as_ref().is_none_or(|exact| depth < exact.depth);
+        let is_open = self.unknown_targets.iter().any(|(target, depth)| may_win(*depth) && covers(target, instance));
+        if is_open { Some(UNKNOWN) } else { exact }
     }
 
     /// The `import` blocks whose target instances are not known yet.
     fn take_covered_by(&mut self, placeholder: &ResourceInstance) -> Vec<PendingImport> {
         let is_covered = |instance: &_, it: &mut PendingImport| it.place.is_some() && covers(placeholder, instance);
         let mut covered: Vec<_> = self.exact.extract_if(.., is_covered).map(|(_, it)| it).collect();
-        if self.unknown_targets.iter().any(|target| target.config() == placeholder.config()) {
-            covered.push(PendingImport { name: Name::Unknown, place: None });
+        if self.unknown_targets.iter().any(|(target, _)| target.config() == placeholder.config()) {
+            covered.push(UNKNOWN);
         }
         covered
     }
@@ -135,7 +137,7 @@ impl Planner {
     }
 
     /// Keeps this round from deleting an object that a later one is to import.
-    fn reserve_for_import(&self, resource: &ResourceContext<'_>, PendingImport { name, place }: &PendingImport) {
+    fn reserve_for_import(&self, resource: &ResourceContext<'_>, PendingImport { name, place, .. }: &PendingImport) {
         // The built-in provider's objects exist only in the state, so deleting one loses nothing.
         if !resource.slot.provider.is_built_in() {
             let owner = Owner::of_deferred_import(resource, name.target(), place.clone().map(Box::new));
@@ -143,41 +145,48 @@ impl Planner {
         }
     }
 
-    pub(super) async fn read_import(&self, import: &config::Import, flags: Flags) -> Outcome<Flags> {
-        let scope = self.walk.scope(0, 0, flags);
-        for each in repetitions(&scope, import).await? {
-            let scope = scope.with_each(each);
-            let mut module = ModuleInstance::root();
-            for step in &import.modules {
-                module = module.child(step.name.clone(), instance_key(&scope, step.key.as_ref()).await?);
-            }
-            let instance = import.resource.instance(module, instance_key(&scope, import.key.as_ref()).await?);
-            let name = self.read_name(&scope, import).await?;
-            let mut imports = self.imports.lock();
-            if scope.each.key == InstanceKey::Wildcard
-                || instance.key == InstanceKey::Wildcard
-                || instance.module.has_wildcard()
-            {
-                imports.unknown_targets.push(instance);
-            } else if imports
-                .exact
-                .insert(instance.clone(), PendingImport { name, place: Some(import.to_span.clone()) })
-                .is_some()
-            {
-                let detail = format!("More than one import names {instance}, which can hold only one object.");
-                return Err(self.walk.run.fail(Diagnostic::error("Duplicate import", detail).at(&import.to_span)));
+    pub(super) async fn read_import(&self, module: usize, import: &config::Import, flags: Flags) -> Outcome<Flags> {
+        for scope in self.walk.scopes(module, flags) {
+            for each in repetitions(&scope, import).await? {
+                self.add_import(&scope.with_each(each), import).await?;
             }
         }
         Ok(Flags::empty())
     }
 
+    async fn add_import(&self, scope: &ModuleScope, import: &config::Import) -> Outcome {
+        let mut module = scope.module_addr().clone();
+        let depth = module.steps().len();
+        for step in &import.modules {
+            module = module.child(step.name.clone(), instance_key(scope, step.key.as_ref()).await?);
+        }
+        let instance = import.resource.instance(module, instance_key(scope, import.key.as_ref()).await?);
+        let name = self.read_name(scope, import).await?;
+        let mut imports = self.imports.lock();
+        if [&scope.each.key, &instance.key].contains(&&InstanceKey::Wildcard) || instance.module.has_wildcard() {
+            imports.unknown_targets.push((instance, depth));
+            return Ok(());
+        }
+        match imports.exact.get(&instance).map(|other| other.depth.cmp(&depth)) {
+            Some(Ordering::Less) => {}
+            Some(Ordering::Equal) => {
+                let detail = format!("More than one import names {instance}, which can hold only one object.");
+                return Err(self.walk.run.fail(Diagnostic::error("Duplicate import", detail).at(&import.to_span)));
+            }
+            _ => _ = imports.exact.insert(instance, PendingImport { name, place: Some(import.to_span.clone()), depth }),
+        }
+        Ok(())
+    }
+
     async fn read_name(&self, scope: &ModuleScope, import: &config::Import) -> Outcome<Name> {
         let (ImportedObject::Id(expr) | ImportedObject::Identity(expr)) = &import.object;
         let (value, marks) = scope.evaluate(expr).await?.unmark_deep();
-        let identity = self.walk.compiled.block(&import.target()).map(|block| block.schema.identity.as_ref());
+        let target = import.target(&self.walk.compiled.tree.nodes[scope.module].path);
+        let identity = self.walk.compiled.block(&target).map(|block| block.schema.identity.as_ref());
         let name = match (&import.object, identity) {
-            _ if !marks.is_empty() => {
-                Err("It is shown in the plan, so it cannot be sensitive or ephemeral.".to_owned())
+            _ if marks.is_ephemeral() => Err("It cannot be ephemeral.".to_owned()),
+            (ImportedObject::Id(_), _) if !marks.is_empty() => {
+                Err("It is shown in the plan, so it cannot be sensitive.".to_owned())
             }
             _ if value.is_null() => Err("It cannot be null.".into()),
             (ImportedObject::Identity(_), Some(None)) => {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use stackwire_addrs::{ConfigResource, InstanceKey, ResourceMode};
 use stackwire_config::module::ReplaceTrigger;
-use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::eval;
 use stackwire_hcl::syntax::AddressStep;
 use stackwire_hcl::value::{Path, Value};
@@ -15,7 +15,7 @@ use super::block::PlannedValue;
 use super::{Planner, StoredEntry, inherited_deferral};
 use crate::graph::Flags;
 use crate::module::{ModuleScope, ResourceBlock};
-use crate::resource::actions::{self, TriggeringChange};
+use crate::resource::actions::TriggeringChange;
 use crate::resource::{Proposal, ResourceContext};
 use crate::run::{Failed, Outcome};
 use crate::values::{Names, instance_key};
@@ -67,6 +67,7 @@ impl Planner {
         resource.preconditions(scope).await?;
         let proposal = self.validate_and_propose(resource, scope, object.prior.as_ref(), triggered).await?;
         let Proposal { action, reason, after, replace_paths, .. } = proposal;
+        let private = if action == Action::NoOp { Bytes::new() } else { proposal.planned.private };
         deferred = deferred.or(proposal.deferred).or(inherited_deferral(flags));
 
         if self.mode == Mode::Normal && action.is_replace() && deferred.is_none() {
@@ -78,7 +79,8 @@ impl Planner {
         if self.mode == Mode::Normal && !block.config.lifecycle.action_triggers.is_empty() {
             let cause = TriggeringChange {
                 scope: scope.clone(),
-                instance: resource.addr.instance.clone(),
+                object: resource.addr.clone(),
+                value: after.clone(),
                 action,
                 deferred: deferred.is_some(),
             };
@@ -96,8 +98,14 @@ impl Planner {
         if import.is_some() && deferred.is_some() {
             object.prior = None;
         }
-        object.change =
-            Some(Change { reason, replace_paths, import, deferred, ..Change::new(action, before, after.clone()) });
+        object.change = Some(Change {
+            reason,
+            replace_paths,
+            import,
+            deferred,
+            private,
+            ..Change::new(action, before, after.clone())
+        });
         self.emit_unless_destroying(object).await;
         resource.postconditions(scope, &after).await?;
         Ok(PlannedValue { value: Some(after), flags: Flags::DEFERRED.when(deferred.is_some()) })
@@ -134,7 +142,7 @@ impl Planner {
         let call = resource.connect().await?;
         resource.validate(&call, &config).await?;
         resource.status(ResourceStatus::Planning);
-        resource.end_status(ResourceStatus::Planned, resource.propose(&call, &config, prior, triggered).await)
+        resource.end_status(ResourceStatus::Planned, resource.propose(&call, &config, prior, triggered, &[]).await)
     }
 
     /// Holds back a replacement that a dependent's deferral may yet defer.
@@ -220,7 +228,7 @@ impl Planner {
             let _permit = self.walk.permit().await?;
             let call = resource.connect().await?;
             resource.validate(&call, &config).await?;
-            Change::new(Action::Create, null, resource.propose(&call, &config, None, false).await?.after)
+            Change::new(Action::Create, null, resource.propose(&call, &config, None, false, &[]).await?.after)
         };
         let change = Change { deferred: Some(DeferredReason::InstanceCountUnknown), ..change };
         self.emit(PlannedObject { change: Some(change), ..resource.unplanned() }).await;
@@ -263,50 +271,6 @@ impl Planner {
             (before, after) = (descend(before), descend(after));
         }
         Ok(trigger.path.is_empty() || before != after)
-    }
-
-    /// Returns why the change is deferred, which may now be for the sake of an action.
-    async fn plan_actions(
-        &self,
-        id: usize,
-        cause: TriggeringChange,
-        deferred: Option<DeferredReason>,
-    ) -> Outcome<Option<DeferredReason>> {
-        let block = &self.walk.compiled.resources[id];
-        let mut planned = actions::plan(block, &cause, true).await?;
-        if !block.has_late_actions {
-            planned.extend(actions::plan(block, &cause, false).await?);
-        }
-        let waits = deferred.is_some() || planned.iter().any(|action| action.deferred.is_some());
-        self.emit_actions(planned, waits).await;
-        if block.has_late_actions {
-            self.state.lock().causes.entry(id).or_default().push(TriggeringChange { deferred: waits, ..cause });
-        }
-        if waits && deferred.is_none() { Ok(Some(DeferredReason::DeferredPrerequisite)) } else { Ok(deferred) }
-    }
-
-    pub(super) async fn plan_late_actions(&self, id: usize, flags: Flags) -> Outcome<Flags> {
-        let block = &self.walk.compiled.resources[id];
-        let causes = self.state.lock().causes.remove(&id).unwrap_or_default();
-        for cause in causes {
-            let planned = actions::plan(block, &cause, false).await?;
-            let waiting = planned.iter().find(|action| action.deferred.is_some() || flags.intersects(Flags::DEFERRED));
-            if let Some(action) = waiting
-                && !cause.deferred
-            {
-                let detail = format!(
-                    "{} has to wait for a later round, but the change of {} that triggers it cannot wait with it, \
-                     because the action refers to that resource. Apply what the action waits for first.",
-                    action.addr, cause.instance
-                );
-                return Err(self
-                    .walk
-                    .run
-                    .fail(Diagnostic::error("Action cannot be deferred", detail).at(&block.config.span)));
-            }
-            self.emit_actions(planned, cause.deferred).await;
-        }
-        Ok(Flags::empty())
     }
 }
 

@@ -10,6 +10,7 @@ mod imports;
 mod managed;
 mod orphans;
 mod report;
+mod triggers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -67,6 +68,8 @@ struct PlanningState {
     updates: BTreeMap<ResourceInstance, (Value, Value)>,
     /// By block, the changes whose after-actions are still to be planned.
     causes: HashMap<usize, Vec<TriggeringChange>>,
+    /// The deleted objects whose blocks have actions for that, each with its block and its value.
+    triggering_deletes: Vec<(usize, ObjectAddr, Value)>,
     imported: BTreeSet<ResourceInstance>,
     forgotten: Vec<ObjectAddr>,
 }
@@ -130,6 +133,7 @@ impl Planner {
             flags |= self.plan_undeclared(inherited).await.unwrap_or(Flags::FAILED);
             flags |= Flags::FAILED.when(self.check_imports_were_used().is_err());
             flags |= self.release_held().await;
+            flags |= Flags::FAILED.when(self.plan_actions_of_deletes().await.is_err());
             self.warn_of_forgotten();
         }
         flags
@@ -142,7 +146,9 @@ impl Planner {
             Node::Resource(id) if compiled.resources[*id].addr.resource.mode != ResourceMode::Ephemeral => {
                 self.plan_block(*id, flags).await
             }
-            Node::Import(import) if self.mode == Mode::Normal => Box::pin(self.read_import(import, flags)).await,
+            Node::Import(module, import) if self.mode == Mode::Normal => {
+                Box::pin(self.read_import(*module, import, flags)).await
+            }
             Node::AfterActions(id) => Box::pin(self.plan_late_actions(*id, flags)).await,
             _ => return self.walk.visit(node, flags).await,
         };

@@ -71,8 +71,7 @@ impl Planner {
             self.emit(object).await;
             return Ok(Flags::empty());
         }
-        let forget =
-            block.is_none() && walk.compiled.tree.removed_block(&config).is_some_and(|(_, removed)| !removed.destroy);
+        let forget = self.is_kept_by_module(&resource);
         let object = self.load_and_refresh(&resource, entry, !forget).await?.0;
         let reason = match (block.map(|block| &block.config.repetition), &instance.key) {
             (None, _) if entry.moved_from.is_some() => ActionReason::DeleteBecauseNoMoveTarget,
@@ -135,7 +134,7 @@ impl Planner {
         });
         let flags = flags | all_flags(planned.await).unwrap_or(Flags::FAILED) | self.release_held().await;
         self.warn_of_forgotten();
-        flags
+        flags | Flags::FAILED.when(self.plan_actions_of_deletes().await.is_err())
     }
 
     async fn plan_removal(
@@ -157,8 +156,7 @@ impl Planner {
         }
         let before = if is_managed { prior.value.clone() } else { null.clone() };
         // Also in a destroy: `destroy = false` means that the object is no longer ours to delete.
-        let removed = self.walk.compiled.tree.removed_block(&resource.addr.instance.config());
-        let forget = removal.forget || (resource.block.is_none() && removed.is_some_and(|(_, it)| !it.destroy));
+        let forget = removal.forget || self.is_kept_by_module(resource);
         let action = if forget && is_managed { Action::Forget } else { Action::Delete };
         let mut change = Change { reason: removal.reason, ..Change::new(action, before, null) };
         if action == Action::Delete && is_managed {
@@ -176,6 +174,12 @@ impl Planner {
         object.change = Some(change);
         self.emit_or_hold(object).await;
         Ok(Flags::DEFERRED.when(is_deferred))
+    }
+
+    /// Whether its own block says `destroy = false`, or else a `removed` block does.
+    fn is_kept_by_module(&self, resource: &ResourceContext<'_>) -> bool {
+        let removed = || self.walk.compiled.tree.removed_block(&resource.addr.instance.config());
+        resource.forgets() || resource.block.is_none() && removed().is_some_and(|(_, it)| !it.destroy)
     }
 
     pub(super) fn warn_of_forgotten(&self) {

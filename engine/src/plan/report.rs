@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr, ProviderAddr, ResourceMode};
+use stackwire_config::module::ActionEvent;
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::Value;
 use stackwire_hooks::{Action, DeferredReason, Event, ObjectRef};
@@ -115,8 +116,14 @@ impl PlanningState {
         if change.import.is_some() {
             self.imported.insert(object.addr.instance.clone());
         }
-        if change.action == Action::Forget {
+        if change.action.forgets() {
             self.forgotten.push(object.addr.clone());
+        }
+        if object.is_deleted()
+            && let Some(&id) = walk.compiled.by_addr.get(&object.addr.instance.config())
+            && walk.compiled.resources[id].has_triggers(&[ActionEvent::BeforeDestroy, ActionEvent::AfterDestroy])
+        {
+            self.triggering_deletes.push((id, object.addr.clone(), change.before.clone()));
         }
         if change.action != Action::NoOp {
             self.mark_changing(walk, object);

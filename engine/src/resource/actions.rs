@@ -1,14 +1,15 @@
 //! Plans and invokes the actions that a resource's changes trigger.
 
 use futures::StreamExt;
-use stackwire_addrs::{ActionInstance, InstanceKey, ResourceInstance};
-use stackwire_config::module::{self as config, ActionEvent, TriggeredAction};
+use stackwire_addrs::{ActionInstance, InstanceKey, ObjectAddr};
+use stackwire_config::module::{self as config, ActionEvent, OnFailure, TriggeredAction};
 use stackwire_hcl::convert::convert;
-use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::diagnostic::{Diagnostic, Severity};
 use stackwire_hcl::source::Span;
 use stackwire_hcl::types::Type;
+use stackwire_hcl::value::Value;
 use stackwire_hooks::{Action, ActionRef, ActionTrigger, DeferredReason, Event, TriggerEvent};
-use stackwire_providers::object::null_write_only;
+use stackwire_providers::object::{null_write_only, write_only_paths};
 use stackwire_providers::schema::Kind;
 use stackwire_providers::{self as providers, ProviderDiagnostic};
 
@@ -23,26 +24,54 @@ use crate::values::{Each, Expansion, Names, instance_key};
 /// A change that may trigger actions.
 pub(crate) struct TriggeringChange {
     pub scope: ModuleScope,
-    pub instance: ResourceInstance,
+    pub object: ObjectAddr,
+    /// What its actions see as `caller`.
+    pub value: Value,
     pub action: Action,
     pub deferred: bool,
 }
 
-/// The invocations before a change, or after it, in the order in which they run.
-pub(crate) async fn plan(block: &ResourceBlock, cause: &TriggeringChange, before: bool) -> Outcome<Vec<PlannedAction>> {
-    let (written, event) = match (cause.action, before) {
-        (Action::Update, true) => (ActionEvent::BeforeUpdate, TriggerEvent::BeforeUpdate),
-        (Action::Update, false) => (ActionEvent::AfterUpdate, TriggerEvent::AfterUpdate),
+/// When an action runs, within the change that triggers it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Moment {
+    BeforeWrite,
+    AfterWrite,
+    BeforeDelete,
+    AfterDelete,
+}
+
+impl From<TriggerEvent> for Moment {
+    fn from(event: TriggerEvent) -> Self {
+        match event {
+            TriggerEvent::BeforeCreate | TriggerEvent::BeforeUpdate => Moment::BeforeWrite,
+            TriggerEvent::AfterCreate | TriggerEvent::AfterUpdate => Moment::AfterWrite,
+            TriggerEvent::BeforeDestroy => Moment::BeforeDelete,
+            TriggerEvent::AfterDestroy => Moment::AfterDelete,
+        }
+    }
+}
+
+/// The invocations at one moment of a change, in the order in which they run.
+pub(crate) async fn plan(
+    block: &ResourceBlock,
+    cause: &TriggeringChange,
+    moment: Moment,
+) -> Outcome<Vec<PlannedAction>> {
+    let (written, event) = match (cause.action, moment) {
+        (_, Moment::BeforeDelete) => (ActionEvent::BeforeDestroy, TriggerEvent::BeforeDestroy),
+        (_, Moment::AfterDelete) => (ActionEvent::AfterDestroy, TriggerEvent::AfterDestroy),
+        (Action::Update, Moment::BeforeWrite) => (ActionEvent::BeforeUpdate, TriggerEvent::BeforeUpdate),
+        (Action::Update, Moment::AfterWrite) => (ActionEvent::AfterUpdate, TriggerEvent::AfterUpdate),
         (action, _) if action != Action::Create && !action.is_replace() => return Ok(Vec::new()),
-        (_, true) => (ActionEvent::BeforeCreate, TriggerEvent::BeforeCreate),
-        (_, false) => (ActionEvent::AfterCreate, TriggerEvent::AfterCreate),
+        (_, Moment::BeforeWrite) => (ActionEvent::BeforeCreate, TriggerEvent::BeforeCreate),
+        (_, Moment::AfterWrite) => (ActionEvent::AfterCreate, TriggerEvent::AfterCreate),
     };
     let mut planned = Vec::new();
     for (block_index, trigger) in block.config.lifecycle.action_triggers.iter().enumerate() {
         if trigger.events.contains(&written) && is_enabled(cause, trigger).await? {
             for (list_index, entry) in trigger.actions.iter().enumerate() {
-                let trigger = ActionTrigger { resource: cause.instance.clone(), event, block_index, list_index };
-                planned.push(plan_one(&cause.scope, entry, trigger).await?);
+                let trigger = ActionTrigger { resource: cause.object.instance.clone(), event, block_index, list_index };
+                planned.push(plan_one(cause, entry, trigger).await?);
             }
         }
     }
@@ -61,10 +90,13 @@ async fn is_enabled(cause: &TriggeringChange, trigger: &config::ActionTrigger) -
     Err(cause.scope.run().fail(Diagnostic::error("Invalid action condition", problem).at(condition.span())))
 }
 
-fn find<'w>(scope: &'w ModuleScope, action: &stackwire_addrs::Action) -> Outcome<(&'w ActionBlock, &'w Expansion)> {
-    let compiled = &scope.walk.compiled;
-    let block = &compiled.actions[*compiled.modules[scope.module].actions.get(action).ok_or(Failed)?];
-    Ok((block, scope.walk.published(block.node).and_then(|it| it.expansions.get(scope.instance)).ok_or(Failed)?))
+pub(crate) fn find<'w>(walk: &'w Walk, module: usize, action: &stackwire_addrs::Action) -> Outcome<&'w ActionBlock> {
+    Ok(&walk.compiled.actions[*walk.compiled.modules[module].actions.get(action).ok_or(Failed)?])
+}
+
+/// Absent in a module instance that has gone.
+fn expansion_of<'w>(scope: &'w ModuleScope, block: &ActionBlock) -> Option<&'w Expansion> {
+    scope.walk.published(block.node)?.expansions.get(scope.instance)
 }
 
 fn no_instance(walk: &Walk, addr: &ActionInstance, place: &Span) -> Failed {
@@ -72,37 +104,64 @@ fn no_instance(walk: &Walk, addr: &ActionInstance, place: &Span) -> Failed {
     walk.run.fail(Diagnostic::error("Reference to a missing action instance", detail).at(place))
 }
 
-fn check(walk: &Walk, block: &ActionBlock, diagnostics: Vec<ProviderDiagnostic>, place: &Span) -> Outcome {
-    let placed =
+fn placed(block: &ActionBlock, diagnostics: Vec<ProviderDiagnostic>, place: &Span) -> impl Iterator<Item = Diagnostic> {
+    let place =
         |it: ProviderDiagnostic| if it.path.is_some() { block.body.place(it) } else { Diagnostic::from(it).at(place) };
-    walk.run.check(diagnostics.into_iter().map(placed))
+    diagnostics.into_iter().map(place)
 }
 
-async fn plan_one(scope: &ModuleScope, entry: &TriggeredAction, trigger: ActionTrigger) -> Outcome<PlannedAction> {
-    let walk = &scope.walk;
-    let (block, expansion) = find(scope, &entry.action)?;
+async fn plan_one(cause: &TriggeringChange, entry: &TriggeredAction, trigger: ActionTrigger) -> Outcome<PlannedAction> {
+    let (scope, walk) = (&cause.scope, &cause.scope.walk);
+    let block = find(walk, scope.module, &entry.action)?;
+    let expansion = expansion_of(scope, block);
     let key = instance_key(scope, entry.key.as_ref()).await?;
-    let addr = ActionInstance { module: scope.module_addr().clone(), action: entry.action.clone(), key };
-    let has_unknown_key = !expansion.is_known() || addr.key == InstanceKey::Wildcard;
-    let each = if has_unknown_key { Some(Each::of(&addr.key)) } else { expansion.find(&addr.key) };
-    let each = each.ok_or_else(|| no_instance(walk, &addr, &entry.span))?;
-    let config = Configured::evaluate(&scope.with_each(each), &block.body, Kind::Action).await?;
+    let addr = ActionInstance { module: cause.object.instance.module.clone(), action: entry.action.clone(), key };
+    let has_unknown_key = expansion.is_some_and(|it| !it.is_known()) || addr.key == InstanceKey::Wildcard;
+    let is_of_delete = trigger.event.is_of_delete();
+    // An action that is repeated like its resource loses its instance when that does.
+    let each = expansion.and_then(|expansion| expansion.find(&addr.key)).filter(|_| !has_unknown_key);
+    let each = match each {
+        Some(each) => each,
+        None if has_unknown_key || is_of_delete => Each::of(&addr.key),
+        None => return Err(no_instance(walk, &addr, &entry.span)),
+    };
+    let scope = scope.with_each(each).with_caller(cause.value.clone());
+    let mut config = Configured::evaluate(&scope, &block.body, Kind::Action).await?;
+    let schema_block = &block.schema.block;
+    let mut stored = null_write_only(schema_block, &config.value);
+    if is_of_delete {
+        if !config.value.is_wholly_known() || scope.evaluate(&block.body).await?.deep_marks().is_ephemeral() {
+            let detail = format!(
+                "{addr} runs when {} is deleted, so its configuration must be known when planning, and hold nothing \
+                 ephemeral. Where the instance's key or module has gone, it can still read `caller`.",
+                cause.object
+            );
+            return Err(walk.run.fail(Diagnostic::error("Invalid action for a destroy", detail).at(&entry.span)));
+        }
+        // The apply sends what is planned, since nothing may be left to evaluate it with.
+        config.sensitive.extend(write_only_paths(schema_block, &config.value));
+        stored = config.value.clone();
+    }
     let mut deferred = Some(DeferredReason::InstanceCountUnknown);
     if !has_unknown_key {
         let _permit = walk.permit().await?;
         let call = walk.provider(&block.slot, &addr)?.connect(&walk.run).await?;
         let type_name = &addr.action.type_name;
-        check(walk, block, call.validate(Kind::Action, type_name, &config.value).await, &block.config.span)?;
+        walk.run.check(placed(
+            block,
+            call.validate(Kind::Action, type_name, &config.value).await,
+            &block.config.span,
+        ))?;
         let reply = call.plan_action(type_name, &config.value).await;
-        check(walk, block, reply.diagnostics, &entry.span)?;
+        walk.run.check(placed(block, reply.diagnostics, &entry.span))?;
         deferred = reply.result.flatten().map(deferred_reason);
     }
-    let schema_block = &block.schema.block;
     Ok(PlannedAction {
         component: walk.component.clone(),
         provider: block.slot.provider.clone(),
         ty: schema_block.implied_type().clone(),
-        config: config.mark(schema_block, &null_write_only(schema_block, &config.value)),
+        config: config.mark(schema_block, &stored),
+        deposed: cause.object.deposed,
         addr,
         trigger,
         deferred,
@@ -112,6 +171,14 @@ async fn plan_one(scope: &ModuleScope, entry: &TriggeredAction, trigger: ActionT
 impl PlannedAction {
     pub(crate) fn action_ref(&self) -> ActionRef<'_> {
         ActionRef { component: &self.component, instance: &self.addr, trigger: &self.trigger, provider: &self.provider }
+    }
+
+    fn written<'a>(&self, resource: &'a ResourceBlock) -> Option<&'a config::ActionTrigger> {
+        resource.config.lifecycle.action_triggers.get(self.trigger.block_index)
+    }
+
+    pub(crate) fn on_failure(&self, resource: &ResourceBlock) -> OnFailure {
+        self.written(resource).map(|trigger| trigger.on_failure).unwrap_or_default()
     }
 }
 
@@ -126,20 +193,29 @@ pub(crate) struct Invocation<'a> {
     _permit: Permit,
 }
 
-/// `scope` is that of the triggering resource's module instance.
+/// `scope` is that of the triggering resource's module instance, with its `caller`. Without one, the planned
+/// configuration is sent.
 pub(crate) async fn prepare<'a>(
-    scope: &'a ModuleScope,
+    walk: &'a Walk,
+    scope: Option<&ModuleScope>,
     resource: &'a ResourceBlock,
     planned: &'a PlannedAction,
 ) -> Outcome<Invocation<'a>> {
-    let walk = &scope.walk;
     let addr = &planned.addr;
-    let (block, expansion) = find(scope, &addr.action)?;
-    let trigger = resource.config.lifecycle.action_triggers.get(planned.trigger.block_index);
-    let place =
-        trigger.and_then(|it| it.actions.get(planned.trigger.list_index)).map_or(&block.config.span, |it| &it.span);
-    let each = expansion.find(&addr.key).ok_or_else(|| no_instance(walk, addr, place))?;
-    let config = Configured::evaluate(&scope.with_each(each), &block.body, Kind::Action).await?;
+    let block = find(walk, resource.module, &addr.action)?;
+    let entry = planned.written(resource).and_then(|it| it.actions.get(planned.trigger.list_index));
+    let place = entry.map_or(&block.config.span, |it| &it.span);
+    let config = match scope {
+        Some(scope) => {
+            let each = expansion_of(scope, block).ok_or(Failed)?.find(&addr.key);
+            let each = each.ok_or_else(|| no_instance(walk, addr, place))?;
+            Configured::evaluate(&scope.with_each(each), &block.body, Kind::Action).await?
+        }
+        None => {
+            let (value, sensitive, _) = walk.run.noted(planned.config.clone()).unmark_with_paths();
+            Configured { value, sensitive }
+        }
+    };
     if !config.value.is_wholly_known() {
         let detail = format!("The configuration of {addr} depends on a value that is still not known.");
         return Err(walk.run.fail(Diagnostic::error("Configuration still unknown", detail).at(place)));
@@ -150,7 +226,8 @@ pub(crate) async fn prepare<'a>(
 }
 
 impl Invocation<'_> {
-    pub async fn send(&self) -> Outcome {
+    /// With `only_warns`, a failure is reported as a warning.
+    pub async fn send(&self, only_warns: bool) -> Outcome {
         let Invocation { walk, planned, block, place, .. } = *self;
         let mut events = self.call.invoke_action(&planned.addr.action.type_name, &self.config.value);
         while let Some(event) = events.next().await {
@@ -158,7 +235,19 @@ impl Invocation<'_> {
                 providers::ActionEvent::Progress(message) => {
                     walk.run.hook(Event::ActionProgress { action: planned.action_ref(), message: &message });
                 }
-                providers::ActionEvent::Completed(diagnostics) => check(walk, block, diagnostics, place)?,
+                providers::ActionEvent::Completed(diagnostics) => {
+                    let has_failed = diagnostics.iter().any(ProviderDiagnostic::is_error);
+                    for found in placed(block, diagnostics, place) {
+                        walk.run.report(if only_warns {
+                            Diagnostic { severity: Severity::Warning, ..found }
+                        } else {
+                            found
+                        });
+                    }
+                    if has_failed {
+                        return Err(Failed);
+                    }
+                }
             }
         }
         Ok(())

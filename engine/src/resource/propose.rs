@@ -31,19 +31,20 @@ pub(crate) struct Proposal {
 }
 
 impl ResourceContext<'_> {
-    /// `triggered` forces a replacement of `prior`.
+    /// `triggered` forces a replacement of `prior`. `planned_private` is that of the plan which this repeats, if any.
     pub async fn propose(
         &self,
         call: &Call,
         config: &Configured,
         prior: Option<&Object>,
         triggered: bool,
+        planned_private: &[u8],
     ) -> Outcome<Proposal> {
         let usable = prior.filter(|prior| !prior.meta.tainted);
         let before = usable.map_or_else(|| providers::Object::new(self.schema_block().null_value()), Object::unmarked);
         let mut config_used = usable.and_then(|prior| self.apply_ignore_changes(config, prior));
         let Deferrable { value: mut planned, mut deferred } =
-            self.ask_to_plan(call, config_used.as_ref().unwrap_or(config), &before, false).await?;
+            self.ask_to_plan(call, config_used.as_ref().unwrap_or(config), &before, planned_private, false).await?;
         let mut replace_paths = Vec::new();
         if usable.is_some() {
             match replacing_paths(self.schema_block(), &before.value, &planned.object.value, &planned.requires_replace)
@@ -64,7 +65,7 @@ impl ResourceContext<'_> {
                 private: planned.object.private,
                 identity: None,
             };
-            let again = Box::pin(self.ask_to_plan(call, config, &nothing, true)).await?;
+            let again = Box::pin(self.ask_to_plan(call, config, &nothing, planned_private, true)).await?;
             planned = again.value;
             deferred = deferred.or(again.deferred);
             config_used = None;
@@ -73,6 +74,7 @@ impl ResourceContext<'_> {
         let mut after = config.mark(self.schema_block(), &planned.object.value);
         let action = match prior {
             None => Action::Create,
+            Some(_) if reason.is_some() && self.forgets() => Action::CreateThenForget,
             Some(_) if reason.is_some() && self.block.is_some_and(|it| it.create_before_destroy) => {
                 Action::CreateThenDelete
             }
@@ -94,6 +96,11 @@ impl ResourceContext<'_> {
         })
     }
 
+    /// Whether its block says `destroy = false`.
+    pub fn forgets(&self) -> bool {
+        self.block.is_some_and(|block| block.config.lifecycle.forgets)
+    }
+
     /// The configuration with the prior value, and its sensitivity, wherever changes are ignored.
     fn apply_ignore_changes(&self, config: &Configured, prior: &Object) -> Option<Configured> {
         let marked = || config.mark(self.schema_block(), &config.value);
@@ -112,6 +119,7 @@ impl ResourceContext<'_> {
         call: &Call,
         config: &Configured,
         prior: &providers::Object,
+        planned_private: &[u8],
         repeat: bool,
     ) -> Outcome<Deferrable<Planned>> {
         let schema_block = self.schema_block();
@@ -123,6 +131,7 @@ impl ResourceContext<'_> {
             proposed: &proposed,
             config: &config.value,
             meta: self.provider_meta(),
+            planned_private,
         };
         let mut reply = self.watch(ProviderCall::Plan, call.plan(request)).await;
         if repeat && reply.result.is_some() {
@@ -164,6 +173,7 @@ impl ResourceContext<'_> {
             proposed: &null,
             config: &null,
             meta: self.provider_meta(),
+            planned_private: &[],
         };
         let Deferrable { value: planned, deferred } =
             self.answer(self.watch(ProviderCall::Plan, call.plan(request)).await)?;

@@ -4,6 +4,8 @@
 
 use std::str::FromStr;
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::{
     Action, ActionInstance, ComponentAddr, ComponentInstanceAddr, ConfigResource, DeposedKey, InstanceKey,
     ModuleInstance, ModulePath, ObjectAddr, ProviderConfigAddr, Resource, ResourceInstance, ResourceMode,
@@ -58,7 +60,9 @@ impl<'a> Cursor<'a> {
         let key = if self.eat("*") {
             InstanceKey::Wildcard
         } else if self.eat("\"") {
-            InstanceKey::Str(self.quoted()?.into())
+            // Every string of the language is in this form, and a keyboard may give another.
+            let key = self.quoted()?;
+            InstanceKey::Str(if key.is_ascii() { key.into() } else { String::from_iter(key.nfc()).into() })
         } else {
             let digits = self.take_while(|c| c.is_ascii_digit());
             InstanceKey::Int(digits.parse().map_err(|_| "a key is a whole number or a string in double quotes")?)

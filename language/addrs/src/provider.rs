@@ -83,8 +83,10 @@ impl FromStr for ProviderAddr {
         if !is_host(host) {
             return invalid("its first part is not a host name");
         }
-        if !is_name(namespace) || !is_name(type_name) {
-            return invalid("a namespace or type is letters and digits, with single dashes between them");
+        if !is_name(&namespace.replace('_', "a")) || !is_name(type_name) {
+            return invalid(
+                "a type is letters and digits with single dashes between them, and a namespace may also hold `_`",
+            );
         }
         if type_name.starts_with("terraform-") {
             return invalid("the type must not start with `terraform-` or `terraform-provider-`");

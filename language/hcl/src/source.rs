@@ -1,6 +1,6 @@
 //! Source files and places in them.
 //!
-//! Invariant: a file's text is its bytes unchanged, so offsets match the file on disk. The parsers skip a byte
+//! Invariant: a UTF-8 file's text is its bytes unchanged, so offsets match the file on disk. The parsers skip a byte
 //! order mark and accept CRLF line ends.
 //! Invariant: a span lies within its file, on character boundaries.
 
@@ -9,7 +9,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use stackwire_common::strip_bom;
+use stackwire_common::{strip_bom, strip_bom_bytes, text};
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::diagnostic::Diagnostic;
@@ -32,21 +32,15 @@ impl SourceFile {
     pub fn from_bytes(name: impl Into<String>, bytes: Vec<u8>) -> Result<Arc<Self>, Diagnostic> {
         let name = name.into();
         Self::check_size(&name, bytes.len() as u64)?;
-        if let Some(encoding) = wide_encoding(&bytes) {
-            let detail = format!("`{name}` is saved as {encoding}. Save it as UTF-8.");
-            return Err(Diagnostic::error("File is not UTF-8", detail).at(&Self::new(name, "").span(0..0)));
+        match text::decode(&bytes) {
+            Ok(text) if strip_bom_bytes(&bytes).len() < bytes.len() => Ok(Self::new(name, format!("\u{feff}{text}"))),
+            Ok(text) => Ok(Self::new(name, text)),
+            Err(error) => {
+                let detail = format!("`{name}` cannot be read: {error}.");
+                let end = error.readable.len();
+                Err(Diagnostic::error("File is not UTF-8", detail).at(&Self::new(name, error.readable).span(end..end)))
+            }
         }
-        String::from_utf8(bytes).map(|text| Self::new(name.as_str(), text)).map_err(|error| {
-            let offset = error.utf8_error().valid_up_to();
-            let detail = format!(
-                "`{name}` has the byte 0x{:02X}, which is not valid UTF-8 here. \
-                 It may be saved in a legacy encoding such as Windows-1252. Save it as UTF-8.",
-                error.as_bytes()[offset]
-            );
-            let readable = Self::new(name, String::from_utf8_lossy(error.as_bytes()));
-            let place = readable.span(offset..offset + char::REPLACEMENT_CHARACTER.len_utf8());
-            Diagnostic::error("File is not UTF-8", detail).at(&place)
-        })
     }
 
     /// Refuses a file by its size, so that callers need not read it first.
@@ -111,17 +105,6 @@ impl SourceFile {
 impl fmt::Debug for SourceFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("SourceFile").field(&self.name).finish()
-    }
-}
-
-/// Recognises UTF-16 and UTF-32 by the byte order mark or, without one, by the zero bytes that pad ASCII.
-fn wide_encoding(bytes: &[u8]) -> Option<&'static str> {
-    match bytes {
-        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] | [1..=255, 0, 0, 0, ..] | [0, 0, 0, 1..=255, ..] => {
-            Some("UTF-32")
-        }
-        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [1..=255, 0, ..] | [0, 1..=255, ..] => Some("UTF-16"),
-        _ => None,
     }
 }
 

@@ -8,7 +8,10 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
+use bzip2::read::MultiBzDecoder;
 use flate2::read::MultiGzDecoder;
+use lzma_rust2::XzReader;
+use stackwire_sources::checksum;
 use tar::EntryType;
 
 use super::InstallError;
@@ -42,8 +45,10 @@ impl Tree<'_> {
         match &start[..] {
             [b'P', b'K', ..] => self.fill_from_zip(file),
             [0x1f, 0x8b, ..] => self.fill_from_tar(MultiGzDecoder::new(file)),
+            [0xfd, b'7', b'z', b'X', b'Z', ..] => self.fill_from_tar(XzReader::new(BufReader::new(file), true)),
+            [b'B', b'Z', b'h', b'1'..=b'9', ..] => self.fill_from_tar(MultiBzDecoder::new(file)),
             [.., b'u', b's', b't', b'a', b'r'] => self.fill_from_tar(BufReader::new(file)),
-            _ => Err(io::Error::other("it is not a zip, tar or gzipped tar file")),
+            _ => Err(io::Error::other("it is not a zip file, or a tar file that is plain or in gzip, xz or bzip2")),
         }
     }
 
@@ -83,12 +88,14 @@ impl Tree<'_> {
                 _ => return Err(io::Error::other(format!("{name:?} is not a file, a folder or a link"))),
             }
         }
-        // A gzip stream's own checksum comes after the last entry.
+        // A compressed stream's own checksum comes after the last entry.
         io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
     }
 
     /// Where an entry goes. The folder that holds it then exists.
     fn place(&mut self, name: &Path) -> io::Result<PathBuf> {
+        // As in Terraform, the root is the archive's own.
+        let name = name.strip_prefix("/").unwrap_or(name);
         if !name.components().all(|step| matches!(step, Component::Normal(_) | Component::CurDir)) {
             return Err(reaches_outside(name));
         }
@@ -137,6 +144,14 @@ impl Tree<'_> {
         }
         Ok(())
     }
+}
+
+/// The `h1:` that Terraform gives a zip file, unless that is the one of its unpacked files: a folder counts as an empty file.
+pub(super) fn checksum_with_folders(archive: &Path, unpacked: &Path) -> io::Result<Option<String>> {
+    let Ok(archive) = zip::ZipArchive::new(BufReader::new(File::open(archive)?)) else { return Ok(None) };
+    let names = archive.file_names().flatten();
+    let folders: Vec<_> = names.filter(|name| name.ends_with('/')).map(String::from).collect();
+    if folders.is_empty() { Ok(None) } else { checksum::with_folders(unpacked, folders).map(Some) }
 }
 
 fn reaches_outside(name: &Path) -> io::Error {

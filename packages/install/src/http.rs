@@ -1,19 +1,19 @@
 //! GET requests, with retries, and with redirects followed by hand so that each hop gets only its own host's token.
 
-use std::collections::BTreeMap;
-use std::error::Error;
+use std::io;
 use std::path::Path;
-
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, LOCATION, RETRY_AFTER};
 use reqwest::{Client, Response, StatusCode, Url, redirect};
 use serde::de::DeserializeOwned;
 use stackwire_common::strip_bom_bytes;
+use stackwire_tls::{causes, explain, root_cause};
 use tokio::io::{AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
+use super::credentials::{self, Credentials};
 use super::{Event, InstallError, Report};
 
 const ATTEMPTS: u32 = 4;
@@ -22,17 +22,20 @@ const LONGEST_DELAY: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 10;
 const LARGEST_DOCUMENT: u64 = 64 << 20;
 
-/// Whether a request carries the token of its host, if there is one.
+/// Which token a request carries.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Access {
-    WithToken,
+pub(super) enum Access<'a> {
+    /// It goes to a service of this registry or mirror, which may be on another host and takes its token even so.
+    Service(&'a str),
+    /// It follows a link of such a service, and carries only a token of the host that it goes to.
+    Link,
     Anonymous,
 }
 
 pub(super) struct Http {
     /// Made on first use, since that reads the system's certificates.
     client: OnceCell<Result<Client, String>>,
-    tokens: BTreeMap<String, String>,
+    credentials: Credentials,
 }
 
 pub(super) struct Document {
@@ -49,11 +52,11 @@ enum Failure {
 }
 
 impl Http {
-    pub fn new(tokens: BTreeMap<String, String>) -> Self {
-        Http { client: OnceCell::new(), tokens }
+    pub fn new(credentials: Credentials) -> Self {
+        Http { client: OnceCell::new(), credentials }
     }
 
-    pub async fn get(&self, url: &Url, access: Access, report: Report<'_>) -> Result<Document, InstallError> {
+    pub async fn get(&self, url: &Url, access: Access<'_>, report: Report<'_>) -> Result<Document, InstallError> {
         let attempt = || async {
             let mut response = self.send(url, access).await?;
             let mut body = Vec::new();
@@ -64,7 +67,13 @@ impl Http {
     }
 
     /// Writes the answer to a file, which is incomplete if this fails.
-    pub async fn download(&self, url: &Url, access: Access, to: &Path, report: Report<'_>) -> Result<(), InstallError> {
+    pub async fn download(
+        &self,
+        url: &Url,
+        access: Access<'_>,
+        to: &Path,
+        report: Report<'_>,
+    ) -> Result<(), InstallError> {
         let attempt = || async {
             let mut response = self.send(url, access).await?;
             let file = tokio::fs::File::create(to).await.map_err(InstallError::at(to)).map_err(Failure::Permanent)?;
@@ -74,16 +83,13 @@ impl Http {
         retry(url, report, attempt).await
     }
 
-    async fn send(&self, first: &Url, access: Access) -> Result<Response, Failure> {
+    async fn send(&self, first: &Url, access: Access<'_>) -> Result<Response, Failure> {
         let create = || async { spawn_blocking(new_client).await.unwrap_or_else(|error| Err(error.to_string())) };
         let client = self.client.get_or_init(create).await.as_ref().map_err(|problem| refuse(first, problem))?;
         let mut url = first.clone();
         for _ in 0..=MAX_REDIRECTS {
             let mut request = client.get(url.clone());
-            if let Some(token) = self.tokens.get(&host_of(&url))
-                && access == Access::WithToken
-                && is_secure_url(&url)
-            {
+            if let Some(token) = self.token(&url, first, access).await.map_err(Failure::Permanent)? {
                 request = request.bearer_auth(token);
             }
             let response = request.send().await.map_err(|cause| failed_to_send(&url, cause))?;
@@ -100,6 +106,17 @@ impl Http {
             };
         }
         Err(refuse(first, "it redirects too many times"))
+    }
+
+    async fn token(&self, url: &Url, first: &Url, access: Access<'_>) -> Result<Option<String>, InstallError> {
+        if access == Access::Anonymous || !is_secure_url(url) {
+            return Ok(None);
+        }
+        let of_service = match access {
+            Access::Service(host) if url.origin() == first.origin() => self.credentials.find(host).await?,
+            _ => None,
+        };
+        Ok(self.credentials.known(&host_of(url)).await.or(of_service))
     }
 }
 
@@ -122,6 +139,7 @@ impl Document {
 /// Proxies come from `HTTPS_PROXY` and related variables, and certificates from the system or `SSL_CERT_FILE`.
 fn new_client() -> Result<Client, String> {
     let builder = Client::builder()
+        .tls_backend_preconfigured(stackwire_tls::Settings::default().client_config().map_err(|it| it.to_string())?)
         .user_agent(concat!("stackwire/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
         .connect_timeout(Duration::from_secs(30))
@@ -153,20 +171,17 @@ where
     }
 }
 
-fn accept(response: Response, access: Access) -> Result<Response, Failure> {
+fn accept(response: Response, access: Access<'_>) -> Result<Response, Failure> {
     let status = response.status();
     let url = response.url();
     let answered = format!("the server answered {status}");
     match status {
         _ if status.is_success() => Ok(response),
         StatusCode::NOT_FOUND => Err(Failure::Permanent(InstallError::NotFound { url: redacted_url(url) })),
-        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if access == Access::WithToken => {
-            let variable = super::settings::token_variable(&host_of(url));
-            Err(Failure::Permanent(InstallError::Unauthorized {
-                url: redacted_url(url),
-                status: status.as_u16(),
-                variable,
-            }))
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+            let hint = if let Access::Service(host) = access { credentials::hint(host) } else { String::new() };
+            let (url, status) = (redacted_url(url), status.as_u16());
+            Err(Failure::Permanent(InstallError::Unauthorized { url, status, hint }))
         }
         _ if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() => {
             let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
@@ -198,9 +213,14 @@ async fn receive(
     sink.flush().await.map_err(unsaved)
 }
 
-/// A DNS failure or an untrusted certificate is not retried, since it would fail the same way again.
+/// A DNS failure, a proxy's refusal or an untrusted certificate is not retried, since it would fail the same way again.
 fn failed_to_send(url: &Url, cause: reqwest::Error) -> Failure {
-    if cause.is_builder() || cause.is_connect() && !cause.is_timeout() {
+    use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionRefused, ConnectionReset, UnexpectedEof};
+
+    let is_cut = causes(&cause).filter_map(|it| it.downcast_ref()).map(io::Error::kind).any(|kind| {
+        matches!(kind, BrokenPipe | ConnectionAborted | ConnectionRefused | ConnectionReset | UnexpectedEof)
+    });
+    if cause.is_builder() || cause.is_connect() && !cause.is_timeout() && !is_cut {
         refuse(url, describe(cause))
     } else {
         Failure::Transient(describe(cause), None)
@@ -211,11 +231,9 @@ fn refuse(url: &Url, problem: impl ToString) -> Failure {
     Failure::Permanent(InstallError::Request { url: redacted_url(url), problem: problem.to_string() })
 }
 
-/// The innermost cause, which is the one that says what happened.
 fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
+    explain(&error, "SSL_CERT_FILE").unwrap_or_else(|| root_cause(&error))
 }
 
 /// The host as addresses and settings name it: with its port, unless that is the default.

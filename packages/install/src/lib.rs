@@ -3,13 +3,15 @@
 //! This crate is internal to Stackwire: its API may change in any release.
 //!
 //! Invariant: a package is prepared and checked in a staging folder, and is then installed whole or not at all.
-//! Invariant: a token is sent only to the host that it is for, and no message shows one or a URL's query.
+//! Invariant: a token is sent only to the host that it is for and to the services that this names, and no message shows one or a URL's query.
 
 mod archive;
+mod credentials;
 mod http;
 mod modules;
 mod network;
 mod providers;
+mod registry_choice;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -21,7 +23,8 @@ use std::time::Duration;
 pub use modules::{ModuleInstaller, ModuleRequest};
 pub use network::Network;
 pub use providers::{Method, ProviderInstaller, ProviderSource, Trust};
-pub use settings::Settings;
+pub use registry_choice::registry_host;
+pub use settings::{Override, Settings};
 use stackwire_sources::{Constraints, Version};
 
 /// How many packages are worked on at once.
@@ -47,8 +50,8 @@ pub enum InstallError {
     Request { url: String, problem: String },
     #[error("{url} was not found")]
     NotFound { url: String },
-    #[error("{url} refused the request ({status}); it takes a valid token in `{variable}` or in the CLI configuration")]
-    Unauthorized { url: String, status: u16, variable: String },
+    #[error("{url} refused the request ({status}){hint}")]
+    Unauthorized { url: String, status: u16, hint: String },
     #[error("the answer of {url} is not valid: {problem}")]
     Answer { url: String, problem: String },
     #[error("it is in none of these places: {}", if .0.is_empty() { "(no method covers it)".into() } else { .0.join(", ") })]
@@ -61,6 +64,10 @@ pub enum InstallError {
     LockedVersion { version: Box<Version>, constraints: Constraints },
     #[error("there is no package of version {version} for {platform}")]
     NoPackage { version: Box<Version>, platform: String },
+    #[error("none of its sources has version {0}")]
+    VersionGone(Box<Version>),
+    #[error("it is not what `stackwire.lock` records; if the change is meant, run `stackwire init --upgrade`")]
+    ModuleChanged,
     #[error("the package does not match any of the checksums {0}")]
     Checksum(&'static str),
     #[error("the package's checksums cannot be trusted: {0}")]

@@ -8,8 +8,9 @@ use serde::Deserialize;
 use serde_json::json;
 use stackwire_common::strip_bom_bytes;
 
+use crate::cache::names_in;
 use crate::location::Package;
-use crate::{Constraints, Location, RegistryPackage, RemotePackage, SourceAddr, Version};
+use crate::{Constraints, Location, LockedModule, Pin, RegistryPackage, RemotePackage, SourceAddr, StackLock, Version};
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -40,6 +41,8 @@ pub struct Bundle {
     working: Option<Location>,
     pub packages: BTreeMap<RemotePackage, PathBuf>,
     pub registry: BTreeMap<RegistryPackage, BTreeMap<Version, (RemotePackage, String)>>,
+    /// Of the packages that `stackwire init` has fetched.
+    pub pins: BTreeMap<RemotePackage, Pin>,
 }
 
 impl Bundle {
@@ -88,7 +91,8 @@ impl Bundle {
                     .ok_or_else(|| ResolveError::LeavesPackage { path: path.clone(), from: from.to_string() })
             }
             SourceAddr::Remote { package, subfolder } => {
-                Ok(Location::new(Package::Remote(package.clone()), self.folder_of(package)?.clone(), subfolder))
+                let top = self.folder_of(package)?;
+                Ok(Location::new(Package::Remote(package.clone()), top.clone(), &expand_subfolder(top, subfolder)))
             }
             SourceAddr::Registry { package, subfolder } => {
                 let known = self.registry.get(package).ok_or_else(|| self.missing(format!("`{package}`")))?;
@@ -96,10 +100,23 @@ impl Bundle {
                     known.iter().rfind(|(version, _)| versions.allows(version)).ok_or_else(|| {
                         self.missing(format!("a version of `{package}` that meets the constraint `{versions}`"))
                     })?;
-                let top = self.folder_of(remote)?.join(top).components().collect();
-                Ok(Location::new(Package::Registry(package.clone(), version.clone()), top, subfolder))
+                let top: PathBuf = self.folder_of(remote)?.join(top).components().collect();
+                let subfolder = expand_subfolder(&top, subfolder);
+                Ok(Location::new(Package::Registry(package.clone(), version.clone()), top, &subfolder))
             }
         }
+    }
+
+    /// What it holds, as a lock would have it. A registry's package is also there under its own address.
+    pub fn as_lock(&self) -> StackLock {
+        let releases = self.registry.iter().flat_map(|(package, versions)| {
+            versions
+                .iter()
+                .map(|(version, (remote, _))| (LockedModule::Registry(package.clone(), version.clone()), remote))
+        });
+        let all = releases.chain(self.packages.keys().map(|remote| (LockedModule::Remote(remote.clone()), remote)));
+        let modules = all.filter_map(|(module, remote)| Some((module, self.pins.get(remote)?.clone()))).collect();
+        StackLock { registry: None, modules }
     }
 
     fn folder_of(&self, package: &RemotePackage) -> Result<&PathBuf, ResolveError> {
@@ -113,7 +130,8 @@ impl Bundle {
     /// The text of a manifest for a folder that holds all the packages.
     pub fn manifest(&self) -> String {
         let packages = self.packages.iter().map(|(package, folder)| {
-            json!({ "source": package.to_string(), "local": folder.file_name().unwrap_or_default().to_string_lossy() })
+            let local = folder.file_name().unwrap_or_default().to_string_lossy();
+            json!({ "source": package.to_string(), "local": local, "stackwire_pin": self.pins.get(package) })
         });
         let registry = self.registry.iter().map(|(package, versions)| {
             let versions = versions.iter().map(|(version, (package, subfolder))| {
@@ -145,6 +163,7 @@ impl Bundle {
             if !subfolder.is_empty() {
                 return Err(format!("`{}` names a subfolder, not a whole package", entry.source));
             }
+            bundle.pins.extend(entry.stackwire_pin.map(|pin| (package.clone(), pin)));
             bundle.packages.insert(package, folder.join(entry.local));
         }
         for entry in manifest.registry.into_iter().flatten() {
@@ -158,6 +177,21 @@ impl Bundle {
         }
         Ok(bundle)
     }
+}
+
+/// Replaces each step that is a glob, such as `*` for the top of a forge's archive, by the one folder that it matches.
+pub fn expand_subfolder(top: &Path, subfolder: &str) -> String {
+    let mut found = PathBuf::new();
+    for step in subfolder.split('/') {
+        let folder = top.join(&found);
+        let glob = if step.contains(['*', '?', '[']) { globset::Glob::new(step).ok() } else { None };
+        let mut matching = Vec::new();
+        if let Some(glob) = glob.map(|glob| glob.compile_matcher()) {
+            matching.extend(names_in(&folder).into_iter().filter(|it| glob.is_match(it) && folder.join(it).is_dir()));
+        }
+        found.push(if let [only] = &matching[..] { only } else { step });
+    }
+    found.to_string_lossy().into_owned()
 }
 
 fn absolute(folder: &Path) -> Result<PathBuf, BundleError> {
@@ -182,6 +216,7 @@ struct Manifest {
 struct PackageEntry {
     source: String,
     local: String,
+    stackwire_pin: Option<Pin>,
 }
 
 #[derive(Deserialize)]

@@ -14,7 +14,8 @@ pub enum CacheError {
     Read { folder: PathBuf, source: io::Error },
     #[error("`{}` holds no program named `{name}`", folder.display())]
     NoProgram { folder: PathBuf, name: String },
-    #[error("the package in `{}` has the checksum `{found}`, which is not among the locked ones", folder.display())]
+    #[error("the package in `{}` has the checksum `{found}`, which is not among the locked ones; if the lock was made on \
+         another platform, run `stackwire init --platform {}`", folder.display(), current_platform())]
     Mismatch { folder: PathBuf, found: String },
 }
 
@@ -60,8 +61,7 @@ impl ProviderCache {
     /// The packages of one provider, oldest first.
     pub fn versions(&self, provider: &ProviderAddr) -> Vec<CachedProvider> {
         let mut found = BTreeMap::new();
-        for folder in &self.folders {
-            let folder = folder.join(provider.as_str());
+        for folder in self.folders.iter().flat_map(|top| folders_of(top, provider)) {
             for name in names_in(&folder) {
                 let package = folder.join(&name).join(&self.platform);
                 if let Ok(version) = name.parse::<Version>()
@@ -81,6 +81,17 @@ impl ProviderCache {
         providers.dedup();
         providers.iter().flat_map(|provider| self.versions(provider)).collect()
     }
+}
+
+/// A provider's folders under `top`, in whatever case their names are.
+pub fn folders_of(top: &Path, provider: &ProviderAddr) -> Vec<PathBuf> {
+    provider.as_str().split('/').fold(vec![top.to_owned()], |folders, part| {
+        let inner = |folder: PathBuf| {
+            let names = names_in(&folder).into_iter().rev().filter(|name| name.to_lowercase() == part);
+            names.map(move |name| folder.join(name))
+        };
+        folders.into_iter().flat_map(inner).collect()
+    })
 }
 
 /// The providers that have a folder under `top`.

@@ -4,6 +4,7 @@
 //! the files. The fingerprint includes each inode's change time, which any write moves and no user can set.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -99,15 +100,47 @@ impl Listing {
         self.0.iter().all(|(_, file)| now - file.ctime() > MIN_AGE_SECONDS)
     }
 
-    /// The digest of a list in the format of `sha256sum`.
     fn checksum(&self, top: &Path) -> io::Result<String> {
-        let mut list = Sha256::new();
-        for (name, _) in &self.0 {
-            let digest = of_file::<Sha256>(&top.join(name))?;
-            list.update([digest.as_bytes(), b"  ", name.as_os_str().as_bytes(), b"\n"].concat());
-        }
-        Ok(format!("h1:{}", STANDARD.encode(list.finalize())))
+        Ok(of_digests(self.digests(top)?))
     }
+
+    fn digests(&self, top: &Path) -> io::Result<Digests> {
+        self.0.iter().map(|(name, _)| Ok((name.into(), of_file::<Sha256>(&top.join(name))?))).collect()
+    }
+}
+
+/// Of each file, by its relative path.
+type Digests = BTreeMap<OsString, String>;
+
+/// The digest of a list in the format of `sha256sum`.
+fn of_digests(digests: Digests) -> String {
+    let mut list = Sha256::new();
+    for (name, digest) in digests {
+        list.update([digest.as_bytes(), b"  ", name.as_bytes(), b"\n"].concat());
+    }
+    format!("h1:{}", STANDARD.encode(list.finalize()))
+}
+
+/// The `h1:` checksum that `top` would have with empty files of these names.
+pub fn with_folders(top: &Path, names: Vec<String>) -> io::Result<String> {
+    let mut digests = Listing::read(top)?.digests(top)?;
+    digests.extend(names.into_iter().map(|name| (name.into(), hex(&Sha256::digest([])))));
+    Ok(of_digests(digests))
+}
+
+/// The `h1:` checksum of a module. A link counts by where it points, as that may be a folder.
+pub fn of_module(top: &Path) -> io::Result<String> {
+    let mut digests = Digests::new();
+    for entry in walkdir::WalkDir::new(top) {
+        let entry = entry?;
+        let digest = match entry.file_type() {
+            kind if kind.is_dir() => continue,
+            kind if kind.is_symlink() => format!("link:{}", hex(fs::read_link(entry.path())?.as_os_str().as_bytes())),
+            _ => of_file::<Sha256>(entry.path())?,
+        };
+        digests.insert(entry.path().strip_prefix(top).unwrap_or(entry.path()).into(), digest);
+    }
+    Ok(of_digests(digests))
 }
 
 /// The `zh:` checksum.

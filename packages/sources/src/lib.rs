@@ -11,11 +11,13 @@ mod location;
 mod lock_file;
 mod locks;
 pub mod source;
+mod stack_lock;
 mod version;
 
-pub use bundle::{Bundle, BundleError, ResolveError};
+pub use bundle::{Bundle, BundleError, ResolveError, expand_subfolder};
 pub use cache::{CacheError, CachedProvider, ProviderCache, current_platform};
 pub use location::Location;
 pub use locks::{Lock, LockError, Locks};
 pub use source::{RegistryPackage, RemotePackage, SourceAddr, SourceError};
-pub use version::{Constraints, Version, VersionError};
+pub use stack_lock::{LockedModule, Pin, StackLock};
+pub use version::{Constraints, ModuleConstraints, Version, VersionError};

@@ -45,9 +45,19 @@ impl Location {
         Location { top: self.top.clone(), within: source::join(&self.within, name) }
     }
 
+    /// What comes before the extension of one of this folder's files. A package is written for Terraform, which skips
+    /// a file whose extension has capitals. The user's own files match in any case.
+    pub fn stem<'a>(&self, name: &'a str, extension: &str) -> Option<&'a str> {
+        if self.is_users_own() { stackwire_common::text::stem(name, extension) } else { name.strip_suffix(extension) }
+    }
+
+    pub(crate) fn is_users_own(&self) -> bool {
+        self.top.0 == Package::Working
+    }
+
     /// Follows a relative path, unless it leads out of the package.
     pub(crate) fn follow(&self, relative: &str) -> Option<Location> {
-        Some(self.child(relative)).filter(|found| self.top.0 == Package::Working || !source::leaves(&found.within))
+        Some(self.child(relative)).filter(|found| self.is_users_own() || !source::leaves(&found.within))
     }
 }
 

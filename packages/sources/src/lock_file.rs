@@ -61,7 +61,7 @@ impl Locks {
     }
 }
 
-fn invalid(problem: impl Display) -> Diagnostic {
+pub(crate) fn invalid(problem: impl Display) -> Diagnostic {
     Diagnostic::error(SUMMARY, format!("This cannot be used: {problem}."))
 }
 
@@ -80,7 +80,7 @@ fn decode(block: &Block, diagnostics: &mut Diagnostics) -> Option<(ProviderAddr,
     Some((provider?, Lock { version: version?, constraints: constraints.unwrap_or_default(), hashes }))
 }
 
-fn parse_string<T: FromStr<Err: Display>>(expr: &Expr, diagnostics: &mut Diagnostics) -> Option<T> {
+pub(crate) fn parse_string<T: FromStr<Err: Display>>(expr: &Expr, diagnostics: &mut Diagnostics) -> Option<T> {
     let parsed = constant::string(expr, diagnostics)?.parse();
     diagnostics.report(parsed.map_err(|problem| invalid(problem).at(expr.span())))
 }

@@ -129,14 +129,18 @@ struct Bound {
 }
 
 impl Bound {
-    fn parse(text: &str) -> Option<Self> {
+    fn parse(text: &str, of_major_alone: Operator) -> Option<Self> {
         let text = text.trim();
         let (operator, rest) = OPERATORS
             .iter()
             .find_map(|(symbol, operator)| Some((*operator, text.strip_prefix(symbol)?)))
             .unwrap_or((Operator::Exactly, text));
         let (version, written) = Version::parse(rest.trim_start())?;
-        let operator = if operator == Operator::SameMinor && written < 3 { Operator::SameMajor } else { operator };
+        let operator = match (operator, written) {
+            (Operator::SameMinor, 1) => of_major_alone,
+            (Operator::SameMinor, 2) => Operator::SameMajor,
+            _ => operator,
+        };
         Some(Bound { version, operator })
     }
 
@@ -200,16 +204,34 @@ impl From<Version> for Constraints {
     }
 }
 
+impl Constraints {
+    /// `of_major_alone` is what `~>` means before a single number.
+    fn parse(text: &str, of_major_alone: Operator) -> Result<Self, VersionError> {
+        let mut constraints = Self::default();
+        if !text.trim().is_empty() {
+            let bounds = text.split(',').map(|bound| Bound::parse(bound, of_major_alone)).collect::<Option<_>>();
+            constraints.narrow(&Self(bounds.ok_or_else(|| VersionError::Constraint(text.to_owned()))?));
+        }
+        Ok(constraints)
+    }
+}
+
 impl FromStr for Constraints {
     type Err = VersionError;
 
     fn from_str(text: &str) -> Result<Self, VersionError> {
-        let mut constraints = Self::default();
-        if !text.trim().is_empty() {
-            let bounds = text.split(',').map(Bound::parse).collect::<Option<_>>();
-            constraints.narrow(&Self(bounds.ok_or_else(|| VersionError::Constraint(text.to_owned()))?));
-        }
-        Ok(constraints)
+        Self::parse(text, Operator::SameMajor)
+    }
+}
+
+/// As `terraform init` reads a module call's `version` and `required_version`. There `~> 5` also allows 6.
+pub struct ModuleConstraints(pub Constraints);
+
+impl FromStr for ModuleConstraints {
+    type Err = VersionError;
+
+    fn from_str(text: &str) -> Result<Self, VersionError> {
+        Constraints::parse(text, Operator::AtLeast).map(Self)
     }
 }
 
@@ -250,6 +272,11 @@ mod tests {
             let newest = constraints.parse::<Constraints>().unwrap().newest(&versions).map(Version::to_string);
             assert_eq!(newest.as_deref(), expected, "{constraints}");
         }
+    }
+
+    #[test]
+    fn a_modules_single_number_has_no_upper_bound() {
+        assert_eq!("~> 5, ~> 5.1".parse::<ModuleConstraints>().unwrap().0.to_string(), ">= 5.0.0, ~> 5.1");
     }
 
     #[test]

@@ -134,6 +134,8 @@ pub struct PlanRequest<'a> {
     pub proposed: &'a Value,
     pub config: &'a Value,
     pub meta: Option<&'a Value>,
+    /// Of the approved plan, if this repeats one.
+    pub planned_private: &'a [u8],
 }
 
 #[derive(Clone, Debug)]

@@ -1,7 +1,6 @@
 //! Runs a command on this machine, in a process group of its own so that a stop reaches all that it started.
 
-use std::io;
-use std::os::fd::AsFd;
+use std::io::{self, Write};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -18,6 +17,11 @@ use super::{Context, STOPPED};
 
 /// How long a stopped command has to clean up before it is killed.
 const STOP_GRACE_PERIOD: Duration = Duration::from_secs(5);
+
+/// A process that outlasts this one. It is told a command's group, and later that the command has ended. If its input ends
+/// between the two, this process has died, so it kills the group. Otherwise it reads what the command has left in the
+/// background, since a process that writes to a closed pipe is killed. It gets that pipe as its own output.
+const MINDER: &str = r#"read group || exit; if read ended; then exec cat <&1 >/dev/null; else kill -9 "-$group"; fi"#;
 
 pub(super) async fn run(config: &Value, context: Context<'_>) -> Result<(), String> {
     let mut words: Vec<&str> = texts(config, "interpreter").collect();
@@ -65,28 +69,36 @@ struct Job {
     child: Child,
     /// Both of its output streams, in the order in which they were written.
     output: pipe::Receiver,
+    /// The input of its [`MINDER`].
+    minder: io::PipeWriter,
 }
 
 impl Job {
     async fn start(mut command: Command) -> io::Result<Job> {
         let (reader, writer) = io::pipe()?;
+        let (told, mut minder) = io::pipe()?;
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", MINDER]).stdin(told).stdout(reader.try_clone()?).stderr(Stdio::null());
+        shell.current_dir("/").env_clear().process_group(0).spawn()?;
         let output = pipe::Receiver::from_owned_fd(reader.into())?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        Ok(Job { child: spawn_child(command).await?, output })
+        let child = spawn_child(command).await?;
+        child.id().map_or(Ok(()), |group| writeln!(minder, "{group}"))?;
+        Ok(Job { child, output, minder })
     }
 
     /// Ends with the command itself. What that has left in the background goes on.
     async fn finish(&mut self, lines: &mut Lines<'_>) -> io::Result<ExitStatus> {
         let status = tokio::select! {
-            relayed = relay(&mut self.output, lines) => return relayed.and(self.child.wait().await),
+            relayed = relay(&mut self.output, lines) => relayed.and(self.child.wait().await)?,
             status = self.child.wait() => status?,
         };
         let mut rest = vec![0; rustix::io::ioctl_fionread(&self.output)? as usize];
         let length = if rest.is_empty() { 0 } else { rustix::io::read(&self.output, &mut rest)? };
         lines.push(&rest[..length]);
-        // A process that writes to a closed pipe is killed.
-        let mut later = pipe::Receiver::from_owned_fd(self.output.as_fd().try_clone_to_owned()?)?;
-        tokio::spawn(async move { tokio::io::copy(&mut later, &mut tokio::io::sink()).await });
+        rustix::io::ioctl_fionbio(&self.output, false)?;
+        // The command may have killed its minder.
+        _ = writeln!(self.minder);
         Ok(status)
     }
 

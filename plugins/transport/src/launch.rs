@@ -1,20 +1,20 @@
 //! Starts a go-plugin server and connects to it.
 //!
 //! Invariant: the connection has no deadline and no keepalive, so nothing here cuts off a call that lasts for days.
-//! Invariant: there is one connection, never made again, so the socket's folder is removed as soon as it is open.
+//! Invariant: there is one connection, never made again, so the socket is removed as soon as it is open.
 
 use std::io;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use prost::Message;
-use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::process::ChildStdout;
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tonic::client::Grpc;
 use tonic::codegen::http::uri::PathAndQuery;
@@ -31,7 +31,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a plugin has to exit when asked, or to be seen exiting after its connection breaks.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 const LARGEST_MESSAGE: usize = 256 << 20;
-/// A socket's path holds about a hundred bytes, of which our folder and the plugin's file take forty.
+/// A socket's path holds about a hundred bytes, of which the plugin's own names take up to forty.
 const LONGEST_SOCKET_PARENT: usize = 60;
 const STDIO_METHOD: &str = "/plugin.GRPCStdio/StreamStdio";
 
@@ -49,8 +49,6 @@ pub struct LaunchOptions {
 
 #[derive(Debug, thiserror::Error)]
 pub enum LaunchError {
-    #[error("cannot make a folder for its socket: {0}")]
-    SocketFolder(#[source] io::Error),
     #[error("{0}")]
     Identity(String),
     #[error("cannot run it: {0}")]
@@ -75,7 +73,8 @@ pub enum LaunchError {
 pub struct Plugin {
     channel: Channel,
     protocol_version: u32,
-    process: Process,
+    /// Absent if someone else has started it.
+    process: Option<Process>,
     output: Arc<Output>,
     _readers: JoinSet<()>,
 }
@@ -83,10 +82,7 @@ pub struct Plugin {
 impl Plugin {
     /// Runs `command`, which inherits the environment, and connects to the server that it announces.
     pub async fn launch(mut command: Command, options: LaunchOptions) -> Result<Self, LaunchError> {
-        let folder = spawn_blocking(socket_folder)
-            .await
-            .unwrap_or_else(|error| Err(error.into()))
-            .map_err(LaunchError::SocketFolder)?;
+        let folder = socket_folder();
         let identity = if options.mutual_tls {
             Some(IDENTITY.as_ref().map_err(|error| LaunchError::Identity(error.clone()))?)
         } else {
@@ -94,7 +90,7 @@ impl Plugin {
         };
         let versions: Vec<String> = options.protocol_versions.iter().map(u32::to_string).collect();
         command.env(options.cookie.0, options.cookie.1).env(PROTOCOL_VERSIONS_VARIABLE, versions.join(","));
-        command.env(SOCKET_FOLDER_VARIABLE, folder.path());
+        command.env(SOCKET_FOLDER_VARIABLE, &folder);
         // This program may be a plugin itself, and its host's settings are not meant for its children.
         for inherited in [CLIENT_CERTIFICATE_VARIABLE, "PLUGIN_MULTIPLEX_GRPC", "PLUGIN_UNIX_SOCKET_GROUP"] {
             command.env_remove(inherited);
@@ -110,17 +106,34 @@ impl Plugin {
             if !options.protocol_versions.contains(&offered) {
                 return Err(LaunchError::Version { offered, supported: versions.join(" and ") });
             }
-            Ok((offered, connect(&handshake, identity).await?))
+            let channel = connect(&handshake, identity).await?;
+            if let Address::Unix(socket) = &handshake.address
+                && socket.starts_with(&folder)
+            {
+                // A plugin that is killed would leave it behind, and any folder that it has made for it.
+                _ = tokio::fs::remove_file(socket).await;
+                if let Some(own) = socket.parent().filter(|parent| *parent != folder) {
+                    _ = tokio::fs::remove_dir(own).await;
+                }
+            }
+            Ok((offered, channel))
         };
         let (protocol_version, channel) =
             timeout(START_TIMEOUT, handshake_and_connect).await.map_err(|_| LaunchError::Timeout)??;
 
-        spawn_blocking(move || drop(folder)).await.ok();
         let mut readers = JoinSet::new();
         let printed = output.clone();
         readers.spawn(async move { printed.drain(stdout).await });
         readers.spawn(drain_redirected_output(channel.clone(), output.clone()));
-        Ok(Self { channel, protocol_version, process, output, _readers: readers })
+        Ok(Self { channel, protocol_version, process: Some(process), output, _readers: readers })
+    }
+
+    /// Connects to a server that is already running, and that is left running.
+    pub async fn attach(handshake: &str) -> Result<Self, LaunchError> {
+        let handshake: Handshake = handshake.parse()?;
+        let (channel, output) = (connect(&handshake, None).await?, Arc::new(Output::new(None)));
+        let protocol_version = handshake.protocol_version;
+        Ok(Self { channel, protocol_version, process: None, output, _readers: JoinSet::new() })
     }
 
     pub fn channel(&self) -> Channel {
@@ -132,7 +145,7 @@ impl Plugin {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.process.has_ended()
+        self.process.as_ref().is_some_and(Process::has_ended)
     }
 
     /// Calls the method at `path` with an encoded message.
@@ -148,31 +161,30 @@ impl Plugin {
 
     /// After a broken call: how the process ended and what it printed last, unless it lives on.
     pub async fn describe_exit(&self) -> Option<String> {
-        describe_exit(&self.process, &self.output).await
+        describe_exit(self.process.as_ref()?, &self.output).await
     }
 
     /// Asks the plugin to exit, and kills it if it does not do so soon. Returns when it is gone.
     pub async fn close(&self) {
+        let Some(process) = &self.process else { return };
         let ask = async {
             // The reply is often lost, since the server stops while it answers.
             self.call(SHUTDOWN_METHOD, Bytes::new()).await.ok();
             std::future::pending::<()>().await
         };
         tokio::select! {
-            _ = self.process.ended() => return,
-            _ = timeout(EXIT_TIMEOUT, ask) => self.process.kill(),
+            _ = process.ended() => return,
+            _ = timeout(EXIT_TIMEOUT, ask) => process.kill(),
         }
-        self.process.ended().await;
+        process.ended().await;
     }
 }
 
-fn socket_folder() -> io::Result<TempDir> {
-    let mut parent = std::env::temp_dir();
-    if parent.as_os_str().len() > LONGEST_SOCKET_PARENT || parent.is_relative() {
-        parent = "/tmp".into();
-    }
-    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    tempfile::Builder::new().prefix("stackwire-").permissions(private).tempdir_in(parent)
+/// It has to outlast the handshake, since the programs that a plugin starts inherit it for plugins of their own.
+fn socket_folder() -> PathBuf {
+    let folder = std::env::temp_dir();
+    let is_usable = folder.as_os_str().len() <= LONGEST_SOCKET_PARENT && folder.is_absolute();
+    if is_usable { folder } else { "/tmp".into() }
 }
 
 async fn read_handshake(

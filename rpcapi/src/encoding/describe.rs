@@ -90,6 +90,7 @@ pub fn actions(action: Action) -> Vec<i32> {
         Action::Forget => &[ChangeType::Forget],
         Action::DeleteThenCreate => &[ChangeType::Delete, ChangeType::Create],
         Action::CreateThenDelete => &[ChangeType::Create, ChangeType::Delete],
+        Action::CreateThenForget => &[ChangeType::Create, ChangeType::Forget],
     };
     steps.iter().map(|step| i32::from(*step)).collect()
 }
@@ -136,5 +137,7 @@ pub fn trigger_event(event: TriggerEvent) -> i32 {
         TriggerEvent::AfterCreate => ActionTriggerEvent::AfterCreate.into(),
         TriggerEvent::BeforeUpdate => ActionTriggerEvent::BeforeUpdate.into(),
         TriggerEvent::AfterUpdate => ActionTriggerEvent::AfterUpdate.into(),
+        TriggerEvent::BeforeDestroy => ActionTriggerEvent::BeforeDestroy.into(),
+        TriggerEvent::AfterDestroy => ActionTriggerEvent::AfterDestroy.into(),
     }
 }

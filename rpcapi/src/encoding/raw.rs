@@ -77,8 +77,12 @@ macro_rules! numbered {
 numbered! {
     Operation as note::Operation { Create, Update, Delete }
     Mode as header::Mode { Normal, RefreshOnly, Destroy }
-    Action as stackwire_proto::raw::Action { NoOp, Read, Create, Update, Delete, Forget, DeleteThenCreate, CreateThenDelete }
-    TriggerEvent as invocation::Event { BeforeCreate, AfterCreate, BeforeUpdate, AfterUpdate }
+    Action as stackwire_proto::raw::Action {
+        NoOp, Read, Create, Update, Delete, Forget, DeleteThenCreate, CreateThenDelete, CreateThenForget,
+    }
+    TriggerEvent as invocation::Event {
+        BeforeCreate, AfterCreate, BeforeUpdate, AfterUpdate, BeforeDestroy, AfterDestroy,
+    }
     DeferredReason as stackwire_proto::raw::DeferredReason {
         InstanceCountUnknown, ResourceConfigUnknown, ProviderConfigUnknown, AbsentPrerequisite, DeferredPrerequisite,
     }

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::error::Category;
 use serde_json::value::RawValue;
 use stackwire_addrs::{self as addrs, InstanceKey, ObjectAddr, ProviderAddr, ProviderConfigAddr, ResourceMode};
-use stackwire_common::strip_bom_bytes;
+use stackwire_common::text;
 use stackwire_engine::{ObjectMeta, StoredIdentity, StoredObject, Values};
 use stackwire_hcl::codec::json;
 use stackwire_hcl::value::{Marks, Path, Step};
@@ -41,10 +41,8 @@ impl ClassicState {
     }
 
     fn try_read(bytes: &[u8]) -> Result<Self, String> {
-        if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
-            return Err("it is saved as UTF-16; save it as UTF-8".to_owned());
-        }
-        let bytes = strip_bom_bytes(bytes);
+        let text = text::decode(bytes).map_err(|error| error.to_string())?;
+        let bytes = text.as_bytes();
         match parse(bytes)? {
             Header { encrypted_data: Some(_), .. } => {
                 return Err("it is encrypted; `tofu state pull` writes it in the clear".to_owned());

@@ -136,7 +136,7 @@ fn an_object_keeps_its_exact_text_and_its_sensitive_paths() {
 fn a_damaged_state_is_refused_without_being_quoted() {
     for (text, expected) in [
         (&b" "[..], "empty"),
-        (b"\xff\xfe{\0", "UTF-16"),
+        (b"{\0}\0", "UTF-16"),
         (br#"{"version": 3, "modules": []}"#, "format 3"),
         (br#"{"encrypted_data": "hunter2"}"#, "encrypted"),
         (br#"{"version": 4, "resources": "hunter2"}"#, "line 1"),

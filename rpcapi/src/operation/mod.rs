@@ -5,6 +5,7 @@
 //! Invariant: an operation that did not finish its work has reported an error, so its end is never taken for success.
 
 mod events;
+mod open;
 mod sinks;
 mod stack;
 

@@ -1,19 +1,17 @@
 //! A configuration together with the providers that it runs with.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use stackwire_addrs::ProviderAddr;
 use stackwire_config::Config;
-use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::functions::Files;
 use stackwire_proto::terraform1::address;
 use stackwire_proto::v1::TypeSchema;
 use stackwire_providers::schema::Kind;
 use stackwire_providers::{BuiltinFactory, PluginFactory, PluginPackage, ProviderFactory};
-use stackwire_sources::{Bundle, CachedProvider, Constraints, Lock, Locks, ProviderCache, Version};
+use stackwire_sources::{CachedProvider, Locks, ProviderCache, Version};
 
 use crate::encoding::{Provenance, schema};
 
@@ -94,65 +92,10 @@ impl Stack {
         !self.providers.is_empty()
     }
 
-    /// Opens the stack in a user's own folder. It blocks, on a thread with the stack size that parsing needs.
-    ///
-    /// Providers come from `plugin_dirs` or else from those installed under the folder. One that the lock file does
-    /// not select can only come from `plugin_dirs`, at the newest version that the configuration allows.
-    pub fn open(folder: &Path, plugin_dirs: &[PathBuf]) -> (Option<Self>, Diagnostics) {
-        let mut diagnostics = Diagnostics::new();
-        let stack = Self::try_open(folder, Some(plugin_dirs), &mut diagnostics);
-        (stack, diagnostics)
-    }
-
-    /// The same, for a caller that only reads its configuration.
-    pub fn open_without_providers(folder: &Path) -> (Option<Self>, Diagnostics) {
-        let mut diagnostics = Diagnostics::new();
-        let stack = Self::try_open(folder, None, &mut diagnostics);
-        (stack, diagnostics)
-    }
-
     /// What a plan made now would be sealed with.
     pub fn provenance(&self) -> &Provenance {
         &self.provenance
     }
-
-    fn try_open(folder: &Path, plugin_dirs: Option<&[PathBuf]>, diagnostics: &mut Diagnostics) -> Option<Self> {
-        let bundle = diagnostics.report(Bundle::local(folder).map_err(unusable))?;
-        let root = bundle.working_folder()?;
-        let (config, found) = Config::load(&bundle, root);
-        diagnostics.extend(found);
-        let lock_file = root.child(Locks::FILE);
-        let locked = if lock_file.path().exists() { Locks::read(&lock_file, diagnostics)? } else { Locks::default() };
-        let config = Arc::new(config?);
-
-        let required = if plugin_dirs.is_some() { config.requirements.providers() } else { Default::default() };
-        let plugin_dirs = plugin_dirs.unwrap_or_default();
-        let offered = ProviderCache::new(plugin_dirs.iter().cloned());
-        let cache = ProviderCache::new(plugin_dirs.iter().cloned().chain([root.path().join(ProviderCache::INSTALLED)]));
-        let mut locks = Locks::default();
-        for (provider, constraints) in required {
-            let selected = match locked.get(&provider) {
-                Some(lock) if !constraints.allows(&lock.version) => Err(format!(
-                    "a version that meets `{constraints}`; `--upgrade` replaces the locked {}",
-                    lock.version
-                )),
-                Some(lock) if cache.find(&provider, &lock.version).is_some() => Ok(lock.clone()),
-                Some(lock) => Err(format!("version {}, which `{}` selects", lock.version, Locks::FILE)),
-                None => newest(&offered, &provider, constraints),
-            };
-            let selected = selected.map_err(|wanted| not_installed(&config, &provider, &wanted));
-            diagnostics.report(selected.and_then(|lock| locks.insert(provider, lock).map_err(unusable)));
-        }
-        if diagnostics.has_errors() {
-            diagnostics.extend(config.deferred_diagnostics.iter().cloned());
-            return None;
-        }
-        diagnostics.report(Stack::new(config, &locks, &cache, root.path()).map_err(unusable))
-    }
-}
-
-fn unusable(problem: impl Display) -> Diagnostic {
-    Diagnostic::error("Cannot open the stack", format!("Its folder cannot be used: {problem}."))
 }
 
 /// Runs a package only if its checksum is among `hashes`, or those are none.
@@ -166,24 +109,4 @@ pub fn plugin(package: CachedProvider, hashes: Vec<String>) -> Arc<PluginFactory
             package.verify(&hashes).map_err(refusal)
         }),
     }))
-}
-
-/// The error says what was wanted.
-fn newest(cache: &ProviderCache, provider: &ProviderAddr, constraints: Constraints) -> Result<Lock, String> {
-    match cache.versions(provider).into_iter().rfind(|package| constraints.allows(&package.version)) {
-        Some(package) => Ok(Lock { version: package.version, constraints, hashes: Vec::new() }),
-        None if constraints.is_empty() => Err("any version".to_owned()),
-        None => Err(format!("a version that meets `{constraints}`")),
-    }
-}
-
-fn not_installed(config: &Config, provider: &ProviderAddr, wanted: &str) -> Diagnostic {
-    let detail = format!(
-        "The stack needs provider `{}` ({wanted}). Run `stackwire init`, or name a folder that has it with \
-         `--plugin-dir`.",
-        provider.short()
-    );
-    let mut requirements = config.requirements.in_stacks.iter().chain(&config.requirements.in_modules);
-    let subject = requirements.find(|requirement| requirement.provider == *provider).map(|it| it.span.clone());
-    Diagnostic { subject, ..Diagnostic::error("Provider is not installed", detail) }
 }

@@ -115,9 +115,12 @@ impl Packages for Server {
             };
             let folder = Path::new(folder(&request.cache_dir)?);
             let network = self.network()?;
-            network.fetch_module(&package, &subfolder, folder, &|_| {}).await.map_err(failed("install", &package.url()))
+            network
+                .fetch_module(&package, &subfolder, None, folder, &|_| {})
+                .await
+                .map_err(failed("install", &package.url()))
         };
-        let ((), diagnostics) = split(fetch.await);
+        let ((), diagnostics) = split(fetch.await.map(drop));
         Ok(Response::new(fetch_module_package::Response { diagnostics }))
     }
 }

@@ -101,7 +101,7 @@ async fn install_one(
         return Ok(());
     }
     if !installer.versions(provider, &report).await?.contains(version) {
-        return Err(InstallError::Unusable(format!("none of its sources has version {version}")));
+        return Err(InstallError::VersionGone(Box::new(version.clone())));
     }
     emit(Case::QuerySuccess(selected()));
     installer.fetch(provider, version, hashes, &report).await.map(drop)

@@ -108,6 +108,7 @@ impl Stacks for Server {
 
         let flushes = flushes(&request)?;
         let request = request.into_inner();
+        refuse_policies(request.tfpolicy_plugin_path(), &request.policy_paths)?;
         let stack =
             self.stack(request.stack_config_handle, request.dependency_locks_handle, request.provider_cache_handle)?;
         let mode = request.plan_mode.try_into().map_err(|_| invalid("the plan mode is not a known one"))?;
@@ -160,6 +161,7 @@ impl Stacks for Server {
 
         let flushes = flushes(&request)?;
         let request = request.into_inner();
+        refuse_policies(request.tfpolicy_plugin_path(), &request.policy_paths)?;
         let stack =
             self.stack(request.stack_config_handle, request.dependency_locks_handle, request.provider_cache_handle)?;
         let (inputs, ranges) = inputs::read(request.input_values)?;
@@ -309,4 +311,14 @@ fn identities(state: &State) -> Result<Vec<list_resource_identities::Resource>, 
         }
     }
     Ok(found)
+}
+
+/// Ignoring them would let through what they are there to stop.
+fn refuse_policies(plugin: &str, policies: &[String]) -> Result<(), Status> {
+    if plugin.is_empty() && policies.is_empty() {
+        return Ok(());
+    }
+    Err(Status::unimplemented(
+        "Stackwire cannot check policies, so it refuses `tfpolicy_plugin_path` and `policy_paths`",
+    ))
 }

@@ -152,6 +152,11 @@ impl Given<'_> {
                 (parse_variable(name, value.as_str().unwrap_or_default(), diagnostics).with_marks(value.marks()), span)
             }
             Self::Value(value, span) | Self::InFile(value, span) => (value, span),
+            Self::Text(assignment) if assignment.is_malformed => {
+                let problem = format!("TF_VAR_{name} is not UTF-8.");
+                diagnostics.push(Diagnostic::error("Invalid value for variable", problem).at(&variable.span));
+                return Value::DYNAMIC;
+            }
             Self::Text(assignment) if takes_text => (Value::string(assignment.text.as_str()), variable.span.clone()),
             Self::Text(assignment) => (parse_variable(name, &assignment.text, diagnostics), variable.span.clone()),
         };

@@ -16,6 +16,7 @@ use stackwire_proto::v1::configuration::Source;
 use stackwire_proto::v1::{self, Upload};
 use stackwire_rpcapi::diagnostics::{describe, describe_about, describe_unloaded};
 use stackwire_rpcapi::operation::Stack;
+use stackwire_sources::Locks;
 use stackwire_workspace::{Folder, Workspace, local_files};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
@@ -65,7 +66,9 @@ impl Project {
     ) -> Result<Result<Self, Rejection>, Error> {
         let machine = machine.clone();
         let load = move || match source {
-            Source::Directory(folder) => Ok(Self::open(local_files(folder.as_ref()), Some(&machine.plugin_dirs))),
+            Source::Directory(folder) => {
+                Ok(Self::open(local_files(folder.as_ref()), Some(&machine.plugin_dirs), &Locks::default()))
+            }
             Source::Upload(upload) => {
                 let (loaded, workspace) = Self::unpack(&upload, Folder::spare(&machine.home)?, &machine, providers)?;
                 Ok(loaded.map(|project| Self { unpacked: Some(workspace), ..project }))
@@ -95,16 +98,19 @@ impl Project {
         let workspace = Workspace::unpack(upload, folder, &machine.readable)?;
         let plugin_dirs = if providers == Providers::With { Some(&machine.plugin_dirs[..]) } else { None };
         // A worker that was given folders of providers takes none from elsewhere.
+        let mut installed = Locks::default();
         if plugin_dirs.is_some_and(<[_]>::is_empty) {
-            let diagnostics = super::locked_providers::install(workspace.files().base_dir());
+            let mut diagnostics = Diagnostics::new();
+            installed =
+                super::locked_providers::install(workspace.files().base_dir(), &mut diagnostics).unwrap_or_default();
             if diagnostics.has_errors() {
                 return Ok((Err(diagnostics.iter().map(describe_unloaded).collect()), workspace));
             }
         }
-        Ok((Self::open(workspace.files().clone(), plugin_dirs), workspace))
+        Ok((Self::open(workspace.files().clone(), plugin_dirs, &installed), workspace))
     }
 
-    fn open(files: Files, plugin_dirs: Option<&[PathBuf]>) -> Result<Self, Rejection> {
+    fn open(files: Files, plugin_dirs: Option<&[PathBuf]>, installed: &Locks) -> Result<Self, Rejection> {
         let folder = files.base_dir();
         if let Err(problem) = find_stack_files(folder) {
             let detail =
@@ -112,7 +118,7 @@ impl Project {
             return Err(vec![describe_unloaded(&Diagnostic::error("No stack", detail))]);
         }
         let (stack, mut diagnostics) = match plugin_dirs {
-            Some(plugin_dirs) => Stack::open(folder, plugin_dirs),
+            Some(plugin_dirs) => Stack::open(folder, plugin_dirs, installed),
             None => Stack::open_without_providers(folder),
         };
         let sources = Deployments::read_files(folder, &mut diagnostics);

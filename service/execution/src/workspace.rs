@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use stackwire_common::text;
 use stackwire_model::DeploymentKey;
 use stackwire_proto::v1::event::Event;
 use stackwire_proto::v1::{RunStatus, Upload};
@@ -78,9 +79,9 @@ async fn prepare_local(
 }
 
 async fn prepare_upload(job: &Job, host: &dyn Host, upload: Upload) -> Result<(Project, RunWorkspace), Stop> {
-    let sources = upload.files.iter().filter(|file| CONFIGURATION_ENDINGS.iter().any(|it| file.path.ends_with(it)));
-    let texts: Vec<_> = sources.map(|file| &file.content[..]).collect();
-    let uses_absolute_paths = mentions_any(&texts, &ABSOLUTE_PATHS);
+    let sources = upload.files.iter().filter(|file| text::has_extension(&file.path, &CONFIGURATION_ENDINGS));
+    let texts: Vec<_> = sources.flat_map(|file| text::decode(&file.content)).collect();
+    let uses_absolute_paths = mentions_any(&Vec::from_iter(texts.iter().map(|it| it.as_bytes())), &ABSOLUTE_PATHS);
     let usual = |machine: &Machine, DeploymentKey { stack, name }: &DeploymentKey| {
         Folder::usual(&machine.home, FolderKind::Upload, stack, name)
     };

@@ -46,7 +46,9 @@ pub(crate) async fn end_from_log(store: &Store, claim: Claim, cause: Cause) -> R
         Cause::ProcessDied => {
             (EndReason::ProcessDied, "The process that held this run died, or lost the store.".into())
         }
-        Cause::WorkerLost(name) => (EndReason::ProcessDied, format!("Worker `{name}` died, or lost its server.")),
+        Cause::WorkerLost(name) => {
+            (EndReason::ProcessDied, format!("Worker `{name}` died, or lost its server or its token."))
+        }
         Cause::Abandoned(Abandonment::StoreFailed(why)) => {
             (EndReason::StoreFailed, format!("The run stopped, since it cannot be recorded: {why}."))
         }
@@ -65,7 +67,7 @@ pub(crate) async fn end_from_log(store: &Store, claim: Claim, cause: Cause) -> R
     if before.phase() == Phase::Applying {
         *applied.get_or_insert_default() += round.done;
         reasons.push(
-            "State holds each change that ended, and a pending operation for each that had only begun.".to_owned(),
+            "State holds each change that ended, and a pending operation for each call that a provider had not answered.".to_owned(),
         );
     }
     let status = RunStatus { applied, ..before.ended(reason, reasons) };

@@ -35,7 +35,7 @@ impl FromStr for Route {
 /// In each list the first that matches counts.
 #[derive(Clone, Debug, Default)]
 pub struct Routes {
-    /// For runs that only plan. They come before the others.
+    /// For runs whose plan cannot be applied. They come before the others.
     pub plans: Vec<Route>,
     pub all: Vec<Route>,
 }

@@ -28,12 +28,16 @@ use crate::{Error, InvalidRequest, Service, binding};
 
 const MAX_NOTES_BYTES: usize = 16 << 10;
 
+const LONGEST_TRACEPARENT: usize = 128;
+
 impl Service {
     pub async fn start_runs(&self, mut request: StartRunsRequest) -> Result<StartRunsResponse, Error> {
         let id = take(&mut request.request_id);
         let inputs = take(&mut request.inputs);
+        // A repeated call comes from a span of its own.
+        let traceparent = take(&mut request.traceparent).chars().take(LONGEST_TRACEPARENT).collect();
         let call = Call::new("StartRuns", id, &request, &inputs)?;
-        self.once(&call, self.start(&call, StartRunsRequest { inputs, ..request })).await
+        self.once(&call, self.start(&call, StartRunsRequest { inputs, traceparent, ..request })).await
     }
 
     async fn start(&self, call: &Call, mut request: StartRunsRequest) -> Result<StartRunsResponse, Error> {
@@ -106,7 +110,7 @@ impl Service {
                 group.map(|it| Place { group: it.name.to_string(), failure_tolerance: it.failure_tolerance, position });
             let grants = Some(Grants { has_rules, upstream_stacks, sources });
 
-            let pool = options.pool_of(&request.stack, &name, request.plan_only);
+            let pool = options.pool_of(&request.stack, &name, request.plan_only && !request.save_plan);
             let mut status = queued(&spec, &name);
             if !options.serves(pool) {
                 let has_worker = workers.iter().any(|it| it.worker.pool == pool);

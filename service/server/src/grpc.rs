@@ -131,7 +131,11 @@ impl Runs for Grpc {
         answer(self.0.validate(with_configuration(request, |request| &request.configuration)?).await)
     }
 
-    async fn start_runs(&self, request: Request<StartRunsRequest>) -> Answer<StartRunsResponse> {
+    async fn start_runs(&self, mut request: Request<StartRunsRequest>) -> Answer<StartRunsResponse> {
+        if request.get_ref().traceparent.is_empty() {
+            let header = request.metadata().get("traceparent").and_then(|it| it.to_str().ok());
+            request.get_mut().traceparent = header.unwrap_or_default().to_owned();
+        }
         answer(self.0.start_runs(with_configuration(request, |request| &request.configuration)?).await)
     }
 

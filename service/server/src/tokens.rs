@@ -1,13 +1,13 @@
 //! The two tokens of a server, and the role that a request's token gives it.
 
-use std::fs::{self, DirBuilder};
+use std::fs::DirBuilder;
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
-use stackwire_common::strip_bom;
+use stackwire_common::text;
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
@@ -74,12 +74,12 @@ fn file(folder: &Path, role: Role) -> PathBuf {
 }
 
 fn load(path: &Path) -> Result<String, ServeError> {
-    let text = match fs::read_to_string(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => create(path).and_then(|()| fs::read_to_string(path)),
+    let text = match text::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => create(path).and_then(|()| text::read(path)),
         read => read,
     };
     let text = text.map_err(|source| ServeError::File { path: path.to_owned(), source })?;
-    let token = strip_bom(&text).trim();
+    let token = text.trim();
     if token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Err(ServeError::Token {
             path: path.to_owned(),

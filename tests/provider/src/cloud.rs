@@ -37,6 +37,8 @@ pub struct World {
     pub processes: Vec<u32>,
     /// The most changes that one process has had in flight at once.
     pub most_at_once: usize,
+    /// How many plans were given the private data of an earlier one.
+    pub repeated_plans: u32,
     /// Makes the plugin speak protocol 5, and insist on being asked for its schema.
     pub speaks_protocol_5: bool,
     generations: BTreeMap<String, u32>,

@@ -294,6 +294,9 @@ impl Provider for Lab {
             let subject = if request.proposed.is_null() { &request.prior.value } else { request.proposed };
             let (effect, deferred) = self.begin(Operation::Plan, name_of(subject)).await?;
             let mut planned = changes::plan(request.type_name, request.prior, request.proposed);
+            if !request.planned_private.is_empty() {
+                self.cloud.with(|world| world.repeated_plans += 1);
+            }
             if effect == Some(Effect::Inconsistent) {
                 planned.object.value = planned.object.value.with_attribute("value", "not what was configured".into());
             }

@@ -72,7 +72,7 @@ fn file_names(folder: &Path) -> io::Result<Vec<String>> {
         names.push(entry?.file_name().to_string_lossy().into_owned());
     }
     // Editors and archivers leave hidden copies beside a file.
-    names.retain(|name| !name.starts_with('.') && SUFFIXES.iter().any(|suffix| name.ends_with(suffix)));
+    names.retain(|name| !name.starts_with('.') && stackwire_common::text::has_extension(name, &SUFFIXES));
     names.sort();
     Ok(names)
 }

@@ -55,8 +55,7 @@ impl Loader<'_> {
         let errors = diagnostics.error_count();
         self.paths_read.push(folder.child(name).path());
         let file = diagnostics.report(read(&folder.child(name)))?;
-        let parse = if name.ends_with(".json") { syntax::parse_json } else { syntax::parse };
-        let body = parse(&file, diagnostics);
+        let body = syntax::parse_by_name(&file, diagnostics);
         self.files.insert(file.name().to_owned(), file);
         if diagnostics.error_count() == errors { Some(body) } else { None }
     }

@@ -114,6 +114,11 @@ impl<'a> Loader<'a> {
         }
     }
 
+    /// Whether all comes from a source bundle, and nothing from the user's own folder.
+    pub fn is_bundle(&self) -> bool {
+        self.bundle.working_folder().is_none()
+    }
+
     pub fn modules(&self) -> Vec<&Module> {
         self.modules.done.values().map(Arc::as_ref).collect()
     }

@@ -34,7 +34,6 @@ pub struct Module {
     pub actions: BTreeMap<addrs::Action, Arc<Action>>,
     pub calls: BTreeMap<Arc<str>, Arc<ModuleCall>>,
     pub checks: BTreeMap<Arc<str>, Arc<Check>>,
-    /// Only those of a root module count.
     pub imports: Vec<Arc<Import>>,
     pub moved: Vec<Arc<Moved>>,
     pub removed: Vec<Arc<Removed>>,
@@ -152,6 +151,8 @@ pub struct Resource {
 pub struct Lifecycle {
     pub create_before_destroy: Option<bool>,
     pub prevent_destroy: bool,
+    /// `destroy = false`: its objects are forgotten wherever they would be deleted.
+    pub forgets: bool,
     pub ignore_changes: IgnoreChanges,
     pub replace_triggered_by: Vec<ReplaceTrigger>,
     pub action_triggers: Vec<ActionTrigger>,
@@ -187,7 +188,20 @@ pub struct ActionTrigger {
     pub events: Vec<ActionEvent>,
     pub condition: Option<Expr>,
     pub actions: Vec<TriggeredAction>,
+    pub on_failure: OnFailure,
     pub span: Span,
+}
+
+/// What follows from the failure of an action.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnFailure {
+    /// Later actions do not run, nor does what depends on the resource.
+    #[default]
+    Halt,
+    /// The same, and an object that has just been created is tainted.
+    Taint,
+    /// Its errors are only warnings.
+    Continue,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -196,12 +210,8 @@ pub enum ActionEvent {
     AfterCreate,
     BeforeUpdate,
     AfterUpdate,
-}
-
-impl ActionEvent {
-    pub fn is_before(self) -> bool {
-        matches!(self, Self::BeforeCreate | Self::BeforeUpdate)
-    }
+    BeforeDestroy,
+    AfterDestroy,
 }
 
 /// One entry of a trigger's `actions`.
@@ -316,8 +326,9 @@ pub struct Import {
 }
 
 impl Import {
-    pub fn target(&self) -> addrs::ConfigResource {
-        let module = self.modules.iter().map(|step| step.name.clone()).collect();
+    /// `within` is the module that has the block.
+    pub fn target(&self, within: &ModulePath) -> addrs::ConfigResource {
+        let module = within.names().iter().chain(self.modules.iter().map(|step| &step.name)).cloned().collect();
         addrs::ConfigResource { module, resource: self.resource.clone() }
     }
 }

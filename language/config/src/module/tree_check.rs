@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use stackwire_addrs::ConfigResource;
 use stackwire_hcl::diagnostic::{Diagnostics, did_you_mean};
 
 use super::{Import, Module, ModuleCall, ModuleTree};
@@ -11,7 +12,11 @@ use crate::decode::Report;
 pub(super) fn check(tree: &ModuleTree, deferred_diagnostics: &mut Diagnostics, plan_findings: &mut Diagnostics) {
     let root = &tree.root().module;
     check_root(root, deferred_diagnostics);
-    root.imports.iter().for_each(|import| check_import(tree, import, deferred_diagnostics, plan_findings));
+    for node in &tree.nodes {
+        for import in &node.module.imports {
+            check_import(tree, import, &import.target(&node.path), deferred_diagnostics, plan_findings);
+        }
+    }
     plan_findings.extend(root.plan_findings.iter().cloned());
     let mut seen = HashSet::new();
     for (_, call) in tree.nodes.iter().filter_map(|node| node.parent.as_ref()) {
@@ -37,13 +42,6 @@ fn check_root(module: &Module, deferred_diagnostics: &mut Diagnostics) {
 
 fn check_called(call: &ModuleCall, deferred_diagnostics: &mut Diagnostics) {
     let module = &call.module;
-    for import in &module.imports {
-        deferred_diagnostics.error(
-            &import.span,
-            "Misplaced import",
-            "Only a component's root module can have `import` blocks.",
-        );
-    }
     if let Some(span) = &module.backend {
         deferred_diagnostics.warning(
             span,
@@ -64,11 +62,11 @@ fn check_called(call: &ModuleCall, deferred_diagnostics: &mut Diagnostics) {
 fn check_import(
     tree: &ModuleTree,
     import: &Import,
+    target: &ConfigResource,
     deferred_diagnostics: &mut Diagnostics,
     plan_findings: &mut Diagnostics,
 ) {
-    let target = import.target();
-    let Some(resource) = tree.resource(&target) else {
+    let Some(resource) = tree.resource(target) else {
         let declared = tree.node(&target.module).into_iter().flat_map(|node| node.module.resources.keys());
         let hint = did_you_mean(&target.resource.to_string(), declared.map(ToString::to_string));
         let detail = format!("There is no `resource` block for `{target}` to import to.{hint}");

@@ -10,6 +10,7 @@ use regex::Regex;
 use stackwire_hcl::diagnostic::{Diagnostics, did_you_mean};
 use stackwire_hcl::syntax::{Block, BodySchema, Content, Expr};
 use stackwire_hcl::types::Type;
+use stackwire_sources::source::is_host;
 use stackwire_sources::{Bundle, Location};
 
 use super::{Limit, OperationRule, Operations, Retry};
@@ -28,6 +29,7 @@ impl Operations {
     pub(crate) fn load(loader: &mut Loader, folder: &Location, diagnostics: &mut Diagnostics) -> Self {
         let Some(content) = read_file(loader, folder, diagnostics) else { return Self::default() };
         stack_argument(&content, diagnostics);
+        registry_argument(&content, diagnostics);
         Self {
             allow_local_exec: decode::flag(&content, "allow_local_exec", diagnostics),
             upload: upload_argument(&content, diagnostics),
@@ -37,9 +39,12 @@ impl Operations {
 
     /// The name that the file in a folder gives its stack. No other file is read, so their mistakes do not matter.
     pub fn stack_name(folder: &Path, diagnostics: &mut Diagnostics) -> Option<String> {
-        let bundle = Bundle::only(folder.to_owned());
-        let content = read_file(&mut Loader::new(&bundle), bundle.working_folder()?, diagnostics)?;
-        stack_argument(&content, diagnostics)
+        stack_argument(&read_alone(folder, diagnostics)?, diagnostics)
+    }
+
+    /// The same for the registry that it chooses: a host, or `opentofu`.
+    pub fn registry(folder: &Path, diagnostics: &mut Diagnostics) -> Option<String> {
+        registry_argument(&read_alone(folder, diagnostics)?, diagnostics)
     }
 
     pub(crate) fn check_against(&self, modules: &[&Module], deferred_diagnostics: &mut Diagnostics) {
@@ -64,10 +69,27 @@ impl Operations {
 }
 
 fn read_file(loader: &mut Loader, folder: &Location, diagnostics: &mut Diagnostics) -> Option<Content> {
-    static FILE: Schema =
-        Schema::new(|| optional(&["stack", "allow_local_exec", "upload"]).block("operations", &["resource types"]));
+    static FILE: Schema = Schema::new(|| {
+        optional(&["stack", "registry", "allow_local_exec", "upload"]).block("operations", &["resource types"])
+    });
     folder.child(FILE_NAME).path().symlink_metadata().ok()?;
     Some(loader.parse(folder, FILE_NAME, diagnostics)?.content(&FILE, diagnostics))
+}
+
+fn read_alone(folder: &Path, diagnostics: &mut Diagnostics) -> Option<Content> {
+    let bundle = Bundle::only(folder.to_owned());
+    read_file(&mut Loader::new(&bundle), bundle.working_folder()?, diagnostics)
+}
+
+fn registry_argument(content: &Content, diagnostics: &mut Diagnostics) -> Option<String> {
+    let expr = content.expr("registry")?;
+    let registry = decode::string(expr, diagnostics)?;
+    if registry != "opentofu" && !is_host(&registry) {
+        let detail = "It is `opentofu`, or a host such as `registry.terraform.io`.";
+        diagnostics.error(expr.span(), "Invalid registry", detail);
+        return None;
+    }
+    Some(registry)
 }
 
 fn stack_argument(content: &Content, diagnostics: &mut Diagnostics) -> Option<String> {

@@ -3,22 +3,22 @@
 use std::fs;
 use std::path::Path;
 
-pub(super) const CURRENT: &str = ".tfcomponent";
-pub(super) const OUTDATED: &str = ".tfstack";
+use stackwire_common::text::has_extension;
+use stackwire_sources::Location;
 
-/// Whether a file's name ends in the suffix, and then in `.hcl` or `.json`.
-pub(super) fn has_suffix(name: &str, suffix: &str) -> bool {
-    // `.#NAME` is the lock of an editor that has the file open.
-    let stem = name.strip_suffix(".hcl").or(name.strip_suffix(".json"));
-    !name.starts_with(".#") && stem.is_some_and(|stem| stem.ends_with(suffix))
+pub(super) const CURRENT: [&str; 2] = [".tfcomponent.hcl", ".tfcomponent.json"];
+pub(super) const OUTDATED: [&str; 2] = [".tfstack.hcl", ".tfstack.json"];
+/// Starts the name of an editor's lock on a file that it has open.
+const EDITORS_LOCK: &str = ".#";
+
+pub(super) fn has_suffix(folder: &Location, name: &str, suffixes: [&str; 2]) -> bool {
+    !name.starts_with(EDITORS_LOCK) && suffixes.iter().any(|suffix| folder.stem(name, suffix).is_some())
 }
 
 /// Why a folder is not a stack. The engine, like Terraform, would treat it as a stack that declares nothing.
 #[derive(Debug)]
 pub enum NoStack {
     Unreadable(std::io::Error),
-    /// This file would count if its extension were in lower case.
-    Capitals(String),
     Module,
     Empty,
 }
@@ -26,15 +26,13 @@ pub enum NoStack {
 pub fn find_stack_files(folder: &Path) -> Result<(), NoStack> {
     let entries = fs::read_dir(folder).map_err(NoStack::Unreadable)?.flatten();
     let files = entries.filter(|entry| !entry.path().is_dir());
-    let mut names: Vec<_> = files.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
-    names.sort();
+    let names: Vec<_> = files.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    let has =
+        |extensions: &[&str]| names.iter().any(|it| !it.starts_with(EDITORS_LOCK) && has_extension(it, extensions));
     // Loading explains the outdated suffix itself.
-    let is_stack_file = |name: &str| has_suffix(name, CURRENT) || has_suffix(name, OUTDATED);
-    if names.iter().any(|name| is_stack_file(name)) {
+    if has(&CURRENT) || has(&OUTDATED) {
         Ok(())
-    } else if let Some(name) = names.iter().find(|name| is_stack_file(&name.to_lowercase())) {
-        Err(NoStack::Capitals(name.clone()))
-    } else if names.iter().any(|name| name.ends_with(".tf")) {
+    } else if has(&[".tf"]) {
         Err(NoStack::Module)
     } else {
         Err(NoStack::Empty)
@@ -44,11 +42,9 @@ pub fn find_stack_files(folder: &Path) -> Result<(), NoStack> {
 impl NoStack {
     /// `folder` is the subject of the sentence.
     pub fn describe(&self, folder: &str) -> String {
-        let lacks = format!("{folder} has no `*.tfcomponent.hcl` files");
         match self {
             Self::Unreadable(error) => format!("cannot read {folder}: {error}"),
-            Self::Capitals(name) => format!("{lacks}: `{name}` is not read, since its extension has capital letters"),
-            Self::Module | Self::Empty => lacks,
+            Self::Module | Self::Empty => format!("{folder} has no `*.tfcomponent.hcl` files"),
         }
     }
 }

@@ -22,8 +22,14 @@ pub struct Assignment {
 /// Such a file often holds secrets, so its diagnostics give only the place, the kind of mistake and the variable.
 pub fn read_variables(file: &Arc<SourceFile>, diagnostics: &mut Diagnostics) -> Vec<Assignment> {
     let mut mistakes = Diagnostics::new();
-    let attributes = parse_by_name(file, &mut mistakes).just_attributes(&mut mistakes);
+    let body = parse_by_name(file, &mut mistakes);
     let detail = "This file must give each variable one constant value. Its text is not shown, as it may hold secrets.";
+    // What follows a syntax error is misread, and would only add errors that are not there.
+    if mistakes.has_errors() {
+        diagnostics.extend(without_text(mistakes, detail).into_iter().take(1));
+        return Vec::new();
+    }
+    let attributes = body.just_attributes(&mut mistakes);
     diagnostics.extend(without_text(mistakes, detail));
     let assignments = attributes.into_iter().map(|attribute| Assignment {
         value: read_value(&attribute.name, &attribute.expr, diagnostics),

@@ -8,7 +8,6 @@ use crate::value::{Bound, Refinements, Value, text};
 
 pub(super) fn table() -> Vec<Function> {
     let flags = || [Param::list("list", Type::Bool)];
-    let search = || [Param::any("list"), Param::any("value")];
     let candidate = || Param::any("value").allow_null().allow_unknown().allow_untyped();
     let measured = Param::any("value").allow_unknown().allow_untyped().allow_marked();
     vec![
@@ -18,10 +17,15 @@ pub(super) fn table() -> Vec<Function> {
         define("coalescelist", [candidate()], Type::Dynamic, coalescelist)
             .variadic(candidate())
             .typed_by(coalescelist_type),
-        define("contains", search(), Type::Bool, contains),
+        define(
+            "contains",
+            [Param::any("list"), Param::any("value").allow_null().allow_untyped()],
+            Type::Bool,
+            contains,
+        ),
         Function::new("element", [Param::any("list").allow_marked(), Param::number("index")], Type::Dynamic, element)
             .typed_by(element_type),
-        define("index", search(), Type::Number, index),
+        define("index", [Param::any("list"), Param::any("value")], Type::Number, index),
         define("length", [measured], Type::Number, length),
         Function::new("one", [Param::any("list")], Type::Dynamic, one).typed_by(one_type),
     ]

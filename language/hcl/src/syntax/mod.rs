@@ -38,7 +38,11 @@ pub fn parse_json(file: &Arc<SourceFile>, diagnostics: &mut Diagnostics) -> Body
 
 /// Parses a file in the JSON syntax if its name ends in `.json`, and otherwise in the native syntax.
 pub fn parse_by_name(file: &Arc<SourceFile>, diagnostics: &mut Diagnostics) -> Body {
-    if file.name().ends_with(".json") { parse_json(file, diagnostics) } else { parse(file, diagnostics) }
+    if stackwire_common::text::has_extension(file.name(), &[".json"]) {
+        parse_json(file, diagnostics)
+    } else {
+        parse(file, diagnostics)
+    }
 }
 
 /// Parses a whole file as one expression. After a mistake, the result evaluates to an unknown value.

@@ -56,9 +56,12 @@ fn mistakes_in_variable_files_quote_no_value() {
 }
 
 #[test]
-fn other_encodings_are_named() {
+fn utf16_is_read_and_other_encodings_are_named() {
     let refusal = |bytes: &[u8]| SourceFile::from_bytes("f", bytes.to_vec()).unwrap_err().to_string();
-    for bytes in [&b"\xff\xfea\0"[..], b"\xfe\xff\0a", b"a\0=\0", b"\0a\0="] {
+    for bytes in [b"\xff\xfea\0", b"\xfe\xff\0a"] {
+        assert_eq!(SourceFile::from_bytes("f", bytes.to_vec()).unwrap().text(), "a");
+    }
+    for bytes in [b"a\0=\0", b"\0a\0="] {
         assert!(refusal(bytes).contains("UTF-16"));
     }
     assert!(refusal(b"\xff\xfe\0\0a\0\0\0").contains("UTF-32"));

@@ -17,8 +17,12 @@ const SCHEMES: [&str; 5] = ["https", "http", "ssh", "git", "file"];
 const REPOSITORY_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
 
-/// Makes the folder `target`, with the files of the package's `ref` and no history.
-pub(super) async fn check_out(package: &RemotePackage, target: &Path) -> Result<(), InstallError> {
+/// Makes the folder `target`, with no history and the files of `commit`, or else of the package's `ref`. Gives their commit.
+pub(super) async fn check_out(
+    package: &RemotePackage,
+    commit: Option<&str>,
+    target: &Path,
+) -> Result<String, InstallError> {
     let unusable = |problem: &str| Err(InstallError::Unusable(problem.to_owned()));
     let (scheme, rest) = package.url().split_once("://").unwrap_or_default();
     if !SCHEMES.contains(&scheme) || rest.starts_with('-') {
@@ -36,6 +40,9 @@ pub(super) async fn check_out(package: &RemotePackage, target: &Path) -> Result<
         }
     }
 
+    // The `ref` may have moved on, or be gone.
+    revision.take_if(|_| commit.is_some());
+
     tokio::fs::create_dir(target).await.map_err(InstallError::at(target))?;
     let mut options = Vec::from_iter(depth.as_ref().map(|depth| format!("--depth={depth}")));
     if depth.is_some()
@@ -45,16 +52,24 @@ pub(super) async fn check_out(package: &RemotePackage, target: &Path) -> Result<
     }
     let options: Vec<_> = options.iter().map(String::as_str).collect();
     git(target, &[&["clone", "--quiet"], &options[..], &["--", package.url(), "."]].concat()).await?;
-    if let Some(revision) = revision {
-        git(target, &["checkout", "--quiet", &revision, "--"]).await?;
+    if let Some(commit) = commit
+        && git(target, &["cat-file", "-e", commit]).await.is_err()
+    {
+        let fetched = git(target, &[&["fetch", "--quiet"], &options[..], &["origin", commit]].concat()).await;
+        fetched.map_err(|_| InstallError::ModuleChanged)?;
     }
+    if let Some(revision) = commit.or(revision.as_deref()) {
+        git(target, &["checkout", "--quiet", revision, "--"]).await?;
+    }
+    let commit = git(target, &["rev-parse", "HEAD"]).await?;
     if tokio::fs::try_exists(target.join(".gitmodules")).await.unwrap_or(false) {
         git(target, &["submodule", "--quiet", "update", "--init", "--recursive"]).await?;
     }
-    tokio::fs::remove_dir_all(target.join(".git")).await.map_err(InstallError::at(target))
+    tokio::fs::remove_dir_all(target.join(".git")).await.map_err(InstallError::at(target))?;
+    Ok(commit)
 }
 
-async fn git(folder: &Path, arguments: &[&str]) -> Result<(), InstallError> {
+async fn git(folder: &Path, arguments: &[&str]) -> Result<String, InstallError> {
     let mut command = Command::new("git");
     // Several run at once under a progress display, where a prompt would go unseen.
     command.args(arguments).current_dir(folder).env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).kill_on_drop(true);
@@ -63,7 +78,7 @@ async fn git(folder: &Path, arguments: &[&str]) -> Result<(), InstallError> {
     }
     let output = command.output().await.map_err(|cause| InstallError::Git(format!("it cannot be run: {cause}")))?;
     if output.status.success() {
-        return Ok(());
+        return Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned());
     }
     let stderr = String::from_utf8_lossy(&output.stderr);
     Err(InstallError::Git(stderr.split_whitespace().collect::<Vec<_>>().join(" ")))

@@ -13,7 +13,10 @@ use std::path::{Path, PathBuf};
 use futures::StreamExt;
 use sha2::{Digest, Sha256};
 use stackwire_sources::cache::names_in;
-use stackwire_sources::{Bundle, Constraints, RegistryPackage, RemotePackage, SourceAddr, Version, checksum, files};
+use stackwire_sources::{
+    Bundle, Constraints, LockedModule, Pin, RegistryPackage, RemotePackage, SourceAddr, StackLock, Version, checksum,
+    files,
+};
 use tempfile::TempDir;
 use tokio::task::spawn_blocking;
 
@@ -56,6 +59,8 @@ struct Resolved {
     remote: RemotePackage,
     /// The registry's version that stands for a subfolder of `remote`.
     release: Option<(RegistryPackage, Version, String)>,
+    /// What its content has to be.
+    pin: Option<Pin>,
 }
 
 pub struct ModuleInstaller<'a> {
@@ -64,19 +69,21 @@ pub struct ModuleInstaller<'a> {
     staging: Option<TempDir>,
     /// The modules installed earlier, which can be reused instead of fetched.
     earlier: Bundle,
+    locked: StackLock,
     bundle: Bundle,
 }
 
 impl<'a> ModuleInstaller<'a> {
-    /// Starts with no modules for the stack in `stack`. Unless this is an `upgrade`, installed ones are taken over as
-    /// they are asked for. Does blocking I/O.
-    pub fn new(network: &'a Network, stack: &Path, upgrade: bool) -> Result<Self, InstallError> {
+    /// Starts with no modules for the stack in `stack`. With a lock, installed ones are taken over as they are asked
+    /// for, if it agrees. Without one, this is an upgrade. Does blocking I/O.
+    pub fn new(network: &'a Network, stack: &Path, locked: Option<&StackLock>) -> Result<Self, InstallError> {
         let stack = std::path::absolute(stack).map_err(InstallError::at(stack))?;
         let folder = stack.join(Bundle::INSTALLED);
         // A manifest that cannot be read is simply made again.
-        let mut earlier = if upgrade { Bundle::default() } else { Bundle::open(&folder).unwrap_or_default() };
+        let mut earlier = if locked.is_none() { Bundle::default() } else { Bundle::open(&folder).unwrap_or_default() };
         earlier.packages.retain(|_, folder| folder.is_dir());
-        Ok(ModuleInstaller { network, folder, staging: None, earlier, bundle: Bundle::only(stack) })
+        let locked = locked.cloned().unwrap_or_default();
+        Ok(ModuleInstaller { network, folder, staging: None, earlier, locked, bundle: Bundle::only(stack) })
     }
 
     /// The stack's folder and the modules so far.
@@ -104,7 +111,7 @@ impl<'a> ModuleInstaller<'a> {
             Ok(fetched) => fetched,
             Err(error) => return vec![(0, error)],
         };
-        for (index, Resolved { remote, release }) in resolved {
+        for (index, Resolved { remote, release, .. }) in resolved {
             let Some(top) = self.bundle.packages.get(&remote) else { continue };
             if let Some((package, version, subfolder)) = release {
                 let top = top.clone();
@@ -153,23 +160,41 @@ impl<'a> ModuleInstaller<'a> {
 
     async fn resolve(&self, request: &ModuleRequest, report: Report<'_>) -> Result<Resolved, InstallError> {
         let (package, constraints) = match request {
-            ModuleRequest::Remote(remote) => return Ok(Resolved { remote: remote.clone(), release: None }),
+            ModuleRequest::Remote(remote) => {
+                let pin = self.locked.modules.get(&LockedModule::Remote(remote.clone())).cloned();
+                return Ok(Resolved { remote: remote.clone(), release: None, pin });
+            }
             ModuleRequest::Registry(package, constraints) => (package, constraints),
         };
-        let mut installed = self.earlier.registry.get(package).into_iter().flatten();
-        let installed = installed
-            .rfind(|(version, (remote, _))| constraints.allows(version) && self.earlier.packages.contains_key(remote));
-        let (version, (remote, subfolder)) = match installed {
-            Some((version, source)) => (version.clone(), source.clone()),
-            None => {
+        let source = SourceAddr::Registry { package: package.clone(), subfolder: String::new() };
+        let installed = self.earlier.registry.get(package);
+        let (kept, pin) = match self.locked.select(&source, constraints) {
+            Some((LockedModule::Registry(_, version), pin)) => (Some(version), Some(pin.clone())),
+            _ => (constraints.newest(installed.into_iter().flat_map(BTreeMap::keys)), None),
+        };
+        let reusable = kept.and_then(|version| installed?.get_key_value(version));
+        let (version, (remote, subfolder)) = match reusable {
+            Some((version, source)) if self.installed(&source.0, pin.as_ref()).is_some() => {
+                (version.clone(), source.clone())
+            }
+            _ => {
                 let spellings = BTreeMap::from_iter(self.network.module_versions(package, report).await?);
-                let version = choose(&Vec::from_iter(spellings.keys().cloned()), constraints)?;
-                let source = self.network.module_source(package, &spellings[&version], report).await?;
+                let newest = || choose(&Vec::from_iter(spellings.keys().cloned()), constraints);
+                let version = kept.cloned().map_or_else(newest, Ok)?;
+                let spelling =
+                    spellings.get(&version).ok_or_else(|| InstallError::VersionGone(version.clone().into()))?;
+                let source = self.network.module_source(package, spelling, report).await?;
                 (version, remote::parse_source_redirect(&source)?)
             }
         };
         report(Event::Selected(version.clone()));
-        Ok(Resolved { remote, release: Some((package.clone(), version, subfolder)) })
+        Ok(Resolved { remote, release: Some((package.clone(), version, subfolder)), pin })
+    }
+
+    /// The earlier copy of a package, if its content is known and is what the lock says.
+    fn installed(&self, remote: &RemotePackage, locked: Option<&Pin>) -> Option<(&PathBuf, &Pin)> {
+        let pin = self.earlier.pins.get(remote).filter(|pin| locked.is_none_or(|locked| locked == *pin))?;
+        Some((self.earlier.packages.get(remote)?, pin))
     }
 
     /// Brings each remote package into the bundle, once. Gives those that had to be fetched.
@@ -181,22 +206,32 @@ impl<'a> ModuleInstaller<'a> {
     ) -> Result<BTreeSet<RemotePackage>, InstallError> {
         let mut missing = BTreeMap::new();
         for (index, resolved @ Resolved { remote, .. }) in resolved {
-            if let Some(folder) = self.earlier.packages.get(remote) {
-                self.bundle.packages.insert(remote.clone(), folder.clone());
-            } else if !self.bundle.packages.contains_key(remote) && !missing.contains_key(remote) {
-                let taken = self.bundle.packages.values().chain(missing.values().map(|(_, target)| target));
+            if self.bundle.packages.contains_key(remote) || missing.contains_key(remote) {
+                continue;
+            }
+            if let Some((folder, pin)) = self.installed(remote, resolved.pin.as_ref()) {
+                let (folder, pin) = (folder.clone(), pin.clone());
+                self.bundle.packages.insert(remote.clone(), folder);
+                self.bundle.pins.insert(remote.clone(), pin);
+            } else {
+                let taken = self.bundle.packages.values().chain(missing.values().map(|(_, _, target)| target));
                 let name = resolved.folder_name(taken);
-                missing.insert(remote, (*index, self.staging().await?.join(name)));
+                missing.insert(remote, (*index, resolved.pin.as_ref(), self.staging().await?.join(name)));
             }
         }
         let network = self.network;
-        let outcomes = in_parallel(missing.into_iter().map(async |(remote, (index, target))| {
-            (network.fetch_module(remote, "", &target, &|event| report(index, event)).await, remote, index, target)
+        let outcomes = in_parallel(missing.into_iter().map(async |(remote, (index, pin, target))| {
+            let outcome = match remote.path() {
+                Some(folder) if !remote::is_archive(remote) => link(folder, &target).await.map(|()| None),
+                _ => network.fetch_module(remote, "", pin, &target, &|event| report(index, event)).await.map(Some),
+            };
+            (outcome, remote, index, target)
         }));
         let mut fetched = BTreeSet::new();
         for (outcome, remote, index, target) in outcomes.await {
             match outcome {
-                Ok(()) => {
+                Ok(pin) => {
+                    self.bundle.pins.extend(pin.map(|pin| (remote.clone(), pin)));
                     self.bundle.packages.insert(remote.clone(), target);
                     fetched.insert(remote.clone());
                 }
@@ -228,6 +263,12 @@ impl Resolved {
             .filter(|name| !taken.any(|path| path.ends_with(name)))
             .unwrap_or_else(|| name(self.remote.to_string()))
     }
+}
+
+/// As in Terraform, a folder on this machine is not copied, so that edits to it count at once.
+async fn link(folder: &Path, target: &Path) -> Result<(), InstallError> {
+    tokio::fs::read_dir(folder).await.map(drop).map_err(InstallError::at(folder))?;
+    tokio::fs::symlink(folder, target).await.map_err(InstallError::at(target))
 }
 
 async fn in_parallel<T>(work: impl Iterator<Item = impl Future<Output = T>>) -> Vec<T> {

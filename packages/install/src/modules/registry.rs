@@ -4,7 +4,7 @@ use serde::Deserialize;
 use stackwire_sources::{RegistryPackage, Version};
 
 use super::remote;
-use crate::http::{Access, Document, below};
+use crate::http::Document;
 use crate::{InstallError, Network, Report};
 
 #[derive(Deserialize)]
@@ -62,8 +62,7 @@ impl Network {
         steps: &[&str],
         report: Report<'_>,
     ) -> Result<Document, InstallError> {
-        let base = self.service(&package.host, "modules.v1", report).await?;
-        let url = below(&base, [&[&*package.namespace, &package.name, &package.system], steps].concat());
-        self.http.get(&url, Access::WithToken, report).await
+        let steps = [&[&*package.namespace, &package.name, &package.system], steps].concat();
+        self.ask(&package.host, "modules.v1", &steps, report).await
     }
 }

@@ -1,12 +1,13 @@
 //! Fetches a remote package: a repository, an archive, or a web page that points to one of those.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, io};
 
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
+use stackwire_common::text::has_extension;
 use stackwire_sources::cache::names_in;
-use stackwire_sources::{RemotePackage, SourceAddr, checksum, files};
+use stackwire_sources::{Pin, RemotePackage, SourceAddr, checksum, expand_subfolder, files};
 use tempfile::TempDir;
 use tokio::task::spawn_blocking;
 
@@ -23,9 +24,10 @@ impl Network {
         &self,
         package: &RemotePackage,
         subfolder: &str,
+        locked: Option<&Pin>,
         target: &Path,
         report: Report<'_>,
-    ) -> Result<(), InstallError> {
+    ) -> Result<Pin, InstallError> {
         let target = std::path::absolute(target).map_err(InstallError::at(target))?;
         let parent = target.parent().unwrap_or(&target).to_owned();
         let staging = spawn_blocking(move || files::staging(&parent)).await?.map_err(InstallError::at(&target))?;
@@ -34,9 +36,14 @@ impl Network {
         let mut subfolder = subfolder.to_owned();
         for _ in 0..=MAX_SOURCE_REDIRECTS {
             report(Event::Fetching { location: package.url().to_owned() });
-            match package.kind() {
-                "git" => git::check_out(&package, &fetched).await?,
-                "http" | "https" if is_archive(&package) => self.fetch_archive(&package, &fetched, report).await?,
+            let pin = match package.kind() {
+                "git" => {
+                    let commit = if let Some(Pin::Commit(commit)) = locked { Some(&**commit) } else { None };
+                    Pin::Commit(git::check_out(&package, commit, &fetched).await?)
+                }
+                "http" | "https" | "file" if is_archive(&package) => {
+                    self.fetch_archive(&package, &fetched, report).await?
+                }
                 "http" | "https" => {
                     let (next, within) = self.follow(&package, report).await?;
                     (package, subfolder) = (next, stackwire_sources::source::join(&within, &subfolder));
@@ -46,11 +53,14 @@ impl Network {
                     let problem = format!("`{other}` sources are not supported, only git and archives over HTTP");
                     return Err(InstallError::Unusable(problem));
                 }
+            };
+            if locked.is_some_and(|locked| *locked != pin) {
+                return Err(InstallError::ModuleChanged);
             }
             return spawn_blocking(move || {
                 let wanted = fetched.join(find_subfolder(&fetched, &subfolder)?).canonicalize();
                 let moved = wanted.and_then(|wanted| move_folder(&staging, &wanted, &target));
-                moved.map_err(InstallError::at(&target))
+                moved.map(|()| pin).map_err(InstallError::at(&target))
             })
             .await?;
         }
@@ -62,10 +72,12 @@ impl Network {
         package: &RemotePackage,
         target: &Path,
         report: Report<'_>,
-    ) -> Result<(), InstallError> {
-        let path = target.with_extension("download");
+    ) -> Result<Pin, InstallError> {
+        let path = package.path().map_or_else(|| target.with_extension("download"), Path::to_owned);
         let target = target.to_owned();
-        self.http.download(&url_of(package, None)?, Access::Anonymous, &path, report).await?;
+        if package.path().is_none() {
+            self.http.download(&url_of(package, None)?, Access::Anonymous, &path, report).await?;
+        }
         let expected = arguments(package).find(|(name, _)| name == "checksum");
         spawn_blocking(move || {
             if let Some((_, expected)) = expected
@@ -73,7 +85,8 @@ impl Network {
             {
                 return Err(InstallError::Checksum("that its address gives"));
             }
-            archive::unpack(&path, &target)
+            archive::unpack(&path, &target)?;
+            checksum::of_module(&target).map(Pin::Checksum).map_err(InstallError::at(&target))
         })
         .await?
     }
@@ -119,19 +132,13 @@ pub(super) fn parse_source_redirect(address: &str) -> Result<(RemotePackage, Str
     }
 }
 
-/// The path of a subfolder that exists. A step `*` stands for the only folder there, as in a forge's archives.
+/// The path of a subfolder that exists.
 pub(super) fn find_subfolder(top: &Path, subfolder: &str) -> Result<String, InstallError> {
     let missing = || InstallError::Unusable(format!("the package has no folder `{subfolder}`"));
-    let mut found = PathBuf::new();
-    for step in subfolder.split('/').filter(|step| !step.is_empty()) {
-        match (step, &names_in(&top.join(&found))[..]) {
-            ("*", [only]) => found.push(only),
-            _ => found.push(step),
-        }
-    }
+    let found = expand_subfolder(top, subfolder);
     let real = |path: &Path| fs::canonicalize(path).map_err(|_| missing());
     let folder = real(&top.join(&found))?;
-    if folder.is_dir() && folder.starts_with(real(top)?) { Ok(found.to_string_lossy().into()) } else { Err(missing()) }
+    if folder.is_dir() && folder.starts_with(real(top)?) { Ok(found) } else { Err(missing()) }
 }
 
 /// The decoded names and values of the address's query.
@@ -141,9 +148,8 @@ pub(super) fn arguments(package: &RemotePackage) -> impl Iterator<Item = (String
     pairs.map(|pair| pair.split_once('=').unwrap_or((pair, ""))).map(move |(name, value)| (decode(name), decode(value)))
 }
 
-fn is_archive(package: &RemotePackage) -> bool {
-    ARCHIVE_ENDINGS.iter().any(|ending| package.url().ends_with(ending))
-        || arguments(package).any(|(name, _)| name == "archive")
+pub(super) fn is_archive(package: &RemotePackage) -> bool {
+    has_extension(package.url(), &ARCHIVE_ENDINGS) || arguments(package).any(|(name, _)| name == "archive")
 }
 
 /// The URL to ask for: without the arguments that are meant for us, and with the others untouched, as they may be

@@ -4,7 +4,8 @@
 use std::path::Path;
 
 use stackwire_addrs::ProviderAddr;
-use stackwire_sources::cache::names_in;
+use stackwire_common::text;
+use stackwire_sources::cache::{folders_of, names_in};
 use stackwire_sources::{ProviderCache, Version};
 
 use super::{Listing, PackageLocation, PackageMeta, Trust};
@@ -30,12 +31,15 @@ fn packages(
     platform: &str,
 ) -> impl Iterator<Item = (Version, PackageLocation)> + use<> {
     let unpacked = ProviderCache::new([top.to_owned()]).for_platform(platform.to_owned()).versions(provider);
-    let folder = top.join(provider.as_str());
     let prefix = format!("terraform-provider-{}_", provider.type_name());
     let suffix = format!("_{platform}.zip");
-    let packed = names_in(&folder).into_iter().filter_map(move |name| {
-        let version = name.strip_prefix(&prefix)?.strip_suffix(&suffix)?.parse().ok()?;
-        Some((version, PackageLocation::Archive(folder.join(name))))
+    let files = folders_of(top, provider)
+        .into_iter()
+        .flat_map(|it| names_in(&it).into_iter().map(move |name| (it.join(&name), name)));
+    let packed = files.filter_map(move |(path, name)| {
+        let (start, rest) = name.split_at_checked(prefix.len())?;
+        let version = text::stem(rest, &suffix)?.parse().ok()?;
+        if start.to_lowercase() == prefix { Some((version, PackageLocation::Archive(path))) } else { None }
     });
     unpacked.into_iter().map(|found| (found.version, PackageLocation::Folder(found.folder))).chain(packed)
 }

@@ -1,6 +1,5 @@
 //! The places that providers come from, and which providers each is for.
 
-use std::fmt;
 use std::path::PathBuf;
 
 use reqwest::Url;
@@ -8,7 +7,7 @@ use stackwire_addrs::ProviderAddr;
 use stackwire_sources::cache::providers_in;
 use stackwire_sources::source::DEFAULT_HOST;
 
-use crate::http::{is_secure_url, redacted_url};
+use crate::http::is_secure_url;
 
 #[derive(Clone, Debug)]
 pub enum ProviderSource {
@@ -22,16 +21,6 @@ impl ProviderSource {
     pub fn network_mirror(url: &str) -> Result<Self, String> {
         let url = Url::parse(url).ok().filter(is_secure_url);
         url.map(ProviderSource::NetworkMirror).ok_or_else(|| "a network mirror's URL starts with `https://`".to_owned())
-    }
-}
-
-impl fmt::Display for ProviderSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            ProviderSource::Direct => f.write_str("its registry"),
-            ProviderSource::Folder(path) => write!(f, "`{}`", path.display()),
-            ProviderSource::NetworkMirror(url) => f.write_str(&redacted_url(url)),
-        }
     }
 }
 

@@ -9,7 +9,7 @@ use stackwire_addrs::ProviderAddr;
 use stackwire_sources::Version;
 
 use super::{Listing, PackageLocation, PackageMeta, Trust};
-use crate::http::{Access, below};
+use crate::http::{Access, below, host_of};
 use crate::{InstallError, Network, Report};
 
 #[derive(Deserialize)]
@@ -35,7 +35,7 @@ pub(super) async fn versions(
     report: Report<'_>,
 ) -> Result<Listing, InstallError> {
     let url = below(base, provider.as_str().split('/').chain(["index.json"]));
-    let index: Index = network.http.get(&url, Access::WithToken, report).await?.json()?;
+    let index: Index = network.http.get(&url, Access::Service(&host_of(base)), report).await?.json()?;
     Ok(Listing { versions: index.versions.keys().flat_map(|version| version.parse()).collect(), warnings: Vec::new() })
 }
 
@@ -48,7 +48,7 @@ pub(super) async fn package_meta(
     report: Report<'_>,
 ) -> Result<Option<PackageMeta>, InstallError> {
     let url = below(base, provider.as_str().split('/').chain([&*format!("{version}.json")]));
-    let document = network.http.get(&url, Access::WithToken, report).await?;
+    let document = network.http.get(&url, Access::Service(&host_of(base)), report).await?;
     let Some(archive) = document.json::<Release>()?.archives.remove(platform) else { return Ok(None) };
     let expected = archive.hashes.unwrap_or_default();
     let trust = if expected.is_empty() { Trust::None } else { Trust::Checksum };

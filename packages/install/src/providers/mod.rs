@@ -12,9 +12,10 @@ use std::path::PathBuf;
 pub use method::{Method, ProviderSource};
 use reqwest::Url;
 use stackwire_addrs::ProviderAddr;
-use stackwire_sources::{Constraints, Lock, Version};
+use stackwire_sources::{Constraints, Lock, Version, files};
 use tokio::task::spawn_blocking;
 
+use super::http::redacted_url;
 use super::{Event, InstallError, Network, Report, choose};
 
 /// How a package was authenticated, apart from the lock file.
@@ -93,12 +94,31 @@ impl ProviderInstaller<'_> {
         Ok(Lock { version, constraints: constraints.clone(), hashes: [allowed, &hashes].concat() })
     }
 
+    /// The checksums of the locked version's package for another platform, which is fetched and not kept.
+    pub async fn checksums_for(
+        &self,
+        platform: &str,
+        provider: &ProviderAddr,
+        lock: &Lock,
+        report: Report<'_>,
+    ) -> Result<Vec<String>, InstallError> {
+        let folder = self.folder.clone();
+        let scratch = spawn_blocking(move || files::staging(&folder)).await?.map_err(InstallError::at(&self.folder))?;
+        let other =
+            ProviderInstaller { folder: scratch.path().into(), shared: None, platform: platform.into(), ..*self };
+        let package_meta = other.package_meta(provider, &lock.version, report).await?;
+        // Only a publisher's list covers other platforms, so only then can the lock vouch for this one.
+        let is_covered = !package_meta.signed.is_empty() && lock.hashes.iter().any(|hash| hash.starts_with("zh:"));
+        let locked = if is_covered { &lock.hashes[..] } else { &[] };
+        other.fetch_from(package_meta, provider, &lock.version, locked, report).await
+    }
+
     /// The versions available from any of the provider's sources, oldest first.
     pub async fn versions(&self, provider: &ProviderAddr, report: Report<'_>) -> Result<Vec<Version>, InstallError> {
         let mut listings = Vec::new();
         for source in self.sources(provider) {
             listings.extend(match source {
-                ProviderSource::Direct => found(registry::versions(self.network, provider, report).await)?,
+                ProviderSource::Direct => registry::versions(self.network, provider, report).await?,
                 ProviderSource::NetworkMirror(url) => {
                     found(mirror::versions(self.network, url, provider, report).await)?
                 }
@@ -111,7 +131,14 @@ impl ProviderInstaller<'_> {
             });
         }
         if listings.is_empty() {
-            return Err(InstallError::Unavailable(self.sources(provider).map(ToString::to_string).collect()));
+            let place = |source: &ProviderSource| match source {
+                ProviderSource::Direct => {
+                    self.network.substitute_for(provider.host()).unwrap_or(provider.host()).into()
+                }
+                ProviderSource::Folder(top) => format!("`{}` (for {})", top.display(), self.platform),
+                ProviderSource::NetworkMirror(url) => redacted_url(url),
+            };
+            return Err(InstallError::Unavailable(self.sources(provider).map(place).collect()));
         }
         let mut versions = Vec::new();
         for listing in listings {
@@ -134,9 +161,7 @@ impl ProviderInstaller<'_> {
         let platform = &self.platform;
         for source in self.sources(provider) {
             let package_meta = match source {
-                ProviderSource::Direct => {
-                    found(registry::package_meta(network, provider, version, platform, report).await)?
-                }
+                ProviderSource::Direct => registry::package_meta(network, provider, version, platform, report).await?,
                 ProviderSource::NetworkMirror(url) => {
                     found(mirror::package_meta(network, url, provider, version, platform, report).await)?.flatten()
                 }
@@ -152,7 +177,11 @@ impl ProviderInstaller<'_> {
                 return Ok(package_meta);
             }
         }
-        Err(InstallError::NoPackage { version: Box::new(version.clone()), platform: platform.clone() })
+        // A folder lists only what it has for this platform, so it cannot tell what is missing.
+        let is_listed = self.sources(provider).any(|source| matches!(source, ProviderSource::Folder(_)))
+            || self.versions(provider, &|_| {}).await?.contains(version);
+        let (version, platform) = (Box::new(version.clone()), platform.clone());
+        Err(if is_listed { InstallError::NoPackage { version, platform } } else { InstallError::VersionGone(version) })
     }
 
     fn sources(&self, provider: &ProviderAddr) -> impl Iterator<Item = &ProviderSource> {

@@ -4,8 +4,9 @@ use serde::Deserialize;
 use stackwire_addrs::ProviderAddr;
 use stackwire_sources::Version;
 
-use super::{Listing, PackageLocation, PackageMeta, Trust, signature};
-use crate::http::{Access, Document, below};
+use super::{Listing, PackageLocation, PackageMeta, Trust, found, signature};
+use crate::http::{Access, Document};
+use crate::registry_choice::OPENTOFU_HOST;
 use crate::{InstallError, Network, Report};
 
 /// The major versions of the plugin protocol that Stackwire speaks.
@@ -47,10 +48,11 @@ pub(super) async fn versions(
     network: &Network,
     provider: &ProviderAddr,
     report: Report<'_>,
-) -> Result<Listing, InstallError> {
-    let Versions { versions, warnings } = ask(network, provider, &["versions"], report).await?.json()?;
+) -> Result<Option<Listing>, InstallError> {
+    let Some(document) = ask(network, provider, &["versions"], report).await? else { return Ok(None) };
+    let Versions { versions, warnings } = document.json()?;
     let versions = versions.iter().flatten().flat_map(|release| release.version.parse()).collect();
-    Ok(Listing { versions, warnings: warnings.unwrap_or_default() })
+    Ok(Some(Listing { versions, warnings: warnings.unwrap_or_default() }))
 }
 
 /// A package, once its checksum is known to be in a list that its publisher signed.
@@ -60,9 +62,10 @@ pub(super) async fn package_meta(
     version: &Version,
     platform: &str,
     report: Report<'_>,
-) -> Result<PackageMeta, InstallError> {
+) -> Result<Option<PackageMeta>, InstallError> {
     let (system, processor) = platform.split_once('_').unwrap_or((platform, ""));
     let document = ask(network, provider, &[&version.to_string(), "download", system, processor], report).await?;
+    let Some(document) = document else { return Ok(None) };
     let package: Package = document.json()?;
     let protocols = package.protocols.unwrap_or_default();
     if !protocols.is_empty() && !protocols.iter().any(|it| PROTOCOLS.contains(&it.split('.').next().unwrap_or(it))) {
@@ -70,14 +73,16 @@ pub(super) async fn package_meta(
         return Err(InstallError::Unusable(problem));
     }
 
-    let list = network.http.get(&document.link(&package.shasums_url)?, Access::WithToken, report).await?.body;
+    let list = network.http.get(&document.link(&package.shasums_url)?, Access::Link, report).await?.body;
     let keys = package.signing_keys.and_then(|keys| keys.gpg_public_keys).unwrap_or_default();
     // OpenTofu's registry has no key for some publishers.
-    let trust = if keys.is_empty() && network.substitute_for(provider.host()).is_some() {
+    let trust = if keys.is_empty()
+        && (provider.host() == OPENTOFU_HOST || network.substitute_for(provider.host()).is_some())
+    {
         Trust::Checksum
     } else {
         let url = package.shasums_signature_url.ok_or_else(|| document.invalid("it names no signature"))?;
-        let signed = network.http.get(&document.link(&url)?, Access::WithToken, report).await?.body;
+        let signed = network.http.get(&document.link(&url)?, Access::Link, report).await?.body;
         signature::verify(&list, &signed, keys.iter().map(|key| &*key.ascii_armor)).map_err(InstallError::Signature)?
     };
 
@@ -88,12 +93,12 @@ pub(super) async fn package_meta(
         return Err(InstallError::Signature("the publisher's list lacks the checksum that the registry gives".into()));
     }
     let signed = listed.into_iter().map(|(hash, _)| hash).collect();
-    Ok(PackageMeta {
+    Ok(Some(PackageMeta {
         place: PackageLocation::Url(document.link(&package.download_url)?),
         expected: vec![expected],
         signed,
         trust,
-    })
+    }))
 }
 
 async fn ask(
@@ -101,10 +106,9 @@ async fn ask(
     provider: &ProviderAddr,
     steps: &[&str],
     report: Report<'_>,
-) -> Result<Document, InstallError> {
-    let base = network.service(provider.host(), "providers.v1", report).await?;
-    let url = below(&base, [&[provider.namespace(), provider.type_name()], steps].concat());
-    network.http.get(&url, Access::WithToken, report).await
+) -> Result<Option<Document>, InstallError> {
+    let steps = [&[provider.namespace(), provider.type_name()], steps].concat();
+    found(network.ask(provider.host(), "providers.v1", &steps, report).await)
 }
 
 /// The checksum, as a lock file has it, and the file's name, from a line that `sha256sum` wrote.

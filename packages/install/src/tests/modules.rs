@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::Path;
 
-use stackwire_sources::Bundle;
+use stackwire_sources::{Bundle, StackLock};
 
 use super::server::{Server, answer};
 use super::{files_under, tgz_of, zip_of};
@@ -12,7 +12,8 @@ async fn install(server: &Server, stack: &Path, source: &str, versions: &str, up
     let source = source.parse().unwrap();
     let versions = versions.parse().unwrap();
     let network = server.network();
-    let mut installer = ModuleInstaller::new(&network, stack, upgrade).unwrap();
+    let lock = StackLock::read(stack, &mut Default::default()).unwrap();
+    let mut installer = ModuleInstaller::new(&network, stack, if upgrade { None } else { Some(&lock) }).unwrap();
     let request = ModuleRequest::of(&source, &versions).unwrap();
     if let Some((_, error)) = installer.add(&[request.clone(), request], &|_, _| {}).await.pop() {
         return Err(error.to_string());
@@ -62,7 +63,6 @@ async fn an_archive_that_reaches_outside_or_is_damaged_leaves_nothing() {
         archives.push(whole[..whole.len() - 4].to_vec());
         archives.extend([
             pack(&[("main.tf", ""), ("../../../../../../escaped", "")]),
-            pack(&[(outside, "")]),
             pack(&[("link", &format!("-> {outside}"))]),
             pack(&[("a/link", "-> ../../x")]),
             pack(&[("a/b/up", "-> ../.."), ("out", "-> a/b/up/..")]),
@@ -101,4 +101,32 @@ async fn an_address_that_cannot_be_used_is_refused_by_name() {
             install(&server, stack.path(), &source.replace("URL", &server.url("")), "", false).await.unwrap_err();
         assert!(problem.contains(expected) && !problem.contains("secret"), "{source}: {problem}");
     }
+}
+
+#[tokio::test]
+async fn a_lock_holds_in_another_folder_and_refuses_a_changed_archive() {
+    let server = Server::start().await;
+    let [first, second, third] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    let publish = |version: &str, text| {
+        let listed =
+            format!(r#"{{"modules": [{{"versions": [{{"version": "1.0.0"}}, {{"version": "{version}"}}]}}]}}"#);
+        server.serve("/modules/acme/net/lab/versions", listed);
+        server.serve(
+            &format!("/modules/acme/net/lab/{version}/download"),
+            format!(r#"{{"location": "/{version}.ZIP"}}"#),
+        );
+        server.serve(&format!("/{version}.ZIP"), zip_of(&[("/top/main.tf", text)]));
+    };
+    let get = async |stack: &Path, upgrade| install(&server, stack, "acme/net/lab//t*", "~> 1.0", upgrade).await;
+    publish("1.0.0", "one");
+    get(first.path(), false).await.unwrap();
+    let lock = Bundle::local(first.path()).unwrap().as_lock();
+    [&second, &third].into_iter().for_each(|clone| lock.write(clone.path()).unwrap());
+
+    publish("1.1.0", "two");
+    assert_eq!(get(second.path(), false).await.unwrap(), "one");
+    assert_eq!(get(second.path(), true).await.unwrap(), "two");
+    assert_eq!(get(second.path(), false).await.unwrap(), "one");
+    publish("1.0.0", "changed");
+    assert!(get(third.path(), false).await.unwrap_err().contains("stackwire.lock"));
 }

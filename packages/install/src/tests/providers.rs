@@ -193,3 +193,18 @@ async fn mirrors_are_tried_in_order() {
     fixture.ensure("c", "", None).await.unwrap();
     assert_eq!(["a", "b", "c"].map(|stack| fixture.program(stack)), ["program", "packed", "unpacked"]);
 }
+
+#[tokio::test]
+async fn an_error_names_what_is_missing() {
+    let fixture = Fixture::new().await;
+    fixture.server.script("/lab.zip", [answer(403, "", "")]);
+    assert!(fixture.ensure("a", "1.2.0", None).await.unwrap_err().to_string().ends_with("the request (403)"));
+    fixture.server.script("/sums", [answer(404, "", "")]);
+    fixture.assert_refused("/sums was not found").await;
+    for (version, expected) in [("1.1.0", "for plan9_arm"), ("1.0.0", "none of its sources has version")] {
+        let lock = Lock { version: version.parse().unwrap(), constraints: Default::default(), hashes: Vec::new() };
+        assert!(fixture.ensure("a", "", Some(&lock)).await.unwrap_err().to_string().contains(expected));
+    }
+    fixture.server.script("/providers/acme/lab/versions", [answer(401, "", "")]);
+    fixture.assert_refused("TF_TOKEN_example_com").await;
+}

@@ -8,7 +8,7 @@ mod remote;
 use std::fmt;
 use std::str::FromStr;
 
-pub use registry::{DEFAULT_HOST, RegistryPackage};
+pub use registry::{DEFAULT_HOST, RegistryPackage, is_host};
 pub use remote::RemotePackage;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,7 +38,14 @@ impl SourceAddr {
     /// Parses the source of a `module` block, which has more spellings than those of a stack's blocks.
     pub fn parse_module(text: &str) -> Result<Self, SourceError> {
         let with_slashes = text.replace('\\', "/");
-        if is_local(&with_slashes) { Ok(SourceAddr::Local(canonical_local(&with_slashes))) } else { text.parse() }
+        if is_local(&with_slashes) {
+            Ok(SourceAddr::Local(canonical_local(&with_slashes)))
+        } else if let Some(path) = text.strip_prefix("file::").unwrap_or(text).strip_prefix('/') {
+            // As a package it is uploaded, and names nothing on a server's own disk.
+            format!("file:///{path}").parse()
+        } else {
+            text.parse()
+        }
     }
 
     /// Whether a `version` argument applies.

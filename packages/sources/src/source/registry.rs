@@ -45,7 +45,7 @@ fn is_name(text: &str) -> bool {
 }
 
 /// A dot or a port is what tells a host from the first folder of a path that lacks its `./`.
-fn is_host(text: &str) -> bool {
+pub fn is_host(text: &str) -> bool {
     let (name, port) = text.split_once(':').unwrap_or((text, "443"));
     let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_alphanumeric() || c == '-');
     text.contains(['.', ':']) && port.parse::<u16>().is_ok() && name.split('.').all(is_label)

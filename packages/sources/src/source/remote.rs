@@ -31,6 +31,11 @@ impl RemotePackage {
         &self.query
     }
 
+    /// The folder or the archive on this machine that it names, if it does.
+    pub fn path(&self) -> Option<&std::path::Path> {
+        if self.kind == "file" { self.url.strip_prefix("file://").map(AsRef::as_ref) } else { None }
+    }
+
     pub(crate) fn parse(text: &str) -> Result<Self, SourceError> {
         let (text, query) = text.split_once('?').unwrap_or((text, ""));
         let (kind, url) = split_kind(text);

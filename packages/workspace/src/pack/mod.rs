@@ -12,9 +12,10 @@ use std::{fs, io};
 
 use stackwire_common::git::repository_of;
 use stackwire_common::paths::relative_path;
+use stackwire_common::text::has_extension;
 use stackwire_proto::v1::left_out::Kind;
 use stackwire_proto::v1::{File, LeftOut, Upload};
-use stackwire_sources::{Bundle, Locks};
+use stackwire_sources::{Bundle, Locks, StackLock};
 
 use self::named::Named;
 use self::rules::{Rules, fixed_exclusion};
@@ -22,6 +23,7 @@ use crate::{HOME, Layout, MAX_UPLOAD_FILES, disk};
 
 /// A folder that is left out has its entries listed up to this many, so that `fileset` can tell that none matches.
 const MAX_LISTED_IN_FOLDER: usize = 500;
+const CONFIGURATION_EXTENSIONS: [&str; 4] = [".tf", ".tf.json", ".tfcomponent.hcl", ".tfcomponent.json"];
 const MAX_LEFT_OUT: usize = 20_000;
 
 #[derive(Debug, thiserror::Error)]
@@ -189,13 +191,13 @@ impl Walk<'_> {
         is_folder: bool,
         excluded: Option<&str>,
     ) -> Result<Option<String>, PackError> {
-        let is_lock_file = path.ends_with(Locks::FILE) && path.parent() == Some(&self.layout.stack);
+        let is_lock_file = (path.ends_with(Locks::FILE) || path.ends_with(StackLock::FILE))
+            && path.parent() == Some(&self.layout.stack);
         if is_lock_file || self.layout.config_files.contains(path) || self.named.matches_specifically(path) {
             return Ok(None);
         }
         if path.starts_with(&self.installed) {
-            let leaves = real.is_some_and(|real| self.above.first().is_none_or(|top| !real.starts_with(top)));
-            return Ok((leaves || path.ends_with(".git")).then(|| "it is not part of its module".to_owned()));
+            return self.exclusion_in_package(path, real, is_folder, excluded);
         }
         if let Some(reason) = self.as_secret(path) {
             return Ok(Some(reason));
@@ -209,6 +211,32 @@ impl Walk<'_> {
             }
         }
         real.map_or(Ok(None), |real| self.link_exclusion(real, is_folder))
+    }
+
+    fn exclusion_in_package(
+        &mut self,
+        path: &Path,
+        real: Option<&Path>,
+        is_folder: bool,
+        excluded: Option<&str>,
+    ) -> Result<Option<String>, PackError> {
+        let [installed, package, ..] = &self.above[..] else { return Ok(None) };
+        // A module with an absolute path is a link to a folder of the user's, which may hold secrets.
+        let is_users_own = !package.starts_with(installed);
+        if is_users_own && has_extension(&path.to_string_lossy(), &CONFIGURATION_EXTENSIONS) {
+            return Ok(None);
+        }
+        if real.is_some_and(|real| !real.starts_with(package)) || path.ends_with(".git") {
+            return Ok(Some("it is not part of its module".to_owned()));
+        }
+        if !is_users_own {
+            return Ok(None);
+        }
+        let own = path.canonicalize().map_err(unreadable(path))?;
+        match self.as_secret(path).or_else(|| self.as_secret(&own)).or(excluded.map(str::to_owned)) {
+            None => self.rules.ignores(&own, is_folder),
+            reason => Ok(reason),
+        }
     }
 
     fn as_secret(&self, path: &Path) -> Option<String> {

@@ -1,7 +1,6 @@
 //! Which paths an upload leaves out: by their names, and by `.terraformignore` or `.gitignore` files.
 
 use std::collections::HashMap;
-use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -9,7 +8,7 @@ use std::rc::Rc;
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 use stackwire_common::git::{self, ANY_OWNER, repository_of};
 use stackwire_common::paths::relative_path;
-use stackwire_common::strip_bom;
+use stackwire_common::text;
 
 use super::{PackError, unreadable};
 
@@ -20,8 +19,12 @@ const FIXED_ENDINGS: [&str; 4] = [".tfvars", ".tfvars.json", ".tfstate", ".tfsta
 /// Why the name is left out whatever the rules say, if it is.
 pub(super) fn fixed_exclusion(path: &Path) -> Option<String> {
     let name = path.file_name()?.to_string_lossy();
-    let ending = FIXED_ENDINGS.iter().find(|ending| name.ends_with(*ending)).map(|ending| format!("*{ending}"));
-    let kind = ending.or_else(|| FIXED_NAMES.contains(&&*name).then(|| name.into_owned()))?;
+    let kind = match FIXED_ENDINGS.iter().find(|ending| text::has_extension(&name, &[ending])) {
+        Some(ending) => format!("*{ending}"),
+        None if FIXED_NAMES.contains(&&*name) => name.into_owned(),
+        None if name.starts_with(".env.") => ".env.*".to_owned(),
+        None => return None,
+    };
     Some(format!("uploads leave out `{kind}`"))
 }
 
@@ -104,13 +107,13 @@ fn exclude_files(repository: &Path) -> [Option<PathBuf>; 2] {
 
 /// A file that cannot be understood is an error, since it may be what keeps a secret out.
 fn read(file: &Path, folder: &Path) -> Result<Option<Rc<Gitignore>>, PackError> {
-    let text = match fs::read_to_string(file) {
+    let text = match text::read(file) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
         text => text.map_err(unreadable(file))?,
     };
     let invalid = |source| PackError::Rule { path: file.to_owned(), source };
     let mut rules = GitignoreBuilder::new(folder);
-    for line in strip_bom(&text).lines() {
+    for line in text.lines() {
         // To git, braces are plain characters.
         let line = line.replace("\\{", "{").replace("\\}", "}").replace('{', "\\{").replace('}', "\\}");
         rules.add_line(Some(file.to_owned()), &line).map_err(invalid)?;

@@ -2,11 +2,13 @@
 
 use std::sync::{Arc, LazyLock};
 
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::{Step, Value};
 
 use crate::schema::{Attribute, Block, IdentitySchema, Schema};
-use crate::{ImportTarget, MoveRequest, Object, Planned, ProviderDiagnostic};
+use crate::{ImportTarget, MoveRequest, Object, Planned, ProviderDiagnostic, Stored};
 
 pub(super) const NAME: &str = "terraform_data";
 const TRIGGERS: &str = "triggers_replace";
@@ -46,6 +48,20 @@ impl<'a> Data<'a> {
         let mut parts = [self.id, self.input, self.output, self.triggers].into_iter();
         Value::object_of(like.ty(), |_, _| parts.next().map_or(Value::NULL, Value::clone))
     }
+}
+
+/// Terraform 1.16 adds a `store` block. Dropping one that is set would lose the value that it keeps.
+pub(super) fn upgrade(stored: Stored) -> Result<Value, ProviderDiagnostic> {
+    #[derive(Deserialize)]
+    struct Later {
+        store: Option<IgnoredAny>,
+    }
+
+    if let Ok(Later { store: Some(_) }) = serde_json::from_slice(stored.json) {
+        let detail = format!("This `{NAME}` was stored with a `store` block, which Stackwire does not support.");
+        return Err(ProviderDiagnostic::error("Unsupported `store` block", detail));
+    }
+    stored.decode(SCHEMA.version, SCHEMA.block.implied_type())
 }
 
 pub(super) fn validate(config: &Value) -> Vec<ProviderDiagnostic> {

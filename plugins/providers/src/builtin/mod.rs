@@ -89,7 +89,7 @@ impl Provider for Builtin {
     }
 
     async fn upgrade_state(&self, type_name: &str, stored: Stored<'_>) -> Reply<Value> {
-        about_data(type_name, || stored.decode(data::SCHEMA.version, data::SCHEMA.block.implied_type()))
+        about_data(type_name, || data::upgrade(stored))
     }
 
     async fn upgrade_identity(&self, type_name: &str, stored: Stored<'_>) -> Reply<Value> {

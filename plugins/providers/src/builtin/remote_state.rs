@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use stackwire_common::strip_bom_bytes;
+use stackwire_common::text;
 use stackwire_hcl::codec::json;
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::{Step, Value};
@@ -109,10 +109,8 @@ fn outputs(contents: &[u8]) -> Result<Vec<(String, Value)>, String> {
         r#type: Box<RawValue>,
     }
 
-    if contents.starts_with(b"\xff\xfe") || contents.starts_with(b"\xfe\xff") {
-        return Err("is saved as UTF-16; save it as UTF-8".to_owned());
-    }
-    let state: State = serde_json::from_slice(strip_bom_bytes(contents))
+    let text = text::decode(contents).map_err(|error| format!("cannot be read: {error}"))?;
+    let state: State = serde_json::from_str(&text)
         .map_err(|error| format!("is not a Terraform state (line {}, column {})", error.line(), error.column()))?;
     if state.version != STATE_FORMAT {
         return Err(format!("has format {}, and only format {STATE_FORMAT} can be read", state.version));

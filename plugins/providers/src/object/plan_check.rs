@@ -57,6 +57,7 @@ fn check_object(report: &mut Report, block: &Block, objects: ComparedValues) {
         let parts = ComparedValues { prior, config, planned };
         report.inside(Step::Attribute(name.clone()), |report| match field {
             Field::Attribute(attribute) => check_attribute(report, attribute, parts),
+            Field::Block(_) if field.is_left_to_provider(config) => {}
             // `ignore_changes` can copy a legacy SDK provider's null into the configuration.
             Field::Block(nested) if config.is_null() && nested.nesting.is_collection() => {
                 check_nested(report, nested, ComparedValues { config: &nested.empty_value(), ..parts });

@@ -35,6 +35,7 @@ fn propose(block: &Block, prior: &Value, config: &Value) -> Value {
                 let was_configured = attribute.optional && nested.is_some_and(|it| holds_configured(it, prior));
                 if was_configured { config.clone() } else { prior.clone() }
             }
+            _ if field.is_left_to_provider(config) => prior.clone(),
             (_, Some(nested)) => propose_nested(nested, prior, config),
             (_, None) => config.clone(),
         }
@@ -72,8 +73,8 @@ fn propose_nested(nested: &Nested, prior: &Value, config: &Value) -> Value {
 fn holds_configured(nested: &Nested, value: &Value) -> bool {
     nested.objects(value).iter().any(|object| {
         nested.block.fields().zip(object.elements()).any(|((_, field), part)| {
-            let computed = field.as_attribute().is_some_and(|attribute| attribute.computed);
-            !part.is_null() && (!computed || field.nested().is_some_and(|nested| holds_configured(nested, part)))
+            !part.is_null()
+                && (!field.is_computed() || field.nested().is_some_and(|nested| holds_configured(nested, part)))
         })
     })
 }
@@ -88,6 +89,7 @@ fn differs_only_in_computed(block: &Block, prior: &Value, config: &Value) -> boo
             let config = config.element(position).unwrap_or(config);
             match field.nested() {
                 _ if prior == config => true,
+                _ if field.as_attribute().is_none() && field.is_left_to_provider(config) => true,
                 // Members of inner sets cannot be paired.
                 _ if config.ty().is_set() => false,
                 None => config.is_null() && field.as_attribute().is_some_and(|attribute| attribute.computed),

@@ -1,15 +1,18 @@
 //! The [`Provider`] calls of a plugin process, for both protocols.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
+use parking_lot::Mutex;
+use stackwire_addrs::ProviderAddr;
 use stackwire_hcl::value::Value;
 
 use super::connection::Connection;
 use super::convert::{self, Converted, decode_state, deferrable, diagnostics, encode_identity, encode_state};
-use super::method::Method;
+use super::method::{Method, Protocol};
 use super::proto;
 use crate::schema::{Kind, ProviderSchema, Schema};
 use crate::{
@@ -19,12 +22,19 @@ use crate::{
 
 /// The release of Terraform whose behaviour providers can count on.
 const TERRAFORM_VERSION: &str = "1.15.5";
-const CAPABILITIES: Option<proto::ClientCapabilities> =
-    Some(proto::ClientCapabilities { deferral_allowed: true, write_only_attributes_allowed: true });
 
 pub(super) struct PluginProvider {
     connection: Connection,
     schema: Arc<ProviderSchema>,
+    /// Other users have the same process.
+    is_shared: bool,
+}
+
+/// Whether it equals the first that this program has given the provider.
+fn is_first_configuration(provider: &ProviderAddr, config: &Value) -> bool {
+    static FIRST: Mutex<BTreeMap<ProviderAddr, Value>> = Mutex::new(BTreeMap::new());
+    // One with unknown values is followed by its known form, and changes nothing.
+    !config.is_wholly_known() || FIRST.lock().entry(provider.clone()).or_insert_with(|| config.clone()) == config
 }
 
 /// Runs the steps of a call, any of which can fail with a diagnostic, and makes that diagnostic the reply.
@@ -34,7 +44,24 @@ async fn reply<T>(call: impl Future<Output = Converted<Reply<T>>>) -> Reply<T> {
 
 impl PluginProvider {
     pub fn new(connection: Connection, schema: Arc<ProviderSchema>) -> Self {
-        Self { connection, schema }
+        Self { connection, schema, is_shared: false }
+    }
+
+    pub fn shared(connection: Connection, schema: Arc<ProviderSchema>) -> Self {
+        Self { connection, schema, is_shared: true }
+    }
+
+    fn is_protocol_6(&self) -> bool {
+        self.connection.protocol == Protocol::V6
+    }
+
+    fn capabilities(&self) -> Option<proto::ClientCapabilities> {
+        Some(proto::ClientCapabilities {
+            deferral_allowed: true,
+            write_only_attributes_allowed: true,
+            store_planned_private: self.is_protocol_6(),
+            computed_blocks_allowed: self.is_protocol_6(),
+        })
     }
 
     fn schema_of(&self, kind: Kind, type_name: &str) -> Converted<&Schema> {
@@ -49,7 +76,7 @@ impl PluginProvider {
 
     fn config_request(&self, kind: Kind, type_name: &str, config: &Value) -> Converted<proto::ConfigRequest> {
         let config = encode_state(config, self.schema_of(kind, type_name)?)?;
-        Ok(proto::ConfigRequest { type_name: type_name.to_owned(), config, capabilities: CAPABILITIES })
+        Ok(proto::ConfigRequest { type_name: type_name.to_owned(), config, capabilities: self.capabilities() })
     }
 
     /// Makes a call that answers with diagnostics alone.
@@ -121,7 +148,7 @@ impl Provider for PluginProvider {
 
     async fn validate(&self, kind: Kind, type_name: &str, config: &Value) -> Vec<ProviderDiagnostic> {
         let (method, capabilities) = match kind {
-            Kind::Managed => (Method::VALIDATE_RESOURCE, CAPABILITIES),
+            Kind::Managed => (Method::VALIDATE_RESOURCE, self.capabilities()),
             Kind::Data => (Method::VALIDATE_DATA, None),
             Kind::Ephemeral => (Method::VALIDATE_EPHEMERAL, None),
             Kind::Action => (Method::VALIDATE_ACTION, None),
@@ -131,10 +158,15 @@ impl Provider for PluginProvider {
     }
 
     async fn configure(&self, config: &Value) -> Vec<ProviderDiagnostic> {
+        if self.is_shared && !is_first_configuration(&self.connection.address, config) {
+            let detail = "TF_REATTACH_PROVIDERS names one process, and a second configuration would send the changes \
+                          of the first to the wrong place. Use `dev_overrides`, or run one configuration at a time.";
+            return vec![ProviderDiagnostic::error("An attached provider has only one configuration", detail)];
+        }
         let request = encode_state(config, &self.schema.config).map(|config| proto::ConfigureRequest {
             terraform_version: TERRAFORM_VERSION.to_owned(),
             config,
-            capabilities: CAPABILITIES,
+            capabilities: self.capabilities(),
         });
         self.check(Method::CONFIGURE, "", request).await
     }
@@ -192,7 +224,7 @@ impl Provider for PluginProvider {
                 state: encode_state(&current.value, schema)?,
                 private: current.private.clone(),
                 provider_meta: self.meta(meta)?,
-                capabilities: CAPABILITIES,
+                capabilities: self.capabilities(),
                 identity: encode_identity(current.identity.as_ref(), schema)?,
             };
             let it: proto::ReadResponse = self.connection.call(Method::READ, type_name, request).await?;
@@ -205,7 +237,7 @@ impl Provider for PluginProvider {
 
     async fn plan(
         &self,
-        PlanRequest { type_name, prior, proposed, config, meta }: PlanRequest<'_>,
+        PlanRequest { type_name, prior, proposed, config, meta, planned_private }: PlanRequest<'_>,
     ) -> Reply<Deferrable<Planned>> {
         reply(async {
             let schema = self.schema_of(Kind::Managed, type_name)?;
@@ -220,8 +252,13 @@ impl Provider for PluginProvider {
                 config: encode_state(config, schema)?,
                 prior_private: prior.private.clone(),
                 provider_meta: self.meta(meta)?,
-                capabilities: CAPABILITIES,
+                capabilities: self.capabilities(),
                 prior_identity: encode_identity(prior.identity.as_ref(), schema)?,
+                planned_private: if self.is_protocol_6() {
+                    Bytes::copy_from_slice(planned_private)
+                } else {
+                    Bytes::new()
+                },
             };
             let it: proto::PlanResponse = self.connection.call(Method::PLAN, type_name, request).await?;
             Ok(Reply::new(diagnostics(it.diagnostics), || {
@@ -272,8 +309,12 @@ impl Provider for PluginProvider {
                 }
                 ImportTarget::Identity(identity) => (String::new(), encode_identity(Some(identity), schema)?),
             };
-            let request =
-                proto::ImportRequest { type_name: type_name.to_owned(), id, capabilities: CAPABILITIES, identity };
+            let request = proto::ImportRequest {
+                type_name: type_name.to_owned(),
+                id,
+                capabilities: self.capabilities(),
+                identity,
+            };
             let it: proto::ImportResponse = self.connection.call(Method::IMPORT, type_name, request).await?;
             let objects = it.objects.into_iter().map(|found| {
                 let schema = self.schema_of(Kind::Managed, &found.type_name)?;
@@ -318,7 +359,7 @@ impl Provider for PluginProvider {
                 type_name: type_name.to_owned(),
                 config: encode_state(config, schema)?,
                 provider_meta: self.meta(meta)?,
-                capabilities: CAPABILITIES,
+                capabilities: self.capabilities(),
             };
             let it: proto::ReadDataResponse = self.connection.call(Method::READ_DATA, type_name, request).await?;
             Ok(Reply::new(diagnostics(it.diagnostics), || deferrable(decode_state(it.state, schema)?, it.deferred)))

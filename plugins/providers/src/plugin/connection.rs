@@ -21,7 +21,7 @@ use crate::ProviderDiagnostic;
 pub(super) struct Connection {
     pub address: ProviderAddr,
     pub plugin: Plugin,
-    protocol: Protocol,
+    pub protocol: Protocol,
 }
 
 impl Connection {
@@ -36,8 +36,20 @@ impl Connection {
             let detail = format!("The provider {address} at `{}` did not start: {error}", executable.display());
             Diagnostic::error("Cannot start provider", detail)
         })?;
+        Ok(Self::new(address, plugin))
+    }
+
+    pub async fn attach(address: &ProviderAddr, handshake: &str) -> Result<Self, Diagnostic> {
+        let plugin = Plugin::attach(handshake).await.map_err(|error| {
+            let detail = format!("TF_REATTACH_PROVIDERS names a process for {address}, but {error}.");
+            Diagnostic::error("Cannot attach to provider", detail)
+        })?;
+        Ok(Self::new(address, plugin))
+    }
+
+    fn new(address: &ProviderAddr, plugin: Plugin) -> Self {
         let protocol = if plugin.protocol_version() == 5 { Protocol::V5 } else { Protocol::V6 };
-        Ok(Self { address: address.clone(), plugin, protocol })
+        Self { address: address.clone(), plugin, protocol }
     }
 
     /// Makes a call about the type or function `subject`, which only labels the trace.

@@ -24,6 +24,8 @@ use crate::{Provider, ProviderFactory};
 /// How long the process that was started for the schema waits to be put to use.
 const SPARE_LIFETIME: Duration = Duration::from_secs(30);
 
+const DEVELOPMENT_VERSION: &str = "0.0.0";
+
 /// An installed provider.
 pub struct PluginPackage {
     pub address: ProviderAddr,
@@ -37,6 +39,8 @@ pub struct PluginPackage {
 
 pub struct PluginFactory {
     package: Arc<PluginPackage>,
+    /// The handshake of a process that serves in place of the package.
+    running: Option<String>,
     cache_folder: Option<PathBuf>,
     /// Where its processes run.
     work_dir: PathBuf,
@@ -60,6 +64,7 @@ impl PluginFactory {
     pub fn with_cache(package: PluginPackage, cache_folder: Option<PathBuf>) -> Self {
         Self {
             package: Arc::new(package),
+            running: None,
             cache_folder,
             work_dir: ".".into(),
             loaded: Arc::default(),
@@ -68,10 +73,22 @@ impl PluginFactory {
         }
     }
 
+    /// Runs whatever program the folder holds, and asks it for its schema each time.
+    pub fn in_development(address: ProviderAddr, path: PathBuf) -> Self {
+        let verify = Box::new(|| Ok(String::new()));
+        Self::with_cache(PluginPackage { address, version: DEVELOPMENT_VERSION.to_owned(), path, verify }, None)
+    }
+
+    /// Uses the one process that this handshake line describes.
+    pub fn running(address: ProviderAddr, handshake: String) -> Self {
+        Self { running: Some(handshake), ..Self::in_development(address, PathBuf::new()) }
+    }
+
     /// A factory whose processes run in another folder. The two share the schema.
     pub fn in_folder(&self, work_dir: &Path) -> Self {
         Self {
             package: self.package.clone(),
+            running: self.running.clone(),
             cache_folder: self.cache_folder.clone(),
             work_dir: work_dir.to_owned(),
             loaded: self.loaded.clone(),
@@ -92,13 +109,17 @@ impl PluginFactory {
 
     async fn load(&self) -> Result<Loaded, Diagnostic> {
         let address = &self.package.address;
+        if let Some(handshake) = &self.running {
+            let schema = Connection::attach(address, handshake).await?.fetch_schema().await?.decode(address)?;
+            return Ok(Loaded { executable: PathBuf::new(), schema: Arc::new(schema) });
+        }
         let package = self.package.clone();
         let cache_folder = self.cache_folder.clone();
         let (executable, cache_file, cached) = spawn_blocking(move || {
             let content_hash = (package.verify)().map_err(|why| Diagnostic::error("Provider package refused", why))?;
             let executable = package.find_executable()?;
             let cache_folder = if is_script(&executable) { None } else { cache_folder };
-            let cache_file = cache_folder.map(|folder| cache::file_in(&folder, &content_hash));
+            let cache_file = cache_folder.map(|folder| cache::file_in(&folder, &content_hash, std::env::vars_os()));
             let cached = cache_file.as_deref().and_then(cache::load);
             Ok::<_, Diagnostic>((
                 executable,
@@ -140,6 +161,10 @@ impl ProviderFactory for PluginFactory {
 
     async fn start(&self) -> Result<Arc<dyn Provider>, Diagnostic> {
         let Loaded { executable, schema } = self.loaded().await?;
+        if let Some(handshake) = &self.running {
+            let connection = Connection::attach(&self.package.address, handshake).await?;
+            return Ok(Arc::new(PluginProvider::shared(connection, schema.clone())));
+        }
         let spare = self.spare.lock().take().filter(|spare| !spare.plugin.has_ended());
         let connection = match spare {
             Some(connection) => connection,

@@ -99,8 +99,16 @@ impl Reader {
             let count = |items: i64| usize::try_from(items).unwrap_or(0);
             let min_items = count(nested.min_items);
             let max_items = count(nested.max_items);
+            let computed = self.protocol == Protocol::V6 && nested.block.as_ref().is_some_and(|block| block.computed);
             let blocks = inner.nested(nested.nesting, nested.block.unwrap_or_default())?;
-            Ok((nested.name, Nested { min_items, max_items, ..blocks }.into()))
+            let is_all_computed = || blocks.block.fields().all(|(_, field)| field.is_computed());
+            if computed && (min_items > 0 || blocks.nesting == Nesting::Group || !is_all_computed()) {
+                return Err(format!(
+                    "the computed block `{}` is required, or has a part that is not computed",
+                    nested.name
+                ));
+            }
+            Ok((nested.name, Nested { min_items, max_items, computed, ..blocks }.into()))
         });
         let (names, fields): (Vec<String>, Vec<Field>) = attributes.chain(blocks).collect::<Decoded<_>>()?;
         let mut decoded = Block::new(names.iter().map(String::as_str).zip(fields));

@@ -54,6 +54,8 @@ pub struct Nested {
     pub min_items: usize,
     /// Zero for no limit.
     pub max_items: usize,
+    /// The provider decides on these blocks if none is written.
+    pub computed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +85,7 @@ impl Block {
         for field in fields.values() {
             let inner = field.nested().map(|nested| nested.block.holds).unwrap_or_default();
             let own = |flag: fn(&Attribute) -> bool| field.as_attribute().is_some_and(flag);
-            holds.computed |= inner.computed || own(|attribute| attribute.computed);
+            holds.computed |= inner.computed || field.is_computed();
             holds.sensitive |= inner.sensitive || own(|attribute| attribute.sensitive);
             holds.write_only |= inner.write_only || own(|attribute| attribute.write_only);
             holds.blocks |= field.as_attribute().is_none();
@@ -167,6 +169,19 @@ impl Field {
         }
     }
 
+    pub fn is_computed(&self) -> bool {
+        match self {
+            Self::Attribute(attribute) => attribute.computed,
+            Self::Block(nested) => nested.computed,
+        }
+    }
+
+    /// Whether the provider decides on its value, since this one of the configuration leaves that open.
+    pub(crate) fn is_left_to_provider(&self, config: &Value) -> bool {
+        let has_no_blocks = || self.as_attribute().is_none() && *config == self.empty_value();
+        self.is_computed() && (config.is_null() || has_no_blocks())
+    }
+
     pub fn implied_type(&self) -> Type {
         match self {
             Self::Attribute(attribute) => attribute.ty.without_optional(),
@@ -235,7 +250,7 @@ impl Attribute {
 
 impl Nested {
     pub fn new(nesting: Nesting, block: Block) -> Self {
-        Self { nesting, block: Arc::new(block), min_items: 0, max_items: 0 }
+        Self { nesting, block: Arc::new(block), min_items: 0, max_items: 0, computed: false }
     }
 
     /// Whether the blocks may differ in type, so that a tuple or an object holds them rather than a list or a map.

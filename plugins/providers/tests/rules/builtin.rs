@@ -34,7 +34,7 @@ fn plan(prior: &Value, config: &str) -> Planned {
     let prior = &Object::new(prior.clone());
     let config = &data(config);
     let proposed = &proposed_new(&block(Kind::Managed, DATA), &prior.value, config);
-    let request = PlanRequest { type_name: DATA, prior, proposed, config, meta: None };
+    let request = PlanRequest { type_name: DATA, prior, proposed, config, meta: None, planned_private: &[] };
     block_on(provider().plan(request)).result.unwrap().value
 }
 
@@ -149,4 +149,14 @@ fn functions_refuse_bad_input_and_pass_on_unknowns_and_marks() {
     assert_eq!(call("encode_expr", "null"), None);
     assert_eq!(call("encode_expr", "[unknown]"), Some(Value::unknown(Type::String)));
     assert_eq!(call("encode_expr", "[secret]"), Some(Value::string("[[22]]").with_marks(Marks::SENSITIVE)));
+}
+
+#[test]
+fn data_that_a_newer_terraform_stored_is_read_unless_it_has_a_store() {
+    let upgraded = |store: &str| {
+        let json = format!(r#"{{"id":"a","input":null,"output":null,"triggers_replace":null,"store":{store}}}"#);
+        block_on(provider().upgrade_state(DATA, Stored { version: 0, json: json.as_bytes() }))
+    };
+    assert_eq!(upgraded("null").result, Some(data("{ id = \"a\" }")));
+    assert!(upgraded(r#"{"output":1}"#).diagnostics[0].summary.contains("`store`"));
 }

@@ -177,3 +177,19 @@ fn coercion_names_what_does_not_fit() {
     let error = coerce(&SCHEMA, &value("{ rule = [{ nope = 1 }] }")).unwrap_err();
     assert_eq!(error.to_string(), r#"at .rule[0]: attribute "nope" is not expected"#);
 }
+
+#[test]
+fn computed_blocks_that_are_not_written_are_the_providers() {
+    use stackwire_providers::schema::{Attribute, Block, Nested, Nesting};
+
+    let inner = Block::new([("ref", Attribute { computed: true, ..Attribute::optional(Type::String) }.into())]);
+    let schema = Block::new([("rule", Nested { computed: true, ..Nested::new(Nesting::List, inner) }.into())]);
+    let [none, one, unknown] = ["[]", "[{ ref = 1 }]", "unknown"]
+        .map(|rule| coerce(&schema, &value(&format!("{{ rule = {rule} }}"))).unwrap());
+    assert_eq!(proposed_new(&schema, &one, &none), one);
+    for planned in [&one, &unknown] {
+        assert_eq!(check_plan(&schema, &none, &none, planned, &[]), []);
+    }
+    assert_eq!(check_compatible(&schema, &unknown, &one, &[]), []);
+    assert_eq!(check_plan(&schema, &none, &one, &none, &[]).len(), 1);
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use russh::client::{self, Msg};
 use russh::keys::{HashAlg, PublicKey, PublicKeyOrCertificate};
-use russh::{Channel, ChannelStream, Preferred};
+use russh::{Channel, ChannelStream, Preferred, cipher, kex, mac};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{sleep, timeout};
@@ -104,6 +104,11 @@ async fn link<S: AsyncRead + AsyncWrite + Unpin + Send + 'static, F: Future<Outp
 /// A host has keys of several kinds, and has to be asked for the kind that we can check.
 fn preferring(trusted: &[PublicKey], asks_for_certificate: bool) -> Preferred {
     let mut preferred = Preferred::default();
+    // Terraform offers these too. They come last, for hosts that have nothing else.
+    let nist = [kex::ECDH_SHA2_NISTP256, kex::ECDH_SHA2_NISTP384, kex::ECDH_SHA2_NISTP521];
+    preferred.kex.to_mut().extend(nist.into_iter().chain([kex::DH_G14_SHA1]));
+    preferred.cipher.to_mut().push(cipher::AES_128_GCM);
+    preferred.mac.to_mut().push(mac::HMAC_SHA1);
     preferred.key.to_mut().sort_by_key(|offered| {
         let mut kinds = trusted.iter().map(PublicKey::algorithm);
         !kinds.any(|kind| kind == *offered || kind.is_rsa() && offered.clone().is_rsa())

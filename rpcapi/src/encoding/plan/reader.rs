@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use prost_types::Any;
-use stackwire_addrs::{ConfigResource, ParseError, StackCallAddr};
+use stackwire_addrs::{ConfigResource, DeposedKey, ParseError, StackCallAddr};
 use stackwire_engine::{
     Change, Identity, Object, ObjectMeta, PendingOperation, Plan, PlanHeader, PlanItem, PlannedAction,
     PlannedComponent, PlannedObject, PlannedOutput, PlannedVariable, SharedObject,
@@ -175,6 +175,7 @@ impl PlanReader {
                 block_index: stored.trigger_block_index as usize,
                 list_index: stored.trigger_list_index as usize,
             },
+            deposed: stored.trigger_deposed.map(DeposedKey),
             config: values::read_typed(&required(stored.config)?, &ty)?,
             deferred: stored.deferred.map(Numbered::from_number).transpose()?,
             ty,

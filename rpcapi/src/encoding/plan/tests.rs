@@ -101,6 +101,7 @@ fn items() -> Vec<PlanItem> {
             ..object("data.lab_object.c", Action::Read, Value::string(""))
         }),
         PlanItem::Action(PlannedAction {
+            deposed: None,
             component: component(),
             addr: "action.lab_notify.n".parse().unwrap(),
             provider: "example.com/x/lab".parse().unwrap(),

@@ -6,7 +6,7 @@ use std::{env, fs};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
-use stackwire_common::strip_bom_bytes;
+use stackwire_common::text;
 
 use super::cipher::{Cipher, KEY_BYTES};
 use crate::{Error, Result};
@@ -50,7 +50,7 @@ impl Key {
     }
 
     pub fn parse(base64: &[u8]) -> Option<Self> {
-        BASE64_STANDARD.decode(strip_bom_bytes(base64).trim_ascii()).ok()?.try_into().ok().map(Self)
+        BASE64_STANDARD.decode(text::decode(base64).ok()?.trim()).ok()?.try_into().ok().map(Self)
     }
 
     /// Only [`Self::open`] with the same `purpose` gives the content back.

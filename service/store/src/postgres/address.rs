@@ -1,108 +1,102 @@
-//! Reads a `postgres://` URL.
+//! Says which database a `postgres://` URL names, and how to reach it.
 //!
 //! Invariant: no message holds any part of a password, even if the URL is malformed.
 
 use std::fmt;
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
+use stackwire_tls::Check;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 
 use super::errors::explain;
-use crate::{Error, Result};
+use super::parameters::{self, Environment, Parameters, invalid};
+use super::password_file;
+use crate::Result;
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 const LONGEST_LEASE_SECONDS: u64 = 3600;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_PORT: u16 = 5432;
+/// Where the usual builds of PostgreSQL have their socket. `.pgpass` calls that `localhost`.
+const USUAL_SOCKET_FOLDERS: [&str; 3] = ["/var/run/postgresql", "/run/postgresql", "/tmp"];
 
 /// A PostgreSQL database, and how to reach it.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Address {
     pub(super) config: Config,
-    pub(super) tls: TlsSettings,
+    pub(super) tls: stackwire_tls::Settings,
     /// How long this process counts as alive after each renewal.
     pub(super) lease: Duration,
-}
-
-#[derive(Clone, Default, PartialEq, Eq)]
-pub(super) struct TlsSettings {
-    pub(super) check: Check,
-    /// The authorities to trust instead of the system's.
-    pub(super) roots: Option<PathBuf>,
-    pub(super) certificate: Option<PathBuf>,
-    pub(super) key: Option<PathBuf>,
-}
-
-/// What is asked of the server's certificate.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Check {
-    Nothing,
-    Authority,
-    #[default]
-    AuthorityAndName,
+    /// Why the password file was not read. It may be why a connection is refused.
+    pub(super) unread_passwords: Option<String>,
 }
 
 impl Address {
     /// Reads what follows `postgres://`. Relative paths start at `base`.
     pub(crate) fn parse(text: &str, base: &Path) -> Result<Self> {
-        // Otherwise, a part of the password would be taken for the host, and be shown as one.
-        if text.rsplit_once('@').is_some_and(|(credentials, _)| credentials.contains(['@', '/', '?'])) {
-            return Err(invalid("in a user, password or parameter, write `@` as %40, `/` as %2F and `?` as %3F"));
+        Self::parse_in(text, base, &|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+    }
+
+    fn parse_in(text: &str, base: &Path, environment: Environment) -> Result<Self> {
+        let (mut parameters, variables) = parameters::gather(text, environment)?;
+        if variables.contains(&"PGPASSWORD") {
+            stackwire_common::environment::claim("PGPASSWORD");
         }
-        let (place, query) = text.split_once('?').unwrap_or((text, ""));
-        let mut tls = TlsSettings::default();
-        let mut lease = DEFAULT_LEASE;
-        let mut mode = None;
-        let mut others = Vec::new();
-        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            let (name, value) = parameter.split_once('=').ok_or_else(|| invalid("a parameter has no `=`"))?;
-            let value = percent_decode_str(value).decode_utf8_lossy();
-            match name {
-                "sslmode" => mode = Some(value),
-                "sslrootcert" if value == "system" => tls.roots = None,
-                "sslrootcert" => tls.roots = Some(base.join(&*value)),
-                "sslcert" => tls.certificate = Some(base.join(&*value)),
-                "sslkey" => tls.key = Some(base.join(&*value)),
-                "lease" => lease = lease_from(&value)?,
-                _ => others.push(parameter),
-            }
-        }
-        if tls.certificate.is_some() != tls.key.is_some() {
-            return Err(invalid("`sslcert` and `sslkey` go together"));
-        }
-        let mut config = config_from(place, &others)?;
-        let default_mode = if is_on_this_machine(&config) && tls.roots.is_none() { "prefer" } else { "verify-full" };
+        let in_home = |name| environment("HOME").map(|home| Path::new(&home).join(name)).filter(|it| it.exists());
+        let lease = parameters.remove("lease").map_or(Ok(DEFAULT_LEASE), |text| lease_from(&text))?;
+        let [mode, roots, certificate, key, passwords] =
+            ["sslmode", "sslrootcert", "sslcert", "sslkey", "passfile"].map(|name| parameters.remove(name));
+        let file = |named: Option<String>, usual| named.map(|path| base.join(path)).or_else(|| in_home(usual));
+        let mut config = config_from(&parameters, lease, &variables)?;
+
+        let default_mode = if is_on_this_machine(&config) && roots.is_none() { "prefer" } else { "verify-full" };
+        let trusts_system = roots.as_deref() == Some("system");
+        let trusted = if trusts_system { None } else { file(roots, ".postgresql/root.crt") };
         let (mode, check) = match mode.as_deref().unwrap_or(default_mode) {
+            "verify-full" => (SslMode::Require, Check::AuthorityAndName),
+            _ if trusts_system => return Err(invalid("`sslrootcert=system` needs `sslmode=verify-full`")),
             "disable" => (SslMode::Disable, Check::Nothing),
             "allow" | "prefer" => (SslMode::Prefer, Check::Nothing),
-            "require" if tls.roots.is_none() => (SslMode::Require, Check::Nothing),
+            "require" if trusted.is_none() => (SslMode::Require, Check::Nothing),
             "require" | "verify-ca" => (SslMode::Require, Check::Authority),
-            "verify-full" => (SslMode::Require, Check::AuthorityAndName),
-            _ => return Err(invalid("`sslmode` is one of disable, prefer, require, verify-ca and verify-full")),
+            _ => return Err(invalid("`sslmode` or PGSSLMODE is disable, prefer, require, verify-ca or verify-full")),
         };
         config.ssl_mode(mode);
-        Ok(Self { config, tls: TlsSettings { check, ..tls }, lease })
+        if check != Check::Nothing && in_home(".postgresql/root.crl").is_some() {
+            return Err(invalid("Stackwire cannot follow the revocations in `~/.postgresql/root.crl`"));
+        }
+        let identity = match (file(certificate, ".postgresql/postgresql.crt"), file(key, ".postgresql/postgresql.key"))
+        {
+            (Some(_), None) => return Err(invalid("`sslcert` or PGSSLCERT needs `sslkey` or PGSSLKEY")),
+            (certificate, key) => certificate.zip(key),
+        };
+        let unread_passwords = file(passwords, ".pgpass").and_then(|path| add_password(&mut config, &path).err());
+        Ok(Self { config, tls: stackwire_tls::Settings { check, trusted, identity }, lease, unread_passwords })
     }
 }
 
-fn config_from(place: &str, parameters: &[&str]) -> Result<Config> {
-    let mut config: Config = format!("postgres://{place}?{}", parameters.join("&")).parse().map_err(|error| {
+fn config_from(given: &Parameters, lease: Duration, variables: &[&str]) -> Result<Config> {
+    // The system then notices a connection that a NAT has dropped, and keeps most NATs from dropping one.
+    let seconds = |part: u64| (lease.as_secs() / part).max(1).to_string();
+    let defaults =
+        [("keepalives_idle", seconds(3)), ("keepalives_interval", seconds(6)), ("tcp_user_timeout", seconds(1))];
+    let all = defaults.iter().map(|(name, value)| (*name, value)).chain(given.iter().map(|(name, it)| (&**name, it)));
+    let pair =
+        |(name, value): (&str, &String)| format!("{name}='{}' ", value.replace('\\', r"\\").replace('\'', r"\'"));
+    let mut config: Config = String::from_iter(all.map(pair)).parse().map_err(|error| {
         // The cause can name a parameter, which after a stray `&` is the rest of a password.
-        if parameters.iter().any(|parameter| parameter.starts_with("password=")) {
-            invalid("a parameter or the port is wrong; in a password, write `&` as %26")
-        } else {
-            invalid(&explain(&error))
-        }
+        let problem = match explain(&error) {
+            it if it.contains("invalid value") || !given.contains_key("password") => it,
+            _ => "a parameter is unknown; in a password, write `&` as %26".to_owned(),
+        };
+        let also = if variables.is_empty() { String::new() } else { format!(" (with {})", variables.join(", ")) };
+        invalid(&(problem + &also))
     })?;
     if config.get_hosts().is_empty() {
-        return Err(invalid("it names no host; for a Unix socket, add `?host=FOLDER`"));
-    }
-    if let (None, Some(password)) = (config.get_password(), std::env::var_os("PGPASSWORD")) {
-        stackwire_common::environment::claim("PGPASSWORD");
-        config.password(password.as_encoded_bytes());
+        return Err(invalid("it names no host, and nor does PGHOST; for a Unix socket, add `?host=FOLDER`"));
     }
     if config.get_connect_timeout().is_none() {
         config.connect_timeout(CONNECT_TIMEOUT);
@@ -112,6 +106,38 @@ fn config_from(place: &str, parameters: &[&str]) -> Result<Config> {
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
     }
     Ok(config)
+}
+
+/// Each host, with its port if that is given.
+fn servers(config: &Config) -> impl Iterator<Item = (String, Option<u16>)> {
+    let ports = config.get_ports();
+    config.get_hosts().iter().enumerate().map(|(index, host)| {
+        let port = ports.get(index).or(ports.first()).copied();
+        match host {
+            Host::Tcp(name) => (name.clone(), port.or(Some(DEFAULT_PORT))),
+            Host::Unix(folder) => (folder.display().to_string(), port),
+        }
+    })
+}
+
+fn add_password(config: &mut Config, file: &Path) -> std::result::Result<(), String> {
+    if config.get_password().is_some() {
+        return Ok(());
+    }
+    let user = config.get_user().map_or_else(|| whoami::username().unwrap_or_default(), str::to_owned);
+    let look_up = |(host, port): (String, Option<u16>)| {
+        let host = if USUAL_SOCKET_FOLDERS.contains(&&*host) { "localhost" } else { &host };
+        let port = port.unwrap_or(DEFAULT_PORT).to_string();
+        password_file::look_up(file, [host, &port, config.get_dbname().unwrap_or(&user), &user])
+    };
+    let mut passwords = servers(config).map(look_up).collect::<std::result::Result<Vec<_>, _>>()?;
+    passwords.dedup();
+    match &passwords[..] {
+        [Some(password)] => _ = config.password(password),
+        [] | [None] => {}
+        _ => return Err(format!("`{}` was not used: it must give all hosts one password", file.display())),
+    }
+    Ok(())
 }
 
 fn lease_from(text: &str) -> Result<Duration> {
@@ -128,22 +154,11 @@ fn is_on_this_machine(config: &Config) -> bool {
     config.get_hosts().iter().all(is_local) && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
 }
 
-fn invalid(problem: &str) -> Error {
-    Error::InvalidUrl(problem.to_owned())
-}
-
 /// The hosts and the database, without credentials.
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ports = self.config.get_ports();
-        let host = |(index, host): (usize, &Host)| {
-            let name = match host {
-                Host::Tcp(name) => name.clone(),
-                Host::Unix(folder) => folder.display().to_string(),
-            };
-            ports.get(index).or(ports.first()).map_or(name.clone(), |port| format!("{name}:{port}"))
-        };
-        let hosts: Vec<String> = self.config.get_hosts().iter().enumerate().map(host).collect();
+        let host = |(name, port): (String, Option<u16>)| port.map_or(name.clone(), |port| format!("{name}:{port}"));
+        let hosts: Vec<String> = servers(&self.config).map(host).collect();
         write!(out, "postgres://{}/{}", hosts.join(","), self.config.get_dbname().unwrap_or_default())
     }
 }
@@ -153,7 +168,47 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Address> {
-        Address::parse(text, Path::new("/base"))
+        parse_with(text, &[])
+    }
+
+    fn parse_with(text: &str, variables: &[(&str, &str)]) -> Result<Address> {
+        let variable = |name: &str| variables.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
+        Address::parse_in(text, Path::new("/base"), &variable)
+    }
+
+    #[test]
+    fn variables_fill_in_what_the_url_leaves_out_or_are_refused_by_name() {
+        let variables =
+            [("PGHOST", "db"), ("PGPORT", "7"), ("PGDATABASE", "x"), ("PGUSER", "o'h\\"), ("PGSSLMODE", "verify-ca")];
+        let address = parse_with("", &variables).unwrap();
+        assert_eq!((&*address.to_string(), address.config.get_user()), ("postgres://db:7/x", Some("o'h\\")));
+        assert_eq!(address.tls.check, Check::Authority);
+        assert_eq!(parse_with("own/y", &variables).unwrap().to_string(), "postgres://own:7/y");
+        assert_eq!(parse_with("a:1,[::1]/y", &variables).unwrap().to_string(), "postgres://a:1,::1:5432/y");
+
+        assert!(parse_with("db/x", &[("PGGSSENCMODE", "disable")]).is_ok());
+        for variable in [("PGGSSENCMODE", "require"), ("PGSSLCRL", "a"), ("PGSERVICE", "a"), ("PGPORT", "a")] {
+            assert!(parse_with("db/x", &[variable]).err().unwrap().to_string().contains(variable.0));
+        }
+    }
+
+    #[test]
+    fn a_private_password_file_gives_the_password() {
+        use std::os::unix::fs::PermissionsExt;
+
+        let home = tempfile::tempdir().unwrap();
+        let file = home.path().join(".pgpass");
+        std::fs::write(&file, "# db:*:*:*:no\ndb:*:x\ndb:5432:x:bo:no\r\n*:5432:x:ada:a\\:b\\\\\r\n*:*:*:*:last")
+            .unwrap();
+        let with_mode = |mode, url| {
+            std::fs::set_permissions(&file, PermissionsExt::from_mode(mode)).unwrap();
+            parse_with(url, &[("HOME", home.path().to_str().unwrap())]).unwrap()
+        };
+        for (url, expected) in [("ada@db/x", "a:b\\"), ("ada@db:1/x", "last"), ("ada:own@db/x", "own")] {
+            assert_eq!(with_mode(0o600, url).config.get_password(), Some(expected.as_bytes()));
+        }
+        let open = with_mode(0o644, "ada@db/x");
+        assert!(open.config.get_password().is_none() && open.unread_passwords.unwrap().contains("chmod"));
     }
 
     #[test]

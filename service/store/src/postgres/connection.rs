@@ -8,13 +8,13 @@ use async_trait::async_trait;
 use bytes::{Bytes, BytesMut};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{AsyncMessage, Client, Config, Notification, Statement};
+use tokio_postgres::{AsyncMessage, Client, Config, Notification, SimpleQueryMessage, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::address::Address;
 use super::errors::explain;
-use super::{notifications, tls};
+use super::notifications;
 use crate::sql::{Cell, Job, Param, Row, Transaction};
 use crate::{Error, Result, Topic};
 
@@ -22,7 +22,7 @@ use crate::{Error, Result, Topic};
 const PIPELINE_DEPTH: usize = 256;
 /// Any number would do, if every release uses the same.
 const SCHEMA_LOCK: i64 = 0x7374_6163_6b77_6972;
-/// A connection's `application_name` is this, and then the name of its holder.
+/// A connection's `application_name` is this, the name of its holder, and any that the user gives.
 pub(super) const APPLICATION: &str = "stackwire ";
 
 /// Makes this process's connections.
@@ -37,8 +37,11 @@ impl Connector {
     pub(super) fn new(address: Address) -> Result<Self> {
         let holder = uuid::Uuid::new_v4().simple().to_string();
         let mut config = address.config.clone();
-        config.application_name(format!("{APPLICATION}{holder}"));
-        Ok(Self { tls: tls::connector(&address.tls)?, holder, address, config })
+        let users_name = address.config.get_application_name().unwrap_or_default();
+        config.application_name(format!("{APPLICATION}{holder} {users_name}").trim_end());
+        let mut tls = address.tls.client_config().map_err(|error| Error::Database(error.to_string()))?;
+        tls.alpn_protocols = vec![b"postgresql".to_vec()];
+        Ok(Self { tls: MakeRustlsConnect::new(tls), holder, address, config })
     }
 
     /// Every failure counts as transient, so that a run keeps its results while someone corrects a password.
@@ -52,8 +55,18 @@ impl Connector {
                     }
                 }
             }));
-            client.batch_execute(&self.settings()).await?;
-            Ok(Connection { client, statements: HashMap::new(), topics: Vec::new(), driver })
+            let answers = client.simple_query(&self.settings()).await?;
+            let backend = answers.iter().rev().find_map(|answer| match answer {
+                SimpleQueryMessage::Row(row) => row.get(0)?.parse().ok(),
+                _ => None,
+            });
+            Ok(Connection {
+                client,
+                backend: backend.unwrap_or_default(),
+                statements: HashMap::new(),
+                topics: Vec::new(),
+                driver,
+            })
         };
         // The driver's own timeout does not cover a server that accepts the connection and then says nothing.
         let hosts = u32::try_from(self.config.get_hosts().len()).unwrap_or(u32::MAX);
@@ -63,7 +76,22 @@ impl Connector {
             Ok(Err(error)) => explain(&error),
             Err(_) => "it does not answer".to_owned(),
         };
-        Err(Error::Unavailable(format!("cannot connect to {}: {problem}", self.address)))
+        let also = self.address.unread_passwords.as_ref().map(|why| format!("; {why}")).unwrap_or_default();
+        Err(Error::Unavailable(format!("cannot connect to {}: {problem}{also}", self.address)))
+    }
+
+    /// Resolves once the database has twice been seen with no transaction in that backend. Whoever still waits for it
+    /// then waits on a connection that has been dropped on the way.
+    pub(super) async fn sees_no_transaction(&self, backend: i32) {
+        let has_none = async || {
+            tokio::time::sleep(self.address.lease / 6).await;
+            let connection = self.connect(drop).await?;
+            let statement = "SELECT FROM pg_stat_activity WHERE pid = $1 AND state IS DISTINCT FROM 'idle'";
+            let rows = connection.client.query(statement, &[&backend]).await?;
+            connection.close().await;
+            Ok::<_, Error>(rows.is_empty())
+        };
+        while !(has_none().await.unwrap_or(false) && has_none().await.unwrap_or(false)) {}
     }
 
     /// A paused process loses its locks with its lease. Tables grow far faster than their statistics are renewed, so
@@ -73,7 +101,8 @@ impl Connector {
         format!(
             "SET idle_in_transaction_session_timeout = {lease}; SET lock_timeout = {lease};
              SET default_transaction_isolation = 'read committed'; SET enable_seqscan = off; SET jit = off;
-             SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+             SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+             SELECT pg_backend_pid()"
         )
     }
 }
@@ -86,6 +115,8 @@ pub(super) enum Access {
 
 pub(super) struct Connection {
     pub(super) client: Client,
+    /// The id of its process in the database.
+    pub(super) backend: i32,
     statements: HashMap<String, Statement>,
     /// What the open transaction notifies.
     topics: Vec<Topic>,

@@ -4,14 +4,17 @@ mod address;
 mod connection;
 mod errors;
 mod notifications;
+mod parameters;
+mod password_file;
 mod process_lease;
-mod tls;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore, watch};
 use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 pub use self::address::Address;
 use self::connection::{Access, Connection, Connector};
@@ -25,6 +28,9 @@ use crate::{Error, Result};
 /// Readers and writers have connections of their own, so that no number of watchers holds back a run.
 const READERS: usize = 4;
 const WRITERS: usize = 8;
+/// How often a notification is sent to this process itself, and how long each may take, before it counts as lost.
+const ECHO_ATTEMPTS: usize = 5;
+const ECHO_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Postgres {
     shared: Arc<Shared>,
@@ -38,7 +44,13 @@ struct Shared {
     timeouts: watch::Sender<()>,
     readers: Semaphore,
     writers: Semaphore,
-    idle: Mutex<Vec<(Connection, watch::Receiver<()>)>>,
+    idle: Mutex<Vec<Idle>>,
+}
+
+struct Idle {
+    connection: Connection,
+    timed_out: watch::Receiver<()>,
+    since: Instant,
 }
 
 impl Postgres {
@@ -57,8 +69,19 @@ impl Postgres {
         }
     }
 
+    /// Refuses a pooler in transaction mode, which would also lose the settings that make a commit durable.
     pub(crate) async fn join(&self) -> Result<()> {
-        self.process_lease().await.map(drop)
+        let process_lease = self.process_lease().await?;
+        for _ in 0..ECHO_ATTEMPTS {
+            let echo = format!("NOTIFY {}", notifications::own_channel(&self.shared.connector.holder));
+            self.read(|tx| Box::pin(async move { tx.query(&echo, &[]).await })).await?;
+            if timeout(ECHO_TIMEOUT, process_lease.has_heard.cancelled()).await.is_ok() {
+                return Ok(());
+            }
+        }
+        process_lease.confirm().await?;
+        process_lease.end().await;
+        Err(Error::Database(errors::POOLER.to_owned()))
     }
 
     async fn process_lease(&self) -> Result<&ProcessLease> {
@@ -109,8 +132,8 @@ impl Postgres {
             process_lease.end().await;
         }
         let idle = std::mem::take(&mut *self.shared.idle.lock());
-        let closing = futures::future::join_all(idle.into_iter().map(|(connection, _)| connection.close()));
-        let _ = tokio::time::timeout(CLOSE_TIMEOUT, closing).await;
+        let closing = futures::future::join_all(idle.into_iter().map(|idle| idle.connection.close()));
+        let _ = timeout(CLOSE_TIMEOUT, closing).await;
     }
 }
 
@@ -122,26 +145,39 @@ impl Shared {
         };
         let _turn = permits.acquire().await.map_err(|_| closed())?;
         let (mut connection, mut timed_out) = match self.take_idle() {
-            Some(idle) => idle,
+            Some(idle) => (idle.connection, idle.timed_out),
             None => (self.connector.connect(drop).await?, self.timeouts.subscribe()),
         };
+        let backend = connection.backend;
         let outcome = tokio::select! {
             biased;
             outcome = connection.transact(access, &self.connector.holder, job) => outcome?,
             _ = timed_out.changed() => return Err(no_answer()),
+            () = self.connector.sees_no_transaction(backend) => {
+                self.idle.lock().clear();
+                return Err(no_answer());
+            }
         };
         // A new connection may reach a new primary.
         if !matches!(outcome, Err(Error::Unavailable(_))) && !permits.is_closed() {
-            self.idle.lock().push((connection, timed_out));
+            self.idle.lock().push(Idle { connection, timed_out, since: Instant::now() });
         }
         let (value, topics) = outcome?;
         topics.iter().for_each(|topic| self.signals.notify(topic));
         Ok(value)
     }
 
-    fn take_idle(&self) -> Option<(Connection, watch::Receiver<()>)> {
+    fn take_idle(&self) -> Option<Idle> {
+        // A NAT drops a silent connection without a word.
+        let is_stale = |idle: &mut Idle| {
+            idle.connection.is_closed()
+                || !matches!(idle.timed_out.has_changed(), Ok(false))
+                || idle.since.elapsed() > self.connector.address.lease / 4
+        };
         let mut idle = self.idle.lock();
-        idle.retain(|(connection, timed_out)| !connection.is_closed() && matches!(timed_out.has_changed(), Ok(false)));
+        for stale in idle.extract_if(.., is_stale) {
+            tokio::spawn(timeout(CLOSE_TIMEOUT, stale.connection.close()));
+        }
         idle.pop()
     }
 }

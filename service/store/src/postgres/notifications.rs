@@ -5,6 +5,11 @@ use crate::signals::Signals;
 
 pub(super) const CHANNEL: &str = "stackwire";
 
+/// The channel on which a process checks that notifications reach it.
+pub(super) fn own_channel(holder: &str) -> String {
+    format!("{CHANNEL}_{holder}")
+}
+
 pub(super) fn payload(sender: &str, topic: &Topic) -> String {
     match topic {
         Topic::Queue => format!("{sender} queue"),

@@ -3,6 +3,7 @@
 //! Invariant: a process is alive while it has a row in `holders`. Only the database's clock says when that ends.
 //! Invariant: an outage of the database ends no lease. A lease counts from the database's start at the earliest, and a
 //! process that has just reconnected gives the others a whole lease to reconnect too.
+//! Invariant: each renewal wakes all subscribers, so a notification only hastens what they would find anyway.
 //! Invariant: this has a thread and a connection of its own, so no run, however busy, delays a renewal.
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
+use tokio_postgres::Notification;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::connection::{APPLICATION, Connection, Connector};
@@ -31,6 +33,8 @@ const DATABASE_START: &str = "CAST(EXTRACT(EPOCH FROM pg_postmaster_start_time()
 type LastRenewal = std::result::Result<Instant, String>;
 
 pub(super) struct ProcessLease {
+    /// Some notification has arrived.
+    pub(super) has_heard: CancellationToken,
     last_renewal: watch::Receiver<LastRenewal>,
     lease: Duration,
     stop: CancellationToken,
@@ -47,7 +51,16 @@ impl ProcessLease {
         let (report, mut last_renewal) = watch::channel(Err("it has not answered yet".to_owned()));
         let lease = connector.address.lease;
         let stop = CancellationToken::new();
-        let renewer = LeaseRenewer { connector, signals, timeouts, report, renewed: None, reconnected_at: None };
+        let has_heard = CancellationToken::new();
+        let renewer = LeaseRenewer {
+            connector,
+            signals,
+            has_heard: has_heard.clone(),
+            timeouts,
+            report,
+            renewed: None,
+            reconnected_at: None,
+        };
         let left = stop.clone();
         let work = move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => {
@@ -61,7 +74,7 @@ impl ProcessLease {
         let _release_on_drop = stop.clone().drop_guard();
         let _ = last_renewal.changed().await;
         last_renewal.borrow().clone().map_err(Error::Unavailable)?;
-        Ok(Self { last_renewal, lease, stop, _release_on_drop })
+        Ok(Self { has_heard, last_renewal, lease, stop, _release_on_drop })
     }
 
     /// Fails unless the lease has time left, so that a run is not claimed only to be taken away.
@@ -87,6 +100,7 @@ impl ProcessLease {
 struct LeaseRenewer {
     connector: Arc<Connector>,
     signals: Arc<Signals>,
+    has_heard: CancellationToken,
     timeouts: watch::Sender<()>,
     report: watch::Sender<LastRenewal>,
     renewed: Option<Instant>,
@@ -115,8 +129,13 @@ impl LeaseRenewer {
     async fn keep_renewing(&mut self, connection: &mut Option<Connection>) {
         let lease = self.connector.address.lease;
         loop {
-            let renewal = timeout(lease, self.renew(connection)).await.unwrap_or_else(|_| {
-                self.timeouts.send_replace(());
+            // If only this connection has been dropped, a new one can still renew in time.
+            let is_reused = connection.is_some();
+            let patience = if is_reused { lease / 3 } else { lease };
+            let renewal = timeout(patience, self.renew(connection)).await.unwrap_or_else(|_| {
+                if !is_reused {
+                    self.timeouts.send_replace(());
+                }
                 Err(super::no_answer())
             });
             if let Err(error) = &renewal {
@@ -158,19 +177,20 @@ impl LeaseRenewer {
         }
         self.expire_others(&connection).await?;
         *slot = Some(connection);
+        self.signals.notify_all();
         Ok(sent)
     }
 
     async fn listen(&self) -> Result<Connection> {
         let holder = self.connector.holder.clone();
-        let signals = self.signals.clone();
-        let connection = self
-            .connector
-            .connect(move |notification| notifications::deliver(notification.payload(), &holder, &signals))
-            .await?;
-        connection.client.batch_execute(&format!("LISTEN {}", notifications::CHANNEL)).await?;
-        // Notifications that were sent while there was no connection are lost.
-        self.signals.notify_all();
+        let listen = format!("LISTEN {}; LISTEN {}", notifications::CHANNEL, notifications::own_channel(&holder));
+        let (signals, has_heard) = (self.signals.clone(), self.has_heard.clone());
+        let on_notification = move |notification: Notification| {
+            has_heard.cancel();
+            notifications::deliver(notification.payload(), &holder, &signals);
+        };
+        let connection = self.connector.connect(on_notification).await?;
+        connection.client.batch_execute(&listen).await?;
         Ok(connection)
     }
 
@@ -187,7 +207,7 @@ impl LeaseRenewer {
             tracing::warn!(holder, "another process has let its lease run out");
             // A transaction that it was paused in would keep its runs locked.
             let statement = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-                             WHERE application_name = $1 AND usename = session_user AND xact_start IS NOT NULL";
+                             WHERE starts_with(application_name, $1) AND usename = session_user AND xact_start IS NOT NULL";
             connection.client.execute(statement, &[&format!("{APPLICATION}{holder}")]).await?;
         }
         Ok(())

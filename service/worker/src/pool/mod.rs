@@ -22,7 +22,7 @@ pub use self::servers::Servers;
 use crate::Stops;
 use crate::link::RETRY_DELAY;
 use crate::process::Launcher;
-use crate::protocol::{Claim, Fault, Identity, LONGEST_WAIT, PoolRequest, Work};
+use crate::protocol::{Claim, Ending, Fault, Identity, LONGEST_WAIT, PoolRequest, Work};
 
 const RENEWALS_PER_LEASE: u32 = 6;
 /// How long a call may take beyond any wait that it asks for, until the lease is known.
@@ -40,6 +40,10 @@ pub enum Notice<'a> {
         reason: &'a str,
     },
     Took(&'a Claim),
+    Left {
+        run: &'a str,
+        ending: Ending,
+    },
     Draining {
         runs: usize,
     },
@@ -180,7 +184,8 @@ impl Worker {
         (self.notify)(Notice::Took(&claim));
         let lease = claim.lease.clone();
         let coordinator = self.servers.coordinator(lease.clone());
-        self.launcher.execute(claim, coordinator, self.stops.another()).await;
+        let ending = self.launcher.execute(claim, coordinator, self.stops.another()).await;
+        (self.notify)(Notice::Left { run: &lease.run, ending });
         self.running.lock().remove(&lease);
     }
 

@@ -6,10 +6,13 @@ mod host;
 mod turns;
 mod waiting;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry_sdk::propagation::TraceContextPropagator;
 use stackwire_execution::{Host, Job, Machine, Outcome, Stop};
 use stackwire_model::Park;
 use stackwire_proto::v1::RunStatus;
@@ -21,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use self::turns::SharedTurns;
 pub use self::waiting::{InProcess, Wait};
@@ -53,6 +57,9 @@ pub async fn execute(
 ) -> Ending {
     let (id, stack, deployment) = (&claim.lease.run, &claim.deployment.stack, &claim.deployment.name);
     let span = tracing::info_span!("run", id, stack, deployment, outcome = Empty, otel.status_code = Empty);
+    let headers = HashMap::from([("traceparent".to_owned(), claim.spec.traceparent.clone())]);
+    // This fails only if no spans are sent.
+    _ = span.set_parent(TraceContextPropagator::new().extract_with_context(&Default::default(), &headers));
     let link = Arc::new(Link::new(coordinator, stops.give_up.clone()));
     let log = Log::open(link.clone(), &claim);
     let (cancel, control) = (stops.interrupt.child_token(), watch::Sender::default());

@@ -141,7 +141,14 @@ impl Methods {
         let ty = managed(&it.type_name);
         let [value, proposed, config] = [it.prior_state, it.proposed_state, it.config].map(|value| decode(value, ty));
         let prior = &Object { value, private: it.prior_private, identity: wire::identity(it.prior_identity) };
-        let request = PlanRequest { type_name, prior, proposed: &proposed, config: &config, meta: None };
+        let request = PlanRequest {
+            type_name,
+            prior,
+            proposed: &proposed,
+            config: &config,
+            meta: None,
+            planned_private: &it.planned_private,
+        };
         let (planned, deferred, diagnostics) = split(self.lab.plan(request).await);
         let requires_replace = planned.iter().flat_map(|it| &it.requires_replace).map(wire::path).collect();
         let legacy_type_system = planned.as_ref().is_some_and(|it| it.legacy_type_system);

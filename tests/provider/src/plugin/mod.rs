@@ -82,7 +82,7 @@ async fn serve(cloud: Cloud) -> Result<(), Box<dyn Error>> {
         world.processes.push(process::id());
         world.speaks_protocol_5
     });
-    let socket = PathBuf::from(env::var(SOCKET_FOLDER_VARIABLE)?).join("lab");
+    let socket = PathBuf::from(env::var(SOCKET_FOLDER_VARIABLE)?).join(format!("lab{}", process::id()));
     let listener = UnixListener::bind(&socket)?;
     let identity = Identity::generate()?;
     let acceptor = identity.acceptor(&env::var(CLIENT_CERTIFICATE_VARIABLE)?)?;

@@ -63,7 +63,9 @@ pub fn nothing(provider: &dyn Provider) -> Object {
 
 pub async fn plan(provider: &dyn Provider, prior: &Object, config: &Value) -> Deferrable<Planned> {
     let proposed = &proposed_new(&provider.schema().get(Kind::Managed, OBJECT).unwrap().block, &prior.value, config);
-    let reply = provider.plan(PlanRequest { type_name: OBJECT, prior, proposed, config, meta: None }).await;
+    let reply = provider
+        .plan(PlanRequest { type_name: OBJECT, prior, proposed, config, meta: None, planned_private: &[] })
+        .await;
     assert_eq!(reply.diagnostics, []);
     reply.result.unwrap()
 }

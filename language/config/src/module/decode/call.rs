@@ -8,6 +8,7 @@ use stackwire_hcl::syntax::Content;
 use stackwire_sources::{Constraints, SourceAddr};
 
 use super::files::Declaration;
+use super::settings::MajorAlone;
 use super::{refuse_reserved_blocks, repetition, settings, with_escaped};
 use crate::decode::{self, Report, Schema, optional, sentence};
 use crate::load::Loader;
@@ -55,7 +56,11 @@ fn load(content: &Content, caller: &Module, loader: &mut Loader, diagnostics: &m
     let address = address.map_err(|problem| diagnostics.error(span, "Invalid source", sentence(problem))).ok()?;
     let versions = match content.expr("version") {
         None => Constraints::default(),
-        Some(version) if address.is_registry() => settings::constraints(version, diagnostics)?,
+        Some(version) if address.is_registry() => {
+            // `terraform init` reads it in one way, and Terraform's search of a source bundle in the other.
+            let major_alone = if loader.is_bundle() { MajorAlone::Holds } else { MajorAlone::IsLowerBound };
+            settings::constraints(version, major_alone, diagnostics)?
+        }
         Some(_) => {
             diagnostics.error(span, "Invalid source", "The block sets `version`, so this must be a registry address.");
             return None;

@@ -39,7 +39,7 @@ impl Files {
     pub fn read(loader: &mut Loader, folder: &Location, names: &[String], diagnostics: &mut Diagnostics) -> Self {
         let mut files = Self { primary: Vec::new(), overriding: Vec::new(), count: 0, are_all_parsed: true };
         for name in names.iter().filter(|name| !name.starts_with('.')) {
-            let Some(stem) = name.strip_suffix(".tf").or_else(|| name.strip_suffix(".tf.json")) else { continue };
+            let Some(stem) = folder.stem(name, ".tf").or_else(|| folder.stem(name, ".tf.json")) else { continue };
             files.count += 1;
             let Some(body) = loader.parse(folder, name, diagnostics) else {
                 files.are_all_parsed = false;

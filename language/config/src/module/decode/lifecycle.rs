@@ -6,12 +6,12 @@ use stackwire_hcl::syntax::{Address, AddressStep, Block, Body, BodySchema, Conte
 
 use crate::KeyedName;
 use crate::decode::{self, Report, Schema, optional};
-use crate::module::{ActionEvent, ActionTrigger, IgnoreChanges, Lifecycle, ReplaceTrigger, TriggeredAction};
+use crate::module::{ActionEvent, ActionTrigger, IgnoreChanges, Lifecycle, OnFailure, ReplaceTrigger, TriggeredAction};
 
 /// Reads the block, and refuses what only a managed resource can have.
 pub(super) fn content(body: &Body, mode: ResourceMode, diagnostics: &mut Diagnostics) -> Content {
     static LIFECYCLE: Schema = Schema::new(|| {
-        optional(&["create_before_destroy", "prevent_destroy", "ignore_changes", "replace_triggered_by"])
+        optional(&["create_before_destroy", "prevent_destroy", "destroy", "ignore_changes", "replace_triggered_by"])
             .block("precondition", &[])
             .block("postcondition", &[])
             .block("action_trigger", &[])
@@ -33,6 +33,7 @@ pub(super) fn decode(content: &Content, diagnostics: &mut Diagnostics) -> Lifecy
     Lifecycle {
         create_before_destroy: decode::bool_argument(content, "create_before_destroy", diagnostics),
         prevent_destroy: decode::flag(content, "prevent_destroy", diagnostics),
+        forgets: decode::bool_argument(content, "destroy", diagnostics) == Some(false),
         ignore_changes: ignore_changes(content, diagnostics),
         replace_triggered_by: triggers.iter().filter_map(|expr| replace_trigger(expr, diagnostics)).collect(),
         action_triggers: content.blocks_of("action_trigger").map(|block| action_trigger(block, diagnostics)).collect(),
@@ -91,14 +92,19 @@ fn split_trigger(Address { root, steps, span }: Address) -> Option<ReplaceTrigge
 }
 
 fn action_trigger(block: &Block, diagnostics: &mut Diagnostics) -> ActionTrigger {
-    const EVENTS: [(&str, ActionEvent); 4] = [
+    const EVENTS: [(&str, ActionEvent); 6] = [
         ("before_create", ActionEvent::BeforeCreate),
         ("after_create", ActionEvent::AfterCreate),
         ("before_update", ActionEvent::BeforeUpdate),
         ("after_update", ActionEvent::AfterUpdate),
+        ("before_destroy", ActionEvent::BeforeDestroy),
+        ("after_destroy", ActionEvent::AfterDestroy),
     ];
-    static TRIGGER: Schema =
-        Schema::new(|| BodySchema::new().required("events").required("actions").optional("condition"));
+    const ON_FAILURE: [(&str, OnFailure); 3] =
+        [("halt", OnFailure::Halt), ("taint", OnFailure::Taint), ("continue", OnFailure::Continue)];
+    static TRIGGER: Schema = Schema::new(|| {
+        BodySchema::new().required("events").required("actions").optional("condition").optional("on_failure")
+    });
     let content = block.body.content(&TRIGGER, diagnostics);
     for name in ["events", "actions"] {
         if content.expr(name).and_then(Expr::as_list).is_some_and(<[_]>::is_empty) {
@@ -118,11 +124,13 @@ fn action_trigger(block: &Block, diagnostics: &mut Diagnostics) -> ActionTrigger
             event => events.extend(event),
         }
     }
+    let on_failure = content.expr("on_failure").and_then(|expr| decode::keyword(expr, &ON_FAILURE, diagnostics));
     let actions = decode::list(&content, "actions", diagnostics).iter();
     ActionTrigger {
         events,
         condition: content.expr("condition").cloned(),
         actions: actions.filter_map(|expr| triggered_action(expr, diagnostics)).collect(),
+        on_failure: on_failure.unwrap_or_default(),
         span: block.header_span.clone(),
     }
 }

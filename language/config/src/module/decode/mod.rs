@@ -1,6 +1,7 @@
 //! Turns a folder of `*.tf` files into a [`Module`].
 
 mod call;
+mod constant_locals;
 mod files;
 mod lifecycle;
 mod provisioner;
@@ -32,8 +33,8 @@ pub(crate) fn decode(
 ) -> Module {
     let files = Files::read(loader, folder, names, diagnostics);
     let mut module = Module { has_files: files.count > 0, ..Module::empty(folder.clone()) };
-    settings::decode(&files, &mut module, diagnostics);
     decode_values(&files, &mut module, diagnostics);
+    settings::decode(&files, &mut module, diagnostics);
     decode_resources(&files, &mut module, diagnostics);
     for declaration in files.declarations("module", diagnostics) {
         let call = call::decode(&declaration, &module, loader, diagnostics);

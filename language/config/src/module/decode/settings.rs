@@ -1,22 +1,22 @@
 //! `terraform` blocks.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use stackwire_addrs::ProviderAddr;
 use stackwire_hcl::diagnostic::Diagnostics;
 use stackwire_hcl::source::Span;
 use stackwire_hcl::syntax::{Attribute, Block, Content, Expr};
-use stackwire_sources::{Constraints, Version};
+use stackwire_sources::{Constraints, ModuleConstraints, Version};
 
+use super::constant_locals::ConstantLocals;
 use super::files::Files;
 use crate::ProviderRequirement;
 use crate::decode::{self, Report, Schema, of_kind, optional, place};
 use crate::module::Module;
 
-/// The release of Terraform whose language this is.
-fn language_version() -> Version {
-    Version::new(1, 15, 5)
-}
+/// The releases of Terraform 1 whose modules run here: each minor version, with its patches.
+const LANGUAGE_VERSIONS: [(u64, RangeInclusive<u64>); 3] = [(15, 5..=9), (16, 0..=4), (17, 0..=2)];
 
 pub(super) fn decode(files: &Files, module: &mut Module, diagnostics: &mut Diagnostics) {
     let primary = gather(&files.primary, diagnostics);
@@ -27,10 +27,11 @@ pub(super) fn decode(files: &Files, module: &mut Module, diagnostics: &mut Diagn
     versions.for_each(|attribute| check_version(&attribute.expr, diagnostics));
     primary.attributes.iter().chain(&overriding.attributes).for_each(|it| check_language(it, diagnostics));
 
+    let locals = ConstantLocals::new(&module.locals);
     let requirements = decode::only_block(&primary, "required_providers", diagnostics);
     for block in requirements.into_iter().chain(overriding.blocks_of("required_providers")) {
         for entry in block.body.just_attributes(diagnostics) {
-            module.required_providers.insert(entry.name.clone(), requirement(&entry, diagnostics));
+            module.required_providers.insert(entry.name.clone(), requirement(&entry, &locals, diagnostics));
         }
     }
     warn_of_duplicate_providers(module, diagnostics);
@@ -70,12 +71,21 @@ fn gather(blocks: &[Block], diagnostics: &mut Diagnostics) -> Content {
     all
 }
 
+/// What `~> 5` means. Terraform reads it in both ways.
+pub(super) enum MajorAlone {
+    Holds,
+    IsLowerBound,
+}
+
 /// A version constraint in a module. Null stands for none, but an empty string is a mistake.
-pub(super) fn constraints(expr: &Expr, diagnostics: &mut Diagnostics) -> Option<Constraints> {
+pub(super) fn constraints(expr: &Expr, major_alone: MajorAlone, diagnostics: &mut Diagnostics) -> Option<Constraints> {
     if decode::constant(expr, diagnostics)?.is_null() {
         return Some(Constraints::default());
     }
-    let constraints: Constraints = decode::parsed(expr, "version constraint", diagnostics)?;
+    let constraints = match major_alone {
+        MajorAlone::Holds => decode::parsed(expr, "version constraint", diagnostics)?,
+        MajorAlone::IsLowerBound => decode::parsed::<ModuleConstraints>(expr, "version constraint", diagnostics)?.0,
+    };
     if constraints.is_empty() {
         diagnostics.error(expr.span(), "Invalid version constraint", "To allow any version, leave the argument out.");
     }
@@ -83,13 +93,16 @@ pub(super) fn constraints(expr: &Expr, diagnostics: &mut Diagnostics) -> Option<
 }
 
 fn check_version(expr: &Expr, diagnostics: &mut Diagnostics) {
-    let Some(constraints) = constraints(expr, diagnostics) else { return };
-    let version = language_version();
+    let Some(constraints) = constraints(expr, MajorAlone::IsLowerBound, diagnostics) else { return };
+    let mut versions = LANGUAGE_VERSIONS
+        .into_iter()
+        .flat_map(|(minor, patches)| patches.map(move |patch| Version::new(1, minor, patch)));
     if constraints.to_string().contains('-') {
         diagnostics.error(expr.span(), "Invalid version constraint", "`required_version` cannot name a prerelease.");
-    } else if !constraints.allows(&version) {
-        let detail =
-            format!("Stackwire implements the language of Terraform {version}, which `{constraints}` rules out.");
+    } else if !versions.any(|version| constraints.allows(&version)) {
+        let detail = format!(
+            "Stackwire implements the language of Terraform 1.15.5 to 1.17.2, which `{constraints}` rules out."
+        );
         diagnostics.error(expr.span(), "Unsupported Terraform version", detail);
     }
 }
@@ -97,7 +110,7 @@ fn check_version(expr: &Expr, diagnostics: &mut Diagnostics) {
 fn check_language(attribute: &Attribute, diagnostics: &mut Diagnostics) {
     match &*attribute.name {
         "experiments" => {
-            let detail = format!("Terraform {} has none. Remove the `experiments` argument.", language_version());
+            let detail = "A release of Terraform has none. Remove the `experiments` argument.";
             diagnostics.error(&attribute.name_span, "Language experiments are not supported", detail);
         }
         "language" => drop(decode::keyword(&attribute.expr, &[("TF2021", ())], diagnostics)),
@@ -115,15 +128,16 @@ pub(super) fn check_local_name(name: &str, span: &Span, diagnostics: &mut Diagno
     }
 }
 
-fn requirement(entry: &Attribute, diagnostics: &mut Diagnostics) -> ProviderRequirement {
+fn requirement(entry: &Attribute, locals: &ConstantLocals, diagnostics: &mut Diagnostics) -> ProviderRequirement {
     check_local_name(&entry.name, &entry.name_span, diagnostics);
     let fields = match entry.expr.as_map() {
         Some(_) => decode::requirement_fields(entry, &["source", "version", "configuration_aliases"], diagnostics),
         // The form of Terraform 0.12: `aws = "~> 2.0"`.
         None => Content { attributes: vec![Attribute { name: "version".into(), ..entry.clone() }], blocks: Vec::new() },
     };
-    let source = fields.expr("source").and_then(|expr| decode::parsed(expr, "provider source", diagnostics));
-    let version = fields.expr("version").and_then(|expr| constraints(expr, diagnostics));
+    let [source, version] = ["source", "version"].map(|name| locals.fill_in(fields.expr(name)?, diagnostics));
+    let source = source.and_then(|expr| decode::parsed(&expr, "provider source", diagnostics));
+    let version = version.and_then(|expr| constraints(&expr, MajorAlone::Holds, diagnostics));
     let mut aliases = Vec::new();
     for expr in decode::list(&fields, "configuration_aliases", diagnostics) {
         match decode::local_provider(expr, diagnostics) {

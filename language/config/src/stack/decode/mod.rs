@@ -54,7 +54,7 @@ pub(crate) fn decode(loader: &mut Loader, folder: &Location, names: &[String], d
 
 /// The top-level blocks of all files, unless one of them cannot be parsed.
 fn read(loader: &mut Loader, folder: &Location, names: &[String], diagnostics: &mut Diagnostics) -> Option<Vec<Block>> {
-    let with_suffix = |suffix: &'static str| names.iter().filter(move |name| has_suffix(name, suffix));
+    let with_suffix = |suffixes| names.iter().filter(move |name| has_suffix(folder, name, suffixes));
     let bodies: Vec<_> = with_suffix(CURRENT).map(|name| loader.parse(folder, name, diagnostics)).collect();
     if let Some(legacy) = with_suffix(OUTDATED).next() {
         let old = folder.child(legacy);
