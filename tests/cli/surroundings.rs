@@ -81,7 +81,6 @@ async fn a_module_with_an_absolute_path_follows_edits_and_is_uploaded_without_it
         stack.beside("far", &format!("#- main.tf\n{ONE_OBJECT}\n#- .env.local\nA=1\n#- A.TFVARS\n#- notes.txt\n"));
     stack.write("main/main.tf", &format!("module \"far\" {{ source = {:?} }}", far.folder));
     stack.write("main/providers.tf", &far.read("providers.tf"));
-    stack.write("providers.tfcomponent.hcl", "required_providers {\nlab = { source = \"example/lab\" }\n}");
     stack.run(&["init"]).succeeds();
     far.write("main.tf", &ONE_OBJECT.replace("= \"a\"", "= \"edited\""));
     stack.run(&["plan"]).succeeds().says("edited");

@@ -204,3 +204,22 @@ pub fn wait_until_busy(process: impl Fn() -> Vec<Pid>) {
     };
     wait_until("the evaluation to be under way", || process().into_iter().any(|id| ticks(id) > Some(50)));
 }
+
+/// One component of a module that has only the built-in provider, and may run commands.
+pub fn running_commands(module: &str) -> Stack {
+    const FILES: &str = r#"
+#- stackwire.hcl
+allow_local_exec = true
+#- main.tfcomponent.hcl
+required_providers {
+  terraform = { source = "terraform.io/builtin/terraform" }
+}
+provider "terraform" "this" {}
+component "main" {
+  source    = "./main"
+  providers = { terraform = provider.terraform.this }
+}
+#- main/main.tf
+"#;
+    Stack::new(&format!("{FILES}{module}"))
+}

@@ -8,7 +8,7 @@ use stackwire::proto::v1::run_status::Phase;
 use stackwire::proto::v1::{Configuration, File, StartRunsRequest, Upload};
 use stackwire_test_provider::{Effect, Fault, Operation};
 
-use crate::common::{CHAIN, DEPLOYMENTS, ENDLESS, held_apply, run_in_phase, runs, wait_until_busy};
+use crate::common::{CHAIN, DEPLOYMENTS, ENDLESS, held_apply, run_in_phase, running_commands, runs, wait_until_busy};
 use crate::support::{Process, Server, Stack, wait_until};
 
 const APPLY: &[&str] = &["apply", "--auto-approve"];
@@ -183,13 +183,12 @@ async fn values_at_the_nesting_limit_pass_through_every_thread() {
 
 #[test]
 async fn a_commands_children_die_with_stackwire_and_its_daemons_outlive_it() {
-    let stack = Stack::of_module(
+    let stack = running_commands(
         r#"resource "terraform_data" "a" {
           provisioner "local-exec" { command = "(until [ -e ../go ]; do sleep 0.05; done; echo late; touch ../daemon) &" }
           provisioner "local-exec" { command = "flock ../held sh -c 'touch ../began; sleep 600'; true" }
         }"#,
     );
-    stack.write("stackwire.hcl", "allow_local_exec = true");
     let beside = |name| stack.folder.join("..").join(name);
     let mut apply = stack.spawn(&["apply", "--auto-approve"]);
     wait_until("the command to begin", || beside("began").exists());

@@ -3,7 +3,7 @@
 use stackwire::proto::v1::run_status::Phase;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
-use crate::common::{deployed, deployment, run_in_phase};
+use crate::common::{deployed, deployment, run_in_phase, running_commands};
 use crate::support::{Process, Stack, wait_until};
 
 const WAITING: &str = "waitingForLimit";
@@ -66,7 +66,7 @@ async fn a_dead_worker_and_a_cancelled_run_give_up_their_places() {
 #[test]
 async fn a_turn_lasts_through_the_provisioners() {
     let command = "printf %s + >>../turns; sleep 0.1; printf %s - >>../turns";
-    let stack = Stack::of_module(&format!(
+    let stack = running_commands(&format!(
         r#"resource "terraform_data" "a" {{
           count = 2
           provisioner "local-exec" {{ command = "{command}" }}

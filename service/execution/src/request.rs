@@ -166,7 +166,10 @@ impl Project {
         let variables = &self.stack.config.root.variables;
         let of_deployment = self.deployments.inputs(name, None, diagnostics);
         let are_known = self.are_inputs_known(name, &of_deployment);
+        let errors = diagnostics.error_count();
         let values = inputs::resolve(variables, of_deployment, &request.inputs, diagnostics);
+        // A file that cannot be read may well give the values that seem to be missing.
+        let are_known = are_known && diagnostics.error_count() == errors;
         if are_known && !reuses_variables(request, mode) {
             inputs::require(variables, &values, name, diagnostics);
         }

@@ -81,7 +81,7 @@ fn a_file_that_cannot_be_read_is_never_skipped() {
     let folder = write(&module("\nlocals {}"));
     let utf16: Vec<_> = "locals {}".encode_utf16().flat_map(u16::to_le_bytes).collect();
     fs::write(folder.path().join("m/wide.tf"), utf16).unwrap();
-    assert_snapshot!(report(&folder), @"validate m/wide.tf:1:1: File is not UTF-8: `m/wide.tf` is saved as UTF-16. Save it as UTF-8.");
+    assert_snapshot!(report(&folder), @"validate m/wide.tf:1:2: File is not UTF-8: `m/wide.tf` cannot be read: it is not UTF-8, nor UTF-16 with a byte order mark; if it is Windows-1252 or UTF-32, save it as UTF-8.");
 }
 
 #[cfg(unix)]

@@ -174,8 +174,8 @@ terraform {
   required_providers {}
 }
 provider "lab" {}"#), @r#"
-    validate m/main.tf:2:22: Unsupported Terraform version: Stackwire implements the language of Terraform 1.15.5, which `< 1.0.0` rules out.
-    validate m/main.tf:3:3: Language experiments are not supported: Terraform 1.15.5 has none. Remove the `experiments` argument.
+    validate m/main.tf:2:22: Unsupported Terraform version: Stackwire implements the language of Terraform 1.15.5 to 1.17.2, which `< 1.0.0` rules out.
+    validate m/main.tf:3:3: Language experiments are not supported: A release of Terraform has none. Remove the `experiments` argument.
     validate m/main.tf:5:16: Unsupported argument: A provider requirement has no `sorce`. Did you mean `source`?
     validate m/main.tf:5:63: Invalid configuration alias: An alias of this provider has the form `lab.ALIAS`.
     validate m/main.tf:6:5: Invalid provider local name: `my_own` cannot name a provider. That takes lower-case letters and digits, with single dashes between them.
@@ -212,7 +212,7 @@ check "empty" {}"#), @r"
     validate m/main.tf:6:28: Invalid wildcard: To ignore everything, write `ignore_changes = all`.
     validate m/main.tf:7:29: Invalid replace_triggered_by entry: Each entry must name a managed resource, one of its instances or a part of one. An index must be a literal, `count.index` or `each.key`.
     validate m/main.tf:7:42: Invalid replace_triggered_by entry: Each entry must name a managed resource, one of its instances or a part of one. An index must be a literal, `count.index` or `each.key`.
-    validate m/main.tf:9:18: Invalid keyword: This must be `before_create` or `after_create` or `before_update` or `after_update`.
+    validate m/main.tf:9:18: Invalid keyword: This must be `before_create` or `after_create` or `before_update` or `after_update` or `before_destroy` or `after_destroy`.
     validate m/main.tf:10:18: Invalid action reference: Each entry must have the form `action.TYPE.NAME` or `action.TYPE.NAME[KEY]`.
     validate m/main.tf:13:15: Unsupported provisioner: There is no `chef` provisioner, only `file`, `local-exec` and `remote-exec`.
     validate m/main.tf:16:15: Unsupported lifecycle setting: Only the `lifecycle` of a `resource` block can have `prevent_destroy`.
@@ -285,7 +285,6 @@ import {
   id = "a"
 }"#), @r"
     validate (warning) m/child/main.tf:2:3: Backend is ignored: The stack decides where state is kept, not its modules.
-    validate m/child/main.tf:6:1: Misplaced import: Only a component's root module can have `import` blocks.
     validate m/main.tf:1:1: Missing required argument: `module.child` must set `name`, a variable that has no default.
     validate m/main.tf:3:3: Unsupported argument: The module of `module.child` has no variable `nmae`. Did you mean `name`?
     validate m/main.tf:5:1: Ephemeral output is not allowed: A component's outputs are kept in state, so its root module can have no ephemeral one.

@@ -24,11 +24,10 @@ use crate::{Provider, ProviderFactory};
 /// How long the process that was started for the schema waits to be put to use.
 const SPARE_LIFETIME: Duration = Duration::from_secs(30);
 
-const DEVELOPMENT_VERSION: &str = "0.0.0";
-
 /// An installed provider.
 pub struct PluginPackage {
     pub address: ProviderAddr,
+    /// Empty for one that is in development.
     pub version: String,
     /// The executable, or the folder that holds it.
     pub path: PathBuf,
@@ -76,7 +75,7 @@ impl PluginFactory {
     /// Runs whatever program the folder holds, and asks it for its schema each time.
     pub fn in_development(address: ProviderAddr, path: PathBuf) -> Self {
         let verify = Box::new(|| Ok(String::new()));
-        Self::with_cache(PluginPackage { address, version: DEVELOPMENT_VERSION.to_owned(), path, verify }, None)
+        Self::with_cache(PluginPackage { address, version: String::new(), path, verify }, None)
     }
 
     /// Uses the one process that this handshake line describes.
@@ -152,7 +151,7 @@ impl PluginFactory {
 #[async_trait]
 impl ProviderFactory for PluginFactory {
     fn version(&self) -> Option<&str> {
-        Some(&self.package.version)
+        if self.package.version.is_empty() { None } else { Some(&self.package.version) }
     }
 
     async fn schema(&self) -> Result<Arc<ProviderSchema>, Diagnostic> {

@@ -61,8 +61,8 @@ async fn a_cached_schema_needs_no_process() {
     load();
     assert_eq!(rig.processes().len(), 2);
 
-    let file = fs::read_dir(&cache).unwrap().next().unwrap().unwrap().path();
-    fs::write(file, "damaged").unwrap();
+    let only_in = |folder: &std::path::Path| fs::read_dir(folder).unwrap().next().unwrap().unwrap().path();
+    fs::write(only_in(&only_in(&cache)), "damaged").unwrap();
     load();
     load();
     assert_eq!(rig.processes().len(), 3);
