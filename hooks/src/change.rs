@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stackwire_addrs::ResourceInstance;
+use stackwire_addrs::{DeposedKey, ResourceInstance};
 
 use crate::Step;
 
@@ -96,6 +96,8 @@ impl TriggerEvent {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ActionTrigger {
     pub resource: ResourceInstance,
+    /// Set if it is the delete of a deposed object.
+    pub deposed: Option<DeposedKey>,
     pub event: TriggerEvent,
     /// Which of the resource's `action_trigger` blocks.
     pub block_index: usize,

@@ -164,7 +164,7 @@ fn read_mapping(args: &MigrateArgs, classic: &ClassicState) -> Result<Mapping, F
     let mut rules: Vec<_> = args.rules.iter().map(|rule| (format!("`--map {rule}`"), rule.clone())).collect();
     if let Some(path) = &args.map_file {
         let text = crate::files::read_text(path)?;
-        let lines = text.lines().map(str::trim).zip(1..);
+        let lines = text.lines().flat_map(|line| line.split('\r')).map(str::trim).zip(1..);
         let lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
         rules.extend(lines.map(|(line, number)| (format!("line {number} of `{}`", path.display()), line.to_owned())));
     }

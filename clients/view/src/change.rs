@@ -167,6 +167,10 @@ pub struct Invocation {
     pub trigger: Option<String>,
     pub deferred: Option<&'static str>,
     pub config: Vec<Line>,
+    #[serde(skip)]
+    pub planned: ActionInvocationInstance,
+    #[serde(skip)]
+    pub value: Data,
 }
 
 impl Invocation {
@@ -181,7 +185,9 @@ impl Invocation {
             Some(ActionTrigger::ResourceActionTrigger(trigger)) => {
                 let event = trigger.trigger_event().as_str_name().to_lowercase().replace('_', " ");
                 let resource = trigger.triggering_resource_address.as_ref();
-                resource.map(|resource| format!("{event} of {}", resource.resource_instance_addr))
+                let key = &trigger.deposed_key;
+                let deposed = if key.is_empty() { String::new() } else { format!(" (deposed {key})") };
+                resource.map(|resource| format!("{event} of {}{deposed}", resource.resource_instance_addr))
             }
             _ => None,
         };
@@ -192,6 +198,8 @@ impl Invocation {
             trigger,
             deferred: deferred.map(deferral_text),
             config: Diff::whole_resource(&config).cut_short().body_lines(),
+            planned: action.clone(),
+            value: config,
         }
     }
 }

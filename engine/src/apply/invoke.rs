@@ -23,7 +23,7 @@ impl Applier<'_> {
     fn triggered_by(&self, index: usize, moment: Moment) -> impl Iterator<Item = (usize, &PlannedAction)> {
         let addr = &self.objects[index].addr;
         let all = self.actions.get(&addr.instance).into_iter().flatten().map(|&it| (it, &self.plan.actions[it]));
-        all.filter(move |(_, action)| action.deposed == addr.deposed && moment == action.trigger.event.into())
+        all.filter(move |(_, action)| action.trigger.deposed == addr.deposed && moment == action.trigger.event.into())
     }
 
     /// Gives those that have not run the outcome that follows from the failure of the current work.

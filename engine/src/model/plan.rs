@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use stackwire_addrs::{
-    ActionInstance, ComponentAddr, ComponentInstanceAddr, DeposedKey, ObjectAddr, ProviderAddr, ResourceInstance,
-    ResourceMode, StackCallAddr,
+    ActionInstance, ComponentAddr, ComponentInstanceAddr, ObjectAddr, ProviderAddr, ResourceInstance, ResourceMode,
+    StackCallAddr,
 };
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::{Path, Value};
@@ -180,8 +180,6 @@ pub struct PlannedAction {
     pub addr: ActionInstance,
     pub provider: ProviderAddr,
     pub trigger: ActionTrigger,
-    /// Set if the delete of a deposed object triggers it.
-    pub deposed: Option<DeposedKey>,
     /// The type that the action's schema implies, against which `config` is encoded.
     pub ty: Type,
     pub config: Value,

@@ -235,7 +235,7 @@ impl Progress {
         let owner = deletion.other_owner.as_ref().or(creator.map(|(_, name)| name))?;
         let addr = deletion.deposed_as.map_or_else(|| planned_addr.clone(), |key| planned_addr.instance.deposed(key));
         let detail = format!(
-            "{component}.{addr} was to be deleted, but {owner} holds the same object. It now has only that owner."
+            "{component}.{addr} was to be deleted, but {owner} holds the same object. It has left the state at this address."
         );
         run.report(Diagnostic::warning("An object was forgotten, not deleted", detail));
         Some(StateChange::object(component, &addr, None))

@@ -67,7 +67,9 @@ impl Planner {
         if may_be_declared && addr.deposed.is_none() {
             let object = self.load_and_refresh(&resource, entry, false).await?.0;
             self.state.lock().deferrals.add_unknown_keys(&object);
-            walk.run.hook(Event::UndecidedObject { component: &walk.component, object: addr });
+            if !resource.forgets() {
+                walk.run.hook(Event::UndecidedObject { component: &walk.component, object: addr });
+            }
             self.emit(object).await;
             return Ok(Flags::empty());
         }
@@ -186,8 +188,9 @@ impl Planner {
         let forgotten = std::mem::take(&mut self.state.lock().forgotten);
         if !forgotten.is_empty() {
             let list: String = forgotten.iter().map(|addr| format!("\n  - {}", self.walk.name_of(addr))).collect();
-            let detail =
-                format!("These objects leave the state but are not deleted. To manage them again, import them.{list}");
+            let detail = format!(
+                "These objects leave the state at these addresses, without a delete. An `import` takes one in again.{list}"
+            );
             self.walk.run.report(Diagnostic::warning("Some objects will no longer be managed", detail));
         }
     }

@@ -70,7 +70,8 @@ pub(crate) async fn plan(
     for (block_index, trigger) in block.config.lifecycle.action_triggers.iter().enumerate() {
         if trigger.events.contains(&written) && is_enabled(cause, trigger).await? {
             for (list_index, entry) in trigger.actions.iter().enumerate() {
-                let trigger = ActionTrigger { resource: cause.object.instance.clone(), event, block_index, list_index };
+                let ObjectAddr { instance: resource, deposed } = cause.object.clone();
+                let trigger = ActionTrigger { resource, deposed, event, block_index, list_index };
                 planned.push(plan_one(cause, entry, trigger).await?);
             }
         }
@@ -83,11 +84,15 @@ async fn is_enabled(cause: &TriggeringChange, trigger: &config::ActionTrigger) -
     let value = cause.scope.evaluate(condition).await?.unmark_deep().0;
     let problem = match convert(&value, &Type::Bool) {
         Ok(value) if !value.is_known() && cause.deferred => return Ok(true),
-        Ok(value) if !value.is_known() => "It must be known when planning, since it decides what is planned.",
+        Ok(value) if !value.is_known() => "must be known when planning, since it decides what is planned.",
         Ok(value) if !value.is_null() => return Ok(value.as_bool() == Some(true)),
-        _ => "It must be true or false.",
+        _ => "must be true or false.",
     };
-    Err(cause.scope.run().fail(Diagnostic::error("Invalid action condition", problem).at(condition.span())))
+    let mut detail = format!("For {}, it {problem}", cause.object);
+    if cause.action == Action::Delete && !value.is_known() {
+        detail += " The variables of a module instance that has gone are unknown.";
+    }
+    Err(cause.scope.run().fail(Diagnostic::error("Invalid action condition", detail).at(condition.span())))
 }
 
 pub(crate) fn find<'w>(walk: &'w Walk, module: usize, action: &stackwire_addrs::Action) -> Outcome<&'w ActionBlock> {
@@ -133,7 +138,7 @@ async fn plan_one(cause: &TriggeringChange, entry: &TriggeredAction, trigger: Ac
         if !config.value.is_wholly_known() || scope.evaluate(&block.body).await?.deep_marks().is_ephemeral() {
             let detail = format!(
                 "{addr} runs when {} is deleted, so its configuration must be known when planning, and hold nothing \
-                 ephemeral. Where the instance's key or module has gone, it can still read `caller`.",
+                 ephemeral. Where the instance's key or module instance has gone, only `caller` and constants are known.",
                 cause.object
             );
             return Err(walk.run.fail(Diagnostic::error("Invalid action for a destroy", detail).at(&entry.span)));
@@ -161,7 +166,6 @@ async fn plan_one(cause: &TriggeringChange, entry: &TriggeredAction, trigger: Ac
         provider: block.slot.provider.clone(),
         ty: schema_block.implied_type().clone(),
         config: config.mark(schema_block, &stored),
-        deposed: cause.object.deposed,
         addr,
         trigger,
         deferred,

@@ -4,6 +4,7 @@
 //! after every folder, so nothing is ever written through one.
 
 use std::fs::{self, File, OpenOptions};
+use std::io::ErrorKind::UnexpectedEof;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
@@ -12,6 +13,7 @@ use bzip2::read::MultiBzDecoder;
 use flate2::read::MultiGzDecoder;
 use lzma_rust2::XzReader;
 use stackwire_sources::checksum;
+use stackwire_tls::causes;
 use tar::EntryType;
 
 use super::InstallError;
@@ -26,7 +28,11 @@ pub(super) fn unpack(archive: &Path, target: &Path) -> Result<(), InstallError> 
     let file = File::open(archive).map_err(InstallError::at(archive))?;
     let mut tree = Tree { top: target, links: Vec::new(), bytes_left: MAX_PACKAGE_BYTES, entries: 0 };
     fs::create_dir(target).map_err(InstallError::at(target))?;
-    tree.fill_from(file).and_then(|()| tree.make_links()).map_err(InstallError::Archive)
+    tree.fill_from(file).and_then(|()| tree.make_links()).map_err(|cause| {
+        let is_cut =
+            causes(&cause).filter_map(|it| it.downcast_ref()).map(io::Error::kind).any(|it| it == UnexpectedEof);
+        InstallError::Archive(if is_cut { io::Error::other("it ends too early") } else { cause })
+    })
 }
 
 struct Tree<'a> {

@@ -60,9 +60,7 @@ impl Credentials {
 pub(super) fn hint(host: &str) -> String {
     match host {
         DEFAULT_HOST | OPENTOFU_HOST => String::new(),
-        // A variable's name cannot hold a port.
-        _ if host.contains(':') => format!("; it takes a valid token in a `credentials \"{host}\"` block"),
-        _ => format!("; it takes a valid token in `{}` or in the CLI configuration", token_variable(host)),
+        _ => format!("; it takes a valid token in a `credentials \"{host}\"` block or in `{}`", token_variable(host)),
     }
 }
 

@@ -54,8 +54,10 @@ pub enum InstallError {
     Unauthorized { url: String, status: u16, hint: String },
     #[error("the answer of {url} is not valid: {problem}")]
     Answer { url: String, problem: String },
-    #[error("it is in none of these places: {}", if .0.is_empty() { "(no method covers it)".into() } else { .0.join(", ") })]
+    #[error("it is in none of these places: {}", .0.join(", "))]
     Unavailable(Vec<String>),
+    #[error("the `include` and `exclude` patterns of `provider_installation` leave no source for its address")]
+    Excluded,
     #[error("no version meets the constraint `{constraints}`; {}", newest.as_ref().map_or("there is none".into(), |it| format!("the newest is {it}")))]
     NoVersion { constraints: Constraints, newest: Option<Box<Version>> },
     #[error(

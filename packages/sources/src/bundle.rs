@@ -10,6 +10,7 @@ use stackwire_common::strip_bom_bytes;
 
 use crate::cache::names_in;
 use crate::location::Package;
+use crate::stack_lock::{Selections, constraints_of};
 use crate::{Constraints, Location, LockedModule, Pin, RegistryPackage, RemotePackage, SourceAddr, StackLock, Version};
 
 const FORMAT_VERSION: u64 = 1;
@@ -43,6 +44,9 @@ pub struct Bundle {
     pub registry: BTreeMap<RegistryPackage, BTreeMap<Version, (RemotePackage, String)>>,
     /// Of the packages that `stackwire init` has fetched.
     pub pins: BTreeMap<RemotePackage, Pin>,
+    pub selections: Selections,
+    /// It has been read from a manifest, so no further version will be added.
+    is_complete: bool,
 }
 
 impl Bundle {
@@ -96,15 +100,25 @@ impl Bundle {
             }
             SourceAddr::Registry { package, subfolder } => {
                 let known = self.registry.get(package).ok_or_else(|| self.missing(format!("`{package}`")))?;
-                let (version, (remote, top)) =
-                    known.iter().rfind(|(version, _)| versions.allows(version)).ok_or_else(|| {
-                        self.missing(format!("a version of `{package}` that meets the constraint `{versions}`"))
-                    })?;
+                let selected = self.select(package, versions).and_then(|version| known.get_key_value(version));
+                let (version, (remote, top)) = selected.ok_or_else(|| {
+                    self.missing(format!("a version of `{package}` that meets the constraint `{versions}`"))
+                })?;
                 let top: PathBuf = self.folder_of(remote)?.join(top).components().collect();
                 let subfolder = expand_subfolder(&top, subfolder);
                 Ok(Location::new(Package::Registry(package.clone(), version.clone()), top, &subfolder))
             }
         }
+    }
+
+    fn select(&self, package: &RegistryPackage, versions: &Constraints) -> Option<&Version> {
+        if let Some(selected) = self.selections.get(&(package.clone(), versions.to_string())) {
+            return Some(selected);
+        }
+        let mut allowed = self.registry.get(package)?.keys().filter(|version| versions.allows(version));
+        let newest = allowed.next_back();
+        // Terraform's bundles record no selections. In ours, an edited constraint must not guess between versions.
+        if self.is_complete && (self.selections.is_empty() || allowed.next().is_none()) { newest } else { None }
     }
 
     /// What it holds, as a lock would have it. A registry's package is also there under its own address.
@@ -116,7 +130,7 @@ impl Bundle {
         });
         let all = releases.chain(self.packages.keys().map(|remote| (LockedModule::Remote(remote.clone()), remote)));
         let modules = all.filter_map(|(module, remote)| Some((module, self.pins.get(remote)?.clone()))).collect();
-        StackLock { registry: None, modules }
+        StackLock { registry: None, modules, selections: self.selections.clone() }
     }
 
     fn folder_of(&self, package: &RemotePackage) -> Result<&PathBuf, ResolveError> {
@@ -134,9 +148,10 @@ impl Bundle {
             json!({ "source": package.to_string(), "local": local, "stackwire_pin": self.pins.get(package) })
         });
         let registry = self.registry.iter().map(|(package, versions)| {
-            let versions = versions.iter().map(|(version, (package, subfolder))| {
-                let source = SourceAddr::Remote { package: package.clone(), subfolder: subfolder.clone() };
-                (version.to_string(), json!({ "source": source.to_string() }))
+            let versions = versions.iter().map(|(version, (remote, subfolder))| {
+                let source = SourceAddr::Remote { package: remote.clone(), subfolder: subfolder.clone() };
+                let constraints = Vec::from_iter(constraints_of(&self.selections, package, version));
+                (version.to_string(), json!({ "source": source.to_string(), "stackwire_constraints": constraints }))
             });
             json!({ "source": package.to_string(), "versions": BTreeMap::from_iter(versions) })
         });
@@ -154,7 +169,7 @@ impl Bundle {
         if manifest.terraform_source_bundle != FORMAT_VERSION {
             return Err(format!("its format version is {}, not {FORMAT_VERSION}", manifest.terraform_source_bundle));
         }
-        let mut bundle = Bundle::default();
+        let mut bundle = Bundle { is_complete: true, ..Bundle::default() };
         for entry in manifest.packages.into_iter().flatten() {
             if !matches!(Path::new(&entry.local).components().collect::<Vec<_>>()[..], [Component::Normal(_)]) {
                 return Err(format!("`{}` is not the name of a folder beside it", entry.local));
@@ -169,9 +184,11 @@ impl Bundle {
         for entry in manifest.registry.into_iter().flatten() {
             let package = RegistryPackage::parse(&entry.source)
                 .ok_or_else(|| format!("`{}` is not the address of a registry package", entry.source))?;
-            let versions = bundle.registry.entry(package).or_default();
+            let versions = bundle.registry.entry(package.clone()).or_default();
             for (version, real) in entry.versions.into_iter().flatten() {
                 let version = version.parse::<Version>().map_err(|problem| problem.to_string())?;
+                let selections = real.stackwire_constraints.into_iter().map(|it| (package.clone(), it));
+                bundle.selections.extend(selections.map(|it| (it, version.clone())));
                 versions.insert(version, remote_address(&real.source)?);
             }
         }
@@ -228,6 +245,8 @@ struct RegistryEntry {
 #[derive(Deserialize)]
 struct VersionEntry {
     source: String,
+    #[serde(default)]
+    stackwire_constraints: Vec<String>,
 }
 
 #[cfg(test)]

@@ -18,6 +18,19 @@ pub fn read_file(path: &Path, name: &str) -> Result<Arc<SourceFile>, Diagnostic>
     SourceFile::from_bytes(name, bytes)
 }
 
+/// Several people's `init` writes a lock file, so a merge is the usual way to break one.
+pub(crate) fn read_lock(path: &Path, name: &str) -> Result<Arc<SourceFile>, Diagnostic> {
+    let source = read_file(path, name)?;
+    match source.text().lines().position(|line| line.starts_with("<<<<<<<")) {
+        Some(index) => {
+            let detail =
+                format!("`{name}` has a merge conflict on line {}. Resolve it, and run `stackwire init`.", index + 1);
+            Err(Diagnostic::error("Invalid lock file", detail))
+        }
+        None => Ok(source),
+    }
+}
+
 pub fn string(expr: &Expr, diagnostics: &mut Diagnostics) -> Option<String> {
     let value = evaluate_constant(expr, diagnostics);
     if value.is_known() && value.as_str().is_none() {

@@ -51,6 +51,14 @@ impl Location {
         if self.is_users_own() { stackwire_common::text::stem(name, extension) } else { name.strip_suffix(extension) }
     }
 
+    pub fn is_downloaded(&self) -> bool {
+        match &self.top.0 {
+            Package::Working => false,
+            Package::Remote(package) => !package.is_on_this_machine(),
+            Package::Registry(..) => true,
+        }
+    }
+
     pub(crate) fn is_users_own(&self) -> bool {
         self.top.0 == Package::Working
     }

@@ -21,7 +21,7 @@ impl Locks {
     /// Gives nothing if it adds an error.
     pub fn read(file: &Location, diagnostics: &mut Diagnostics) -> Option<Locks> {
         let errors = diagnostics.error_count();
-        let source = diagnostics.report(constant::read_file(&file.path(), &file.to_string()))?;
+        let source = diagnostics.report(constant::read_lock(&file.path(), &file.to_string()))?;
         // Module locks are reserved for later versions of Terraform, which skips them too.
         let schema = BodySchema::new().block("provider", &["address"]).block("module", &["path"]);
         let content = syntax::parse(&source, diagnostics).content(&schema, diagnostics);

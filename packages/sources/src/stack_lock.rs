@@ -19,7 +19,12 @@ pub struct StackLock {
     /// The host that answers for `registry.terraform.io`.
     pub registry: Option<String>,
     pub modules: BTreeMap<LockedModule, Pin>,
+    pub selections: Selections,
 }
+
+/// The version that each constraint on a registry's package has got. Without this, a call that brings in a newer
+/// version would upgrade every other call that allows it.
+pub type Selections = BTreeMap<(RegistryPackage, String), Version>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LockedModule {
@@ -47,12 +52,13 @@ impl StackLock {
             return Some(Self::default());
         }
         let errors = diagnostics.error_count();
-        let source = diagnostics.report(constant::read_file(&path, Self::FILE))?;
+        let source = diagnostics.report(constant::read_lock(&path, Self::FILE))?;
         let schema = BodySchema::new().optional("registry").block("module", &["source"]);
         let content = syntax::parse(&source, diagnostics).content(&schema, diagnostics);
         let registry = content.expr("registry").and_then(|expr| constant::string(expr, diagnostics));
-        let modules = content.blocks.iter().filter_map(|block| decode(block, diagnostics)).collect();
-        if diagnostics.error_count() == errors { Some(Self { registry, modules }) } else { None }
+        let mut selections = Selections::new();
+        let modules = content.blocks.iter().filter_map(|block| decode(block, &mut selections, diagnostics)).collect();
+        if diagnostics.error_count() == errors { Some(Self { registry, modules, selections }) } else { None }
     }
 
     /// Replaces the file in one step.
@@ -60,12 +66,13 @@ impl StackLock {
         files::replace_file(&folder.join(Self::FILE), self.to_string().as_bytes())
     }
 
-    /// The entry that a `source` gets. Of a registry's versions that is the newest that is allowed, as in a bundle.
+    /// The entry that a `source` gets. A new constraint gets the newest of the locked versions that it allows.
     pub fn select(&self, source: &SourceAddr, versions: &Constraints) -> Option<(&LockedModule, &Pin)> {
         self.modules.iter().rfind(|(module, _)| match (module, source) {
             (LockedModule::Remote(locked), SourceAddr::Remote { package, .. }) => locked == package,
             (LockedModule::Registry(locked, version), SourceAddr::Registry { package, .. }) => {
-                locked == package && versions.allows(version)
+                let selected = || self.selections.get(&(package.clone(), versions.to_string()));
+                locked == package && versions.allows(version) && selected().is_none_or(|it| it == version)
             }
             _ => false,
         })
@@ -88,8 +95,11 @@ impl fmt::Display for StackLock {
             match module {
                 LockedModule::Remote(package) => writeln!(out, "\nmodule {} {{", quoted(package))?,
                 LockedModule::Registry(package, version) => {
-                    width = width.max("version".len());
+                    width = "constraints".len();
                     writeln!(out, "\nmodule {} {{\n  {:width$} = \"{version}\"", quoted(package), "version")?;
+                    let constraints = constraints_of(&self.selections, package, version);
+                    let constraints = Vec::from_iter(constraints.map(|it| quoted(&it).to_string()));
+                    writeln!(out, "  constraints = [{}]", constraints.join(", "))?;
                 }
             }
             writeln!(out, "  {name:width$} = {}\n}}", quoted(value))?;
@@ -98,9 +108,19 @@ impl fmt::Display for StackLock {
     }
 }
 
-fn decode(block: &Block, diagnostics: &mut Diagnostics) -> Option<(LockedModule, Pin)> {
-    let schema = BodySchema::new().optional("version").optional("commit").optional("checksum");
+pub(crate) fn constraints_of<'a>(
+    selections: &'a Selections,
+    package: &'a RegistryPackage,
+    version: &'a Version,
+) -> impl Iterator<Item = &'a str> {
+    let selected = selections.iter().filter(move |((of, _), selected)| of == package && *selected == version);
+    selected.map(|((_, constraints), _)| &**constraints)
+}
+
+fn decode(block: &Block, selections: &mut Selections, diagnostics: &mut Diagnostics) -> Option<(LockedModule, Pin)> {
+    let schema = BodySchema::new().optional("version").optional("constraints").optional("commit").optional("checksum");
     let content = block.body.content(&schema, diagnostics);
+    let constraints = content.expr("constraints").map(|expr| constant::strings(expr, diagnostics)).unwrap_or_default();
     let version = content.expr("version").and_then(|expr| parse_string(expr, diagnostics));
     let mut text = |name| content.expr(name).and_then(|expr| constant::string(expr, diagnostics));
     // Git must not be able to read it as an option.
@@ -111,7 +131,10 @@ fn decode(block: &Block, diagnostics: &mut Diagnostics) -> Option<(LockedModule,
         _ => Err("a module has either a whole `commit` or a `checksum`"),
     };
     let module = match (block.labels.first()?.text.parse(), version) {
-        (Ok(SourceAddr::Registry { package, .. }), Some(version)) => Ok(LockedModule::Registry(package, version)),
+        (Ok(SourceAddr::Registry { package, .. }), Some(version)) => {
+            selections.extend(constraints.into_iter().map(|it| ((package.clone(), it), Version::clone(&version))));
+            Ok(LockedModule::Registry(package, version))
+        }
         (Ok(SourceAddr::Remote { package, .. }), None) => Ok(LockedModule::Remote(package)),
         _ => Err("a module has a registry's address and a `version`, or else a URL"),
     };
@@ -133,8 +156,9 @@ mod tests {
         };
         let lock = read(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap();
         assert_eq!(lock.to_string(), text);
-        let selected = lock.select(&"acme/net/lab//sub".parse().unwrap(), &"~> 1.0".parse().unwrap());
-        assert_eq!(selected.unwrap().1, &Pin::Checksum("h1:one".to_owned()));
+        let select = |text: &str| lock.select(&"acme/net/lab//sub".parse().unwrap(), &text.parse().unwrap()).unwrap().1;
+        assert_eq!(select(">= 1.0"), &Pin::Checksum("h1:one".to_owned()));
+        assert!(matches!(select(">= 1.1"), Pin::Commit(_)));
         assert!(read(&text.replace("\"0123", "\"--ab")).is_none());
     }
 }

@@ -12,6 +12,8 @@ use std::{fs, io};
 
 use prost::Message;
 use stackwire_common::git::repository_of;
+use stackwire_sources::Bundle;
+use stackwire_sources::cache::names_in;
 
 use crate::disk::{self, Stamp};
 use crate::{HOME, Layout, WorkspaceError};
@@ -55,7 +57,9 @@ pub(crate) struct Copy {
 
 pub(crate) fn update(layout: &Layout, folder: &Path) -> Result<Copy, WorkspaceError> {
     // A module that is reached through a link must be copied too, or deployments would share what is written there.
-    let folders = layout.folders.iter().cloned().chain(layout.named_paths());
+    let installed = layout.stack.join(Bundle::INSTALLED);
+    let linked = names_in(&installed).into_iter().map(|name| installed.join(name)).filter(|path| path.is_symlink());
+    let folders = layout.folders.iter().cloned().chain(layout.named_paths()).chain(linked);
     let copied: BTreeSet<_> = folders.filter_map(|path| path.canonicalize().ok()).collect();
     let common = layout.common_folder(copied.iter().chain(&layout.folders));
     let reached = common.ancestors().take(layout.levels_up + 1).last().unwrap_or(common);

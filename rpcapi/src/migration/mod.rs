@@ -163,6 +163,10 @@ fn check_placement(
     let (node, resource) = (tree.node(&block.module).zip(tree.resource(&block)))
         .ok_or_else(|| format!("the component's module declares no `{block}`."))?;
     let slot = node.slot(&resource.provider);
+    let has_store = || serde_json::from_slice(&object.json).is_ok_and(|it: serde_json::Value| !it["store"].is_null());
+    if slot.provider.is_built_in() && has_store() {
+        return Err("it holds a `store` block, which Stackwire does not support.".to_owned());
+    }
 
     let calls = (1..=instance.module.steps().len()).filter_map(|depth| {
         let (_, call) = tree.node(&instance.module.truncated(depth).path())?.parent.as_ref()?;

@@ -48,7 +48,9 @@ impl Stack {
         let config = Arc::new(config?);
 
         let stack_lock = StackLock::read(folder, diagnostics)?;
-        check_modules(&bundle, &config, &stack_lock, diagnostics);
+        if root.child(StackLock::FILE).path().exists() {
+            check_modules(&bundle, &config, &stack_lock, diagnostics);
+        }
 
         let mut required = if plugin_dirs.is_some() { config.requirements.providers() } else { Default::default() };
         let overridden = overridden(&mut required, diagnostics);
@@ -89,9 +91,8 @@ fn unusable(problem: impl Display) -> Diagnostic {
 /// After a `git pull`, the lock may name other modules than those that are installed.
 fn check_modules(bundle: &Bundle, config: &Config, lock: &StackLock, diagnostics: &mut Diagnostics) {
     let installed = bundle.as_lock();
-    for source in &config.requirements.sources {
-        let locked = lock.select(&source.address, &source.versions);
-        if locked.is_some() && locked != installed.select(&source.address, &source.versions) {
+    for source in config.requirements.sources.iter().filter(|source| source.location.is_some()) {
+        if lock.select(&source.address, &source.versions) != installed.select(&source.address, &source.versions) {
             let detail = format!("The installed one is not what `{}` records. Run `stackwire init`.", StackLock::FILE);
             diagnostics.push(Diagnostic::error("Module is not installed", detail).at(&source.span));
         }

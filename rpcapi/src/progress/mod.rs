@@ -204,6 +204,7 @@ fn trigger(action: ActionRef<'_>) -> wire::ResourceActionTrigger {
         trigger_event: describe::trigger_event(action.trigger.event),
         action_trigger_block_index: action.trigger.block_index as i64,
         actions_list_index: action.trigger.list_index as i64,
+        deposed_key: action.trigger.deposed.map(|key| key.to_string()).unwrap_or_default(),
     }
 }
 

@@ -66,6 +66,9 @@ impl Installation<'_> {
 
         let mut modules =
             ModuleInstaller::new(&self.network, self.folder, if self.upgrade { None } else { Some(&self.locked) })?;
+        if self.registry.host() != self.registry.present {
+            modules.ask_again(DEFAULT_HOST);
+        }
         let Some(requirements) = self.install_modules(&mut modules, root, diagnostics).await else { return Ok(None) };
         let mut locks = Locks::default();
         for (provider, lock) in self.install_providers(&requirements, &old, diagnostics).await {
@@ -99,7 +102,8 @@ impl Installation<'_> {
             && self.registry.chosen.is_none()
             && !self.network.has_asked_default();
         let is_recorded = self.locked.registry.is_some() || has_packages && !is_of_mirror;
-        StackLock { registry: if is_recorded { Some(self.registry.host().to_owned()) } else { None }, modules }
+        let registry = if is_recorded { Some(self.registry.host().to_owned()) } else { None };
+        StackLock { registry, modules, selections: installed.selections }
     }
 
     /// Waits for any other `init` in this folder.

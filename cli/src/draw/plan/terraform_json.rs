@@ -7,13 +7,15 @@ use std::collections::BTreeMap;
 use serde::ser::{Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value as Json, json};
+use stackwire_addrs::ActionInstance;
 use stackwire_proto::data::{Data, Kind};
 use stackwire_proto::refusal::upper_snake_case;
 use stackwire_proto::terraform1::stacks::attribute_path::step::Selector;
 use stackwire_proto::terraform1::stacks::deferred::Reason;
 use stackwire_proto::terraform1::stacks::planned_change::ResourceInstance;
+use stackwire_proto::terraform1::stacks::planned_change::action_invocation_instance::ActionTrigger;
 use stackwire_proto::terraform1::stacks::{AttributePath, ResourceMode, step};
-use stackwire_view::{Action, Object, OutputChange};
+use stackwire_view::{Action, Invocation, Object, OutputChange};
 
 use super::Plan;
 
@@ -100,6 +102,8 @@ pub fn terraform_json(Plan { round, status }: &Plan, show_sensitive: bool) -> Re
             }
         }
     }
+    let invocations = round.invocations.iter().filter(|it| it.deferred.is_none());
+    let invocations: Vec<_> = invocations.map(|it| writer.invocation(it)).collect();
     let outputs = || round.output_changes.iter();
     let values = |root: Module, side: fn(&OutputChange) -> &Data| {
         let set = outputs().filter(|(_, change)| !side(change).is_null());
@@ -115,6 +119,7 @@ pub fn terraform_json(Plan { round, status }: &Plan, show_sensitive: bool) -> Re
         .with_any("resource_drift", &drift)
         .with("resource_changes", &changes)
         .with_any("deferred_changes", &deferred)
+        .with_any("action_invocations", &invocations)
         .with("output_changes", BTreeMap::from_iter(outputs().map(|(name, it)| (name, writer.output_change(it)))))
         .with("prior_state", versions.with("format_version", "1.0").with("values", values(prior, |change| &change.old)))
         .with("configuration", json!({"root_module": {}}))
@@ -197,6 +202,30 @@ impl Writer {
             .with_some("deposed_key", Some(&object.deposed_key).filter(|key| !key.is_empty()))
             .with("values", self.known(value))
             .with("sensitive_values", sensitive_parts(value))
+    }
+
+    fn invocation(&self, Invocation { address, planned, value, .. }: &Invocation) -> Members {
+        let trigger = planned.action_trigger.as_ref().and_then(|trigger| match trigger {
+            ActionTrigger::ResourceActionTrigger(trigger) => {
+                let resource = trigger.triggering_resource_address.as_ref()?;
+                Some(json!({
+                    "triggering_resource_address":
+                        format!("{}.{}", resource.component_instance_addr, resource.resource_instance_addr),
+                    "action_trigger_event": format!("{:?}", trigger.trigger_event()),
+                    "action_trigger_block_index": trigger.action_trigger_block_index,
+                    "actions_list_index": trigger.actions_list_index,
+                }))
+            }
+            _ => None,
+        });
+        let instance = planned.addr.as_ref().and_then(|it| it.action_invocation_instance_addr.parse().ok());
+        (Members::default().with("address", address).with("type", &planned.action_type))
+            .with_some("name", instance.map(|it: ActionInstance| it.action.name.to_string()))
+            .with("provider_name", &planned.provider_addr)
+            .with("config_values", self.known(value))
+            .with("config_sensitive", sensitive_parts(value))
+            .with("config_unknown", unknown_parts(value))
+            .with_some("lifecycle_action_trigger", trigger)
     }
 
     fn output(&self, value: &Data) -> Members {

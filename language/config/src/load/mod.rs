@@ -142,6 +142,13 @@ impl<'a> Loader<'a> {
         versions: Constraints,
         span: &Span,
     ) -> Result<Location, Diagnostic> {
+        // That folder would be uploaded with the stack.
+        if from.is_downloaded()
+            && matches!(&address, SourceAddr::Remote { package, .. } if package.is_on_this_machine())
+        {
+            let detail = "A downloaded module cannot name a path on this machine.";
+            return Err(Diagnostic::error("Invalid source", detail).at(span));
+        }
         let resolved = self.bundle.resolve(Some(from), &address, &versions);
         if !matches!(address, SourceAddr::Local(_)) {
             let location = resolved.as_ref().ok().cloned();

@@ -75,6 +75,9 @@ impl<'a> Reference<'a> {
                     format!("`{root}` is reserved. For a resource of that type, write `resource.{root}.NAME`.");
                 Err(invalid(traversal, detail))
             }
+            "caller" if traversal.attribute(0).is_none() => {
+                Err(invalid(traversal, "`caller` can be read only in the `config` of an action."))
+            }
             root => match traversal.attribute(0) {
                 Some(name) => Ok((Self::Resource { mode: ResourceMode::Managed, type_name: &traversal.root, name }, 1)),
                 None => {

@@ -18,6 +18,7 @@ use crate::decode::{self, Report, Schema, optional, sentence};
 use crate::load::Loader;
 use crate::module::{Module, ProvisionerKind};
 use crate::names;
+use stackwire_sources::cache::names_in;
 
 const FILE_NAME: &str = "stackwire.hcl";
 const DEFAULT_ATTEMPTS: u32 = 5;
@@ -72,8 +73,8 @@ fn read_file(loader: &mut Loader, folder: &Location, diagnostics: &mut Diagnosti
     static FILE: Schema = Schema::new(|| {
         optional(&["stack", "registry", "allow_local_exec", "upload"]).block("operations", &["resource types"])
     });
-    folder.child(FILE_NAME).path().symlink_metadata().ok()?;
-    Some(loader.parse(folder, FILE_NAME, diagnostics)?.content(&FILE, diagnostics))
+    let name = names_in(&folder.path()).into_iter().filter(|name| name.eq_ignore_ascii_case(FILE_NAME)).max()?;
+    Some(loader.parse(folder, &name, diagnostics)?.content(&FILE, diagnostics))
 }
 
 fn read_alone(folder: &Path, diagnostics: &mut Diagnostics) -> Option<Content> {

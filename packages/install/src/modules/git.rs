@@ -56,7 +56,8 @@ pub(super) async fn check_out(
         && git(target, &["cat-file", "-e", commit]).await.is_err()
     {
         let fetched = git(target, &[&["fetch", "--quiet"], &options[..], &["origin", commit]].concat()).await;
-        fetched.map_err(|_| InstallError::ModuleChanged)?;
+        let gone = format!("its locked commit {commit} is gone; `stackwire init --upgrade` takes the present one");
+        fetched.map_err(|_| InstallError::Unusable(gone))?;
     }
     if let Some(revision) = commit.or(revision.as_deref()) {
         git(target, &["checkout", "--quiet", revision, "--"]).await?;

@@ -86,6 +86,11 @@ impl<'a> ModuleInstaller<'a> {
         Ok(ModuleInstaller { network, folder, staging: None, earlier, locked, bundle: Bundle::only(stack) })
     }
 
+    /// For when another registry answers for `host`: it has to have the installed modules too.
+    pub fn ask_again(&mut self, host: &str) {
+        self.earlier.registry.retain(|package, _| package.host != host);
+    }
+
     /// The stack's folder and the modules so far.
     pub fn bundle(&self) -> &Bundle {
         &self.bundle
@@ -118,6 +123,9 @@ impl<'a> ModuleInstaller<'a> {
                 let found = spawn_blocking(move || remote::find_subfolder(&top, &subfolder)).await;
                 match found.unwrap_or_else(|error| Err(error.into())) {
                     Ok(found) => {
+                        if let ModuleRequest::Registry(_, constraints) = &requests[index] {
+                            self.bundle.selections.insert((package.clone(), constraints.to_string()), version.clone());
+                        }
                         self.bundle.registry.entry(package).or_default().insert(version, (remote.clone(), found))
                     }
                     Err(error) => {
@@ -170,7 +178,10 @@ impl<'a> ModuleInstaller<'a> {
         let installed = self.earlier.registry.get(package);
         let (kept, pin) = match self.locked.select(&source, constraints) {
             Some((LockedModule::Registry(_, version), pin)) => (Some(version), Some(pin.clone())),
-            _ => (constraints.newest(installed.into_iter().flat_map(BTreeMap::keys)), None),
+            _ => {
+                let selected = self.earlier.selections.get(&(package.clone(), constraints.to_string()));
+                (selected.or_else(|| constraints.newest(installed?.keys())), None)
+            }
         };
         let reusable = kept.and_then(|version| installed?.get_key_value(version));
         let (version, (remote, subfolder)) = match reusable {

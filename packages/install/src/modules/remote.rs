@@ -124,9 +124,7 @@ pub(super) fn absolute(document: &Document, address: String) -> Result<String, I
 /// Parses an address that a server gave. It must not refer to local files.
 pub(super) fn parse_source_redirect(address: &str) -> Result<(RemotePackage, String), InstallError> {
     match address.parse() {
-        Ok(SourceAddr::Remote { package, subfolder }) if !package.url().starts_with("file:") => {
-            Ok((package, subfolder))
-        }
+        Ok(SourceAddr::Remote { package, subfolder }) if !package.is_on_this_machine() => Ok((package, subfolder)),
         Ok(_) => Err(InstallError::Unusable("the server points to a source that is not remote".to_owned())),
         Err(problem) => Err(InstallError::Unusable(format!("the server points elsewhere, but {problem}"))),
     }
@@ -134,7 +132,11 @@ pub(super) fn parse_source_redirect(address: &str) -> Result<(RemotePackage, Str
 
 /// The path of a subfolder that exists.
 pub(super) fn find_subfolder(top: &Path, subfolder: &str) -> Result<String, InstallError> {
-    let missing = || InstallError::Unusable(format!("the package has no folder `{subfolder}`"));
+    let missing = || {
+        let what =
+            if subfolder.contains(['*', '?', '[']) { "not exactly one folder that matches" } else { "no folder" };
+        InstallError::Unusable(format!("the package has {what} `{subfolder}`"))
+    };
     let found = expand_subfolder(top, subfolder);
     let real = |path: &Path| fs::canonicalize(path).map_err(|_| missing());
     let folder = real(&top.join(&found))?;

@@ -138,7 +138,8 @@ impl ProviderInstaller<'_> {
                 ProviderSource::Folder(top) => format!("`{}` (for {})", top.display(), self.platform),
                 ProviderSource::NetworkMirror(url) => redacted_url(url),
             };
-            return Err(InstallError::Unavailable(self.sources(provider).map(place).collect()));
+            let places: Vec<_> = self.sources(provider).map(place).collect();
+            return Err(if places.is_empty() { InstallError::Excluded } else { InstallError::Unavailable(places) });
         }
         let mut versions = Vec::new();
         for listing in listings {

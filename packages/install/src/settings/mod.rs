@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use reqwest::Url;
 use stackwire_addrs::ProviderAddr;
 use stackwire_common::text::has_extension;
-use stackwire_hcl::diagnostic::Diagnostics;
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_sources::cache::names_in;
 
 pub use self::overrides::Override;
@@ -53,7 +53,12 @@ impl Settings {
         let path = |name: &str| variables.get(name).map(PathBuf::from);
         let in_home = |name: &str| Some(path("HOME")?.join(name));
         let mut settings = Settings::default();
-        for path in config_files(path("TF_CLI_CONFIG_FILE").or(path("TERRAFORM_CONFIG")), path("HOME")) {
+        let named = path("TF_CLI_CONFIG_FILE").or(path("TERRAFORM_CONFIG"));
+        if let Some(named) = named.as_ref().filter(|named| !named.exists()) {
+            let detail = format!("`{}`, which TF_CLI_CONFIG_FILE names, does not exist.", named.display());
+            diagnostics.push(Diagnostic::warning("No CLI configuration", detail));
+        }
+        for path in config_files(named, path("HOME")) {
             file::read(&path, &mut settings, variables, diagnostics);
         }
         let running = variables.get(overrides::REATTACH_VARIABLE).map(|json| overrides::running(json));

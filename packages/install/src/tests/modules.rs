@@ -130,3 +130,33 @@ async fn a_lock_holds_in_another_folder_and_refuses_a_changed_archive() {
     publish("1.0.0", "changed");
     assert!(get(third.path(), false).await.unwrap_err().contains("stackwire.lock"));
 }
+
+#[tokio::test]
+async fn a_call_that_brings_a_newer_version_upgrades_no_other() {
+    let server = Server::start().await;
+    let (network, stack) = (server.network(), tempfile::tempdir().unwrap());
+    let source = "acme/net/lab".parse().unwrap();
+    let mut calls = Vec::new();
+    for (version, constraint) in [("1.0.0", ">= 1.0"), ("2.0.0", "2.0.0")] {
+        let net = "/modules/acme/net/lab";
+        server.serve(
+            &format!("{net}/versions"),
+            format!(r#"{{"modules": [{{"versions": [{{"version": "{version}"}}]}}]}}"#),
+        );
+        server.serve(&format!("{net}/{version}/download"), format!(r#"{{"location": "/{version}.zip"}}"#));
+        server.serve(&format!("/{version}.zip"), zip_of(&[("main.tf", version)]));
+        calls.push((version, constraint.parse().unwrap()));
+
+        let lock = Bundle::local(stack.path()).unwrap().as_lock();
+        let mut installer = ModuleInstaller::new(&network, stack.path(), Some(&lock)).unwrap();
+        let requests: Vec<_> = calls.iter().filter_map(|(_, it)| ModuleRequest::of(&source, it)).collect();
+        assert!(installer.add(&requests, &|_, _| {}).await.is_empty());
+        installer.commit().unwrap();
+    }
+    let bundle = Bundle::local(stack.path()).unwrap();
+    for (version, constraint) in calls {
+        let module = bundle.resolve(None, &source, &constraint).unwrap();
+        assert_eq!(fs::read_to_string(module.child("main.tf").path()).unwrap(), version);
+    }
+    assert!(bundle.resolve(None, &source, &">= 0.1".parse().unwrap()).is_err(), "it would be a guess");
+}

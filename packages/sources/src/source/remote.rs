@@ -36,6 +36,11 @@ impl RemotePackage {
         if self.kind == "file" { self.url.strip_prefix("file://").map(AsRef::as_ref) } else { None }
     }
 
+    /// True of a local repository too.
+    pub fn is_on_this_machine(&self) -> bool {
+        self.url.starts_with("file:")
+    }
+
     pub(crate) fn parse(text: &str) -> Result<Self, SourceError> {
         let (text, query) = text.split_once('?').unwrap_or((text, ""));
         let (kind, url) = split_kind(text);

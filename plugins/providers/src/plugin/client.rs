@@ -114,7 +114,9 @@ impl PluginProvider {
             let event = match events.message().await {
                 Ok(Some(event)) => self.connection.decode::<proto::ActionEvent>(Method::INVOKE_ACTION, event)?,
                 Ok(None) => {
-                    return Err(self.connection.invalid_reply("it did not report the result of an action".to_owned()));
+                    // A provider that is asked to stop ends the stream like this.
+                    let detail = format!("The provider {} did not say how the action ended.", self.connection.address);
+                    return Err(ProviderDiagnostic::error("Action was cut short", detail));
                 }
                 Err(status) => return Err(self.connection.explain(Method::INVOKE_ACTION, &status).await),
             };

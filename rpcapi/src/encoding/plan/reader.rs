@@ -171,11 +171,11 @@ impl PlanReader {
             provider: stored.provider.parse()?,
             trigger: ActionTrigger {
                 resource: stored.trigger_resource.parse()?,
+                deposed: stored.trigger_deposed.map(DeposedKey),
                 event: Numbered::from_number(stored.trigger_event)?,
                 block_index: stored.trigger_block_index as usize,
                 list_index: stored.trigger_list_index as usize,
             },
-            deposed: stored.trigger_deposed.map(DeposedKey),
             config: values::read_typed(&required(stored.config)?, &ty)?,
             deferred: stored.deferred.map(Numbered::from_number).transpose()?,
             ty,

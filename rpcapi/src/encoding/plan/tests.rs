@@ -101,11 +101,11 @@ fn items() -> Vec<PlanItem> {
             ..object("data.lab_object.c", Action::Read, Value::string(""))
         }),
         PlanItem::Action(PlannedAction {
-            deposed: None,
             component: component(),
             addr: "action.lab_notify.n".parse().unwrap(),
             provider: "example.com/x/lab".parse().unwrap(),
             trigger: ActionTrigger {
+                deposed: None,
                 resource: "lab_object.a[0]".parse().unwrap(),
                 event: TriggerEvent::AfterUpdate,
                 block_index: 1,

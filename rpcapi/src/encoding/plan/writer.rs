@@ -215,7 +215,7 @@ impl PlanWriter {
             addr: text(&action.addr),
             provider: text(&action.provider),
             trigger_resource: text(&action.trigger.resource),
-            trigger_deposed: action.deposed.map(|key| key.0),
+            trigger_deposed: action.trigger.deposed.map(|key| key.0),
             trigger_event: action.trigger.event.number(),
             trigger_block_index: action.trigger.block_index as u64,
             trigger_list_index: action.trigger.list_index as u64,

@@ -59,7 +59,8 @@ impl Address {
             "verify-full" => (SslMode::Require, Check::AuthorityAndName),
             _ if trusts_system => return Err(invalid("`sslrootcert=system` needs `sslmode=verify-full`")),
             "disable" => (SslMode::Disable, Check::Nothing),
-            "allow" | "prefer" => (SslMode::Prefer, Check::Nothing),
+            "allow" | "prefer" if trusted.is_none() => (SslMode::Prefer, Check::Nothing),
+            "allow" | "prefer" => (SslMode::Prefer, Check::Authority),
             "require" if trusted.is_none() => (SslMode::Require, Check::Nothing),
             "require" | "verify-ca" => (SslMode::Require, Check::Authority),
             _ => return Err(invalid("`sslmode` or PGSSLMODE is disable, prefer, require, verify-ca or verify-full")),
@@ -218,6 +219,7 @@ mod tests {
         assert!(demands("localhost,db.example/x") == (SslMode::Require, Check::AuthorityAndName));
         assert!(demands("127.0.0.1/x?sslrootcert=ca.pem") == (SslMode::Require, Check::AuthorityAndName));
         assert!(demands("db.example/x?sslmode=require&sslrootcert=ca.pem") == (SslMode::Require, Check::Authority));
+        assert!(demands("db.example/x?sslmode=prefer&sslrootcert=ca.pem") == (SslMode::Prefer, Check::Authority));
         assert!(demands("db.example/x?sslmode=disable") == (SslMode::Disable, Check::Nothing));
         assert!(demands("[::1]:5433/x") == (SslMode::Prefer, Check::Nothing));
         assert!(demands("/x?host=/run/postgresql") == (SslMode::Prefer, Check::Nothing));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use stackwire_hcl::diagnostic::Diagnostics;
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::syntax::Content;
 use stackwire_sources::{Constraints, SourceAddr};
 
@@ -66,8 +66,14 @@ fn load(content: &Content, caller: &Module, loader: &mut Loader, diagnostics: &m
             return None;
         }
     };
+    let is_remote = !matches!(address, SourceAddr::Local(_));
     let folder = diagnostics.report(loader.resolve(&caller.location, address, versions, span))?;
-    diagnostics.report(loader.module(&folder).map_err(|error| error.at(span)))
+    let module = diagnostics.report(loader.module(&folder).map_err(|error| error.at(span)))?;
+    if is_remote && !module.has_files && !loader.is_bundle() {
+        let detail = format!("`{folder}` has no `*.tf` or `*.tf.json` files. A subfolder is named after `//`.");
+        diagnostics.push(Diagnostic::warning("Module is empty", detail).at(span));
+    }
+    Some(module)
 }
 
 fn passed_providers(
