@@ -33,7 +33,7 @@ COUNTS_IN = {
 }
 ORDER = {
     "plan": r"announced (PENDING PLANNING (object )*changes (PLANNED|DEFERRED|ERRORED) )?outcome ",
-    "apply": r"(PENDING APPLYING )?(object )*(changes )?((APPLIED|DEFERRED|ERRORED) )?outcome ",
+    "apply": r"(handover )*(PENDING APPLYING )?(object )*(changes )?((APPLIED|DEFERRED|ERRORED) )?outcome ",
 }
 EXPANSIONS = ("component_instances", "stack_instances", "expansion_unknown")
 
@@ -91,6 +91,7 @@ class Stream:
 
     def words_by_instance(self) -> dict[str, str]:
         words = defaultdict(str)
+        has_begun = False
         for kind, event in self.progress:
             if kind in EXPANSIONS or kind == "removed_instance":
                 for addr in announced_components(kind, event) if self.phase == "plan" else []:
@@ -99,6 +100,9 @@ class Stream:
             about = event["change"] if kind == "deferred_resource_instance_planned_change" else event
             addr = about["addr"]["component_instance_addr"]
             word = {"component_instance_changes": "changes", "component_outcome": "outcome"}.get(kind, "object")
+            has_begun |= kind == "component_instance_status"
+            if kind == "step_done" and event["step"] in ("MOVE", "FORGET") and not has_begun:
+                word = "handover"
             words[addr] += f"{event['status'] if kind == 'component_instance_status' else word} "
         return words
 

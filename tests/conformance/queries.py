@@ -144,11 +144,18 @@ class Asker:
         return state
 
 
+def is_in_reference(name: str) -> bool:
+    try:
+        return bool(wire.pool().FindFileContainingSymbol(name))
+    except KeyError:
+        return False
+
+
 def declarations(prefix: str, messages, enums):
-    """Each field and enum value, but for Stackwire's additions."""
-    for enum in enums:
+    """Each field and enum value, but for Stackwire's additions: its own types, and fields from 1000 on."""
+    for enum in (it for it in enums if is_in_reference(f"{prefix}.{it.name}")):
         yield f"{prefix}.{enum.name}", {value.name: value.number for value in enum.value}
-    for message in messages:
+    for message in (it for it in messages if is_in_reference(f"{prefix}.{it.name}")):
         for field in (field for field in message.field if field.number < 1000):
             oneof = message.oneof_decl[field.oneof_index].name if field.HasField("oneof_index") else ""
             shape = [field.number, field.type, field.type_name, field.label, oneof]
@@ -175,8 +182,9 @@ def contract(a: Asker):
                 for it in service.method:
                     shape = [it.input_type, it.client_streaming, it.output_type, it.server_streaming]
                     found[f"{file.package}.{service.name}.{it.name}"] = shape
-    added = r"StackChangeProgress\.(StillWorking|Retrying|WaitingForLimit|Ephemeral|StackInstances|ExpansionUnknown)"
-    a.answers |= {name: shape for name, shape in found.items() if not re.search(added, name)}
+    # Terraform 1.17 has these, and the reference does not yet.
+    newer = r"StackChanges\.Request\.(policy_paths|tfpolicy_plugin_path)$"
+    a.answers |= {name: shape for name, shape in found.items() if not re.search(newer, name)}
 
 
 @query

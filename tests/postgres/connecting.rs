@@ -18,10 +18,10 @@ async fn the_server_is_checked_as_sslmode_says() {
     let [trusted, stranger] = ["authority.pem", "stranger.pem"].map(|name| format!("sslrootcert={}", file(name)));
 
     list("localhost", &format!("sslmode=verify-full&{trusted}")).succeeds();
-    list("127.0.0.1", &format!("sslmode=verify-full&{trusted}")).fails().says("not valid for name");
+    list("127.0.0.1", &format!("sslmode=verify-full&{trusted}")).fails().says("for another host name");
     list("127.0.0.1", &format!("sslmode=verify-ca&{trusted}")).succeeds();
     for parameters in [&stranger, &format!("sslmode=verify-ca&{stranger}"), "sslmode=verify-full"] {
-        list("localhost", parameters).fails().says("UnknownIssuer");
+        list("localhost", parameters).fails().says("is not trusted");
     }
     list("127.0.0.1", "sslmode=require&channel_binding=require").succeeds();
     list("127.0.0.1", "sslmode=disable").succeeds();
@@ -70,7 +70,7 @@ async fn no_password_or_state_is_shown_or_logged() {
     wrong("tester:", "tester:a@").says("write `@` as %40");
     wrong("://", ":/").says("postgres://USER@HOST/DATABASE");
     wrong("postgres", "mysql").says("`mysql://`");
-    wrong("lease=", "least=").says("unknown option `least`");
+    wrong("lease=", "least=").says("a parameter is unknown");
     let _outage = database.crash();
     run(&url, &["runs", "list"]).fails().says(&format!("cannot connect to postgres://localhost:{}/", database.port));
 }

@@ -2,7 +2,10 @@
 
 export type Session = { operates: boolean; replay: { isCutOff: boolean; speed: number | null } | null };
 
-export type Totals = Record<"add" | "change" | "remove" | "import" | "move" | "forget" | "defer" | "invoke" | "drift", number>;
+export type Totals = Record<
+  "add" | "change" | "remove" | "import" | "move" | "forget" | "defer" | "invoke" | "drift",
+  number
+>;
 export type Status = {
   phase: string;
   round: number;

@@ -148,7 +148,7 @@ fn halts(compiled: &Compiled) -> Vec<(NodeIndex, NodeIndex)> {
         let block = &compiled.resources[id];
         if block.has_triggers(&[ActionEvent::AfterCreate, ActionEvent::AfterUpdate]) {
             let graph = graph.get_or_insert_with(|| compiled.graph.clone());
-            let is_needed = graph::reachable(graph, [actions].into_iter(), Incoming);
+            let is_needed = graph::reachable(graph, [actions], Incoming);
             let waits =
                 |node: &NodeIndex| !is_needed[node.index()] && !matches!(compiled.graph[*node], Node::Output(0, _));
             for dependent in compiled.graph.neighbors(block.node).filter(waits) {

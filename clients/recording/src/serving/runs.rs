@@ -98,7 +98,10 @@ impl RunsReplay {
             Some(departure) if self.0.unplayed.lock().is_some() => {
                 Err(departure.note("StartRuns", "a call about the run"))
             }
-            _ => Ok(drop(self.start())),
+            _ => {
+                self.start();
+                Ok(())
+            }
         }
     }
 

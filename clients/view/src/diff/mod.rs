@@ -1,6 +1,6 @@
 //! The difference between two values: as a tree, and as the lines that the terminal and the page both draw.
 //!
-//! Invariant: no sensitive value is in the tree. A part that is sensitive on either side is [`Shape::Sensitive`].
+//! Invariant: no sensitive value is in the tree. A part that is sensitive on either side is `Shape::Sensitive`.
 //! Invariant: two values that differ give a marked line, and the marked lines are enough to get from one to the other.
 //! Invariant: equal values give equal trees; nothing depends on the time that the comparison takes.
 

@@ -78,7 +78,7 @@ test("a viewer sees what a plan destroys but no secret, and only an operator can
   assert.doesNotMatch(await (await answer).text(), /hunter/);
   await sees(viewer, ".change", "terraform_data.old", "will be destroyed", "no longer in the configuration");
   await sees(viewer, ".change", "will be replaced", "(sensitive value)", "(known after apply)");
-  await sees(viewer, ".line", "triggers_replace", "1 → 2", "forces replacement");
+  await sees(viewer, ".line", "triggers_replace", "1 -> 2", "forces replacement");
   assert.equal(await viewer.getByRole("button", { name: /Approve|Cancel/ }).count(), 0);
 
   const run = /runs\/[\w-]+/.exec(viewer.url())[0];

@@ -20,15 +20,16 @@ class Script {
     this.progress(at, { componentInstanceStatus: { addr, status } });
   }
 
-  /** Something that `addr` does from one time to another. */
-  work(from, to, addr, begin = "APPLYING", end = "APPLIED") {
-    this.progress(from, { resourceInstanceStatus: { addr, status: begin } });
+  /** Something that `addr` does from one time to another, having waited for the object `after`. */
+  work(from, to, addr, { begin = "APPLYING", end = "APPLIED", after } = {}) {
+    const waitedFor = after && { addr: { text: `${after.componentInstanceAddr}.${after.resourceInstanceAddr}` } };
+    this.progress(from, { resourceInstanceStatus: { addr, status: begin, waitedFor } });
     this.progress(to, { resourceInstanceStatus: { addr, status: end } });
   }
 
   plan(at, addr, actions, old, fresh, rest = {}) {
     const values = { old: { $value: old }, new: { $value: fresh, sensitive: rest.sensitive } };
-    this.work(at, at + 0.2, addr, "PLANNING", "PLANNED");
+    this.work(at, at + 0.2, addr, { begin: "PLANNING", end: "PLANNED" });
     this.add(at + 0.2, { plannedChange: { resourceInstancePlanned: { addr, actions, values, ...rest } } });
   }
 
@@ -93,13 +94,13 @@ export function troubledRun() {
     script.component(to, name, status, changes);
   }
   script.work(5, 9, vpc);
-  script.work(9, 11, old);
-  script.work(9, 14, main);
+  script.work(9, 11, old, { after: vpc });
+  script.work(9, 14, main, { after: vpc });
   script.work(14, 25, main);
-  script.work(25, 27, web);
+  script.work(25, 27, web, { after: main });
   script.progress(27.5, { waitingForLimit: { addr: web, pattern: "cloud_*", max: 1 } });
   script.work(40, 44, web);
-  script.work(25, 50, api, "APPLYING", "ERRORED");
+  script.work(25, 50, api, { end: "ERRORED", after: main });
   script.progress(30, { retrying: { addr: api, attempt: 2, attempts: 3, delayMs: 8000, error: "Rate exceeded" } });
   const diagnostic = {
     severity: "ERROR",

@@ -82,7 +82,14 @@ function entryCard(entry) {
       return card(outcome, words, because(entry.deferred), diff(entry.config));
     }
     case "unexpanded":
-      return card(DEFERRED, "is deferred", because("its for_each is not known yet"), entry.existing.map((address) => h("p", {}, h("code", {}, address), " exists, and a later round may find it no longer declared.")));
+      return card(
+        DEFERRED,
+        "is deferred",
+        because("its for_each is not known yet"),
+        entry.existing.map((address) =>
+          h("p", {}, h("code", {}, address), " exists, and a later round may find it no longer declared."),
+        ),
+      );
     case "output":
       return card({ tone: "quiet", sign: "=", words: "set" }, "will change", diff(entry.lines));
     case "stored":

@@ -93,7 +93,15 @@ function instanceCells(instance) {
       h("b", "address clip", instance.address),
       instance.action === "destroy" && h("span", "tag bad", "removed"),
     ),
-    h("span", "note progress", isWorking ? [meter(instance, "Progress"), fraction(instance)] : instance.status === "skipped" ? instance.outcome : rollUp),
+    h(
+      "span",
+      "note progress",
+      isWorking
+        ? [meter(instance, "Progress"), fraction(instance)]
+        : instance.status === "skipped"
+          ? instance.outcome
+          : rollUp,
+    ),
     status(instance.status),
     h("span", "time", instance.elapsed !== null && duration(instance.elapsed)),
   ];
