@@ -154,6 +154,8 @@ impl Client {
         get_outputs(GetOutputsRequest) -> GetOutputsResponse;
         /// Reads what a stack publishes, and who uses it.
         get_published_outputs(GetPublishedOutputsRequest) -> GetPublishedOutputsResponse;
+        /// Evaluates expressions against a deployment's stored state.
+        evaluate(EvaluateRequest) -> EvaluateResponse;
         /// Lists the kept versions of a deployment's state.
         list_state_versions(ListStateVersionsRequest) -> ListStateVersionsResponse;
         /// Changes state without touching real objects.

@@ -6,8 +6,8 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    deployments, init, migrate, output, pack, record, replay, run, runs, serve, stacks, state, store, watch, worker,
-    workers,
+    console, deployments, init, migrate, new, output, pack, record, replay, run, runs, serve, stacks, state, status,
+    store, watch, worker, workers,
 };
 use crate::context::Common;
 
@@ -32,6 +32,13 @@ impl Cli {
     pub fn read(version: &'static str) -> Result<Self, clap::Error> {
         let matches = Self::command().version(version).try_get_matches();
         matches.and_then(|matches| Self::from_arg_matches(&matches)).map_err(|mut error| {
+            // A slip of the hand must not lead to it.
+            if let Some(ContextValue::Strings(mut names)) = error.remove(ContextKind::SuggestedSubcommand) {
+                names.retain(|name| name != "destroy");
+                if !names.is_empty() {
+                    error.insert(ContextKind::SuggestedSubcommand, ContextValue::Strings(names));
+                }
+            }
             let unknown = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
             let is_long = |arg: &String| unknown.len() == 2 && arg.len() > 2 && arg.starts_with(&unknown);
             let long = env::args_os().filter_map(|arg| arg.into_string().ok()).find(is_long);
@@ -51,6 +58,8 @@ impl Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a small working stack
+    New(new::NewArgs),
     /// Install modules and providers, and write .terraform.lock.hcl
     Init(init::InitArgs),
     /// Check the configuration, without reading state
@@ -62,6 +71,12 @@ pub enum Command {
     Apply(run::ApplyArgs),
     /// Destroy everything that a deployment manages
     Destroy(run::DestroyArgs),
+    /// Show what is deployed in each deployment, and what needs attention
+    Status(status::StatusArgs),
+    /// Look for objects that have changed outside the state, and exit with 2 if any has
+    Drift(run::DriftArgs),
+    /// Evaluate expressions against a deployment's state
+    Console(console::ConsoleArgs),
     /// Show the stack's outputs
     Output(output::OutputArgs),
     /// Read and repair a deployment's state

@@ -96,11 +96,15 @@ async fn dispatch(context: &mut Context, command: Command, version: &'static str
         env::set_current_dir(directory).map_err(Failure::cannot("change to", directory))?;
     }
     match command {
+        Command::New(args) => commands::new::run(context, args),
         Command::Init(args) => commands::init::run(context, args).await,
         Command::Validate => commands::validate::run(context).await,
         Command::Plan(args) => commands::run::plan(context, args).await,
         Command::Apply(args) => commands::run::apply(context, args).await,
         Command::Destroy(args) => commands::run::destroy(context, args).await,
+        Command::Status(args) => commands::status::run(context, args).await,
+        Command::Drift(args) => commands::run::drift(context, args).await,
+        Command::Console(args) => commands::console::run(context, args).await,
         Command::Output(args) => commands::output::run(context, args).await,
         Command::State(args) => commands::state::run(context, args).await,
         Command::Stacks(args) => commands::stacks::run(context, args).await,

@@ -13,18 +13,23 @@ mod operations;
 mod ownership;
 mod plan;
 mod providers;
+mod relocation;
 mod request;
 mod resource;
 mod run;
 mod slots;
 mod stack;
+mod targeting;
 mod trace;
 mod values;
 
 pub use model::*;
 pub use operations::{Line, Turn, Turns};
 pub use ownership::is_same_object;
+pub use relocation::{Collision, Origins, Relocated, Taken, relocate};
 pub use request::{Adoption, DEFAULT_PARALLELISM, Input, Inputs, PlanRequest, Session};
 pub use stack::{
-    ComponentDependencies, ComponentNode, apply, component_dependencies, component_graph, inspect, plan, validate,
+    ComponentDependencies, ComponentNode, Inspected, apply, component_dependencies, component_graph, inspect, plan,
+    validate,
 };
+pub use targeting::Targeting;

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stackwire_addrs::{ComponentInstanceAddr, ProviderAddr, ResourceInstance};
+use stackwire_addrs::{ComponentInstanceAddr, Pattern, ProviderAddr, ResourceInstance};
 use stackwire_config::Config;
 use stackwire_hcl::functions::Files;
 use stackwire_hcl::source::Span;
@@ -57,6 +57,11 @@ pub struct PlanRequest {
     pub state: Arc<State>,
     pub inputs: Inputs,
     pub adoptions: Vec<Adoption>,
+    pub targeting: crate::Targeting,
+    /// The objects to replace although nothing asks for that.
+    pub replace: Vec<Pattern>,
+    /// From a run's second round on, the instances that its earlier rounds have made new objects for.
+    pub created: Option<Vec<Pattern>>,
 }
 
 /// An import that the caller asks for. Unlike an `import` block it works when only refreshing, and it is an

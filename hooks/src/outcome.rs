@@ -49,6 +49,8 @@ pub enum ChangeOutcome {
     Deferred(DeferredReason),
     /// It began, and its result was lost.
     Unknown,
+    /// The run's targets or exclusions keep it as it is.
+    LeftOut,
 }
 
 /// The operation whose end let another begin: the latest one of this object or action.

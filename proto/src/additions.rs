@@ -97,3 +97,15 @@ impl hazard::Kind {
         self.as_str_name().to_lowercase().replace('_', "-")
     }
 }
+
+impl crate::v1::Targeting {
+    pub fn leaves_something_out(&self) -> bool {
+        !self.targets.is_empty() || !self.excludes.is_empty()
+    }
+}
+
+impl crate::v1::StartRunsRequest {
+    pub fn leaves_something_out(&self) -> bool {
+        self.targeting.as_ref().is_some_and(crate::v1::Targeting::leaves_something_out)
+    }
+}

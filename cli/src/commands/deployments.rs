@@ -30,15 +30,24 @@ enum Command {
     /// List the deployments that the stack declares, and those that have state
     List,
     /// Give a deployment's state, history and runs another name
+    #[command(allow_missing_positional = true)]
     Rename {
-        from: String,
+        #[arg(required_unless_present = "deployment")]
+        from: Option<String>,
         to: String,
+        /// The same as FROM
+        #[arg(short, long, value_name = "NAME", conflicts_with = "from")]
+        deployment: Option<String>,
         #[command(flatten)]
         confirm: ConfirmArgs,
     },
     /// Remove a deployment that holds no objects, with its history and runs
     Rm {
-        name: String,
+        #[arg(required_unless_present = "deployment")]
+        name: Option<String>,
+        /// The same as NAME
+        #[arg(short, long, value_name = "NAME", conflicts_with = "name")]
+        deployment: Option<String>,
         #[command(flatten)]
         confirm: ConfirmArgs,
     },
@@ -48,7 +57,8 @@ pub async fn run(context: &mut Context, args: DeploymentsArgs) -> Outcome {
     let client = context.client().await?;
     match args.command {
         Command::List => list(context).await?,
-        Command::Rename { from, to, confirm } => {
+        Command::Rename { from, to, deployment, confirm } => {
+            let from = from.or(deployment).unwrap_or_default();
             let call = async |target| {
                 let request =
                     RenameDeploymentRequest { target: Some(target), new_name: to.clone(), ..Default::default() };
@@ -63,7 +73,8 @@ pub async fn run(context: &mut Context, args: DeploymentsArgs) -> Outcome {
                 context.terminal.err(&Text::line(PLAIN, next));
             }
         }
-        Command::Rm { name, confirm } => {
+        Command::Rm { name, deployment, confirm } => {
+            let name = name.or(deployment).unwrap_or_default();
             let call = async |target| {
                 Ok(client
                     .delete_deployment(DeleteDeploymentRequest { target: Some(target), ..Default::default() })

@@ -1,9 +1,11 @@
 //! One module for each command, with its arguments and its help.
 
+pub mod console;
 pub mod deployments;
 pub mod init;
 pub mod inputs;
 pub mod migrate;
+pub mod new;
 pub mod output;
 pub mod pack;
 pub mod plan_file;
@@ -15,6 +17,7 @@ pub mod serve;
 mod show_plan;
 pub mod stacks;
 pub mod state;
+pub mod status;
 pub mod store;
 pub mod validate;
 pub mod watch;

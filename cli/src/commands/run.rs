@@ -26,15 +26,36 @@ use crate::signals::{stop_on_request, stop_on_signal};
 use crate::terminal::text::{PLAIN, Text};
 use crate::ui::Page;
 
-/// What every run takes.
 /// How long a stop waits to learn which runs it has to cancel.
 const START_GRACE_PERIOD: Duration = Duration::from_millis(500);
 
 #[derive(Args, Default)]
-pub struct RunArgs {
-    /// The deployments to run [default: all]
+pub struct DeploymentArgs {
+    /// Only these deployments [default: all]
     #[arg(value_name = "DEPLOYMENT")]
     pub deployments: Vec<String>,
+    /// The same as DEPLOYMENT; can be repeated
+    #[arg(short = 'd', long = "deployment", value_name = "NAME")]
+    pub flagged: Vec<String>,
+}
+
+impl DeploymentArgs {
+    pub fn names(&self) -> Vec<String> {
+        [&self.deployments[..], &self.flagged].concat()
+    }
+}
+
+/// What every run takes.
+#[derive(Args, Default)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub deployments: DeploymentArgs,
+    /// Work only on this stack, component, module, resource or instance, and on what it needs; can be repeated
+    #[arg(long = "target", value_name = "ADDRESS")]
+    pub targets: Vec<String>,
+    /// Leave this as it is, and delete nothing that it needs; can be repeated
+    #[arg(long = "exclude", value_name = "ADDRESS")]
+    pub excludes: Vec<String>,
     #[command(flatten)]
     pub inputs: Inputs,
     /// Provider calls at once for each component instance [default: 10]
@@ -75,6 +96,9 @@ pub struct PlanArgs {
     /// Plan only to bring state up to date with the real objects
     #[arg(long)]
     refresh_only: bool,
+    /// Replace the objects at this address; can be repeated
+    #[arg(long, value_name = "ADDRESS", conflicts_with_all = ["destroy", "refresh_only"])]
+    replace: Vec<String>,
     /// Keep the plan in the store, and write a file that names it for `apply --plan`
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -94,8 +118,11 @@ pub struct ApplyArgs {
     #[command(flatten)]
     run: RunArgs,
     /// Apply the plan that `plan --out` saved, without asking. Only ephemeral variables can be set again
-    #[arg(long, value_name = "FILE", conflicts_with = "refresh_only")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["refresh_only", "targets", "excludes", "replace"])]
     plan: Option<PathBuf>,
+    /// Replace the objects at this address; can be repeated
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "refresh_only")]
+    replace: Vec<String>,
     /// Only bring state up to date with the real objects
     #[arg(long)]
     refresh_only: bool,
@@ -129,6 +156,8 @@ enum HazardKind {
     UsedOutput = hazard::Kind::UsedOutput as isize,
     /// Build a deployment from nothing while another, no longer declared, holds objects
     RenamedDeployment = hazard::Kind::RenamedDeployment as isize,
+    /// Apply a configuration that has not succeeded in the deployments that this one comes after
+    Unpromoted = hazard::Kind::Unpromoted as isize,
 }
 
 impl Approval {
@@ -146,28 +175,77 @@ pub struct DestroyArgs {
     #[command(flatten)]
     run: RunArgs,
     /// Destroy every deployment. With several, `--auto-approve` needs this or their names
-    #[arg(long, conflicts_with = "deployments")]
+    #[arg(long, conflicts_with_all = ["deployments", "flagged"])]
     all: bool,
     #[command(flatten)]
     approval: Approval,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "It writes no state. `stackwire status` shows the result, and `stackwire apply --refresh-only` stores it.
+
+Examples:
+  stackwire drift
+  stackwire drift production --format markdown"
+)]
+pub struct DriftArgs {
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    format: FormatArgs,
+}
+
+/// Gives the runs only if all went well.
+async fn plan_only(
+    context: &mut Context,
+    request: StartRunsRequest,
+    with_page: bool,
+    format: FormatArgs,
+) -> Result<Option<Vec<FollowedRun>>, Failure> {
+    context.prints_plans_later = format.format.is_some_and(|format| format != Format::Text);
+    let Some(runs) = execute(context, StartRunsRequest { plan_only: true, ..request }, with_page).await? else {
+        return Ok(None);
+    };
+    if context.prints_plans_later {
+        show_plan::print(context, runs.iter().map(|followed| followed.run.id.clone()).collect(), format).await?;
+    }
+    Ok(Some(runs))
+}
+
+pub async fn drift(context: &mut Context, args: DriftArgs) -> Outcome {
+    args.format.check(context)?;
+    let request = request(context, &args.run, PlanMode::RefreshOnly).await?;
+    let Some(runs) = plan_only(context, request, args.run.ui, args.format).await? else { return Ok(ExitCode::FAILURE) };
+    let count: u32 = runs.iter().filter_map(|followed| followed.view.status.planned).map(|totals| totals.drift).sum();
+    if !context.options.json {
+        let verdict = if count == 0 {
+            "No drift.".to_owned()
+        } else {
+            format!("Drift in {}.", crate::draw::words::counted(count as usize, "object"))
+        };
+        context.terminal.err(&Text::line(PLAIN, verdict));
+    }
+    Ok(if count > 0 { CHANGES.into() } else { ExitCode::SUCCESS })
+}
+
+fn replacing(mut request: StartRunsRequest, addresses: &[String]) -> StartRunsRequest {
+    request.targeting.get_or_insert_default().replace = addresses.to_vec();
+    request
 }
 
 pub async fn plan(context: &mut Context, args: PlanArgs) -> Outcome {
     // Planning can take long, so a place that cannot be written is refused first.
     args.out.as_deref().map(files::check_writable).transpose()?;
     args.format.check(context)?;
-    context.prints_plans_later = args.format.format.is_some_and(|format| format != Format::Text);
     let mode = if args.destroy { PlanMode::Destroy } else { mode(args.refresh_only) };
     let request = request(context, &args.run, mode).await?;
     let stack = request.stack.clone();
-    let request = StartRunsRequest { plan_only: true, save_plan: args.out.is_some(), ..request };
-    let Some(runs) = execute(context, request, args.run.ui).await? else { return Ok(ExitCode::FAILURE) };
-    if context.prints_plans_later {
-        show_plan::print(context, runs.iter().map(|followed| followed.run.id.clone()).collect(), args.format).await?;
-    }
+    let request = replacing(StartRunsRequest { save_plan: args.out.is_some(), ..request }, &args.replace);
+    let Some(runs) = plan_only(context, request, args.run.ui, args.format).await? else { return Ok(ExitCode::FAILURE) };
     if let Some(path) = &args.out {
         let runs = runs.iter().map(|followed| (followed.run.deployment.clone(), followed.run.id.clone())).collect();
-        PlanFile { stack, runs, order: args.run.deployments }.write(path)?;
+        PlanFile { stack, runs, order: args.run.deployments.names() }.write(path)?;
         context.terminal.err(&Text::line(PLAIN, format!("To apply it: stackwire apply --plan {}", path.display())));
     }
     let has_changes =
@@ -182,7 +260,7 @@ pub async fn apply(context: &mut Context, args: ApplyArgs) -> Outcome {
     }
     let request = match &args.plan {
         Some(path) => saved_plans(context, &args.run, path).await?,
-        None => request(context, &args.run, mode(args.refresh_only)).await?,
+        None => replacing(request(context, &args.run, mode(args.refresh_only)).await?, &args.replace),
     };
     if args.no_wait {
         return start_only(context, args.approval.add_to(request)).await;
@@ -194,7 +272,7 @@ pub async fn destroy(context: &mut Context, args: DestroyArgs) -> Outcome {
     let request = request(context, &args.run, PlanMode::Destroy).await?;
     // `destroy $NAME` with the variable unset must not destroy every deployment.
     if args.approval.auto_approve
-        && args.run.deployments.is_empty()
+        && args.run.deployments.names().is_empty()
         && !args.all
         && let Some(names) = declared(context).await?.filter(|names| names.len() > 1)
     {
@@ -216,7 +294,12 @@ pub async fn request(context: &mut Context, args: &RunArgs, mode: PlanMode) -> R
         stack: context.stack().await?,
         origin: context.checkout().await?.origin(),
         revision: revision(&context.directory()?).await,
-        deployments: args.deployments.clone(),
+        deployments: args.deployments.names(),
+        targeting: Some(stackwire_proto::v1::Targeting {
+            targets: args.targets.clone(),
+            excludes: args.excludes.clone(),
+            replace: Vec::new(),
+        }),
         mode: mode.into(),
         ..bare
     })
@@ -237,10 +320,11 @@ fn bare_request(args: &RunArgs) -> Result<StartRunsRequest, Failure> {
 
 async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Result<StartRunsRequest, Failure> {
     let PlanFile { stack, mut runs, order } = PlanFile::read(path)?;
-    if let Some(missing) = args.deployments.iter().find(|deployment| !runs.contains_key(*deployment)) {
+    let named = args.deployments.names();
+    if let Some(missing) = named.iter().find(|deployment| !runs.contains_key(*deployment)) {
         return Err(Failure::new(format!("`{}` holds no plan for the deployment `{missing}`", path.display())));
     }
-    runs.retain(|deployment, _| args.deployments.is_empty() || args.deployments.contains(deployment));
+    runs.retain(|deployment, _| named.is_empty() || named.contains(deployment));
     // A request without saved plans would plan afresh.
     if runs.is_empty() {
         return Err(Failure::new(format!("`{}` holds no plan", path.display())));
@@ -248,7 +332,7 @@ async fn saved_plans(context: &mut Context, args: &RunArgs, path: &Path) -> Resu
     if let Some(named) = context.selection.stack.replace(stack.clone()).filter(|named| *named != stack) {
         return Err(Failure::new(format!("`{}` holds a plan for the stack `{stack}`, not `{named}`", path.display())));
     }
-    let deployments = if args.deployments.is_empty() { order } else { args.deployments.clone() };
+    let deployments = if named.is_empty() { order } else { named };
     let mut request =
         StartRunsRequest { stack, deployments, saved_plans: runs.into_values().collect(), ..bare_request(args)? };
     // Outside a stack's folder, a server uses the files and the origin that it has kept with the plan.

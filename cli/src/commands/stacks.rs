@@ -42,7 +42,7 @@ pub async fn run(context: &mut Context, args: StacksArgs) -> Outcome {
 async fn list(context: &mut Context) -> Result<(), Failure> {
     let stack = context.options.stack.clone().unwrap_or_default();
     let client = context.client().await?;
-    let response = client.list_stacks(ListStacksRequest { stack }).await?;
+    let response = client.list_stacks(ListStacksRequest { stack, ..Default::default() }).await?;
     if context.options.json {
         return context.print_json("ListStacksResponse", &response);
     }

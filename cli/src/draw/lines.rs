@@ -85,7 +85,9 @@ fn component(component: &Component, stage: Stage) -> Option<(anstyle::Style, Str
     let planned = component.planned.as_ref();
     let applied = component.applied.as_ref();
     Some(match component.status() {
-        ComponentStatus::Pending | ComponentStatus::Cancelled | ComponentStatus::Unknown => return None,
+        ComponentStatus::Pending | ComponentStatus::Cancelled | ComponentStatus::Unknown | ComponentStatus::LeftOut => {
+            return None;
+        }
         ComponentStatus::Skipped => (YELLOW, component.outcome.as_ref()?.words()),
         ComponentStatus::Planning => (PLAIN, "planning".to_owned()),
         ComponentStatus::Planned => (PLAIN, format!("planned{took}{}", with(planned.map(words::planned)))),

@@ -95,6 +95,7 @@ fn status(component: &Component) -> (Style, &'static str) {
         ComponentStatus::Deferred => (YELLOW, "deferred"),
         ComponentStatus::Skipped => (YELLOW, "skipped"),
         ComponentStatus::Cancelled => (YELLOW, "cancelled"),
+        ComponentStatus::LeftOut => (DIM, "left out"),
         ComponentStatus::Unknown => (RED, "unknown"),
         ComponentStatus::Failed => (RED, "FAILED"),
     }

@@ -82,3 +82,7 @@ pub fn kind(run: &Run) -> String {
     };
     kind.to_owned()
 }
+
+pub fn left_out(status: &RunStatus) -> String {
+    format!("This plan is partial: it leaves out {}.", counted(status.left_out_count as usize, "instance"))
+}

@@ -130,6 +130,7 @@ impl Client {
         list_runs(ListRunsRequest) -> ListRunsResponse;
         list_stacks(ListStacksRequest) -> ListStacksResponse;
         get_outputs(GetOutputsRequest) -> GetOutputsResponse;
+        evaluate(EvaluateRequest) -> EvaluateResponse;
         get_published_outputs(GetPublishedOutputsRequest) -> GetPublishedOutputsResponse;
         list_state_versions(ListStateVersionsRequest) -> ListStateVersionsResponse;
         list_workers(ListWorkersRequest) -> ListWorkersResponse;

@@ -32,6 +32,7 @@ pub enum ComponentStatus {
     Deferred,
     Planned,
     Applied,
+    LeftOut,
 }
 
 #[derive(Debug, Default)]
@@ -68,6 +69,7 @@ impl Component {
             (Some(OutcomeKind::Skipped), _) => ComponentStatus::Skipped,
             (Some(OutcomeKind::Cancelled), _) => ComponentStatus::Cancelled,
             (Some(OutcomeKind::Deferred), _) => ComponentStatus::Deferred,
+            (Some(OutcomeKind::LeftOut), _) => ComponentStatus::LeftOut,
             (Some(OutcomeKind::Unknown | OutcomeKind::Invalid), _) => ComponentStatus::Unknown,
             (None, Some(Stage::Plan)) => ComponentStatus::Planning,
             (None, Some(Stage::Apply)) => ComponentStatus::Applying,

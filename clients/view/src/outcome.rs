@@ -53,6 +53,7 @@ impl Outcome {
             OutcomeKind::Skipped => format!("skipped, because {} failed", self.blocked_by),
             OutcomeKind::Cancelled => "cancelled".to_owned(),
             OutcomeKind::Deferred => format!("deferred, because {}", deferral_text(self.reason)),
+            OutcomeKind::LeftOut => "left out".to_owned(),
             OutcomeKind::Unknown => "interrupted, so its result is not known".to_owned(),
         }
     }

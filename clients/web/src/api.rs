@@ -120,7 +120,7 @@ struct Listing {
 
 async fn catalog(State(site): Shared, Caller(role): Caller, JsonBody(listing): JsonBody<Listing>) -> ApiResult {
     let (client, Listing { stack, deployment, page }) = (site.source.client_for(role)?, listing);
-    let stacks = client.list_stacks(ListStacksRequest { stack: stack.clone() }).await?.stacks;
+    let stacks = client.list_stacks(ListStacksRequest { stack: stack.clone(), ..Default::default() }).await?.stacks;
     let request =
         ListRunsRequest { stack, deployment, page_size: RUNS_PER_PAGE, page_token: page, ..Default::default() };
     Ok(reply(&responses::catalog(&stacks, &client.list_runs(request).await?)))

@@ -43,6 +43,7 @@ const STATUSES = {
   cancelled: ["warn", "dash"],
   skipped: ["warn", "dash"],
   deferred: ["later", "later"],
+  leftOut: ["quiet", "dash", "Left out"],
   unchanged: ["quiet", "dash", "No change"],
 };
 

@@ -72,7 +72,9 @@ impl PlannedObject {
     pub(crate) fn waits(&self) -> bool {
         match &self.change {
             Some(change) => change.deferred.is_some() && change.action != Action::NoOp,
-            None => self.prior.is_some() && self.addr.instance.resource.mode == ResourceMode::Managed,
+            None => {
+                !self.is_left_out && self.prior.is_some() && self.addr.instance.resource.mode == ResourceMode::Managed
+            }
         }
     }
 
@@ -163,7 +165,7 @@ impl<'a> Applier<'a> {
 
     /// Stores an unchanged object's reversed dependency, now that the other object no longer depends on this one.
     async fn store_reversed_dependencies(&self) -> Outcome {
-        if self.objects.iter().any(PlannedObject::waits) {
+        if self.plan.summary.is_partial || self.objects.iter().any(PlannedObject::waits) {
             return Ok(());
         }
         for (block, members) in self.walk.compiled.resources.iter().zip(&self.operations.members) {
@@ -274,8 +276,10 @@ impl<'a> Applier<'a> {
             Node::Import(..) => Ok(()),
             Node::Resource(id) if compiled.resources[id].addr.resource.mode != ResourceMode::Ephemeral => {
                 let block = &compiled.resources[id];
-                let expansions =
-                    self.walk.expand_all(block.module, &block.config.repetition, &block.config.span, flags).await;
+                let expansions = self
+                    .walk
+                    .expand_all(block.node, block.module, &block.config.repetition, &block.config.span, flags)
+                    .await;
                 expansions.map(|expansions| drop(self.expansions[id].set(expansions)))
             }
             _ => return self.walk.visit(node, flags).await,
@@ -315,6 +319,13 @@ impl<'a> Applier<'a> {
             }
         }
 
+        // As in the plan, an instance that is left out and has no object is there, and unknown.
+        if self.plan.summary.is_partial {
+            for (found, expansion) in instances.iter_mut().zip(expansions) {
+                let keys: std::collections::HashSet<_> = found.iter().map(|(key, _)| key.clone()).collect();
+                found.extend(expansion.iter().filter(|it| !keys.contains(&it.key)).map(|it| (it.key, Value::DYNAMIC)));
+            }
+        }
         let gather = |instances| gather_existing(&block.config.repetition, instances, &Value::DYNAMIC);
         self.walk.publish(block.node, instances.into_iter().map(gather).collect());
         flags.difference(Flags::FAILED)

@@ -232,7 +232,7 @@ fn count_as_terraform(counts: &mut ChangeCounts, object: &PlannedObject, progres
         action @ (Action::NoOp | Action::Forget) => {
             counts.count(action);
             counts.import += u32::from(change.import.is_some());
-            counts.moved += u32::from(object.moved_from.is_some());
+            counts.moved += u32::from(object.previous_address().is_some());
         }
         _ => {}
     }

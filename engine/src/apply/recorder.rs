@@ -75,7 +75,11 @@ impl Recorder {
         let component = &summary.addr;
         let put = |object: &PlannedObject| {
             let is_absent = object.prior.is_none() && (!object.stored || object.moved_from.is_some());
-            if is_absent { None } else { Some(StateChange::object(component, &object.addr, object.prior.clone())) }
+            if is_absent || (object.is_left_out && object.moved_from.is_none()) {
+                None
+            } else {
+                Some(StateChange::object(component, &object.addr, object.prior.clone()))
+            }
         };
         // All moves are one record, so that no object is ever under two addresses, or none.
         let moved = || objects.iter().filter_map(|object| Some((object, object.moved_from.clone()?)));
@@ -86,7 +90,11 @@ impl Recorder {
         let mut changes: Vec<_> =
             [first].into_iter().chain(vacated).chain(moved().filter_map(|(it, _)| put(it))).collect();
         let steps_of = |index: usize| {
-            let is_found = |step: &Step| matches!(step, Step::Move | Step::Import | Step::Refresh);
+            let is_found = move |step: &Step| match step {
+                // A relocation is stored before any instance begins.
+                Step::Move => objects[index].moved_from.is_some(),
+                step => matches!(step, Step::Import | Step::Refresh),
+            };
             objects[index].steps().filter(is_found).map(move |step| (index, step))
         };
         let mut steps: Vec<_> =

@@ -291,7 +291,7 @@ async fn plan_again(
     let call = resource.connect().await?;
     resource.validate(&call, config).await?;
     resource.status(ResourceStatus::Planning);
-    let proposal = resource.propose(&call, config, prior, false, &approved.private).await;
+    let proposal = resource.propose(&call, config, prior, None, &approved.private).await;
     let proposal = resource.end_status(ResourceStatus::Planned, proposal)?;
     if proposal.deferred.is_some() {
         return Err(unexpected_deferral(resource));

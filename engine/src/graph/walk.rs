@@ -43,6 +43,10 @@ bitflags::bitflags! {
         /// A removed component instance is evaluated with its stored inputs, which may no longer fit its module.
         const STORED_INPUTS = 1 << 11;
 
+        /// Only in a plan that leaves something out: the nearest resource or component before this is planned.
+        const PLANNED = 1 << 12;
+        /// The same for one that is left out.
+        const LEFT_OUT = 1 << 13;
         /// Every reason why a value may be incomplete, so that a correct expression can fail on it.
         /// Test for it with `intersects`, and set only the reason that applies.
         const PARTIAL = Self::UNKNOWN_INSTANCES.bits()

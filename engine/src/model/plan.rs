@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use stackwire_addrs::{
-    ActionInstance, ComponentAddr, ComponentInstanceAddr, ObjectAddr, ProviderAddr, ResourceInstance, ResourceMode,
-    StackCallAddr,
+    ActionInstance, ComponentAddr, ComponentInstanceAddr, ObjectAddr, Pattern, ProviderAddr, ResourceInstance,
+    ResourceMode, StackCallAddr,
 };
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::{Path, Value};
 use stackwire_hooks::{Action, ActionTrigger, DeferredReason, Import, Step};
 
 use super::{ComponentRecord, Object, PendingOperation, Values};
+
+use crate::{StateChange, Targeting};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
@@ -38,6 +40,10 @@ pub enum PlanItem {
     /// A component instance that owns no objects has left the configuration, so its record goes too.
     DroppedComponent(ComponentInstanceAddr),
     SharedObject(SharedObject),
+    /// The plan leaves something out.
+    Targeting(Targeting),
+    /// One of the changes by which the `moved` blocks of `stackwire.hcl` give entries of the state other addresses.
+    Relocation(StateChange),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -73,10 +79,12 @@ pub struct PlannedOutput {
 #[derive(Clone, Debug)]
 pub struct PlannedComponent {
     pub addr: ComponentInstanceAddr,
-    /// Create, Update, Read (to refresh only), Delete or Forget.
+    /// Create, Update, Read (to refresh only), Delete, Forget, or NoOp if all of it is left out.
     pub action: Action,
     /// False if anything in it waits for a later round.
     pub complete: bool,
+    /// Some of it is left out, so its record stays, and with it what it has depended on.
+    pub is_partial: bool,
     pub outputs: Values,
     /// With null in place of whatever is ephemeral.
     pub inputs: Values,
@@ -97,6 +105,10 @@ pub struct PlannedObject {
     /// Whether the state holds the object: under `moved_from` if there is one, or else under `addr`.
     pub stored: bool,
     pub moved_from: Option<ResourceInstance>,
+    /// Where it was before the plan's relocations, which come before `moved_from`.
+    pub origin: Option<Box<Origin>>,
+    /// It has no change, and `prior` is as the state has it.
+    pub is_left_out: bool,
     /// The object as refreshed or imported, which the apply stores before it changes anything.
     pub prior: Option<Object>,
     /// The stored value, if the refresh found another or found the object gone. The apply does not need it.
@@ -107,7 +119,25 @@ pub struct PlannedObject {
     pub change: Option<Change>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub component: ComponentInstanceAddr,
+    pub instance: ResourceInstance,
+}
+
+impl Origin {
+    pub fn pattern(&self) -> Pattern {
+        Pattern::of_instance(&self.component, &self.instance)
+    }
+}
+
 impl PlannedObject {
+    /// Where the state has it before the apply, if the plan moves it.
+    pub fn previous_address(&self) -> Option<(&ComponentInstanceAddr, &ResourceInstance)> {
+        let origin = self.origin.as_ref().map(|it| (&it.component, &it.instance));
+        origin.or_else(|| Some((&self.component, self.moved_from.as_ref()?)))
+    }
+
     /// What the apply has to do for it, in order. A deferred change may still move it.
     pub fn steps(&self) -> impl Iterator<Item = Step> + use<> {
         let due = self.change.as_ref().filter(|change| change.deferred.is_none());
@@ -125,7 +155,7 @@ impl PlannedObject {
             Action::CreateThenForget => &[Step::Create, Step::Forget],
         };
         let first = [
-            (Step::Move, self.moved_from.is_some()),
+            (Step::Move, self.previous_address().is_some()),
             (Step::Import, due.is_some_and(|change| change.import.is_some())),
             (Step::Refresh, self.stores_drift),
         ];
@@ -152,6 +182,7 @@ pub struct Change {
 pub enum ActionReason {
     ReplaceBecauseTainted,
     ReplaceByTriggers,
+    ReplaceByRequest,
     ReplaceBecauseCannotUpdate,
     DeleteBecauseNoResourceConfig,
     DeleteBecauseWrongRepetition,
@@ -197,6 +228,8 @@ pub struct Plan {
     pub unknown_stacks: BTreeSet<StackCallAddr>,
     pub dropped_components: Vec<ComponentInstanceAddr>,
     pub shared_objects: Vec<SharedObject>,
+    pub targeting: Targeting,
+    pub relocations: Vec<StateChange>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -227,6 +260,8 @@ impl Plan {
             PlanItem::UnknownStack(call) => drop(self.unknown_stacks.insert(call)),
             PlanItem::DroppedComponent(addr) => self.dropped_components.push(addr),
             PlanItem::SharedObject(object) => self.shared_objects.push(object),
+            PlanItem::Targeting(targeting) => self.targeting = targeting,
+            PlanItem::Relocation(change) => self.relocations.push(change),
         }
     }
 }

@@ -99,6 +99,12 @@ pub enum StateChange {
         addr: ObjectAddr,
         object: Option<Object>,
     },
+    /// An object that no provider has seen, at a new address or with other dependencies.
+    Stored {
+        component: ComponentInstanceAddr,
+        addr: ObjectAddr,
+        object: StoredObject,
+    },
     /// The entry is removed because its object has another address now.
     MovedAway {
         component: ComponentInstanceAddr,
@@ -126,6 +132,18 @@ pub enum StateChange {
         /// The value depends on changes that are deferred, or has nulls in place of what is not known.
         is_preview: bool,
     },
+}
+
+/// The strings anywhere in these values, but for empty ones.
+pub(crate) fn strings_in(values: &Values) -> std::collections::HashSet<Arc<str>> {
+    let mut strings = std::collections::HashSet::new();
+    for value in values.values() {
+        value.walk(|_, part| {
+            strings.extend(part.as_shared_str().filter(|text| !text.is_empty()).cloned());
+            true
+        });
+    }
+    strings
 }
 
 /// A sorted list of dependencies with some more in it.

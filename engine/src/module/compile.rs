@@ -14,7 +14,7 @@ use stackwire_hcl::value::Value;
 use super::blocks::Reader;
 use super::{ActionBlock, CompiledProvisioner, ResourceBlock, analysis, link};
 use crate::graph::{self, DiGraph, NodeIndex};
-use crate::run::{Outcome, Run};
+use crate::run::Run;
 
 pub(crate) struct Compiled {
     pub tree: Arc<ModuleTree>,
@@ -29,6 +29,8 @@ pub(crate) struct Compiled {
     pub removed: HashMap<Span, Vec<CompiledProvisioner>>,
     /// From the actions that follow a resource's changes to what depends on it. Only an apply follows these edges.
     pub halts: Vec<(NodeIndex, NodeIndex)>,
+    /// What is wrong with single nodes. A run that leaves those out can use the others.
+    pub findings: Vec<(NodeIndex, Diagnostics)>,
 }
 
 /// A node stands for a block in all instances of its module. Numbers are indexes into [`Compiled`].
@@ -65,7 +67,8 @@ pub(crate) struct Layout {
 }
 
 impl Compiled {
-    pub async fn new(run: &Run, tree: &Arc<ModuleTree>) -> Outcome<Compiled> {
+    /// `diagnostics` gets what is wrong with the tree as a whole. If any of those is an error, it cannot be walked.
+    pub async fn new(run: &Run, tree: &Arc<ModuleTree>, diagnostics: &mut Diagnostics) -> Compiled {
         let mut compiled = Compiled {
             tree: tree.clone(),
             graph: DiGraph::new(),
@@ -75,16 +78,17 @@ impl Compiled {
             by_addr: HashMap::new(),
             removed: HashMap::new(),
             halts: Vec::new(),
+            findings: Vec::new(),
         };
-        let mut diagnostics = Diagnostics::new();
         for (module, tree_node) in tree.nodes.iter().enumerate() {
-            compiled.declare(Reader { run, module, tree_node, diagnostics: &mut diagnostics }).await;
+            compiled.declare(Reader { run, module, tree_node, diagnostics }).await;
         }
-        link::link(&mut compiled, &mut diagnostics);
-        graph::report_cycles(&compiled.graph, |node| compiled.describe(node), &mut diagnostics);
-        run.check(diagnostics)?;
-        analysis::analyse(&mut compiled);
-        Ok(compiled)
+        link::link(&mut compiled);
+        graph::report_cycles(&compiled.graph, |node| compiled.describe(node), diagnostics);
+        if !diagnostics.has_errors() {
+            analysis::analyse(&mut compiled);
+        }
+        compiled
     }
 
     pub fn block(&self, addr: &ConfigResource) -> Option<&ResourceBlock> {
@@ -117,11 +121,17 @@ impl Compiled {
             folder: Value::string(relative_path(&module.location.path(), &reader.run.session.config_dir)),
         };
         for config in module.resources.values() {
-            let Some(block) = reader.resource(config).await else { continue };
+            let mut found = Diagnostics::new();
+            let Some(block) = (Reader { diagnostics: &mut found, ..reader }).resource(config).await else {
+                reader.diagnostics.extend(found);
+                continue;
+            };
             let id = self.resources.len();
             layout.resources.insert(config.addr.clone(), id);
             self.by_addr.insert(block.addr.clone(), id);
-            self.resources.push(ResourceBlock { node: self.graph.add_node(Node::Resource(id)), ..block });
+            let node = self.graph.add_node(Node::Resource(id));
+            self.resources.push(ResourceBlock { node, ..block });
+            self.findings.extend(Some((node, found)).filter(|(_, found)| !found.is_empty()));
             if !config.lifecycle.action_triggers.is_empty() {
                 self.graph.add_node(Node::AfterActions(id));
             }

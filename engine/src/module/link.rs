@@ -17,10 +17,18 @@ use crate::graph::{self, NodeIndex};
 
 type Edge = (NodeIndex, NodeIndex, Option<InstanceKey>);
 
-pub(super) fn link(compiled: &mut Compiled, diagnostics: &mut Diagnostics) {
-    let edges_of =
-        |node| Linker { compiled, node, module: 0, may_name_itself: false, edges: Vec::new(), diagnostics }.link();
-    let mut edges: Vec<_> = compiled.graph.node_indices().flat_map(edges_of).collect();
+pub(super) fn link(compiled: &mut Compiled) {
+    let mut edges = Vec::new();
+    for node in compiled.graph.node_indices() {
+        let mut found = Diagnostics::new();
+        let diagnostics = &mut found;
+        edges.extend(
+            Linker { compiled, node, module: 0, may_name_itself: false, edges: Vec::new(), diagnostics }.link(),
+        );
+        if !found.is_empty() {
+            compiled.findings.push((node, found));
+        }
+    }
     edges.sort();
     edges.dedup();
     graph::add_edges(&mut compiled.graph, edges);

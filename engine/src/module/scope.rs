@@ -13,7 +13,7 @@ use stackwire_hcl::value::{Marks, Value};
 use super::{Phase, Walk};
 use crate::graph::NodeIndex;
 use crate::resource::ephemeral;
-use crate::run::Run;
+use crate::run::{Outcome, Run};
 use crate::values::{Each, Expansion, Names};
 
 /// In an action's configuration, the object whose change triggers it.
@@ -29,6 +29,8 @@ pub(crate) struct ModuleScope {
     /// The value of the node being worked on, for its own conditions and provisioners.
     pub self_value: Option<(NodeIndex, Value)>,
     pub tolerant: bool,
+    /// The node that is evaluated, if the run leaves it out in this instance of the module.
+    pub left_out: Option<NodeIndex>,
 }
 
 impl ModuleScope {
@@ -47,6 +49,17 @@ impl ModuleScope {
     /// In which an expression that fails is unknown.
     pub fn tolerant(&self) -> Self {
         ModuleScope { tolerant: true, ..self.clone() }
+    }
+
+    /// Where something that is left out cannot be evaluated, it has no value, and nothing has failed.
+    pub fn or_lacking<T>(&self, result: Outcome<T>, unknown: T) -> Outcome<T> {
+        match (&result, self.left_out.zip(self.walk.selection.as_ref())) {
+            (Err(_), Some((node, selection))) => {
+                selection.note_lack(node, self.module_addr());
+                Ok(unknown)
+            }
+            _ => result,
+        }
     }
 
     pub fn module_addr(&self) -> &ModuleInstance {
@@ -156,6 +169,10 @@ impl Names for ModuleScope {
     fn provider_named(&self, local_name: &str) -> Option<ProviderAddr> {
         let required = &self.walk.compiled.tree.nodes[self.module].module.required_providers;
         required.get(local_name).map(|requirement| requirement.provider.clone())
+    }
+
+    fn is_left_out(&self) -> bool {
+        self.left_out.is_some()
     }
 
     fn is_tolerant(&self) -> bool {

@@ -22,7 +22,7 @@ pub(crate) async fn validate(run: &Arc<Run>, compiled: &Arc<Compiled>) {
     let variables = &compiled.tree.root().module.variables;
     let inputs = variables.iter().map(|(name, variable)| (name.clone(), unknown_for(variable))).collect();
     let placeholder = StackInstance::root().component("").instance(InstanceKey::None);
-    let walk = Walk::new(run, compiled, &placeholder, Phase::Validate, inputs, Providers::new());
+    let walk = Walk::new(run, compiled, &placeholder, Phase::Validate, inputs, Providers::new(), None);
     graph::walk(&compiled.graph, |node, _| visit(&walk, node)).await;
 }
 

@@ -37,14 +37,15 @@ impl Walk {
             _ => return Ok(()),
         };
         let mut values = Vec::new();
-        for scope in self.scopes(module, flags) {
-            values.push(match kind {
+        for scope in self.scopes_of(node, module, flags) {
+            let value = match kind {
                 Node::Variable(_, variable) => self.variable(&scope, node, variable).await,
                 Node::Local(_, local) => scope.evaluate(&local.expr).await,
                 Node::Output(_, output) => self.output(&scope, output).await,
                 Node::Check(_, check) => self.check(&scope, check).await.map(|()| Value::NULL),
                 _ => Ok(Value::DYNAMIC),
-            });
+            };
+            values.push(scope.or_lacking(value, Value::DYNAMIC));
         }
         self.publish(node, values.into_iter().collect::<Outcome<_>>()?);
         Ok(())

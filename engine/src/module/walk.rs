@@ -13,6 +13,7 @@ use stackwire_hcl::source::Span;
 use stackwire_hcl::value::Value;
 use stackwire_hooks::WaitKind;
 
+use super::Selection;
 use super::{Compiled, ModuleScope, Node};
 use crate::Values;
 use crate::graph::{Flags, NodeIndex};
@@ -43,6 +44,8 @@ pub(crate) struct Walk {
     pub phase: Phase,
     /// The root module's variables.
     pub inputs: Values,
+    /// Absent if nothing of the component instance is left out.
+    pub selection: Option<Selection>,
     providers: Providers,
     permits: Arc<Slots>,
     modules: Box<[OnceLock<Instances>]>,
@@ -81,6 +84,7 @@ impl Walk {
         phase: Phase,
         inputs: Values,
         providers: Providers,
+        selection: Option<Selection>,
     ) -> Arc<Walk> {
         Arc::new(Walk {
             permits: Slots::new(run.session.parallelism.get(), WaitKind::Parallelism),
@@ -93,6 +97,7 @@ impl Walk {
             phase,
             inputs,
             providers,
+            selection,
         })
     }
 
@@ -195,7 +200,15 @@ impl Walk {
             Phase::Refresh => flags.intersects(Flags::PARTIAL),
             Phase::Apply => flags.intersects(Flags::PARTIAL | Flags::DEFERRED),
         };
-        ModuleScope { walk: self.clone(), module, instance, each: Each::NONE, self_value: None, tolerant }
+        ModuleScope {
+            walk: self.clone(),
+            module,
+            instance,
+            each: Each::NONE,
+            self_value: None,
+            tolerant,
+            left_out: None,
+        }
     }
 
     /// A scope for each instance of a module.
@@ -203,9 +216,23 @@ impl Walk {
         (0..self.module_instances(module).len()).map(move |instance| self.scope(module, instance, flags))
     }
 
+    /// The same for one node, which may be left out in some of them.
+    pub fn scopes_of(
+        self: &Arc<Self>,
+        node: NodeIndex,
+        module: usize,
+        flags: Flags,
+    ) -> impl Iterator<Item = ModuleScope> + Send {
+        self.scopes(module, flags).map(move |scope| {
+            let module = scope.module_addr();
+            let is_left_out = |it: &Selection| !it.needs_in(node, &module.into()) || it.is_blocked(node, module);
+            ModuleScope { left_out: Some(node).filter(|_| self.selection.as_ref().is_some_and(is_left_out)), ..scope }
+        })
+    }
+
     /// The instances of a block in one instance of its module.
     pub async fn expand(&self, scope: &ModuleScope, repetition: &Repetition, block: &Span) -> Outcome<Expansion> {
-        let mut expansion = expand(scope, repetition).await?;
+        let mut expansion = scope.or_lacking(expand(scope, repetition).await, Expansion::Unknown)?;
         if scope.module_addr().has_wildcard() || (self.phase == Phase::Validate && repetition.expr().is_some()) {
             expansion = Expansion::Unknown;
         }
@@ -217,13 +244,14 @@ impl Walk {
     /// The instances of a block in each instance of its module.
     pub async fn expand_all(
         self: &Arc<Self>,
+        node: NodeIndex,
         module: usize,
         repetition: &Repetition,
         block: &Span,
         flags: Flags,
     ) -> Outcome<Vec<Expansion>> {
         let mut expansions = Vec::new();
-        for scope in self.scopes(module, flags) {
+        for scope in self.scopes_of(node, module, flags) {
             expansions.push(self.expand(&scope, repetition, block).await?);
         }
         Ok(expansions)
@@ -248,7 +276,9 @@ impl Walk {
         match &self.compiled.tree.nodes[module].parent {
             None => instances.list.push(Instance { addr: ModuleInstance::root(), parent: 0, each: Each::NONE }),
             Some((caller, call)) => {
-                let expansions = self.expand_all(*caller, &call.repetition, &call.span, flags).await?;
+                let expansions = self
+                    .expand_all(self.compiled.modules[module].expand, *caller, &call.repetition, &call.span, flags)
+                    .await?;
                 for (parent, expansion) in expansions.into_iter().enumerate() {
                     instances.calls.push((expansion.clone(), instances.list.len()));
                     for each in expansion.iter() {
@@ -268,7 +298,8 @@ impl Walk {
 
     async fn expand_action(self: &Arc<Self>, id: usize, flags: Flags) -> Outcome {
         let block = &self.compiled.actions[id];
-        let expansions = self.expand_all(block.module, &block.config.repetition, &block.config.span, flags).await?;
+        let expansions =
+            self.expand_all(block.node, block.module, &block.config.repetition, &block.config.span, flags).await?;
         let _ = self.published[block.node.index()].set(Published { values: Vec::new(), expansions });
         Ok(())
     }

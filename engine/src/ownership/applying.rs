@@ -68,7 +68,7 @@ impl Drop for CallInFlight<'_> {
 }
 
 impl PlannedObject {
-    fn managed_prior(&self) -> Option<&Object> {
+    pub(crate) fn managed_prior(&self) -> Option<&Object> {
         if self.addr.instance.resource.mode == ResourceMode::Managed { self.prior.as_ref() } else { None }
     }
 }

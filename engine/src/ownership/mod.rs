@@ -10,4 +10,4 @@ mod planning;
 pub(crate) use applying::{CallInFlight, Deletions, Forgotten, forget_before_import};
 pub(crate) use fingerprint::SettingsFingerprint;
 pub use fingerprint::is_same_object;
-pub(crate) use planning::{Owner, Role, check_owners};
+pub(crate) use planning::{Owner, Role, check_owners, types_in_question};

@@ -53,6 +53,16 @@ impl Owner {
         }
     }
 
+    pub fn of_left_out(
+        component: &ComponentInstanceAddr,
+        addr: &ObjectAddr,
+        object: &Object,
+        settings: SettingsFingerprint,
+    ) -> Self {
+        let object = Fingerprint::of(addr, object);
+        Owner { component: component.clone(), addr: addr.clone(), object, settings, role: Role::Keeps }
+    }
+
     pub fn of_deferred_import(
         resource: &ResourceContext<'_>,
         target: Option<ImportTarget<'_>>,
@@ -76,6 +86,12 @@ impl Owner {
     fn name(&self) -> String {
         format!("{}.{}", self.component, self.addr)
     }
+}
+
+/// The resource types of which an object is imported or deleted.
+pub(crate) fn types_in_question(owners: &[Owner]) -> HashSet<std::sync::Arc<str>> {
+    let in_question = owners.iter().filter(|owner| !matches!(owner.role, Role::Keeps | Role::Forgets));
+    in_question.map(|owner| owner.addr.instance.resource.type_name.clone()).collect()
 }
 
 /// Reports each import of an object that has an owner. Returns the deletes that must only forget.

@@ -1,12 +1,12 @@
 //! Plans all instances of one managed or data block, and publishes its value.
 
-use stackwire_addrs::{InstanceKey, ResourceMode};
+use stackwire_addrs::{InstanceKey, Pattern, ResourceMode};
 use stackwire_hcl::value::Value;
 
 use super::{Planner, StoredEntry, all_flags};
 use crate::Mode;
 use crate::graph::{Flags, for_all};
-use crate::module::ModuleScope;
+use crate::module::{ModuleScope, Walk};
 use crate::resource::{ResourceContext, gather_existing};
 use crate::run::Outcome;
 
@@ -21,7 +21,8 @@ impl Planner {
     pub(super) async fn plan_block(&self, id: usize, flags: Flags) -> Outcome<Flags> {
         let walk = &self.walk;
         let block = &walk.compiled.resources[id];
-        let expansions = walk.expand_all(block.module, &block.config.repetition, &block.config.span, flags).await?;
+        let expansions =
+            walk.expand_all(block.node, block.module, &block.config.repetition, &block.config.span, flags).await?;
         let mut stored = self.stored.lock().remove(&block.addr).unwrap_or_default();
         let places = expansions.iter().enumerate().flat_map(|(module, it)| (0..it.len()).map(move |at| (module, at)));
         let places: Vec<_> = places.collect();
@@ -32,6 +33,11 @@ impl Planner {
             let addr = block.addr.resource.instance(scope.module_addr().clone(), scope.each.key.clone()).current();
             let entry = stored.remove(&addr);
             async move {
+                let is_left_out = self.is_left_out(&addr.instance);
+                self.choices.note_instance(&walk.component, &addr.instance, is_left_out);
+                if is_left_out {
+                    return Box::pin(self.leave_out(Some(block.node), &addr, entry.as_ref())).await;
+                }
                 let planned = match ResourceContext::declared(walk, block, addr.clone()) {
                     Ok(resource) => self.plan_instance(id, &resource, &scope, entry, flags).await,
                     Err(failed) => Err(failed),
@@ -42,7 +48,10 @@ impl Planner {
         .await;
         let evaluated = evaluated.into_iter().collect::<Outcome<Vec<_>>>()?;
         let mut added = evaluated.iter().fold(Flags::empty(), |all, evaluated| {
-            all | evaluated.flags | Flags::MISSING_OBJECT.when(evaluated.value.is_none())
+            let is_planned = walk.selection.is_some() && !evaluated.flags.intersects(Flags::LEFT_OUT);
+            all | evaluated.flags
+                | Flags::MISSING_OBJECT.when(evaluated.value.is_none())
+                | Flags::PLANNED.when(is_planned)
         });
 
         let orphans: Vec<_> = stored.into_iter().collect();
@@ -102,7 +111,19 @@ impl Planner {
         }
         match self.mode {
             Mode::RefreshOnly => return Box::pin(self.refresh_managed(resource, scope, entry)).await,
-            Mode::Normal => self.walk.run.check(self.walk.compiled.tree.moves.check_declared(instance))?,
+            Mode::Normal => {
+                let Walk { run, compiled, component, .. } = &*self.walk;
+                run.check(compiled.tree.moves.check_declared(instance))?;
+                if !self.has_unknown_keys {
+                    run.check(
+                        run.session
+                            .config
+                            .operations
+                            .moves
+                            .check_declared(|| Pattern::of_instance(component, instance)),
+                    )?;
+                }
+            }
             Mode::Destroy => {}
         }
         self.plan_managed(id, resource, scope, entry, flags).await

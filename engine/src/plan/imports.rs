@@ -210,7 +210,8 @@ impl Planner {
     }
 
     pub(super) fn check_imports_were_used(&self) -> Outcome {
-        let unused = std::mem::take(&mut self.imports.lock().exact);
+        let mut unused = std::mem::take(&mut self.imports.lock().exact);
+        unused.retain(|instance, _| !self.is_left_out(instance));
         self.walk.run.check(unused.into_iter().map(|(instance, pending_import)| {
             let detail = format!("The configuration does not declare {}.", self.walk.name_of(&instance));
             Diagnostic { subject: pending_import.place, ..Diagnostic::error("Import target is not declared", detail) }

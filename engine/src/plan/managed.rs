@@ -63,10 +63,24 @@ impl Planner {
     ) -> Outcome<PlannedValue> {
         let block = &self.walk.compiled.resources[id];
         let Prior { mut object, mut deferred, import } = self.find_prior(resource, entry).await?;
-        let triggered = self.is_triggered(block, scope).await?;
+        let instance = &resource.addr.instance;
+        let forced = match self.is_triggered(block, scope).await? {
+            true => Some(ActionReason::ReplaceByTriggers),
+            false if self.choices.replaces(&self.walk.component, instance) => Some(ActionReason::ReplaceByRequest),
+            false => None,
+        };
         resource.preconditions(scope).await?;
-        let proposal = self.validate_and_propose(resource, scope, object.prior.as_ref(), triggered).await?;
+        let proposal = self.validate_and_propose(resource, scope, object.prior.as_ref(), forced).await?;
         let Proposal { action, reason, after, replace_paths, .. } = proposal;
+        if self.mode == Mode::Normal
+            && action.deletes()
+            && let Some((user, prior)) = self.left_out.user_of(instance, true).zip(object.prior.as_ref())
+        {
+            self.refuse_replacement(instance, &user)?;
+            let value = Some(prior.value.clone());
+            Box::pin(self.withhold(object, "replaced", &user)).await;
+            return Ok(PlannedValue { value, flags: Flags::LEFT_OUT });
+        }
         let private = if action == Action::NoOp { Bytes::new() } else { proposal.planned.private };
         deferred = deferred.or(proposal.deferred).or(inherited_deferral(flags));
 
@@ -135,14 +149,14 @@ impl Planner {
         resource: &ResourceContext<'_>,
         scope: &ModuleScope,
         prior: Option<&Object>,
-        triggered: bool,
+        forced: Option<ActionReason>,
     ) -> Outcome<Proposal> {
         let config = resource.configure(scope).await?;
         let _permit = self.walk.permit().await?;
         let call = resource.connect().await?;
         resource.validate(&call, &config).await?;
         resource.status(ResourceStatus::Planning);
-        resource.end_status(ResourceStatus::Planned, resource.propose(&call, &config, prior, triggered, &[]).await)
+        resource.end_status(ResourceStatus::Planned, resource.propose(&call, &config, prior, forced, &[]).await)
     }
 
     /// Holds back a replacement that a dependent's deferral may yet defer.
@@ -228,7 +242,7 @@ impl Planner {
             let _permit = self.walk.permit().await?;
             let call = resource.connect().await?;
             resource.validate(&call, &config).await?;
-            Change::new(Action::Create, null, resource.propose(&call, &config, None, false, &[]).await?.after)
+            Change::new(Action::Create, null, resource.propose(&call, &config, None, None, &[]).await?.after)
         };
         let change = Change { deferred: Some(DeferredReason::InstanceCountUnknown), ..change };
         self.emit(PlannedObject { change: Some(change), ..resource.unplanned() }).await;
@@ -279,6 +293,7 @@ fn explain_replacement(reason: Option<ActionReason>, paths: &[Path]) -> String {
     let cause = match reason {
         Some(ActionReason::ReplaceBecauseTainted) => "it is tainted".to_owned(),
         Some(ActionReason::ReplaceByTriggers) => "something in its `replace_triggered_by` changes".to_owned(),
+        Some(ActionReason::ReplaceByRequest) => "that is asked for".to_owned(),
         _ if paths.is_empty() => "its provider asks for that".to_owned(),
         _ => format!("{} cannot change in place", paths.join(", ")),
     };

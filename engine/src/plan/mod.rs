@@ -7,6 +7,7 @@ mod block;
 mod data;
 mod deferral;
 mod imports;
+mod left_out;
 mod managed;
 mod orphans;
 mod report;
@@ -29,6 +30,10 @@ use crate::resource::actions::TriggeringChange;
 use crate::run::Outcome;
 use crate::{Adoption, ComponentState, Mode, PendingOperation, PlanSink, PlannedObject, StoredObject, apply};
 
+use self::left_out::LeftOut;
+use crate::Origin;
+use crate::targeting::{Choices, Need};
+
 pub(crate) struct Planner {
     pub walk: Arc<Walk>,
     sink: Arc<dyn PlanSink>,
@@ -42,7 +47,19 @@ pub(crate) struct Planner {
     /// For each block, the blocks whose stored objects depend on it.
     stored_dependents: HashMap<ConfigResource, HashSet<ConfigResource>>,
     imports: Mutex<Imports>,
+    choices: Arc<Choices>,
+    /// By the address that each has after the relocations.
+    origins: BTreeMap<ObjectAddr, Origin>,
+    left_out: LeftOut,
     state: Mutex<PlanningState>,
+}
+
+/// What the request, and the rest of the stack, ask of the plan of one component instance.
+pub(crate) struct Instructions<'a> {
+    pub adoptions: &'a [Adoption],
+    pub choices: Arc<Choices>,
+    pub origins: Option<&'a BTreeMap<ObjectAddr, Origin>>,
+    pub need: Option<&'a Need>,
 }
 
 struct StoredEntry {
@@ -72,6 +89,7 @@ struct PlanningState {
     triggering_deletes: Vec<(usize, ObjectAddr, Value)>,
     imported: BTreeSet<ResourceInstance>,
     forgotten: Vec<ObjectAddr>,
+    has_left_out: bool,
 }
 
 impl Planner {
@@ -80,7 +98,7 @@ impl Planner {
         sink: Arc<dyn PlanSink>,
         mode: Mode,
         state: &ComponentState,
-        adoptions: &[Adoption],
+        Instructions { adoptions, choices, origins, need }: Instructions<'_>,
     ) -> Self {
         let instances = state.objects.keys().map(|addr| &addr.instance);
         let moves = walk.compiled.tree.apply_moves(instances.filter(|it| it.resource.mode == ResourceMode::Managed));
@@ -110,6 +128,7 @@ impl Planner {
             }
         }
         let imports = Mutex::new(Imports::adopting(adoptions.iter().filter(|it| it.component == walk.component)));
+        let left_out = LeftOut::new(&walk, &stored, need, state.record.as_ref());
         let stored = Mutex::new(stored);
         let has_stored_objects = !state.objects.is_empty();
         Planner {
@@ -121,6 +140,9 @@ impl Planner {
             stored,
             stored_dependents,
             imports,
+            choices,
+            origins: origins.cloned().unwrap_or_default(),
+            left_out,
             state: Mutex::default(),
         }
     }
@@ -139,11 +161,22 @@ impl Planner {
         flags
     }
 
-    async fn visit(&self, node: NodeIndex, flags: Flags) -> Flags {
+    async fn visit(&self, node: NodeIndex, mut flags: Flags) -> Flags {
         let compiled = &self.walk.compiled;
+        if let Some(selection) = &self.walk.selection {
+            selection.enter(compiled, node);
+            match &compiled.graph[node] {
+                Node::Import(..) if !selection.needs(node) => return flags,
+                Node::Output(0, output) if selection.targeting.keeps_output(flags) => {
+                    self.left_out.untouched_outputs.lock().insert(output.name.clone());
+                }
+                _ => {}
+            }
+        }
         let outcome = match &compiled.graph[node] {
             _ if flags.intersects(Flags::FAILED) => return self.walk.visit(node, flags).await,
             Node::Resource(id) if compiled.resources[*id].addr.resource.mode != ResourceMode::Ephemeral => {
+                flags.remove(Flags::PLANNED | Flags::LEFT_OUT);
                 self.plan_block(*id, flags).await
             }
             Node::Import(module, import) if self.mode == Mode::Normal => {
@@ -158,6 +191,7 @@ impl Planner {
     /// Fails if the changes allow no order. Returns what they delete. Without `evaluate` the plan only deletes.
     pub fn check_order(&self, evaluate: bool) -> Outcome<apply::Deletes> {
         let changing = std::mem::take(&mut self.state.lock().changing);
+        self.check_left_out(&changing)?;
         apply::check_order(&self.walk, changing, evaluate)
     }
 
@@ -186,6 +220,7 @@ impl Planner {
         pending_operations: &[PendingOperation],
         complete: bool,
     ) -> Vec<PendingOperation> {
+        let is_refreshed = complete && !self.is_partial();
         let imported = &self.state.lock().imported;
         let is_settled = |pending: &&PendingOperation| match pending.operation {
             Operation::Create => {
@@ -193,7 +228,7 @@ impl Planner {
                 imported
                     .contains(self.walk.compiled.tree.apply_moves([instance]).moved.get(instance).unwrap_or(instance))
             }
-            Operation::Update | Operation::Delete => complete,
+            Operation::Update | Operation::Delete => is_refreshed,
         };
         pending_operations.iter().filter(is_settled).cloned().collect()
     }

@@ -33,7 +33,11 @@ impl Planner {
         expansion: Option<&Expansion>,
         flags: Flags,
     ) -> Outcome<Flags> {
+        if self.is_left_out(&addr.instance) {
+            return Ok(Box::pin(self.leave_out(None, addr, Some(entry))).await?.flags);
+        }
         let planned = self.refresh_and_remove(addr, entry, expansion, flags).await;
+        let planned = planned.map(|flags| flags | Flags::PLANNED.when(self.walk.selection.is_some()));
         self.walk.run.end_instance(&self.walk.component, addr, planned)
     }
 
@@ -160,6 +164,13 @@ impl Planner {
         // Also in a destroy: `destroy = false` means that the object is no longer ours to delete.
         let forget = removal.forget || self.is_kept_by_module(resource);
         let action = if forget && is_managed { Action::Forget } else { Action::Delete };
+        if action == Action::Delete
+            && is_managed
+            && let Some(user) = self.left_out.user_of(&object.addr.instance, false)
+        {
+            self.withhold(object, "deleted", &user).await;
+            return Ok(Flags::LEFT_OUT);
+        }
         let mut change = Change { reason: removal.reason, ..Change::new(action, before, null) };
         if action == Action::Delete && is_managed {
             let _permit = self.walk.permit().await?;

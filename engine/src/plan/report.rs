@@ -16,6 +16,10 @@ use crate::{Change, Mode, PlanItem, PlannedAction, PlannedObject};
 impl Planner {
     pub(super) async fn emit(&self, mut object: PlannedObject) {
         object.stores_drift = self.mode == Mode::RefreshOnly && object.drifted_from.is_some();
+        if !self.origins.is_empty() {
+            let instance = object.moved_from.as_ref().unwrap_or(&object.addr.instance).clone();
+            object.origin = self.origins.get(&ObjectAddr { instance, ..object.addr }).cloned().map(Box::new);
+        }
         self.record_owner(&object);
         if self.has_stored_objects && self.mode != Mode::RefreshOnly && (object.has_work() || object.waits()) {
             self.state.lock().changing.push(object.clone());
@@ -110,7 +114,7 @@ impl PlanningState {
         // Terraform counts no drift, no move without a change, and a data source as an object.
         if !walk.run.is_extended {
             self.counts.count(change.action);
-            self.counts.moved += u32::from(object.moved_from.is_some());
+            self.counts.moved += u32::from(object.previous_address().is_some());
             self.counts.import += u32::from(change.import.is_some());
         }
         if change.import.is_some() {
@@ -139,7 +143,7 @@ impl PlanningState {
 }
 
 impl PlannedObject {
-    pub(super) fn blank(
+    pub(crate) fn blank(
         component: &ComponentInstanceAddr,
         addr: &ObjectAddr,
         provider: ProviderAddr,
@@ -154,6 +158,8 @@ impl PlannedObject {
             ty,
             stored: false,
             moved_from: None,
+            origin: None,
+            is_left_out: false,
             prior: None,
             drifted_from: None,
             stores_drift: false,

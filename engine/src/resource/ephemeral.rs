@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
+use stackwire_addrs::InstanceKey;
 use stackwire_addrs::ObjectAddr;
 use stackwire_hcl::value::{Marks, PathError, Value};
 use stackwire_hooks::{EphemeralStatus, Event, ProviderCall};
@@ -60,19 +61,31 @@ impl ResourceContext<'_> {
 
 pub(crate) async fn open(walk: &Arc<Walk>, id: usize, flags: Flags) -> Outcome<Flags> {
     let block = &walk.compiled.resources[id];
-    let expansions = walk.expand_all(block.module, &block.config.repetition, &block.config.span, flags).await?;
+    let expansions =
+        walk.expand_all(block.node, block.module, &block.config.repetition, &block.config.span, flags).await?;
     let mut values = Vec::new();
     let mut added = Flags::empty();
     for (scope, expansion) in walk.scopes(block.module, flags).zip(expansions) {
+        let is_left_out = |key: &InstanceKey| {
+            let instance = || block.addr.resource.instance(scope.module_addr().clone(), key.clone());
+            let selection = walk.selection.as_ref().filter(|it| it.leaves_out(&walk.compiled, &instance()));
+            selection.inspect(|it| it.note_lack(block.node, scope.module_addr())).is_some()
+        };
         if !expansion.is_known() {
-            added |= Flags::DEFERRED;
+            added |= Flags::DEFERRED.when(!is_left_out(&InstanceKey::Wildcard));
             values.push(Value::DYNAMIC.with_marks(Marks::EPHEMERAL));
             continue;
         }
         let opened = for_all(expansion.len(), |position| {
             let scope = scope.with_each(expansion.each(position));
             let addr = block.addr.resource.instance(scope.module_addr().clone(), scope.each.key.clone()).current();
-            async move { walk.run.end_instance(&walk.component, &addr, open_one(scope, id, addr.clone(), flags).await) }
+            let is_left_out = is_left_out(&scope.each.key);
+            async move {
+                if is_left_out {
+                    return Ok((Value::DYNAMIC, Flags::empty()));
+                }
+                walk.run.end_instance(&walk.component, &addr, open_one(scope, id, addr.clone(), flags).await)
+            }
         })
         .await;
         let opened = opened.into_iter().collect::<Outcome<Vec<_>>>()?;

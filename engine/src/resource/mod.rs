@@ -9,6 +9,14 @@ mod propose;
 pub(crate) mod provision;
 mod read;
 
+use stackwire_addrs::ObjectAddr;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::Marks;
+use stackwire_providers::Stored;
+use stackwire_providers::object::mark_sensitive;
+
+use crate::run::Run;
+use crate::{Identity, Object, StoredObject};
 pub(crate) use configured::Configured;
 pub(crate) use context::ResourceContext;
 pub(crate) use propose::Proposal;
@@ -38,4 +46,24 @@ pub(crate) fn gather_existing(repetition: &Repetition, instances: Vec<(InstanceK
             Value::tuple(values)
         }
     }
+}
+
+/// A stored object as its provider's schema reads it, without a call to the provider. Nothing if that needs an upgrade.
+pub(crate) async fn decode_stored(run: &Run, addr: &ObjectAddr, stored: &StoredObject) -> Option<Object> {
+    let resource = &addr.instance.resource;
+    let schemas = run.providers.schema(&stored.meta.provider.provider).await.ok()?;
+    let schema = schemas.get(resource.mode.into(), &resource.type_name).ok()?;
+    let decode = |json: &[u8], version: u64, current: u64, ty: &Type| {
+        if version == current { Stored { version, json }.decode(version, ty).ok() } else { None }
+    };
+    let ty = schema.block.implied_type();
+    let value = decode(&stored.json, stored.meta.schema_version, schema.version, ty).filter(|it| !it.is_null())?;
+    let identity = stored.identity.as_ref().zip(schema.identity.as_ref()).and_then(|(it, schema)| {
+        Some(Identity {
+            value: decode(&it.json, it.version, schema.version, schema.block.implied_type())?,
+            version: it.version,
+        })
+    });
+    let value = run.noted(mark_sensitive(&schema.block, &value.mark_paths(&stored.sensitive_paths, Marks::SENSITIVE)));
+    Some(Object { value, ty: ty.clone(), identity, meta: stored.meta.clone() })
 }

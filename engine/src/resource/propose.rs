@@ -31,13 +31,13 @@ pub(crate) struct Proposal {
 }
 
 impl ResourceContext<'_> {
-    /// `triggered` forces a replacement of `prior`. `planned_private` is that of the plan which this repeats, if any.
+    /// `forced` is the reason to force a replacement of `prior`. `planned_private` is that of the plan which this repeats, if any.
     pub async fn propose(
         &self,
         call: &Call,
         config: &Configured,
         prior: Option<&Object>,
-        triggered: bool,
+        forced: Option<ActionReason>,
         planned_private: &[u8],
     ) -> Outcome<Proposal> {
         let usable = prior.filter(|prior| !prior.meta.tainted);
@@ -54,7 +54,8 @@ impl ResourceContext<'_> {
             }
         }
         let reason = match prior {
-            _ if triggered => Some(ActionReason::ReplaceByTriggers),
+            _ if forced == Some(ActionReason::ReplaceByTriggers) => forced,
+            Some(_) if forced.is_some() => forced,
             Some(prior) if prior.meta.tainted => Some(ActionReason::ReplaceBecauseTainted),
             _ if !replace_paths.is_empty() => Some(ActionReason::ReplaceBecauseCannotUpdate),
             _ => None,

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use stackwire_addrs::ComponentAddr;
 use stackwire_config::stack::{BlockKind, Stack};
-use stackwire_hcl::syntax::Body;
 
 use super::graph::{Name, Node};
 use crate::State;
@@ -84,7 +83,7 @@ impl Declarations {
         }
         for ((local_name, name), provider) in &stack.providers {
             let mut names = Node::Provider(provider.clone(), None).references().arguments;
-            names.extend(names_in_body(&provider.config));
+            names.extend(Name::in_exprs(&super::graph::exprs_in_body(&provider.config)));
             self.references.insert(format!("{prefix}provider.{local_name}.{name}"), addresses(prefix, &names));
         }
         for (name, component) in &stack.components {
@@ -144,14 +143,6 @@ fn contents(stack: &Stack) -> Vec<Name> {
     let components = stack.components.keys().map(|name| Name::Block(BlockKind::Component, name.clone()));
     let calls = stack.calls.keys().map(|name| Name::Block(BlockKind::Stack, name.clone()));
     outputs.chain(components).chain(calls).collect()
-}
-
-/// Reads a provider's `config` block without its schema.
-fn names_in_body(body: &Body) -> Vec<Name> {
-    let content = body.content_as_written();
-    let mut names = Name::in_exprs(content.attributes.iter().map(|attribute| &attribute.expr));
-    names.extend(content.blocks.iter().flat_map(|block| names_in_body(&block.body)));
-    names
 }
 
 fn components_through_locals(stack: &Stack, mut pending: Vec<Name>) -> BTreeSet<Arc<str>> {

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::Targeting;
+use crate::values::{assign, unknown_for};
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr, InstanceKey, StackInstance};
+use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr, InstanceKey, PartName, StackInstance};
 use stackwire_config::Variable;
 use stackwire_config::stack::{Component, ComponentModule, Output, Removed};
 use stackwire_hcl::diagnostic::Diagnostic;
@@ -41,6 +43,11 @@ pub(super) trait Driver: Send + Sync {
     /// Whether an error in an expression that these flags have reached is only a consequence of them.
     fn tolerates(&self, flags: Flags) -> bool;
 
+    /// Absent if nothing is left out.
+    fn targeting(&self) -> Option<&Targeting> {
+        None
+    }
+
     fn enter(&self, _frame: &Arc<Frame>) -> Outcome {
         Ok(())
     }
@@ -71,9 +78,28 @@ pub(super) struct ComponentCall {
     pub upstream: Upstream,
     /// Whether an unknown `for_each` leaves it open if the block really claims the instance.
     pub tentative: bool,
+    /// The part of it that the run works on.
+    pub targeting: Targeting,
 }
 
 impl ComponentCall {
+    /// Reports the mistakes of the part that is worked on, unless that has been done. In a removal a target `brings` nothing.
+    pub fn module(&self, module: &ComponentModule, brings: bool) -> Outcome<super::compiled_config::Selected> {
+        let stack_walk = &self.scope.frame.stack_walk;
+        stack_walk.compiled_config.module(&stack_walk.run, &module.tree, &self.targeting, brings)
+    }
+
+    /// Says which outputs the instance has, if some of it is left out. Without any, it does not exist.
+    pub fn note_missing(&self, module: &ComponentModule, outputs: Option<&Values>) {
+        let declared = module.tree.root().module.outputs.keys();
+        let missing = outputs.map(|outputs| declared.filter(|name| !outputs.contains_key(*name)).cloned().collect());
+        if let Some(selection) = &self.scope.frame.selection
+            && let Some(node) = selection.node_of(&PartName::Component(self.addr.component.name.clone()))
+        {
+            selection.note_lack(node, super::selection::Keys::of(&self.addr.key), missing);
+        }
+    }
+
     /// Whether something that it needs has failed.
     pub fn is_blocked(&self) -> bool {
         self.upstream.flags.intersects(Flags::FAILED | Flags::INVALID)
@@ -183,4 +209,14 @@ pub(super) fn value_before_destroy(
         (name.clone(), chosen.clone())
     };
     component_value(module, &planned.iter().map(choose).collect())
+}
+
+/// What is missing or no longer fits, such as an ephemeral input, is unknown.
+pub(super) fn stored_inputs(record: Option<&ComponentRecord>, tree: &stackwire_config::module::ModuleTree) -> Values {
+    let input = |(name, variable): (&Arc<str>, &Arc<Variable>)| {
+        let stored = record.and_then(|record| record.inputs.get(name)).cloned();
+        let value = if variable.ephemeral { None } else { assign(variable, stored).ok() };
+        (name.clone(), value.unwrap_or_else(|| unknown_for(variable)))
+    };
+    tree.root().module.variables.iter().map(input).collect()
 }

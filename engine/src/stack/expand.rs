@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use stackwire_addrs::{Address, InstanceKey, StackCallAddr, StackInstance};
+use stackwire_addrs::{Address, InstanceKey, Part, PartName, Pattern, StackCallAddr, StackInstance};
 use stackwire_config::stack::{Component, Removed, RemovedTarget, Stack, StackCall};
 use stackwire_hcl::source::Span;
 use stackwire_hcl::syntax::Expr;
@@ -18,9 +18,11 @@ use super::driver::{ComponentCall, spawned};
 use super::frame::{Caller, Frame, Upstream};
 use super::graph::Reason;
 use super::scope::StackScope;
+use super::selection::Keys;
 use crate::graph::{Flags, NodeIndex, for_all};
 use crate::run::Outcome;
 use crate::values::{Each, Expansion, Names, declared_marks, expand_for_each, instance_key};
+use crate::{Targeting, Values};
 
 /// The instances to run, and the expansion that gathers their values.
 pub(super) struct Instances {
@@ -45,6 +47,12 @@ impl Instances {
             Expansion::Unknown => 0,
             known => known.len(),
         }
+    }
+
+    /// Unknown keys leave no work for a later round if the whole block is left out.
+    fn is_told(&self, scope: &StackScope) -> bool {
+        let is_partial_apply = scope.run().applying && scope.frame.selection.is_some();
+        self.expansion.is_known() || !(scope.is_left_out || is_partial_apply)
     }
 
     fn flags(&self) -> Flags {
@@ -75,7 +83,7 @@ impl Frame {
     async fn instances<'a, I: Iterator<Item = &'a InstanceKey>>(
         &self,
         scope: &StackScope,
-        for_each: Option<&Expr>,
+        node: NodeIndex,
         block: Block<'_>,
         place: &Span,
         flags: Flags,
@@ -83,7 +91,8 @@ impl Frame {
     ) -> Outcome<Instances> {
         let run = &self.stack_walk.run;
         let driver = &self.stack_walk.driver;
-        let mut expansion = expand_for_each(scope, for_each).await?;
+        let for_each = self.graph.graph[node].for_each();
+        let mut expansion = self.or_lacking(scope, node, expand_for_each(scope, for_each).await, Expansion::Unknown)?;
         if for_each.is_some() && !driver.is_expansion_known(block, expansion.is_known()).await {
             expansion = Expansion::Unknown;
         }
@@ -101,6 +110,9 @@ impl Frame {
         if expansion.is_known() {
             return Ok(Instances { expansion, each, uses_existing_keys: false, is_undecided: false });
         }
+        if let Some(selection) = self.selection.as_ref().filter(|_| scope.is_left_out) {
+            selection.note_lack(node, Keys::ALL, None);
+        }
         // If every instance is removed, unknown keys leave nothing for a later round.
         let is_settled = self.is_certainly_removed() || (self.is_being_removed() && each.is_empty());
         let uses_existing_keys = self.is_certainly_removed() && !each.is_empty();
@@ -113,6 +125,7 @@ impl Frame {
     pub async fn component(
         &self,
         scope: &StackScope,
+        node: NodeIndex,
         block: &Arc<Component>,
         upstream: &mut Upstream,
     ) -> Outcome<Value> {
@@ -124,18 +137,22 @@ impl Frame {
             let from_first = stack_walk.existing.range(addr.instance(InstanceKey::None)..);
             from_first.take_while(|it| it.component == addr).map(|it| &it.key)
         };
-        let for_each = block.for_each.as_ref();
         let name = Block::Component(&addr);
-        let all = self.instances(scope, for_each, name, &block.span, upstream.flags, existing).await?;
+        let all = self.instances(scope, node, name, &block.span, upstream.flags, existing).await?;
         let each = &all.each;
         let instances: Vec<_> = each.iter().map(|each| addr.instance(each.key.clone())).collect();
-        self.announce_components(&addr, &all, instances.clone(), upstream.flags);
+        if all.is_told(scope) {
+            self.announce_components(&addr, &all, instances.clone(), upstream.flags);
+        }
         let results = for_all(each.len(), |index| {
             let call = ComponentCall {
                 addr: instances[index].clone(),
                 scope: scope.with_each(each[index].clone()),
                 upstream: inherited.clone(),
                 tentative: self.caller.tentative || all.is_tentative(index),
+                targeting: self
+                    .targeting_in(node, PartName::Component(block.name.clone()).with(each[index].key.clone()))
+                    .unwrap_or_default(),
             };
             let driver = stack_walk.driver.clone();
             let block = block.clone();
@@ -152,6 +169,7 @@ impl Frame {
         if let Some(failed) = flags.iter().position(|flags| flags.intersects(Flags::FAILED)) {
             upstream.block(&stack_walk.run, || Address::Component(instances[failed].clone()));
         }
+        upstream.flags.remove(Flags::PLANNED | Flags::LEFT_OUT);
         upstream.flags = flags.into_iter().fold(upstream.flags | all.flags(), |all, own| all | own);
         Ok(match values.first() {
             Some(one) if !all.expansion.is_known() && stack_walk.driver.is_static() => {
@@ -178,12 +196,13 @@ impl Frame {
                 if step.name == block.name && steps[..depth] == *self.addr.steps() { Some(&step.key) } else { None }
             })
         };
-        let for_each = block.for_each.as_ref();
         let name = Block::Stack(&call);
-        let all = self.instances(scope, for_each, name, &block.span, upstream.flags, existing).await?;
+        let all = self.instances(scope, node, name, &block.span, upstream.flags, existing).await?;
         let each = &all.each;
         let instances: Vec<_> = each.iter().map(|each| call.instance(each.key.clone())).collect();
-        self.announce_stacks(&call, &all, instances.clone(), upstream.flags);
+        if all.is_told(scope) {
+            self.announce_stacks(&call, &all, instances.clone(), upstream.flags);
+        }
         let embedding = Embedding {
             node,
             stack: &block.stack,
@@ -192,7 +211,8 @@ impl Frame {
             removal_forgets: None,
         };
         let results = for_all(each.len(), |index| {
-            self.embed(&embedding, instances[index].clone(), each[index].clone(), all.is_tentative(index))
+            let targeting = self.targeting_in(node, PartName::Stack(block.name.clone()).with(each[index].key.clone()));
+            self.embed(&embedding, instances[index].clone(), each[index].clone(), all.is_tentative(index), targeting)
         })
         .await;
         upstream.flags |= all.flags();
@@ -207,12 +227,15 @@ impl Frame {
         addr: StackInstance,
         each: Each,
         tentative: bool,
+        targeting: Option<Targeting>,
     ) -> Outcome<(Value, Upstream)> {
         let stack_walk = &self.stack_walk;
         let inputs_upstream = self.upstream(block.node, Reason::Inputs);
         let upstream = self.upstream(block.node, Reason::Block);
-        let scope = self.scope(upstream.flags | inputs_upstream.flags).with_each(each);
-        let variables = scope.inputs(block.inputs, block.place, &block.stack.variables, Some(block.place)).await?;
+        let is_left_out = targeting.as_ref().is_some_and(Targeting::is_nothing);
+        let scope = StackScope { each, is_left_out, ..self.scope(upstream.flags | inputs_upstream.flags) };
+        let variables = scope.inputs(block.inputs, block.place, &block.stack.variables, Some(block.place)).await;
+        let variables = self.or_lacking(&scope, block.node, variables, Values::new())?;
         if stack_walk.driver.is_static() {
             let outputs = block.stack.outputs.iter().map(|(name, output)| {
                 (
@@ -231,12 +254,29 @@ impl Frame {
             removal_forgets: block.removal_forgets.or(self.caller.removal_forgets),
             is_removed: self.caller.is_removed || (block.removal_forgets.is_some() && !tentative),
             place: Some(block.place.clone()),
+            targeting,
         };
-        spawned(
-            &stack_walk.run,
-            Frame::new(stack_walk, addr, stack_walk.compiled_config.stack(block.stack)?, caller).walk(),
-        )
-        .await
+        let frame = Frame::new(stack_walk, addr, stack_walk.compiled_config.stack(block.stack)?, caller);
+        let result = spawned(&stack_walk.run, frame.clone().walk()).await;
+        if let Some((own, inner)) = self.selection.as_ref().zip(frame.selection.as_ref()) {
+            // Nothing inside it can tell that its variables lack values.
+            let missing = if own.is_blocked(block.node, &scope.each.key) { None } else { inner.missing() };
+            own.note_lack(block.node, Keys::of(&scope.each.key), missing);
+        }
+        result
+    }
+
+    /// The part of one of its components or stacks that the run works on. Absent if the run leaves nothing out.
+    fn targeting_in(&self, node: NodeIndex, instance: Part) -> Option<Targeting> {
+        let selection = self.selection.as_ref()?;
+        Some(if selection.is_blocked(node, &instance.key) { Targeting::NOTHING } else { selection.inside(instance) })
+    }
+
+    /// The same for what a `removed` block names. No target brings that.
+    fn targeting_of_removed(&self, scope: &StackScope, addr: Pattern) -> Option<Targeting> {
+        let selection = self.selection.as_ref()?;
+        let inside = selection.targeting.inside(&addr.after(self.addr.steps().len()));
+        Some(if scope.is_left_out { Targeting::NOTHING } else { inside })
     }
 
     pub async fn removed(
@@ -281,10 +321,17 @@ impl Frame {
                     false => vec![component.instance(key)],
                 };
                 for addr in named {
+                    let targeting = self.targeting_of_removed(&scope, (&addr).into()).unwrap_or_default();
                     stack_walk
                         .driver
                         .removed(
-                            ComponentCall { addr, scope: scope.clone(), upstream: upstream.clone(), tentative },
+                            ComponentCall {
+                                addr,
+                                scope: scope.clone(),
+                                upstream: upstream.clone(),
+                                tentative,
+                                targeting,
+                            },
                             block,
                             module,
                         )
@@ -310,7 +357,8 @@ impl Frame {
                     if !tentative {
                         self.announce_removed_stack(&addr);
                     }
-                    self.embed(&embedding, addr, scope.each.clone(), tentative).await?;
+                    let targeting = self.targeting_of_removed(&scope, (&addr).into());
+                    self.embed(&embedding, addr, scope.each.clone(), tentative, targeting).await?;
                 }
             }
         }

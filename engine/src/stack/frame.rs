@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use futures::future::BoxFuture;
 use petgraph::visit::EdgeRef;
-use stackwire_addrs::{Address, ComponentAddr, StackInstance};
+use stackwire_addrs::{Address, ComponentAddr, InstanceKey, StackInstance};
 use stackwire_config::Variable;
 use stackwire_config::stack::{Output, Provider, provider_config_type};
 use stackwire_hcl::diagnostic::{Diagnostic, Severity};
@@ -17,17 +17,20 @@ use stackwire_providers::CompiledBody;
 use super::driver::StackWalk;
 use super::graph::{Node, Reason, StackGraph};
 use super::scope::StackScope;
+use super::selection::{Keys, Selection};
 use crate::graph::{self, Flags, Incoming, NodeIndex};
 use crate::providers::Configuration;
 use crate::run::{Failed, Outcome, Run};
 use crate::values::{Each, Names, Rules, check_conditions, declared_marks, expand_for_each, unknown_for};
-use crate::{Values, trace};
+use crate::{Targeting, Values, trace};
 
 pub(super) struct Frame {
     pub stack_walk: Arc<StackWalk>,
     pub addr: StackInstance,
     pub graph: Arc<StackGraph>,
     pub caller: Caller,
+    /// Absent if the run leaves nothing out.
+    pub selection: Option<Selection>,
     results: Box<[OnceLock<(Value, Upstream)>]>,
 }
 
@@ -46,6 +49,7 @@ pub(super) struct Caller {
     /// Whether it lies under a `removed` block that is known to name it.
     pub is_removed: bool,
     pub place: Option<Span>,
+    pub targeting: Option<Targeting>,
 }
 
 /// The components that a value comes from, and their combined flags.
@@ -84,13 +88,16 @@ impl Frame {
         caller: Caller,
     ) -> Arc<Frame> {
         let results = graph.graph.node_indices().map(|_| OnceLock::new()).collect();
-        Arc::new(Frame { stack_walk: stack_walk.clone(), addr, graph: graph.clone(), caller, results })
+        let brings = caller.removal_forgets.is_none() && !stack_walk.driver.destroys_all();
+        let selection = caller.targeting.clone().map(|targeting| Selection::new(graph, targeting, brings));
+        Arc::new(Frame { stack_walk: stack_walk.clone(), addr, graph: graph.clone(), caller, selection, results })
     }
 
     /// Returns something that has failed, if anything has.
     pub async fn walk_root(stack_walk: &Arc<StackWalk>) -> Option<Arc<Address>> {
         let graph = stack_walk.compiled_config.stack(&stack_walk.run.session.config.root).ok()?;
-        Frame::new(stack_walk, StackInstance::root(), graph, Caller::default()).walk().await.1.blocker
+        let caller = Caller { targeting: stack_walk.driver.targeting().cloned(), ..Caller::default() };
+        Frame::new(stack_walk, StackInstance::root(), graph, caller).walk().await.1.blocker
     }
 
     /// Returns the stack's outputs as an object, which comes after every component in it.
@@ -142,6 +149,24 @@ impl Frame {
             each: Each::NONE,
             validated: None,
             tolerant: self.stack_walk.driver.tolerates(flags),
+            is_left_out: false,
+        }
+    }
+
+    /// With a wildcard key, whether every instance is.
+    pub fn leaves_out(&self, node: NodeIndex, key: &InstanceKey) -> bool {
+        let is_input = self.addr.is_root() && matches!(self.graph.graph[node], Node::Variable(_));
+        !is_input && self.selection.as_ref().is_some_and(|it| it.leaves_out(node, key))
+    }
+
+    /// Where something that is left out cannot be evaluated, it has no value, and nothing has failed.
+    pub fn or_lacking<T>(&self, scope: &StackScope, node: NodeIndex, result: Outcome<T>, unknown: T) -> Outcome<T> {
+        match (&result, &self.selection) {
+            (Err(_), Some(selection)) if scope.is_left_out => {
+                selection.note_lack(node, Keys::of(&scope.each.key), None);
+                Ok(unknown)
+            }
+            _ => result,
         }
     }
 
@@ -151,19 +176,27 @@ impl Frame {
         if matches!(self.graph.graph[node], Node::Variable(_)) {
             upstream.add(&self.caller.inputs_upstream);
         }
-        let scope = self.scope(upstream.flags);
+        let scope =
+            StackScope { is_left_out: self.leaves_out(node, &InstanceKey::Wildcard), ..self.scope(upstream.flags) };
         let outcome = match &self.graph.graph[node] {
             Node::Variable(variable) => self.variable(&scope, variable).await,
             Node::Local(local) => scope.evaluate(&local.expr).await,
-            Node::Output(output) => self.output(&scope, output, upstream.flags).await,
+            Node::Output(output) => self.output(&scope, node, output, upstream.flags).await,
             Node::Provider(provider, body) => {
-                Box::pin(self.provider(&scope, provider, body.as_ref(), upstream.flags)).await
+                Box::pin(self.provider(&scope, node, provider, body.as_ref(), upstream.flags)).await
             }
             Node::Release(provider) => Ok(self.release(*provider).await),
-            Node::Component(component) => Box::pin(self.component(&scope, component, &mut upstream)).await,
+            Node::Component(component) => Box::pin(self.component(&scope, node, component, &mut upstream)).await,
             Node::Call(call) => Box::pin(self.call(&scope, node, call, &mut upstream)).await,
             Node::Removed(removed) => {
                 Box::pin(self.removed(&scope, node, removed, &upstream)).await.map(|()| Value::NULL)
+            }
+        };
+        let outcome = match (&self.graph.graph[node], &self.selection) {
+            (Node::Component(_) | Node::Call(_), _) | (_, None) => outcome,
+            (_, Some(selection)) => {
+                selection.pass_on_lack(node);
+                self.or_lacking(&scope, node, outcome, Value::DYNAMIC)
             }
         };
         match &self.graph.graph[node] {
@@ -199,7 +232,7 @@ impl Frame {
         Ok(value)
     }
 
-    async fn output(&self, scope: &StackScope, output: &Output, upstream: Flags) -> Outcome<Value> {
+    async fn output(&self, scope: &StackScope, node: NodeIndex, output: &Output, upstream: Flags) -> Outcome<Value> {
         let is_root = self.addr.is_root();
         let value = match is_root && self.is_being_removed() {
             true => Value::DYNAMIC,
@@ -224,7 +257,7 @@ impl Frame {
         let checked = checked.map_err(|problem| Diagnostic::error("Invalid output value", problem).at(place));
         let value = scope.recover_with(checked, Value::unknown(output.constraint.ty.clone()))?;
         let value = scope.run().noted(value.with_marks(declared_marks(output.sensitive, output.ephemeral)));
-        if is_root {
+        if is_root && (value.is_wholly_known() || !self.selection.as_ref().is_some_and(|it| it.lacks(node))) {
             self.stack_walk.driver.root_output(output, value.clone(), upstream).await;
         }
         Ok(value)
@@ -233,6 +266,7 @@ impl Frame {
     async fn provider(
         &self,
         scope: &StackScope,
+        node: NodeIndex,
         provider: &Provider,
         body: Option<&Arc<CompiledBody>>,
         flags: Flags,
@@ -257,7 +291,10 @@ impl Frame {
         }
         let mut values = Vec::new();
         for each in expansion.iter() {
-            let configuration = scope.with_each(each).configuration(provider, body, flags).await?;
+            let scope = StackScope { is_left_out: self.leaves_out(node, &each.key), ..scope.with_each(each) };
+            let configuration = scope.configuration(provider, body, flags).await;
+            let configuration =
+                self.or_lacking(&scope, node, configuration, Configuration::new(provider.provider.clone(), None))?;
             let mut configurations = self.stack_walk.configurations.lock();
             values.push(Value::object_of(&ty, |_, _| Value::number(configurations.len())));
             configurations.push(configuration);

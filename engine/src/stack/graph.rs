@@ -20,6 +20,9 @@ pub(super) struct StackGraph {
     pub stack: Arc<Stack>,
     pub graph: DiGraph<Node, Reason>,
     names: HashMap<Name, NodeIndex>,
+    /// These two are worked out only for a run that leaves something out.
+    pub reads: std::sync::OnceLock<Vec<Vec<super::reads::Read>>>,
+    last_first: std::sync::OnceLock<Vec<NodeIndex>>,
 }
 
 #[derive(Clone)]
@@ -101,43 +104,70 @@ pub(super) struct References {
     pub arguments: Vec<Name>,
 }
 
+/// The expressions of one declaration, but for a provider's `config` block, by the fields of [`References`].
+#[derive(Default)]
+pub(super) struct Arguments<'a> {
+    pub providers: Vec<&'a Expr>,
+    pub stack_inputs: Option<&'a Expr>,
+    pub others: Vec<&'a Expr>,
+    pub depends_on: &'a [Dependency],
+}
+
 impl Node {
-    /// Leaves out a provider's `config` block, which the caller reads with or without the provider's schema.
-    pub fn references(&self) -> References {
-        let mut found = References::default();
-        let mut depends_on: &[Dependency] = &[];
+    pub fn arguments(&self) -> Arguments<'_> {
+        let mut found = Arguments::default();
         match self {
             Node::Variable(_) | Node::Release(_) => {}
-            Node::Local(local) => found.arguments = Name::in_exprs([&local.expr]),
-            Node::Output(output) => found.arguments = Name::in_exprs([&output.value]),
-            Node::Provider(provider, _) => found.arguments = Name::in_exprs(&provider.for_each),
+            Node::Local(local) => found.others.push(&local.expr),
+            Node::Output(output) => found.others.push(&output.value),
+            Node::Provider(provider, _) => found.others.extend(&provider.for_each),
             Node::Component(component) => {
-                found.arguments = Name::in_exprs(component.for_each.iter().chain(&component.inputs));
-                found.providers = Name::in_exprs(component.module.providers.values());
-                depends_on = &component.depends_on;
+                found.others.extend(component.for_each.iter().chain(&component.inputs));
+                found.providers.extend(component.module.providers.values());
+                found.depends_on = &component.depends_on;
             }
             Node::Call(call) => {
-                found.arguments = Name::in_exprs(&call.for_each);
-                found.stack_inputs = Name::in_exprs(&call.inputs);
-                depends_on = &call.depends_on;
+                found.others.extend(&call.for_each);
+                found.stack_inputs = call.inputs.as_ref();
+                found.depends_on = &call.depends_on;
             }
             Node::Removed(removed) => {
                 let keys = removed.stacks.iter().chain([&removed.from]).filter_map(|step| step.key.as_ref());
-                found.arguments = Name::in_exprs(keys.chain(&removed.for_each));
+                found.others.extend(keys.chain(&removed.for_each));
                 match &removed.target {
-                    RemovedTarget::Component(module) => found.providers = Name::in_exprs(module.providers.values()),
-                    RemovedTarget::Stack { inputs, .. } => found.stack_inputs = Name::in_exprs(inputs),
+                    RemovedTarget::Component(module) => found.providers.extend(module.providers.values()),
+                    RemovedTarget::Stack { inputs, .. } => found.stack_inputs = inputs.as_ref(),
                 }
             }
         }
-        found.arguments.extend(depends_on.iter().map(|block| Name::Block(block.kind, block.name.clone())));
         found
     }
+
+    /// Leaves out a provider's `config` block, which the caller reads with or without the provider's schema.
+    pub fn references(&self) -> References {
+        let Arguments { providers, stack_inputs, others, depends_on } = self.arguments();
+        let mut arguments = Name::in_exprs(others);
+        arguments.extend(depends_on.iter().map(|block| Name::Block(block.kind, block.name.clone())));
+        References { providers: Name::in_exprs(providers), stack_inputs: Name::in_exprs(stack_inputs), arguments }
+    }
+}
+
+/// Reads a provider's `config` block without its schema.
+pub(super) fn exprs_in_body(body: &stackwire_hcl::syntax::Body) -> Vec<Expr> {
+    let content = body.content_as_written();
+    let own = content.attributes.iter().map(|attribute| attribute.expr.clone());
+    own.chain(content.blocks.iter().flat_map(|block| exprs_in_body(&block.body))).collect()
 }
 
 impl StackGraph {
     pub async fn new(run: &Run, stack: &Arc<Stack>, with_schemas: bool) -> Outcome<Self> {
-        let mut this = StackGraph { stack: stack.clone(), graph: DiGraph::new(), names: HashMap::new() };
+        let mut this = StackGraph {
+            stack: stack.clone(),
+            graph: DiGraph::new(),
+            names: HashMap::new(),
+            reads: Default::default(),
+            last_first: Default::default(),
+        };
         let mut diagnostics = Diagnostics::new();
         stack
             .variables
@@ -180,7 +210,17 @@ impl StackGraph {
     }
 
     pub fn find(&self, reference: Reference<'_>) -> Option<NodeIndex> {
-        self.names.get(&Name::of(reference)?).copied()
+        self.named(&Name::of(reference)?)
+    }
+
+    pub fn named(&self, name: &Name) -> Option<NodeIndex> {
+        self.names.get(name).copied()
+    }
+
+    /// Each node comes before all that it waits for.
+    pub fn last_first(&self) -> &[NodeIndex] {
+        let reversed = petgraph::visit::Reversed(&self.graph);
+        self.last_first.get_or_init(|| petgraph::algo::toposort(reversed, None).unwrap_or_default())
     }
 
     fn declare(&mut self, name: Name, node: Node) {

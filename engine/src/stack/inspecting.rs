@@ -1,59 +1,173 @@
-//! Evaluates one expression against a state, without planning and without configuring a provider.
+//! Evaluates expressions against a state, without planning and without configuring a provider.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use stackwire_addrs::StackInstance;
-use stackwire_config::Variable;
-use stackwire_config::stack::{self as config, Component};
+use stackwire_addrs::Pattern;
+use stackwire_config::stack::Component;
+use stackwire_config::{Variable, module, stack};
 use stackwire_hcl::diagnostic::Diagnostic;
-use stackwire_hcl::functions::Phase;
-use stackwire_hcl::syntax::Expr;
+use stackwire_hcl::functions::Phase as FunctionPhase;
+use stackwire_hcl::syntax::{Expr, Traversal};
 use stackwire_hcl::value::Value;
 
-use super::compiled_config::CompiledConfig;
-use super::driver::{ComponentCall, Driver, StackWalk, component_value};
+use super::compiled_config::{CompiledConfig, Modules, Selected};
+use super::driver::{ComponentCall, Driver, StackWalk, component_value, stored_inputs};
 use super::frame::Frame;
 use super::root_values::from_inputs;
 use super::scope::StackScope;
 use crate::graph::Flags;
-use crate::run::{Outcome, Run};
+use crate::module::{Phase, Providers, Walk};
+use crate::plan::{Instructions, Planner};
+use crate::run::{Failed, Outcome, Run};
+use crate::targeting::Choices;
 use crate::values::{Names, unknown_for};
-use crate::{Inputs, Session, State, Values};
+use crate::{
+    ComponentState, Inputs, Mode, PlanItem, PlanRequest, PlanSink, Session, State, Targeting, Values, relocate,
+};
 
-/// The value of `expr` in one instance of a stack, where components have the outputs that the state holds.
-/// After an error it is unknown.
-pub async fn inspect(session: Session, state: Arc<State>, inputs: Inputs, stack: &StackInstance, expr: &Expr) -> Value {
-    let run = Run::new(session, Phase::Plan, Some(jiff::Timestamp::now()), false);
-    let mut value = Value::DYNAMIC;
-    run.supervise(async {
-        let driver = Arc::new(Inspecting { state, inputs, wanted: stack.clone(), found: Mutex::default() });
-        let compiled_config = Arc::new(CompiledConfig::new(&run, false).await);
-        Frame::walk_root(&StackWalk::new(&run, &compiled_config, driver.clone(), Default::default())).await;
-        let found = driver.found.lock().take();
-        match found {
-            Some(frame) => value = evaluate(&frame, expr).await.unwrap_or(Value::DYNAMIC),
-            None => run
-                .report(Diagnostic::error("No such stack", format!("The configuration declares no instance {stack}."))),
-        }
-    })
-    .await;
-    value
+#[derive(Default)]
+pub struct Inspected {
+    /// One for each expression, absent after an error. Empty if the place was not found.
+    pub values: Vec<Option<Value>>,
+    /// What an expression can refer to there.
+    pub names: Vec<String>,
 }
 
-async fn evaluate(frame: &Arc<Frame>, expr: &Expr) -> Outcome<Value> {
-    let undeclared =
-        |traversal| frame.graph.stack.check_reference(traversal, config::ReferenceContext::default()).err();
-    frame.stack_walk.run.check(expr.traversals_with_type_names().into_iter().filter_map(undeclared))?;
-    StackScope { tolerant: false, ..frame.scope(Flags::empty()) }.evaluate(expr).await
+/// Evaluates in one instance of a stack, a component or a module. Components have the outputs and the inputs that the
+/// state holds, and resources its objects. Whatever it lacks is unknown.
+pub async fn inspect(
+    session: Session,
+    state: Arc<State>,
+    inputs: Inputs,
+    within: &Pattern,
+    exprs: &[Expr],
+) -> Inspected {
+    let run = Run::new(session, FunctionPhase::Plan, Some(jiff::Timestamp::now()), false);
+    let mut inspected = Inspected::default();
+    run.supervise(async {
+        let state = relocate(&run.session.config, &state).ok().flatten().map_or(state, |it| Arc::new(it.state));
+        let (frame, component) = Default::default();
+        let driver = Arc::new(Inspecting { state, inputs, within: within.clone(), frame, component });
+        let modules = if within.component().is_some() { Modules::ReportAtUse } else { Modules::Skip };
+        let compiled_config = Arc::new(CompiledConfig::new(&run, modules).await);
+        Frame::walk_root(&StackWalk::new(&run, &compiled_config, driver.clone(), Default::default())).await;
+        let found = (driver.frame.lock().take(), driver.component.lock().take());
+        let result = match found {
+            (Some(frame), _) => Ok(in_stack(&frame, exprs).await),
+            (_, Some((call, block))) => driver.in_component(call, &block, exprs).await,
+            _ => Err(no_such_place(&run, within)),
+        };
+        inspected = result.unwrap_or_default();
+    })
+    .await;
+    inspected
+}
+
+fn no_such_place(run: &Run, within: &Pattern) -> Failed {
+    let kind = if within.component().is_some() { "component or module" } else { "stack" };
+    let hint = crate::targeting::undeclared(&run.session.config.root, within).unwrap_or_default();
+    run.fail(Diagnostic::error(
+        format!("No such {kind}"),
+        format!("The configuration declares no instance {within}.{hint}"),
+    ))
+}
+
+async fn evaluate_all(
+    scope: &impl Names,
+    exprs: &[Expr],
+    undeclared: impl Fn(&Expr) -> Vec<Diagnostic>,
+) -> Vec<Option<Value>> {
+    let mut values = Vec::new();
+    for expr in exprs {
+        let is_valid = scope.run().check(undeclared(expr)).is_ok();
+        values.push(if is_valid { scope.evaluate(expr).await.ok() } else { None });
+    }
+    values
+}
+
+fn with_prefix<'a>(
+    prefix: &'a str,
+    names: impl Iterator<Item = &'a Arc<str>> + 'a,
+) -> impl Iterator<Item = String> + 'a {
+    names.map(move |name| format!("{prefix}.{name}"))
+}
+
+async fn in_stack(frame: &Arc<Frame>, exprs: &[Expr]) -> Inspected {
+    let stack = &frame.graph.stack;
+    let check = |traversal: &Traversal| stack.check_reference(traversal, stack::ReferenceContext::default()).err();
+    let scope = StackScope { tolerant: false, ..frame.scope(Flags::empty()) };
+    let values =
+        evaluate_all(&scope, exprs, |it| it.traversals_with_type_names().into_iter().filter_map(check).collect()).await;
+    let mut names: Vec<_> =
+        with_prefix("var", stack.variables.keys()).chain(with_prefix("local", stack.locals.keys())).collect();
+    names.extend(with_prefix("component", stack.components.keys()).chain(with_prefix("stack", stack.calls.keys())));
+    for component in stack.components.values().filter(|it| it.for_each.is_none()) {
+        names.extend(with_prefix(
+            &format!("component.{}", component.name),
+            component.module.tree.root().module.outputs.keys(),
+        ));
+    }
+    Inspected { values, names }
 }
 
 struct Inspecting {
     state: Arc<State>,
     inputs: Inputs,
-    wanted: StackInstance,
-    found: Mutex<Option<Arc<Frame>>>,
+    within: Pattern,
+    frame: Mutex<Option<Arc<Frame>>>,
+    component: Mutex<Option<(ComponentCall, Arc<Component>)>>,
+}
+
+struct NoPlan;
+
+#[async_trait]
+impl PlanSink for NoPlan {
+    async fn add(&self, _item: PlanItem) {}
+}
+
+impl Inspecting {
+    /// A plan that leaves everything out gives each resource its stored value.
+    async fn in_component(&self, call: ComponentCall, block: &Component, exprs: &[Expr]) -> Outcome<Inspected> {
+        let call = ComponentCall { targeting: Targeting::NOTHING, ..call };
+        let (run, empty) = (call.scope.run(), ComponentState::default());
+        let state = self.state.components.get(&call.addr).unwrap_or(&empty);
+        let Selected { compiled, selection } = call.module(&block.module, false)?;
+        let inputs = stored_inputs(state.record.as_ref(), &compiled.tree);
+        let walk = Walk::new(run, &compiled, &call.addr, Phase::Refresh, inputs, Providers::new(), selection);
+        let choices = Arc::new(Choices::new(run, &PlanRequest::default()));
+        let instructions = Instructions { adoptions: &[], choices, origins: None, need: None };
+        Planner::new(walk.clone(), Arc::new(NoPlan), Mode::RefreshOnly, state, instructions).walk(Flags::empty()).await;
+
+        let addr = self.within.module();
+        let index = compiled
+            .tree
+            .nodes
+            .iter()
+            .position(|node| node.path == addr.path())
+            .filter(|_| self.within.instance().is_none());
+        let found = index.and_then(|index| Some((index, walk.find_instance(index, &addr)?)));
+        let (index, instance) = found.ok_or_else(|| no_such_place(run, &self.within))?;
+        let node = &compiled.tree.nodes[index];
+        let module = &node.module;
+        let check =
+            |traversal: &Traversal| module.check_reference(traversal, module::ReferenceContext::default()).err();
+        let scope = walk.scope(index, instance, Flags::empty());
+        let values = evaluate_all(&scope, exprs, |it| it.traversals().into_iter().filter_map(check).collect()).await;
+        let mut names: Vec<_> =
+            with_prefix("var", module.variables.keys()).chain(with_prefix("local", module.locals.keys())).collect();
+        names.extend(
+            with_prefix("module", node.children.keys()).chain(module.resources.keys().map(ToString::to_string)),
+        );
+        for resource in
+            compiled.resources.iter().filter(|it| it.module == index && it.config.repetition.expr().is_none())
+        {
+            let attributes = resource.schema.block.implied_type().as_object().into_iter().flat_map(|it| it.names());
+            names.extend(with_prefix(&resource.addr.resource.to_string(), attributes));
+        }
+        Ok(Inspected { values, names })
+    }
 }
 
 #[async_trait]
@@ -64,8 +178,8 @@ impl Driver for Inspecting {
     }
 
     fn enter(&self, frame: &Arc<Frame>) -> Outcome {
-        if frame.addr == self.wanted {
-            *self.found.lock() = Some(frame.clone());
+        if Pattern::from(&frame.addr) == self.within {
+            *self.frame.lock() = Some(frame.clone());
         }
         Ok(())
     }
@@ -76,6 +190,10 @@ impl Driver for Inspecting {
 
     async fn component(&self, call: ComponentCall, block: Arc<Component>) -> (Value, Flags) {
         let record = self.state.components.get(&call.addr).and_then(|component| component.record.as_ref());
-        (component_value(&block.module, record.map_or(&Values::new(), |record| &record.outputs)), Flags::empty())
+        let value = component_value(&block.module, record.map_or(&Values::new(), |record| &record.outputs));
+        if self.within.component().as_ref() == Some(&call.addr) {
+            *self.component.lock() = Some((call, block));
+        }
+        (value, Flags::empty())
     }
 }

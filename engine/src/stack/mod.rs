@@ -15,15 +15,17 @@ mod frame;
 mod graph;
 mod inspecting;
 mod planning;
+mod reads;
 mod removal_order;
 mod removal_schedule;
 mod root_values;
 mod scope;
+mod selection;
 mod validating;
 
 pub(crate) use announce::Announced;
 pub use applying::apply;
 pub use dependencies::{ComponentDependencies, ComponentNode, component_dependencies, component_graph};
-pub use inspecting::inspect;
+pub use inspecting::{Inspected, inspect};
 pub use planning::plan;
 pub use validating::validate;

@@ -34,6 +34,10 @@ pub(super) enum Disposition {
 }
 
 impl Instance {
+    pub fn deletes(&self) -> bool {
+        matches!(self.disposition, Disposition::Kept { deletes: true, .. } | Disposition::Removed { deletes: true, .. })
+    }
+
     /// Whether it holds objects that are to be deleted with it, or may be.
     pub fn may_be_destroyed(&self) -> bool {
         matches!(self.disposition, Disposition::Undecided | Disposition::Removed { deletes: true, .. })

@@ -21,6 +21,7 @@ pub(super) struct StackScope {
     /// In a variable's validation, its name and value: nothing else is in scope there.
     pub validated: Option<(Arc<str>, Value)>,
     pub tolerant: bool,
+    pub is_left_out: bool,
 }
 
 impl StackScope {
@@ -53,6 +54,10 @@ impl Names for StackScope {
 
     fn provider_named(&self, local_name: &str) -> Option<ProviderAddr> {
         self.frame.graph.stack.required_providers.get(local_name).map(|requirement| requirement.provider.clone())
+    }
+
+    fn is_left_out(&self) -> bool {
+        self.is_left_out
     }
 
     fn is_tolerant(&self) -> bool {

@@ -13,7 +13,7 @@ use stackwire_hcl::value::Value;
 use stackwire_hooks::Block;
 use tracing::Instrument;
 
-use super::compiled_config::CompiledConfig;
+use super::compiled_config::{CompiledConfig, Modules};
 use super::driver::{ComponentCall, Driver, StackWalk, component_value};
 use super::frame::{Caller, Frame};
 use crate::graph::{Flags, for_all};
@@ -31,7 +31,7 @@ pub(super) async fn check_all(run: &Arc<Run>) -> Arc<CompiledConfig> {
     let config = &run.session.config;
     let _ = run.check(config.deferred_diagnostics.iter().cloned());
     check_locks(run);
-    let compiled_config = Arc::new(CompiledConfig::new(run, true).await);
+    let compiled_config = Arc::new(CompiledConfig::new(run, Modules::Report).await);
     let stack_walk = StackWalk::new(run, &compiled_config, Arc::new(Validating), BTreeSet::new());
     for graph in &compiled_config.stacks {
         let is_root = Arc::ptr_eq(&graph.stack, &config.root);
@@ -40,6 +40,15 @@ pub(super) async fn check_all(run: &Arc<Run>) -> Arc<CompiledConfig> {
     }
     for_all(compiled_config.modules.len(), |index| module::validate(run, &compiled_config.modules[index])).await;
     compiled_config
+}
+
+/// For a plan that leaves something out. Planning finds the mistakes of what it does evaluate.
+pub(super) async fn check_stacks(run: &Arc<Run>) -> Arc<CompiledConfig> {
+    check_locks(run);
+    let compiled_config = CompiledConfig::new(run, Modules::ReportAtUse).await;
+    let _ =
+        run.check(run.session.config.deferred_diagnostics.iter().filter(|it| !compiled_config.holds_back(it)).cloned());
+    Arc::new(compiled_config)
 }
 
 fn check_locks(run: &Run) {

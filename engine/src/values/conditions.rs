@@ -24,7 +24,7 @@ pub(crate) struct Rules<'a> {
 /// Checks every condition, and returns the locations of those that cannot be decided yet.
 pub(crate) async fn check_conditions(scope: &impl Names, rules: Rules<'_>) -> Outcome<Vec<Span>> {
     let mut outcome = Ok(Vec::new());
-    let conditions = if scope.is_tolerant() { &[] } else { rules.conditions };
+    let conditions = if scope.is_tolerant() || scope.is_left_out() { &[] } else { rules.conditions };
     for rule in conditions {
         match (Box::pin(check(scope, &rules, rule)).await, &mut outcome) {
             (Err(failed), _) => outcome = Err(failed),

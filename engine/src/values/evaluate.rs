@@ -16,7 +16,7 @@ use stackwire_providers::schema::ProviderFunction;
 use stackwire_providers::{CompiledBody, ProviderDiagnostic};
 use tokio::runtime::Handle;
 
-use crate::run::{Outcome, Run};
+use crate::run::{Failed, Outcome, Run};
 
 pub(crate) trait Evaluable: Clone + Send + Sync + 'static {
     fn value_in(&self, scope: &dyn Scope, diagnostics: &mut Diagnostics) -> Value;
@@ -46,6 +46,9 @@ pub(crate) trait Names: Clone + Send + Sync + 'static {
     /// Whether values here may be incomplete, so that an error does not mean that the configuration is wrong.
     fn is_tolerant(&self) -> bool;
 
+    /// Whether only something that is left out needs the value. An error then fails the expression, and is not reported.
+    fn is_left_out(&self) -> bool;
+
     fn evaluate(&self, what: &impl Evaluable) -> impl Future<Output = Outcome<Value>> + Send {
         async move {
             let mut diagnostics = Diagnostics::new();
@@ -60,7 +63,11 @@ pub(crate) trait Names: Clone + Send + Sync + 'static {
                 return Ok(Value::DYNAMIC);
             }
             let value = self.run().noted(value);
-            self.run().check(diagnostics).map(|()| value)
+            match self.is_left_out() {
+                true if diagnostics.has_errors() => Err(Failed),
+                true => Ok(value),
+                false => self.run().check(diagnostics).map(|()| value),
+            }
         }
     }
 
@@ -70,7 +77,11 @@ pub(crate) trait Names: Clone + Send + Sync + 'static {
     }
 
     fn recover_with<T>(&self, result: Result<T, Diagnostic>, unknown: T) -> Outcome<T> {
-        result.or_else(|error| if self.is_tolerant() { Ok(unknown) } else { Err(self.run().fail(error)) })
+        result.or_else(|error| match self.is_left_out() {
+            _ if self.is_tolerant() => Ok(unknown),
+            true => Err(Failed),
+            false => Err(self.run().fail(error)),
+        })
     }
 }
 

@@ -48,6 +48,9 @@ fn enter(state: &mut State, change: StateChange) {
         StateChange::Object { component, addr, object: None } | StateChange::MovedAway { component, addr } => {
             components.entry(component).or_default().objects.remove(&addr);
         }
+        StateChange::Stored { component, addr, object } => {
+            _ = components.entry(component).or_default().objects.insert(addr, object)
+        }
         StateChange::OperationStarted { component, pending } => {
             components.entry(component).or_default().pending_operations.push(pending)
         }

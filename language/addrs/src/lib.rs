@@ -8,7 +8,9 @@ mod address;
 mod key;
 mod module;
 mod parse;
+mod pattern;
 mod provider;
+mod relocation;
 mod resource;
 mod stack;
 
@@ -16,7 +18,9 @@ pub use address::Address;
 pub use key::{InstanceKey, Step};
 pub use module::{ModuleInstance, ModulePath};
 pub use parse::ParseError;
+pub use pattern::{Part, PartName, Pattern};
 pub use provider::{ProviderAddr, ProviderConfigAddr};
+pub use relocation::{MissingKey, Move};
 pub use resource::{
     Action, ActionInstance, ConfigResource, DeposedKey, ObjectAddr, Resource, ResourceInstance, ResourceMode,
 };

@@ -8,8 +8,8 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::{
     Action, ActionInstance, ComponentAddr, ComponentInstanceAddr, ConfigResource, DeposedKey, InstanceKey,
-    ModuleInstance, ModulePath, ObjectAddr, ProviderConfigAddr, Resource, ResourceInstance, ResourceMode,
-    StackInstance, Step,
+    ModuleInstance, ModulePath, ObjectAddr, PartName, Pattern, ProviderConfigAddr, Resource, ResourceInstance,
+    ResourceMode, StackInstance, Step,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -186,6 +186,24 @@ impl<'a> Cursor<'a> {
         Ok(ComponentInstanceAddr { component: self.component()?, key: self.key()? })
     }
 
+    fn pattern(&mut self) -> Parsed<Pattern> {
+        let stack: StackInstance = self.steps("stack.")?;
+        let mut pattern = Pattern::from(&stack);
+        if self.0.is_empty() && !stack.is_root() {
+            return Ok(pattern);
+        }
+        self.expect("component.", "it must begin with `component.NAME` or `stack.NAME`")?;
+        pattern.0.push(PartName::Component(self.name()?.into()).with(self.key()?));
+        if self.eat(".") {
+            let module: ModuleInstance = self.steps("module.")?;
+            pattern = pattern.join(&module);
+            if !self.0.is_empty() || module.is_root() {
+                pattern.0.push(PartName::Resource(self.resource()?).with(self.key()?));
+            }
+        }
+        Ok(pattern)
+    }
+
     fn provider_config(&mut self) -> Parsed<ProviderConfigAddr> {
         const FORM: &str = "it must have the form provider[\"HOST/NAMESPACE/TYPE\"]";
         self.expect("provider[\"", FORM)?;
@@ -226,6 +244,7 @@ from_str! {
     StackInstance, "stack address", |c| c.steps("stack.");
     ComponentAddr, "component address", |c| c.component();
     ComponentInstanceAddr, "component instance address", |c| c.component_instance();
+    Pattern, "address", |c| c.pattern();
     ProviderConfigAddr, "provider configuration address", |c| c.provider_config();
 }
 

@@ -14,7 +14,7 @@ pub mod values;
 pub use plan::{PlanError, PlanReader, PlanWriter, Provenance, SavedPlan};
 use stackwire_addrs::ParseError;
 use stackwire_hcl::value::PathError;
-pub use state::{Entry, Key, RawState, StateError, StateReader, StateWriter};
+pub use state::{Entry, Key, RawState, StateError, StateReader, StateWriter, raw_change};
 
 /// What is wrong with some raw data.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -87,7 +87,7 @@ numbered! {
         InstanceCountUnknown, ResourceConfigUnknown, ProviderConfigUnknown, AbsentPrerequisite, DeferredPrerequisite,
     }
     ActionReason as object::Reason {
-        ReplaceBecauseTainted, ReplaceByTriggers, ReplaceBecauseCannotUpdate,
+        ReplaceBecauseTainted, ReplaceByTriggers, ReplaceByRequest, ReplaceBecauseCannotUpdate,
         DeleteBecauseNoResourceConfig, DeleteBecauseWrongRepetition, DeleteBecauseCountIndex, DeleteBecauseEachKey,
         DeleteBecauseNoModule, DeleteBecauseNoMoveTarget,
         ReadBecauseConfigUnknown, ReadBecauseDependencyPending, ReadBecauseCheckNested,

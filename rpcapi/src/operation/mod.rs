@@ -18,11 +18,10 @@ use futures::FutureExt;
 use sinks::{EventSender, PlanStream, StateStream};
 pub(crate) use stack::plugin;
 pub use stack::{NotInstalled, Stack};
-use stackwire_addrs::{Address, StackInstance};
+use stackwire_addrs::{Address, Pattern};
 use stackwire_engine::{self as engine, Adoption, Inputs, Mode, Reporter, Session, Turns};
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::syntax::Expr;
-use stackwire_hcl::value::Value;
 use stackwire_proto::terraform1::stacks::{AppliedChange, PlanMode, PlannedChange, StackChangeProgress};
 use stackwire_provisioners::BuiltinProvisioners;
 use tokio_util::sync::CancellationToken;
@@ -77,6 +76,10 @@ pub struct PlanRequest {
     pub state: RawState,
     pub inputs: Inputs,
     pub adoptions: Vec<Adoption>,
+    pub targeting: engine::Targeting,
+    pub replace: Vec<Pattern>,
+    /// See [`engine::PlanRequest::created`].
+    pub created: Option<Vec<Pattern>>,
 }
 
 #[derive(Debug)]
@@ -95,14 +98,14 @@ impl Stack {
 
     /// The last change says whether the plan can be applied.
     pub fn plan(&self, request: PlanRequest, options: Options) -> Events<Event<PlannedChange>> {
-        let PlanRequest { mode, state, inputs, adoptions } = request;
+        let PlanRequest { mode, state, inputs, adoptions, targeting, replace, created } = request;
         let mode = match mode {
             PlanMode::Normal => Mode::Normal,
             PlanMode::RefreshOnly => Mode::RefreshOnly,
             PlanMode::Destroy => Mode::Destroy,
         };
         let writer = PlanWriter::new(self.provenance.clone(), &state, options.audience.is_extended());
-        let request = engine::PlanRequest { mode, state: state.state, inputs, adoptions };
+        let request = engine::PlanRequest { mode, state: state.state, inputs, adoptions, targeting, replace, created };
         self.start(options, |session, sender| async move {
             let stream = Arc::new(PlanStream::new(writer, sender));
             stream.seal(engine::plan(session, request, stream.clone()).await);
@@ -132,17 +135,17 @@ impl Stack {
         plan.check(&self.provenance).map_err(|problem| refusal(&problem))
     }
 
-    /// Evaluates `expr` in one instance of a stack, where each component's value is what `state` has.
+    /// See [`engine::inspect`].
     pub async fn inspect(
         &self,
         state: &RawState,
         inputs: Inputs,
-        (within, expr): (StackInstance, Expr),
+        (within, exprs): (Pattern, Vec<Expr>),
         options: Options,
-    ) -> (Option<Value>, Diagnostics) {
+    ) -> (Option<engine::Inspected>, Diagnostics) {
         let state = state.state.clone();
         let events = self.start(options, |session, sender| async move {
-            sender.push(engine::inspect(session, state, inputs, &within, &expr).await);
+            sender.push(engine::inspect(session, state, inputs, &within, &exprs).await);
         });
         collect_events(events).await
     }

@@ -233,6 +233,7 @@ fn describe_outcome(outcome: &ChangeOutcome) -> wire::Outcome {
             wire::Outcome { reason: describe::deferred(*reason).unwrap_or_default().reason, ..of_kind(Kind::Deferred) }
         }
         ChangeOutcome::Unknown => of_kind(Kind::Unknown),
+        ChangeOutcome::LeftOut => of_kind(Kind::LeftOut),
     }
 }
 

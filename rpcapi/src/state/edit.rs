@@ -33,13 +33,16 @@ impl Edit {
     }
 
     pub fn patch(self, state: Vec<(String, Bytes)>) -> Result<Patch, Error> {
-        let mut state = StoredEntry::all(state)?;
-        state.sort_by(|a, b| a.key.cmp(&b.key));
+        let sorted = |state| {
+            let mut entries = StoredEntry::all(state)?;
+            entries.sort_by(|a, b| a.key.cmp(&b.key));
+            Ok::<_, Error>(entries)
+        };
         match self {
-            Self::Remove { addresses } => remove(&state, &addresses),
-            Self::Move { from, to } => relocate(&state, &from.parse()?, &to.parse()?),
-            Self::ClearPending { addresses, late } => clear_all(&state, &addresses, &late),
-            Self::Import { entries } => replace(&state, entries),
+            Self::Remove { addresses } => remove(&sorted(state)?, &addresses),
+            Self::Move { from, to } => Ok(relocate(&state, &from, &to, None)?.0),
+            Self::ClearPending { addresses, late } => clear_all(&sorted(state)?, &addresses, &late),
+            Self::Import { entries } => replace(&sorted(state)?, entries),
         }
     }
 }
@@ -87,7 +90,7 @@ fn clear_all(entries: &[StoredEntry], addresses: &[String], late: &[LateResult])
         let selector: Selector = address.parse()?;
         let mut matched = all_pending.iter().filter(|pending| selector.matches(&pending.key)).peekable();
         if matched.peek().is_none() {
-            return Err(Error::NoPendingOperation(selector.text.clone()));
+            return Err(Error::NoPendingOperation(selector.pattern.to_string()));
         }
         instances.extend(matched.filter_map(|pending| Some(address_of(&pending.key)?.0)));
     }

@@ -22,8 +22,8 @@ pub enum Error {
     InvalidImport(Box<Self>),
     #[error(transparent)]
     InvalidAddress(#[from] ParseError),
-    #[error("`[*]` is not the key of an instance")]
-    WildcardKey,
+    #[error("the state's {0}")]
+    MissingKey(#[from] Box<stackwire_addrs::MissingKey>),
     #[error("cannot move `{from}` to `{to}`: {problem}")]
     InvalidMove { from: String, to: String, problem: &'static str },
     #[error("pending operations are cleared one resource instance at a time")]

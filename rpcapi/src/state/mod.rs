@@ -17,10 +17,23 @@ use prost_types::Any;
 pub use self::edit::{Edit, Patch};
 pub use self::error::Error;
 pub use self::outputs::{StoredOutputs, pack_value, read_value, unpack_value};
-pub use self::read::{describe_output, describe_outputs, describe_state, export};
+pub use self::read::{describe_output, describe_outputs, describe_state, describe_value, export};
+pub use self::relocate::relocate;
 pub use self::resolve::{LateResult, late_results};
 pub use self::secrets::{Hiding, add_secrets};
 use crate::encoding::{Entry, Key, RawState, StateReader};
+
+/// The addresses of the interrupted creates among some entries.
+pub fn pending_creates(entries: Vec<(String, Bytes)>) -> Result<Vec<String>, Error> {
+    let mut addresses = Vec::new();
+    for stored in StoredEntry::all(entries)? {
+        if matches!(stored.entry()?, Entry::PendingOperation(stackwire_hooks::Operation::Create)) {
+            addresses.extend(selector::address_of(&stored.key).map(|(address, _)| address));
+        }
+    }
+    addresses.dedup();
+    Ok(addresses)
+}
 
 /// Whether a raw key is that of a pending operation.
 pub fn is_pending_operation(key: &str) -> bool {
@@ -71,5 +84,5 @@ pub fn has_components(entries: &[(String, Bytes)]) -> bool {
 
 /// An address of a stack, component, module, resource or instance, as addresses print.
 pub fn normal_address(text: &str) -> Result<String, Error> {
-    text.parse().map(|selector: selector::Selector| selector.text)
+    text.parse().map(|selector: selector::Selector| selector.pattern.to_string())
 }

@@ -45,6 +45,14 @@ pub fn describe_output(
     Ok(Output { name: name.to_owned(), value: Some(value), type_json, ..Output::default() })
 }
 
+/// With all that is sensitive or secret hidden. The value must be wholly known.
+pub fn describe_value(
+    known: &stackwire_hcl::value::Value,
+    secrets: &Secrets,
+) -> Result<stackwire_proto::v1::Value, Error> {
+    value::describe(known, Some(secrets), false)
+}
+
 pub fn describe_state(
     version: u64,
     entries: Vec<(String, Bytes)>,

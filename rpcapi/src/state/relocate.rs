@@ -1,141 +1,64 @@
-//! Gives entries of state other addresses.
-//!
-//! Invariant: nothing is overwritten, and what depended on a block that moved depends on it at its new address.
+//! `state mv`: gives entries other addresses, in their own state or in another deployment's.
 
-use std::collections::{BTreeMap, BTreeSet};
+use bytes::Bytes;
+use prost::Message;
+use stackwire_addrs::Move;
+use stackwire_engine::{State, StateChange, Taken};
+use stackwire_proto::v1::{self, state_change::Action};
 
-use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr, ConfigResource, ObjectAddr};
-use stackwire_proto::v1::StateChange;
-use stackwire_proto::v1::state_change::Action;
+use super::selector::{Selector, subject_of};
+use super::{Error, Patch, StoredOutputs, decode};
+use crate::encoding::{RawState, raw_change};
 
-use super::edit::Patch;
-use super::selector::{Kind, Selector, address_of, subject_of};
-use super::{Error, StoredEntry, pack};
-use crate::encoding::{Entry, Key};
+type Entries = [(String, Bytes)];
 
-pub(super) fn relocate(entries: &[StoredEntry], from: &Selector, to: &Selector) -> Result<Patch, Error> {
-    check_alike(from, to)?;
-    let mut moves: BTreeMap<&Key, Key> = BTreeMap::new();
-    for stored in entries {
-        // An address without a key stands for all instances, unless it is to become one instance.
-        let rest = from.rest_of(&stored.key).filter(|rest| !(rest.starts_with('[') && to.text.ends_with(']')));
-        if let Some(rest) = rest {
-            moves.insert(&stored.key, readdressed(&stored.key, &format!("{}{rest}", to.text))?);
-        }
+/// The patch to `source`, which lists the moves, and the one to `target`. Without a target the entries stay in `source`.
+pub fn relocate(source: &Entries, from: &str, to: &str, target: Option<&Entries>) -> Result<(Patch, Patch), Error> {
+    let (from, to): (Selector, Selector) = (from.parse()?, to.parse()?);
+    let invalid = |problem| Error::InvalidMove { from: from.pattern.to_string(), to: to.pattern.to_string(), problem };
+    if from.deposed.is_some() || to.deposed.is_some() {
+        return Err(invalid("a deposed object moves only with its instance"));
     }
-    if moves.is_empty() {
+    let pair = Move::new(from.pattern.clone(), to.pattern.clone()).map_err(invalid)?;
+    let outputs = (StoredOutputs::read(source)?, target.map(StoredOutputs::read).transpose()?);
+    let source = decode(source)?;
+    let mut state = State::clone(&source.state);
+    let mut taken = Taken::from(&mut state, |thing| pair.apply(thing))?;
+    if taken.is_empty() {
         return Err(from.nothing_found());
     }
-    let taken: BTreeSet<String> = entries.iter().filter_map(|stored| Some(address_of(&stored.key)?.0)).collect();
-    let mut destinations = moves.values().filter_map(|key| Some(address_of(key)?.0));
-    if let Some(address) = destinations.find(|address| taken.contains(address)) {
-        return Err(Error::AddressTaken(address));
+    let mut removals = std::mem::take(&mut taken.removals);
+    let mut own = Patch::default();
+    for change in &removals {
+        let (key, _) = raw_change(change.clone()).map_err(Error::Encoding)?;
+        let destination = Selector::address_of(&key).and_then(|(it, _)| pair.apply(&it).ok().flatten());
+        let destination = destination.map(|it| it.to_string()).unwrap_or_default();
+        own.changes.push(v1::StateChange { action: Action::Move.into(), subject: subject_of(&key), destination });
     }
-
-    let renames = Renames::of(&moves);
-    let mut patch = Patch::default();
-    for stored in entries {
-        let rewritten = renames.rewrite(stored, moves.get(&stored.key).unwrap_or(&stored.key))?;
-        match (moves.get(&stored.key), rewritten) {
-            (Some(key), rewritten) => {
-                patch.writes.insert(stored.raw_key.clone(), None);
-                patch.writes.insert(key.to_string(), Some(rewritten.map_or(Ok(stored.bytes.clone()), pack)?));
-                let subject = subject_of(&stored.key);
-                let destination = address_of(key).unwrap_or_default().0;
-                patch.changes.push(StateChange { action: Action::Move.into(), subject, destination });
-            }
-            (None, Some(entry)) => drop(patch.writes.insert(stored.raw_key.clone(), Some(pack(entry)?))),
-            (None, None) => {}
-        }
+    let target = target.map(decode).transpose()?;
+    if let Some(target) = &target {
+        state = State::clone(&target.state);
+    } else if from.pattern == to.pattern {
+        return Err(Error::AddressTaken(to.pattern.to_string()));
     }
-    Ok(patch)
+    let (written, _) = taken.put(&mut state).map_err(|collision| Error::AddressTaken(collision.to.to_string()))?;
+    let mut other = Patch::default();
+    match &target {
+        Some(target) => write(&mut other, target, written)?,
+        None => removals.extend(written),
+    }
+    write(&mut own, &source, removals)?;
+    // The secrets that no mark hides may be in what moves.
+    if let Some(before) = outputs.1 {
+        let mut after = before.clone();
+        after.hidden.extend(outputs.0.hidden);
+        other.writes.extend(after.changes_since(&before)?);
+    }
+    Ok((own, other))
 }
 
-fn check_alike(from: &Selector, to: &Selector) -> Result<(), Error> {
-    let problem = match (&from.kind, &to.kind) {
-        _ if from.deposed.is_some() || to.deposed.is_some() => "a deposed object moves only with its instance",
-        _ if to.text.ends_with("[*]") || from.text.ends_with("[*]") => "`[*]` is not the key of an instance",
-        (Kind::Resource(old), Kind::Resource(new)) if (old.mode, &old.type_name) == (new.mode, &new.type_name) => {
-            return Ok(());
-        }
-        (Kind::Resource(_), Kind::Resource(_)) => "a resource keeps its type; a `moved` block can change that",
-        (old, new) if old == new => return Ok(()),
-        _ => "both must be stacks, components, modules or resources",
-    };
-    Err(Error::InvalidMove { from: from.text.clone(), to: to.text.clone(), problem })
-}
-
-fn readdressed(key: &Key, address: &str) -> Result<Key, Error> {
-    let object = |old: &ObjectAddr| -> Result<_, Error> {
-        let (component, new) = ComponentInstanceAddr::parse_with_object(address)?;
-        if component.has_wildcard() || new.instance.module.has_wildcard() {
-            return Err(Error::WildcardKey);
-        }
-        Ok((component, ObjectAddr { deposed: old.deposed, ..new }))
-    };
-    match key {
-        Key::Object { addr, .. } => object(addr).map(|(component, addr)| Key::Object { component, addr }),
-        Key::PendingOperation { addr, id, .. } => {
-            object(addr).map(|(component, addr)| Key::PendingOperation { component, addr, id: *id })
-        }
-        _ => address.parse().map(Key::Component).map_err(Error::from),
-    }
-}
-
-/// The blocks that have a new address. The old one stays in lists of dependencies, since other instances may still
-/// be there; the next apply writes those lists afresh.
-#[derive(Default)]
-struct Renames {
-    components: BTreeMap<ComponentAddr, ComponentAddr>,
-    resources: BTreeMap<(ComponentInstanceAddr, ConfigResource), ConfigResource>,
-}
-
-impl Renames {
-    fn of(moves: &BTreeMap<&Key, Key>) -> Self {
-        let mut renames = Self::default();
-        for (old, new) in moves {
-            match (old, new) {
-                (Key::Component(old), Key::Component(new)) => {
-                    renames.components.insert(old.component.clone(), new.component.clone());
-                }
-                (Key::Object { addr: old, .. }, Key::Object { component, addr: new }) => {
-                    renames.resources.insert((component.clone(), old.instance.config()), new.instance.config());
-                }
-                _ => {}
-            }
-        }
-        renames
-    }
-
-    /// The entry, which is to be stored under `key`, with new addresses among its dependencies, if it needs any.
-    fn rewrite(&self, stored: &StoredEntry, key: &Key) -> Result<Option<Entry>, Error> {
-        let mut entry = stored.entry()?;
-        let has_grown = match (&mut entry, key) {
-            (Entry::Object(object), Key::Object { component, addr }) => {
-                let mut blocks: BTreeSet<_> = object.meta.dependencies.iter().cloned().collect();
-                let renamed = |old: &ConfigResource| self.resources.get(&(component.clone(), old.clone()));
-                let has_grown = add_renamed(&mut blocks, renamed, &addr.instance.config());
-                object.meta.dependencies = blocks.into_iter().collect();
-                has_grown
-            }
-            (Entry::Component(record), Key::Component(addr)) => {
-                let grow = |blocks| add_renamed(blocks, |old| self.components.get(old), &addr.component);
-                grow(&mut record.dependencies) | grow(&mut record.dependents)
-            }
-            _ => false,
-        };
-        Ok(if has_grown { Some(entry) } else { None })
-    }
-}
-
-fn add_renamed<'a, T: Clone + Ord + 'a>(
-    blocks: &mut BTreeSet<T>,
-    renamed: impl Fn(&T) -> Option<&'a T>,
-    own: &T,
-) -> bool {
-    let before = blocks.len();
-    let added = blocks.iter().filter_map(renamed).filter(|new| *new != own);
-    let added: Vec<T> = added.cloned().collect();
-    blocks.extend(added);
-    blocks.len() > before
+fn write(patch: &mut Patch, state: &RawState, changes: Vec<StateChange>) -> Result<(), Error> {
+    let raw = state.writer().write(changes).map_err(Error::Encoding)?.raw;
+    patch.writes.extend(raw.into_iter().map(|it| (it.key, it.value.map(|value| value.encode_to_vec().into()))));
+    Ok(())
 }

@@ -12,7 +12,7 @@ use stackwire_hooks::Operation;
 use stackwire_proto::v1::state_change::Action;
 
 use super::edit::Patch;
-use super::selector::{Kind, Selector};
+use super::selector::Selector;
 use super::{Error, StoredEntry, pack, unpack};
 use crate::encoding::{Entry, Key};
 
@@ -58,12 +58,13 @@ pub(super) fn operations_of_late_results(
 }
 
 pub(super) fn clear_pending(entries: &[StoredEntry], selector: &Selector, late: &[LateResult]) -> Result<Patch, Error> {
-    if !matches!(selector.kind, Kind::Resource(_)) {
+    if selector.pattern.instance().is_none() {
         return Err(Error::NotAResource);
     }
     let is_pending_here = |stored: &&StoredEntry| {
         matches!(stored.key, Key::PendingOperation { .. })
-            && selector.rest_of(&stored.key).is_some_and(|rest| rest.is_empty())
+            && selector.matches(&stored.key)
+            && Selector::address_of(&stored.key).is_some_and(|(address, _)| address == selector.pattern)
     };
     let of_late_results = operations_of_late_results(entries, late)?;
     let mut objects: Objects = (entries.iter().filter(|stored| matches!(stored.key, Key::Object { .. })))
@@ -88,7 +89,7 @@ pub(super) fn clear_pending(entries: &[StoredEntry], selector: &Selector, late: 
         }
     }
     if patch.writes.is_empty() {
-        return Err(Error::NoPendingOperation(selector.text.clone()));
+        return Err(Error::NoPendingOperation(selector.pattern.to_string()));
     }
     Ok(patch)
 }

@@ -1,27 +1,16 @@
-//! An address that a person gives to pick parts of state: a stack, a component, a module or a resource, each with or
-//! without an instance key. Without one, it stands for every instance.
+//! An address that a person gives to pick parts of state.
 
 use std::str::FromStr;
 
-use stackwire_addrs::{ComponentInstanceAddr, DeposedKey, ModuleInstance, Resource, StackInstance};
+use stackwire_addrs::{ComponentInstanceAddr, DeposedKey, Pattern};
 
 use super::Error;
 use super::outputs::subject_of_addition;
 use crate::encoding::Key;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Stack,
-    Component,
-    Module,
-    Resource(Resource),
-}
-
 #[derive(Clone, Debug)]
 pub(super) struct Selector {
-    pub(super) kind: Kind,
-    /// As addresses print.
-    pub(super) text: String,
+    pub(super) pattern: Pattern,
     pub(super) deposed: Option<DeposedKey>,
 }
 
@@ -29,55 +18,40 @@ impl FromStr for Selector {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let selector = |kind, text| Ok(Self { kind, text, deposed: None });
-        if let Some(stack) = text.parse::<StackInstance>().ok().filter(|stack| !stack.is_root()) {
-            return selector(Kind::Stack, stack.to_string());
+        if text.ends_with(')') {
+            let (component, object) = ComponentInstanceAddr::parse_with_object(text)?;
+            return Ok(Self { pattern: Pattern::of_instance(&component, &object.instance), deposed: object.deposed });
         }
-        if let Ok(component) = text.parse::<ComponentInstanceAddr>() {
-            return selector(Kind::Component, component.to_string());
-        }
-        // A module's address is that of a resource in it, less the resource.
-        if let Ok((component, object)) = ComponentInstanceAddr::parse_with_object(&format!("{text}.any.any"))
-            && object.instance.module != ModuleInstance::root()
-            && format!("{}.any.any", object.instance.module) == object.instance.to_string()
-        {
-            return selector(Kind::Module, format!("{component}.{}", object.instance.module));
-        }
-        let (component, object) = ComponentInstanceAddr::parse_with_object(text)?;
-        let text = format!("{component}.{}", object.instance);
-        Ok(Self { kind: Kind::Resource(object.instance.resource), text, deposed: object.deposed })
+        Ok(Self { pattern: text.parse()?, deposed: None })
     }
 }
 
 impl Selector {
-    /// What follows this address in that of an entry that it matches.
-    pub(super) fn rest_of(&self, key: &Key) -> Option<String> {
-        let (address, deposed) = address_of(key)?;
-        let rest = address.strip_prefix(&self.text)?;
-        let may_go_on = !matches!(self.kind, Kind::Resource(_));
-        let is_boundary = rest.is_empty() || rest.starts_with('[') || (may_go_on && rest.starts_with('.'));
-        let matches_deposed = self.deposed.is_none() || self.deposed == deposed;
-        if is_boundary && matches_deposed { Some(rest.to_owned()) } else { None }
+    /// The component instance or resource instance that an entry is about.
+    pub(super) fn address_of(key: &Key) -> Option<(Pattern, Option<DeposedKey>)> {
+        match key {
+            Key::Component(component) => Some((component.into(), None)),
+            Key::Object { component, addr } | Key::PendingOperation { component, addr, .. } => {
+                Some((Pattern::of_instance(component, &addr.instance), addr.deposed))
+            }
+            Key::Output(_) | Key::Variable(_) | Key::Kept(_) | Key::Discarded(_) => None,
+        }
     }
 
     pub(super) fn matches(&self, key: &Key) -> bool {
-        self.rest_of(key).is_some()
+        Self::address_of(key).is_some_and(|(address, deposed)| {
+            self.pattern.covers(&address) && (self.deposed.is_none() || self.deposed == deposed)
+        })
     }
 
     pub(super) fn nothing_found(&self) -> Error {
-        Error::NothingAt(self.text.clone())
+        Error::NothingAt(self.pattern.to_string())
     }
 }
 
-/// The full address of the component instance or resource instance that an entry is about.
+/// [`Selector::address_of`] as text.
 pub(super) fn address_of(key: &Key) -> Option<(String, Option<DeposedKey>)> {
-    match key {
-        Key::Component(component) => Some((component.to_string(), None)),
-        Key::Object { component, addr } | Key::PendingOperation { component, addr, .. } => {
-            Some((format!("{component}.{}", addr.instance), addr.deposed))
-        }
-        Key::Output(_) | Key::Variable(_) | Key::Kept(_) | Key::Discarded(_) => None,
-    }
+    Selector::address_of(key).map(|(address, deposed)| (address.to_string(), deposed))
 }
 
 /// Names an entry for a person.

@@ -119,7 +119,7 @@ impl Stacks for Server {
             Some(_) => return Err(invalid("the request has both a state handle and an inline state")),
         };
         let (inputs, ranges) = inputs::read(request.input_values)?;
-        let events = stack.plan(PlanRequest { mode, state, inputs, adoptions: Vec::new() }, self.options());
+        let events = stack.plan(PlanRequest { mode, state, inputs, ..PlanRequest::default() }, self.options());
         let is_extended = self.options().audience.is_extended();
         Ok(self.stream(events, flushes, move |event| {
             let event = match event {
@@ -221,7 +221,9 @@ impl Stacks for Server {
             && !diagnostics.has_errors()
         {
             let Inspector { stack, state, inputs, .. } = &*inspector;
-            let (value, found) = stack.inspect(state, inputs.clone(), (within, expr), self.options()).await;
+            let (inspected, found) =
+                stack.inspect(state, inputs.clone(), ((&within).into(), vec![expr]), self.options()).await;
+            let value = inspected.and_then(|mut it| it.values.pop()?);
             diagnostics.extend(found);
             // An ephemeral value is for the run that made it alone, so it shows as null.
             let value = if diagnostics.has_errors() { None } else { value.map(|value| Encoded::dynamic(&value)) };

@@ -1,6 +1,6 @@
 //! The parts of calls that parse or evaluate what a caller has sent. A server has them done in another process.
 //!
-//! Invariant: no provider is run but by [`Check::Validate`], and by [`Check::Import`] with a configuration.
+//! Invariant: no provider is run but by [`Check::Validate`] and [`Check::Evaluate`], and by [`Check::Import`] with a configuration.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,6 +22,7 @@ pub enum Check {
     Validate(#[serde(with = "serde_protobuf")] Configuration),
     Start(Box<StartCheck>),
     Import(Box<ImportCheck>),
+    Evaluate(Box<crate::Evaluation>),
     /// Picks the values of the `awaited` variables out of an approval's inputs.
     Approval {
         awaited: Vec<String>,
@@ -35,6 +36,7 @@ pub enum Check {
 pub enum Checked {
     Validate(#[serde(with = "serde_protobuf::each")] Vec<Diagnostic>),
     Start(Box<CheckedStart>),
+    Evaluate(#[serde(with = "serde_protobuf")] stackwire_proto::v1::EvaluateResponse),
     Import {
         restored: Restored,
         /// What is sensitive in its objects, or that this is not known.
@@ -64,6 +66,8 @@ pub struct CheckedStart {
     pub selection: Selection,
     pub inputs: SplitInputs,
     pub configuration_digest: String,
+    /// Of the lock file, which with the configuration makes up what is promoted.
+    pub providers_digest: Vec<u8>,
     /// A configuration in a folder of this machine, which its runs use as it was loaded.
     #[serde(skip)]
     pub project: Option<Project>,
@@ -96,6 +100,18 @@ impl Checker<'_> {
             Check::Validate(configuration) => Checked::Validate(self.validate(configuration).await?),
             Check::Start(check) => Checked::Start(Box::new(self.start(*check).await?)),
             Check::Import(check) => self.import(*check).await?,
+            Check::Evaluate(mut evaluation) => {
+                let configuration = evaluation.request.configuration.take().unwrap_or_default();
+                let providers = if evaluation.runs_providers { Providers::With } else { Providers::Without };
+                Checked::Evaluate(match self.load(configuration, providers).await? {
+                    Ok(project) => {
+                        let evaluated = evaluation.against(&project, self.stop.clone()).await;
+                        project.close().await;
+                        evaluated?
+                    }
+                    Err(diagnostics) => stackwire_proto::v1::EvaluateResponse { diagnostics, ..Default::default() },
+                })
+            }
             Check::Approval { awaited, inputs } => {
                 let (inputs, missing) = inputs::awaited_inputs(&awaited, &inputs)?;
                 Checked::Approval { inputs, missing }
@@ -174,6 +190,12 @@ impl StartCheck {
         } else {
             SplitInputs { ephemeral: request.inputs, ..SplitInputs::default() }
         };
-        Ok(CheckedStart { selection, inputs, configuration_digest: project.digest(), project: None })
+        Ok(CheckedStart {
+            selection,
+            inputs,
+            configuration_digest: project.digest(),
+            providers_digest: project.providers_digest(),
+            project: None,
+        })
     }
 }

@@ -25,6 +25,8 @@ pub enum Error {
     NoConfiguration,
     #[error("an adoption needs an id, and the address of a current object")]
     IncompleteAdoption,
+    #[error(transparent)]
+    InvalidAddress(stackwire_addrs::ParseError),
     #[error("run {run} has saved no plan")]
     NoSavedPlan { run: String },
     #[error("the plan of run {run} {source}; make a new plan")]

@@ -64,6 +64,9 @@ pub trait Host: StackRecords {
     /// The names of the stack's deployments that hold objects.
     async fn deployments_with_objects(&self) -> Result<Vec<String>, HostError>;
 
+    /// The deployments that this one comes `after`, and in which the run's configuration has not succeeded.
+    async fn unpromoted(&self) -> Result<Vec<String>, HostError>;
+
     /// The plan that a run saved or was parked with, if any.
     async fn saved_plan(&self, run: &str) -> Result<Option<Bytes>, HostError>;
 

@@ -6,6 +6,7 @@
 
 mod checks;
 mod error;
+mod evaluation;
 mod graph;
 mod host;
 mod inputs;
@@ -18,12 +19,14 @@ mod review;
 mod round;
 mod saved_plan;
 mod seal;
+mod targeting;
 mod workspace;
 
 pub use stackwire_engine::{Line, Turn, Turns};
 
 pub use self::checks::{Check, Checked, CheckedStart, Checker, ImportCheck, StartCheck};
 pub use self::error::{Error, Stop};
+pub use self::evaluation::Evaluation;
 pub use self::host::{Host, HostError, StackRecords, Stored};
 pub use self::inputs::SplitInputs;
 pub use self::masking::LogEntry;
@@ -31,3 +34,4 @@ pub use self::project::{Machine, Project};
 pub use self::request::{Group, SelectedDeployment, Selection, check_adoptions};
 pub use self::round::{Job, Outcome, execute};
 pub use self::saved_plan::SavedPlanCheck;
+pub use self::targeting::check_targeting;

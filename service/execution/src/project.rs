@@ -160,6 +160,12 @@ impl Project {
         hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
+    /// Blocks.
+    pub(crate) fn providers_digest(&self) -> Vec<u8> {
+        Sha256::digest(std::fs::read(self.stack.files().base_dir().join(".terraform.lock.hcl")).unwrap_or_default())
+            .to_vec()
+    }
+
     pub(super) fn describe(&self, diagnostic: &Diagnostic) -> v1::Diagnostic {
         describe(diagnostic, Some(&self.stack.config))
     }

@@ -39,6 +39,8 @@ pub struct SelectedDeployment {
     pub upstream_stacks: Vec<String>,
     /// The deployments whose outputs it reads for what it publishes.
     pub sources: Vec<String>,
+    /// The deployments in which a configuration has to succeed before this one applies it.
+    pub after: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,6 +65,7 @@ impl Project {
             }
         }
         self.deployments.check_published(&root.outputs, &mut diagnostics);
+        self.check_promotions(&mut diagnostics);
         diagnostics.extend(self.stack.validate(operation::Options { stop, ..Default::default() }).await);
         self.describe_all(diagnostics)
     }
@@ -95,6 +98,7 @@ impl Project {
             let sources: BTreeSet<_> = published.flat_map(|block| block.reads.keys()).collect();
             let sources = sources.into_iter().map(ToString::to_string).collect();
             deployments.push(SelectedDeployment {
+                after: if mode == PlanMode::Normal { self.after(&name).to_vec() } else { Vec::new() },
                 name,
                 mode: mode.into(),
                 group,
@@ -105,6 +109,7 @@ impl Project {
         }
         if request.mode() != PlanMode::Destroy {
             self.deployments.check_published(&self.stack.config.root.outputs, &mut diagnostics);
+            self.check_promotions(&mut diagnostics);
         }
         Selection { deployments, has_errors: diagnostics.has_errors(), diagnostics: self.describe_all(diagnostics) }
     }
@@ -120,7 +125,27 @@ impl Project {
         }
         let mut seen = BTreeSet::new();
         names.retain(|name| seen.insert(name.clone()));
-        names
+        // Each comes after those that it follows. Loading has refused any cycle.
+        let mut ordered = Vec::new();
+        while let Some(next) = names.iter().position(|name| self.after(name).iter().all(|it| !seen.contains(it))) {
+            seen.remove(&names[next]);
+            ordered.push(names.remove(next));
+        }
+        ordered
+    }
+
+    fn after(&self, deployment: &str) -> &[String] {
+        self.stack.config.operations.promotions.get(deployment).map_or(&[], |it| &it.after)
+    }
+
+    fn check_promotions(&self, diagnostics: &mut Diagnostics) {
+        for (own, promotion) in &self.stack.config.operations.promotions {
+            for name in promotion.after.iter().map(String::as_str).chain([&**own]).filter(|name| !self.declares(name)) {
+                let hint = did_you_mean(name, self.deployments.names());
+                let detail = format!("The deployment files declare no deployment `{name}`.{hint}");
+                diagnostics.push(Diagnostic::error("Unknown deployment", detail).at(&promotion.span));
+            }
+        }
     }
 
     /// A deployment that has left the configuration can only be destroyed, and only by name.

@@ -83,6 +83,9 @@ pub(super) struct StoredPlan {
     /// Those among its inputs that no mark hides, and that its apply therefore records in the state.
     #[prost(string, repeated, tag = "9")]
     pub(super) hidden: Vec<String>,
+    /// The instances that this round and those before make new objects for, if the run replaces any on request.
+    #[prost(string, repeated, tag = "10")]
+    pub(super) created: Vec<String>,
 }
 
 /// What a plan has to do with other stacks.

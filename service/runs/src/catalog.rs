@@ -82,6 +82,7 @@ pub(super) fn describe_run(run: RunRecord) -> Result<Run, Error> {
         auto_approve: spec.auto_approve,
         pool: run.pool,
         worker: run.worker_name.unwrap_or_default(),
+        targeting: spec.targeting,
         omitted: None,
     })
 }

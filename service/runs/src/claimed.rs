@@ -160,6 +160,7 @@ impl Claimed<'_> {
                 let keys = store.deployments_holding(Some(deployment.stack.clone()), Key::OBJECT_PREFIXES).await?;
                 Vec::from_iter(keys.into_iter().map(|key| key.name)).into()
             }
+            Request::Unpromoted => crate::standing::unpromoted(store, &run).await?.into(),
             Request::SavedPlan(id) => store.plan(&id).await?.into(),
             Request::Events { run, first } => Some(self.events(&run, first).await?).into(),
             Request::Commit(commit) => self.commit(*commit).await?.into(),

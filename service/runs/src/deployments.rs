@@ -78,8 +78,14 @@ impl Service {
             let latest_run = record.latest_run.map(describe_run).transpose()?;
             if record.state_version > 0 || latest_run.as_ref().is_some_and(needs_attention) {
                 let holds_objects = with_objects.contains(&record.key);
+                let status = if request.with_status {
+                    Some(crate::standing::status_of(store, &record.key).await?)
+                } else {
+                    None
+                };
                 let DeploymentKey { stack, name } = record.key;
-                let deployment = Deployment { name, state_version: record.state_version, latest_run, holds_objects };
+                let deployment =
+                    Deployment { name, state_version: record.state_version, latest_run, holds_objects, status };
                 stacks.entry(stack).or_default().deployments.push(deployment);
             }
         }

@@ -23,11 +23,17 @@ pub(crate) struct Details {
     /// Absent for a run that was queued under schema 1, which is not held to any.
     #[prost(message, optional, tag = "4")]
     pub(crate) grants: Option<Grants>,
+    #[prost(bytes = "vec", tag = "5")]
+    pub(crate) providers_digest: Vec<u8>,
+    /// The deployments that it comes after, but for those that its own request applies first.
+    #[prost(string, repeated, tag = "6")]
+    pub(crate) after: Vec<String>,
 }
 
 /// A run's place in a rollout.
 #[derive(Clone, Message)]
 pub(crate) struct Place {
+    /// Empty if it has none that limits failures.
     #[prost(string, tag = "1")]
     pub(crate) group: String,
     #[prost(uint64, tag = "2")]
@@ -35,6 +41,9 @@ pub(crate) struct Place {
     /// Lower ones take their turns first.
     #[prost(uint64, tag = "3")]
     pub(crate) position: u64,
+    /// The deployments of the rollout that have to succeed first.
+    #[prost(string, repeated, tag = "4")]
+    pub(crate) after: Vec<String>,
 }
 
 /// What a run's configuration lets its worker do beyond its own deployment.

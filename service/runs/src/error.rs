@@ -91,6 +91,12 @@ pub enum InvalidRequest {
     SavedPlanNotApplied,
     #[error("a destroy cannot adopt objects")]
     AdoptionInDestroy,
+    #[error("targets, exclusions and replacements go with neither a saved plan, which has its own, nor an adoption")]
+    TargetingIsFixed,
+    #[error("a destroy or a refresh replaces nothing")]
+    ReplaceInOtherMode,
+    #[error("this server leaves that deployment's providers to a pool of workers, so it can evaluate only in stacks")]
+    NoProvidersHere,
     #[error("name the one deployment that is to adopt the objects")]
     AdoptionInSeveralDeployments,
     #[error(

@@ -25,6 +25,7 @@ mod retry;
 mod rollout;
 mod routes;
 mod saved_plans;
+mod standing;
 mod start;
 mod state;
 mod watching;

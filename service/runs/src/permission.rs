@@ -55,6 +55,7 @@ pub(crate) async fn check(store: &Store, run: &RunRecord, request: &Request) -> 
         | Request::SensitiveAttributes
         | Request::AddSensitiveAttributes(_)
         | Request::DeploymentsWithObjects
+        | Request::Unpromoted
         | Request::Abandon(_)
         | Request::Control { .. }
         | Request::GroupTurn { .. }

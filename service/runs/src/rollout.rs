@@ -1,4 +1,5 @@
-//! Holds the runs that one request started for one deployment group to its order and its failure tolerance.
+//! Holds the runs that one request started to the order and the failure tolerance of each deployment group, and to
+//! the order of promotion.
 //!
 //! A turn follows from the stored statuses alone, so every process comes to the same answer.
 //!
@@ -54,7 +55,29 @@ impl Rollout {
 
     pub(crate) fn turn_of(&self, run: &str) -> Turn {
         let found = self.runs.iter().enumerate().find(|(_, (_, it))| it.id == run);
-        found.map_or(Turn::Later, |(index, (place, _))| turn(&self.stages, index, place))
+        found.map_or(Turn::Later, |(index, _)| self.turn_at(index))
+    }
+
+    fn turn_at(&self, index: usize) -> Turn {
+        let place = &self.runs[index].0;
+        let all = || self.runs.iter().zip(&self.stages);
+        let mut is_promoted = true;
+        for ((_, run), stage) in all().filter(|((_, run), _)| place.after.contains(&run.deployment.name)) {
+            if matches!(stage, Stage::Failed | Stage::Cancelled) {
+                return Turn::Never(format!(
+                    "It comes after deployment `{}`, whose run has not succeeded.",
+                    run.deployment.name
+                ));
+            }
+            is_promoted &= *stage == Stage::Succeeded;
+        }
+        let in_group = |((other, _), _): &(&(Place, RunRecord), _)| other.group == place.group;
+        let stages: Vec<_> = all().filter(in_group).map(|(_, stage)| *stage).collect();
+        let ahead = all().take(index).filter(in_group).count();
+        match if place.group.is_empty() { Turn::Now } else { turn(&stages, ahead, place) } {
+            Turn::Now if !is_promoted => Turn::Later,
+            turn => turn,
+        }
     }
 }
 
@@ -82,8 +105,8 @@ fn turn(stages: &[Stage], index: usize, Place { group, failure_tolerance, .. }: 
 pub(crate) async fn wake_parked_runs(store: &Store) -> Result<(), Error> {
     for id in store.waiting_rollouts().await? {
         let rollout = Rollout::new(store.rollout(&id).await?)?;
-        for (index, (place, run)) in rollout.runs.iter().enumerate().filter(|(_, (_, run))| run.parked) {
-            match turn(&rollout.stages, index, place) {
+        for (index, (_, run)) in rollout.runs.iter().enumerate().filter(|(_, (_, run))| run.parked) {
+            match rollout.turn_at(index) {
                 Turn::Now if is_approved(run)? => store.wake(&run.id).await?,
                 Turn::Never(_) => store.wake(&run.id).await?,
                 Turn::Now | Turn::Later => {}

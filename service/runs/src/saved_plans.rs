@@ -17,6 +17,7 @@ pub(crate) struct SavedPlan {
     /// The run that saved it.
     pub(crate) run: String,
     pub(crate) mode: i32,
+    pub(crate) targeting: Option<stackwire_proto::v1::Targeting>,
 }
 
 /// By deployment.
@@ -62,7 +63,7 @@ pub(crate) async fn follow_saved_plans(
         let saved = retry_while_unavailable(stop_retrying, || store.plan(&planner.id)).await?;
         // What a parked run keeps is for its own approval alone.
         let check = SavedPlanCheck::new(&planner.id, saved.filter(|_| planner.plan_only), version)?;
-        plans.insert(name.clone(), SavedPlan { run: planner.id.clone(), mode });
+        plans.insert(name.clone(), SavedPlan { run: planner.id.clone(), mode, targeting: spec_of(planner)?.targeting });
         checks.insert(name.clone(), check);
     }
     if !request.deployments.is_empty() && !BTreeSet::from_iter(&request.deployments).into_iter().eq(plans.keys()) {

@@ -42,6 +42,8 @@ impl Service {
 
     async fn start(&self, call: &Call, mut request: StartRunsRequest) -> Result<StartRunsResponse, Error> {
         check_adoptions(&request)?;
+        request.targeting.take_if(|it| *it == Default::default());
+        stackwire_execution::check_targeting(&request)?;
         check_options(&request)?;
         request.origin = binding::accept(request.origin.take())?;
         let store = self.store_after_recovery().await?;
@@ -81,7 +83,7 @@ impl Service {
         &self,
         store: &Store,
         mut request: StartRunsRequest,
-        CheckedStart { selection, inputs, configuration_digest, project }: CheckedStart,
+        CheckedStart { selection, inputs, configuration_digest, providers_digest, project }: CheckedStart,
         plans: &SavedPlans,
         receipt: Option<Receipt<Vec<RunRecord>>>,
     ) -> Result<Vec<RunRecord>, Error> {
@@ -94,20 +96,30 @@ impl Service {
         };
         let is_pinned = !ephemeral.is_empty() || !options.is_server();
         let context = LocalRunContext { project: project.map(Arc::new), inputs: ephemeral.into() };
-        let details = Details { configuration_digest, ephemeral_inputs: ephemeral_names, ..Details::default() };
+        let details =
+            Details { configuration_digest, providers_digest, ephemeral_inputs: ephemeral_names, ..Details::default() };
         let holders = if request.queue { holders(store, &request.stack).await? } else { Vec::new() };
         let workers = if options.is_server() { store.workers().await? } else { Vec::new() };
 
         let mut runs = Vec::new();
         let mut pinned = Vec::new();
         let rollout_id = uuid::Uuid::new_v4().simple();
+        let is_normal = |it: &&SelectedDeployment| {
+            plans.get(&it.name).map_or(it.mode, |plan| plan.mode) == i32::from(PlanMode::Normal)
+        };
+        let applied: Vec<_> = selection.deployments.iter().filter(is_normal).map(|it| it.name.clone()).collect();
+        let promotes =
+            selection.deployments.iter().filter(is_normal).flat_map(|it| &it.after).any(|it| applied.contains(it));
         for (deployment, position) in selection.deployments.into_iter().zip(0..) {
             let spec = spec_for(&deployment, &request, plans);
-            let SelectedDeployment { name, group, has_rules, upstream_stacks, sources, .. } = deployment;
-            let group = if request.plan_only { None } else { group };
-            let rollout = group.as_ref().map(|group| format!("{rollout_id}/{}", group.name));
-            let place =
-                group.map(|it| Place { group: it.name.to_string(), failure_tolerance: it.failure_tolerance, position });
+            let SelectedDeployment { name, group, has_rules, upstream_stacks, sources, mut after, .. } = deployment;
+            after.retain(|_| spec.mode() == PlanMode::Normal);
+            let (awaited, after) = after.into_iter().partition(|it| applied.contains(it));
+            let (group, failure_tolerance) =
+                group.map(|it| (it.name.to_string(), it.failure_tolerance)).unwrap_or_default();
+            let takes_turns = !request.plan_only && (promotes || !group.is_empty());
+            let rollout = Some(format!("{rollout_id}/{}", if promotes { "" } else { &group })).filter(|_| takes_turns);
+            let place = Some(Place { group, failure_tolerance, position, after: awaited }).filter(|_| takes_turns);
             let grants = Some(Grants { has_rules, upstream_stacks, sources });
 
             let pool = options.pool_of(&request.stack, &name, request.plan_only && !request.save_plan);
@@ -129,7 +141,7 @@ impl Service {
                 pinned: is_pinned,
                 pool: Some(pool.to_owned()),
                 rollout,
-                details: Details { place, grants, ..details.clone() }.encode_to_vec().into(),
+                details: Details { place, grants, after, ..details.clone() }.encode_to_vec().into(),
                 ..new_run(&spec, status)
             };
             if is_pinned {
@@ -160,6 +172,10 @@ fn check_options(request: &StartRunsRequest) -> Result<(), InvalidRequest> {
         Err(InvalidRequest::SavedPlanNotApplied)
     } else if mode == PlanMode::Destroy && adopts {
         Err(InvalidRequest::AdoptionInDestroy)
+    } else if request.targeting.is_some() && (adopts || !request.saved_plans.is_empty()) {
+        Err(InvalidRequest::TargetingIsFixed)
+    } else if mode != PlanMode::Normal && request.targeting.as_ref().is_some_and(|it| !it.replace.is_empty()) {
+        Err(InvalidRequest::ReplaceInOtherMode)
     } else {
         Ok(())
     }
@@ -179,6 +195,7 @@ fn spec_for(deployment: &SelectedDeployment, request: &StartRunsRequest, plans: 
         deployments: vec![deployment.name.clone()],
         mode: plan.map_or(deployment.mode, |plan| plan.mode),
         saved_plans: plan.iter().map(|plan| plan.run.clone()).collect(),
+        targeting: plan.map_or(&request.targeting, |plan| &plan.targeting).clone(),
         started_by: shortened_name(&request.started_by).to_owned(),
         ..request.clone()
     }
@@ -210,6 +227,7 @@ fn new_run(spec: &StartRunsRequest, status: RunStatus) -> NewRun {
         id,
         deployment,
         plan_only: spec.plan_only,
+        checks_drift: spec.plan_only && spec.mode() == PlanMode::RefreshOnly,
         spec: spec.encode_to_vec().into(),
         status: status.encode_to_vec().into(),
         log: log.take(),

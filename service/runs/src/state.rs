@@ -19,6 +19,8 @@ use crate::claimed::StoreRecords;
 use crate::requests::{Call, id_unless_dry};
 use crate::{Error, InvalidRequest, Service, binding};
 
+use stackwire_proto::v1::{EvaluateRequest, EvaluateResponse};
+
 impl Service {
     /// Version 0 is the current one.
     async fn snapshot(&self, stack: &str, deployment: &str, version: u64) -> Result<(DeploymentKey, Snapshot), Error> {
@@ -147,7 +149,17 @@ impl Service {
         let key = self.find_target(&target, false).await?;
         let edit = match requested {
             edit_state_request::Edit::Remove(edit) => Edit::Remove { addresses: edit.addresses },
-            edit_state_request::Edit::Move(edit) => Edit::Move { from: edit.from, to: edit.to },
+            edit_state_request::Edit::Move(edit) => {
+                let or_own = |name: &str, own: &str| if name.is_empty() { own } else { name }.to_owned();
+                let other = DeploymentKey {
+                    stack: or_own(&edit.to_stack, &key.stack),
+                    name: or_own(&edit.to_deployment, &key.name),
+                };
+                if other != key {
+                    return self.move_between(call, (key, target), other, edit).await;
+                }
+                Edit::Move { from: edit.from, to: edit.to }
+            }
             edit_state_request::Edit::ClearNote(edit) => Edit::ClearPending {
                 addresses: [edit.address].into_iter().chain(edit.more_addresses).collect(),
                 late: self.late_results(&key).await?,
@@ -155,6 +167,68 @@ impl Service {
         };
         let base = self.state_to_edit(&key, &target).await?;
         self.store_edit(call, &key, target, base, edit, None).await
+    }
+
+    async fn move_between(
+        &self,
+        call: &Call,
+        (key, target): (DeploymentKey, StateTarget),
+        other: DeploymentKey,
+        edit_state_request::Move { from, to, .. }: edit_state_request::Move,
+    ) -> Result<EditStateResponse, Error> {
+        self.find_deployment(&other.stack, &other.name, true).await?;
+        let store = self.store().await?;
+        let (source, destination) = (self.state_to_edit(&key, &target).await?, store.read_idle_state(&other).await?);
+        let (versions, summary) =
+            ([source.version, destination.version], format!("state mv {key} {from} to {other} {to}"));
+        let (own, theirs) =
+            spawn_blocking(move || state::relocate(&source.entries, &from, &to, Some(&destination.entries))).await??;
+        let mut answer = EditStateResponse {
+            changes: own.changes,
+            previous_version: versions[0],
+            version: versions[0],
+            omitted: None,
+        };
+        answer.changes.iter_mut().for_each(|change| change.destination += &format!(" (in {other})"));
+        if target.dry_run {
+            return Ok(answer);
+        }
+        answer.version += 1;
+        // It comes before the objects.
+        store.add_sensitive_attributes(&other, store.sensitive_attributes(&key).await?).await?;
+        let write = |base, writes| StateWrite {
+            base,
+            summary: summary.clone(),
+            changes: Vec::from_iter(writes),
+            publish: None,
+        };
+        let kept = answer.clone();
+        store
+            .edit_both(
+                [(key, write(versions[0], own.writes)), (other, write(versions[1], theirs.writes))],
+                call.receipt(|_| kept),
+            )
+            .await?;
+        Ok(answer)
+    }
+
+    pub async fn evaluate(&self, mut request: EvaluateRequest) -> Result<EvaluateResponse, Error> {
+        request.configuration = Some(crate::checks::required(request.configuration.take())?);
+        let key = self.find_deployment(&request.stack, &request.deployment, true).await?;
+        let (store, options) = (self.store().await?, &self.0.options);
+        let evaluation = stackwire_execution::Evaluation {
+            request,
+            entries: store.read_settled_state(&key).await?.entries,
+            sensitive_attributes: store.sensitive_attributes(&key).await?,
+            runs_providers: options.serves(options.pool_of(&key.stack, &key.name, true)),
+        };
+        if evaluation.place()?.component().is_some() && !evaluation.runs_providers {
+            return Err(InvalidRequest::NoProvidersHere.into());
+        }
+        match self.check(Check::Evaluate(Box::new(evaluation))).await? {
+            Checked::Evaluate(response) => Ok(response),
+            _ => Err(mismatch()),
+        }
     }
 
     pub async fn import_state(&self, mut request: ImportStateRequest) -> Result<EditStateResponse, Error> {

@@ -131,6 +131,10 @@ impl Runs for Grpc {
         answer(self.0.validate(with_configuration(request, |request| &request.configuration)?).await)
     }
 
+    async fn evaluate(&self, request: Request<EvaluateRequest>) -> Answer<EvaluateResponse> {
+        answer(self.0.evaluate(with_configuration(request, |request| &request.configuration)?).await)
+    }
+
     async fn start_runs(&self, mut request: Request<StartRunsRequest>) -> Answer<StartRunsResponse> {
         if request.get_ref().traceparent.is_empty() {
             let header = request.metadata().get("traceparent").and_then(|it| it.to_str().ok());

@@ -89,7 +89,9 @@ fn code_of_state_error(error: &state::Error) -> Code {
     use state::Error::*;
     match error {
         Damaged(_) | DamagedEntry(_) | DamagedValue(_) | WrongKindOfEntry { .. } => Code::DataLoss,
-        InvalidImport(_) | InvalidAddress(_) | WildcardKey | InvalidMove { .. } | NotAResource => Code::InvalidArgument,
+        InvalidImport(_) | InvalidAddress(_) | MissingKey(_) | InvalidMove { .. } | NotAResource => {
+            Code::InvalidArgument
+        }
         NothingAt(_) | NoPendingOperation(_) => Code::NotFound,
         AddressTaken(_) => Code::AlreadyExists,
         Encoding(_) => Code::Internal,

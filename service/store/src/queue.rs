@@ -173,15 +173,28 @@ async fn create_runs(tx: Tx<'_>, mut new: NewRuns, holder: String) -> Result<Vec
         }
         let holder = Param::Text(if run.pinned { Some(holder.as_str()) } else { None });
         let statement = "INSERT INTO runs (id, deployment, configuration, created, holder, last_sequence, spec, status,
-                                           plan_only, waits_in_line, rollout, details, pool, pin)
-                         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $5) RETURNING number";
+                                           plan_only, waits_in_line, rollout, details, pool, pin, checks_drift)
+                         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $5, $14) RETURNING number";
         let now = SystemTime::now();
         let NewRun { id, log, spec, status, plan_only, rollout, details, .. } = run;
         let spec = &tx.seal("runs.spec", params![id], spec)?;
         let waits = new.queue || !plan_only;
         let pool = Param::Text(run.pool.as_deref().or(Some(DEFAULT_POOL)));
         let values = params![
-            id, deployment, &digest, now, holder, log.last, spec, status, *plan_only, waits, rollout, details, pool
+            id,
+            deployment,
+            &digest,
+            now,
+            holder,
+            log.last,
+            spec,
+            status,
+            *plan_only,
+            waits,
+            rollout,
+            details,
+            pool,
+            run.checks_drift
         ];
         let number = inserted_key(tx.scalar(statement, values).await?)?;
         append_log(tx, number, &run.log).await?;

@@ -42,6 +42,8 @@ pub struct NewRun {
     pub pool: Option<String>,
     /// It does not hold its deployment, and must not write state.
     pub plan_only: bool,
+    /// It only plans a refresh, and is kept apart from other plans.
+    pub checks_drift: bool,
     /// Shared by the runs that take turns with it.
     pub rollout: Option<String>,
     pub spec: Bytes,

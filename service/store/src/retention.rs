@@ -19,7 +19,7 @@ pub struct Retention {
     /// Those that were made from the current state.
     pub saved_plans: u64,
     pub plans: u64,
-    /// For the logs and plans of each of those three kinds of run.
+    /// For the logs and plans of each kind of run.
     pub bytes: u64,
     pub state_versions: u64,
 }
@@ -74,14 +74,15 @@ async fn prune_runs(tx: Tx<'_>, deployment: u64, retention: Retention) -> Result
         SELECT r.number, r.kept_bytes,
                CAST(CASE WHEN r.plan_only = 0 THEN 0
                          WHEN r.version_before = d.state_version AND EXISTS (SELECT 1 FROM plans WHERE run = r.number) THEN 1
+                         WHEN r.checks_drift = 1 THEN 3
                          ELSE 2 END AS BIGINT),
                CAST(CASE WHEN r.id = (SELECT run FROM state_versions WHERE deployment = d.id AND version = d.state_version)
                            OR EXISTS (SELECT 1 FROM runs other WHERE other.rollout = r.rollout AND other.ended IS NULL)
                          THEN 1 ELSE 0 END AS BIGINT)
         FROM runs r JOIN deployments d ON d.id = r.deployment
         WHERE r.deployment = $1 AND r.ended IS NOT NULL ORDER BY r.number DESC";
-    let bounds = [retention.applies, retention.saved_plans, retention.plans];
-    let (mut counts, mut bytes) = ([0; 3], [0; 3]);
+    let bounds = [retention.applies, retention.saved_plans, retention.plans, retention.plans];
+    let (mut counts, mut bytes) = ([0; 4], [0; 4]);
     let mut dropped: Vec<[Param; 1]> = Vec::new();
     for mut row in tx.query(statement, params![deployment]).await? {
         let (number, size): (u64, u64) = (row.take()?, row.take()?);

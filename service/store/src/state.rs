@@ -86,6 +86,27 @@ impl Store {
         self.prune(deployment).await;
         Ok(version)
     }
+
+    /// Edits the states of two deployments in one commit.
+    pub async fn edit_both(
+        &self,
+        mut edits: [(DeploymentKey, StateWrite); 2],
+        receipt: Option<Receipt<[u64; 2]>>,
+    ) -> Result<()> {
+        // Two moves in opposite directions must not wait for each other's lock.
+        edits.sort_by(|one, other| one.0.cmp(&other.0));
+        let [(one, first), (other, second)] = edits;
+        let edited = self.backend.write_once(receipt, |tx| {
+            Box::pin(async move {
+                let one = edit_state(tx, one, first, Vec::new(), Vec::new()).await?;
+                Ok([one, edit_state(tx, other, second, Vec::new(), Vec::new()).await?])
+            })
+        });
+        for deployment in edited.await? {
+            self.prune(deployment).await;
+        }
+        Ok(())
+    }
 }
 
 async fn read_state(tx: Tx<'_>, key: DeploymentKey, wanted: Option<u64>, prefixes: &[&str]) -> Result<Snapshot> {

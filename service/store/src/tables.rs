@@ -44,6 +44,7 @@ pub(crate) const TABLES: &[Table] = &[
         Integer("plan_only"), Integer("waits_in_line"), Integer("parked"), Integer("woken"), Integer("version_before"),
         Integer("planned_from"), Integer("version_after"), Text("rollout"), Blob("details"), Sealed("decisions"),
         Integer("logged_decisions"), Text("pool"), Text("worker"), Text("worker_name"), Text("pin"), Integer("last_commit"),
+        Integer("checks_drift"),
     ]),
     table("workers", 1, 1000, &[
         Text("id"), Text("name"), Text("pool"), Integer("max_runs"), Integer("lease"), Integer("renewals"), Integer("renewed"),

@@ -14,7 +14,7 @@ use stackwire_rpcapi::state;
 use stackwire_workspace::WorkspaceError;
 
 /// A worker on another machine sends it in the header [`VERSION_HEADER`].
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 pub const VERSION_HEADER: &str = "stackwire-worker-protocol";
 /// How long a request that waits for something goes unanswered at most. Asking again also makes up for a lost notification.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(5);
@@ -55,7 +55,7 @@ pub struct Control {
 pub enum GroupTurn {
     Now,
     Later,
-    /// Too many have failed, as the sentence says.
+    /// It cannot apply any more, as the sentence says.
     Never(String),
 }
 
@@ -78,6 +78,7 @@ pub enum Request {
     SensitiveAttributes,
     AddSensitiveAttributes(Vec<(String, String)>),
     DeploymentsWithObjects,
+    Unpromoted,
     SavedPlan(String),
     Events {
         run: String,
@@ -266,6 +267,7 @@ impl From<execution::Error> for Failure {
             | NoConfiguration
             | AdoptionAddress(_)
             | IncompleteAdoption
+            | InvalidAddress(_)
             | NotAwaitedInput(_)
             | InvalidInputs(_) => Cause::InvalidRequest,
             State(_) | DamagedFiles(_) => Cause::Damage,

@@ -12,6 +12,7 @@ use stackwire_proto::v1::state_change::Action;
 use stackwire_proto::v1::{Adoption, EditStateRequest, EditStateResponse, StartRunsRequest, StateChange, StateTarget};
 
 use super::Target;
+use crate::commands::deployments::declared;
 use crate::commands::inputs::Inputs;
 use crate::commands::run::{self, RunArgs};
 use crate::context::Context;
@@ -19,6 +20,7 @@ use crate::draw::words::counted;
 use crate::failure::{Failure, Outcome, exit_code};
 use crate::terminal::prompt;
 use crate::terminal::text::{CYAN, GREEN, PLAIN, RED, Text, YELLOW};
+use stackwire_proto::v1::edit_state_request::Move;
 
 #[derive(Args, Clone, Copy)]
 pub struct ConfirmArgs {
@@ -60,6 +62,20 @@ pub async fn edit(context: &mut Context, target: Target, edit: Edit, confirm: Co
     show_then_do(context, target, confirm, call).await
 }
 
+/// A move can start a deployment's state, so only the files can tell that its name is misspelt.
+pub async fn move_entries(context: &mut Context, target: Target, moved: Move, confirm: ConfirmArgs) -> Outcome {
+    let name = &moved.to_deployment;
+    if !name.is_empty() && ["", &target.stack].contains(&&*moved.to_stack) {
+        let stored = context.checkout().await?.listed().await?.unwrap_or_default().deployments;
+        if declared(context).await?.is_some_and(|all| !all.contains(name)) && stored.iter().all(|it| it.name != *name) {
+            return Err(
+                Failure::new(format!("stack `{}` has no deployment `{name}`", target.stack)).hint("declare it first")
+            );
+        }
+    }
+    edit(context, target, Edit::Move(moved), confirm).await
+}
+
 /// Only the provider can read the object, so this takes a run, which changes nothing real.
 pub async fn adopt(
     context: &mut Context,
@@ -70,6 +86,7 @@ pub async fn adopt(
     confirm: ConfirmArgs,
 ) -> Outcome {
     let deployments = Some(target.deployment).filter(|name| !name.is_empty()).into_iter().collect();
+    let deployments = run::DeploymentArgs { deployments, flagged: Vec::new() };
     let request =
         run::request(context, &RunArgs { deployments, inputs, ..RunArgs::default() }, PlanMode::RefreshOnly).await?;
     let ConfirmArgs { dry_run: plan_only, auto_approve } = confirm;

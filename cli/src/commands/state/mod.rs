@@ -24,6 +24,7 @@ Examples:
   stackwire state show 'component.app[\"eu\"].aws_instance.web'
   stackwire state diff 4 5
   stackwire state mv component.db component.database
+  stackwire state mv -d staging component.db component.db --to-deployment production
   stackwire state export --version 4 -o before.json && stackwire state import before.json
   stackwire state resolve component.db.aws_db_instance.main --id db-1234")]
 pub struct StateArgs {
@@ -67,6 +68,12 @@ enum Command {
     Mv {
         from: String,
         to: String,
+        /// Move it into this deployment's state
+        #[arg(long, value_name = "NAME")]
+        to_deployment: Option<String>,
+        /// Move it into this stack of the same store
+        #[arg(long, value_name = "NAME")]
+        to_stack: Option<String>,
         #[command(flatten)]
         confirm: ConfirmArgs,
     },
@@ -141,7 +148,10 @@ pub async fn run(context: &mut Context, args: StateArgs) -> Outcome {
         Command::Rm { addresses, confirm } => {
             edit::edit(context, target, Edit::Remove(Remove { addresses }), confirm).await
         }
-        Command::Mv { from, to, confirm } => edit::edit(context, target, Edit::Move(Move { from, to }), confirm).await,
+        Command::Mv { from, to, to_deployment, to_stack, confirm } => {
+            let (to_stack, to_deployment) = (to_stack.unwrap_or_default(), to_deployment.unwrap_or_default());
+            edit::move_entries(context, target, Move { from, to, to_stack, to_deployment }, confirm).await
+        }
         Command::Resolve { mut addresses, id, inputs, confirm, .. } => match (addresses.pop(), id) {
             (None, _) => read::pending_creates(context, target).await,
             (Some(address), None) => {

@@ -124,7 +124,9 @@ fn totals(run: &Run, plan: &Plan, entries: &Entries) -> String {
         false => "no changes".to_owned(),
     };
     let destroys = if entries.destroyed.is_empty() { "" } else { " ⚠️" };
-    format!("- **{totals}**{destroys} in {} (run {})\n", name(run), code(&run.id))
+    let partial =
+        if plan.status.left_out_count > 0 { format!(". {}", words::left_out(&plan.status)) } else { String::new() };
+    format!("- **{totals}**{destroys} in {} (run {}){partial}\n", name(run), code(&run.id))
 }
 
 /// What to call them, and a line for each.

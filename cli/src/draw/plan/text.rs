@@ -61,12 +61,26 @@ fn sections(
     if !outputs.is_empty() {
         outputs.end();
     }
+    section("Left out, and not changed by this run:", &left_out(status));
     section("Changed outside Stackwire since the last run:", &draw(&entries.drift));
     section("Changes:", headlines(&entries.removals).append(&draw(&entries.changes)));
     section("Deferred to a later round, and not applied by this one:", &draw(&entries.deferred));
     section("Changes to outputs:", &outputs);
     section("Changes to published outputs:", &draw(&entries.published));
     section("Other changes to the state:", &draw(&entries.stored));
+    text
+}
+
+fn left_out(status: &RunStatus) -> Text {
+    let mut text = Text::new();
+    let listed = &status.left_out[..status.left_out.len().min(MAX_LISTED)];
+    listed.iter().for_each(|address| _ = text.spaces(4).plain(address).end());
+    if status.left_out_count as usize > listed.len() {
+        text.spaces(4).plain(format!("and {} more", status.left_out_count as usize - listed.len())).end();
+    }
+    if !text.is_empty() {
+        text.end();
+    }
     text
 }
 
@@ -104,6 +118,9 @@ fn totals(text: &mut Text, prefix: &str, entries: &Entries, status: &RunStatus) 
         text.push(BOLD, format!("{prefix}Plan: ")).plain(totals).plain(".").end();
     } else {
         text.push(GREEN.bold(), format!("{prefix}No changes.")).end();
+    }
+    if status.left_out_count > 0 {
+        text.plain(format!("{prefix}{}", words::left_out(status))).end();
     }
 }
 

@@ -161,7 +161,12 @@ impl Checkout {
 
     /// The stack as the store lists it, if it does.
     pub async fn listed(&self) -> Result<Option<Stack>, Error> {
-        Ok(self.client.list_stacks(ListStacksRequest { stack: self.stack.clone() }).await?.stacks.pop())
+        Ok(self
+            .client
+            .list_stacks(ListStacksRequest { stack: self.stack.clone(), ..Default::default() })
+            .await?
+            .stacks
+            .pop())
     }
 }
 

@@ -230,6 +230,7 @@ runs! {
         rebind_stack(RebindStackRequest) -> RebindStackResponse;
         rename_deployment(RenameDeploymentRequest) -> RenameDeploymentResponse;
         delete_deployment(DeleteDeploymentRequest) -> DeleteDeploymentResponse;
+        evaluate(EvaluateRequest) -> EvaluateResponse;
         get_published_outputs(GetPublishedOutputsRequest) -> GetPublishedOutputsResponse;
         read_state(ReadStateRequest) -> Self::ReadStateStream;
         list_state_versions(ListStateVersionsRequest) -> ListStateVersionsResponse;

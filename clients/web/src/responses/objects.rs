@@ -25,6 +25,7 @@ pub enum State {
     Cancelled,
     Done,
     Unchanged,
+    LeftOut,
 }
 
 impl State {
@@ -43,6 +44,7 @@ impl State {
             Some(OutcomeKind::Skipped) => Self::Skipped,
             Some(OutcomeKind::Cancelled) => Self::Cancelled,
             Some(OutcomeKind::Deferred) => Self::Deferred,
+            Some(OutcomeKind::LeftOut) => Self::LeftOut,
             Some(OutcomeKind::Unknown | OutcomeKind::Invalid) => Self::Unknown,
             None if object.deferred.is_some() || object.is_undecided => Self::Deferred,
             None if object.has_change() && snapshot.round.stage == Stage::Plan => Self::Planned,
@@ -183,7 +185,7 @@ pub fn row(snapshot: &RoundSnapshot<'_>, object: &Object) -> Json {
     let state = State::of(snapshot, object);
     let failure = object.operations.iter().rfind(|operation| operation.failed);
     let shown = match state {
-        State::Deferred | State::Pending | State::Skipped | State::Cancelled => None,
+        State::Deferred | State::Pending | State::Skipped | State::Cancelled | State::LeftOut => None,
         _ => object.running().or(failure).or(object.operations.last()),
     };
     let mut row = identity(snapshot, object);

@@ -18,6 +18,7 @@ use crate::apply::{Applier, InstancePlan, LateDeletes};
 use crate::graph::Flags;
 use crate::module::{Phase, Walk};
 use crate::run::{Failed, Outcome};
+use crate::stack::compiled_config::Selected;
 use crate::stack::driver::{ComponentCall, stored_output};
 use crate::stack::removal_order::OrderedInstance;
 use crate::{ComponentRecord, PlannedComponent, PlannedObject, StateChange, Values, trace};
@@ -52,8 +53,9 @@ impl Applying {
         let stored: BTreeSet<_> =
             work.objects.iter().filter_map(|it| Some(&it.prior.as_ref()?.meta.provider)).collect();
         let providers = call.scope.providers(module, &stored).await?;
-        let compiled = call.scope.frame.stack_walk.compiled_config.module(&module.tree)?;
-        let walk = Walk::new(&self.run, compiled, &call.addr, Phase::Apply, inputs.unwrap_or_default(), providers);
+        let Selected { compiled, selection } = call.module(module, !work.is_being_removed())?;
+        let walk =
+            Walk::new(&self.run, &compiled, &call.addr, Phase::Apply, inputs.unwrap_or_default(), providers, selection);
         if is_skipped {
             // Another instance may still create one of the objects that this one was to delete.
             self.deletions.set_providers(&walk);
@@ -65,6 +67,7 @@ impl Applying {
     /// An instance takes on new dependencies once it may write an object. It keeps the old ones until an apply has gone
     /// through completely. `inputs` are absent if it is skipped, refreshed or destroyed.
     fn record(&self, work: &InstancePlan, outputs: Values, inputs: Option<Values>, is_settled: bool) -> StateChange {
+        let is_settled = is_settled && !work.summary.is_partial;
         let is_written =
             |it: &PlannedObject| !matches!(it.due_action(), Action::NoOp | Action::Delete | Action::Forget);
         let may_write = inputs.is_some() && work.objects.iter().any(is_written);
@@ -89,14 +92,17 @@ impl Applying {
         StateChange::Component { addr: addr.clone(), record: if is_gone { None } else { Some(record) } }
     }
 
-    /// An instance that is not applied still keeps what its plan has found. As in Terraform, it has no outputs.
+    /// An instance that is not applied still keeps what its plan has found. As in Terraform, it has no outputs,
+    /// unless some of it is left out.
     pub(super) async fn skip(&self, work: &InstancePlan) {
-        let _ = self.recorder.record_prior(self.record(work, Values::new(), None, false), work).await;
+        let kept = work.summary.prior.as_ref().filter(|_| work.summary.is_partial).map(|prior| prior.outputs.clone());
+        let _ = self.recorder.record_prior(self.record(work, kept.unwrap_or_default(), None, false), work).await;
         self.report_outcomes(work, &self.outcome_of_skipped(work));
     }
 
     pub(super) fn outcome_of_skipped(&self, work: &InstancePlan) -> ChangeOutcome {
         match work.blocker.get() {
+            _ if work.summary.action == Action::NoOp => ChangeOutcome::LeftOut,
             _ if trace::has_error() && work.blocker.get().is_none() => ChangeOutcome::Failed,
             _ if work.is_wholly_deferred() => self.deferral_of(work),
             blocker => self.run.outcome_of_skip(blocker.cloned()),
@@ -125,6 +131,7 @@ impl Applying {
             ChangeOutcome::Applied | ChangeOutcome::Deferred(_) => {
                 ChangeOutcome::Deferred(DeferredReason::DeferredPrerequisite)
             }
+            ChangeOutcome::LeftOut => ChangeOutcome::Cancelled,
             other => other.clone(),
         };
         work.end_all(&self.run, &unfinished);
@@ -167,6 +174,19 @@ impl Applying {
             }
         }
         let mut outputs = walk.outputs();
+        if summary.is_partial && work.is_being_removed() {
+            outputs = summary.prior.as_ref().map(|prior| prior.outputs.clone()).unwrap_or_default();
+        } else if walk.selection.is_some() {
+            // The plan has decided which outputs keep their stored values.
+            outputs.retain(|name, _| summary.outputs.contains_key(name));
+            let is_usable = |(name, value): &(&Arc<str>, &Value)| {
+                let is_stored = summary.prior.as_ref().is_some_and(|prior| prior.outputs.get(*name) == Some(*value));
+                value.is_wholly_known() && (is_stored || outputs.contains_key(*name))
+            };
+            outputs.extend(Vec::from_iter(
+                summary.outputs.iter().filter(is_usable).map(|(name, it)| (name.clone(), it.clone())),
+            ));
+        }
         if only_refreshes {
             // An output that depends on objects that do not exist yet is left out, even if it could be evaluated.
             outputs.retain(|name, _| summary.outputs.get(name).is_some_and(Value::is_wholly_known));

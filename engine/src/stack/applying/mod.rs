@@ -18,12 +18,12 @@ use stackwire_config::stack::{Component, ComponentModule, Output, Removed};
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::functions::Phase as FunctionPhase;
 use stackwire_hcl::value::Value;
-use stackwire_hooks::{Action, Block, ChangeOutcome, Event};
+use stackwire_hooks::{Action, Block, ChangeOutcome, Event, Step};
 use tracing::Instrument;
 
 use self::component::Unfinished;
 use self::removals::{PendingRemoval, WaitingForRemovals, instances_to_schedule};
-use super::compiled_config::CompiledConfig;
+use super::compiled_config::{CompiledConfig, Modules};
 use super::driver::{ComponentCall, Driver, Precedence, StackWalk, component_value, value_before_destroy};
 use super::frame::Frame;
 use super::removal_order::OrderedInstance;
@@ -33,16 +33,22 @@ use crate::apply::{InstancePlan, Recorder};
 use crate::graph::Flags;
 use crate::ownership::{Deletions, Forgotten, forget_before_import};
 use crate::run::{Failed, Outcome, Run};
-use crate::{Inputs, Journal, Mode, Object, Plan, PlannedObject, Session, StateChange, Values, trace};
+use crate::{Inputs, Journal, Mode, Object, Plan, PlannedObject, Session, StateChange, Targeting, Values, trace};
 
 /// Applies a plan that was made with the session's configuration. Says whether all went well.
 pub async fn apply(session: Session, mut plan: Plan, inputs: Inputs, journal: Arc<dyn Journal>) -> bool {
     let run = Run::new(session, FunctionPhase::Apply, plan.header.timestamp.parse().ok(), true);
     let mut works = Vec::new();
     let mut placeholders = Vec::new();
+    let mut left_out = BTreeMap::new();
+    let mut first = Forgotten { changes: std::mem::take(&mut plan.relocations), steps: Vec::new() };
     let mut dependents: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for (addr, mut component) in std::mem::take(&mut plan.components) {
         let Some(summary) = component.summary else { continue };
+        component.objects.sort_by(|one, other| one.addr.cmp(&other.addr));
+        let is_relocated = |it: &&PlannedObject| it.origin.is_some() && it.moved_from.is_none();
+        let moved = component.objects.iter().filter(is_relocated).map(|it| (addr.clone(), it.addr.clone(), Step::Move));
+        first.steps.extend(moved);
         if addr.has_wildcard() {
             placeholders.push(Arc::new(InstancePlan::new(summary, component.objects, component.actions)));
             continue;
@@ -51,11 +57,17 @@ pub async fn apply(session: Session, mut plan: Plan, inputs: Inputs, journal: Ar
             .requires
             .iter()
             .for_each(|it| _ = dependents.entry(it.clone()).or_default().insert(addr.component.clone()));
-        component.objects.sort_by(|one, other| one.addr.cmp(&other.addr));
+        if summary.action == Action::NoOp {
+            left_out.insert(addr, summary.outputs.clone());
+            placeholders.push(Arc::new(InstancePlan::new(summary, component.objects, component.actions)));
+            continue;
+        }
         component.objects.iter_mut().filter_map(|it| it.prior.as_mut()).for_each(Object::read_fractions_as_decimals);
         works.push(InstancePlan::new(summary, component.objects, component.actions));
     }
     let forgotten = forget_before_import(works.iter_mut().flat_map(|work| &mut work.objects).collect());
+    first.changes.extend(forgotten.changes);
+    first.steps.extend(forgotten.steps);
     let deletions = Deletions::new(works.iter().flat_map(|work| &work.objects), &plan.shared_objects);
     let instances = instances_to_schedule(&plan, &works);
     let is_complete = works.iter().all(|work| work.summary.complete);
@@ -87,10 +99,11 @@ pub async fn apply(session: Session, mut plan: Plan, inputs: Inputs, journal: Ar
         is_complete,
         inputs,
         dependents,
+        left_out,
         deletions,
     });
     let work = async {
-        trace::about(None, applying.apply_all(instances, forgotten)).await;
+        trace::about(None, applying.apply_all(instances, first)).await;
         trace::about(None, async { applying.end_remaining() }).await;
     };
     run.supervise(work).instrument(tracing::info_span!("apply")).await
@@ -105,6 +118,8 @@ struct Applying {
     is_complete: bool,
     inputs: Inputs,
     dependents: BTreeMap<ComponentAddr, BTreeSet<ComponentAddr>>,
+    /// The instances that are left out, with their stored outputs.
+    left_out: BTreeMap<ComponentInstanceAddr, Values>,
     waiting: Mutex<BTreeMap<ComponentInstanceAddr, Arc<InstancePlan>>>,
     pending_removals: Mutex<BTreeMap<ComponentInstanceAddr, PendingRemoval>>,
     without_outcome: Mutex<BTreeMap<ComponentInstanceAddr, Arc<InstancePlan>>>,
@@ -129,7 +144,9 @@ enum Pass {
 
 impl Applying {
     async fn apply_all(self: &Arc<Self>, instances: Vec<Instance>, mut first: Forgotten) {
-        let compiled_config = Arc::new(CompiledConfig::new(&self.run, true).await);
+        let is_whole = self.targeting().is_none();
+        let modules = if is_whole { Modules::Report } else { Modules::ReportAtUse };
+        let compiled_config = Arc::new(CompiledConfig::new(&self.run, modules).await);
         first.changes.extend(self.dropped_entries());
         let has_begun = !self.run.has_failed() && self.record_forgotten(first).await.is_ok();
         for dropped in &self.plan.dropped_components {
@@ -157,7 +174,7 @@ impl Applying {
             let _ = self.record_forgotten(self.deletions.forget_all_held(&self.run)).await;
         }
         // Another attempt at a destroy needs the variables, which may say where its objects are.
-        if self.destroys_all() && self.is_complete && !self.run.has_failed() && !self.run.is_stopping() {
+        if self.destroys_all() && is_whole && self.is_complete && !self.run.has_failed() && !self.run.is_stopping() {
             let remove = |name: &Arc<str>| StateChange::Variable { name: name.clone(), value: None };
             let _ = self.recorder.record(self.plan.variables.keys().map(remove).collect()).await;
         }
@@ -277,6 +294,10 @@ impl Driver for Applying {
         !flags.is_empty()
     }
 
+    fn targeting(&self) -> Option<&Targeting> {
+        Some(&self.plan.targeting).filter(|it| !it.is_everything())
+    }
+
     async fn root_variable(&self, variable: &Variable) -> Result<Value, Diagnostic> {
         let value = root_values::at_apply(variable, self.plan.variables.get(&variable.name), &self.inputs)?;
         if !self.destroys_all() && self.pass() != Pass::Second {
@@ -288,7 +309,9 @@ impl Driver for Applying {
     }
 
     async fn root_output(&self, output: &Output, value: Value, upstream: Flags) {
-        if !self.destroys_all() && self.pass() != Pass::First {
+        let is_kept = self.targeting().is_some()
+            && self.plan.outputs.get(&output.name).is_none_or(|it| it.action == Action::NoOp);
+        if !self.destroys_all() && self.pass() != Pass::First && !is_kept {
             let may_hold_nulls = !upstream.is_empty() && self.has_nulled_unknowns.load(Ordering::SeqCst);
             let is_preview = upstream.intersects(Flags::DEFERRED) || may_hold_nulls;
             let change = StateChange::Output { name: output.name.clone(), value: Some(value), is_preview };
@@ -307,6 +330,9 @@ impl Driver for Applying {
     async fn component(&self, call: ComponentCall, block: Arc<Component>) -> (Value, Flags) {
         let not_applied = || (component_value(&block.module, &Values::new()), Flags::DEFERRED);
         let frame = &call.scope.frame;
+        if let Some(outputs) = self.left_out.get(&call.addr) {
+            return (component_value(&block.module, outputs), Flags::empty());
+        }
         if let Some(blocker) = call.upstream.blocker.clone().filter(|_| call.is_blocked())
             && let Some(work) = self.without_outcome.lock().get(&call.addr)
         {

@@ -19,6 +19,10 @@ use crate::stack::driver::{ComponentCall, StackWalk};
 use crate::stack::frame::Frame;
 use crate::{Mode, PlanItem, trace};
 
+use super::left_out::Partial;
+use crate::targeting::undeclared;
+use stackwire_addrs::{InstanceKey, PartName, Pattern};
+
 #[derive(Default)]
 pub(super) struct Claims {
     /// Whether each claim is tentative.
@@ -46,7 +50,9 @@ struct Claim {
 impl Planning {
     fn conflict(&self, addr: &dyn Display, place: Option<Span>) -> Failed {
         let detail = format!(
-            "{addr} is named by a `removed` block, but it is still declared, or another `removed` block names it too."
+            "{addr} is named by a `removed` block, but it is still declared, or another `removed` block names it too. If \
+             only some deployments have lost it, give the block a `for_each` that leaves out what is declared, such as \
+             `setsubtract([\"KEY\"], var.NAME)`."
         );
         self.run.fail(Diagnostic {
             subject: place,
@@ -133,7 +139,12 @@ impl Planning {
             self.run.report(Diagnostic::error("Import target is not declared", detail));
         }
         for addr in stack_walk.existing.iter().filter(|addr| !is_claimed(addr)) {
-            if self.state_of(addr).objects.is_empty() {
+            let stays =
+                |it: &Partial| it.unremoved.lock().contains(addr) || it.targeting.inside(&addr.into()).is_nothing();
+            if self.partial.get().is_some_and(stays) {
+                self.run.announce_removed(addr);
+                self.leave_out(addr, Default::default()).await;
+            } else if self.state_of(addr).objects.is_empty() {
                 self.sink.add(PlanItem::DroppedComponent(addr.clone())).await;
                 self.run.announce_removed(addr);
                 self.run.end_component(addr, &ChangeOutcome::Planned);
@@ -147,16 +158,16 @@ impl Planning {
         }
     }
 
+    /// The blocks that it suggests do no harm in a deployment that has no such instance, or that still declares it.
     fn how_to_remove(&self, addr: &ComponentInstanceAddr) -> String {
         let stack = &addr.component.stack;
         let objects = &self.state_of(addr).objects;
         let claims = self.claims.lock();
         let gone =
             (1..=stack.steps().len()).map(|depth| stack.truncated(depth)).find(|it| !claims.stacks.contains_key(it));
-        let block = match gone {
-            Some(stack) => {
-                format!("  from   = {stack}\n  source = \"THE STACK'S SOURCE\"\n  inputs = {{ THE STACK'S INPUTS }}\n")
-            }
+        let mut old = gone.as_ref().map_or_else(|| Pattern::from(addr), Pattern::from);
+        let arguments = match gone {
+            Some(_) => "  source = \"THE STACK'S SOURCE\"\n  inputs = { THE STACK'S INPUTS }\n".to_owned(),
             None => {
                 let slots: BTreeSet<_> = objects.values().map(|object| &object.meta.provider).collect();
                 let entry = |slot: &&stackwire_addrs::ProviderConfigAddr| {
@@ -165,15 +176,36 @@ impl Planning {
                     format!("    {name}{} = provider.{name}.NAME\n", alias.unwrap_or_default())
                 };
                 let providers: String = slots.iter().map(entry).collect();
-                format!("  from   = {addr}\n  source = \"THE COMPONENT'S SOURCE\"\n  providers = {{\n{providers}  }}\n")
+                format!("  source = \"THE COMPONENT'S SOURCE\"\n  providers = {{\n{providers}  }}\n")
+            }
+        };
+        let is_block_declared = undeclared(&self.run.session.config.root, &old).is_none();
+        let own = old.0.pop().map(|part| (part.name, part.key));
+        let (name, key) = own.unwrap_or((PartName::Component(addr.component.name.clone()), InstanceKey::None));
+        let place = if old.is_empty() { String::new() } else { format!(" to the stack that {old} embeds") };
+        old.0.iter_mut().filter(|part| !part.has_any_key()).for_each(|part| part.key = InstanceKey::Wildcard);
+        let moved = old.join(name.clone().with(if is_block_declared { key.clone() } else { InstanceKey::None }));
+        let (from, advice) = match &key {
+            InstanceKey::None => (format!("  from   = {name}\n"), String::new()),
+            _ => {
+                let quoted = key.to_string();
+                let keys = if is_block_declared {
+                    format!("setsubtract({quoted}, THE KEYS THAT ARE DECLARED)")
+                } else {
+                    format!("toset({quoted})")
+                };
+                let advice = " Its `for_each` has to list the keys that any deployment has lost, and none that the \
+                              deployment at hand still declares.";
+                (format!("  for_each = {keys}\n  from   = {name}[each.key]\n"), advice.to_owned())
             }
         };
         let count = objects.keys().filter(|object| object.instance.resource.mode == ResourceMode::Managed).count();
         format!(
             "The state has {addr}, with {count} managed object(s), but no block claims it. If it has a new name or key, \
-             give its state that address with `stackwire state mv`. Otherwise declare it again, or add this block to \
-             destroy it:\n\nremoved {{\n{block}}}\n\nWith `lifecycle {{ destroy = false }}` in the block, the objects \
-             are forgotten instead."
+             add this block to `stackwire.hcl`, or use `stackwire state mv`:\n\nmoved {{\n  from = {moved}\n  to   = THE NEW \
+             ADDRESS\n}}\n\nOtherwise declare it again, or destroy it by adding this block{place}:\n\nremoved \
+             {{\n{from}{arguments}}}\n\nWith `lifecycle {{ destroy = false }}` in the block, the objects are forgotten \
+             instead.{advice}"
         )
     }
 }

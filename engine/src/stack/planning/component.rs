@@ -13,13 +13,15 @@ use super::Planning;
 use super::claims::ClaimResult;
 use super::removals::exported_strings;
 use crate::graph::Flags;
-use crate::module::{Compiled, Phase, Providers, Walk};
-use crate::plan::Planner;
+use crate::module::{Phase, Providers, Walk};
+use crate::plan::{Instructions, Planner};
 use crate::run::{Failed, Outcome};
-use crate::stack::driver::{ComponentCall, Precedence, component_value, stored_output, value_before_destroy};
+use crate::stack::compiled_config::Selected;
+use crate::stack::driver::{
+    ComponentCall, Precedence, component_value, stored_inputs, stored_output, value_before_destroy,
+};
 use crate::stack::removal_order::OrderedInstance;
 use crate::stack::removal_schedule::{Disposition, Instance};
-use crate::values::{assign, unknown_for};
 use crate::{Mode, PlanItem, PlannedComponent, Values};
 
 /// A component instance that is to be destroyed or forgotten in the second stage.
@@ -37,7 +39,7 @@ pub(super) enum Stage {
     /// Still declared, so the first stage has refreshed it: others may need its outputs.
     Refreshed(Box<Planner>),
     /// Named by a `removed` block, whose claim has yet to be settled.
-    Removed { compiled: Arc<Compiled>, providers: Providers, place: Span, has_begun: bool },
+    Removed { module: Box<Selected>, providers: Providers, place: Span, has_begun: bool },
 }
 
 impl PendingRemoval {
@@ -51,6 +53,9 @@ impl Planning {
         let addr = &call.addr;
         let frame = &call.scope.frame;
         let has_nothing_to_remove = frame.has_nothing_to_remove(addr);
+        let is_destroyed = frame.is_being_removed() && frame.caller.removal_forgets != Some(true);
+        let is_left_out = self.leaves_out(&call, is_destroyed && self.request.mode != Mode::RefreshOnly);
+        self.choices.note_component(addr, is_left_out);
         if call.is_blocked() || self.run.proceed().is_err() {
             if !has_nothing_to_remove {
                 self.run.end_component(addr, &self.run.outcome_of_skip(call.upstream.blocker.clone()));
@@ -60,6 +65,11 @@ impl Planning {
         let claim = self.claim_component(&call);
         if claim == ClaimResult::AlreadyClaimed || has_nothing_to_remove {
             return Ok((component_value(&block.module, &Values::new()), Flags::empty()));
+        }
+        if is_left_out && claim == ClaimResult::First {
+            return Ok(Box::pin(self.leave_out_declared(&call, &block.module)).await);
+        } else if is_left_out {
+            return Ok((component_value(&block.module, &Values::new()), Flags::LEFT_OUT));
         }
         if claim == ClaimResult::First {
             self.run.begin_component(addr, ComponentStatus::Planning);
@@ -72,7 +82,11 @@ impl Planning {
         let never_applied = Flags::NEVER_APPLIED.when(mode == Mode::Destroy && !self.exists(addr));
         let partial = (call.upstream.flags & Flags::PARTIAL) | never_applied;
         let flags = planner.walk(Flags::DEFERRED.when(waits) | partial).await;
-        let outputs = planner.walk.outputs();
+        let flags = flags | Flags::PLANNED.when(self.partial.get().is_some());
+        let outputs = planner.outputs(self.state_of(addr).record.as_ref());
+        if planner.walk.selection.is_some() {
+            call.note_missing(&block.module, Some(&outputs));
+        }
         let requires = (*call.upstream.components).clone();
         if mode == Mode::Destroy && !flags.intersects(Flags::FAILED) {
             let forget = frame.caller.removal_forgets == Some(true);
@@ -106,13 +120,16 @@ impl Planning {
     }
 
     async fn prepare_declared(&self, call: &ComponentCall, block: &Component, mode: Mode) -> Outcome<Planner> {
-        let compiled = call.scope.frame.stack_walk.compiled_config.module(&block.module.tree)?;
+        if mode == Mode::Normal && !call.tentative {
+            self.run.check(self.run.session.config.operations.moves.check_declared(|| (&call.addr).into()))?;
+        }
+        let module = call.module(&block.module, mode != Mode::Destroy)?;
         let inputs = call.scope.component_inputs(block).await?;
         let providers = self.providers(call, &block.module).await?;
-        Ok(self.planner(&call.addr, compiled, inputs, providers, mode))
+        Ok(self.planner(&call.addr, module, inputs, providers, mode))
     }
 
-    async fn providers(&self, call: &ComponentCall, module: &ComponentModule) -> Outcome<Providers> {
+    pub(super) async fn providers(&self, call: &ComponentCall, module: &ComponentModule) -> Outcome<Providers> {
         let stored: BTreeSet<_> =
             self.state_of(&call.addr).objects.values().map(|object| &object.meta.provider).collect();
         call.scope.providers(module, &stored).await
@@ -121,14 +138,20 @@ impl Planning {
     fn planner(
         &self,
         addr: &ComponentInstanceAddr,
-        compiled: &Arc<Compiled>,
+        Selected { compiled, selection }: Selected,
         inputs: Values,
         providers: Providers,
         mode: Mode,
     ) -> Planner {
         let phase = if mode == Mode::Normal { Phase::Plan } else { Phase::Refresh };
-        let walk = Walk::new(&self.run, compiled, addr, phase, inputs, providers);
-        Planner::new(walk, self.sink.clone(), mode, self.state_of(addr), &self.request.adoptions)
+        let walk = Walk::new(&self.run, &compiled, addr, phase, inputs, providers, selection);
+        let instructions = Instructions {
+            adoptions: &self.request.adoptions,
+            choices: self.choices.clone(),
+            origins: self.origins.get(addr),
+            need: self.partial.get().and_then(|partial| partial.needs.of.get(addr)),
+        };
+        Planner::new(walk, self.sink.clone(), mode, self.state_of(addr), instructions)
     }
 
     pub(super) async fn prepare_removed(
@@ -137,7 +160,13 @@ impl Planning {
         block: &Removed,
         module: &ComponentModule,
     ) -> Outcome {
-        let compiled = call.scope.frame.stack_walk.compiled_config.module(&module.tree)?.clone();
+        if let Some(partial) = self.partial.get()
+            && self.leaves_out(&call, block.destroy && self.request.mode != Mode::RefreshOnly)
+        {
+            partial.unremoved.lock().insert(call.addr);
+            return Ok(());
+        }
+        let selected = Box::new(call.module(module, false)?);
         // The block may name instances that never existed, whose provider configurations need not exist either.
         let providers = if self.exists(&call.addr) { self.providers(&call, module).await? } else { Providers::new() };
         self.pending_removals.lock().push(PendingRemoval {
@@ -146,7 +175,7 @@ impl Planning {
             tentative: call.tentative,
             is_certain: call.scope.frame.is_certainly_removed(),
             forget: !block.destroy,
-            stage: Stage::Removed { compiled, providers, place: block.span.clone(), has_begun: false },
+            stage: Stage::Removed { module: selected, providers, place: block.span.clone(), has_begun: false },
         });
         Ok(())
     }
@@ -172,12 +201,12 @@ impl Planning {
                 self.run.end_component(&addr, &self.run.outcome_of_skip(blocker));
                 return Flags::FAILED;
             }
-            Stage::Removed { compiled, providers, has_begun, .. } => {
+            Stage::Removed { module, providers, has_begun, .. } => {
                 if !has_begun {
                     self.run.begin_component(&addr, ComponentStatus::Planning);
                 }
-                let inputs = self.stored_inputs(&addr, &compiled);
-                let planner = self.planner(&addr, &compiled, inputs, providers, Mode::Destroy);
+                let inputs = stored_inputs(self.state_of(&addr).record.as_ref(), &module.compiled.tree);
+                let planner = self.planner(&addr, *module, inputs, providers, Mode::Destroy);
                 // The stored inputs are the only ones there are, so nothing that follows from them may block this.
                 flags |= Flags::FAILED.when(planner.walk(Flags::STORED_INPUTS).await.intersects(Flags::FAILED));
                 let mut outputs = planner.walk.outputs();
@@ -210,17 +239,6 @@ impl Planning {
     fn end_in_failure(&self, addr: &ComponentInstanceAddr, counts: ChangeCounts, blocker: Option<Arc<Address>>) {
         self.run.roll_up(addr, counts, ComponentStatus::Errored);
         self.run.end_component(addr, &blocker.map_or_else(|| self.run.outcome_of_failure(), ChangeOutcome::Skipped));
-    }
-
-    /// What is missing or no longer fits, such as an ephemeral input, is unknown.
-    fn stored_inputs(&self, addr: &ComponentInstanceAddr, compiled: &Compiled) -> Values {
-        let record = self.state_of(addr).record.as_ref();
-        let input = |(name, variable): (&Arc<str>, &Arc<stackwire_config::Variable>)| {
-            let stored = record.and_then(|record| record.inputs.get(name)).cloned();
-            let value = if variable.ephemeral { None } else { assign(variable, stored).ok() };
-            (name.clone(), value.unwrap_or_else(|| unknown_for(variable)))
-        };
-        compiled.tree.root().module.variables.iter().map(input).collect()
     }
 
     async fn finish(
@@ -263,6 +281,7 @@ impl Planning {
             addr: addr.clone(),
             action,
             complete,
+            is_partial: planner.is_partial(),
             outputs,
             inputs,
             requires,

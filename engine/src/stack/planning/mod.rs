@@ -2,6 +2,8 @@
 
 mod claims;
 mod component;
+mod left_out;
+mod needs;
 mod removals;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,6 +23,8 @@ use tracing::Instrument;
 
 use self::claims::Claims;
 use self::component::PendingRemoval;
+use self::left_out::Partial;
+use self::needs::{Needs, Selector};
 use super::arguments::warn_undeclared;
 use super::driver::{ComponentCall, Driver, StackWalk, spawned};
 use super::frame::Frame;
@@ -30,16 +34,26 @@ use super::{root_values, validating};
 use crate::graph::Flags;
 use crate::ownership::{Owner, check_owners};
 use crate::run::{Outcome, Run};
-use crate::{ComponentState, Mode, PlanHeader, PlanItem, PlanRequest, PlanSink, Session, trace};
+use crate::targeting::Choices;
+use crate::{
+    ComponentState, Mode, Origins, PlanHeader, PlanItem, PlanRequest, PlanSink, Session, Targeting, relocate, trace,
+};
+use stackwire_addrs::Pattern;
+use std::sync::OnceLock;
 
 /// Validates the configuration, then streams its plan into `sink`. Says whether the plan may be applied.
-pub async fn plan(session: Session, request: PlanRequest, sink: Arc<dyn PlanSink>) -> bool {
+pub async fn plan(session: Session, mut request: PlanRequest, sink: Arc<dyn PlanSink>) -> bool {
     let timestamp = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
     let run = Run::new(session, Phase::Plan, Some(timestamp), false);
     let span = tracing::info_span!("plan", mode = ?request.mode);
     sink.add(PlanItem::Header(PlanHeader { mode: request.mode, timestamp: timestamp.to_string().into() })).await;
+    let choices = Arc::new(Choices::new(&run, &request));
+    let origins = relocate_request(&run, &mut request, &*sink).await;
     let planning = Arc::new(Planning {
         run: run.clone(),
+        choices,
+        origins,
+        partial: OnceLock::new(),
         request,
         sink,
         empty_state: ComponentState::default(),
@@ -54,10 +68,33 @@ pub async fn plan(session: Session, request: PlanRequest, sink: Arc<dyn PlanSink
     run.supervise(planning.plan_all()).instrument(span).await
 }
 
+/// Gives the request the addresses that follow from the `moved` blocks of `stackwire.hcl`.
+async fn relocate_request(run: &Run, request: &mut PlanRequest, sink: &dyn PlanSink) -> Origins {
+    let config = &run.session.config;
+    for adoption in &mut request.adoptions {
+        let moved = config.operations.moves.destination(&Pattern::of_instance(&adoption.component, &adoption.instance));
+        if let Some(moved) = moved.ok().flatten().and_then(|(it, _)| it.component().zip(it.instance())) {
+            (adoption.component, adoption.instance) = moved;
+        }
+    }
+    let Ok(Some(relocated)) = relocate(config, &request.state).map_err(|error| run.fail(error)) else {
+        return Origins::new();
+    };
+    for change in relocated.changes {
+        sink.add(PlanItem::Relocation(change)).await;
+    }
+    request.state = Arc::new(relocated.state);
+    relocated.origins
+}
+
 struct Planning {
     run: Arc<Run>,
     request: PlanRequest,
     sink: Arc<dyn PlanSink>,
+    choices: Arc<Choices>,
+    origins: Origins,
+    /// Set if the plan leaves something out.
+    partial: OnceLock<Partial>,
     /// The state of a component instance that has none.
     empty_state: ComponentState,
     claims: Mutex<Claims>,
@@ -77,23 +114,33 @@ impl Planning {
         let run = &self.run;
         let state = &self.request.state;
         let config = &run.session.config;
-        let compiled_config = validating::check_all(run).await;
+        let is_whole = self.request.targeting.is_everything();
+        let compiled_config =
+            if is_whole { validating::check_all(run).await } else { validating::check_stacks(run).await };
         for required in &config.requirements.in_modules {
             let _ = run.check(run.providers.version(&required.provider).err().map(|error| error.at(&required.span)));
         }
-        compiled_config
-            .modules
-            .iter()
-            .flat_map(|module| &module.tree.plan_findings)
-            .for_each(|it| run.report(it.clone()));
+        if is_whole {
+            let _ = run.check(compiled_config.modules.iter().flat_map(|module| &module.tree.plan_findings).cloned());
+        }
         if run.has_failed() {
             return;
         }
         for (name, input) in self.request.inputs.iter().filter(|(name, _)| !config.root.variables.contains_key(*name)) {
             run.report(Diagnostic { subject: input.span.clone(), ..warn_undeclared(name, &config.root.variables) });
         }
-        for item in root_values::plan_dropped(&config.root, state) {
-            self.sink.add(item).await;
+        if is_whole {
+            for item in root_values::plan_dropped(&config.root, state) {
+                self.sink.add(item).await;
+            }
+        } else {
+            let mut targeting = self.request.targeting.clone();
+            if self.destroys_all() {
+                targeting = needs::with_dependents(&compiled_config, state, targeting);
+            }
+            self.sink.add(PlanItem::Targeting(targeting.clone())).await;
+            let needs = Needs::new(Selector::new(&compiled_config, targeting.clone(), !self.destroys_all()), state);
+            let _ = self.partial.set(Partial::new(targeting, needs));
         }
         let existing = state.components.iter().filter(|(_, it)| it.record.is_some() || !it.objects.is_empty());
         let stack_walk =
@@ -102,6 +149,10 @@ impl Planning {
         self.plan_removals().await;
         if !run.has_failed() && run.proceed().is_ok() {
             self.plan_unclaimed(&stack_walk).await;
+            self.choices.report_unmatched(run);
+            if let Some(partial) = self.partial.get() {
+                self.finish_partial(partial, &compiled_config).await;
+            }
             self.check_removal_schedule();
             let owners = std::mem::take(&mut *self.owners.lock());
             for object in check_owners(run, owners) {
@@ -167,6 +218,10 @@ impl Driver for Planning {
         flags.intersects(Flags::PARTIAL)
     }
 
+    fn targeting(&self) -> Option<&Targeting> {
+        self.partial.get().map(|partial| &partial.targeting)
+    }
+
     fn enter(&self, frame: &Arc<Frame>) -> Outcome {
         self.claim_stack(frame)
     }
@@ -177,7 +232,13 @@ impl Driver for Planning {
         Ok(value)
     }
 
-    async fn root_output(&self, output: &Output, value: Value, _upstream: Flags) {
+    async fn root_output(&self, output: &Output, value: Value, upstream: Flags) {
+        if let Some(partial) = self.partial.get() {
+            if partial.keeps_output(upstream, self.request.mode) {
+                return;
+            }
+            partial.planned_outputs.lock().insert(output.name.clone());
+        }
         if let Some(item) = root_values::plan_output(output, value, self.request.mode, &self.request.state) {
             self.sink.add(item).await;
         }

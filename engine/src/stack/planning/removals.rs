@@ -3,26 +3,15 @@
 //! Dependencies between components name no objects. So an object counts as given if a string that its successor lacks,
 //! such as its id, is both in the stored outputs of its component and in the stored inputs of the removed instance.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::HashMap;
 
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::value::Value;
 
 use super::{ExportedStrings, Planning};
+use crate::model::strings_in;
 use crate::stack::removal_schedule::{Delay, Instance, Schedule, deleting_dependencies};
-use crate::{ComponentRecord, PlannedObject, Values};
-
-fn strings_in(values: &Values) -> HashSet<Arc<str>> {
-    let mut strings = HashSet::new();
-    for value in values.values() {
-        value.walk(|_, part| {
-            strings.extend(part.as_shared_str().filter(|text| !text.is_empty()).cloned());
-            true
-        });
-    }
-    strings
-}
+use crate::{ComponentRecord, PlannedObject};
 
 /// The strings in the component's stored outputs that these objects have, and their successors do not.
 pub(super) fn exported_strings(objects: &[PlannedObject], record: Option<&ComponentRecord>) -> ExportedStrings {

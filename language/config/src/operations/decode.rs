@@ -1,6 +1,6 @@
 //! Reads `stackwire.hcl`, and checks it against the modules.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use stackwire_hcl::types::Type;
 use stackwire_sources::source::is_host;
 use stackwire_sources::{Bundle, Location};
 
-use super::{Limit, OperationRule, Operations, Retry};
+use super::{Limit, Moves, OperationRule, Operations, Promotion, Retry};
 use crate::decode::{self, Report, Schema, optional, sentence};
 use crate::load::Loader;
 use crate::module::{Module, ProvisionerKind};
@@ -34,7 +34,9 @@ impl Operations {
         Self {
             allow_local_exec: decode::flag(&content, "allow_local_exec", diagnostics),
             upload: upload_argument(&content, diagnostics),
-            rules: content.blocks.iter().filter_map(|block| rule(block, diagnostics)).map(Arc::new).collect(),
+            rules: content.blocks_of("operations").filter_map(|block| rule(block, diagnostics)).map(Arc::new).collect(),
+            moves: Moves::decode(content.blocks_of("moved"), diagnostics),
+            promotions: promotions(&content, diagnostics),
         }
     }
 
@@ -71,10 +73,43 @@ impl Operations {
 
 fn read_file(loader: &mut Loader, folder: &Location, diagnostics: &mut Diagnostics) -> Option<Content> {
     static FILE: Schema = Schema::new(|| {
-        optional(&["stack", "registry", "allow_local_exec", "upload"]).block("operations", &["resource types"])
+        optional(&["stack", "registry", "allow_local_exec", "upload"])
+            .block("operations", &["resource types"])
+            .block("moved", &[])
+            .block("deployment", &["name"])
     });
     let name = names_in(&folder.path()).into_iter().filter(|name| name.eq_ignore_ascii_case(FILE_NAME)).max()?;
     Some(loader.parse(folder, &name, diagnostics)?.content(&FILE, diagnostics))
+}
+
+fn promotions(content: &Content, diagnostics: &mut Diagnostics) -> BTreeMap<Arc<str>, Promotion> {
+    static BLOCK: Schema = Schema::new(|| BodySchema::new().required("after"));
+    let mut all = BTreeMap::<Arc<str>, Promotion>::new();
+    for block in decode::distinct(&content.blocks, "deployment", diagnostics) {
+        let content = block.body.content(&BLOCK, diagnostics);
+        let Some(expr) = content.expr("after") else { continue };
+        let Some(names) = expr.as_list() else {
+            diagnostics.error(expr.span(), "Invalid `after`", "It is a list of deployments, such as `[\"staging\"]`.");
+            continue;
+        };
+        let after = names.iter().filter_map(|name| decode::string(name, diagnostics)).collect();
+        all.insert(decode::label_texts(block).concat().into(), Promotion { after, span: expr.span().clone() });
+    }
+    for (name, promotion) in &all {
+        let mut seen = BTreeSet::new();
+        let mut pending = Vec::from_iter(&promotion.after);
+        while let Some(earlier) = pending.pop() {
+            if seen.insert(earlier.as_str()) {
+                pending.extend(all.get(earlier.as_str()).into_iter().flat_map(|it| &it.after));
+            }
+        }
+        if seen.contains(&**name) {
+            let detail =
+                format!("`{name}` comes after itself, directly or through others, so it could never be applied.");
+            diagnostics.error(&promotion.span, "Cycle in the order of promotion", detail);
+        }
+    }
+    all
 }
 
 fn read_alone(folder: &Path, diagnostics: &mut Diagnostics) -> Option<Content> {

@@ -1,7 +1,9 @@
-//! `stackwire.hcl`: the stack's name, what to upload, and how to treat a slow or flaky cloud.
+//! `stackwire.hcl`: the stack's name, what to upload, what has moved, the order of promotion, and how to treat a slow or flaky cloud.
 
 mod decode;
+mod moves;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +11,8 @@ use globset::GlobMatcher;
 use regex::Regex;
 use stackwire_hcl::source::Span;
 use stackwire_hcl::syntax::Expr;
+
+pub use self::moves::{Moved, Moves};
 
 /// The content of `stackwire.hcl`.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +22,9 @@ pub struct Operations {
     pub upload: Vec<String>,
     /// In source order.
     pub rules: Vec<Arc<OperationRule>>,
+    pub moves: Moves,
+    /// For a deployment, those in which a configuration has to succeed first.
+    pub promotions: BTreeMap<Arc<str>, Promotion>,
 }
 
 impl Operations {
@@ -25,6 +32,13 @@ impl Operations {
     pub fn rules_for<'a>(&'a self, type_name: &'a str) -> impl Iterator<Item = &'a Arc<OperationRule>> {
         self.rules.iter().filter(move |rule| rule.glob.is_match(type_name))
     }
+}
+
+/// A `deployment` block.
+#[derive(Clone, Debug)]
+pub struct Promotion {
+    pub after: Vec<String>,
+    pub span: Span,
 }
 
 /// An `operations` block.

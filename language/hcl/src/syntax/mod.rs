@@ -18,6 +18,7 @@ use std::sync::Arc;
 pub use ast::{Call, Expr, ObjectItem};
 pub use body::{Attribute, Block, Body, Content, Label};
 pub(crate) use native::UNSUPPORTED_LINE_ENDS;
+pub use references::IndexedTraversal;
 pub use schema::BodySchema;
 pub use shape::{Address, AddressStep};
 pub use stackwire_common::limits::STACK_SIZE;
@@ -48,6 +49,13 @@ pub fn parse_by_name(file: &Arc<SourceFile>, diagnostics: &mut Diagnostics) -> B
 /// Parses a whole file as one expression. After a mistake, the result evaluates to an unknown value.
 pub fn parse_expression(file: &Arc<SourceFile>, diagnostics: &mut Diagnostics) -> Expr {
     native::parse_expression(native::Input::file(file), diagnostics)
+}
+
+/// Whether the text of an expression has opened a bracket or a heredoc that later lines may close.
+pub fn is_unfinished(text: &str) -> bool {
+    let mut diagnostics = Diagnostics::new();
+    parse_expression(&SourceFile::new("", format!("{text}\n")), &mut diagnostics);
+    diagnostics.iter().any(|it| it.summary.starts_with("Unclosed") && it.summary != "Unclosed string")
 }
 
 /// Parses a whole file as a template without quotes around it, as `templatefile` reads one.

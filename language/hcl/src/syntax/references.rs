@@ -3,6 +3,13 @@
 use super::ast::{Access, ExprKind};
 use super::{Call, Expr, Traversal};
 
+pub struct IndexedTraversal<'a> {
+    pub base: &'a Traversal,
+    pub index: &'a Traversal,
+    /// The name that follows the index.
+    pub attribute: Option<&'a std::sync::Arc<str>>,
+}
+
 impl Expr {
     /// Every reference, in source order, but for those to names that a `for` inside the expression binds. The type
     /// in `convert(value, list(string))` holds no references.
@@ -23,6 +30,25 @@ impl Expr {
                 found.push(traversal);
             }
             _ => {}
+        });
+        found
+    }
+
+    /// Each reference that is indexed by another, as in `a.b[c.d].e`, where a `for` binds neither.
+    pub fn indexed_traversals(&self) -> Vec<IndexedTraversal<'_>> {
+        let mut found = Vec::new();
+        self.walk(false, &mut Vec::new(), &mut |kind, bound| {
+            if let ExprKind::Access(base, accesses) = kind
+                && let [Access::Index { key, .. }, rest @ ..] = &accesses[..]
+                && let (ExprKind::Reference(base), ExprKind::Reference(index)) = (base.kind(), key.kind())
+                && ![base, index].iter().any(|it| bound.contains(&&*it.root))
+            {
+                let attribute = match rest.first() {
+                    Some(Access::Step(super::TraversalStep::Attribute { name, .. })) => Some(name),
+                    _ => None,
+                };
+                found.push(IndexedTraversal { base, index, attribute });
+            }
         });
         found
     }

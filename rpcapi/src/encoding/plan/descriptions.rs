@@ -47,7 +47,9 @@ pub fn object(
         addr: describe::object(&object.component, instance, object.addr.deposed),
         actions: describe::actions(change.map_or(Action::NoOp, |change| change.action)),
         values: value_change(before, after),
-        moved: object.moved_from.as_ref().map(|from| Moved { prev_addr: describe::instance(&object.component, from) }),
+        moved: object
+            .previous_address()
+            .map(|(component, from)| Moved { prev_addr: describe::instance(component, from) }),
         imported: change.and_then(|change| change.import.as_ref()).map(|import| Imported {
             import_id: describe::import_id(import),
             unknown: *import == Import::Unknown,
@@ -108,6 +110,7 @@ fn reason_name(reason: Option<ActionReason>) -> &'static str {
     match reason {
         ActionReason::ReplaceBecauseTainted => "ReplaceBecauseTainted",
         ActionReason::ReplaceByTriggers => "ReplaceByTriggers",
+        ActionReason::ReplaceByRequest => "ReplaceByRequest",
         ActionReason::ReplaceBecauseCannotUpdate => "ReplaceBecauseCannotUpdate",
         ActionReason::DeleteBecauseNoResourceConfig => "DeleteBecauseNoResourceConfig",
         ActionReason::DeleteBecauseWrongRepetition => "DeleteBecauseWrongRepetition",

@@ -3,14 +3,16 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
+use crate::encoding::{Entry, Key};
 use prost_types::Any;
-use stackwire_addrs::{ConfigResource, DeposedKey, ParseError, StackCallAddr};
+use stackwire_addrs::{ComponentInstanceAddr, ConfigResource, DeposedKey, ParseError, StackCallAddr};
 use stackwire_engine::{
-    Change, Identity, Object, ObjectMeta, PendingOperation, Plan, PlanHeader, PlanItem, PlannedAction,
-    PlannedComponent, PlannedObject, PlannedOutput, PlannedVariable, SharedObject,
+    Change, Identity, Object, ObjectMeta, Origin, PendingOperation, Plan, PlanHeader, PlanItem, PlannedAction,
+    PlannedComponent, PlannedObject, PlannedOutput, PlannedVariable, SharedObject, StateChange, Targeting,
 };
 use stackwire_hcl::codec::json;
 use stackwire_hcl::types::Type;
+use stackwire_hooks::Operation;
 use stackwire_hooks::{ActionTrigger, Import};
 
 use super::{FORMAT_VERSION, PlanError, Provenance, SavedPlan, Sealer};
@@ -112,6 +114,11 @@ impl PlanReader {
                 PlanItem::UnknownStack(StackCallAddr { stack: stack.parent.parse()?, name: stack.name.into() })
             }
             Piece::DroppedComponent(addr) => PlanItem::DroppedComponent(addr.parse()?),
+            Piece::Targeting(stored) => PlanItem::Targeting(Targeting {
+                targets: if stored.has_targets { Some(parse_all(&stored.targets)?) } else { None },
+                excludes: parse_all(&stored.excludes)?,
+            }),
+            Piece::Relocation(stored) => PlanItem::Relocation(relocation(stored)?),
             Piece::SharedObject(object) => PlanItem::SharedObject(SharedObject {
                 component: object.component.parse()?,
                 addr: object.addr.parse()?,
@@ -131,6 +138,8 @@ impl PlanReader {
             provider: stored.provider.parse()?,
             stored: stored.stored,
             moved_from: stored.moved_from.map(|addr| addr.parse()).transpose()?,
+            origin: stored.origin.as_deref().map(origin).transpose()?,
+            is_left_out: stored.left_out,
             change: stored.change.map(|stored| change(stored, &ty, prior.as_ref())).transpose()?,
             drifted_from: None,
             stores_drift: stored.stores_drift,
@@ -218,11 +227,41 @@ fn component(stored: raw::Component) -> Result<PlannedComponent, Malformed> {
         addr: stored.addr.parse()?,
         action: Numbered::from_number(stored.action)?,
         complete: stored.complete,
+        is_partial: stored.partial,
         outputs: values::read_all(&stored.outputs)?,
         inputs: values::read_all(&stored.inputs)?,
         requires: parse_all(&stored.requires)?,
         prior: stored.prior.as_ref().map(read_record).transpose()?,
         resolved_operations: settled_notes.collect::<Result<_, Malformed>>()?,
+    })
+}
+
+fn origin(address: &str) -> Result<Box<Origin>, Malformed> {
+    let (component, object) = ComponentInstanceAddr::parse_with_object(address)?;
+    Ok(Box::new(Origin { component, instance: object.instance }))
+}
+
+fn relocation(stored: raw::Relocation) -> Result<StateChange, Malformed> {
+    let damaged = || Malformed::new("a move in it is damaged");
+    let key: Key = stored.key.parse().map_err(|_| damaged())?;
+    let read = |bytes| Entry::read(&key, prost::Message::decode(bytes).ok()?).ok();
+    let entry = stored.value.map(|bytes| read(bytes).ok_or_else(damaged)).transpose()?;
+    Ok(match (key, entry) {
+        (Key::Object { component, addr }, Some(Entry::Object(object))) => {
+            StateChange::Stored { component, addr, object }
+        }
+        (Key::Object { component, addr }, None) => StateChange::MovedAway { component, addr },
+        (Key::Component(addr), Some(Entry::Component(record))) => StateChange::Component { addr, record: Some(record) },
+        (Key::Component(addr), None) => StateChange::Component { addr, record: None },
+        (Key::PendingOperation { component, addr: object, id }, Some(Entry::PendingOperation(operation))) => {
+            StateChange::OperationStarted { component, pending: PendingOperation { object, id, operation } }
+        }
+        // Its key alone tells it apart.
+        (Key::PendingOperation { component, addr: object, id }, None) => StateChange::OperationCleared {
+            component,
+            pending: PendingOperation { object, id, operation: Operation::Create },
+        },
+        _ => return Err(damaged()),
     })
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use prost_types::Any;
 use stackwire_addrs::ConfigResource;
-use stackwire_engine::{Change, Object, PlanItem, PlannedAction, PlannedComponent, PlannedObject};
+use stackwire_engine::{Change, Object, PlanItem, PlannedAction, PlannedComponent, PlannedObject, Targeting};
 use stackwire_hcl::codec::json;
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::{PathError, Value};
@@ -128,6 +128,19 @@ impl PlanWriter {
                 (Piece::UnknownStack(raw::StackCall { parent: text(&call.stack), name: text(&call.name) }), None)
             }
             PlanItem::DroppedComponent(addr) => (Piece::DroppedComponent(text(addr)), None),
+            PlanItem::Targeting(Targeting { targets, excludes }) => {
+                let stored = raw::Targeting {
+                    has_targets: targets.is_some(),
+                    targets: targets.iter().flatten().map(text).collect(),
+                    excludes: excludes.iter().map(text).collect(),
+                };
+                (Piece::Targeting(stored), None)
+            }
+            PlanItem::Relocation(change) => {
+                let (key, value) = crate::encoding::state::raw_change(change.clone())?;
+                let value = value.map(|value| prost::Message::encode_to_vec(&value).into());
+                (Piece::Relocation(raw::Relocation { key: text(&key), value }), None)
+            }
             PlanItem::SharedObject(object) => {
                 let component = text(&object.component);
                 let addr = text(&object.addr);
@@ -166,7 +179,7 @@ impl PlanWriter {
                     Some(descriptions::object(object, before, after.as_ref().unwrap_or(before), drifted_from)?),
                 )
             }
-            None if drifted_from.is_some() || (self.is_extended && object.moved_from.is_some()) => {
+            None if drifted_from.is_some() || (self.is_extended && object.previous_address().is_some()) => {
                 let now = match &prior {
                     Some((_, value)) => value,
                     None => &Encoded::dynamic(&Value::NULL)?,
@@ -183,6 +196,8 @@ impl PlanWriter {
             stored: object.stored,
             stores_drift: object.stores_drift,
             moved_from: object.moved_from.as_ref().map(text),
+            origin: object.origin.as_ref().map(|origin| origin.pattern().to_string()),
+            left_out: object.is_left_out,
             prior: prior.map(|(prior, value)| self.prior(type_name, prior, &value)).transpose()?,
             change,
         };
@@ -296,6 +311,7 @@ fn component(component: &PlannedComponent) -> Result<Piece, PathError> {
         addr: text(&component.addr),
         action: component.action.number(),
         complete: component.complete,
+        partial: component.is_partial,
         outputs: values::encode_all(&component.outputs, Encoded::stored)?,
         inputs: values::encode_all(&component.inputs, Encoded::stored)?,
         requires: component.requires.iter().map(text).collect(),

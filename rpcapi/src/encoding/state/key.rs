@@ -43,6 +43,7 @@ impl Key {
     pub const OBJECT_PREFIXES: &[&str] = &[OBJECT, PENDING_OPERATION];
     /// The same with those of component instances.
     pub const COMPONENT_PREFIXES: &[&str] = &[COMPONENT, OBJECT, PENDING_OPERATION];
+    pub const PENDING_PREFIXES: &[&str] = &[PENDING_OPERATION];
     pub const OUTPUT_PREFIX: &str = "OTPToutput.";
 
     /// The name in the key of an output, without parsing any other kind.

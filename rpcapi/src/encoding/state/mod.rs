@@ -11,7 +11,7 @@ pub use entry::Entry;
 pub(super) use entry::{read_record, store_record};
 pub use key::Key;
 pub use reader::{RawState, StateReader};
-pub use writer::StateWriter;
+pub use writer::{StateWriter, raw_change};
 
 use super::Malformed;
 

@@ -21,6 +21,13 @@ pub struct RawState {
     pub(in crate::encoding) key_spellings: BTreeMap<String, String>,
 }
 
+impl RawState {
+    /// For changes to this state.
+    pub fn writer(&self) -> super::StateWriter {
+        super::StateWriter { discarded_keys: Vec::new(), key_spellings: self.key_spellings.clone() }
+    }
+}
+
 #[derive(Default)]
 pub struct StateReader {
     state: State,

@@ -63,6 +63,11 @@ fn add(patch: &mut AppliedChange, key: String, (value, description): Update) {
     patch.raw.push(RawChange { key, value });
 }
 
+/// The key that a change is about, and its new value.
+pub fn raw_change(change: StateChange) -> Result<(Key, Option<Any>), PathError> {
+    convert(change).map(|(key, (value, _))| (key, value))
+}
+
 fn convert(change: StateChange) -> Result<(Key, Update), PathError> {
     let pending_key = |component, pending: PendingOperation| Key::PendingOperation {
         component,
@@ -73,6 +78,10 @@ fn convert(change: StateChange) -> Result<(Key, Update), PathError> {
         StateChange::Object { component, addr, object } => {
             let update = object.map_or(Ok(DELETED), |object| write_object(&component, &addr, object))?;
             (Key::Object { component, addr }, update)
+        }
+        // Only a provider's schema could describe it. The apply does that when it comes to the object.
+        StateChange::Stored { component, addr, object } => {
+            (Key::Object { component, addr }, (Some(Entry::Object(object).into_raw()?), None))
         }
         StateChange::MovedAway { component, addr } => {
             (Key::Object { component, addr }, (None, Some(Description::Moved(Nothing {}))))

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use stackwire_addrs::Pattern;
 use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr, ConfigResource, ResourceInstance};
-use stackwire_config::stack::Stack;
+use stackwire_config::Config;
 use stackwire_engine::State;
 use stackwire_hooks::Operation;
 use stackwire_proto::terraform1::stacks::{ChangeType, planned_change};
@@ -50,6 +51,14 @@ impl Hazards {
         self.add(Kind::RenamedDeployment, old, message);
     }
 
+    pub(crate) fn unpromoted(&mut self, earlier: &str, own: &str) {
+        let message = format!(
+            "Deployment `{own}` comes after `{earlier}`, where this configuration has not been applied with success. Apply \
+             it there first, or name both in one command."
+        );
+        self.add(Kind::Unpromoted, earlier, message);
+    }
+
     pub(crate) fn list(self) -> Vec<Hazard> {
         let mut list = Vec::new();
         for (kind, found) in self.found {
@@ -85,16 +94,20 @@ struct Interrupted {
 }
 
 impl InterruptedCreates {
-    pub(crate) fn new(state: &State, root: &Stack) -> Self {
+    pub(crate) fn new(state: &State, config: &Config) -> Self {
         let mut interrupted = Vec::new();
         for (component, stored) in &state.components {
             let creates = stored.pending_operations.iter().filter(|operation| operation.operation == Operation::Create);
             let instances: BTreeSet<_> = creates.map(|operation| &operation.object.instance).collect();
-            let block = root.component_at(&component.component);
             for pending in instances {
+                let address = Pattern::of_instance(component, pending);
+                let relocated = config.operations.moves.destination(&address).ok().flatten().map(|(it, _)| it);
+                let relocated = relocated.and_then(|it| it.component().zip(it.instance()));
+                let (component, pending) = relocated.as_ref().map_or((component, pending), |(own, it)| (own, it));
+                let block = config.root.component_at(&component.component);
                 let moved = block.and_then(|block| block.module.tree.apply_moves([pending]).moved.remove(pending));
                 interrupted.push(Interrupted {
-                    address: format!("{component}.{pending}"),
+                    address: address.to_string(),
                     component: component.clone(),
                     instance: moved.unwrap_or_else(|| pending.clone()),
                     has_component_block: block.is_some(),

@@ -4,7 +4,7 @@ mod hazards;
 mod stored_changes;
 mod tally;
 
-use stackwire_config::stack::Stack;
+use stackwire_config::Config;
 use stackwire_engine::State;
 use stackwire_hcl::value::Value;
 use stackwire_proto::terraform1::stacks::planned_change::OutputValue;
@@ -38,14 +38,15 @@ pub(crate) struct Reviewed {
 }
 
 impl<'a> Review<'a> {
-    pub(crate) fn new(state: &State, root: &'a Stack, mode: PlanMode) -> Self {
+    /// `moved` is `state` after the `moved` blocks of `stackwire.hcl`.
+    pub(crate) fn new(state: &State, moved: &State, config: &'a Config, mode: PlanMode) -> Self {
         Self {
             mode,
             had_objects: state.components.values().any(|component| !component.objects.is_empty()),
-            tally: Tally::new(state, mode),
+            tally: Tally::new(moved, mode),
             outputs: PlannedOutputs::default(),
-            stored_changes: StoredChanges::new(state, root, mode),
-            interrupted: InterruptedCreates::new(state, root),
+            stored_changes: StoredChanges::new(state, moved, &config.root, mode),
+            interrupted: InterruptedCreates::new(state, config),
             hazards: Hazards::default(),
         }
     }
@@ -87,14 +88,24 @@ impl<'a> Review<'a> {
         !self.had_objects && self.tally.totals().add > 0
     }
 
-    /// `undeclared` are the deployments that this one may be a new name for.
-    pub(crate) fn finish(mut self, publish: &PublishPlan, own: &str, undeclared: &[String]) -> Result<Reviewed, Error> {
+    /// `undeclared` are the deployments that this one may be a new name for, and `unpromoted` those that it
+    /// would overtake.
+    pub(crate) fn finish(
+        mut self,
+        publish: &PublishPlan,
+        own: &str,
+        undeclared: &[String],
+        unpromoted: &[String],
+    ) -> Result<Reviewed, Error> {
         self.interrupted.report(&mut self.hazards);
         publish.withdrawals_in_use().for_each(|(name, users)| self.hazards.used_output(name, users));
         undeclared.iter().for_each(|old| self.hazards.renamed_deployment(old, own));
         let mut stored_changes = self.stored_changes.finish(self.tally.has_changes());
         stored_changes.extend(publish.events()?);
         stored_changes.iter().for_each(|change| self.tally.add(&Event::StoredChange(change.clone())));
+        if self.tally.has_changes() {
+            unpromoted.iter().for_each(|earlier| self.hazards.unpromoted(earlier, own));
+        }
         Ok(Reviewed { tally: self.tally, outputs: self.outputs, stored_changes, hazards: self.hazards.list() })
     }
 }

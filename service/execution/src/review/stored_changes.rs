@@ -44,12 +44,12 @@ fn add_protecting_names(stack: &Stack, seen: &mut HashSet<*const Stack>, names: 
 }
 
 impl<'a> StoredChanges<'a> {
-    pub(crate) fn new(state: &State, root: &'a Stack, mode: PlanMode) -> Self {
+    pub(crate) fn new(state: &State, moved: &State, root: &'a Stack, mode: PlanMode) -> Self {
         let protected = state.components.iter().flat_map(|(component, stored)| {
             let objects = stored.objects.iter().filter(|(addr, it)| it.meta.prevent_destroy && addr.deposed.is_none());
             objects.map(move |(addr, _)| format!("{component}.{}", addr.instance))
         });
-        let recorded = state.components.iter().filter(|(_, it)| it.record.is_some() || !it.objects.is_empty());
+        let recorded = moved.components.iter().filter(|(_, it)| it.record.is_some() || !it.objects.is_empty());
         let mut protecting_names = HashSet::new();
         add_protecting_names(root, &mut HashSet::new(), &mut protecting_names);
         Self {

@@ -13,7 +13,7 @@ use stackwire_proto::terraform1::stacks::{ChangeType, Deferred, PlanMode, stack_
 use stackwire_proto::v1::event::Event;
 use stackwire_proto::v1::{Deferral, Totals, stored_change};
 
-const MAX_DEFERRALS: usize = 100;
+const MAX_LISTED: usize = 100;
 /// How many addresses a sentence names.
 const MAX_NAMED: usize = 3;
 
@@ -31,6 +31,9 @@ pub(crate) struct Tally {
     warnings: Vec<(String, String)>,
     /// The sum of a hash of each change, which is the same in any order.
     changes_hash: u64,
+    left_out: BTreeSet<String>,
+    pub(crate) lists_created: bool,
+    created: Vec<String>,
 }
 
 impl Tally {
@@ -44,11 +47,7 @@ impl Tally {
             Event::PlannedChange(change) => {
                 change.description.iter().for_each(|description| self.add_change(description))
             }
-            Event::Progress(progress) => {
-                if let Some(stack_change_progress::Event::ExpansionUnknown(unknown)) = &progress.event {
-                    self.deferrals.insert(unknown.addr.clone(), Reason::InstanceCountUnknown);
-                }
-            }
+            Event::Progress(progress) => progress.event.iter().for_each(|event| self.add_progress(event)),
             Event::Diagnostic(diagnostic) => {
                 let warning = diagnostic.diagnostic.iter().filter(|it| it.severity() == Severity::Warning);
                 self.warnings.extend(warning.map(|it| (it.summary.clone(), it.detail.clone())));
@@ -58,6 +57,23 @@ impl Tally {
                 self.published_changes += u32::from(change.kind() == stored_change::Kind::PublishedOutput);
             }
             Event::Status(_) | Event::AppliedChange(_) | Event::Graph(_) | Event::Schema(_) | Event::Decision(_) => {}
+        }
+    }
+
+    fn add_progress(&mut self, event: &stack_change_progress::Event) {
+        use stack_change_progress::{Event, Outcome, outcome};
+        let is_left_out = |it: &Option<Outcome>| it.as_ref().is_some_and(|it| it.kind() == outcome::Kind::LeftOut);
+        match event {
+            Event::ExpansionUnknown(it) => _ = self.deferrals.insert(it.addr.clone(), Reason::InstanceCountUnknown),
+            Event::ComponentOutcome(it) if is_left_out(&it.outcome) => {
+                self.left_out.extend(it.addr.iter().map(|addr| addr.component_instance_addr.clone()));
+            }
+            Event::ResourceOutcome(it) if is_left_out(&it.outcome) => {
+                let addresses =
+                    it.addr.iter().map(|it| format!("{}.{}", it.component_instance_addr, it.resource_instance_addr));
+                self.left_out.extend(addresses);
+            }
+            _ => {}
         }
     }
 
@@ -106,6 +122,9 @@ impl Tally {
 
     fn add_resource(&mut self, resource: &ResourceInstance) {
         let Some(addr) = &resource.addr else { return };
+        if self.lists_created && resource.actions().any(|action| action == ChangeType::Create) {
+            self.created.push(format!("{}.{}", addr.component_instance_addr, addr.resource_instance_addr));
+        }
         // Accepting drift is all that a refresh does.
         let stores_drift = self.mode == PlanMode::RefreshOnly && resource.previous_run_value.is_some();
         self.has_other_changes |= stores_drift;
@@ -135,6 +154,16 @@ impl Tally {
 
     fn totals_of(&mut self, component: &str) -> &mut Totals {
         self.totals.entry(component.to_owned()).or_default()
+    }
+
+    /// Empty unless it [`Self::lists_created`].
+    pub(crate) fn created(&self) -> &[String] {
+        &self.created
+    }
+
+    /// The first addresses, and how many there are.
+    pub(crate) fn left_out(&self) -> (Vec<String>, u32) {
+        (self.left_out.iter().take(MAX_LISTED).cloned().collect(), self.left_out.len() as u32)
     }
 
     pub(crate) fn is_applyable(&self) -> bool {
@@ -175,7 +204,7 @@ impl Tally {
     pub(crate) fn deferrals(&self) -> Vec<Deferral> {
         let deferral =
             |(address, reason): (&String, Reason)| Deferral { address: address.clone(), reason: reason.into() };
-        self.waiting().take(MAX_DEFERRALS).map(deferral).collect()
+        self.waiting().take(MAX_LISTED).map(deferral).collect()
     }
 
     /// A sentence for each reason.

@@ -35,6 +35,8 @@ use crate::publish::{Publisher, Upstream};
 use crate::workspace::{RunWorkspace, prepare};
 use crate::{Host, Machine, Project, Stop, Turns};
 
+pub(crate) use self::plan::for_engine;
+
 /// More than any real chain of deferrals needs.
 const MAX_ROUNDS: u32 = 100;
 
@@ -84,6 +86,8 @@ struct Execution<'a> {
     generated: Mutex<Bytes>,
     /// A digest of each plan so far that deferred something.
     earlier_plans: Vec<u64>,
+    /// [`crate::saved_plan::StoredPlan::created`] of the latest round.
+    created: Vec<String>,
     masker: Masker,
     /// The secrets among the latest inputs that no mark hides.
     hidden: Mutex<BTreeSet<String>>,
@@ -107,7 +111,7 @@ pub async fn execute(job: Job, host: &dyn Host) -> Outcome {
     project.deployments.stop = stop_check(&cancel);
     let inputs = [&spec.inputs[..], &inputs].concat();
     let generated = Mutex::new(generated);
-    let (earlier_plans, masker, hidden) = Default::default();
+    let (earlier_plans, created, masker, hidden) = Default::default();
     let mut execution = Execution {
         host,
         id,
@@ -122,6 +126,7 @@ pub async fn execute(job: Job, host: &dyn Host) -> Outcome {
         workspace,
         generated,
         earlier_plans,
+        created,
         masker,
         hidden,
     };
@@ -147,6 +152,8 @@ impl Execution<'_> {
                     has_changes: false,
                     deferrals: Vec::new(),
                     hazards: Vec::new(),
+                    left_out: Vec::new(),
+                    left_out_count: 0,
                     ..self.status.clone()
                 };
             }
@@ -183,6 +190,7 @@ impl Execution<'_> {
     /// Says whether it was the last round.
     async fn apply_round(&mut self, project: &Project, mut plan: Planned, approval: String) -> Result<bool, Stop> {
         let (is_complete, deferred) = (plan.is_complete, std::mem::take(&mut plan.deferred));
+        self.created = std::mem::take(&mut plan.stored.created);
         self.check_links(project, &plan).await?;
         let approval = self.host.approval_of(self.status.round).map_or(approval, |decision| decision.sentence());
         let has_changed_state = self.apply(project, plan, approval).await?;
@@ -207,6 +215,14 @@ impl Execution<'_> {
             declared: project.stack.config.root.outputs.keys().cloned().collect(),
             upstream,
             may_withdraw_used_values: self.spec.accept().any(|kind| kind == hazard::Kind::UsedOutput),
+        }
+    }
+
+    /// What the run does with outputs and published values. A destroy of a part withdraws none, like a refresh.
+    fn mode_for_outputs(&self) -> PlanMode {
+        match self.spec.mode() {
+            PlanMode::Destroy if self.spec.leaves_something_out() => PlanMode::RefreshOnly,
+            mode => mode,
         }
     }
 

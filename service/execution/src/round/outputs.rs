@@ -60,10 +60,10 @@ impl RoundOutputs {
 impl Execution<'_> {
     /// Refuses a plan that other stacks' runs have made unsafe while it waited for approval.
     pub(super) async fn check_links(&self, project: &Project, plan: &Planned) -> Result<(), Stop> {
-        let mode = self.spec.mode();
+        let mode = self.mode_for_outputs();
         let publisher = self.publisher(project, &plan.upstream);
         let mut conflict = publisher.find_conflict(&plan.publish, mode, &plan.outputs).await?;
-        if conflict.is_none() && mode != PlanMode::Destroy {
+        if conflict.is_none() && self.spec.mode() != PlanMode::Destroy {
             let now = Upstream::read(self.host, &project.deployments, &self.deployment.name).await?;
             let withdrawn = plan.upstream.first_missing_in(&now);
             conflict = withdrawn.map(|it| format!("its upstream stack `{}` has withdrawn `{}`", it.stack, it.name));
@@ -104,6 +104,8 @@ impl Execution<'_> {
     ) -> Result<bool, Stop> {
         let is_last = has_succeeded && plan.is_complete;
         let may_delete = if self.spec.mode() == PlanMode::Destroy { is_last } else { has_succeeded };
+        // What is left out may still hold earlier upstream values and secrets.
+        let is_last = is_last && !self.spec.leaves_something_out();
         let uses = match self.spec.mode() {
             PlanMode::Normal if is_last => Some(UsesWrite::Replace(plan.upstream.uses())),
             PlanMode::Destroy if is_last => Some(UsesWrite::Replace(Vec::new())),

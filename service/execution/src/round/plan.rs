@@ -39,7 +39,7 @@ pub(super) struct Planned {
     pub(super) publish: PublishPlan,
 }
 
-pub(super) fn for_engine(values: Values) -> Inputs {
+pub(crate) fn for_engine(values: Values) -> Inputs {
     values.into_iter().map(|(name, value)| (name, Input { value, span: None })).collect()
 }
 
@@ -65,8 +65,12 @@ impl Execution<'_> {
         let upstream = Upstream::read(self.host, &project.deployments, &self.deployment.name).await?;
         self.learn_from_upstream(project).await?;
 
-        let mut review = Review::new(&state.state, &project.stack.config.root, self.spec.mode());
-        let stored = match self.spec.saved_plans.first() {
+        // The engine reports any error in this.
+        let relocated = stackwire_engine::relocate(&project.stack.config, &state.state).ok().flatten();
+        let moved = relocated.map_or_else(|| state.state.clone(), |it| Arc::new(it.state));
+        let mut review = Review::new(&state.state, &moved, &project.stack.config, self.spec.mode());
+        review.tally.lists_created = self.spec.targeting.as_ref().is_some_and(|it| !it.replace.is_empty());
+        let mut stored = match self.spec.saved_plans.first() {
             Some(planner) if self.applies_saved_plan() => {
                 let stored = StoredPlan::load(planner, self.host.saved_plan(planner).await?, snapshot.version)?;
                 stored.check_upstream(&upstream, self.spec.mode() == PlanMode::Destroy).map_err(Stop::stale)?;
@@ -75,18 +79,28 @@ impl Execution<'_> {
                 self.copy_plan_events(planner, &mut review).await?;
                 stored
             }
-            _ => self.plan_with_engine(project, (state, snapshot.version), &upstream, &mut review).await?,
+            _ => {
+                if let Some(graph) = component_graph(&project.stack.config.root, &moved) {
+                    self.log(Event::Graph(graph));
+                }
+                self.plan_with_engine(project, (state, snapshot.version), &upstream, &mut review).await?
+            }
         };
         let mut diagnostics = Diagnostics::new();
         let publish =
-            self.publisher(project, &upstream).plan(self.spec.mode(), &review.outputs, &mut diagnostics).await?;
+            self.publisher(project, &upstream).plan(self.mode_for_outputs(), &review.outputs, &mut diagnostics).await?;
         self.refuse_errors(project, &diagnostics, "The published outputs have errors.")?;
         stored.check_published(&publish).map_err(Stop::stale)?;
         let undeclared =
             if review.builds_from_nothing() { self.undeclared_with_objects(project).await? } else { Vec::new() };
 
+        let is_promoted =
+            self.status.round > 1 || !project.stack.config.operations.promotions.contains_key(&*self.deployment.name);
+        let unpromoted = if is_promoted { Vec::new() } else { self.host.unpromoted().await? };
         let Reviewed { tally, outputs, stored_changes, hazards } =
-            review.finish(&publish, &self.deployment.name, &undeclared)?;
+            review.finish(&publish, &self.deployment.name, &undeclared, &unpromoted)?;
+        stored.created = [&self.created[..], tally.created()].concat();
+        (self.status.left_out, self.status.left_out_count) = tally.left_out();
         stored_changes.into_iter().for_each(|change| self.log(Event::StoredChange(change)));
         self.status.planned = Some(tally.totals());
         self.status.has_changes = tally.has_changes();
@@ -173,17 +187,16 @@ impl Execution<'_> {
         upstream: &Upstream,
         review: &mut Review<'_>,
     ) -> Result<StoredPlan, Stop> {
-        if let Some(graph) = component_graph(&project.stack.config.root, &state.state) {
-            self.log(Event::Graph(graph));
-        }
         let inputs = self.plan_inputs(project, upstream, &state.state.variables)?;
         let is_ephemeral = |name: &str| project.stack.config.root.variables.get(name).is_some_and(|it| it.ephemeral);
         let ephemeral = inputs.iter().filter(|(name, input)| is_ephemeral(name) && !input.value.is_null());
         let ephemeral_inputs = ephemeral.map(|(name, _)| name.to_string()).collect();
         let adoptions = if self.status.round == 1 { adoptions(&self.spec)? } else { Vec::new() };
         let keeps_raw = self.spec.save_plan || !self.spec.plan_only;
-        let mut events =
-            project.stack.plan(PlanRequest { mode: self.spec.mode(), state, inputs, adoptions }, self.options());
+        let (targeting, replace) = crate::targeting::parse(&self.spec)?;
+        let created = if self.status.round == 1 { None } else { Some(crate::targeting::parse_all(&self.created)?) };
+        let request = PlanRequest { mode: self.spec.mode(), state, inputs, adoptions, targeting, replace, created };
+        let mut events = project.stack.plan(request, self.options());
 
         let mut raw = Vec::new();
         let mut descriptions = Descriptions::default();

@@ -122,6 +122,9 @@ ALTER TABLE runs ADD COLUMN worker_name TEXT;
 ALTER TABLE runs ADD COLUMN pin TEXT;
 ALTER TABLE runs ADD COLUMN last_commit BIGINT NOT NULL DEFAULT 0;
 
+-- It only plans a refresh, so other plans do not push it out.
+ALTER TABLE runs ADD COLUMN checks_drift BIGINT NOT NULL DEFAULT 0;
+
 -- The workers whose leases have not run out.
 CREATE TABLE workers (
     id       TEXT PRIMARY KEY,

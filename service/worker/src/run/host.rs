@@ -93,6 +93,10 @@ impl Host for ClaimedRun {
         self.ask(Request::DeploymentsWithObjects).await
     }
 
+    async fn unpromoted(&self) -> Result<Vec<String>, HostError> {
+        self.ask(Request::Unpromoted).await
+    }
+
     async fn saved_plan(&self, run: &str) -> Result<Option<Bytes>, HostError> {
         self.ask(Request::SavedPlan(run.to_owned())).await
     }

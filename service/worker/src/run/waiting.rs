@@ -44,7 +44,9 @@ impl Wait {
     pub fn status_after(&self, status: &RunStatus) -> RunStatus {
         let (reason, what) = match self {
             Self::Nothing => return status.waiting(WaitReason::Room, Vec::new()),
-            Self::Turn => (WaitReason::GroupTurn, "its turn in its group".to_owned()),
+            Self::Turn => {
+                (WaitReason::GroupTurn, "its turn in its group, or after the deployments that it follows".to_owned())
+            }
             Self::Room => (WaitReason::Room, "room: other runs take all that there is".to_owned()),
             Self::Pool(pool) => (WaitReason::Worker, format!("a worker of pool `{pool}`")),
         };

@@ -17,7 +17,7 @@ use crate::decode::{self, Schema};
 use crate::load::Loader;
 
 static FILE: Schema = Schema::new(|| {
-    let unlabelled = ["required_providers", "locals", "removed"];
+    let unlabelled = ["required_providers", "locals", "removed", "moved"];
     let schema = unlabelled.into_iter().fold(BodySchema::new(), |schema, kind| schema.block(kind, &[]));
     let named = ["variable", "output", "component", "stack"];
     named.into_iter().fold(schema, |schema, kind| schema.block(kind, &["name"])).block("provider", &["type", "name"])
@@ -79,6 +79,11 @@ fn read(loader: &mut Loader, folder: &Location, names: &[String], diagnostics: &
             let detail = format!("A file can have only one, but there are two: on line {line}, and on {place}.");
             diagnostics
                 .push(Diagnostic::error("Duplicate `required_providers` block", detail).within(&second.header_span));
+        }
+        for moved in content.blocks_of("moved") {
+            let detail = "A stack file has no `moved` blocks. Put this one into `stackwire.hcl`, beside the root stack's \
+                          files, with addresses that begin at the root stack.";
+            diagnostics.push(Diagnostic::error("Unsupported block type", detail).at(&moved.type_span));
         }
         blocks.extend(content.blocks);
     }

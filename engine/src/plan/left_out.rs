@@ -1,0 +1,237 @@
+//! The objects that the plan of a component instance leaves as they are: those that the request leaves out, those that
+//! read one which does not exist yet, and those that a left-out object needs and that would have been deleted.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use stackwire_addrs::{ConfigResource, ObjectAddr, Pattern, ResourceInstance, ResourceMode};
+use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::types::Type;
+use stackwire_hcl::value::Value;
+use stackwire_hooks::{ChangeOutcome, Event};
+
+use super::block::PlannedValue;
+use super::{Planner, StoredEntry};
+use crate::graph::{Flags, NodeIndex};
+use crate::module::Walk;
+use crate::resource::ResourceContext;
+use crate::run::Outcome;
+use crate::targeting::Need;
+use crate::{ComponentRecord, PlannedObject, Values};
+
+type StoredByBlock = BTreeMap<ConfigResource, BTreeMap<ObjectAddr, StoredEntry>>;
+
+#[derive(Default)]
+pub(super) struct LeftOut {
+    /// For each block, the instances that have to stay, each with why.
+    needed: HashMap<ConfigResource, BTreeMap<Pattern, Reason>>,
+    /// The objects that stay although the request covers them, each with its stored dependencies.
+    unforeseen: Mutex<Vec<(ObjectAddr, Arc<[ConfigResource]>)>>,
+    /// A sentence for each delete that is not made.
+    withheld: Mutex<BTreeSet<String>>,
+    /// The root outputs that nothing planned leads to.
+    pub untouched_outputs: Mutex<BTreeSet<Arc<str>>>,
+}
+
+#[derive(Clone)]
+struct Reason {
+    user: Arc<str>,
+    /// Otherwise it is only kept from being deleted for good. Another component's apply follows a replacement anyway.
+    forbids_replacement: bool,
+}
+
+impl LeftOut {
+    pub fn new(walk: &Walk, stored: &StoredByBlock, need: Option<&Need>, record: Option<&ComponentRecord>) -> Self {
+        let mut this = LeftOut::default();
+        if walk.selection.is_none() && need.is_none() {
+            return this;
+        }
+        let exported = record.map(|record| crate::model::strings_in(&record.outputs)).unwrap_or_default();
+        let is_exported = |entry: &StoredEntry| {
+            let value = stackwire_hcl::codec::json::decode_implied(&entry.object.json).ok();
+            value.is_some_and(|it| it.get("id").and_then(Value::as_str).is_some_and(|id| exported.contains(id)))
+        };
+        let mut pending = Vec::new();
+        for (addr, entry) in
+            stored.values().flatten().filter(|(it, _)| it.instance.resource.mode == ResourceMode::Managed)
+        {
+            if walk.selection.as_ref().is_some_and(|it| !it.selects(&walk.compiled, &addr.instance)) {
+                pending.push((addr, entry, Reason { user: walk.name_of(addr).into(), forbids_replacement: true }));
+            } else if let Some(need) = need.filter(|need| need.is_total || is_exported(entry)) {
+                let reason = Reason { user: need.user.to_string().into(), forbids_replacement: need.is_total };
+                this.add(addr.instance.config(), Pattern::from(&addr.instance), &reason);
+                pending.push((addr, entry, reason));
+            }
+        }
+        while let Some((addr, entry, reason)) = pending.pop() {
+            for dependency in entry.object.meta.dependencies.iter() {
+                let instances = Pattern::of_dependency(&addr.instance.module, dependency);
+                if this.add(dependency.clone(), instances.clone(), &reason) {
+                    let objects = stored.get(dependency).into_iter().flatten();
+                    let objects = objects.filter(|(it, _)| instances.covers(&Pattern::from(&it.instance)));
+                    pending.extend(objects.map(|(addr, entry)| (addr, entry, reason.clone())));
+                }
+            }
+        }
+        this
+    }
+
+    /// Says whether that is news.
+    fn add(&mut self, block: ConfigResource, instances: Pattern, reason: &Reason) -> bool {
+        let all = self.needed.entry(block).or_default();
+        let is_known = all.get(&instances).is_some_and(|it| it.forbids_replacement >= reason.forbids_replacement);
+        if !is_known {
+            all.insert(instances, reason.clone());
+        }
+        !is_known
+    }
+
+    /// A left-out thing that keeps the instance's object from being deleted, or replaced.
+    pub fn user_of(&self, instance: &ResourceInstance, is_replaced: bool) -> Option<Arc<str>> {
+        if self.needed.is_empty() {
+            return None;
+        }
+        let thing = Pattern::from(instance);
+        let all = self.needed.get(&instance.config())?;
+        let mut reasons =
+            all.get(&thing).into_iter().chain(all.iter().filter(|(it, _)| it.covers(&thing)).map(|it| it.1));
+        reasons.find(|it| it.forbids_replacement || !is_replaced).map(|it| it.user.clone())
+    }
+}
+
+impl Planner {
+    pub(super) fn is_left_out(&self, instance: &ResourceInstance) -> bool {
+        self.walk.selection.as_ref().is_some_and(|it| it.leaves_out(&self.walk.compiled, instance))
+    }
+
+    /// `node` is that of its block, if the instance is declared.
+    pub(super) async fn leave_out(
+        &self,
+        node: Option<NodeIndex>,
+        addr: &ObjectAddr,
+        entry: Option<&StoredEntry>,
+    ) -> Outcome<PlannedValue> {
+        let walk = &self.walk;
+        self.imports.lock().take(&addr.instance);
+        let object = match entry {
+            Some(entry) => Some(self.load_left_out(addr, entry).await?),
+            None => None,
+        };
+        let value = object.as_ref().and_then(|it| Some(it.prior.as_ref()?.value.clone()));
+        if let Some((selection, node)) = walk.selection.as_ref().zip(node)
+            && value.is_none()
+        {
+            selection.note_lack(node, &addr.instance.module);
+        }
+        match object {
+            Some(object) => self.emit_left_out(object).await,
+            None => self.report_left_out(addr),
+        }
+        Ok(PlannedValue { value: Some(value.unwrap_or(Value::DYNAMIC)), flags: Flags::LEFT_OUT })
+    }
+
+    /// A `moved` block moves it all the same, since half of a module's move could not be finished later.
+    async fn load_left_out(&self, addr: &ObjectAddr, entry: &StoredEntry) -> Outcome<PlannedObject> {
+        let slot = &entry.object.meta.provider;
+        if entry.moved_from.is_some() {
+            let resource = ResourceContext::stored(&self.walk, addr.clone(), slot).await?;
+            return Ok(self.load_and_refresh(&resource, entry, false).await?.0);
+        }
+        let prior = crate::resource::decode_stored(&self.walk.run, addr, &entry.object).await;
+        let ty = prior.as_ref().map_or(Type::Dynamic, |prior| prior.ty.clone());
+        Ok(PlannedObject {
+            stored: true,
+            prior,
+            ..PlannedObject::blank(&self.walk.component, addr, slot.provider.clone(), ty)
+        })
+    }
+
+    /// Leaves out an object that the plan would have deleted, or replaced, although `user` needs it.
+    pub(super) async fn withhold(&self, object: PlannedObject, verb: &str, user: &str) {
+        let name = self.walk.name_of(&object.addr);
+        self.left_out.withheld.lock().insert(format!("{name} is not {verb}, because {user} needs it."));
+        self.emit_left_out(object).await;
+    }
+
+    async fn emit_left_out(&self, object: PlannedObject) {
+        let is_covered =
+            self.walk.selection.as_ref().is_none_or(|it| it.selects(&self.walk.compiled, &object.addr.instance));
+        if let Some(prior) = object.managed_prior().filter(|_| is_covered) {
+            self.left_out.unforeseen.lock().push((object.addr.clone(), prior.meta.dependencies.clone()));
+        }
+        self.report_left_out(&object.addr);
+        self.state.lock().has_left_out = true;
+        self.emit(PlannedObject { is_left_out: true, drifted_from: None, change: None, ..object }).await;
+    }
+
+    fn report_left_out(&self, object: &ObjectAddr) {
+        if object.instance.resource.mode == ResourceMode::Managed {
+            self.walk.run.hook(Event::ResourceOutcome {
+                component: &self.walk.component,
+                object,
+                outcome: &ChangeOutcome::LeftOut,
+                done: &[],
+                left_tainted: false,
+                left_deposed: None,
+            });
+        }
+    }
+
+    /// Whether some of the component instance is left out.
+    pub fn is_partial(&self) -> bool {
+        self.walk.selection.is_some() || self.state.lock().has_left_out
+    }
+
+    /// Fails if the plan deletes what an object needs that was found to stay only after that.
+    pub(super) fn check_left_out(&self, changing: &[PlannedObject]) -> Outcome {
+        let run = &self.walk.run;
+        let withheld = std::mem::take(&mut *self.left_out.withheld.lock());
+        if !withheld.is_empty() {
+            run.report(crate::targeting::withheld(withheld));
+        }
+        for (addr, dependencies) in self.left_out.unforeseen.lock().iter() {
+            let needs = |other: &&PlannedObject| {
+                let block = other.addr.instance.config();
+                other.is_deleted()
+                    && dependencies.binary_search(&block).is_ok()
+                    && Pattern::of_dependency(&addr.instance.module, &block).covers(&(&other.addr.instance).into())
+            };
+            if let Some(deleted) = changing.iter().find(needs) {
+                let user = self.walk.name_of(&addr.instance);
+                return Err(run.fail(crate::targeting::still_needed(&user, &self.walk.name_of(&deleted.addr))));
+            }
+        }
+        Ok(())
+    }
+
+    /// An error if the request replaces an instance that `user` needs.
+    pub(super) fn refuse_replacement(&self, instance: &ResourceInstance, user: &str) -> Outcome {
+        if !self.choices.replaces(&self.walk.component, instance) {
+            return Ok(());
+        }
+        let detail = format!(
+            "{} cannot be replaced while {user}, which needs it, is left out. Take that into the run as well.",
+            self.walk.name_of(instance)
+        );
+        Err(self.walk.run.fail(Diagnostic::error("A left-out object needs this one", detail)))
+    }
+
+    /// The root outputs. Those that follow only from what is left out are as `record` has them, or else absent.
+    pub fn outputs(&self, record: Option<&ComponentRecord>) -> Values {
+        let mut outputs = self.walk.outputs();
+        let Some(selection) = &self.walk.selection else { return outputs };
+        let untouched = self.left_out.untouched_outputs.lock();
+        for (name, node) in &self.walk.compiled.modules[0].outputs {
+            let stored = record.and_then(|record| record.outputs.get(name));
+            let is_known = outputs.get(name).is_some_and(Value::is_wholly_known);
+            let lacks = selection.lacks(*node) && !is_known;
+            match stored {
+                Some(stored) if lacks || untouched.contains(name) => _ = outputs.insert(name.clone(), stored.clone()),
+                None if lacks => _ = outputs.remove(name),
+                _ => {}
+            }
+        }
+        outputs
+    }
+}
