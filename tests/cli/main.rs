@@ -13,16 +13,21 @@ mod identity;
 mod inputs;
 mod interrupted;
 mod mistakes;
+mod moves;
 mod plans;
 mod progress;
+mod promotion;
 mod pty;
 mod released;
+mod seeing;
+mod site;
 mod snapshot;
 mod state;
 mod stopping;
 #[path = "../support/mod.rs"]
 pub mod support;
 mod surroundings;
+mod targeting;
 mod terminal;
 
 use tokio::runtime::Builder;

@@ -19,8 +19,12 @@ pub struct Process {
 
 impl Process {
     pub fn start(command: &mut Command) -> Self {
+        Self::start_reading(command, Stdio::null())
+    }
+
+    pub fn start_reading(command: &mut Command, stdin: Stdio) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
-        command.stdin(Stdio::null()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        command.stdin(stdin).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
         let line = format!("{:?}", command.get_args().collect::<Vec<_>>());
         Self { child: command.spawn().unwrap(), line, stdout, stderr }
     }

@@ -13,12 +13,14 @@ use stackwire_hooks::{ChangeOutcome, Event};
 
 use super::block::PlannedValue;
 use super::{Planner, StoredEntry};
+use crate::StoredObject;
 use crate::graph::{Flags, NodeIndex};
 use crate::module::Walk;
 use crate::resource::ResourceContext;
-use crate::run::Outcome;
+use crate::run::{Outcome, Run};
 use crate::targeting::Need;
 use crate::{ComponentRecord, PlannedObject, Values};
+use stackwire_addrs::ComponentInstanceAddr;
 
 type StoredByBlock = BTreeMap<ConfigResource, BTreeMap<ObjectAddr, StoredEntry>>;
 
@@ -100,6 +102,22 @@ impl LeftOut {
     }
 }
 
+/// An object that has no change, and that no provider has been asked about.
+pub(crate) async fn as_stored(
+    run: &Run,
+    component: &ComponentInstanceAddr,
+    addr: &ObjectAddr,
+    stored: &StoredObject,
+) -> PlannedObject {
+    let prior = crate::resource::decode_stored(run, addr, stored).await;
+    let ty = prior.as_ref().map_or(Type::Dynamic, |prior| prior.ty.clone());
+    PlannedObject {
+        stored: true,
+        prior,
+        ..PlannedObject::blank(component, addr, stored.meta.provider.provider.clone(), ty)
+    }
+}
+
 impl Planner {
     pub(super) fn is_left_out(&self, instance: &ResourceInstance) -> bool {
         self.walk.selection.as_ref().is_some_and(|it| it.leaves_out(&self.walk.compiled, instance))
@@ -138,13 +156,7 @@ impl Planner {
             let resource = ResourceContext::stored(&self.walk, addr.clone(), slot).await?;
             return Ok(self.load_and_refresh(&resource, entry, false).await?.0);
         }
-        let prior = crate::resource::decode_stored(&self.walk.run, addr, &entry.object).await;
-        let ty = prior.as_ref().map_or(Type::Dynamic, |prior| prior.ty.clone());
-        Ok(PlannedObject {
-            stored: true,
-            prior,
-            ..PlannedObject::blank(&self.walk.component, addr, slot.provider.clone(), ty)
-        })
+        Ok(as_stored(&self.walk.run, &self.walk.component, addr, &entry.object).await)
     }
 
     /// Leaves out an object that the plan would have deleted, or replaced, although `user` needs it.

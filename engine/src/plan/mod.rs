@@ -31,6 +31,7 @@ use crate::run::Outcome;
 use crate::{Adoption, ComponentState, Mode, PendingOperation, PlanSink, PlannedObject, StoredObject, apply};
 
 use self::left_out::LeftOut;
+pub(crate) use self::left_out::as_stored;
 use crate::Origin;
 use crate::targeting::{Choices, Need};
 

@@ -143,7 +143,7 @@ impl PlanningState {
 }
 
 impl PlannedObject {
-    pub(crate) fn blank(
+    pub(super) fn blank(
         component: &ComponentInstanceAddr,
         addr: &ObjectAddr,
         provider: ProviderAddr,

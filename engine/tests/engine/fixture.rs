@@ -50,6 +50,9 @@ pub struct Fixture {
     pub graceful_stop: CancellationToken,
     /// Of the latest plan and its apply.
     pub events: Arc<EventLog>,
+    /// For the plans from now on.
+    pub targeting: stackwire_engine::Targeting,
+    pub replace: Vec<stackwire_addrs::Pattern>,
     config: Option<Arc<Config>>,
 }
 
@@ -63,6 +66,8 @@ impl Fixture {
             stop,
             graceful_stop: CancellationToken::new(),
             events: Arc::new(EventLog::new()),
+            targeting: Default::default(),
+            replace: Vec::new(),
             config: None,
         }
     }
@@ -109,7 +114,13 @@ impl Fixture {
 
     pub async fn plan(&mut self, mode: Mode) -> Option<Plan> {
         self.events = Arc::new(EventLog::new());
-        let request = PlanRequest { mode, state: Arc::new(self.store.state.lock().clone()), ..Default::default() };
+        let request = PlanRequest {
+            mode,
+            state: Arc::new(self.store.state.lock().clone()),
+            targeting: self.targeting.clone(),
+            replace: self.replace.clone(),
+            ..Default::default()
+        };
         let succeeded = stackwire_engine::plan(self.session(), request, self.events.clone()).await;
         if succeeded { Some(std::mem::take(&mut *self.events.plan.lock())) } else { None }
     }

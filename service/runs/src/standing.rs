@@ -27,13 +27,15 @@ pub(crate) async fn status_of(store: &Store, key: &DeploymentKey) -> Result<Depl
         !run.plan_only && run.mode() != PlanMode::RefreshOnly && has_applied
     };
     let is_check = |run: &&Run| run.plan_only && run.mode() == PlanMode::RefreshOnly;
-    let drift_check = runs.iter().filter(is_check).find(is_whole);
+    // Any apply of everything reads each object, and stores what it finds.
+    let finds_drift = runs.iter().filter(is_whole).filter(|run| !run.plan_only || is_check(run));
+    let drift_check = finds_drift.max_by_key(|run| run.end_time.map(|it| (it.seconds, it.nanos)));
     let mut status = DeploymentStatus {
         last_apply: runs.iter().find(has_begun).cloned(),
         last_success: runs.iter().filter(has_begun).find(is_whole).cloned(),
         unfinished: runs.iter().rev().filter(|run| !run.plan_only && !run.phase().is_final()).cloned().collect(),
         unresolved_creates: Vec::new(),
-        drift_check: drift_check.filter(|run| run.state_version_before == Some(pending.version)).cloned(),
+        drift_check: drift_check.filter(is_check).cloned(),
     };
     // Those of an apply that is going on have not been interrupted.
     if status.unfinished.iter().all(|run| run.phase() != Phase::Applying) {

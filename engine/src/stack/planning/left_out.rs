@@ -6,7 +6,6 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use stackwire_addrs::{ComponentInstanceAddr, ResourceMode};
 use stackwire_config::stack::ComponentModule;
-use stackwire_hcl::types::Type;
 use stackwire_hcl::value::Value;
 use stackwire_hooks::{Action, ChangeOutcome};
 
@@ -70,9 +69,8 @@ impl Planning {
         self.partial.get().iter().for_each(|it| _ = it.instances.lock().insert(addr.clone(), providers.clone()));
         // The blocks of `stackwire.hcl` move an object all the same, or its old component would delete it.
         for (object, origin) in self.origins.get(addr).into_iter().flatten() {
-            let provider = state.objects[object].meta.provider.provider.clone();
-            let blank = PlannedObject::blank(addr, object, provider, Type::Dynamic);
-            let moved = PlannedObject { stored: true, is_left_out: true, origin: Some(origin.clone().into()), ..blank };
+            let blank = crate::plan::as_stored(&self.run, addr, object, &state.objects[object]).await;
+            let moved = PlannedObject { is_left_out: true, origin: Some(origin.clone().into()), ..blank };
             self.sink.add(PlanItem::Object(moved)).await;
         }
         let record = state.record.clone().unwrap_or_default();

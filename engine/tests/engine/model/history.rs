@@ -39,10 +39,13 @@ const FAULTS: [(Operation, Effect); 14] = [
     (Operation::Plan, Effect::Error),
 ];
 
+use super::partial;
+
 pub struct History {
     random: Rng,
     editor: Editor,
     design: Vec<Unit>,
+    renames: partial::Renames,
     fixture: Fixture,
     /// The ids of the objects that a plan has said to forget.
     forgotten: BTreeSet<String>,
@@ -67,12 +70,20 @@ impl History {
         let mut editor = Editor::new(random.fork());
         let fixture = Fixture::new();
         *fixture.store.jitter.lock() = Some(random.fork());
-        History { design: editor.design(), editor, random, fixture, forgotten: BTreeSet::new(), story }
+        History {
+            design: editor.design(),
+            editor,
+            random,
+            renames: Default::default(),
+            fixture,
+            forgotten: BTreeSet::new(),
+            story,
+        }
     }
 
     pub async fn run(&mut self) -> Verdict {
         self.tell(format!("start with{}", design::outline(&self.design, 1)));
-        self.fixture.configure(&files(&self.design));
+        self.fixture.configure(&self.files());
         let mut is_settled = self.random.u8(..4) > 0;
         if is_settled {
             self.converge(Mode::Normal).await?;
@@ -90,13 +101,14 @@ impl History {
                 _ => Mode::Normal,
             };
             self.import_is_refused_unless_forgotten().await?;
+            let was_partial = self.random.u8(..3) == 0 && self.partial_round(mode).await?;
             if defers_a_user {
                 self.defer_a_user();
             }
             let has_faults = self.random.u8(..3) > 0;
             let round = self.round(mode, has_faults).await?;
             let must_not_change = match mode {
-                Mode::Normal => is_settled && is_harmless && !has_drifted,
+                Mode::Normal => is_settled && is_harmless && !has_drifted && !was_partial,
                 _ => mode == Mode::RefreshOnly,
             };
             ensure(!(must_not_change && round.changed_cloud), || "the cloud was changed for no reason".into())?;
@@ -119,7 +131,7 @@ impl History {
     }
 
     pub fn files(&self) -> String {
-        files(&self.design)
+        self.renames.apply_to(files(&self.design), &self.design)
     }
 
     fn tell(&self, line: impl AsRef<str>) {
@@ -157,9 +169,14 @@ impl History {
                 detach(&self.fixture.cloud, id);
             }
         }
+        if self.random.u8(..3) == 0
+            && let Some(id) = self.renames.rename_one(&self.design, &mut self.random)
+        {
+            self.tell(format!("edit: u{id} is renamed in stackwire.hcl"));
+        }
         edits.iter().for_each(|edit| self.tell(format!("edit: {}", edit.description)));
         self.drop_stale_imports();
-        self.fixture.configure(&files(&self.design));
+        self.fixture.configure(&self.files());
         edits.iter().all(|edit| edit.is_harmless)
     }
 
@@ -199,10 +216,10 @@ impl History {
         let mut verdict = Ok(());
         if let Some(old) = origin.and_then(|origin| resources.iter_mut().find(|it| it.id == origin.resource)) {
             old.fate = Fate::Destroyed;
-            self.fixture.configure(&files(&mistaken));
+            self.fixture.configure(&self.renames.apply_to(files(&mistaken), &mistaken));
             verdict = ensure(self.fixture.plan(Mode::Normal).await.is_none(), || "a held object is imported".into());
         }
-        self.fixture.configure(&files(&self.design));
+        self.fixture.configure(&self.files());
         verdict
     }
 
@@ -227,6 +244,56 @@ impl History {
         true
     }
 
+    /// A round with targets, exclusions or a replacement. Says whether there was one.
+    async fn partial_round(&mut self, mode: Mode) -> Verdict<bool> {
+        let before = self.fixture.cloud.world();
+        // Nothing reads a left-out object, so nothing could know that it has gone.
+        if self.fixture.stored_ids().iter().any(|id| !before.objects.contains_key(id)) {
+            return Ok(false);
+        }
+        (self.fixture.stop, self.fixture.graceful_stop) = Default::default();
+        let Some(whole) = self.fixture.plan(mode).await else { return Ok(false) };
+        let replaces = mode == Mode::Normal && self.random.u8(..4) == 0;
+        let replaced = partial::some_replacement(&whole, &before, &mut self.random).filter(|_| replaces);
+        if replaced.is_none() || self.random.bool() {
+            self.fixture.targeting = partial::some_targeting(&whole, &mut self.random);
+        }
+        self.fixture.replace = Vec::from_iter(replaced.iter().map(|(address, _)| address.clone()));
+        let targeting = self.fixture.targeting.clone();
+        let list = |all: &[stackwire_addrs::Pattern]| Vec::from_iter(all.iter().map(ToString::to_string)).join(" ");
+        let targets = list(targeting.targets.as_deref().unwrap_or_default());
+        self.tell(format!(
+            "target: {targets}; exclude: {}; replace: {}",
+            list(&targeting.excludes),
+            list(&self.fixture.replace)
+        ));
+        if let Some(plan) = self.fixture.plan(mode).await {
+            let is_complete = self.fixture.is_complete(&plan);
+            let has_faults = self.random.u8(..4) == 0;
+            self.round(mode, has_faults).await?;
+            let (after, state) = (self.fixture.cloud.world(), self.fixture.store.state.lock());
+            if !has_faults {
+                partial::left_out_is_unchanged((&whole, &plan, &targeting), (&before, &after), &state)?;
+            }
+            if let Some((address, id)) = replaced.filter(|_| is_complete && !has_faults) {
+                ensure(!after.objects.contains_key(&id), || format!("{address} has not been replaced"))?;
+            }
+        } else {
+            let said = self.fixture.events.diagnostics();
+            let excuses = [
+                "Nothing to ",
+                "A left-out object needs",
+                "The object already has an owner",
+                "A replacement would wait",
+            ];
+            ensure(said.iter().any(|it| excuses.iter().any(|excuse| it.starts_with(excuse))), || {
+                format!("the plan failed: {said:?}")
+            })?;
+        }
+        (self.fixture.targeting, self.fixture.replace) = Default::default();
+        Ok(true)
+    }
+
     async fn converge(&mut self, mode: Mode) -> Verdict {
         for _ in 0..MOST_ROUNDS {
             let round = self.round(mode, false).await?;
@@ -236,7 +303,7 @@ impl History {
             // In such a stack, only the keys can say what is to be forgotten and what its own `removed` blocks destroy.
             if !round.changed_cloud && design::ungate_forgotten(&mut self.design, false) {
                 self.tell("edit: the keys in the stacks that are to be forgotten are written out");
-                self.fixture.configure(&files(&self.design));
+                self.fixture.configure(&self.files());
             }
         }
         Err("the stack does not converge".into())
@@ -297,9 +364,9 @@ impl History {
         ensure(succeeded || has_faults || has_way_out, || "the round failed without a fault".into())?;
         self.resolve_notes()?;
         if self.drop_stale_imports() || has_way_out {
-            self.fixture.configure(&files(&self.design));
+            self.fixture.configure(&self.files());
         }
-        let is_last = succeeded && is_complete;
+        let is_last = succeeded && is_complete && self.fixture.targeting.is_everything();
         if is_last && mode != Mode::RefreshOnly {
             self.check_result(mode)?;
         }

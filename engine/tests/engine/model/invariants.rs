@@ -56,7 +56,8 @@ pub fn nothing_is_lost(
 
 /// The name of the object that belongs at an address, unless its resource has come from another component.
 pub fn name_at(component: &ComponentInstanceAddr, object: &ObjectAddr) -> String {
-    let path = component.to_string().replace("stack.", "").replace("component.", "").replace("[\"", ":");
+    let path =
+        component.to_string().replace("stack.", "").replace("component.", "").replace('-', "").replace("[\"", ":");
     let object = object.instance.to_string();
     let name = match object.split('.').nth(1).and_then(|label| label.split_once('_')) {
         None => "anchor".to_owned(),

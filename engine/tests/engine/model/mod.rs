@@ -9,6 +9,7 @@ mod files;
 mod history;
 mod invariants;
 mod outcomes;
+mod partial;
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -13,8 +13,10 @@ pub fn of_plan(stream: &Stream, has_succeeded: bool) -> Verdict {
         ensure(stream.components.contains_key(&addr), || format!("{addr} is announced, and has no outcome"))?;
     }
     for (addr, outcomes) in &stream.components {
-        ensure(stream.announced.contains(&addr.to_string()), || format!("{addr} is not announced"))?;
-        let is_fine = matches!(outcomes[..], [ChangeOutcome::Planned | ChangeOutcome::Deferred(_)]);
+        // The unknown keys of a block that is left out are not announced.
+        let is_left_out = outcomes[..] == [ChangeOutcome::LeftOut];
+        ensure(is_left_out || stream.announced.contains(&addr.to_string()), || format!("{addr} is not announced"))?;
+        let is_fine = is_left_out || matches!(outcomes[..], [ChangeOutcome::Planned | ChangeOutcome::Deferred(_)]);
         ensure(outcomes.len() == 1 && (is_fine || !has_succeeded), || {
             format!("the plan of {addr} ends as {outcomes:?}")
         })?;
@@ -58,7 +60,7 @@ pub fn planned_totals(stream: &Stream) -> ChangeCounts {
 pub fn nothing_was_cut_off(stream: &Stream) -> Verdict {
     let is_cut_off = |it: &Ending| {
         it.outcome == ChangeOutcome::Cancelled
-            && (it.done.contains(&Step::Delete) || it.left_tainted && !it.done.is_empty())
+            && (it.done.contains(&Step::Delete) || it.left_tainted && it.done.iter().any(|step| *step != Step::Move))
     };
     let cut_off = stream.changes.iter().find(|(_, endings)| endings.iter().any(is_cut_off));
     ensure(cut_off.is_none(), || format!("a graceful stop has cut off {cut_off:?}"))
@@ -90,6 +92,7 @@ impl Applied<'_> {
     fn check_reason(&self, outcome: &ChangeOutcome) -> Verdict {
         match outcome {
             ChangeOutcome::Applied | ChangeOutcome::Deferred(_) => Ok(()),
+            ChangeOutcome::LeftOut => ensure(!self.plan.targeting.is_everything(), || "is left out".into()),
             _ if self.has_succeeded => Err(format!("ends as {outcome:?} in an apply that succeeded")),
             ChangeOutcome::Cancelled => ensure(self.was_stopped, || "is cancelled, and nothing was stopped".into()),
             ChangeOutcome::Skipped(blocker) => {
@@ -118,7 +121,10 @@ impl Applied<'_> {
             ensure(object.steps().all(did), || "is applied with a step missing".into())?;
         }
         // Where the store is gone, it lacks even what the plan has found.
-        if object.steps().any(|step| matches!(step, Step::Move | Step::Import | Step::Refresh) && !did(step)) {
+        let is_found_gone = object.stored && object.prior.is_none() && self.was_stopped && !did(Step::Create);
+        if is_found_gone
+            || object.steps().any(|step| matches!(step, Step::Move | Step::Import | Step::Refresh) && !did(step))
+        {
             return Ok(());
         }
         let stored = |addr| self.after.components.get(&object.component).and_then(|it| it.objects.get(addr));
