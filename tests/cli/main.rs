@@ -6,6 +6,7 @@ extern crate stackwire_test_macros;
 #[path = "../support/harness.rs"]
 mod harness;
 
+mod classic;
 mod crash;
 mod drawing;
 mod formats;

@@ -4,7 +4,7 @@
 //! Invariant: an object that another deployment of the store holds is not migrated again.
 //! Invariant: a managed object stays behind only if `--skip` names it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 use serde_json::json;
-use stackwire_addrs::{ModuleInstance, ObjectAddr, ResourceInstance, ResourceMode};
+use stackwire_addrs::{ModuleInstance, ObjectAddr, Pattern, ResourceInstance, ResourceMode};
 use stackwire_client::ErrorKind;
 use stackwire_config::Config;
 use stackwire_config::deployment::Deployments;
@@ -21,7 +21,7 @@ use stackwire_proto::v1::{
     Deployment, ExportStateRequest, ExportStateResponse, ImportStateRequest, ListStacksRequest, StateTarget,
 };
 use stackwire_rpcapi::diagnostics::describe_unloaded;
-use stackwire_rpcapi::migration::{ClassicState, Mapping, Migration, Part, Placed, guess};
+use stackwire_rpcapi::migration::{ClassicState, Mapping, Migration, Part, Placed};
 use stackwire_sources::Bundle;
 
 use super::state::ConfirmArgs;
@@ -30,15 +30,19 @@ use crate::draw::words::counted;
 use crate::failure::{Failure, Outcome};
 use crate::terminal::text::{CYAN, DIM, GREEN, PLAIN, RED, Text, YELLOW};
 
+/// How many unmapped objects of one resource block are listed.
+const LISTED: usize = 3;
+
 #[derive(Args)]
 #[command(
-    after_help = "Without a rule, `module.NAME` goes to the component of that name, and any other resource to the \
-only component that declares it. The mapping is shown first, and the file is left as it is.
+    after_help = "Without a rule, `module.NAME` goes to the component or embedded stack of that name, and any other \
+resource to the only component that declares it. The mapping is shown first, and the file is left as it is.
 
 Examples:
   stackwire migrate ../classic/terraform.tfstate
   stackwire migrate old.tfstate -d production --into component.main
   stackwire migrate old.tfstate --map module.vpc=component.network --skip aws_s3_bucket.logs
+  stackwire migrate old.tfstate --map 'module.region[*].module.vpc=stack.region[*].component.network'
   terraform -chdir=../classic state pull | stackwire migrate - --dry-run"
 )]
 pub struct MigrateArgs {
@@ -48,7 +52,7 @@ pub struct MigrateArgs {
     /// Needed if the stack has several
     #[arg(short, long, value_name = "NAME")]
     deployment: Option<String>,
-    /// Send a module, resource or instance to a component, or to an address in one; can be repeated
+    /// Send a module, resource or instance to a component or an address in one, or a module to a stack; can be repeated
     #[arg(long = "map", value_name = "FROM=TO")]
     rules: Vec<String>,
     /// Read such rules from FILE, one a line
@@ -70,15 +74,16 @@ pub async fn run(context: &mut Context, args: MigrateArgs) -> Outcome {
     let Some((config, deployments)) = load(context)? else { return Ok(ExitCode::FAILURE) };
     let deployment = choose(&deployments, args.deployment.as_deref())?;
 
-    let is_skipped = |instance: &ResourceInstance| Part::around(instance).any(|part| args.skip.contains(&part));
+    let skips: Vec<_> = args.skip.iter().map(Part::pattern).collect();
+    let is_skipped = |instance: &ResourceInstance| skips.iter().any(|skip| skip.covers(&instance.into()));
     let mut migration = Migration::new(&classic, &config, |instance| {
-        if is_skipped(instance) { None } else { mapping.place(instance).or_else(|| guess(&config, instance)) }
+        if is_skipped(instance) { None } else { mapping.place_or_guess(&config, instance) }
     });
     // A plan reads data sources again.
     let (skipped, unmapped): (Vec<_>, Vec<_>) = (std::mem::take(&mut migration.unmapped).into_iter())
         .partition(|addr| is_skipped(&addr.instance) || addr.instance.resource.mode == ResourceMode::Data);
     show(context, &migration.objects, &skipped, &unmapped);
-    if report(context, &migration.diagnostics) {
+    if report(context, &migration.grouped_diagnostics()) {
         return Err(Failure::new("nothing was migrated"));
     }
     if !unmapped.is_empty() {
@@ -168,21 +173,24 @@ fn read_mapping(args: &MigrateArgs, classic: &ClassicState) -> Result<Mapping, F
         let lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
         rules.extend(lines.map(|(line, number)| (format!("line {number} of `{}`", path.display()), line.to_owned())));
     }
-    let present: BTreeSet<_> = classic.objects.keys().flat_map(|addr| Part::around(&addr.instance)).collect();
-    if let Some(absent) = args.skip.iter().find(|part| !present.contains(part)) {
+    let instances: Vec<Pattern> = classic.objects.keys().map(|addr| (&addr.instance).into()).collect();
+    let is_present = |part: &Part| {
+        let pattern = part.pattern();
+        instances.iter().any(|instance| pattern.covers(instance))
+    };
+    if let Some(absent) = args.skip.iter().find(|part| !is_present(part)) {
         return Err(Failure::new(format!("cannot skip `{absent}`: the classic state holds nothing there")));
     }
     let mut mapping = Mapping::default();
     for (place, rule) in rules {
         // An instance key can hold `=` too.
         let mut splits = rule.match_indices('=').map(|(at, _)| (rule[..at].trim(), rule[at + 1..].trim()));
-        let added = match splits
-            .find_map(|(from, to)| if from.is_empty() { None } else { Some((from.parse().ok()?, to)) })
-        {
-            None => Err("a rule is the address of a module or a resource, `=`, and that of a component".to_owned()),
-            Some((from, _)) if !present.contains(&from) => Err(format!("the classic state holds nothing at `{from}`")),
-            Some((from, to)) => mapping.insert(from, to),
-        };
+        let added =
+            match splits.find_map(|(from, to)| if from.is_empty() { None } else { Some((from.parse().ok()?, to)) }) {
+                None => Err("a rule is the address of a module or a resource, `=`, and that of a component".to_owned()),
+                Some((from, _)) if !is_present(&from) => Err(format!("the classic state holds nothing at `{from}`")),
+                Some((from, to)) => mapping.insert(from, to),
+            };
         added.map_err(|problem| Failure::new(format!("cannot use {place}: {problem}")))?;
     }
     if let Some(component) = &args.into {
@@ -229,8 +237,14 @@ fn show(context: &mut Context, objects: &[Placed], skipped: &[ObjectAddr], unmap
         text.cell(CYAN, "migrate", 10).plain(placed.from.to_string()).push(CYAN, " -> ").plain(destination(placed));
         text.push(YELLOW, if placed.is_tainted() { " (tainted)" } else { "" }).end();
     }
-    for (style, verb, addrs) in [(DIM, "skip", skipped), (RED, "unmapped", unmapped)] {
-        addrs.iter().for_each(|addr| _ = text.cell(style, verb, 10).plain(addr.to_string()).end());
+    skipped.iter().for_each(|addr| _ = text.cell(DIM, "skip", 10).plain(addr.to_string()).end());
+    let mut blocks = BTreeMap::<_, Vec<_>>::new();
+    unmapped.iter().for_each(|addr| blocks.entry(addr.instance.config()).or_default().push(addr));
+    for (block, addrs) in blocks {
+        addrs.iter().take(LISTED).for_each(|addr| _ = text.cell(RED, "unmapped", 10).plain(addr.to_string()).end());
+        if addrs.len() > LISTED {
+            text.cell(RED, "unmapped", 10).plain(format!("and {} more of {block}", addrs.len() - LISTED)).end();
+        }
     }
     if context.options.json {
         let names = |addrs: &[ObjectAddr]| addrs.iter().map(ToString::to_string).collect::<Vec<_>>();

@@ -18,7 +18,7 @@ use stackwire_engine::{ObjectMeta, StoredIdentity, StoredObject, Values};
 use stackwire_hcl::codec::json;
 use stackwire_hcl::value::{Marks, Path, Step};
 
-const FORMAT: u64 = 4;
+pub(super) const FORMAT: u64 = 4;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]

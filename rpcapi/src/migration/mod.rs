@@ -1,16 +1,21 @@
-//! Turns the state of a classic root module into that of a stack. No provider is asked anything.
+//! Turns the state of a classic root module into that of a stack, and a component's back. No provider is asked anything.
 //!
 //! Invariant: each object is placed, is listed as unmapped, or has an error of its own; no two get one address.
 
 mod already_held;
 mod classic;
+mod export;
+mod findings;
+mod keys;
 mod mapping;
 mod merge;
 mod records;
 #[cfg(test)]
 mod tests;
+mod variable_file;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use stackwire_addrs::{
     ComponentInstanceAddr, ConfigResource, InstanceKey, ModuleInstance, ObjectAddr, ProviderConfigAddr,
@@ -19,12 +24,15 @@ use stackwire_addrs::{
 use stackwire_config::stack::Stack;
 use stackwire_config::{Config, Repetition};
 use stackwire_engine::{ComponentRecord, StoredObject};
-use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, did_you_mean};
+use stackwire_hcl::diagnostic::{Diagnostics, Severity, did_you_mean};
 
 pub use self::classic::{ClassicError, ClassicState};
-pub use self::mapping::{Mapping, Part};
+pub use self::export::{ExportError, Exported, StoredComponent};
+use self::findings::{Finding, Problem};
+pub use self::mapping::{Mapping, Part, stack_address};
 pub use self::merge::MergeError;
 use self::records::Declaration;
+pub use self::variable_file::Syntax;
 
 /// An instance's address in a stack.
 pub type Place = (ComponentInstanceAddr, ResourceInstance);
@@ -35,7 +43,9 @@ pub struct Migration {
     pub objects: Vec<Placed>,
     pub records: BTreeMap<ComponentInstanceAddr, ComponentRecord>,
     pub unmapped: Vec<ObjectAddr>,
+    /// One for each instance that has a problem.
     pub diagnostics: Diagnostics,
+    findings: Vec<Finding>,
 }
 
 pub struct Placed {
@@ -64,21 +74,26 @@ impl Migration {
                 migration.unmapped.push(from.clone());
                 continue;
             };
-            let subject = format!("`{}` is mapped to `{component}.{instance}`", from.instance);
-            let checked = declaration(&config.root, &component).and_then(|declaration| {
+            let checked = declaration(&config.root, &component).map_err(Problem::from).and_then(|declaration| {
                 let (provider, warning_text) = check_placement(declaration, &instance, object)?;
                 match *taken.entry((component.clone(), instance.clone())).or_insert(&from.instance) {
-                    other if *other != from.instance => Err(format!("so is `{other}`.")),
+                    other if *other != from.instance => Err(Problem {
+                        text: format!("so is `{other}`."),
+                        in_general: Some("another instance has the same one."),
+                    }),
                     _ => Ok((declaration, provider, warning_text)),
                 }
             });
-            let error = |problem| Diagnostic::error("Cannot migrate an object", format!("{subject}, but {problem}"));
-            let Some((declaration, provider, warning_text)) = migration.diagnostics.report(checked.map_err(error))
-            else {
+            let mut note = |severity, problem| {
+                let to = format!("{component}.{instance}");
+                migration.findings.push(Finding { severity, from: from.instance.clone(), to, problem });
+            };
+            let Ok((declaration, provider, warning_text)) = checked.map_err(|it| note(Severity::Error, it)) else {
                 continue;
             };
-            let warning = |problem| Diagnostic::warning("Doubtful mapping", format!("{subject}, but {problem}"));
-            migration.diagnostics.extend(warning_text.map(warning));
+            if let Some(text) = warning_text {
+                note(Severity::Warning, text.into());
+            }
             components.insert(component.clone(), declaration);
             let mut object = object.clone();
             object.meta.provider = provider;
@@ -87,10 +102,22 @@ impl Migration {
             let addr = ObjectAddr { instance, deposed: from.deposed };
             migration.objects.push(Placed { from: from.clone(), component, addr, object });
         }
-        migration.diagnostics.deduplicate();
+        // An instance can have deposed objects too.
+        migration.findings.dedup_by(|a, b| a.from == b.from && a.problem.text == b.problem.text);
+        migration.diagnostics.extend(migration.findings.iter().map(Finding::diagnostic));
         migration.readdress_dependencies();
         migration.records = records::of(&config.root, &components);
         migration
+    }
+
+    /// The diagnostics for a person: one for all instances that have the same problem.
+    pub fn grouped_diagnostics(&self) -> Diagnostics {
+        if self.findings.is_empty() {
+            return self.diagnostics.clone();
+        }
+        let mut grouped = Diagnostics::new();
+        grouped.extend(findings::grouped(&self.findings));
+        grouped
     }
 
     /// An object's dependencies are addresses in its own component. The stack orders components among themselves.
@@ -111,21 +138,40 @@ impl Migration {
 }
 
 /// Where an instance goes when no rule says: `module.NAME` becomes the component of that name, and anything else
-/// keeps its address in the only component that declares it.
-pub fn guess(config: &Config, instance: &ResourceInstance) -> Option<Place> {
-    let root = StackInstance::root();
-    let components = &config.root.components;
-    if let [top, below @ ..] = instance.module.steps()
-        && components.contains_key(&top.name)
-    {
-        let module: ModuleInstance = below.iter().cloned().collect();
-        let component = root.component(top.name.clone()).instance(top.key.clone());
-        return Some((component, ResourceInstance { module, ..instance.clone() }));
+/// keeps its address in the only component that declares it. Failing that, `module.NAME` becomes `stack.NAME`.
+fn guess(config: &Config, instance: &ResourceInstance) -> Option<Place> {
+    guess_in(&config.root, &StackInstance::root(), instance)
+}
+
+fn guess_in(stack: &Stack, addr: &StackInstance, instance: &ResourceInstance) -> Option<Place> {
+    let top = instance.module.steps().first();
+    let below = || {
+        let module: ModuleInstance = instance.module.steps().iter().skip(1).cloned().collect();
+        ResourceInstance { module, ..instance.clone() }
+    };
+    if let Some(top) = top.filter(|top| stack.components.contains_key(&top.name)) {
+        return Some((addr.component(top.name.clone()).instance(top.key.clone()), below()));
     }
     let block = instance.config();
-    let mut owners = components.values().filter(|component| component.module.tree.resource(&block).is_some());
-    let only = owners.next().filter(|only| only.for_each.is_none() && owners.next().is_none())?;
-    Some((root.component(only.name.clone()).instance(InstanceKey::None), instance.clone()))
+    let mut owners = stack.components.values().filter(|component| component.module.tree.resource(&block).is_some());
+    if let Some(only) = owners.next().filter(|only| only.for_each.is_none() && owners.next().is_none()) {
+        return Some((addr.component(only.name.clone()).instance(InstanceKey::None), instance.clone()));
+    }
+    let top = top?;
+    guess_in(&stack.calls.get(&top.name)?.stack, &addr.child(top.name.clone(), top.key.clone()), &below())
+}
+
+/// The configuration of an embedded stack, whatever the keys.
+fn stack_at<'a>(root: &'a Stack, addr: &StackInstance) -> Option<&'a Stack> {
+    let mut stack = root;
+    for step in addr.steps() {
+        stack = &stack.calls.get(&step.name)?.stack;
+    }
+    Some(stack)
+}
+
+fn quoted_list(names: Vec<&Arc<str>>) -> String {
+    names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
 }
 
 /// An error here and in [`check_placement`] ends a sentence.
@@ -154,18 +200,20 @@ fn check_placement(
     (_, component): Declaration,
     instance: &ResourceInstance,
     object: &StoredObject,
-) -> Result<(ProviderConfigAddr, Option<String>), String> {
+) -> Result<(ProviderConfigAddr, Option<String>), Problem> {
     if instance.key == InstanceKey::Wildcard || instance.module.has_wildcard() {
-        return Err("`[*]` is not the key of an instance.".to_owned());
+        return Err("`[*]` is not the key of an instance.".to_owned().into());
     }
     let tree = &component.module.tree;
     let block = instance.config();
-    let (node, resource) = (tree.node(&block.module).zip(tree.resource(&block)))
-        .ok_or_else(|| format!("the component's module declares no `{block}`."))?;
+    let (node, resource) = (tree.node(&block.module).zip(tree.resource(&block))).ok_or_else(|| Problem {
+        text: format!("the component's module declares no `{block}`."),
+        in_general: Some("the component's module declares no such resource."),
+    })?;
     let slot = node.slot(&resource.provider);
     let has_store = || serde_json::from_slice(&object.json).is_ok_and(|it: serde_json::Value| !it["store"].is_null());
     if slot.provider.is_built_in() && has_store() {
-        return Err("it holds a `store` block, which Stackwire does not support.".to_owned());
+        return Err("it holds a `store` block, which Stackwire does not support.".to_owned().into());
     }
 
     let calls = (1..=instance.module.steps().len()).filter_map(|depth| {

@@ -22,9 +22,16 @@ component "many" {
   providers = { terraform = provider.terraform.this }
 }
 "#;
+const REGIONS: &str = r#"
+stack "region" {
+  for_each = toset(["eu", "us"])
+  source   = "./region"
+}
+"#;
 const APP: &str = r#"
 resource "terraform_data" "a" {}
 resource "terraform_data" "b" {}
+resource "terraform_data" "each" { for_each = toset(["k"]) }
 "#;
 
 fn resource(module: &str, name: &str, instances: Value) -> Value {
@@ -49,12 +56,14 @@ fn mapping(rules: &[(&str, &str)]) -> Mapping {
 fn migrate(resources: &[Value], rules: &[(&str, &str)]) -> Migration {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("app")).unwrap();
-    fs::write(folder.path().join("main.tfcomponent.hcl"), STACK).unwrap();
+    fs::create_dir(folder.path().join("region")).unwrap();
+    fs::write(folder.path().join("main.tfcomponent.hcl"), format!("{STACK}{REGIONS}")).unwrap();
+    fs::write(folder.path().join("region/main.tfcomponent.hcl"), STACK.replace("./app", "../app")).unwrap();
     fs::write(folder.path().join("app/main.tf"), APP).unwrap();
     let bundle = Bundle::local(folder.path()).unwrap();
     let config = Config::load(&bundle, bundle.working_folder().unwrap()).0.unwrap();
     let mapping = mapping(rules);
-    Migration::new(&read(resources).unwrap(), &config, |it| mapping.place(it).or_else(|| guess(&config, it)))
+    Migration::new(&read(resources).unwrap(), &config, |it| mapping.place_or_guess(&config, it))
 }
 
 #[test]
@@ -85,6 +94,57 @@ fn the_most_specific_rule_places_an_instance() {
     for (from, to) in [("module.q", "component.c.t.r"), ("t.q", "component.c.u.q"), ("t.all", "c"), ("t.q", "c[")] {
         assert!(mapping.clone().insert(from.parse().unwrap(), to).is_err(), "{from} {to}");
     }
+}
+
+#[test]
+fn keys_go_to_the_blocks_that_repeat() {
+    let (eu, eu_x) = (r#"module.r["eu"]"#, r#"module.r["eu"].module.m["x"]"#);
+    let (one, many) = (r#"stack.region["eu"].component.one"#, r#"stack.region["eu"].component.many["x"]"#);
+    for (module, rule, expected) in [
+        (eu, "module.r=stack.region.component.one", one),
+        (eu, "module.r[*]=stack.region[*].component.one", one),
+        (eu, "module.r=stack.region[*].component.one", one),
+        (eu, r#"module.r[*]=stack.region.component.many["x"]"#, many),
+        (eu, r#"module.r=stack.region["us"].component.many"#, r#"stack.region["us"].component.many["eu"]"#),
+        (eu, "module.r[*].terraform_data.each=stack.region[*].component.one", one),
+        (eu, r#"module.r["eu"].terraform_data.each=stack.region["eu"].component.one"#, one),
+        (eu, "module.r[*].terraform_data.each[*]=stack.region.component.one.terraform_data.each[*]", one),
+        (eu_x, "module.r.module.m=stack.region.component.many", many),
+        (eu_x, "module.r[*].module.m[*]=stack.region[*].component.many[*]", many),
+        (eu_x, "module.r.module.m.terraform_data.each=stack.region.component.many", many),
+        (r#"module.r["eu"].module.one"#, "module.r[*]=stack.region[*]", one),
+        (r#"module.region["eu"].module.many["x"]"#, "module.unused=one", many),
+    ] {
+        let each = resource(module, "each", json!([{ "index_key": "k", "attributes": {} }]));
+        let migration = migrate(&[each], &[rule.split_once('=').unwrap()]);
+        let placed: Vec<_> = migration.objects.iter().map(|it| format!("{}.{}", it.component, it.addr)).collect();
+        assert_eq!(placed, [format!(r#"{expected}.terraform_data.each["k"]"#)], "{rule}: {:?}", migration.diagnostics);
+        assert!(migration.diagnostics.is_empty(), "{rule}");
+    }
+
+    let mut mapping = mapping(&[("module.r[*].t.a", "any"), (r#"module.r["eu"].t.a"#, "one")]);
+    let component = |from: &str| mapping.place(&from.parse().unwrap()).unwrap().0.to_string();
+    assert_eq!([r#"module.r["eu"].t.a"#, r#"module.r["us"].t.a"#].map(component), ["component.one", "component.any"]);
+    assert!(mapping.insert("module.r.t.a".parse().unwrap(), "c").unwrap_err().contains("twice"));
+    assert!(mapping.insert("t.a".parse().unwrap(), "stack.s").unwrap_err().contains("needs a component"));
+}
+
+#[test]
+fn problems_that_are_alike_are_grouped() {
+    let many = |count| (0..count).map(|index| json!({ "index_key": index, "attributes": {} })).collect::<Value>();
+    let resources =
+        [resource("", "a", many(20)), resource("", "x", many(200)), plain("", "y"), plain("module.many", "a")];
+    let migration = migrate(&resources, &[("", "one"), ("module.many", "many")]);
+    assert_eq!(migration.diagnostics.len(), 222);
+    let grouped = migration.grouped_diagnostics();
+    let summaries: Vec<_> = grouped.iter().map(|it| &it.summary).collect();
+    assert_eq!(
+        summaries,
+        ["Doubtful mapping of 20 instances", "Cannot migrate 201 instances", "Cannot migrate an object"]
+    );
+    assert!(
+        grouped[1].detail.contains("declares no `terraform_data.y`") && grouped[1].detail.ends_with("and 198 more")
+    );
 }
 
 #[test]
@@ -130,6 +190,34 @@ fn an_object_keeps_its_exact_text_and_its_sensitive_paths() {
     let object = state.objects.values().next().unwrap();
     assert_eq!(object.json, r#"{"n":0.10000000000000000000001,"s":"a \" b\\","z":1}"#);
     assert_eq!(object.sensitive_paths[0].to_string(), r#".m["k"][2]"#);
+}
+
+#[test]
+fn an_export_gives_back_every_part_of_an_object() {
+    let whole = json!({
+        "index_key": "k", "status": "tainted", "schema_version": 3, "attributes": { "m": { "k": ["hunter2"] } },
+        "sensitive_attributes": [[
+            { "type": "get_attr", "value": "m" },
+            { "type": "index", "value": { "value": "k", "type": "string" } },
+            { "type": "index", "value": { "value": 0, "type": "number" } },
+        ]],
+        "identity_schema_version": 2, "identity": { "id": "1" }, "private": "AP8=",
+        "dependencies": ["module.n.data.t.d"], "create_before_destroy": true,
+    });
+    let mut deposed = whole.clone();
+    deposed["deposed"] = "00c0ffee".into();
+    let resources = ["module.m[0]", "module.m[1]"].map(|module| resource(module, "a", json!([whole, deposed])));
+    let state = stackwire_engine::ComponentState { objects: read(&resources).unwrap().objects, ..Default::default() };
+    let mut component = StoredComponent { addr: "component.one".parse().unwrap(), state };
+    let exported = component.classic_state("lineage", 1).unwrap();
+    assert_eq!(serde_json::from_str::<Value>(&exported.text).unwrap()["resources"], json!(resources));
+    assert!(exported.warnings.is_empty());
+
+    component.state.objects.last_entry().unwrap().get_mut().meta.provider.alias = Some("old".into());
+    assert!(component.classic_state("lineage", 1).unwrap().warnings[0].contains("(deposed 00c0ffee)` gets"));
+    component.state.objects.last_entry().unwrap().get_mut().json = r#""hunter2""#.into();
+    let problem = component.classic_state("lineage", 1).err().unwrap().to_string();
+    assert!(problem.contains("not a JSON object") && !problem.contains("hunter2"), "{problem}");
 }
 
 #[test]

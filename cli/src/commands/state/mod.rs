@@ -5,10 +5,11 @@ mod edit;
 mod file;
 mod import;
 mod read;
+mod tfstate;
 
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, ValueEnum};
 use stackwire_proto::v1::edit_state_request::{ClearNote, Edit, Move, Remove};
 
 pub use self::edit::ConfirmArgs;
@@ -26,6 +27,7 @@ Examples:
   stackwire state mv component.db component.database
   stackwire state mv -d staging component.db component.db --to-deployment production
   stackwire state export --version 4 -o before.json && stackwire state import before.json
+  stackwire state export --format tfstate --component component.db -o terraform.tfstate
   stackwire state resolve component.db.aws_db_instance.main --id db-1234")]
 pub struct StateArgs {
     /// Needed if the stack has several
@@ -87,17 +89,8 @@ enum Command {
         #[arg(long)]
         show_sensitive: bool,
     },
-    /// Write out the state in Terraform's raw form, sensitive values included
-    Export {
-        /// Write this file, private to you, instead of stdout
-        #[arg(short, long, value_name = "FILE")]
-        output: Option<PathBuf>,
-        /// Encrypt it with the key in STACKWIRE_KEY_FILE, STACKWIRE_KEY or STACKWIRE_KEY_COMMAND
-        #[arg(long)]
-        encrypt: bool,
-        #[command(flatten)]
-        version: Version,
-    },
+    /// Write out the state, or one component as a classic state, sensitive values included
+    Export(ExportArgs),
     /// Replace the state with what `state export` wrote
     Import(import::ImportArgs),
     /// Resolve a create that was interrupted. With no address, list those that need it
@@ -116,6 +109,35 @@ enum Command {
         #[command(flatten)]
         confirm: ConfirmArgs,
     },
+}
+
+#[derive(Args)]
+struct ExportArgs {
+    /// Write this file, private to you, instead of stdout
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Encrypt it with the key in STACKWIRE_KEY_FILE, STACKWIRE_KEY or STACKWIRE_KEY_COMMAND
+    #[arg(long)]
+    encrypt: bool,
+    /// What to write
+    #[arg(long, value_enum, default_value_t = Format::Raw)]
+    format: Format,
+    /// With `--format tfstate`: the component instance that becomes the root module
+    #[arg(long, value_name = "ADDRESS")]
+    component: Option<String>,
+    /// With `--format tfstate`: also write its inputs to this file, private to you; JSON if it ends in `.json`
+    #[arg(long, value_name = "FILE")]
+    var_file_out: Option<PathBuf>,
+    #[command(flatten)]
+    version: Version,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    /// The whole state in Terraform's raw form, which `state import` reads
+    Raw,
+    /// One component instance as a classic state, which Terraform reads
+    Tfstate,
 }
 
 #[derive(Args)]
@@ -141,9 +163,15 @@ pub async fn run(context: &mut Context, args: StateArgs) -> Outcome {
         }
         Command::History => read::history(context, target).await,
         Command::Diff { from, to, show_sensitive } => diff::run(context, target, [from, to], show_sensitive).await,
-        Command::Export { output, encrypt, version } => {
-            read::export(context, target, version.number, output.as_deref(), encrypt).await
-        }
+        Command::Export(args) => match args.format {
+            Format::Tfstate => tfstate::export(context, target, args).await,
+            Format::Raw if args.component.is_some() || args.var_file_out.is_some() => {
+                Err(Failure::new("`--component` and `--var-file-out` need `--format tfstate`"))
+            }
+            Format::Raw => {
+                read::export(context, target, args.version.number, args.output.as_deref(), args.encrypt).await
+            }
+        },
         Command::Import(args) => import::run(context, target, args).await,
         Command::Rm { addresses, confirm } => {
             edit::edit(context, target, Edit::Remove(Remove { addresses }), confirm).await
