@@ -38,6 +38,7 @@ NEVER_IMPORTS: dict[str, set[str]] = {
     "hooks": PROTOBUF | STORE | SSH,
     "language/addrs": LANGUAGE_RULE,
     "language/config": LANGUAGE_RULE,
+    "language/format": LANGUAGE_RULE,
     "language/hcl": LANGUAGE_RULE,
     "packages/install": {"stackwire-config"} | ENGINE,
     "packages/sources": NETWORK,

@@ -6,8 +6,8 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    console, deployments, init, migrate, new, output, pack, record, replay, run, runs, serve, stacks, state, status,
-    store, watch, worker, workers,
+    console, deployments, fmt, init, migrate, new, output, pack, record, replay, run, runs, serve, stacks, state,
+    status, store, watch, worker, workers,
 };
 use crate::context::Common;
 
@@ -62,6 +62,8 @@ pub enum Command {
     New(new::NewArgs),
     /// Install modules and providers, and write .terraform.lock.hcl
     Init(init::InitArgs),
+    /// Format the stack's files and its local modules, as `terraform fmt` does
+    Fmt(fmt::FmtArgs),
     /// Check the configuration, without reading state
     #[command(after_help = "Examples:\n  stackwire validate\n  stackwire -C stacks/web validate --json")]
     Validate,

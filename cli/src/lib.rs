@@ -98,6 +98,7 @@ async fn dispatch(context: &mut Context, command: Command, version: &'static str
     match command {
         Command::New(args) => commands::new::run(context, args),
         Command::Init(args) => commands::init::run(context, args).await,
+        Command::Fmt(args) => commands::fmt::run(context, args),
         Command::Validate => commands::validate::run(context).await,
         Command::Plan(args) => commands::run::plan(context, args).await,
         Command::Apply(args) => commands::run::apply(context, args).await,

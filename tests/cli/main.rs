@@ -9,6 +9,7 @@ mod harness;
 mod classic;
 mod crash;
 mod drawing;
+mod fmt;
 mod formats;
 mod identity;
 mod inputs;

@@ -2,6 +2,7 @@
 
 pub mod console;
 pub mod deployments;
+pub mod fmt;
 pub mod init;
 pub mod inputs;
 pub mod migrate;

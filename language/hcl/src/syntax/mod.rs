@@ -18,6 +18,7 @@ use std::sync::Arc;
 pub use ast::{Call, Expr, ObjectItem};
 pub use body::{Attribute, Block, Body, Content, Label};
 pub(crate) use native::UNSUPPORTED_LINE_ENDS;
+pub use native::{Kind as TokenKind, Lexeme, tokens};
 pub use references::IndexedTraversal;
 pub use schema::BodySchema;
 pub use shape::{Address, AddressStep};

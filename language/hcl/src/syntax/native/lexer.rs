@@ -3,7 +3,7 @@
 //! Invariant: there is no state, so the parser can resume at any offset.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub enum Kind {
     Name,
     Number,
     /// The `"` that opens a string.

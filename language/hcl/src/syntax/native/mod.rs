@@ -9,12 +9,15 @@ mod recovery;
 mod structure;
 mod template;
 mod text;
+mod tokens;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 pub(super) use expression::number;
-use lexer::{Kind, Token};
+pub use lexer::Kind;
+use lexer::Token;
+pub use tokens::{Lexeme, tokens};
 
 use super::ast::ExprKind;
 use super::{Body, Expr};
