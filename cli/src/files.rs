@@ -23,19 +23,8 @@ pub trait Document: Serialize + DeserializeOwned {
         Ok(serde_json::to_string_pretty(&labelled)?)
     }
 
-    /// Replaces the file whole or not at all. It is private to the user.
     fn write(&self, path: &Path) -> Result<(), Failure> {
-        let json = self.to_json()?;
-        if path.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
-            return writeln!(create_private(path)?, "{json}").map_err(Failure::cannot("write", path));
-        }
-        let write = || {
-            let mut file = temp_file_beside(path)?;
-            writeln!(file, "{json}")?;
-            file.as_file().sync_all()?;
-            file.persist(path).map(drop).map_err(|failed| failed.error)
-        };
-        write().map_err(Failure::cannot("write", path))
+        write_private(path, &self.to_json()?)
     }
 
     fn read(path: &Path) -> Result<Self, Failure> {
@@ -69,6 +58,20 @@ struct Labelled<T> {
     version: u32,
     #[serde(flatten)]
     content: T,
+}
+
+/// Replaces the file whole or not at all, with a line end after the text. It is private to the user.
+pub fn write_private(path: &Path, text: &str) -> Result<(), Failure> {
+    if path.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
+        return writeln!(create_private(path)?, "{text}").map_err(Failure::cannot("write", path));
+    }
+    let write = || {
+        let mut file = temp_file_beside(path)?;
+        writeln!(file, "{text}")?;
+        file.as_file().sync_all()?;
+        file.persist(path).map(drop).map_err(|failed| failed.error)
+    };
+    write().map_err(Failure::cannot("write", path))
 }
 
 pub fn read_text(path: &Path) -> Result<String, Failure> {

@@ -91,3 +91,22 @@ async fn state_moves_to_another_deployment_or_stack() {
         site.run("state list --stack other").succeeds().says(r#"stack.s["eu"].component.n.lab_object.net"#);
     }
 }
+
+#[test]
+async fn a_region_is_retired_from_one_deployment_at_a_time() {
+    let site = Site::both().next().unwrap();
+    site.changes("apply");
+    site.edit("main.tfdeploy.hcl", "env = \"t\"", "env = \"t\", regions = [\"us\"]");
+    let advice = "for_each = setsubtract([\"eu\"], THE KEYS THAT ARE DECLARED)";
+    site.run("plan test").fails().says(advice).says("component.app[each.key]");
+
+    let keys = advice.replace("THE KEYS THAT ARE DECLARED", "var.regions");
+    let removed = |name| {
+        format!(
+            "removed {{\n{keys}\nfrom = component.{name}[each.key]\nsource = \"./{name}\"\nproviders = {{ lab = provider.lab.main }}\n}}\n"
+        )
+    };
+    site.stack.write("removed.tfcomponent.hcl", &(removed("app") + &removed("net")));
+    assert_eq!(site.changes("apply --target component.net"), NOTHING);
+    assert_eq!(site.changes("apply"), ["delete t.app.eu.key", "delete t.app.eu.web", "delete t.net.eu"]);
+}

@@ -45,7 +45,7 @@ bitflags::bitflags! {
 
         /// Only in a plan that leaves something out: the nearest resource or component before this is planned.
         const PLANNED = 1 << 12;
-        /// The same for one that is left out.
+        /// The same for one that is left out, also in the apply. What reads it may fail on its stored values.
         const LEFT_OUT = 1 << 13;
         /// Every reason why a value may be incomplete, so that a correct expression can fail on it.
         /// Test for it with `intersects`, and set only the reason that applies.

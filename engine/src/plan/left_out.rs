@@ -1,7 +1,7 @@
 //! The objects that the plan of a component instance leaves as they are: those that the request leaves out, those that
 //! read one which does not exist yet, and those that a left-out object needs and that would have been deleted.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -28,6 +28,8 @@ type StoredByBlock = BTreeMap<ConfigResource, BTreeMap<ObjectAddr, StoredEntry>>
 pub(super) struct LeftOut {
     /// For each block, the instances that have to stay, each with why.
     needed: HashMap<ConfigResource, BTreeMap<Pattern, Reason>>,
+    /// The objects that depend on a block that has moved, so that the apply has to store them in any case.
+    rewritten: HashSet<ObjectAddr>,
     /// The objects that stay although the request covers them, each with its stored dependencies.
     unforeseen: Mutex<Vec<(ObjectAddr, Arc<[ConfigResource]>)>>,
     /// A sentence for each delete that is not made.
@@ -44,15 +46,25 @@ struct Reason {
 }
 
 impl LeftOut {
-    pub fn new(walk: &Walk, stored: &StoredByBlock, need: Option<&Need>, record: Option<&ComponentRecord>) -> Self {
-        let mut this = LeftOut::default();
+    pub fn new(
+        walk: &Walk,
+        stored: &StoredByBlock,
+        rewritten: HashSet<ObjectAddr>,
+        need: Option<&Need>,
+        record: Option<&ComponentRecord>,
+    ) -> Self {
+        let mut this = LeftOut { rewritten, ..LeftOut::default() };
         if walk.selection.is_none() && need.is_none() {
             return this;
         }
         let exported = record.map(|record| crate::model::strings_in(&record.outputs)).unwrap_or_default();
+        // An apply that skips an instance drops its outputs.
+        let has_lost_outputs =
+            record.is_none_or(|it| it.outputs.is_empty()) && !walk.compiled.modules[0].outputs.is_empty();
         let is_exported = |entry: &StoredEntry| {
             let value = stackwire_hcl::codec::json::decode_implied(&entry.object.json).ok();
-            value.is_some_and(|it| it.get("id").and_then(Value::as_str).is_some_and(|id| exported.contains(id)))
+            has_lost_outputs
+                || value.is_some_and(|it| it.get("id").and_then(Value::as_str).is_some_and(|id| exported.contains(id)))
         };
         let mut pending = Vec::new();
         for (addr, entry) in
@@ -152,7 +164,7 @@ impl Planner {
     /// A `moved` block moves it all the same, since half of a module's move could not be finished later.
     async fn load_left_out(&self, addr: &ObjectAddr, entry: &StoredEntry) -> Outcome<PlannedObject> {
         let slot = &entry.object.meta.provider;
-        if entry.moved_from.is_some() {
+        if entry.moved_from.is_some() || self.left_out.rewritten.contains(addr) {
             let resource = ResourceContext::stored(&self.walk, addr.clone(), slot).await?;
             return Ok(self.load_and_refresh(&resource, entry, false).await?.0);
         }
@@ -174,7 +186,8 @@ impl Planner {
         }
         self.report_left_out(&object.addr);
         self.state.lock().has_left_out = true;
-        self.emit(PlannedObject { is_left_out: true, drifted_from: None, change: None, ..object }).await;
+        let is_left_out = !self.left_out.rewritten.contains(&object.addr);
+        self.emit(PlannedObject { is_left_out, drifted_from: None, change: None, ..object }).await;
     }
 
     fn report_left_out(&self, object: &ObjectAddr) {
@@ -229,10 +242,11 @@ impl Planner {
         Err(self.walk.run.fail(Diagnostic::error("A left-out object needs this one", detail)))
     }
 
-    /// The root outputs. Those that follow only from what is left out are as `record` has them, or else absent.
-    pub fn outputs(&self, record: Option<&ComponentRecord>) -> Values {
-        let mut outputs = self.walk.outputs();
-        let Some(selection) = &self.walk.selection else { return outputs };
+    /// The root outputs, and the names of those that follow only from what is left out. These are as `record` has them,
+    /// or else absent.
+    pub fn outputs(&self, record: Option<&ComponentRecord>) -> (Values, BTreeSet<Arc<str>>) {
+        let (mut outputs, mut kept) = (self.walk.outputs(), BTreeSet::new());
+        let Some(selection) = &self.walk.selection else { return (outputs, kept) };
         let untouched = self.left_out.untouched_outputs.lock();
         for (name, node) in &self.walk.compiled.modules[0].outputs {
             let stored = record.and_then(|record| record.outputs.get(name));
@@ -241,9 +255,10 @@ impl Planner {
             match stored {
                 Some(stored) if lacks || untouched.contains(name) => _ = outputs.insert(name.clone(), stored.clone()),
                 None if lacks => _ = outputs.remove(name),
-                _ => {}
+                _ => continue,
             }
+            kept.insert(name.clone());
         }
-        outputs
+        (outputs, kept)
     }
 }

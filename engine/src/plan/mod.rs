@@ -119,7 +119,7 @@ impl Planner {
         // They are in order but for moves, so building each map at once needs no search.
         let mut stored: BTreeMap<_, _> =
             by_block.into_iter().map(|(block, objects)| (block, BTreeMap::from_iter(objects))).collect();
-        follow_moves(&mut stored, &moves.moved);
+        let rewritten = follow_moves(&mut stored, &moves.moved);
         let mut stored_dependents: HashMap<_, HashSet<_>> = HashMap::new();
         for (block, objects) in &stored {
             let mut lists: Vec<_> = objects.values().map(|entry| &entry.object.meta.dependencies).collect();
@@ -129,7 +129,7 @@ impl Planner {
             }
         }
         let imports = Mutex::new(Imports::adopting(adoptions.iter().filter(|it| it.component == walk.component)));
-        let left_out = LeftOut::new(&walk, &stored, need, state.record.as_ref());
+        let left_out = LeftOut::new(&walk, &stored, rewritten, need, state.record.as_ref());
         let stored = Mutex::new(stored);
         let has_stored_objects = !state.objects.is_empty();
         Planner {
@@ -236,24 +236,28 @@ impl Planner {
 }
 
 /// Stored dependencies name blocks, so those that have moved are followed to where their objects are now.
+/// Returns the objects whose dependencies have grown.
 fn follow_moves(
     stored: &mut BTreeMap<ConfigResource, BTreeMap<ObjectAddr, StoredEntry>>,
     moved: &BTreeMap<ResourceInstance, ResourceInstance>,
-) {
+) -> HashSet<ObjectAddr> {
+    let mut rewritten = HashSet::new();
     let mut renamed: HashMap<_, BTreeSet<_>> = HashMap::new();
     for (from, to) in moved.iter().map(|(from, to)| (from.config(), to.config())).filter(|(from, to)| from != to) {
         renamed.entry(from).or_default().insert(to);
     }
     if renamed.is_empty() {
-        return;
+        return rewritten;
     }
-    for entry in stored.values_mut().flat_map(BTreeMap::values_mut) {
+    for (addr, entry) in stored.values_mut().flatten() {
         let dependencies = &mut entry.object.meta.dependencies;
         if dependencies.iter().any(|dependency| renamed.contains_key(dependency)) {
             let added = dependencies.iter().filter_map(|dependency| renamed.get(dependency)).flatten();
             *dependencies = crate::model::merged(dependencies, added);
+            rewritten.insert(addr.clone());
         }
     }
+    rewritten
 }
 
 /// A change is deferred if something that it depends on is.

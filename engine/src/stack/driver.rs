@@ -89,10 +89,19 @@ impl ComponentCall {
         stack_walk.compiled_config.module(&stack_walk.run, &module.tree, &self.targeting, brings)
     }
 
-    /// Says which outputs the instance has, if some of it is left out. Without any, it does not exist.
-    pub fn note_missing(&self, module: &ComponentModule, outputs: Option<&Values>) {
-        let declared = module.tree.root().module.outputs.keys();
-        let missing = outputs.map(|outputs| declared.filter(|name| !outputs.contains_key(*name)).cloned().collect());
+    /// Says which outputs the instance cannot give, of those that `is_kept` from the state. Without any it does not exist.
+    pub fn note_missing(&self, module: &ComponentModule, outputs: Option<&Values>, is_kept: impl Fn(&str) -> bool) {
+        // An apply that has not gone through stores null for each part that it does not know.
+        let has_null = |value: &Value| {
+            let mut found = false;
+            value.walk(|_, part| {
+                found |= part.is_null();
+                !found
+            });
+            found
+        };
+        let declared = module.tree.root().module.outputs.keys().filter(|name| is_kept(name));
+        let missing = outputs.map(|all| declared.filter(|name| all.get(*name).is_none_or(has_null)).cloned().collect());
         if let Some(selection) = &self.scope.frame.selection
             && let Some(node) = selection.node_of(&PartName::Component(self.addr.component.name.clone()))
         {

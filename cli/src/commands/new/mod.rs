@@ -54,7 +54,7 @@ pub fn run(context: &mut Context, args: NewArgs) -> Outcome {
     if context.options.json {
         context.terminal.out_line(&serde_json::json!({"stack": name, "files": paths}).to_string());
     } else {
-        paths.iter().for_each(|path| context.terminal.out(&Text::line(PLAIN, path.to_string())));
+        paths.iter().for_each(|path| context.terminal.out(&Text::line(PLAIN, path)));
         let place = if args.folder.is_some() { " in its folder" } else { "" };
         context
             .terminal

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use serde::{Deserialize, Serialize};
 use stackwire_addrs::Pattern;
 use stackwire_config::Config;
 use stackwire_proto::v1::ExportStateRequest;
@@ -15,7 +14,7 @@ use super::{ExportArgs, Target};
 use crate::context::Context;
 use crate::draw::words::counted;
 use crate::failure::{Failure, Outcome};
-use crate::files::{Document, check_writable};
+use crate::files::{check_writable, write_private};
 use crate::terminal::text::{PLAIN, Text, YELLOW};
 
 /// The most component instances that a hint lists.
@@ -34,7 +33,7 @@ pub async fn export(context: &mut Context, Target { stack, deployment }: Target,
     let Exported { text, mut warnings } = component.classic_state(&Uuid::new_v4().to_string(), state.version)?;
     match &args.output {
         Some(path) => {
-            Verbatim(text).write(path)?;
+            write_private(path, &text)?;
             let (addr, objects) = (&component.addr, counted(component.object_count(), "object"));
             let wrote = format!("Wrote {addr} of version {}, {objects}, to {}.", state.version, path.display());
             context.terminal.err(&Text::line(PLAIN, wrote));
@@ -45,7 +44,7 @@ pub async fn export(context: &mut Context, Target { stack, deployment }: Target,
         // Terraform chooses by the same ending, and minds its case.
         let syntax = if path.to_string_lossy().ends_with(".json") { Syntax::Json } else { Syntax::Hcl };
         let variables = component.variable_file(syntax, configuration(context).as_ref());
-        Verbatim(variables.text).write(path)?;
+        write_private(path, &variables.text)?;
         context.terminal.err(&Text::line(PLAIN, format!("Wrote its inputs to {}.", path.display())));
         warnings.extend(variables.warnings);
     }
@@ -105,18 +104,4 @@ fn configuration(context: &Context) -> Option<Config> {
     let bundle = Bundle::local(&context.directory().ok()?).ok()?;
     let (config, diagnostics) = Config::load(&bundle, bundle.working_folder()?);
     config.filter(|_| !diagnostics.has_errors())
-}
-
-/// A file for Terraform. It is written as our own are, but without their label.
-#[derive(Serialize, Deserialize)]
-struct Verbatim(String);
-
-impl Document for Verbatim {
-    const FORMAT: &str = "tfstate";
-    const VERSION: u32 = 4;
-    const WRITTEN_BY: &str = "stackwire state export --format tfstate";
-
-    fn to_json(&self) -> Result<String, Failure> {
-        Ok(self.0.clone())
-    }
 }

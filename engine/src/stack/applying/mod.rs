@@ -270,12 +270,14 @@ impl Applying {
         }
         let inputs = if is_skipped { Err(Failed) } else { call.scope.component_inputs(block).await };
         let walk = self.walk_for(call, &work, &block.module, inputs).await;
-        let is_incomplete = call.tentative || !call.upstream.flags.is_empty();
+        let is_incomplete = call.tentative || !call.upstream.flags.difference(Flags::LEFT_OUT).is_empty();
         let (outputs, flags) = self.apply_component(&work, walk, Flags::INCOMPLETE_UPSTREAM.when(is_incomplete)).await;
         self.kept.lock().push(work.ordering(Some(flags)));
         (
             component_value(&block.module, &outputs),
-            flags | Flags::REFRESH_ONLY.when(work.summary.action == Action::Read),
+            flags
+                | Flags::REFRESH_ONLY.when(work.summary.action == Action::Read)
+                | Flags::LEFT_OUT.when(work.summary.is_partial),
         )
     }
 }
@@ -312,7 +314,8 @@ impl Driver for Applying {
         let is_kept = self.targeting().is_some()
             && self.plan.outputs.get(&output.name).is_none_or(|it| it.action == Action::NoOp);
         if !self.destroys_all() && self.pass() != Pass::First && !is_kept {
-            let may_hold_nulls = !upstream.is_empty() && self.has_nulled_unknowns.load(Ordering::SeqCst);
+            let may_hold_nulls =
+                !upstream.difference(Flags::LEFT_OUT).is_empty() && self.has_nulled_unknowns.load(Ordering::SeqCst);
             let is_preview = upstream.intersects(Flags::DEFERRED) || may_hold_nulls;
             let change = StateChange::Output { name: output.name.clone(), value: Some(value), is_preview };
             let _ = self.recorder.record(vec![change]).await;
@@ -331,7 +334,7 @@ impl Driver for Applying {
         let not_applied = || (component_value(&block.module, &Values::new()), Flags::DEFERRED);
         let frame = &call.scope.frame;
         if let Some(outputs) = self.left_out.get(&call.addr) {
-            return (component_value(&block.module, outputs), Flags::empty());
+            return (component_value(&block.module, outputs), Flags::LEFT_OUT);
         }
         if let Some(blocker) = call.upstream.blocker.clone().filter(|_| call.is_blocked())
             && let Some(work) = self.without_outcome.lock().get(&call.addr)

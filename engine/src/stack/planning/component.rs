@@ -83,9 +83,9 @@ impl Planning {
         let partial = (call.upstream.flags & Flags::PARTIAL) | never_applied;
         let flags = planner.walk(Flags::DEFERRED.when(waits) | partial).await;
         let flags = flags | Flags::PLANNED.when(self.partial.get().is_some());
-        let outputs = planner.outputs(self.state_of(addr).record.as_ref());
+        let (outputs, kept) = planner.outputs(self.state_of(addr).record.as_ref());
         if planner.walk.selection.is_some() {
-            call.note_missing(&block.module, Some(&outputs));
+            call.note_missing(&block.module, Some(&outputs), |name| kept.contains(name));
         }
         let requires = (*call.upstream.components).clone();
         if mode == Mode::Destroy && !flags.intersects(Flags::FAILED) {

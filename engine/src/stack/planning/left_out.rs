@@ -10,7 +10,7 @@ use stackwire_hcl::value::Value;
 use stackwire_hooks::{Action, ChangeOutcome};
 
 use super::Planning;
-use super::needs::{Needs, needed_by};
+use super::needs::{Needs, needed_by, reversed_user};
 use crate::graph::Flags;
 use crate::module::Providers;
 use crate::ownership::{Owner, types_in_question};
@@ -48,11 +48,29 @@ impl Planning {
     /// Whether the instance is left out, or is to be destroyed although a left-out one needs it.
     pub(super) fn leaves_out(&self, call: &ComponentCall, is_destroyed: bool) -> bool {
         let Some(partial) = self.partial.get() else { return false };
-        let need = partial.needs.of.get(&call.addr).filter(|_| is_destroyed && call.targeting.targets.is_none());
+        // A destroy may take single objects out of an instance. A `removed` block is about all of them.
+        let is_whole = call.targeting.targets.is_none() || self.request.mode != Mode::Destroy;
+        let need =
+            partial.needs.of.get(&call.addr).filter(|_| is_destroyed && is_whole && !call.targeting.is_nothing());
         if let Some(need) = need {
             partial.withheld.lock().insert(format!("{} is not destroyed, because {} needs it.", call.addr, need.user));
         }
-        need.is_some() || call.targeting.is_nothing()
+        need.is_some() || call.targeting.is_nothing() || self.would_reverse(partial, call)
+    }
+
+    fn would_reverse(&self, partial: &Partial, call: &ComponentCall) -> bool {
+        let frame = &call.scope.frame;
+        let record = self.state_of(&call.addr).record.as_ref();
+        let has_new_dependency = record.is_some_and(|it| !call.upstream.components.is_subset(&it.dependencies));
+        if !has_new_dependency || frame.is_being_removed() || !partial.needs.of.contains_key(&call.addr) {
+            return false;
+        }
+        let user =
+            reversed_user(&frame.stack_walk.compiled_config, &self.request.state, &partial.needs.left_out, &call.addr);
+        let sentence = |user: &ComponentInstanceAddr| {
+            format!("{} is not changed, because it now comes after {user}, which still needs it.", call.addr)
+        };
+        user.inspect(|user| _ = partial.withheld.lock().insert(sentence(user))).is_some()
     }
 
     /// Gives its stored outputs.
@@ -60,7 +78,7 @@ impl Planning {
         let quiet = ComponentCall { scope: StackScope { is_left_out: true, ..call.scope.clone() }, ..call.clone() };
         let providers = if self.exists(&call.addr) { self.providers(&quiet, module).await.ok() } else { None };
         let outputs = self.leave_out(&call.addr, providers.unwrap_or_default()).await;
-        call.note_missing(module, if self.exists(&call.addr) { Some(&outputs) } else { None });
+        call.note_missing(module, if self.exists(&call.addr) { Some(&outputs) } else { None }, |_| true);
         (component_value(module, &outputs), Flags::LEFT_OUT)
     }
 

@@ -120,6 +120,27 @@ impl Needs {
     }
 }
 
+/// One of `left_out` that still depends on `addr`, although `addr` now comes after it. Applying `addr` would leave the
+/// two depending on each other, so that neither could be destroyed first.
+pub(super) fn reversed_user<'a>(
+    config: &CompiledConfig,
+    state: &State,
+    left_out: &'a BTreeSet<ComponentInstanceAddr>,
+    addr: &ComponentInstanceAddr,
+) -> Option<&'a ComponentInstanceAddr> {
+    let mut selector =
+        Selector::new(config, Targeting { targets: Some(vec![addr.into()]), excludes: Vec::new() }, true);
+    left_out.iter().filter(|user| *user != addr && !selector.of_component(user).is_nothing()).find(|user| {
+        let (mut seen, mut pending) = (BTreeSet::new(), needed_by(config, state, user));
+        while let Some(needed) = pending.pop() {
+            if seen.insert(needed) {
+                pending.extend(needed_by(config, state, needed));
+            }
+        }
+        seen.contains(addr)
+    })
+}
+
 /// In a destroy a target brings what depends on it: a component instance other instances, an object those beside it.
 pub(super) fn with_dependents(config: &CompiledConfig, state: &State, mut targeting: Targeting) -> Targeting {
     let mut added = Vec::new();
