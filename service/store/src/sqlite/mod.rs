@@ -77,8 +77,15 @@ impl Sqlite {
         self.on_reader(|connection| {
             // The copy that this makes can be larger than memory.
             connection.execute_batch("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY")?;
-            let is_held_up = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
-            if is_held_up { Err(Error::Unavailable("another process keeps reading it".to_owned())) } else { Ok(()) }
+            // SQLite waits for readers, but not for another connection's checkpoint.
+            let deadline = std::time::Instant::now() + open::BUSY_TIMEOUT;
+            while connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+                if std::time::Instant::now() > deadline {
+                    return Err(Error::Unavailable("another process keeps reading it".to_owned()));
+                }
+                std::thread::sleep(std::time::Duration::from_millis(10));
+            }
+            Ok(())
         })
         .await
     }
