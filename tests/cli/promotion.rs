@@ -40,3 +40,21 @@ async fn a_failure_stops_the_deployments_after_it() {
         site.run("validate").fails().says("comes after itself");
     }
 }
+
+#[test]
+async fn neither_a_refresh_nor_an_idle_deployment_passes_an_unproven_configuration_on() {
+    let site = Site::both().next().unwrap();
+    site.edit(
+        "main.tfdeploy.hcl",
+        "deployment \"test\"",
+        "deployment \"dev\" {\n inputs = { env = \"d\" }\n}\ndeployment \"test\"",
+    );
+    site.stack.write("stackwire.hcl", &format!("{ORDER}deployment \"test\" {{\n  after = [\"dev\"]\n}}\n"));
+    site.changes("apply");
+    site.edit("main.tfcomponent.hcl", "app.size", "\"${app.size}${var.env == \"t\" ? \"\" : \"!\"}\"");
+    site.run("apply prod --refresh-only --auto-approve").fails().says("unpromoted");
+    site.changes("apply test");
+    site.run("plan prod").succeeds().says("unpromoted");
+    site.changes("apply dev");
+    site.run("plan prod").succeeds().never_says("unpromoted");
+}

@@ -24,6 +24,9 @@ async fn status_shows_the_last_apply_and_known_drift() {
         let status = site.run("status -d prod --json").succeeds().json();
         assert_eq!(status["deployments"][0]["status"]["driftCheck"]["status"]["planned"]["drift"], 1);
 
+        site.run("drift prod --target component.nothing").exits(1);
+        site.run("status prod").succeeds().says("1 object drifted").says("the check failed");
+
         site.changes("apply prod --target component.app.lab_object.key --exclude component.net");
         site.run("status prod").succeeds().says("partial apply").says("Last success").says("drifted");
         site.changes("apply prod");
@@ -49,6 +52,14 @@ async fn the_console_reads_the_state_and_hides_its_secrets() {
         let inside = r#"-d test --in component.app["us"]"#;
         let lines = "lab_object.web.name\nlab_object.key\nnonsensitive(lab_object.key.value)\ntonumber(nonsensitive(lab_object.key.value))";
         console(&site, inside, lines).fails().says("t.app.us.web").says("(sensitive value)").never_says("hunter2");
+        let derived = "upper(nonsensitive(lab_object.key.value))\n<<E\nhi\nE";
+        console(&site, inside, derived).succeeds().never_says("HUNTER").says("hi");
+        site.edit(
+            "app/main.tf",
+            "resource \"lab_object\" \"key\"",
+            "moved {\nfrom = lab_object.key\nto = lab_object.k\n}\nresource \"lab_object\" \"k\"",
+        );
+        console(&site, inside, "lab_object.k.name").succeeds().says("t.app.us.key");
         console(&site, inside, "var.nmae\n1 +\n40 + 2").fails().says("Did you mean `name`?").says("42");
         console(&site, r#"-d test --in component.app["asia"]"#, "1").fails().says("No such component");
         console(&site, "", "1").fails().says("name one with `-d`");

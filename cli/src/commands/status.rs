@@ -74,6 +74,9 @@ fn facts(status: &DeploymentStatus) -> Vec<(&'static str, bool, String)> {
             facts.extend(commit(run).map(|commit| ("Commit", false, commit)));
             facts.push(("Last apply", !matches!(run.phase(), Phase::Succeeded | Phase::Applying), describe(run)));
             facts.push(("Approved", false, approval(run)));
+            let kinds: std::collections::BTreeSet<_> =
+                run.status.iter().flat_map(|it| &it.hazards).map(|it| it.kind().flag_value()).collect();
+            facts.extend(kinds.into_iter().map(|kind| ("Despite", true, format!("the hazard {kind}"))));
         }
     }
     if let Some(run) =
@@ -98,20 +101,37 @@ fn facts(status: &DeploymentStatus) -> Vec<(&'static str, bool, String)> {
             format!("the create of {address} was interrupted; see `stackwire state resolve`"),
         ));
     }
-    if let Some(run) = &status.drift_check {
+    for run in status.drift_check.iter().chain(&status.later_drift_check) {
         let count = run.status.as_ref().and_then(|status| status.planned).map_or(0, |totals| totals.drift);
-        let found =
-            if count == 0 { "none".to_owned() } else { format!("{} drifted", counted(count as usize, "object")) };
-        facts.push(("Drift", count > 0, format!("{found}, checked {} ({})", words::time(run.end_time), run.id)));
+        let found = match count {
+            _ if run.phase() != Phase::Succeeded => format!("not known: the check {}", run.phase().in_words()),
+            0 => "none".to_owned(),
+            count => format!("{} drifted", counted(count as usize, "object")),
+        };
+        let found = if is_partial(run) { format!("{found} in a part of it") } else { found };
+        facts.push((
+            "Drift",
+            count > 0 || run.phase() != Phase::Succeeded,
+            format!("{found}, checked {} ({})", words::time(run.end_time), run.id),
+        ));
     }
     facts
 }
 
+fn is_partial(run: &Run) -> bool {
+    run.targeting.as_ref().is_some_and(Targeting::leaves_something_out)
+}
+
 fn describe(run: &Run) -> String {
-    let part = if run.targeting.as_ref().is_some_and(Targeting::leaves_something_out) { "partial " } else { "" };
+    let part = if is_partial(run) { "partial " } else { "" };
     let by = if run.started_by.is_empty() { String::new() } else { format!(", started by {}", run.started_by) };
     let time = words::time(run.end_time.or(run.create_time));
-    format!("{part}{} {}, {time}{by} ({})", words::kind(run), run.phase().in_words(), run.id)
+    format!(
+        "{part}{} {}, {time}{by} ({})",
+        words::kind(run),
+        if run.phase() == Phase::Applying { "under way".to_owned() } else { run.phase().in_words() },
+        run.id
+    )
 }
 
 fn approval(run: &Run) -> String {
@@ -122,6 +142,10 @@ fn approval(run: &Run) -> String {
         () if !names.is_empty() => format!("by {}", names.join(", ")),
         () if run.auto_approve && !run.started_by.is_empty() => format!("in advance, by {}", run.started_by),
         () if run.auto_approve => "in advance".to_owned(),
-        () => "by no person: it was a saved plan, a rule approved it, or it changed nothing".to_owned(),
+        () if !run.saved_plan.is_empty() => format!("by applying the saved plan of {}", run.saved_plan),
+        () if run.status.as_ref().is_some_and(|it| !it.has_changes && it.round == 1) => {
+            "not needed: nothing changed".to_owned()
+        }
+        () => "by the rules of its group".to_owned(),
     }
 }

@@ -17,6 +17,11 @@ pub trait Reporter: Send + Sync {
 
     /// Receives each value that has a marked part, before anything is said of it or done with it.
     fn note_secrets(&self, _value: &Value) {}
+
+    /// Marks as sensitive each part that holds a secret, for an inspection that shows what is made of the value.
+    fn mark_secrets(&self, value: Value) -> Value {
+        value
+    }
 }
 
 /// Receives each item of a plan as soon as it is known. Waiting here slows the planning down.

@@ -14,7 +14,7 @@ use stackwire_hooks::{ChangeOutcome, Event};
 use super::block::PlannedValue;
 use super::{Planner, StoredEntry};
 use crate::StoredObject;
-use crate::graph::{Flags, NodeIndex};
+use crate::graph::{self, Flags, Incoming, NodeIndex};
 use crate::module::Walk;
 use crate::resource::ResourceContext;
 use crate::run::{Outcome, Run};
@@ -58,13 +58,14 @@ impl LeftOut {
             return this;
         }
         let exported = record.map(|record| crate::model::strings_in(&record.outputs)).unwrap_or_default();
-        // An apply that skips an instance drops its outputs.
-        let has_lost_outputs =
-            record.is_none_or(|it| it.outputs.is_empty()) && !walk.compiled.modules[0].outputs.is_empty();
-        let is_exported = |entry: &StoredEntry| {
-            let value = stackwire_hcl::codec::json::decode_implied(&entry.object.json).ok();
-            has_lost_outputs
-                || value.is_some_and(|it| it.get("id").and_then(Value::as_str).is_some_and(|id| exported.contains(id)))
+        // The stored outputs alone do not do, since an apply that fails drops some.
+        let compiled = &walk.compiled;
+        let feeds_outputs = graph::reachable(&compiled.graph, compiled.modules[0].outputs.values().copied(), Incoming);
+        let is_exported = |addr: &ObjectAddr, entry: &StoredEntry| {
+            let value = || stackwire_hcl::codec::json::decode_implied(&entry.object.json).ok();
+            compiled.block(&addr.instance.config()).is_some_and(|block| feeds_outputs[block.node.index()])
+                || value()
+                    .is_some_and(|it| it.get("id").and_then(Value::as_str).is_some_and(|id| exported.contains(id)))
         };
         let mut pending = Vec::new();
         for (addr, entry) in
@@ -72,7 +73,7 @@ impl LeftOut {
         {
             if walk.selection.as_ref().is_some_and(|it| !it.selects(&walk.compiled, &addr.instance)) {
                 pending.push((addr, entry, Reason { user: walk.name_of(addr).into(), forbids_replacement: true }));
-            } else if let Some(need) = need.filter(|need| need.is_total || is_exported(entry)) {
+            } else if let Some(need) = need.filter(|need| need.is_total || is_exported(addr, entry)) {
                 let reason = Reason { user: need.user.to_string().into(), forbids_replacement: need.is_total };
                 this.add(addr.instance.config(), Pattern::from(&addr.instance), &reason);
                 pending.push((addr, entry, reason));
@@ -148,17 +149,28 @@ impl Planner {
             Some(entry) => Some(self.load_left_out(addr, entry).await?),
             None => None,
         };
-        let value = object.as_ref().and_then(|it| Some(it.prior.as_ref()?.value.clone()));
-        if let Some((selection, node)) = walk.selection.as_ref().zip(node)
-            && value.is_none()
-        {
-            selection.note_lack(node, &addr.instance.module);
-        }
+        let value = self.value_of_left_out(node, addr, object.as_ref());
         match object {
             Some(object) => self.emit_left_out(object).await,
             None => self.report_left_out(addr),
         }
-        Ok(PlannedValue { value: Some(value.unwrap_or(Value::DYNAMIC)), flags: Flags::LEFT_OUT })
+        Ok(PlannedValue { value: Some(value), flags: Flags::LEFT_OUT })
+    }
+
+    /// Nothing may come to need a tainted object, since that is going to be replaced.
+    pub(super) fn value_of_left_out(
+        &self,
+        node: Option<NodeIndex>,
+        addr: &ObjectAddr,
+        object: Option<&PlannedObject>,
+    ) -> Value {
+        let prior = object.and_then(|it| it.prior.as_ref());
+        if let Some((selection, node)) = self.walk.selection.as_ref().zip(node)
+            && prior.is_none_or(|it| it.meta.tainted)
+        {
+            selection.note_lack(node, &addr.instance.module);
+        }
+        prior.map_or(Value::DYNAMIC, |it| it.value.clone())
     }
 
     /// A `moved` block moves it all the same, since half of a module's move could not be finished later.
@@ -250,8 +262,7 @@ impl Planner {
         let untouched = self.left_out.untouched_outputs.lock();
         for (name, node) in &self.walk.compiled.modules[0].outputs {
             let stored = record.and_then(|record| record.outputs.get(name));
-            let is_known = outputs.get(name).is_some_and(Value::is_wholly_known);
-            let lacks = selection.lacks(*node) && !is_known;
+            let lacks = selection.lacks(*node);
             match stored {
                 Some(stored) if lacks || untouched.contains(name) => _ = outputs.insert(name.clone(), stored.clone()),
                 None if lacks => _ = outputs.remove(name),

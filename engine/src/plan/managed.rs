@@ -74,10 +74,10 @@ impl Planner {
         let Proposal { action, reason, after, replace_paths, .. } = proposal;
         if self.mode == Mode::Normal
             && action.deletes()
-            && let Some((user, prior)) = self.left_out.user_of(instance, true).zip(object.prior.as_ref())
+            && let Some(user) = self.left_out.user_of(instance, true)
         {
             self.refuse_replacement(instance, &user)?;
-            let value = Some(prior.value.clone());
+            let value = Some(self.value_of_left_out(Some(block.node), &resource.addr, Some(&object)));
             Box::pin(self.withhold(object, "replaced", &user)).await;
             return Ok(PlannedValue { value, flags: Flags::LEFT_OUT });
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use stackwire_addrs::Pattern;
+use stackwire_addrs::{ObjectAddr, Pattern, ProviderAddr};
 use stackwire_config::stack::Component;
 use stackwire_config::{Variable, module, stack};
 use stackwire_hcl::diagnostic::Diagnostic;
@@ -16,7 +16,6 @@ use super::compiled_config::{CompiledConfig, Modules, Selected};
 use super::driver::{ComponentCall, Driver, StackWalk, component_value, stored_inputs};
 use super::frame::Frame;
 use super::root_values::from_inputs;
-use super::scope::StackScope;
 use crate::graph::Flags;
 use crate::module::{Phase, Providers, Walk};
 use crate::plan::{Instructions, Planner};
@@ -67,11 +66,38 @@ pub async fn inspect(
 
 fn no_such_place(run: &Run, within: &Pattern) -> Failed {
     let kind = if within.component().is_some() { "component or module" } else { "stack" };
-    let hint = crate::targeting::undeclared(&run.session.config.root, within).unwrap_or_default();
+    let hint = crate::targeting::undeclared(&run.session.config.root, within);
+    let hint = hint.unwrap_or_else(|| " A block with `count` or `for_each` needs the key of one instance.".to_owned());
     run.fail(Diagnostic::error(
         format!("No such {kind}"),
         format!("The configuration declares no instance {within}.{hint}"),
     ))
+}
+
+/// A scope in which a secret that has lost its mark has it again, and so does all that is made of it.
+#[derive(Clone)]
+struct Marking<N>(N);
+
+impl<N: Names> Names for Marking<N> {
+    fn run(&self) -> &Arc<Run> {
+        self.0.run()
+    }
+
+    fn resolve(&self, traversal: &Traversal) -> Result<(Value, usize), Diagnostic> {
+        self.0.resolve(traversal).map(|(value, steps)| (self.run().session.reporter.mark_secrets(value), steps))
+    }
+
+    fn provider_named(&self, local_name: &str) -> Option<ProviderAddr> {
+        self.0.provider_named(local_name)
+    }
+
+    fn is_tolerant(&self) -> bool {
+        false
+    }
+
+    fn is_left_out(&self) -> bool {
+        false
+    }
 }
 
 async fn evaluate_all(
@@ -79,6 +105,7 @@ async fn evaluate_all(
     exprs: &[Expr],
     undeclared: impl Fn(&Expr) -> Vec<Diagnostic>,
 ) -> Vec<Option<Value>> {
+    let scope = Marking(scope.clone());
     let mut values = Vec::new();
     for expr in exprs {
         let is_valid = scope.run().check(undeclared(expr)).is_ok();
@@ -97,7 +124,7 @@ fn with_prefix<'a>(
 async fn in_stack(frame: &Arc<Frame>, exprs: &[Expr]) -> Inspected {
     let stack = &frame.graph.stack;
     let check = |traversal: &Traversal| stack.check_reference(traversal, stack::ReferenceContext::default()).err();
-    let scope = StackScope { tolerant: false, ..frame.scope(Flags::empty()) };
+    let scope = frame.scope(Flags::empty());
     let values =
         evaluate_all(&scope, exprs, |it| it.traversals_with_type_names().into_iter().filter_map(check).collect()).await;
     let mut names: Vec<_> =
@@ -134,6 +161,14 @@ impl Inspecting {
         let (run, empty) = (call.scope.run(), ComponentState::default());
         let state = self.state.components.get(&call.addr).unwrap_or(&empty);
         let Selected { compiled, selection } = call.module(&block.module, false)?;
+        // Moving them here spares the plan asking providers to.
+        let moved = compiled.tree.apply_moves(state.objects.keys().map(|addr| &addr.instance)).moved;
+        let relocated = |addr: &ObjectAddr| ObjectAddr {
+            instance: moved.get(&addr.instance).unwrap_or(&addr.instance).clone(),
+            ..*addr
+        };
+        let objects = state.objects.iter().map(|(addr, object)| (relocated(addr), object.clone())).collect();
+        let state = &ComponentState { objects, ..state.clone() };
         let inputs = stored_inputs(state.record.as_ref(), &compiled.tree);
         let walk = Walk::new(run, &compiled, &call.addr, Phase::Refresh, inputs, Providers::new(), selection);
         let choices = Arc::new(Choices::new(run, &PlanRequest::default()));

@@ -16,7 +16,8 @@ use super::Event;
 use super::events::Outbox;
 use crate::encoding::{PlanWriter, StateWriter};
 use crate::progress;
-use crate::secrets::Secrets;
+use crate::secrets::{Secrets, Wanted, text_of};
+use stackwire_hcl::value::Marks;
 
 /// Passes on progress and diagnostics.
 pub(super) struct EventSender<C> {
@@ -66,6 +67,15 @@ impl<C: Send> Reporter for EventSender<C> {
 
     fn note_secrets(&self, value: &Value) {
         self.secrets.iter().for_each(|secrets| secrets.add(value));
+    }
+
+    fn mark_secrets(&self, value: Value) -> Value {
+        let Some(secrets) = &self.secrets else { return value };
+        value.transform(|_, part| {
+            let holds_secret = |text: &str| !secrets.find(text, Wanted::default()).is_empty();
+            let is_secret = !part.marks().is_empty() || text_of(&part).is_some_and(|text| holds_secret(&text));
+            if is_secret { part.with_marks(Marks::SENSITIVE) } else { part }
+        })
     }
 }
 

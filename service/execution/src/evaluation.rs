@@ -8,7 +8,7 @@ use stackwire_addrs::Pattern;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_hcl::source::SourceFile;
 use stackwire_hcl::syntax::parse_expression;
-use stackwire_hcl::value::Value;
+use stackwire_hcl::value::{Marks, Value};
 use stackwire_proto::serde_protobuf;
 use stackwire_proto::v1::{self, EvaluateRequest, EvaluateResponse, evaluate_response};
 use stackwire_rpcapi::secrets::SensitiveAttributes;
@@ -43,7 +43,7 @@ impl Evaluation {
         state::add_secrets(&masker.secrets, &stored.state, &self.entries, &attributes);
 
         let files: Vec<_> =
-            self.request.expressions.into_iter().map(|text| SourceFile::new("<expression>", text)).collect();
+            self.request.expressions.into_iter().map(|text| SourceFile::new("<expression>", text + "\n")).collect();
         let mut diagnostics = Diagnostics::new();
         let mut parse = |file| {
             let errors = diagnostics.error_count();
@@ -67,7 +67,10 @@ impl Evaluation {
         for (file, expr) in files.iter().zip(exprs) {
             let is_own =
                 |it: &mut Diagnostic| it.subject.as_ref().is_some_and(|at| std::sync::Arc::ptr_eq(at.file(), file));
-            let value = expr.and_then(|_| values.next()?);
+            let value = expr.and_then(|expr| {
+                let takes_marks_off = expr.calls().iter().any(|call| call.name.ends_with("nonsensitive"));
+                values.next()?.map(|value| if takes_marks_off { value.with_marks(Marks::SENSITIVE) } else { value })
+            });
             results.push(evaluate_response::Result {
                 incomplete: value.as_ref().is_some_and(|it| !it.is_wholly_known()),
                 value: value.map(|it| state::describe_value(&shown(it), &masker.secrets)).transpose()?,
@@ -84,7 +87,7 @@ impl Evaluation {
 
 /// JSON has no unknown values, and an ephemeral one is as secret as a sensitive one.
 fn shown(value: Value) -> Value {
-    let marks = if value.marks().is_ephemeral() { stackwire_hcl::value::Marks::SENSITIVE } else { value.marks() };
+    let marks = if value.marks().is_ephemeral() { Marks::SENSITIVE } else { value.marks() };
     let value = value.unmark().0;
     let rebuilt = match () {
         () if !value.is_known() => Value::string("(known after apply)"),

@@ -98,7 +98,7 @@ impl Project {
             let sources: BTreeSet<_> = published.flat_map(|block| block.reads.keys()).collect();
             let sources = sources.into_iter().map(ToString::to_string).collect();
             deployments.push(SelectedDeployment {
-                after: if mode == PlanMode::Normal { self.after(&name).to_vec() } else { Vec::new() },
+                after: self.after(&name).to_vec(),
                 name,
                 mode: mode.into(),
                 group,

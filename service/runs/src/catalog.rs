@@ -83,6 +83,7 @@ pub(super) fn describe_run(run: RunRecord) -> Result<Run, Error> {
         pool: run.pool,
         worker: run.worker_name.unwrap_or_default(),
         targeting: spec.targeting,
+        saved_plan: spec.saved_plans.into_iter().next().unwrap_or_default(),
         omitted: None,
     })
 }

@@ -26,11 +26,15 @@ pub(crate) async fn status_of(store: &Store, key: &DeploymentKey) -> Result<Depl
         let has_applied = run.phase() == Phase::Applying || run.status.as_ref().is_some_and(|it| it.applied.is_some());
         !run.plan_only && run.mode() != PlanMode::RefreshOnly && has_applied
     };
+    let ended = |run: &Run| run.end_time.map(|it| (it.seconds, it.nanos));
     let is_check = |run: &&Run| run.plan_only && run.mode() == PlanMode::RefreshOnly;
     // Any apply of everything reads each object, and stores what it finds.
     let finds_drift = runs.iter().filter(is_whole).filter(|run| !run.plan_only || is_check(run));
-    let drift_check = finds_drift.max_by_key(|run| run.end_time.map(|it| (it.seconds, it.nanos)));
+    let drift_check = finds_drift.max_by_key(|run| ended(run));
+    let is_later = |run: &&Run| drift_check.is_none_or(|it| ended(run) > ended(it));
+    let later_drift_check = runs.iter().filter(is_check).filter(|run| run.phase().is_final()).find(is_later).cloned();
     let mut status = DeploymentStatus {
+        later_drift_check,
         last_apply: runs.iter().find(has_begun).cloned(),
         last_success: runs.iter().filter(has_begun).find(is_whole).cloned(),
         unfinished: runs.iter().rev().filter(|run| !run.plan_only && !run.phase().is_final()).cloned().collect(),
@@ -46,29 +50,36 @@ pub(crate) async fn status_of(store: &Store, key: &DeploymentKey) -> Result<Depl
 
 /// The deployments that a run comes after, and in which no kept run has applied its configuration with success.
 pub(crate) async fn unpromoted(store: &Store, run: &RunRecord) -> Result<Vec<String>, Error> {
-    let own = details_of(run)?;
-    let part_of = |run: &RunRecord| {
-        spec_of(run).map(|spec| Targeting { replace: Vec::new(), ..spec.targeting.unwrap_or_default() })
-    };
-    let wanted = part_of(run)?;
+    // A refresh brings nothing new if the deployment has had the configuration already.
+    if spec_of(run)?.mode() == PlanMode::RefreshOnly && is_proven(store, run, &run.deployment.name).await? {
+        return Ok(Vec::new());
+    }
     let mut unproven = Vec::new();
-    for name in own.after {
-        let mut is_proven = false;
-        for other in
-            &kept_runs(store, &DeploymentKey { stack: run.deployment.stack.clone(), name: name.clone() }).await?
-        {
-            let (status, details) = (latest_status(other)?, details_of(other)?);
-            let targeting = part_of(other)?;
-            is_proven |= status.phase() == Phase::Succeeded
-                && !status.plan_only
-                && status.mode() == PlanMode::Normal
-                && (&details.configuration_digest, &details.providers_digest)
-                    == (&own.configuration_digest, &own.providers_digest)
-                && (targeting == wanted || !targeting.leaves_something_out());
-        }
-        if !is_proven {
+    for name in details_of(run)?.after {
+        if !is_proven(store, run, &name).await? {
             unproven.push(name);
         }
     }
     Ok(unproven)
+}
+
+async fn is_proven(store: &Store, run: &RunRecord, deployment: &str) -> Result<bool, Error> {
+    let part_of = |run: &RunRecord| {
+        spec_of(run).map(|spec| Targeting { replace: Vec::new(), ..spec.targeting.unwrap_or_default() })
+    };
+    let digests_of = |run: &RunRecord| details_of(run).map(|it| (it.configuration_digest, it.providers_digest));
+    let (wanted, digests) = (part_of(run)?, digests_of(run)?);
+    for other in
+        &kept_runs(store, &DeploymentKey { stack: run.deployment.stack.clone(), name: deployment.to_owned() }).await?
+    {
+        let (status, part) = (latest_status(other)?, part_of(other)?);
+        let has_applied = status.phase() == Phase::Succeeded && !status.plan_only && status.mode() == PlanMode::Normal;
+        if has_applied && digests_of(other)? == digests && (part == wanted || !part.leaves_something_out()) {
+            // One that changed nothing met no hazard, so it only passes on what has been proven before it.
+            if status.has_changes || status.round > 1 || Box::pin(unpromoted(store, other)).await?.is_empty() {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }

@@ -113,8 +113,11 @@ impl Service {
         for (deployment, position) in selection.deployments.into_iter().zip(0..) {
             let spec = spec_for(&deployment, &request, plans);
             let SelectedDeployment { name, group, has_rules, upstream_stacks, sources, mut after, .. } = deployment;
-            after.retain(|_| spec.mode() == PlanMode::Normal);
-            let (awaited, after) = after.into_iter().partition(|it| applied.contains(it));
+            after.retain(|_| {
+                spec.mode() == PlanMode::Normal || (spec.mode() == PlanMode::RefreshOnly && !spec.plan_only)
+            });
+            let (awaited, after) =
+                after.into_iter().partition(|it| spec.mode() == PlanMode::Normal && applied.contains(it));
             let (group, failure_tolerance) =
                 group.map(|it| (it.name.to_string(), it.failure_tolerance)).unwrap_or_default();
             let takes_turns = !request.plan_only && (promotes || !group.is_empty());

@@ -58,7 +58,8 @@ impl Planning {
         self.choices.note_component(addr, is_left_out);
         if call.is_blocked() || self.run.proceed().is_err() {
             if !has_nothing_to_remove {
-                self.run.end_component(addr, &self.run.outcome_of_skip(call.upstream.blocker.clone()));
+                let skipped = || self.run.outcome_of_skip(call.upstream.blocker.clone());
+                self.run.end_component(addr, &if is_left_out { ChangeOutcome::LeftOut } else { skipped() });
             }
             return Err(Failed);
         }

@@ -54,7 +54,7 @@ impl Hazards {
     pub(crate) fn unpromoted(&mut self, earlier: &str, own: &str) {
         let message = format!(
             "Deployment `{own}` comes after `{earlier}`, where this configuration has not been applied with success. Apply \
-             it there first, or name both in one command."
+             it there first and then start this run again, or name both in one command."
         );
         self.add(Kind::Unpromoted, earlier, message);
     }

@@ -103,7 +103,9 @@ impl<'a> Review<'a> {
         let mut stored_changes = self.stored_changes.finish(self.tally.has_changes());
         stored_changes.extend(publish.events()?);
         stored_changes.iter().for_each(|change| self.tally.add(&Event::StoredChange(change.clone())));
-        if self.tally.has_changes() {
+        // A refresh takes from the configuration only its moves and its outputs.
+        let takes_configuration = self.tally.totals().r#move > 0 || !self.outputs.changed.is_empty();
+        if self.tally.has_changes() && (self.mode != PlanMode::RefreshOnly || takes_configuration) {
             unpromoted.iter().for_each(|earlier| self.hazards.unpromoted(earlier, own));
         }
         Ok(Reviewed { tally: self.tally, outputs: self.outputs, stored_changes, hazards: self.hazards.list() })

@@ -45,7 +45,7 @@ impl Wait {
         let (reason, what) = match self {
             Self::Nothing => return status.waiting(WaitReason::Room, Vec::new()),
             Self::Turn => {
-                (WaitReason::GroupTurn, "its turn in its group, or after the deployments that it follows".to_owned())
+                (WaitReason::GroupTurn, "its turn: other deployments of the same command go first".to_owned())
             }
             Self::Room => (WaitReason::Room, "room: other runs take all that there is".to_owned()),
             Self::Pool(pool) => (WaitReason::Worker, format!("a worker of pool `{pool}`")),
