@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::sync::Arc;
 
 use stackwire_addrs::{
     ComponentAddr, ComponentInstanceAddr, ConfigResource, InstanceKey, ObjectAddr, Pattern, ResourceInstance,
@@ -11,7 +12,9 @@ use stackwire_addrs::{
 };
 use stackwire_config::Config;
 use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::value::Value;
 
+use crate::model::strings_in;
 use crate::targeting::undeclared;
 use crate::{ComponentRecord, ComponentState, Origin, State, StateChange};
 
@@ -183,6 +186,73 @@ impl Taken {
     }
 }
 
+/// Objects that have left their component instance for another of the same state still need each other. Says so in the
+/// records, since only they order component instances, and adds to `changes`.
+pub fn link_components(state: &mut State, origins: &Origins, changes: &mut Vec<StateChange>) {
+    let sources: BTreeSet<_> = origins.values().flat_map(BTreeMap::values).map(|it| &it.component).collect();
+    // The objects that were in those instances, each with where it was and where it is.
+    let mut objects = Vec::new();
+    for (component, stored) in
+        state.components.iter().filter(|(it, _)| origins.contains_key(it) || sources.contains(it))
+    {
+        for (addr, object) in &stored.objects {
+            let origin = origins.get(component).and_then(|all| all.get(addr));
+            let (old, instance) = origin.map_or((component, &addr.instance), |it| (&it.component, &it.instance));
+            objects.push((old, instance, component, object));
+        }
+    }
+    let mut homes: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for (old, instance, new, _) in &objects {
+        homes.entry((*old, instance.config())).or_default().insert(&new.component);
+    }
+    let mut links = BTreeSet::new();
+    let mut ids: BTreeMap<Arc<str>, BTreeSet<_>> = BTreeMap::new();
+    for (old, _, new, object) in objects {
+        let needed = object.meta.dependencies.iter().filter_map(|block| homes.get(&(old, block.clone()))).flatten();
+        links.extend(needed.map(|&it| (new.clone(), it.clone())));
+        if old != new
+            && let Ok(value) = stackwire_hcl::codec::json::decode_implied(&object.json)
+            && let Some(id) = value.get("id").and_then(Value::as_shared_str)
+        {
+            ids.entry(id.clone()).or_default().insert((&old.component, &new.component));
+        }
+    }
+    // An instance that was given an object depends on where that is now.
+    for (component, record) in state.components.iter().filter_map(|(addr, it)| Some((addr, it.record.as_ref()?))) {
+        let given = strings_in(record.inputs.values());
+        let moved = given.iter().filter_map(|id| ids.get(id)).flatten();
+        let moved = moved.filter(|(old, _)| record.dependencies.contains(old));
+        links.extend(moved.map(|(_, new)| (component.clone(), (*new).clone())));
+    }
+    let mut linked = BTreeMap::new();
+    for (user, needed) in links {
+        let is_new = |it: &ComponentRecord| !it.dependencies.contains(&needed);
+        if state.components.get(&user).and_then(|it| it.record.as_ref()).is_some_and(is_new)
+            && !depends_on(state, &needed, &user.component)
+            && let Some(record) = state.components.get_mut(&user).and_then(|it| it.record.as_mut())
+        {
+            record.dependencies.insert(needed);
+            linked.insert(user, record.clone());
+        }
+    }
+    changes.retain(|it| !matches!(it, StateChange::Component { addr, .. } if linked.contains_key(addr)));
+    changes.extend(linked.into_iter().map(|(addr, record)| StateChange::Component { addr, record: Some(record) }));
+}
+
+/// Also through others. A dependency in both directions would order nothing.
+fn depends_on(state: &State, user: &ComponentAddr, needed: &ComponentAddr) -> bool {
+    let (mut seen, mut pending) = (BTreeSet::new(), vec![user]);
+    while let Some(block) = pending.pop().filter(|_| !seen.contains(needed)) {
+        if seen.insert(block) {
+            let instances = state.components.range(block.instance(InstanceKey::None)..);
+            let records =
+                instances.take_while(|(it, _)| it.component == *block).filter_map(|(_, it)| it.record.as_ref());
+            pending.extend(records.flat_map(|it| &it.dependencies));
+        }
+    }
+    seen.contains(needed)
+}
+
 /// The old name stays in the list, since other instances may still be there. The next apply writes it afresh.
 fn add_renamed<T: Clone + Ord>(blocks: &mut BTreeSet<T>, renamed: &BTreeMap<T, BTreeSet<T>>, own: &T) -> bool {
     let before = blocks.len();
@@ -233,5 +303,6 @@ pub fn relocate(config: &Config, state: &State) -> Result<Option<Relocated>, Dia
         Diagnostic { subject: block, ..Diagnostic::error("The new address is taken", detail) }
     })?;
     changes.extend(written);
+    link_components(&mut state, &origins, &mut changes);
     Ok(Some(Relocated { state, changes, origins }))
 }

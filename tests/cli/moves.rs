@@ -110,3 +110,33 @@ async fn a_region_is_retired_from_one_deployment_at_a_time() {
     assert_eq!(site.changes("apply --target component.net"), NOTHING);
     assert_eq!(site.changes("apply"), ["delete t.app.eu.key", "delete t.app.eu.web", "delete t.net.eu"]);
 }
+
+#[test]
+async fn an_old_address_is_refused_and_a_moved_object_is_still_needed() {
+    let site = Site::both().next().unwrap();
+    site.edit("app/main.tf", "[var.net]", "[var.net, lab_object.key.id]");
+    site.changes("apply prod");
+    site.edit("app/main.tf", ", lab_object.key.id", "");
+    site.edit("app/main.tf", KEY, "");
+    let providers = "terraform {\n required_providers {\n lab = { source = \"example/lab\" }\n }\n}\n";
+    site.stack.write("keys/main.tf", &(KEY.replace("${var.name}", "p.app.eu") + providers));
+    let keys = "component \"keys\" {\n source = \"./keys\"\n providers = { lab = provider.lab.main }\n}";
+    site.stack.write("keys.tfcomponent.hcl", keys);
+    let (old, new) = (r#"component.app["eu"].lab_object.key"#, "component.keys.lab_object.key");
+
+    site.stack.write("stackwire.hcl", &moved(old, &format!("{new}[\"x\"]")));
+    site.run("plan prod").fails().says("and be deleted there").says("stackwire.hcl");
+    site.stack.write("stackwire.hcl", &moved(old, new));
+    site.run(&format!("plan prod --destroy --exclude {old}")).fails().says("is an old one").says(new);
+    site.run(&format!("plan prod --target {old}")).fails().says("is an old one");
+    assert_eq!(site.changes("apply prod --target component.keys"), NOTHING);
+    assert_eq!(site.changes("destroy prod --exclude component.app"), NOTHING);
+
+    site.edit("net/main.tf", "\"net\" {", "\"main\" {");
+    site.edit(
+        "net/main.tf",
+        "lab_object.net.id }",
+        "lab_object.main.id }\nmoved {\n from = lab_object.net\n to = lab_object.main\n}",
+    );
+    site.run("plan prod --destroy --exclude component.net.lab_object.net").fails().says("is an old one");
+}

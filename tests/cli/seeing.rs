@@ -9,7 +9,7 @@ async fn status_shows_the_last_apply_and_known_drift() {
     for site in Site::both() {
         site.run("status").succeeds().says("prod").says("none");
         site.changes("apply prod");
-        site.run("runs retention --plans 1").succeeds();
+        site.run("runs retention --plans 2").succeeds();
         site.run("drift -d prod").succeeds().says("No drift");
         // A change of the configuration is no drift.
         site.run("drift prod --var size=2").succeeds();
@@ -18,7 +18,7 @@ async fn status_shows_the_last_apply_and_known_drift() {
         site.stack.cloud.with(|world| world.objects.get_mut("p.net.eu-1").unwrap()["value"] = "by hand".into());
         site.run("drift prod").exits(2).says("by hand");
         site.run("drift nowhere").exits(1);
-        (0..2).for_each(|_| _ = site.run("plan prod").succeeds());
+        (0..3).for_each(|_| _ = site.run("plan prod").succeeds());
         assert_eq!(site.run("state history -d prod").stdout, versions);
         site.run("status").succeeds().says("apply succeeded").says("in advance").says("1 object drifted");
         let status = site.run("status -d prod --json").succeeds().json();

@@ -81,3 +81,50 @@ async fn a_replacement_is_made_once_and_a_wrong_address_is_refused() {
         site.run("plan test --target lab_object.key").fails().says("must begin with `component.NAME`");
     }
 }
+
+#[test]
+async fn a_target_deletes_nothing_that_was_given_away_however_often_it_runs() {
+    let site = Site::both().next().unwrap();
+    site.changes("apply prod");
+    site.stack.write("net/main.tf", "variable \"name\" {}\nvariable \"size\" {}\noutput \"id\" { value = \"none\" }");
+    for _ in 0..2 {
+        assert_eq!(site.changes("apply prod --target component.net"), NOTHING);
+    }
+}
+
+#[test]
+async fn a_partial_destroy_says_and_keeps_what_stays() {
+    let site = Site::both().next().unwrap();
+    site.stack.write("more.tfcomponent.hcl", "output \"net\" {\n type = string\n value = component.net[\"eu\"].id\n}");
+    site.changes("apply prod");
+    assert_eq!(site.changes("destroy prod --target component.net.lab_object.net"), NOTHING);
+    site.run("output -d prod net").succeeds().says("p.net.eu");
+
+    let partial = "prod --exclude component.app.lab_object.web";
+    site.run(&format!("destroy --auto-approve {partial}")).succeeds().never_says("with all its objects");
+    site.run(&format!("plan --destroy --detailed-exitcode {partial}")).succeeds();
+    let plan = site.run(&format!("plan --format terraform-json {partial}")).succeeds().json();
+    assert_eq!(plan["complete"], false);
+}
+
+#[test]
+async fn a_left_out_object_misses_no_replacement() {
+    let site = Site::both().next().unwrap();
+    let watcher = "resource \"lab_object\" \"copy\" {\n name = \"copy\"\n \
+                   lifecycle { replace_triggered_by = [lab_object.net.value] }\n}\noutput";
+    site.edit("net/main.tf", "output", watcher);
+    site.changes("apply prod");
+    site.run("apply prod --auto-approve --var size=2 --exclude component.net.lab_object.copy")
+        .succeeds()
+        .says("has to replace");
+    assert_eq!(site.changes("apply prod --var size=2"), ["create copy", "delete copy", "update p.net.eu"]);
+}
+
+#[test]
+async fn a_provider_that_only_a_left_out_component_lacks_stops_nothing() {
+    let site = Site::both().next().unwrap();
+    site.changes("apply prod");
+    site.edit("app/main.tf", "output", "resource \"terraform_data\" \"more\" {}\noutput");
+    site.run("plan prod --exclude component.app").succeeds();
+    site.run("plan prod --target component.app").fails().says("Missing provider configuration");
+}

@@ -103,12 +103,12 @@ fn facts(status: &DeploymentStatus) -> Vec<(&'static str, bool, String)> {
     }
     for run in status.drift_check.iter().chain(&status.later_drift_check) {
         let count = run.status.as_ref().and_then(|status| status.planned).map_or(0, |totals| totals.drift);
+        let part = if is_partial(run) { " in the part that was read" } else { "" };
         let found = match count {
             _ if run.phase() != Phase::Succeeded => format!("not known: the check {}", run.phase().in_words()),
-            0 => "none".to_owned(),
-            count => format!("{} drifted", counted(count as usize, "object")),
+            0 => format!("none{part}"),
+            count => format!("{} drifted{part}", counted(count as usize, "object")),
         };
-        let found = if is_partial(run) { format!("{found} in a part of it") } else { found };
         facts.push((
             "Drift",
             count > 0 || run.phase() != Phase::Succeeded,

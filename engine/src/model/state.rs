@@ -135,9 +135,9 @@ pub enum StateChange {
 }
 
 /// The strings anywhere in these values, but for empty ones.
-pub(crate) fn strings_in(values: &Values) -> std::collections::HashSet<Arc<str>> {
+pub(crate) fn strings_in<'a>(values: impl IntoIterator<Item = &'a Value>) -> std::collections::HashSet<Arc<str>> {
     let mut strings = std::collections::HashSet::new();
-    for value in values.values() {
+    for value in values {
         value.walk(|_, part| {
             strings.extend(part.as_shared_str().filter(|text| !text.is_empty()).cloned());
             true

@@ -156,17 +156,22 @@ impl Walk {
 
     /// Whether `addr` lies under a module call whose instances are not known.
     pub fn is_under_unknown_call(&self, addr: &ModuleInstance) -> bool {
+        self.undeclared_step(addr).is_some_and(|(_, expansion)| !expansion.is_known())
+    }
+
+    /// The position of the first step whose call is declared, but is not known to have its key. Also the call's keys.
+    pub fn undeclared_step(&self, addr: &ModuleInstance) -> Option<(usize, &Expansion)> {
         let mut module = 0;
         let mut instance = 0;
-        for step in addr.steps() {
-            let Some(&child) = self.compiled.tree.nodes[module].children.get(&step.name) else { return false };
+        for (depth, step) in addr.steps().iter().enumerate() {
+            let child = *self.compiled.tree.nodes[module].children.get(&step.name)?;
             let Some((expansion, first)) = self.instances(child).and_then(|it| it.calls.get(instance)) else {
-                return true;
+                return Some((depth, &Expansion::Unknown));
             };
-            let Some(position) = expansion.position(&step.key) else { return !expansion.is_known() };
+            let Some(position) = expansion.position(&step.key) else { return Some((depth, expansion)) };
             (module, instance) = (child, first + position);
         }
-        false
+        None
     }
 
     pub fn published(&self, node: NodeIndex) -> Option<&Published> {

@@ -5,11 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use stackwire_addrs::{ConfigResource, ObjectAddr, Pattern, ResourceInstance, ResourceMode};
+use stackwire_addrs::{
+    ComponentInstanceAddr, ConfigResource, InstanceKey, ModuleInstance, ObjectAddr, Pattern, ResourceInstance,
+    ResourceMode,
+};
 use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::syntax::AddressStep;
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::Value;
-use stackwire_hooks::{ChangeOutcome, Event};
+use stackwire_hooks::{Action, ChangeOutcome, Event};
 
 use super::block::PlannedValue;
 use super::{Planner, StoredEntry};
@@ -20,7 +24,6 @@ use crate::resource::ResourceContext;
 use crate::run::{Outcome, Run};
 use crate::targeting::Need;
 use crate::{ComponentRecord, PlannedObject, Values};
-use stackwire_addrs::ComponentInstanceAddr;
 
 type StoredByBlock = BTreeMap<ConfigResource, BTreeMap<ObjectAddr, StoredEntry>>;
 
@@ -28,6 +31,8 @@ type StoredByBlock = BTreeMap<ConfigResource, BTreeMap<ObjectAddr, StoredEntry>>
 pub(super) struct LeftOut {
     /// For each block, the instances that have to stay, each with why.
     needed: HashMap<ConfigResource, BTreeMap<Pattern, Reason>>,
+    /// For each block, the left-out objects that an update of it would replace, each with the attribute that it watches.
+    watchers: HashMap<ConfigResource, Vec<Watcher>>,
     /// The objects that depend on a block that has moved, so that the apply has to store them in any case.
     rewritten: HashSet<ObjectAddr>,
     /// The objects that stay although the request covers them, each with its stored dependencies.
@@ -45,6 +50,13 @@ struct Reason {
     forbids_replacement: bool,
 }
 
+/// A left-out object with `replace_triggered_by`. No later plan would see the update that it has missed.
+struct Watcher {
+    user: Arc<str>,
+    module: ModuleInstance,
+    attribute: Option<Arc<str>>,
+}
+
 impl LeftOut {
     pub fn new(
         walk: &Walk,
@@ -57,22 +69,33 @@ impl LeftOut {
         if walk.selection.is_none() && need.is_none() {
             return this;
         }
-        let exported = record.map(|record| crate::model::strings_in(&record.outputs)).unwrap_or_default();
+        let exported = record.map(|record| crate::model::strings_in(record.outputs.values())).unwrap_or_default();
         // The stored outputs alone do not do, since an apply that fails drops some.
         let compiled = &walk.compiled;
         let feeds_outputs = graph::reachable(&compiled.graph, compiled.modules[0].outputs.values().copied(), Incoming);
         let is_exported = |addr: &ObjectAddr, entry: &StoredEntry| {
             let value = || stackwire_hcl::codec::json::decode_implied(&entry.object.json).ok();
+            let is_given = |id: &str| exported.contains(id) || need.is_some_and(|need| need.given.contains(id));
             compiled.block(&addr.instance.config()).is_some_and(|block| feeds_outputs[block.node.index()])
-                || value()
-                    .is_some_and(|it| it.get("id").and_then(Value::as_str).is_some_and(|id| exported.contains(id)))
+                || value().is_some_and(|it| it.get("id").and_then(Value::as_str).is_some_and(is_given))
         };
         let mut pending = Vec::new();
         for (addr, entry) in
             stored.values().flatten().filter(|(it, _)| it.instance.resource.mode == ResourceMode::Managed)
         {
             if walk.selection.as_ref().is_some_and(|it| !it.selects(&walk.compiled, &addr.instance)) {
-                pending.push((addr, entry, Reason { user: walk.name_of(addr).into(), forbids_replacement: true }));
+                let user: Arc<str> = walk.name_of(addr).into();
+                let block = compiled.block(&addr.instance.config()).filter(|_| addr.deposed.is_none());
+                for trigger in block.iter().flat_map(|block| &block.config.lifecycle.replace_triggered_by) {
+                    let module = addr.instance.module.clone();
+                    let watched = trigger.resource.instance(module.clone(), InstanceKey::None).config();
+                    let attribute = match trigger.path.first() {
+                        Some(AddressStep::Attribute { name, .. }) => Some(name.clone()),
+                        _ => None,
+                    };
+                    this.watchers.entry(watched).or_default().push(Watcher { user: user.clone(), module, attribute });
+                }
+                pending.push((addr, entry, Reason { user, forbids_replacement: true }));
             } else if let Some(need) = need.filter(|need| need.is_total || is_exported(addr, entry)) {
                 let reason = Reason { user: need.user.to_string().into(), forbids_replacement: need.is_total };
                 this.add(addr.instance.config(), Pattern::from(&addr.instance), &reason);
@@ -113,6 +136,14 @@ impl LeftOut {
             all.get(&thing).into_iter().chain(all.iter().filter(|(it, _)| it.covers(&thing)).map(|it| it.1));
         reasons.find(|it| it.forbids_replacement || !is_replaced).map(|it| it.user.clone())
     }
+
+    /// A left-out object that this update would have to replace.
+    pub fn watcher_of(&self, instance: &ResourceInstance, before: &Value, after: &Value) -> Option<Arc<str>> {
+        let sees_it = |it: &&Watcher| {
+            it.module == instance.module && it.attribute.as_ref().is_none_or(|name| before.get(name) != after.get(name))
+        };
+        self.watchers.get(&instance.config())?.iter().find(sees_it).map(|it| it.user.clone())
+    }
 }
 
 /// An object that has no change, and that no provider has been asked about.
@@ -143,7 +174,6 @@ impl Planner {
         addr: &ObjectAddr,
         entry: Option<&StoredEntry>,
     ) -> Outcome<PlannedValue> {
-        let walk = &self.walk;
         self.imports.lock().take(&addr.instance);
         let object = match entry {
             Some(entry) => Some(self.load_left_out(addr, entry).await?),
@@ -183,10 +213,14 @@ impl Planner {
         Ok(as_stored(&self.walk.run, &self.walk.component, addr, &entry.object).await)
     }
 
-    /// Leaves out an object that the plan would have deleted, or replaced, although `user` needs it.
-    pub(super) async fn withhold(&self, object: PlannedObject, verb: &str, user: &str) {
+    /// Leaves out an object that the plan would have changed, for the sake of `user`.
+    pub(super) async fn withhold(&self, object: PlannedObject, action: Action, user: &str) {
         let name = self.walk.name_of(&object.addr);
-        self.left_out.withheld.lock().insert(format!("{name} is not {verb}, because {user} needs it."));
+        self.left_out.withheld.lock().insert(match action {
+            Action::Update => format!("{name} is not updated, because that has to replace {user}."),
+            Action::Delete => format!("{name} is not deleted, because {user} needs it."),
+            _ => format!("{name} is not replaced, because {user} needs it."),
+        });
         self.emit_left_out(object).await;
     }
 
@@ -203,16 +237,14 @@ impl Planner {
     }
 
     fn report_left_out(&self, object: &ObjectAddr) {
-        if object.instance.resource.mode == ResourceMode::Managed {
-            self.walk.run.hook(Event::ResourceOutcome {
-                component: &self.walk.component,
-                object,
-                outcome: &ChangeOutcome::LeftOut,
-                done: &[],
-                left_tainted: false,
-                left_deposed: None,
-            });
-        }
+        self.walk.run.hook(Event::ResourceOutcome {
+            component: &self.walk.component,
+            object,
+            outcome: &ChangeOutcome::LeftOut,
+            done: &[],
+            left_tainted: false,
+            left_deposed: None,
+        });
     }
 
     /// Whether some of the component instance is left out.

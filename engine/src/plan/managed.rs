@@ -72,13 +72,16 @@ impl Planner {
         resource.preconditions(scope).await?;
         let proposal = self.validate_and_propose(resource, scope, object.prior.as_ref(), forced).await?;
         let Proposal { action, reason, after, replace_paths, .. } = proposal;
-        if self.mode == Mode::Normal
-            && action.deletes()
-            && let Some(user) = self.left_out.user_of(instance, true)
-        {
+        let user = match &object.prior {
+            _ if self.mode != Mode::Normal => None,
+            Some(prior) if action == Action::Update => self.left_out.watcher_of(instance, &prior.value, &after),
+            _ if action.deletes() => self.left_out.user_of(instance, true),
+            _ => None,
+        };
+        if let Some(user) = user {
             self.refuse_replacement(instance, &user)?;
             let value = Some(self.value_of_left_out(Some(block.node), &resource.addr, Some(&object)));
-            Box::pin(self.withhold(object, "replaced", &user)).await;
+            Box::pin(self.withhold(object, action, &user)).await;
             return Ok(PlannedValue { value, flags: Flags::LEFT_OUT });
         }
         let private = if action == Action::NoOp { Bytes::new() } else { proposal.planned.private };
@@ -122,7 +125,10 @@ impl Planner {
         });
         self.emit_unless_destroying(object).await;
         resource.postconditions(scope, &after).await?;
-        Ok(PlannedValue { value: Some(after), flags: Flags::DEFERRED.when(deferred.is_some()) })
+        // The outputs have to know of it before the destroy is planned.
+        let stays = self.mode == Mode::Destroy && self.left_out.user_of(instance, false).is_some();
+        let flags = Flags::DEFERRED.when(deferred.is_some()) | Flags::LEFT_OUT.when(stays);
+        Ok(PlannedValue { value: Some(after), flags })
     }
 
     /// Refreshes the instance's stored object, or else imports one if an import names the instance.

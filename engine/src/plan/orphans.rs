@@ -1,6 +1,6 @@
 //! Plans the objects that no declared instance claims, and everything in a destroy.
 
-use stackwire_addrs::{InstanceKey, ObjectAddr, ResourceMode};
+use stackwire_addrs::{InstanceKey, ObjectAddr, Pattern, ResourceMode};
 use stackwire_config::Repetition;
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::types::Type;
@@ -33,12 +33,38 @@ impl Planner {
         expansion: Option<&Expansion>,
         flags: Flags,
     ) -> Outcome<Flags> {
+        if self.mode != Mode::Destroy && entry.moved_from.is_none() {
+            self.walk.run.check(self.misdirected_move(addr, expansion))?;
+        }
         if self.is_left_out(&addr.instance) {
             return Ok(Box::pin(self.leave_out(None, addr, Some(entry))).await?.flags);
         }
         let planned = self.refresh_and_remove(addr, entry, expansion, flags).await;
         let planned = planned.map(|flags| flags | Flags::PLANNED.when(self.walk.selection.is_some()));
         self.walk.run.end_instance(&self.walk.component, addr, planned)
+    }
+
+    /// An error if a block of `stackwire.hcl` has just given the object a key that is not declared. A key that it has
+    /// only carried along is deleted as it would have been without the move.
+    fn misdirected_move(&self, addr: &ObjectAddr, expansion: Option<&Expansion>) -> Option<Diagnostic> {
+        let old = self.origins.get(addr)?.pattern();
+        let (new, block) = self.walk.run.session.config.operations.moves.destination(&old).ok()??;
+        let instance = &addr.instance;
+        let (depth, expansion) = match self.walk.undeclared_step(&instance.module) {
+            Some(found) => found,
+            None => (instance.module.steps().len(), expansion?),
+        };
+        let at = Pattern::from(&self.walk.component).len() + depth;
+        let key = &new.0.get(at)?.key;
+        let is_carried = block.pair.to().0.get(at)?.has_any_key() && expansion.could_have(key);
+        if is_carried || !expansion.is_known() || expansion.position(key).is_some() {
+            return None;
+        }
+        let detail = format!(
+            "{old} would move to {new}, and be deleted there: the configuration does not declare `{}`.",
+            Pattern(new.0[..=at].to_vec())
+        );
+        Some(Diagnostic::error("Move to an undeclared address", detail).at(&block.span))
     }
 
     async fn refresh_and_remove(
@@ -168,7 +194,7 @@ impl Planner {
             && is_managed
             && let Some(user) = self.left_out.user_of(&object.addr.instance, false)
         {
-            self.withhold(object, "deleted", &user).await;
+            self.withhold(object, action, &user).await;
             return Ok(Flags::LEFT_OUT);
         }
         let mut change = Change { reason: removal.reason, ..Change::new(action, before, null) };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use stackwire_config::module::ModuleTree;
-use stackwire_config::stack::{RemovedTarget, Stack};
+use stackwire_config::stack::{MISSING_PROVIDER, RemovedTarget, Stack};
 
 use super::graph::StackGraph;
 use crate::Targeting;
@@ -49,6 +49,16 @@ fn is_about(tree: &ModuleTree, diagnostic: &Diagnostic) -> bool {
 pub(super) struct Selected {
     pub compiled: Arc<Compiled>,
     pub selection: Option<Selection>,
+}
+
+impl Selected {
+    /// For an instance of which something may be left out although the request covers all of it.
+    pub fn in_part(mut self, is_partial: bool) -> Self {
+        if is_partial && self.selection.is_none() {
+            self.selection = Some(Selection::new(&self.compiled, Targeting::default(), true));
+        }
+        self
+    }
 }
 
 impl CompiledConfig {
@@ -102,7 +112,9 @@ impl CompiledConfig {
     /// Whether it is reported only once its module is used.
     pub fn holds_back(&self, diagnostic: &Diagnostic) -> bool {
         let is_same = |it: &Diagnostic| it.subject == diagnostic.subject && it.summary == diagnostic.summary;
-        self.unreported.iter().flat_map(HashMap::values).any(|found| found.iter().any(is_same))
+        // Each resource that is planned asks for its provider again.
+        diagnostic.summary == MISSING_PROVIDER
+            || self.unreported.iter().flat_map(HashMap::values).any(|found| found.iter().any(is_same))
     }
 
     pub fn stack(&self, stack: &Arc<Stack>) -> Outcome<&Arc<StackGraph>> {

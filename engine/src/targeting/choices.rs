@@ -1,14 +1,15 @@
 //! The addresses that a request names: which instances they replace, and whether each matches anything.
 
-use std::collections::HashSet;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashSet};
 
 use parking_lot::Mutex;
-use stackwire_addrs::{ComponentInstanceAddr, PartName, Pattern, ResourceInstance, ResourceMode};
+use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr, PartName, Pattern, ResourceInstance, ResourceMode};
 use stackwire_config::stack::Stack;
 use stackwire_hcl::diagnostic::{Diagnostic, did_you_mean};
 
 use crate::run::Run;
-use crate::{PlanRequest, State};
+use crate::{Origins, PlanRequest, State};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
@@ -25,19 +26,31 @@ pub(crate) struct Choices {
 }
 
 impl Choices {
-    /// Reports the addresses whose names neither the configuration nor the state has.
-    pub fn new(run: &Run, request: &PlanRequest) -> Self {
+    /// Reports the addresses whose names neither the configuration nor the state has, once all has moved.
+    pub fn new(run: &Run, request: &PlanRequest, origins: &Origins) -> Self {
         let targeting = &request.targeting;
         let targets = targeting.targets.iter().flatten().map(|it| (Purpose::Target, it));
         let excludes = targeting.excludes.iter().map(|it| (Purpose::Exclude, it));
         let all = targets.chain(excludes).chain(request.replace.iter().map(|it| (Purpose::Replace, it)));
+        let root = &run.session.config.root;
+        let stored = LazyCell::new(|| Addresses::new(root, &request.state, origins));
         let mut unmatched = Vec::new();
         // An earlier round may have deleted what they named.
         for (purpose, pattern) in all.filter(|_| request.created.is_none()) {
-            let is_stored = is_stored(&request.state, pattern);
-            match undeclared(&run.session.config.root, pattern) {
-                Some(hint) if !is_stored => run.report(matches_nothing(purpose, pattern, &hint)),
-                _ if is_stored && purpose != Purpose::Replace => {}
+            let is_stored = stored.has(pattern);
+            let hint = undeclared(root, pattern);
+            let mut leaving = stored.moves().filter(|(old, new)| pattern.covers(old) && !pattern.covers(new));
+            let missed = match purpose {
+                Purpose::Exclude => leaving.find(|(_, new)| !targeting.excludes(new)),
+                _ => leaving.next().filter(|_| !is_stored && hint.is_some()),
+            };
+            let is_ephemeral = pattern.instance().is_some_and(|it| it.resource.mode == ResourceMode::Ephemeral);
+            match (missed, hint) {
+                (Some((old, new)), _) => run.report(names_old_address(purpose, pattern, &old, &new)),
+                // Where the objects arrive they are excluded too.
+                _ if purpose == Purpose::Exclude && stored.moves().any(|(old, _)| pattern.covers(&old)) => {}
+                (_, Some(hint)) if !is_stored => run.report(matches_nothing(purpose, pattern, &hint)),
+                _ if (is_stored || is_ephemeral) && purpose != Purpose::Replace => {}
                 _ => unmatched.push((purpose, pattern.clone())),
             }
         }
@@ -91,13 +104,57 @@ fn matches_nothing(purpose: Purpose, pattern: &Pattern, hint: &str) -> Diagnosti
     Diagnostic::error(format!("Nothing to {verb}"), format!("`{pattern}` matches {what}.{hint}"))
 }
 
-fn is_stored(state: &State, pattern: &Pattern) -> bool {
-    state.components.iter().any(|(addr, stored)| {
-        let component = Pattern::from(addr);
-        let rest = pattern.after(component.len());
-        pattern.meets(&component)
-            && (rest.is_empty() || stored.objects.keys().any(|it| rest.covers(&Pattern::from(&it.instance))))
-    })
+fn names_old_address(purpose: Purpose, pattern: &Pattern, old: &Pattern, new: &Pattern) -> Diagnostic {
+    let advice = match purpose {
+        Purpose::Exclude => "It would not be left out there. Exclude the new address.",
+        _ => "Name the new address.",
+    };
+    let detail = format!("`{pattern}` matches {old}, which this run moves to {new}. {advice}");
+    Diagnostic::error("The address is an old one", detail)
+}
+
+/// Where the stored objects are after the moves of `stackwire.hcl`, which `state` shows, and after those of the modules.
+struct Addresses<'a> {
+    state: &'a State,
+    origins: &'a Origins,
+    in_modules: BTreeMap<&'a ComponentInstanceAddr, BTreeMap<ResourceInstance, ResourceInstance>>,
+}
+
+impl<'a> Addresses<'a> {
+    fn new(root: &Stack, state: &'a State, origins: &'a Origins) -> Self {
+        let in_modules = state.components.iter().filter_map(|(addr, stored)| {
+            let managed = stored.objects.keys().map(|it| &it.instance);
+            let managed = managed.filter(|it| it.resource.mode == ResourceMode::Managed);
+            Some((addr, root.component_at(&addr.component)?.module.tree.apply_moves(managed).moved))
+        });
+        Addresses { state, origins, in_modules: in_modules.collect() }
+    }
+
+    fn last<'i>(&'i self, component: &ComponentInstanceAddr, instance: &'i ResourceInstance) -> &'i ResourceInstance {
+        self.in_modules.get(component).and_then(|moved| moved.get(instance)).unwrap_or(instance)
+    }
+
+    fn has(&self, pattern: &Pattern) -> bool {
+        self.state.components.iter().any(|(addr, stored)| {
+            let component = Pattern::from(addr);
+            let rest = pattern.after(component.len());
+            let is_named = |it: &ObjectAddr| rest.covers(&Pattern::from(self.last(addr, &it.instance)));
+            pattern.meets(&component) && (rest.is_empty() || stored.objects.keys().any(is_named))
+        })
+    }
+
+    /// The old and the new address of each resource instance that moves.
+    fn moves(&self) -> impl Iterator<Item = (Pattern, Pattern)> {
+        let between = self.origins.iter().flat_map(move |(addr, objects)| {
+            objects
+                .iter()
+                .map(move |(it, old)| (old.pattern(), Pattern::of_instance(addr, self.last(addr, &it.instance))))
+        });
+        let within = self.in_modules.iter().flat_map(|(addr, moved)| {
+            moved.iter().map(|(old, new)| (Pattern::of_instance(addr, old), Pattern::of_instance(addr, new)))
+        });
+        between.chain(within)
+    }
 }
 
 /// Gives a hint, which may be empty, if the configuration has no block with one of the pattern's names.

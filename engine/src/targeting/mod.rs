@@ -7,6 +7,9 @@
 
 mod choices;
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use stackwire_addrs::{ComponentInstanceAddr, Pattern};
 use stackwire_hcl::diagnostic::Diagnostic;
 
@@ -69,6 +72,8 @@ pub(crate) struct Need {
     pub user: ComponentInstanceAddr,
     /// The user is excluded, so every object of the other instance stays. Otherwise those in its outputs do.
     pub is_total: bool,
+    /// The strings that left-out instances have been given. An earlier run may have taken them out of the outputs.
+    pub given: Arc<HashSet<Arc<str>>>,
 }
 
 /// Each sentence names a delete or a replacement that the request covers, and that is not made.

@@ -78,6 +78,11 @@ impl Expansion {
         (0..self.len()).map(|position| self.each(position))
     }
 
+    /// Whether the key is of the kind that its keys are.
+    pub fn could_have(&self, key: &InstanceKey) -> bool {
+        matches!((self, key), (Expansion::Count(_), InstanceKey::Int(_)) | (Expansion::ForEach(_), InstanceKey::Str(_)))
+    }
+
     pub fn position(&self, key: &InstanceKey) -> Option<usize> {
         match (self, key) {
             (Expansion::Single, InstanceKey::None) | (Expansion::Unknown, InstanceKey::Wildcard) => Some(0),

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use prost::Message;
 use stackwire_addrs::Move;
-use stackwire_engine::{State, StateChange, Taken};
+use stackwire_engine::{State, StateChange, Taken, link_components};
 use stackwire_proto::v1::{self, state_change::Action};
 
 use super::selector::{Selector, subject_of};
@@ -41,11 +41,15 @@ pub fn relocate(source: &Entries, from: &str, to: &str, target: Option<&Entries>
     } else if from.pattern == to.pattern {
         return Err(Error::AddressTaken(to.pattern.to_string()));
     }
-    let (written, _) = taken.put(&mut state).map_err(|collision| Error::AddressTaken(collision.to.to_string()))?;
+    let (written, origins) =
+        taken.put(&mut state).map_err(|collision| Error::AddressTaken(collision.to.to_string()))?;
     let mut other = Patch::default();
     match &target {
         Some(target) => write(&mut other, target, written)?,
-        None => removals.extend(written),
+        None => {
+            removals.extend(written);
+            link_components(&mut state, &origins, &mut removals);
+        }
     }
     write(&mut own, &source, removals)?;
     // The secrets that no mark hides may be in what moves.

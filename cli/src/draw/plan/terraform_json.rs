@@ -124,7 +124,7 @@ pub fn terraform_json(Plan { round, status }: &Plan, show_sensitive: bool) -> Re
         .with("prior_state", versions.with("format_version", "1.0").with("values", values(prior, |change| &change.old)))
         .with("configuration", json!({"root_module": {}}))
         .with("applyable", status.has_changes)
-        .with("complete", status.deferrals.is_empty())
+        .with("complete", status.deferrals.is_empty() && status.left_out_count == 0)
         .with("errored", false);
     serde_json::to_string(&plan)
 }

@@ -53,7 +53,9 @@ impl Applying {
         let stored: BTreeSet<_> =
             work.objects.iter().filter_map(|it| Some(&it.prior.as_ref()?.meta.provider)).collect();
         let providers = call.scope.providers(module, &stored).await?;
-        let Selected { compiled, selection } = call.module(module, !work.is_being_removed())?;
+        let is_kept = !work.is_being_removed();
+        let Selected { compiled, selection } =
+            call.module(module, is_kept)?.in_part(is_kept && work.summary.is_partial);
         let walk =
             Walk::new(&self.run, &compiled, &call.addr, Phase::Apply, inputs.unwrap_or_default(), providers, selection);
         if is_skipped {

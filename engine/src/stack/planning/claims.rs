@@ -199,11 +199,17 @@ impl Planning {
                 (format!("  for_each = {keys}\n  from   = {name}[each.key]\n"), advice.to_owned())
             }
         };
+        let rename = match is_block_declared {
+            true => {
+                "If it has a new key only here, use `stackwire state mv`. If it has one in every deployment, add \
+                     this block to `stackwire.hcl`"
+            }
+            false => "If it has a new name, add this block to `stackwire.hcl`",
+        };
         let count = objects.keys().filter(|object| object.instance.resource.mode == ResourceMode::Managed).count();
         format!(
-            "The state has {addr}, with {count} managed object(s), but no block claims it. If it has a new name or key, \
-             add this block to `stackwire.hcl`, or use `stackwire state mv`:\n\nmoved {{\n  from = {moved}\n  to   = THE NEW \
-             ADDRESS\n}}\n\nOtherwise declare it again, or destroy it by adding this block{place}:\n\nremoved \
+            "The state has {addr}, with {count} managed object(s), but no block claims it. {rename}:\n\nmoved \
+             {{\n  from = {moved}\n  to   = THE NEW ADDRESS\n}}\n\nOtherwise declare it again, or destroy it by adding this block{place}:\n\nremoved \
              {{\n{from}{arguments}}}\n\nWith `lifecycle {{ destroy = false }}` in the block, the objects are forgotten \
              instead.{advice}"
         )

@@ -124,7 +124,11 @@ impl Planning {
         if mode == Mode::Normal && !call.tentative {
             self.run.check(self.run.session.config.operations.moves.check_declared(|| (&call.addr).into()))?;
         }
-        let module = call.module(&block.module, mode != Mode::Destroy)?;
+        // A tainted object that has to stay has no value to give.
+        let keeps_tainted = mode == Mode::Normal
+            && self.need_of(&call.addr).is_some_and(|need| need.is_total)
+            && self.state_of(&call.addr).objects.values().any(|object| object.meta.tainted);
+        let module = call.module(&block.module, mode != Mode::Destroy)?.in_part(keeps_tainted);
         let inputs = call.scope.component_inputs(block).await?;
         let providers = self.providers(call, &block.module).await?;
         Ok(self.planner(&call.addr, module, inputs, providers, mode))
@@ -150,7 +154,7 @@ impl Planning {
             adoptions: &self.request.adoptions,
             choices: self.choices.clone(),
             origins: self.origins.get(addr),
-            need: self.partial.get().and_then(|partial| partial.needs.of.get(addr)),
+            need: self.need_of(addr),
         };
         Planner::new(walk, self.sink.clone(), mode, self.state_of(addr), instructions)
     }

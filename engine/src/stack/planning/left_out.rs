@@ -17,6 +17,7 @@ use crate::ownership::{Owner, types_in_question};
 use crate::stack::compiled_config::CompiledConfig;
 use crate::stack::driver::{ComponentCall, component_value};
 use crate::stack::scope::StackScope;
+use crate::targeting::Need;
 use crate::{Mode, PlanItem, PlannedComponent, PlannedObject, PlannedOutput, Targeting, Values, targeting};
 
 /// What a plan with targets or exclusions keeps track of.
@@ -45,13 +46,16 @@ impl Partial {
 }
 
 impl Planning {
+    pub(super) fn need_of(&self, addr: &ComponentInstanceAddr) -> Option<&Need> {
+        self.partial.get()?.needs.of.get(addr)
+    }
+
     /// Whether the instance is left out, or is to be destroyed although a left-out one needs it.
     pub(super) fn leaves_out(&self, call: &ComponentCall, is_destroyed: bool) -> bool {
         let Some(partial) = self.partial.get() else { return false };
         // A destroy may take single objects out of an instance. A `removed` block is about all of them.
         let is_whole = call.targeting.targets.is_none() || self.request.mode != Mode::Destroy;
-        let need =
-            partial.needs.of.get(&call.addr).filter(|_| is_destroyed && is_whole && !call.targeting.is_nothing());
+        let need = self.need_of(&call.addr).filter(|_| is_destroyed && is_whole && !call.targeting.is_nothing());
         if let Some(need) = need {
             partial.withheld.lock().insert(format!("{} is not destroyed, because {} needs it.", call.addr, need.user));
         }

@@ -47,8 +47,8 @@ pub async fn plan(session: Session, mut request: PlanRequest, sink: Arc<dyn Plan
     let run = Run::new(session, Phase::Plan, Some(timestamp), false);
     let span = tracing::info_span!("plan", mode = ?request.mode);
     sink.add(PlanItem::Header(PlanHeader { mode: request.mode, timestamp: timestamp.to_string().into() })).await;
-    let choices = Arc::new(Choices::new(&run, &request));
     let origins = relocate_request(&run, &mut request, &*sink).await;
+    let choices = Arc::new(Choices::new(&run, &request, &origins));
     let planning = Arc::new(Planning {
         run: run.clone(),
         choices,

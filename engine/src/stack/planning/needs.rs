@@ -2,12 +2,14 @@
 //!
 //! A record names the blocks that its instance depends on. The configuration narrows that to one key where it can.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use stackwire_addrs::{
     ComponentAddr, ComponentInstanceAddr, InstanceKey, PartName, Pattern, ResourceMode, StackInstance,
 };
 
+use crate::model::strings_in;
 use crate::stack::compiled_config::CompiledConfig;
 use crate::stack::selection::{Keys, Selection};
 use crate::targeting::Need;
@@ -98,16 +100,26 @@ pub(super) struct Needs {
 impl Needs {
     pub fn new(mut selector: Selector<'_>, state: &State) -> Self {
         let mut needs = Needs::default();
-        let mut pending = Vec::new();
+        let mut users = Vec::new();
+        let mut given = HashSet::new();
         for (addr, stored) in &state.components {
-            if !selector.of_component(addr).is_everything() {
+            let part = selector.of_component(addr);
+            if !part.is_everything() {
+                given.extend(stored.record.iter().flat_map(|record| strings_in(record.inputs.values())));
+                // An apply of a part stores the new inputs, which its left-out objects do not have yet.
+                for object in stored.objects.values().filter(|_| !part.is_nothing()) {
+                    given.extend(strings_in(&stackwire_hcl::codec::json::decode_implied(&object.json).ok()));
+                }
                 let inside = selector.root.inside_target(&addr.into());
                 let is_total =
                     inside.is_nothing() || stored.objects.keys().any(|it| inside.excludes(&(&it.instance).into()));
                 needs.left_out.insert(addr.clone());
-                pending.push((addr, Need { user: addr.clone(), is_total }));
+                users.push((addr, is_total));
             }
         }
+        let given = Arc::new(given);
+        let need = |addr: &ComponentInstanceAddr, is_total| Need { user: addr.clone(), is_total, given: given.clone() };
+        let mut pending = Vec::from_iter(users.into_iter().map(|(addr, is_total)| (addr, need(addr, is_total))));
         while let Some((user, need)) = pending.pop() {
             for addr in needed_by(selector.config, state, user) {
                 if needs.of.get(addr).is_none_or(|known| need.is_total && !known.is_total) {

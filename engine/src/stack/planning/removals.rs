@@ -19,7 +19,7 @@ pub(super) fn exported_strings(objects: &[PlannedObject], record: Option<&Compon
         return Vec::new();
     }
     let Some(record) = record else { return Vec::new() };
-    let outputs = strings_in(&record.outputs);
+    let outputs = strings_in(record.outputs.values());
     let mut found = Vec::new();
     for object in objects {
         let Some(change) = &object.change else { continue };
@@ -43,7 +43,7 @@ impl Planning {
         let schedule = Schedule::new(&instances);
         let mut receivers = HashMap::new();
         for (&addr, &delay) in &schedule.late {
-            let inputs = self.state_of(addr).record.iter().flat_map(|record| strings_in(&record.inputs));
+            let inputs = self.state_of(addr).record.iter().flat_map(|record| strings_in(record.inputs.values()));
             receivers.extend(inputs.map(|text| (text, (addr, delay))));
         }
         for exporter in deleting_dependencies(&instances, |it| schedule.late.contains_key(&it.addr)) {

@@ -67,7 +67,8 @@ impl Moves {
         let thing = thing();
         let block = self.0.iter().find(|block| matches!(block.pair.apply(&thing), Ok(Some(_))))?;
         let detail = format!(
-            "This block moves `{}`, but the configuration still declares {thing}. Remove the old declaration, or this block.",
+            "This block moves `{}`, but the configuration still declares {thing}. Remove the old declaration, or this \
+             block. To move it in one deployment only, use `stackwire state mv`.",
             block.pair.from()
         );
         Some(Diagnostic::error("Moved instance is still declared", detail).at(&block.span))

@@ -92,6 +92,9 @@ pub(super) fn check_uses(stack: &Stack, deferred_diagnostics: &mut Diagnostics) 
     }
 }
 
+/// The summary of an error at a block whose module needs a provider that it is not given.
+pub const MISSING_PROVIDER: &str = "Missing provider configuration";
+
 struct Checker<'a> {
     stack: &'a Stack,
     deferred_diagnostics: &'a mut Diagnostics,
@@ -128,7 +131,7 @@ impl Checker<'_> {
             let detail = format!(
                 "The module needs a configuration of `{provider}`. Add `{local} = provider.TYPE.NAME` to `providers`."
             );
-            self.deferred_diagnostics.error(span, "Missing provider configuration", detail);
+            self.deferred_diagnostics.error(span, MISSING_PROVIDER, detail);
         }
     }
 }

@@ -80,7 +80,11 @@ pub fn object(
 pub fn extend(description: &mut Description, item: &PlanItem) {
     match (description, item) {
         (Description::ComponentInstancePlanned(described), PlanItem::Component(it)) => {
-            described.addr = parts::component(&it.addr)
+            described.addr = parts::component(&it.addr);
+            // Terraform also plans to remove an instance that does not exist.
+            if matches!(it.action, Action::Delete | Action::Forget) && (it.is_partial || it.prior.is_none()) {
+                described.actions = describe::actions(if it.prior.is_none() { Action::NoOp } else { Action::Update });
+            }
         }
         (
             Description::ResourceInstancePlanned(described)
