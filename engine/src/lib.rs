@@ -27,7 +27,7 @@ pub use model::*;
 pub use operations::{Line, Turn, Turns};
 pub use ownership::is_same_object;
 pub use relocation::{Collision, Origins, Relocated, Taken, link_components, relocate};
-pub use request::{Adoption, DEFAULT_PARALLELISM, Input, Inputs, PlanRequest, Session};
+pub use request::{Adoption, DEFAULT_PARALLELISM, Input, Inputs, PlanRequest, Refresh, Session};
 pub use stack::{
     ComponentDependencies, ComponentNode, Inspected, apply, component_dependencies, component_graph, inspect, plan,
     validate,

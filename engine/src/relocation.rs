@@ -168,7 +168,7 @@ impl Taken {
             }
             let Some(renamed) = renamed_blocks.get(component) else { continue };
             for (addr, object) in &mut stored.objects {
-                let mut blocks: BTreeSet<ConfigResource> = object.meta.dependencies.iter().cloned().collect();
+                let mut blocks: BTreeSet<ConfigResource> = object.meta.dependencies.list().iter().cloned().collect();
                 let has_grown = add_renamed(&mut blocks, renamed, &addr.instance.config());
                 if has_grown {
                     object.meta.dependencies = blocks.into_iter().collect();
@@ -208,7 +208,8 @@ pub fn link_components(state: &mut State, origins: &Origins, changes: &mut Vec<S
     let mut links = BTreeSet::new();
     let mut ids: BTreeMap<Arc<str>, BTreeSet<_>> = BTreeMap::new();
     for (old, _, new, object) in objects {
-        let needed = object.meta.dependencies.iter().filter_map(|block| homes.get(&(old, block.clone()))).flatten();
+        let dependencies = object.meta.dependencies.list();
+        let needed = dependencies.iter().filter_map(|block| homes.get(&(old, block.clone()))).flatten();
         links.extend(needed.map(|&it| (new.clone(), it.clone())));
         if old != new
             && let Ok(value) = stackwire_hcl::codec::json::decode_implied(&object.json)

@@ -62,6 +62,18 @@ pub struct PlanRequest {
     pub replace: Vec<Pattern>,
     /// From a run's second round on, the instances that its earlier rounds have made new objects for.
     pub created: Option<Vec<Pattern>>,
+    pub refresh: Refresh,
+    /// An object that has no change and no drift gets no events of its own, unless a call for it is slow or fails.
+    pub counts_unchanged: bool,
+}
+
+/// Which stored objects a normal plan reads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Refresh {
+    #[default]
+    All,
+    /// Those that show a change against their stored values, and those that depend on one that does.
+    Changed,
 }
 
 /// An import that the caller asks for. Unlike an `import` block it works when only refreshing, and it is an

@@ -1,8 +1,8 @@
 //! What everything in one phase shares.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -11,14 +11,24 @@ use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::functions::{self, Environment, StopCheck};
 use stackwire_hcl::source::Span;
 use stackwire_hcl::value::Value;
-use stackwire_hooks::{ChangeOutcome, DeferredReason, Event};
+use stackwire_hooks::{ChangeOutcome, DeferredReason, Event, WaitKind};
 
 use crate::operations::Limits;
 use crate::providers::Pool;
+use crate::slots::Slots;
 use crate::stack::Announced;
 use crate::{Session, trace};
 
 pub(crate) const MAX_INSTANCES: usize = 1_000_000;
+
+/// Each kind of instance has [`MAX_INSTANCES`] to itself.
+#[derive(Clone, Copy)]
+pub(crate) enum Counted {
+    /// Actions too.
+    Resources,
+    /// Modules, components and stacks.
+    Containers,
+}
 
 /// Says that work failed, and that the reason has been reported.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +49,9 @@ pub(crate) struct Run {
     pub has_lost_record: AtomicBool,
     reported: Mutex<HashSet<(String, String, Option<Span>)>>,
     failed: AtomicBool,
-    instances: AtomicUsize,
+    /// By [`Counted`].
+    instances: [AtomicUsize; 2],
+    permits: Mutex<HashMap<ComponentInstanceAddr, Weak<Slots>>>,
 }
 
 impl Run {
@@ -51,14 +63,21 @@ impl Run {
         Arc::new(Run {
             providers: Pool::new(&session),
             limits: Limits::default(),
-            environment: Environment { files: session.files.clone(), phase, plan_timestamp: timestamp, stop },
+            environment: Environment {
+                files: session.files.clone(),
+                phase,
+                plan_timestamp: timestamp,
+                stop,
+                memo: Default::default(),
+            },
             applying,
             is_extended: session.hooks.is_extended(),
             announced: Announced::default(),
             has_lost_record: AtomicBool::new(false),
             reported: Mutex::default(),
             failed: AtomicBool::new(false),
-            instances: AtomicUsize::new(0),
+            instances: Default::default(),
+            permits: Mutex::default(),
             session,
         })
     }
@@ -206,10 +225,20 @@ impl Run {
         self.proceed().and(result.ok_or(Failed))
     }
 
+    /// What limits the provider calls of a component instance, whether its walk makes them or they are made ahead of that.
+    pub fn permits_of(&self, component: &ComponentInstanceAddr) -> Arc<Slots> {
+        let mut all = self.permits.lock();
+        let known = all.entry(component.clone()).or_default();
+        let permits =
+            known.upgrade().unwrap_or_else(|| Slots::new(self.session.parallelism.get(), WaitKind::Parallelism));
+        *known = Arc::downgrade(&permits);
+        permits
+    }
+
     /// Counts instances against the limit, before any memory is spent on them.
-    pub fn reserve_instances(&self, count: usize) -> Result<(), Diagnostic> {
+    pub fn reserve_instances(&self, kind: Counted, count: usize) -> Result<(), Diagnostic> {
         let add = |total: usize| total.checked_add(count).filter(|&total| total <= MAX_INSTANCES);
-        self.instances.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).map(drop).map_err(|_| {
+        self.instances[kind as usize].fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).map(drop).map_err(|_| {
             Diagnostic::error("Too many instances", "This would take the plan past the limit of 1,000,000 instances.")
         })
     }

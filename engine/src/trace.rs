@@ -77,6 +77,13 @@ pub(crate) fn about<F: Future>(subject: Option<Arc<Address>>, work: F) -> impl F
     })
 }
 
+/// The same for work that does not wait.
+pub(crate) fn about_nothing(work: impl FnOnce()) {
+    let subject = with(|current| current.subject.take());
+    work();
+    with(|current| current.subject = subject);
+}
+
 pub(crate) fn subject() -> Option<Arc<Address>> {
     with(|current| current.subject.clone())
 }

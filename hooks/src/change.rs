@@ -117,6 +117,10 @@ pub struct ChangeCounts {
     pub forget: u32,
     pub action_invocation: u32,
     pub drift: u32,
+    /// The objects that a plan has only counted.
+    pub unchanged: u32,
+    /// Those that it has not read.
+    pub unread: u32,
 }
 
 impl ChangeCounts {
@@ -142,7 +146,7 @@ impl ChangeCounts {
 
     /// Without drift, which Terraform's total lacks.
     pub fn total(&self) -> u32 {
-        let ChangeCounts { add, change, import, remove, defer, moved, forget, action_invocation, drift: _ } = *self;
+        let ChangeCounts { add, change, import, remove, defer, moved, forget, action_invocation, .. } = *self;
         add + change + import + remove + defer + moved + forget + action_invocation
     }
 }

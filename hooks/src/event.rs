@@ -79,6 +79,11 @@ pub enum Event<'a> {
         component: &'a ComponentInstanceAddr,
         object: &'a ObjectAddr,
     },
+    /// How many objects the plan of a component instance has only counted so far.
+    UnchangedObjects {
+        component: &'a ComponentInstanceAddr,
+        count: u32,
+    },
     /// The planned delete of this object only forgets it, because `other_owner` holds it too.
     SharedObject {
         component: &'a ComponentInstanceAddr,

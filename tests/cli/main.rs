@@ -11,6 +11,7 @@ mod crash;
 mod drawing;
 mod fmt;
 mod formats;
+mod growth;
 mod identity;
 mod inputs;
 mod interrupted;

@@ -75,6 +75,14 @@ pub struct RunArgs {
     pub ui: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Refresh {
+    /// Every object. Only this finds drift
+    All,
+    /// Those that show a change against the state, and what depends on them
+    Changed,
+}
+
 pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("it needs a name, `=` and a value")?;
@@ -99,6 +107,9 @@ pub struct PlanArgs {
     /// Replace the objects at this address; can be repeated
     #[arg(long, value_name = "ADDRESS", conflicts_with_all = ["destroy", "refresh_only"])]
     replace: Vec<String>,
+    /// Which stored objects to read
+    #[arg(long, value_name = "WHICH", default_value = "all", conflicts_with_all = ["destroy", "refresh_only"])]
+    refresh: Refresh,
     /// Keep the plan in the store, and write a file that names it for `apply --plan`
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -126,6 +137,9 @@ pub struct ApplyArgs {
     /// Only bring state up to date with the real objects
     #[arg(long)]
     refresh_only: bool,
+    /// Which stored objects to read
+    #[arg(long, value_name = "WHICH", default_value = "all", conflicts_with_all = ["plan", "refresh_only"])]
+    refresh: Refresh,
     /// Start the runs on a server, print their ids and return
     #[arg(long, conflicts_with = "ui")]
     no_wait: bool,
@@ -229,8 +243,12 @@ pub async fn drift(context: &mut Context, args: DriftArgs) -> Outcome {
     Ok(if count > 0 { CHANGES.into() } else { ExitCode::SUCCESS })
 }
 
-fn replacing(mut request: StartRunsRequest, addresses: &[String]) -> StartRunsRequest {
-    request.targeting.get_or_insert_default().replace = addresses.to_vec();
+/// Adds the choices that only a normal plan has.
+fn choosing(mut request: StartRunsRequest, replace: &[String], refresh: Refresh) -> StartRunsRequest {
+    request.targeting.get_or_insert_default().replace = replace.to_vec();
+    if refresh == Refresh::Changed {
+        request.set_refresh(stackwire_proto::v1::start_runs_request::Refresh::Changed);
+    }
     request
 }
 
@@ -241,7 +259,7 @@ pub async fn plan(context: &mut Context, args: PlanArgs) -> Outcome {
     let mode = if args.destroy { PlanMode::Destroy } else { mode(args.refresh_only) };
     let request = request(context, &args.run, mode).await?;
     let stack = request.stack.clone();
-    let request = replacing(StartRunsRequest { save_plan: args.out.is_some(), ..request }, &args.replace);
+    let request = choosing(StartRunsRequest { save_plan: args.out.is_some(), ..request }, &args.replace, args.refresh);
     let Some(runs) = plan_only(context, request, args.run.ui, args.format).await? else { return Ok(ExitCode::FAILURE) };
     if let Some(path) = &args.out {
         let runs = runs.iter().map(|followed| (followed.run.deployment.clone(), followed.run.id.clone())).collect();
@@ -260,7 +278,7 @@ pub async fn apply(context: &mut Context, args: ApplyArgs) -> Outcome {
     }
     let request = match &args.plan {
         Some(path) => saved_plans(context, &args.run, path).await?,
-        None => replacing(request(context, &args.run, mode(args.refresh_only)).await?, &args.replace),
+        None => choosing(request(context, &args.run, mode(args.refresh_only)).await?, &args.replace, args.refresh),
     };
     if args.no_wait {
         return start_only(context, args.approval.add_to(request)).await;

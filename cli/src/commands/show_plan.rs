@@ -4,7 +4,7 @@ use clap::Args;
 use futures::TryStreamExt;
 use stackwire_client::Client;
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_proto::v1::{GetRunRequest, Run, WatchRunRequest};
+use stackwire_proto::v1::{GetRunRequest, ReadStateRequest, Run, StateObject, WatchRunRequest};
 use stackwire_view::RunView;
 
 use crate::context::Context;
@@ -54,12 +54,31 @@ pub async fn print(context: &mut Context, runs: Vec<String>, args: FormatArgs) -
     for (run, plan) in &plans {
         let prefix = if plans.len() > 1 { format!("[{}] ", run.deployment) } else { String::new() };
         match format {
-            Format::TerraformJson => context.terminal.out_line(&plan::terraform_json(plan, args.show_sensitive)?),
+            Format::TerraformJson => {
+                let stored = stored_objects(&client, run, plan, args.show_sensitive).await?;
+                context.terminal.out_line(&plan::terraform_json(plan, &stored, args.show_sensitive)?);
+            }
             Format::Summary => context.terminal.out(&plan::summary(&prefix, &plan.round, &plan.status)),
             Format::Text | Format::Markdown => context.terminal.out(&plan::plan(&prefix, &plan.round, &plan.status)),
         }
     }
     Ok(())
+}
+
+/// The objects of the state that a plan was made from, if it has only counted any.
+async fn stored_objects(
+    client: &Client,
+    run: &Run,
+    plan: &Plan,
+    show_sensitive: bool,
+) -> Result<Vec<StateObject>, Failure> {
+    if plan.status.unchanged_count == 0 {
+        return Ok(Vec::new());
+    }
+    let (stack, deployment, version) = (run.stack.clone(), run.deployment.clone(), plan.status.state_version);
+    let request =
+        ReadStateRequest { stack, deployment, version, include_values: true, show_sensitive, ..Default::default() };
+    Ok(client.read_state(request).await?.objects)
 }
 
 /// Nothing if no plan of the run is whole.

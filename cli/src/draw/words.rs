@@ -1,6 +1,6 @@
 //! How counts, times and statuses are put into words.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use prost_types::Timestamp;
 use stackwire_proto::terraform1::stacks::PlanMode;
@@ -83,6 +83,24 @@ pub fn kind(run: &Run) -> String {
     kind.to_owned()
 }
 
-pub fn left_out(status: &RunStatus) -> String {
-    format!("This plan is partial: it leaves out {}.", counted(status.left_out_count as usize, "instance"))
+/// A sentence for each way in which a plan has not looked at everything.
+pub fn limits(status: &RunStatus) -> Vec<String> {
+    let mut sentences = Vec::new();
+    if status.left_out_count > 0 {
+        sentences.push(format!(
+            "This plan is partial: it leaves out {}.",
+            counted(status.left_out_count as usize, "instance")
+        ));
+    }
+    if status.unread_count > 0 {
+        let age = status.last_read_time.and_then(|time| SystemTime::try_from(time).ok()?.elapsed().ok());
+        let last = age.map_or("When they were last read is not known".to_owned(), |age| {
+            format!("Their last read is at most {} old ({})", duration(age), time(status.last_read_time))
+        });
+        sentences.push(format!(
+            "This plan has not read {}, so it shows no drift there. {last}.",
+            counted(status.unread_count as usize, "object")
+        ));
+    }
+    sentences
 }

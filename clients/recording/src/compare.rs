@@ -12,7 +12,7 @@ use stackwire_proto::terraform1::stacks::stack_change_progress::Event as Progres
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::{Event, RunStatus, event};
 
-use super::json;
+use super::{json, unchanged};
 
 /// Fields that say what an event is about.
 const NAME_FIELDS: [&str; 10] = [
@@ -86,13 +86,17 @@ struct GroupKey {
 pub(super) fn compare(left: &[Event], right: &[Event]) -> Vec<Difference> {
     // If only one has outcomes, the other is Terraform's or an earlier release's, and cannot hold the additions.
     let is_extended = has_outcomes(left) == has_outcomes(right);
-    let left = groups(left, is_extended);
-    let right = groups(right, is_extended);
+    let counts_unchanged = unchanged::are_counted(left) || unchanged::are_counted(right);
+    let [left, right] = [left, right].map(|events| groups(events, is_extended, counts_unchanged));
     let mut differences = Vec::new();
     for group in left.keys().chain(right.keys()).collect::<BTreeSet<_>>() {
+        if left.get(group) == right.get(group) {
+            continue;
+        }
         let stage = if group.applying { "apply" } else { "plan" };
         let subject = format!("round {}, {stage}: {}{}", group.round, group.about, group.kind);
-        let [left, right] = [&left, &right].map(|side| side.get(group).map(|events| summarize(events)));
+        let [left, right] =
+            [&left, &right].map(|side| side.get(group).map(|events| summarize(&group.bodies(events, is_extended))));
         compare_json(subject, left.as_ref(), right.as_ref(), &mut differences);
     }
     differences
@@ -137,28 +141,40 @@ fn has_outcomes(events: &[Event]) -> bool {
     })
 }
 
-fn groups(events: &[Event], is_extended: bool) -> BTreeMap<GroupKey, Vec<Json>> {
-    let mut groups: BTreeMap<GroupKey, Vec<Json>> = BTreeMap::new();
+/// The events are kept as they are, since their JSON takes many times as much memory.
+fn groups(events: &[Event], is_extended: bool, counts_unchanged: bool) -> BTreeMap<GroupKey, Vec<&event::Event>> {
+    let mut groups: BTreeMap<GroupKey, Vec<_>> = BTreeMap::new();
     let mut round = 0;
     let mut applying = false;
-    for event in events.iter().filter_map(|event| event.event.as_ref()) {
+    let is_dropped = if counts_unchanged { unchanged::find(events) } else { vec![false; events.len()] };
+    for event in events.iter().zip(is_dropped).filter(|(_, it)| !it).filter_map(|(event, _)| event.event.as_ref()) {
         if let event::Event::Status(status) = event {
             applying = status.phase() == Phase::Applying || applying && status.round == round;
             round = status.round;
         }
-        if let Some((kind, mut body)) = repeatable(event.clone(), is_extended).and_then(kind_and_body) {
-            normalize(&mut body);
-            groups.entry(GroupKey { round, applying, about: about(&body), kind }).or_default().push(body);
-        }
-    }
-    // Several diagnostics with one summary, deposed objects of one instance and invocations of one action can each
-    // come in any order.
-    for (group, events) in &mut groups {
-        if group.kind == "diagnostic" || group.about.contains(" deposed ") || group.kind.starts_with("action") {
-            events.sort_by_cached_key(Json::to_string);
+        if let Some((kind, body)) = comparable(event, is_extended) {
+            groups.entry(GroupKey { round, applying, about: about(&body), kind }).or_default().push(event);
         }
     }
     groups
+}
+
+fn comparable(event: &event::Event, is_extended: bool) -> Option<(String, Json)> {
+    let (kind, mut body) = kind_and_body(repeatable(event.clone(), is_extended)?)?;
+    normalize(&mut body);
+    Some((kind, body))
+}
+
+impl GroupKey {
+    fn bodies(&self, events: &[&event::Event], is_extended: bool) -> Vec<Json> {
+        let mut bodies: Vec<_> = events.iter().filter_map(|it| Some(comparable(it, is_extended)?.1)).collect();
+        // Several diagnostics with one summary, deposed objects of one instance and invocations of one action can each
+        // come in any order.
+        if self.kind == "diagnostic" || self.about.contains(" deposed ") || self.kind.starts_with("action") {
+            bodies.sort_by_cached_key(Json::to_string);
+        }
+        bodies
+    }
 }
 
 /// The part of an event that a second run of the same thing would repeat. Secrets are taken out, so that they
@@ -185,7 +201,7 @@ fn repeatable(mut event: event::Event, is_extended: bool) -> Option<event::Event
 pub(super) fn without_timing(mut event: event::Event) -> Option<event::Event> {
     match &mut event {
         event::Event::Progress(progress) => match progress.event.as_mut()? {
-            Progress::StillWorking(_) | Progress::WaitingForLimit(_) => return None,
+            Progress::StillWorking(_) | Progress::WaitingForLimit(_) | Progress::UnchangedObjects(_) => return None,
             Progress::ResourceInstanceStatus(status) => status.waited_for = None,
             Progress::ActionInvocationStatus(status) => status.waited_for = None,
             Progress::EphemeralResourceStatus(status) => status.waited_for = None,

@@ -12,6 +12,7 @@ mod readable;
 pub mod serving;
 mod session;
 mod stable;
+mod unchanged;
 mod write;
 
 use std::fs::File;

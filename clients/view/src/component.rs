@@ -53,6 +53,8 @@ pub struct Component {
     /// The totals of its plan, and of its apply so far.
     pub planned: Option<Totals>,
     pub applied: Option<Totals>,
+    /// How many more objects its plan has only counted.
+    pub unchanged: usize,
     /// Steps of the current stage: objects to plan, then creates, updates, deletes and reads to make.
     pub steps: usize,
     pub steps_done: usize,

@@ -25,7 +25,7 @@ use std::time::{Duration, SystemTime};
 
 pub use stackwire_proto::data::Schema;
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_proto::v1::{Diagnostic, Event, RunStatus, event};
+use stackwire_proto::v1::{Decision, Diagnostic, Event, RunStatus, event};
 
 pub use self::change::{Action, Change, Drift, Invocation, OutputChange, StoredChange, deferral_text};
 pub use self::component::{Component, ComponentId, ComponentStatus, Expansion};
@@ -42,6 +42,8 @@ pub struct RunView {
     pub earlier_rounds: Vec<Round>,
     pub round: Round,
     pub diagnostics: Vec<Diagnostic>,
+    /// Who has approved, rejected or cancelled the run. Oldest first.
+    pub decisions: Vec<Decision>,
     /// When the latest event happened.
     pub elapsed: Duration,
     origin: Option<SystemTime>,
@@ -98,7 +100,7 @@ impl RunView {
             event::Event::StoredChange(change) => self.round.stored_changes.push(StoredChange::new(change)),
             event::Event::Graph(graph) => self.round.graph = graph.clone(),
             event::Event::Schema(schema) => self.round.schemas.add(schema),
-            event::Event::Decision(_) => {}
+            event::Event::Decision(decision) => self.decisions.push(decision.clone()),
         }
         None
     }

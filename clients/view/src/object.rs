@@ -39,6 +39,8 @@ pub struct Object {
     pub wait_reason: Option<WaitReason>,
     /// The end of what its provisioners, or the action itself, printed.
     pub output: VecDeque<String>,
+    /// How many lines came before those.
+    pub earlier_output: usize,
     /// Its planned change with values, unless there is nothing to say about it.
     pub planned: Option<Box<ResourceInstance>>,
     pub schema: Option<Arc<Schema>>,
@@ -144,6 +146,7 @@ impl Object {
             operations: Vec::new(),
             wait_reason: None,
             output: VecDeque::new(),
+            earlier_output: 0,
             planned: None,
             schema: None,
             counted_as_planned: false,
@@ -178,6 +181,7 @@ impl Object {
     pub(super) fn print(&mut self, line: &str) {
         if self.output.len() == KEPT_OUTPUT {
             self.output.pop_front();
+            self.earlier_output += 1;
         }
         self.output.push_back(line.to_owned());
     }

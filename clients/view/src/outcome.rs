@@ -60,12 +60,17 @@ impl Outcome {
 }
 
 impl Object {
+    /// Whether its replacement has ended after the delete, with no create in the state.
+    pub fn is_left_destroyed(&self) -> bool {
+        let is_gone = |outcome: &Outcome| outcome.done.contains(&Step::Delete) && !outcome.done.contains(&Step::Create);
+        self.action == Some(Action::DestroyThenCreate) && self.outcome.as_ref().is_some_and(is_gone)
+    }
+
     /// What a change that has not been applied in full has left behind.
     pub fn leftovers(&self) -> Vec<String> {
         let Some(outcome) = &self.outcome else { return Vec::new() };
         let mut all = Vec::new();
-        let is_gone = outcome.done.contains(&Step::Delete) && !outcome.done.contains(&Step::Create);
-        if self.action == Some(Action::DestroyThenCreate) && is_gone {
+        if self.is_left_destroyed() {
             let is_certain = outcome.kind != OutcomeKind::Unknown;
             all.push(format!(
                 "it was DESTROYED, and {} created again",

@@ -15,7 +15,9 @@ use stackwire_proto::v1::Totals;
 
 use super::round::reason;
 use super::without_outcomes::block_of;
-use super::{Action, Expansion, ObjectId, Operation, Outcome, OutcomeKind, Round, Stage, Update, Verb, WaitReason};
+use super::{
+    Action, ComponentId, Expansion, ObjectId, Operation, Outcome, OutcomeKind, Round, Stage, Update, Verb, WaitReason,
+};
 
 impl Round {
     pub(super) fn progress<'e>(&mut self, event: &'e Event, now: Duration) -> Option<Update<'e>> {
@@ -74,6 +76,11 @@ impl Round {
                 None
             }
             Event::SharedObject(event) => self.shared_object(event),
+            Event::UnchangedObjects(event) => {
+                let id = self.component_id(&event.addr.as_ref()?.component_instance_addr);
+                self.count_unchanged(id, event.count);
+                None
+            }
             Event::Settling(event) => {
                 let id = self.resource_id(event.addr.as_ref()?, &event.provider_addr);
                 self.wait(id, WaitReason::Settle(Duration::from_millis(event.settle_ms)), now)
@@ -129,10 +136,19 @@ impl Round {
 
     fn component_totals(&mut self, event: &wire::ComponentInstanceChanges) -> Option<Update<'static>> {
         let id = self.component_id(&event.addr.as_ref()?.component_instance_addr);
+        self.count_unchanged(id, event.unchanged.unsigned_abs());
         let component = &mut self.components[id.0];
         let totals = if self.stage == Stage::Plan { &mut component.planned } else { &mut component.applied };
         *totals = Some(event.into());
         None
+    }
+
+    fn count_unchanged(&mut self, id: ComponentId, count: u32) {
+        let component = &mut self.components[id.0];
+        let more = (count as usize).saturating_sub(component.unchanged);
+        component.unchanged += more;
+        component.steps += more;
+        component.steps_done += more;
     }
 
     /// The roll-up of a component instance comes only at its end, and not at all after a crash.
@@ -247,7 +263,7 @@ impl Round {
         let object = &mut self.objects[id.0];
         if self.stage == Stage::Plan {
             let component = &mut self.components[object.component.0];
-            component.steps = component.objects.len();
+            component.steps = component.objects.len() + component.unchanged;
             let is_last = matches!(status, ResourceStatus::Planned | ResourceStatus::Applied | ResourceStatus::Errored);
             if is_last && !std::mem::replace(&mut object.counted_as_planned, true) {
                 component.steps_done += 1;

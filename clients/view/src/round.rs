@@ -82,6 +82,17 @@ impl Round {
         self.running.iter().map(|&(_, id)| &self[id])
     }
 
+    /// The object with this [label](Object::label).
+    pub fn object(&self, label: &str) -> Option<&Object> {
+        let deposed = label.strip_suffix(')').and_then(|rest| rest.rsplit_once(" (deposed "));
+        let (address, deposed_key) = deposed.unwrap_or((label, ""));
+        self.find_object(address, deposed_key).map(|id| &self[id])
+    }
+
+    pub fn component(&self, address: &str) -> Option<&Component> {
+        self.component_ids.get(address).map(|&id| &self[id])
+    }
+
     pub fn sorted_components(&self) -> Vec<&Component> {
         let mut components: Vec<_> = self.components.iter().collect();
         components.sort_by(|a, b| natural_order(&a.address, &b.address));

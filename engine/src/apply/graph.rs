@@ -3,15 +3,16 @@
 //! Invariant: no I/O and no providers here; equal plans give equal graphs.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use petgraph::visit::EdgeRef;
 use stackwire_addrs::{ConfigResource, InstanceKey, ResourceMode};
 use stackwire_hooks::Action;
 
 use super::order::{self, Kind, Step};
-use crate::PlannedObject;
 use crate::graph::{self, Barriers, Contradiction, DiGraph, Incoming, NodeIndex, Strength};
 use crate::module::{Compiled, Node};
+use crate::{Dependencies, DependenciesDigest, PlannedObject};
 
 /// Numbers are indexes of blocks, and of planned objects.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,18 +55,19 @@ impl OperationGraph {
         let mut steps = Vec::new();
         let mut replaced_last = Vec::new();
         let postponed = postponed_deletes(objects);
+        let lists = dependency_lists(compiled, objects, &block_of);
+        let list = |it: &Dependencies| if lists.is_empty() { &[][..] } else { &lists[&it.digest()][..] };
         for (index, object) in objects.iter().enumerate() {
             let action = object.due_action();
             let instance = &object.addr.instance;
             let block = block_of[index].map(|id| &compiled.resources[id]);
-            let stored = object.prior.as_ref().map(|prior| &prior.meta.dependencies[..]);
             let step = |node, kind| Step {
                 node,
                 kind,
                 instance,
                 is_deposed: object.addr.deposed.is_some(),
-                stored,
-                configured: block.map_or(&[], |it| &it.dependencies),
+                stored: object.prior.as_ref().map(|prior| list(&prior.meta.dependencies)),
+                configured: block.map_or(&[], |it| list(&it.dependencies)),
             };
             if (action.deletes() || action == Action::Forget) && !postponed.contains(&index) {
                 let node = graph.add_node(Task::Delete(index));
@@ -130,24 +132,43 @@ impl OperationGraph {
 /// The old object of a `create_before_destroy` replacement stays deposed while something that may need it is deferred.
 /// So does whatever that object depends on. The plan is then incomplete, and a later round deletes them.
 fn postponed_deletes(objects: &[PlannedObject]) -> HashSet<usize> {
-    let needs = |object| PlannedObject::stored_dependencies(object).iter();
-    let mut needed: HashSet<_> = objects.iter().filter(|object| object.waits()).flat_map(needs).collect();
+    let waiting = objects.iter().filter(|object| object.waits());
+    let mut needed: HashSet<_> = Dependencies::blocks_in(waiting.filter_map(stored_dependencies)).collect();
     let mut postponed = HashSet::new();
     let mut actions = &[Action::CreateThenDelete][..];
     while !needed.is_empty() {
         let is_needed =
             |it: &PlannedObject| actions.contains(&it.due_action()) && needed.contains(&it.addr.instance.config());
         let found = (0..objects.len()).filter(|&index| is_needed(&objects[index]) && postponed.insert(index));
-        needed = found.flat_map(|index| needs(&objects[index])).collect();
+        needed = Dependencies::blocks_in(found.filter_map(|index| stored_dependencies(&objects[index]))).collect();
         actions = &[Action::CreateThenDelete, Action::Delete];
     }
     postponed
 }
 
-impl PlannedObject {
-    fn stored_dependencies(&self) -> &[ConfigResource] {
-        self.prior.as_ref().map_or(&[], |prior| &prior.meta.dependencies)
+fn stored_dependencies(object: &PlannedObject) -> Option<&Dependencies> {
+    object.prior.as_ref().map(|prior| &prior.meta.dependencies)
+}
+
+/// What the changing objects depend on, among the blocks that change. Only deletes are ordered by that.
+fn dependency_lists(
+    compiled: &Compiled,
+    objects: &[PlannedObject],
+    block_of: &[Option<usize>],
+) -> HashMap<DependenciesDigest, Arc<[ConfigResource]>> {
+    let mut lists = HashMap::new();
+    if !objects.iter().any(|it| it.due_action().deletes()) {
+        return lists;
     }
+    let changing = || objects.iter().zip(block_of).filter(|(it, _)| it.due_action() != Action::NoOp);
+    let blocks: HashSet<_> = changing().map(|(it, _)| it.addr.instance.config()).collect();
+    for (object, block) in changing() {
+        for set in stored_dependencies(object).into_iter().chain(block.map(|id| &compiled.resources[id].dependencies)) {
+            let list = || set.list().iter().filter(|it| blocks.contains(it)).cloned().collect();
+            lists.entry(set.digest()).or_insert_with(list);
+        }
+    }
+    lists
 }
 
 fn delete_kind(object: &PlannedObject) -> Kind {

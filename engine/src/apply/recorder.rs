@@ -75,7 +75,7 @@ impl Recorder {
         let component = &summary.addr;
         let put = |object: &PlannedObject| {
             let is_absent = object.prior.is_none() && (!object.stored || object.moved_from.is_some());
-            if is_absent || (object.is_left_out && object.moved_from.is_none()) {
+            if is_absent || ((object.is_left_out || object.is_as_stored) && object.moved_from.is_none()) {
                 None
             } else {
                 Some(StateChange::object(component, &object.addr, object.prior.clone()))
@@ -105,7 +105,7 @@ impl Recorder {
                 plan.record(self, std::mem::take(&mut changes), &std::mem::take(&mut steps)).await?;
                 bytes = 0;
             }
-            bytes += object.prior.as_ref().map_or(0, |prior| prior.value.total_bytes());
+            bytes += object.prior.as_ref().filter(|_| !object.is_as_stored).map_or(0, |it| it.value.total_bytes());
             if object.moved_from.is_none() {
                 changes.extend(put(object));
                 steps.extend(steps_of(index));

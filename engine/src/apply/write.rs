@@ -1,8 +1,6 @@
 //! Creates and updates objects, and reads data sources, during an apply.
 
-use std::sync::Arc;
-
-use stackwire_addrs::{ConfigResource, DeposedKey};
+use stackwire_addrs::DeposedKey;
 use stackwire_hcl::value::{Marks, PathError, Value};
 use stackwire_hooks::{Action, ChangeOutcome, Operation, ResourceStatus, Step};
 use stackwire_providers::ApplyRequest;
@@ -35,8 +33,8 @@ struct Write<'a> {
 
 impl Write<'_> {
     /// After an unfinished update, the object may need its old dependencies as well as its new ones.
-    fn old_and_new_dependencies(&self, prior: &Object) -> Arc<[ConfigResource]> {
-        crate::model::merged(&prior.meta.dependencies, self.block.dependencies.iter())
+    fn old_and_new_dependencies(&self, prior: &Object) -> crate::Dependencies {
+        prior.meta.dependencies.merged(&self.block.dependencies)
     }
 
     /// Fails if the value that the provider returned cannot be stored, or contradicts its plan.

@@ -47,6 +47,8 @@ bitflags::bitflags! {
         const PLANNED = 1 << 12;
         /// The same for one that is left out, also in the apply. What reads it may fail on its stored values.
         const LEFT_OUT = 1 << 13;
+        /// Only in a plan that does not read every object: something before this shows a change.
+        const CHANGED = 1 << 14;
         /// Every reason why a value may be incomplete, so that a correct expression can fail on it.
         /// Test for it with `intersects`, and set only the reason that applies.
         const PARTIAL = Self::UNKNOWN_INSTANCES.bits()

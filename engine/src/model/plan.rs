@@ -109,6 +109,10 @@ pub struct PlannedObject {
     pub origin: Option<Box<Origin>>,
     /// It has no change, and `prior` is as the state has it.
     pub is_left_out: bool,
+    /// The plan has only counted it: see [`crate::PlanRequest::counts_unchanged`].
+    pub is_unchanged: bool,
+    /// Whoever has kept the plan has found `prior` to be just what the state has, so the apply need not store it.
+    pub is_as_stored: bool,
     /// The object as refreshed or imported, which the apply stores before it changes anything.
     pub prior: Option<Object>,
     /// The stored value, if the refresh found another or found the object gone. The apply does not need it.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr, ConfigResource, ObjectAddr, ProviderConfigAddr};
+use stackwire_addrs::{ComponentAddr, ComponentInstanceAddr, ObjectAddr, ProviderConfigAddr};
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::{Path, Value};
 use stackwire_hooks::Operation;
@@ -36,7 +36,7 @@ pub struct ComponentRecord {
 }
 
 /// An object as it was stored. Only its provider can say what the JSON means.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct StoredObject {
     pub json: Bytes,
     pub sensitive_paths: Vec<Path>,
@@ -44,7 +44,7 @@ pub struct StoredObject {
     pub meta: ObjectMeta,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct StoredIdentity {
     pub json: Bytes,
     pub version: u64,
@@ -77,8 +77,7 @@ pub struct ObjectMeta {
     pub create_before_destroy: bool,
     /// Its block set `prevent_destroy` when it was last applied.
     pub prevent_destroy: bool,
-    /// Every resource block that it depends on, directly or not, sorted. Instances of a block share one list.
-    pub dependencies: Arc<[ConfigResource]>,
+    pub dependencies: super::Dependencies,
     pub private: Bytes,
 }
 
@@ -144,12 +143,4 @@ pub(crate) fn strings_in<'a>(values: impl IntoIterator<Item = &'a Value>) -> std
         });
     }
     strings
-}
-
-/// A sorted list of dependencies with some more in it.
-pub(crate) fn merged<'a>(
-    list: &'a [ConfigResource],
-    more: impl IntoIterator<Item = &'a ConfigResource>,
-) -> Arc<[ConfigResource]> {
-    list.iter().chain(more).collect::<BTreeSet<_>>().into_iter().cloned().collect()
 }

@@ -2,7 +2,6 @@
 //! sources are read and ephemeral resources closed.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use petgraph::algo::{has_path_connecting, toposort};
 use stackwire_addrs::ResourceMode;
@@ -10,19 +9,18 @@ use stackwire_config::module::ActionEvent;
 
 use super::link::named_by;
 use super::{Compiled, Node};
+use crate::Dependencies;
 use crate::graph::{self, Incoming, NodeIndex};
 
 pub(super) fn analyse(compiled: &mut Compiled) {
-    let upstream = upstream_blocks(compiled);
+    let order = toposort(&compiled.graph, None).unwrap_or_default();
+    let upstream = upstream_blocks(compiled, &order);
+    compiled.first_to_last = order.into_iter().filter_map(|node| block_of(compiled, node)).collect();
     let forced = compiled.resources.iter().filter(|block| block.create_before_destroy).map(|block| block.node);
     let creates_before_destroy = graph::reachable(&compiled.graph, forced, Incoming);
     for id in 0..compiled.resources.len() {
         let block = &compiled.resources[id];
         let node = block.node.index();
-        let stored = upstream[node].iter().map(|&other| &compiled.resources[other].addr);
-        let mut dependencies: Vec<_> =
-            stored.filter(|it| it.resource.mode != ResourceMode::Ephemeral).cloned().collect();
-        dependencies.sort();
         let waits_for = waits_for(compiled, id, &upstream);
         let named = block.config.lifecycle.replace_triggered_by.iter();
         let layout = &compiled.modules[block.module];
@@ -31,7 +29,7 @@ pub(super) fn analyse(compiled: &mut Compiled) {
         }
         let block = &mut compiled.resources[id];
         block.create_before_destroy = creates_before_destroy[node] && block.addr.resource.mode == ResourceMode::Managed;
-        block.dependencies = dependencies.into();
+        block.dependencies = upstream[node].clone();
         block.waits_for = waits_for;
     }
     wait_for_after_actions(compiled);
@@ -73,18 +71,14 @@ impl Compiled {
     }
 }
 
-/// For each node, the sorted resource blocks that it depends on, directly or not.
-fn upstream_blocks(compiled: &Compiled) -> Vec<Arc<[usize]>> {
-    let graph = &compiled.graph;
-    let mut upstream: Vec<Arc<[usize]>> = vec![Arc::default(); graph.node_count()];
-    for node in toposort(graph, None).unwrap_or_default() {
-        let mut blocks = Vec::new();
-        for before in graph.neighbors_directed(node, Incoming) {
-            blocks.extend(upstream[before.index()].iter().copied().chain(block_of(compiled, before)));
-        }
-        blocks.sort();
-        blocks.dedup();
-        upstream[node.index()] = blocks.into();
+/// For each node, the managed and data blocks that it depends on.
+fn upstream_blocks(compiled: &Compiled, order: &[NodeIndex]) -> Vec<Dependencies> {
+    let mut upstream = vec![Dependencies::default(); order.len()];
+    for &node in order {
+        let before = || compiled.graph.neighbors_directed(node, Incoming);
+        let blocks = before().filter_map(|it| block_of(compiled, it)).map(|id| &compiled.resources[id].addr);
+        let blocks = blocks.filter(|it| it.resource.mode != ResourceMode::Ephemeral).cloned();
+        upstream[node.index()] = Dependencies::union(blocks, before().map(|it| &upstream[it.index()]));
     }
     upstream
 }
@@ -95,12 +89,13 @@ fn block_of(compiled: &Compiled, node: NodeIndex) -> Option<usize> {
 
 /// A data source waits for the managed resources that it names and those that it or a caller lists in
 /// `depends_on`. One with conditions waits for all that it depends on.
-fn waits_for(compiled: &Compiled, id: usize, upstream: &[Arc<[usize]>]) -> Vec<usize> {
+fn waits_for(compiled: &Compiled, id: usize, upstream: &[Dependencies]) -> Vec<usize> {
     let block = &compiled.resources[id];
     let mut blocks = Vec::new();
     if block.addr.resource.mode != ResourceMode::Data {
         return blocks;
     }
+    let before = |node: NodeIndex| Dependencies::blocks_in([&upstream[node.index()]]).map(|it| compiled.by_addr[it]);
     if block.config.preconditions.is_empty() && block.config.postconditions.is_empty() {
         let named = compiled.graph.neighbors_directed(block.node, Incoming);
         blocks.extend(named.filter_map(|node| block_of(compiled, node)));
@@ -109,12 +104,12 @@ fn waits_for(compiled: &Compiled, id: usize, upstream: &[Arc<[usize]>]) -> Vec<u
             for node in entries.iter().filter_map(|entry| named_by(compiled, module, entry)) {
                 match block_of(compiled, node) {
                     Some(named) => blocks.push(named),
-                    None => blocks.extend(upstream[node.index()].iter()),
+                    None => blocks.extend(before(node)),
                 }
             }
         }
     } else {
-        blocks.extend(upstream[block.node.index()].iter());
+        blocks.extend(before(block.node));
     }
     blocks.retain(|&other| compiled.resources[other].addr.resource.mode == ResourceMode::Managed);
     blocks

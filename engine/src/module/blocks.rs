@@ -32,7 +32,7 @@ pub(crate) struct ResourceBlock {
     pub provisioners: Vec<CompiledProvisioner>,
     pub policy: Policy,
     /// Every managed and data block that it depends on, directly or not.
-    pub dependencies: Arc<[ConfigResource]>,
+    pub dependencies: crate::Dependencies,
     /// Its own setting, or that of anything that depends on it.
     pub create_before_destroy: bool,
     /// For a data source: the blocks whose pending changes postpone its read until the apply.
@@ -114,7 +114,7 @@ impl Reader<'_> {
             },
             provisioners: self.provisioners(&config.provisioning),
             policy: Policy::for_type(&self.run.session.config.operations, &config.addr.type_name),
-            dependencies: Arc::default(),
+            dependencies: Default::default(),
             create_before_destroy: config.lifecycle.create_before_destroy == Some(true),
             waits_for: Vec::new(),
             triggers_replacement: false,

@@ -23,6 +23,8 @@ pub(crate) struct Compiled {
     /// In the order of the tree's nodes.
     pub modules: Vec<Layout>,
     pub resources: Vec<ResourceBlock>,
+    /// The resources, each after those that it depends on.
+    pub first_to_last: Vec<usize>,
     pub actions: Vec<ActionBlock>,
     pub by_addr: HashMap<ConfigResource, usize>,
     /// The provisioners of `removed` blocks, by the block's place.
@@ -74,6 +76,7 @@ impl Compiled {
             graph: DiGraph::new(),
             modules: Vec::new(),
             resources: Vec::new(),
+            first_to_last: Vec::new(),
             actions: Vec::new(),
             by_addr: HashMap::new(),
             removed: HashMap::new(),
@@ -93,6 +96,11 @@ impl Compiled {
 
     pub fn block(&self, addr: &ConfigResource) -> Option<&ResourceBlock> {
         self.by_addr.get(addr).map(|&block| &self.resources[block])
+    }
+
+    /// Whether anything may refer to a node's value.
+    pub fn is_read(&self, node: NodeIndex) -> bool {
+        self.graph.neighbors(node).any(|it| !matches!(self.graph[it], Node::Done(_)))
     }
 
     /// The calls that lead to a module, innermost first, each with the module that makes it.

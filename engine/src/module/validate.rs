@@ -69,7 +69,7 @@ async fn visit(walk: &Arc<Walk>, node: NodeIndex) -> Flags {
 async fn resource(scope: ModuleScope, block: &ResourceBlock) {
     let config = &block.config;
     let schema_block = &block.schema.block;
-    let _ = scope.walk.expand(&scope, &config.repetition, &config.span).await;
+    let _ = scope.walk.expand(&scope, &config.repetition).await;
     let scope = scope.with_each(Each::UNKNOWN);
     let _ =
         body(&scope, &block.body, &block.slot.provider, config.addr.mode.into(), &config.addr.type_name, &config.span)

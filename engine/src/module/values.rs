@@ -65,7 +65,12 @@ impl Walk {
         calls.iter().map(value).collect()
     }
 
-    async fn variable(self: &Arc<Self>, scope: &ModuleScope, node: NodeIndex, variable: &Variable) -> Outcome<Value> {
+    async fn variable(
+        self: &Arc<Self>,
+        scope: &ModuleScope,
+        node: NodeIndex,
+        variable: &Arc<Variable>,
+    ) -> Outcome<Value> {
         let mut given = self.inputs.get(&variable.name).cloned();
         let mut place = &variable.span;
         let warning = |it: &Deprecation| Diagnostic::warning("Deprecated variable given a value", &it.message);
@@ -94,7 +99,9 @@ impl Walk {
         {
             self.run.report(warning(deprecation).at(place));
         }
-        let value = self.run.noted(scope.recover(assign(variable, given).map_err(|error| error.at(place)))?);
+        let assign = || assign(variable, given.clone());
+        let value = given.as_ref().map_or_else(assign, |it| self.run.environment.memo.once(variable, it, assign));
+        let value = self.run.noted(scope.recover(value.map_err(|error| error.at(place)))?);
         let rules = Rules {
             conditions: &variable.validations,
             summary: "Invalid value for variable",

@@ -11,7 +11,6 @@ use stackwire_config::Repetition;
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::source::Span;
 use stackwire_hcl::value::Value;
-use stackwire_hooks::WaitKind;
 
 use super::Selection;
 use super::{Compiled, ModuleScope, Node};
@@ -20,7 +19,7 @@ use crate::graph::{Flags, NodeIndex};
 use crate::ownership::SettingsFingerprint;
 use crate::providers::Configuration;
 use crate::resource::ephemeral::{self, OpenLease};
-use crate::run::{Failed, Outcome, Run};
+use crate::run::{Counted, Failed, Outcome, Run};
 use crate::slots::{Permit, Slots};
 use crate::values::{Each, Expansion, expand};
 
@@ -87,7 +86,7 @@ impl Walk {
         selection: Option<Selection>,
     ) -> Arc<Walk> {
         Arc::new(Walk {
-            permits: Slots::new(run.session.parallelism.get(), WaitKind::Parallelism),
+            permits: run.permits_of(component),
             modules: compiled.modules.iter().map(|_| OnceLock::new()).collect(),
             published: compiled.graph.node_indices().map(|_| OnceLock::new()).collect(),
             leases: Mutex::default(),
@@ -236,13 +235,11 @@ impl Walk {
     }
 
     /// The instances of a block in one instance of its module.
-    pub async fn expand(&self, scope: &ModuleScope, repetition: &Repetition, block: &Span) -> Outcome<Expansion> {
+    pub(super) async fn expand(&self, scope: &ModuleScope, repetition: &Repetition) -> Outcome<Expansion> {
         let mut expansion = scope.or_lacking(expand(scope, repetition).await, Expansion::Unknown)?;
         if scope.module_addr().has_wildcard() || (self.phase == Phase::Validate && repetition.expr().is_some()) {
             expansion = Expansion::Unknown;
         }
-        let place = repetition.expr().map_or(block, |expr| expr.span());
-        self.run.reserve_instances(expansion.len()).map_err(|error| self.run.fail(error.at(place)))?;
         Ok(expansion)
     }
 
@@ -255,9 +252,15 @@ impl Walk {
         block: &Span,
         flags: Flags,
     ) -> Outcome<Vec<Expansion>> {
+        let kind =
+            if matches!(self.compiled.graph[node], Node::Expand(_)) { Counted::Containers } else { Counted::Resources };
+        let place = repetition.expr().map_or(block, |expr| expr.span());
         let mut expansions = Vec::new();
         for scope in self.scopes_of(node, module, flags) {
-            expansions.push(self.expand(&scope, repetition, block).await?);
+            let expansion = self.expand(&scope, repetition).await?;
+            let count = if self.phase == Phase::Validate { 0 } else { expansion.len() };
+            self.run.reserve_instances(kind, count).map_err(|error| self.run.fail(error.at(place)))?;
+            expansions.push(expansion);
         }
         Ok(expansions)
     }

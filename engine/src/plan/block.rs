@@ -26,6 +26,8 @@ impl Planner {
         let mut stored = self.stored.lock().remove(&block.addr).unwrap_or_default();
         let places = expansions.iter().enumerate().flat_map(|(module, it)| (0..it.len()).map(move |at| (module, at)));
         let places: Vec<_> = places.collect();
+        // The values of a large block take as much memory as its state. A console can ask for any.
+        let is_read = walk.compiled.is_read(block.node) || walk.selection.is_some();
         let evaluated = for_all(places.len(), |index| {
             let (module, position) = places[index];
             let scope =
@@ -39,10 +41,14 @@ impl Planner {
                     return Box::pin(self.leave_out(Some(block.node), &addr, entry.as_ref())).await;
                 }
                 let planned = match ResourceContext::declared(walk, block, addr.clone()) {
-                    Ok(resource) => self.plan_instance(id, &resource, &scope, entry, flags).await,
+                    Ok(resource) => {
+                        let planned = self.plan_instance(id, &resource, &scope, entry, flags).await;
+                        planned.inspect_err(|_| resource.release_statuses())
+                    }
                     Err(failed) => Err(failed),
                 };
-                walk.run.end_instance(&walk.component, &addr, planned)
+                let PlannedValue { value, flags } = walk.run.end_instance(&walk.component, &addr, planned)?;
+                Ok(PlannedValue { value: if is_read { value } else { value.map(|_| Value::DYNAMIC) }, flags })
             }
         })
         .await;
@@ -108,6 +114,9 @@ impl Planner {
         }
         if instance.resource.mode == ResourceMode::Data {
             return Box::pin(self.plan_data(resource, scope, entry.is_some(), flags)).await;
+        }
+        if entry.is_some() {
+            self.expect_no_change(resource);
         }
         match self.mode {
             Mode::RefreshOnly => return Box::pin(self.refresh_managed(resource, scope, entry)).await,

@@ -77,7 +77,7 @@ impl Deferrals {
 
     fn add_dependent(&mut self, object: &PlannedObject, awaits: Awaited) {
         if let Some(prior) = object.prior.as_ref().filter(|prior| !prior.meta.dependencies.is_empty()) {
-            let needs = prior.meta.dependencies.clone();
+            let needs = prior.meta.dependencies.list();
             self.dependents.insert(Dependent { block: object.addr.instance.config(), awaits, needs });
         }
     }
@@ -159,7 +159,7 @@ impl Planner {
         if object.has_work() {
             let mut state = self.state.lock();
             let may_be_needed = object.due_action() == Action::Delete
-                && self.stored_dependents.contains_key(&object.addr.instance.config());
+                && self.stored_dependencies.contains(&object.addr.instance.config());
             if may_be_needed || state.deferrals.holds_all {
                 state.mark_changing(&self.walk, &object);
                 return state.deferrals.held.push(object);

@@ -103,7 +103,7 @@ impl LeftOut {
             }
         }
         while let Some((addr, entry, reason)) = pending.pop() {
-            for dependency in entry.object.meta.dependencies.iter() {
+            for dependency in entry.object.meta.dependencies.list().iter() {
                 let instances = Pattern::of_dependency(&addr.instance.module, dependency);
                 if this.add(dependency.clone(), instances.clone(), &reason) {
                     let objects = stored.get(dependency).into_iter().flatten();
@@ -228,7 +228,7 @@ impl Planner {
         let is_covered =
             self.walk.selection.as_ref().is_none_or(|it| it.selects(&self.walk.compiled, &object.addr.instance));
         if let Some(prior) = object.managed_prior().filter(|_| is_covered) {
-            self.left_out.unforeseen.lock().push((object.addr.clone(), prior.meta.dependencies.clone()));
+            self.left_out.unforeseen.lock().push((object.addr.clone(), prior.meta.dependencies.list()));
         }
         self.report_left_out(&object.addr);
         self.state.lock().has_left_out = true;

@@ -1,9 +1,7 @@
 //! Plans one declared instance of a managed resource.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
-use stackwire_addrs::{ConfigResource, InstanceKey, ResourceMode};
+use stackwire_addrs::{InstanceKey, ResourceMode};
 use stackwire_config::module::ReplaceTrigger;
 use stackwire_hcl::eval;
 use stackwire_hcl::syntax::AddressStep;
@@ -19,7 +17,7 @@ use crate::resource::actions::TriggeringChange;
 use crate::resource::{Proposal, ResourceContext};
 use crate::run::{Failed, Outcome};
 use crate::values::{Names, instance_key};
-use crate::{ActionReason, Change, Mode, Object, ObjectMeta, PlannedObject};
+use crate::{ActionReason, Change, Dependencies, Mode, Object, ObjectMeta, PlannedObject};
 
 /// What an instance has before its change is planned.
 struct Prior {
@@ -37,8 +35,11 @@ impl Planner {
         entry: &StoredEntry,
         refresh: bool,
     ) -> Outcome<(PlannedObject, Option<DeferredReason>)> {
-        let loaded = resource.load(&entry.object, entry.moved_from.as_ref()).await?;
-        let (prior, deferred) = if refresh { resource.refresh(&loaded).await? } else { (Some(loaded.clone()), None) };
+        let reads = || self.reads.lock().as_ref()?.take(&resource.addr);
+        let mut early = if entry.moved_from.is_none() { reads() } else { None };
+        let loaded = resource.load(&entry.object, entry.moved_from.as_ref(), early.as_mut()).await?;
+        let (prior, deferred) =
+            if refresh { resource.refresh(&loaded, early).await? } else { (Some(loaded.clone()), None) };
         let has_drifted = prior.as_ref().is_none_or(|prior| prior.value != loaded.value);
         let drifted_from = if has_drifted { Some(loaded.value) } else { None };
         Ok((
@@ -62,15 +63,9 @@ impl Planner {
         flags: Flags,
     ) -> Outcome<PlannedValue> {
         let block = &self.walk.compiled.resources[id];
-        let Prior { mut object, mut deferred, import } = self.find_prior(resource, entry).await?;
         let instance = &resource.addr.instance;
-        let forced = match self.is_triggered(block, scope).await? {
-            true => Some(ActionReason::ReplaceByTriggers),
-            false if self.choices.replaces(&self.walk.component, instance) => Some(ActionReason::ReplaceByRequest),
-            false => None,
-        };
-        resource.preconditions(scope).await?;
-        let proposal = self.validate_and_propose(resource, scope, object.prior.as_ref(), forced).await?;
+        let (Prior { mut object, mut deferred, import }, proposal) =
+            self.propose(block, resource, scope, entry, flags).await?;
         let Proposal { action, reason, after, replace_paths, .. } = proposal;
         let user = match &object.prior {
             _ if self.mode != Mode::Normal => None,
@@ -82,10 +77,16 @@ impl Planner {
             self.refuse_replacement(instance, &user)?;
             let value = Some(self.value_of_left_out(Some(block.node), &resource.addr, Some(&object)));
             Box::pin(self.withhold(object, action, &user)).await;
-            return Ok(PlannedValue { value, flags: Flags::LEFT_OUT });
+            return Ok(PlannedValue {
+                value,
+                flags: Flags::LEFT_OUT | Flags::CHANGED.when(self.unchanged.spares_reads),
+            });
         }
         let private = if action == Action::NoOp { Bytes::new() } else { proposal.planned.private };
         deferred = deferred.or(proposal.deferred).or(inherited_deferral(flags));
+        let has_change = action != Action::NoOp || deferred.is_some();
+        let shows_change = self.unchanged.spares_reads && (has_change || object.drifted_from.is_some());
+        self.settle_events(resource, &mut object, has_change);
 
         if self.mode == Mode::Normal && action.is_replace() && deferred.is_none() {
             if block.config.lifecycle.prevent_destroy {
@@ -127,8 +128,36 @@ impl Planner {
         resource.postconditions(scope, &after).await?;
         // The outputs have to know of it before the destroy is planned.
         let stays = self.mode == Mode::Destroy && self.left_out.user_of(instance, false).is_some();
-        let flags = Flags::DEFERRED.when(deferred.is_some()) | Flags::LEFT_OUT.when(stays);
+        let flags =
+            Flags::DEFERRED.when(deferred.is_some()) | Flags::LEFT_OUT.when(stays) | Flags::CHANGED.when(shows_change);
         Ok(PlannedValue { value: Some(after), flags })
+    }
+
+    async fn propose(
+        &self,
+        block: &ResourceBlock,
+        resource: &ResourceContext<'_>,
+        scope: &ModuleScope,
+        entry: Option<StoredEntry>,
+        flags: Flags,
+    ) -> Outcome<(Prior, Proposal)> {
+        let instance = &resource.addr.instance;
+        // Whatever triggers a replacement has shown a change, so its dependents are read.
+        if let Some(entry) = entry.as_ref().filter(|_| self.unchanged.spares_reads)
+            && let Some((object, proposal)) = Box::pin(self.plan_unread(resource, scope, entry, flags)).await?
+        {
+            self.imports.lock().take(instance).map_or(Ok(()), |it| it.check_may_be_ignored(resource))?;
+            return Ok((Prior { object, deferred: None, import: None }, proposal));
+        }
+        let prior = self.find_prior(resource, entry).await?;
+        let forced = match self.is_triggered(block, scope).await? {
+            true => Some(ActionReason::ReplaceByTriggers),
+            false if self.choices.replaces(&self.walk.component, instance) => Some(ActionReason::ReplaceByRequest),
+            false => None,
+        };
+        resource.preconditions(scope).await?;
+        let proposal = self.validate_and_propose(resource, scope, prior.object.prior.as_ref(), forced).await?;
+        Ok((prior, proposal))
     }
 
     /// Refreshes the instance's stored object, or else imports one if an import names the instance.
@@ -150,7 +179,7 @@ impl Planner {
         }
     }
 
-    async fn validate_and_propose(
+    pub(super) async fn validate_and_propose(
         &self,
         resource: &ResourceContext<'_>,
         scope: &ModuleScope,
@@ -167,7 +196,7 @@ impl Planner {
 
     /// Holds back a replacement that a dependent's deferral may yet defer.
     fn hold_replacement(&self, block: &ResourceBlock, action: Action) {
-        if action == Action::DeleteThenCreate && self.stored_dependents.contains_key(&block.addr) {
+        if action == Action::DeleteThenCreate && self.stored_dependencies.contains(&block.addr) {
             self.state.lock().deferrals.hold_all_from_now_on();
         }
     }
@@ -207,10 +236,10 @@ impl Planner {
             }
             (None, None) => return Ok(PlannedValue { value: None, flags: Flags::empty() }),
         };
+        self.settle_events(resource, &mut object, deferred.is_some());
         if let Some((prior, block)) = object.prior.as_mut().zip(resource.block) {
             if prior.meta.dependencies != block.dependencies {
-                prior.meta.dependencies =
-                    crate::model::merged(&prior.meta.dependencies, &*self.unreversed_dependencies(block));
+                prior.meta.dependencies = prior.meta.dependencies.merged(&self.unreversed_dependencies(block));
             }
             prior.meta.create_before_destroy = block.create_before_destroy;
         }
@@ -224,11 +253,11 @@ impl Planner {
 
     /// The block's dependencies, but for those whose objects still depend on it: stored in both directions, a
     /// dependency would order nothing.
-    fn unreversed_dependencies(&self, block: &ResourceBlock) -> Arc<[ConfigResource]> {
-        let is_reversed =
-            |it: &ConfigResource| self.stored_dependents.get(&block.addr).is_some_and(|all| all.contains(it));
-        match block.dependencies.iter().any(is_reversed) {
-            true => block.dependencies.iter().filter(|it| !is_reversed(it)).cloned().collect(),
+    fn unreversed_dependencies(&self, block: &ResourceBlock) -> Dependencies {
+        let Some(dependents) = self.former_dependents.get(&block.addr) else { return block.dependencies.clone() };
+        let all = block.dependencies.list();
+        match all.iter().any(|it| dependents.contains(it)) {
+            true => all.iter().filter(|it| !dependents.contains(it)).cloned().collect(),
             false => block.dependencies.clone(),
         }
     }

@@ -10,8 +10,10 @@ mod imports;
 mod left_out;
 mod managed;
 mod orphans;
+mod read_ahead;
 mod report;
 mod triggers;
+mod unchanged;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -28,12 +30,14 @@ use crate::module::{Node, Walk};
 use crate::ownership::Owner;
 use crate::resource::actions::TriggeringChange;
 use crate::run::Outcome;
-use crate::{Adoption, ComponentState, Mode, PendingOperation, PlanSink, PlannedObject, StoredObject, apply};
+use crate::{ComponentState, Mode, PendingOperation, PlanSink, PlannedObject, StoredObject, apply};
 
 use self::left_out::LeftOut;
 pub(crate) use self::left_out::as_stored;
-use crate::Origin;
+pub(crate) use self::read_ahead::{ReadAhead, Reader};
+use self::unchanged::Unchanged;
 use crate::targeting::{Choices, Need};
+use crate::{Dependencies, Origin, PlanRequest};
 
 pub(crate) struct Planner {
     pub walk: Arc<Walk>,
@@ -45,8 +49,13 @@ pub(crate) struct Planner {
     pub has_unknown_keys: bool,
     /// The objects that no block has taken yet, under their addresses after all moves.
     stored: Mutex<BTreeMap<ConfigResource, BTreeMap<ObjectAddr, StoredEntry>>>,
-    /// For each block, the blocks whose stored objects depend on it.
-    stored_dependents: HashMap<ConfigResource, HashSet<ConfigResource>>,
+    /// The blocks that a stored object depends on.
+    stored_dependencies: HashSet<ConfigResource>,
+    /// For each block, the blocks whose stored objects depend on it and differ from their configuration in what they
+    /// depend on. Only such a dependency can have been reversed.
+    former_dependents: HashMap<ConfigResource, HashSet<ConfigResource>>,
+    reads: Mutex<Option<ReadAhead>>,
+    unchanged: Unchanged,
     imports: Mutex<Imports>,
     choices: Arc<Choices>,
     /// By the address that each has after the relocations.
@@ -57,7 +66,8 @@ pub(crate) struct Planner {
 
 /// What the request, and the rest of the stack, ask of the plan of one component instance.
 pub(crate) struct Instructions<'a> {
-    pub adoptions: &'a [Adoption],
+    pub request: &'a PlanRequest,
+    pub reads: Option<ReadAhead>,
     pub choices: Arc<Choices>,
     pub origins: Option<&'a BTreeMap<ObjectAddr, Origin>>,
     pub need: Option<&'a Need>,
@@ -99,7 +109,7 @@ impl Planner {
         sink: Arc<dyn PlanSink>,
         mode: Mode,
         state: &ComponentState,
-        Instructions { adoptions, choices, origins, need }: Instructions<'_>,
+        Instructions { request, reads, choices, origins, need }: Instructions<'_>,
     ) -> Self {
         let instances = state.objects.keys().map(|addr| &addr.instance);
         let moves = walk.compiled.tree.apply_moves(instances.filter(|it| it.resource.mode == ResourceMode::Managed));
@@ -120,15 +130,19 @@ impl Planner {
         let mut stored: BTreeMap<_, _> =
             by_block.into_iter().map(|(block, objects)| (block, BTreeMap::from_iter(objects))).collect();
         let rewritten = follow_moves(&mut stored, &moves.moved);
-        let mut stored_dependents: HashMap<_, HashSet<_>> = HashMap::new();
+        let all = stored.values().flat_map(BTreeMap::values).map(|entry| &entry.object.meta.dependencies);
+        let stored_dependencies = Dependencies::blocks_in(all).cloned().collect();
+        let mut former_dependents: HashMap<_, HashSet<_>> = HashMap::new();
         for (block, objects) in &stored {
-            let mut lists: Vec<_> = objects.values().map(|entry| &entry.object.meta.dependencies).collect();
-            lists.dedup();
-            for dependency in lists.into_iter().flat_map(|list| list.iter()) {
-                stored_dependents.entry(dependency.clone()).or_default().insert(block.clone());
+            let Some(declared) = walk.compiled.block(block) else { continue };
+            let mut sets: Vec<_> = objects.values().map(|entry| &entry.object.meta.dependencies).collect();
+            sets.dedup();
+            for dependency in Dependencies::blocks_in(sets.into_iter().filter(|it| **it != declared.dependencies)) {
+                former_dependents.entry(dependency.clone()).or_default().insert(block.clone());
             }
         }
-        let imports = Mutex::new(Imports::adopting(adoptions.iter().filter(|it| it.component == walk.component)));
+        let imports =
+            Mutex::new(Imports::adopting(request.adoptions.iter().filter(|it| it.component == walk.component)));
         let left_out = LeftOut::new(&walk, &stored, rewritten, need, state.record.as_ref());
         let stored = Mutex::new(stored);
         let has_stored_objects = !state.objects.is_empty();
@@ -139,7 +153,10 @@ impl Planner {
             has_stored_objects,
             has_unknown_keys: false,
             stored,
-            stored_dependents,
+            stored_dependencies,
+            former_dependents,
+            reads: Mutex::new(reads),
+            unchanged: Unchanged::new(request, mode, state),
             imports,
             choices,
             origins: origins.cloned().unwrap_or_default(),
@@ -159,6 +176,7 @@ impl Planner {
             flags |= Flags::FAILED.when(self.plan_actions_of_deletes().await.is_err());
             self.warn_of_forgotten();
         }
+        self.reads.lock().take();
         flags
     }
 
@@ -251,9 +269,10 @@ fn follow_moves(
     }
     for (addr, entry) in stored.values_mut().flatten() {
         let dependencies = &mut entry.object.meta.dependencies;
-        if dependencies.iter().any(|dependency| renamed.contains_key(dependency)) {
-            let added = dependencies.iter().filter_map(|dependency| renamed.get(dependency)).flatten();
-            *dependencies = crate::model::merged(dependencies, added);
+        let added: Vec<_> =
+            Dependencies::blocks_in([&*dependencies]).filter_map(|it| renamed.get(it)).flatten().cloned().collect();
+        if !added.is_empty() {
+            *dependencies = Dependencies::union(added, [&*dependencies]);
             rewritten.insert(addr.clone());
         }
     }

@@ -25,7 +25,10 @@ impl Planner {
             self.state.lock().changing.push(object.clone());
         }
         self.state.lock().add(&self.walk, &object);
-        if let Some(change) = &mut object.change {
+        object.is_unchanged &= !object.waits();
+        if object.is_unchanged {
+            self.count_unchanged();
+        } else if let Some(change) = &mut object.change {
             change.deferred = change.deferred.map(|reason| self.true_reason(reason));
             let ObjectAddr { instance, deposed } = &object.addr;
             self.walk.run.hook(Event::ResourcePlanned {
@@ -160,6 +163,8 @@ impl PlannedObject {
             moved_from: None,
             origin: None,
             is_left_out: false,
+            is_unchanged: false,
+            is_as_stored: false,
             prior: None,
             drifted_from: None,
             stores_drift: false,

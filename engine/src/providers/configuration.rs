@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use stackwire_addrs::ProviderAddr;
+use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::source::Span;
 use stackwire_hcl::value::Value;
 use stackwire_providers::CompiledBody;
@@ -23,6 +24,8 @@ pub(crate) struct Configuration {
     current: Mutex<Option<Outcome<Arc<Process>>>>,
     /// The same process, for the many calls that need not queue behind its start.
     ready: parking_lot::Mutex<Weak<Process>>,
+    /// What starting has said. It counts only once something turns out to need the provider.
+    unreported: parking_lot::Mutex<Vec<Diagnostic>>,
 }
 
 pub(crate) struct Settings {
@@ -42,6 +45,7 @@ impl Configuration {
             settings,
             current: Mutex::default(),
             ready: Default::default(),
+            unreported: Default::default(),
         })
     }
 
@@ -53,11 +57,32 @@ impl Configuration {
             settings: None,
             current: Mutex::new(Some(Err(Failed))),
             ready: Default::default(),
+            unreported: Default::default(),
         })
     }
 
     /// The configured process. One that has crashed is replaced, so that a crash fails only its own calls.
-    pub async fn connect(&self, run: &Run) -> Outcome<Call> {
+    pub async fn connect(self: &Arc<Self>, run: &Run) -> Outcome<Call> {
+        let call = self.connect_quietly(run).await;
+        self.report(run);
+        call
+    }
+
+    pub fn report(&self, run: &Run) {
+        // Under the lock, so that nobody goes on with a failure that is not reported yet.
+        let mut unreported = self.unreported.lock();
+        if !unreported.is_empty() {
+            trace::about_nothing(|| unreported.drain(..).for_each(|diagnostic| run.report(diagnostic)));
+        }
+    }
+
+    /// Whether calls reach a real process, and not a stand-in that defers.
+    pub fn is_plugin(&self) -> bool {
+        self.settings.is_some() && !self.provider.is_built_in()
+    }
+
+    /// For a call whose answer may never be needed.
+    pub async fn connect_quietly(self: &Arc<Self>, run: &Run) -> Outcome<Call> {
         // The call begins under the lock, so that a released process gets no more calls once it is idle.
         if let Some(process) = self.ready.lock().upgrade().filter(|process| !process.provider.has_ended()) {
             return Ok(process.begin_call());
@@ -66,7 +91,7 @@ impl Configuration {
         current.take_if(|started| started.as_ref().is_ok_and(|process| process.provider.has_ended()));
         let started = match &*current {
             Some(started) => started,
-            None => current.insert(Box::pin(trace::about(None, self.start(run))).await),
+            None => current.insert(Box::pin(self.start(run)).await),
         };
         *self.ready.lock() = started.as_ref().map(Arc::downgrade).unwrap_or_default();
         started.clone().map(Process::begin_call)
@@ -81,16 +106,32 @@ impl Configuration {
         }
     }
 
-    async fn start(&self, run: &Run) -> Outcome<Arc<Process>> {
+    /// Lets the process end, unless a call or a lease has it.
+    pub(super) fn release_if_unused(&self) {
+        let mut ready = self.ready.lock();
+        let is_unused =
+            |started: &mut Outcome<Arc<Process>>| started.as_ref().is_ok_and(|it| Arc::strong_count(it) == 1);
+        if self.current.try_lock().is_ok_and(|mut current| current.take_if(is_unused).is_some()) {
+            *ready = Weak::new();
+        }
+    }
+
+    async fn start(self: &Arc<Self>, run: &Run) -> Outcome<Arc<Process>> {
         run.proceed()?;
+        let note = |found: Vec<Diagnostic>| {
+            let has_errors = found.iter().any(Diagnostic::is_error);
+            self.unreported.lock().extend(found);
+            if has_errors { Err(Failed) } else { Ok(()) }
+        };
+        let fail = |error| note(vec![error]).err().unwrap_or(Failed);
         let Some(Settings { value, body, span }) = &self.settings else {
-            let unconfigured = run.providers.unconfigured(&self.provider).await.map_err(|error| run.fail(error))?;
+            let unconfigured = run.providers.unconfigured(&self.provider).await.map_err(fail)?;
             return Ok(Process::new(Arc::new(DeferringProvider(unconfigured)), Default::default()));
         };
-        let process = run.providers.exclusive(&self.provider).await.map_err(|error| run.fail(error.or_at(span)))?;
-        let check = |found: Vec<_>| run.check(found.into_iter().map(|it| body.place(it).or_at(span)));
-        check(process.provider.validate_provider(value).await)?;
-        check(run.unless_stopped(process.provider.configure(value)).await?)?;
-        Ok(process)
+        let call = run.providers.exclusive(self).await.map_err(|error| fail(error.or_at(span)))?.begin_call();
+        let check = |found: Vec<_>| note(found.into_iter().map(|it| body.place(it).or_at(span)).collect());
+        check(call.validate_provider(value).await)?;
+        check(run.unless_stopped(call.configure(value)).await?)?;
+        Ok(call.process().clone())
     }
 }

@@ -6,6 +6,7 @@ mod configuration;
 mod deferring;
 mod pool;
 mod process;
+mod seats;
 
 pub(crate) use configuration::{Configuration, Settings};
 pub(crate) use pool::Pool;

@@ -14,7 +14,8 @@ use stackwire_providers::{BuiltinFactory, ProviderFactory};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::Process;
+use super::seats::Seats;
+use super::{Configuration, Process};
 use crate::Session;
 
 /// A stop interrupts only the calls that have already arrived, so it is repeated for any that was on its way.
@@ -23,6 +24,7 @@ const STOP_AGAIN_AFTER: Duration = Duration::from_secs(2);
 pub(crate) struct Pool {
     sources: BTreeMap<ProviderAddr, Source>,
     running: Mutex<Vec<Weak<Process>>>,
+    seats: Seats,
     closing: TaskTracker,
     stop: CancellationToken,
 }
@@ -40,7 +42,13 @@ impl Pool {
         factories.entry(ProviderAddr::built_in()).or_insert_with(|| Arc::new(BuiltinFactory::new(work_dir)));
         let source = |(addr, factory)| (addr, Source { factory, unconfigured: tokio::sync::Mutex::default() });
         let sources = factories.into_iter().map(source).collect();
-        Arc::new(Pool { sources, running: Mutex::default(), closing: TaskTracker::new(), stop: session.stop.clone() })
+        Arc::new(Pool {
+            sources,
+            running: Mutex::default(),
+            seats: Seats::default(),
+            closing: TaskTracker::new(),
+            stop: session.stop.clone(),
+        })
     }
 
     /// A provider that is not ready has nothing to finish, so a stop kills it.
@@ -82,15 +90,21 @@ impl Pool {
         }
     }
 
-    /// A process of the caller's own, for it to configure.
-    pub(super) async fn exclusive(&self, addr: &ProviderAddr) -> Result<Arc<Process>, Diagnostic> {
-        let source = self.source(addr)?;
+    /// A process of the configuration's own, for it to configure.
+    pub(super) async fn exclusive(&self, configuration: &Arc<Configuration>) -> Result<Arc<Process>, Diagnostic> {
+        let source = self.source(&configuration.provider)?;
+        let seat = match configuration.provider.is_built_in() {
+            true => None,
+            false => Some(self.unless_stopped(async { Ok(self.seats.take().await) }).await?),
+        };
         let is_free = |process: &mut Arc<Process>| Arc::strong_count(process) == 1 && !process.provider.has_ended();
         let free = source.unconfigured.lock().await.take_if(is_free);
-        match free {
-            Some(process) => Ok(process),
-            None => self.start(source).await,
-        }
+        let process = match free {
+            Some(process) => process,
+            None => self.start(source).await?,
+        };
+        seat.into_iter().for_each(|seat| self.seats.add(configuration, &process, seat));
+        Ok(process)
     }
 
     async fn start(&self, source: &Source) -> Result<Arc<Process>, Diagnostic> {

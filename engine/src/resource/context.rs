@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use stackwire_addrs::{Address, ObjectAddr, ProviderConfigAddr};
 use stackwire_hcl::diagnostic::Diagnostic;
 use stackwire_hcl::types::Type;
@@ -21,6 +22,8 @@ use crate::run::{Failed, Outcome};
 use crate::values::{Rules, check_conditions};
 use crate::{Identity, Object, ObjectMeta, trace};
 
+/// People see such a wait, so they are told what it is for.
+const NOTABLE_WAIT: Duration = Duration::from_millis(250);
 const STILL_WORKING_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(crate) struct ResourceContext<'a> {
@@ -32,7 +35,11 @@ pub(crate) struct ResourceContext<'a> {
     pub provider: &'a Arc<Configuration>,
     pub schema: Arc<Schema>,
     pub policy: Policy,
+    held: Mutex<Option<HeldStatuses>>,
 }
+
+/// Those of an object that may turn out to be unchanged, each with what its operation has waited for.
+type HeldStatuses = Vec<(ResourceStatus, Option<Wait>)>;
 
 /// Making one says that the current work is about its object.
 impl<'a> ResourceContext<'a> {
@@ -42,7 +49,7 @@ impl<'a> ResourceContext<'a> {
         let slot = block.slot.clone();
         let schema = block.schema.clone();
         let policy = block.policy.clone();
-        Ok(ResourceContext { walk, addr, block: Some(block), slot, provider, schema, policy })
+        Ok(ResourceContext { walk, addr, block: Some(block), slot, provider, schema, policy, held: Mutex::default() })
     }
 
     /// The configuration decides who manages an object while it declares the resource; after that, the state does.
@@ -57,7 +64,16 @@ impl<'a> ResourceContext<'a> {
         let schema = schema.and_then(|schema| schema.get(resource.mode.into(), &resource.type_name).cloned());
         let schema = schema.map_err(|error| walk.run.fail(about(error, &walk.name_of(&addr))))?;
         let policy = Policy::for_type(&walk.run.session.config.operations, &resource.type_name);
-        Ok(ResourceContext { walk, addr, block: None, slot: slot.clone(), provider, schema, policy })
+        Ok(ResourceContext {
+            walk,
+            addr,
+            block: None,
+            slot: slot.clone(),
+            provider,
+            schema,
+            policy,
+            held: Mutex::default(),
+        })
     }
 
     pub fn type_name(&self) -> &str {
@@ -106,8 +122,24 @@ impl<'a> ResourceContext<'a> {
             ResourceStatus::Refreshing | ResourceStatus::Planning => waited_for = trace::waited_for(),
             _ => trace::end_operation(),
         }
-        let waited_for = waited_for.as_ref();
+        match &mut *self.held.lock() {
+            Some(held) => held.push((status, waited_for)),
+            None => self.send_status(status, waited_for.as_ref()),
+        }
+    }
+
+    fn send_status(&self, status: ResourceStatus, waited_for: Option<&Wait>) {
         self.walk.run.hook(Event::ResourceStatus { object: self.object_ref(), status, step: None, waited_for });
+    }
+
+    /// Drops the statuses that are held, and holds those that follow until they are released.
+    pub fn hold_statuses(&self) {
+        *self.held.lock() = Some(Vec::with_capacity(4));
+    }
+
+    pub fn release_statuses(&self) {
+        let held = self.held.lock().take();
+        held.into_iter().flatten().for_each(|(status, waited_for)| self.send_status(status, waited_for.as_ref()));
     }
 
     pub fn begin_step(&self, step: Step) {
@@ -134,15 +166,19 @@ impl<'a> ResourceContext<'a> {
             return answer;
         }
         let began = Instant::now();
-        loop {
-            match timeout_at(Instant::now() + STILL_WORKING_INTERVAL, &mut answer).await {
+        if self.held.lock().is_some() {
+            match timeout_at(began + NOTABLE_WAIT, &mut answer).await {
                 Ok(answer) => return answer,
-                Err(_) => self.walk.run.hook(Event::StillWorking {
-                    object: self.object_ref(),
-                    call,
-                    elapsed: began.elapsed(),
-                }),
+                Err(_) => self.release_statuses(),
             }
+        }
+        let mut said = began;
+        loop {
+            match timeout_at(said + STILL_WORKING_INTERVAL, &mut answer).await {
+                Ok(answer) => return answer,
+                Err(_) => said = Instant::now(),
+            }
+            self.walk.run.hook(Event::StillWorking { object: self.object_ref(), call, elapsed: began.elapsed() });
         }
     }
 
@@ -208,7 +244,7 @@ impl<'a> ResourceContext<'a> {
             tainted: false,
             prevent_destroy: self.block.is_some_and(|block| block.config.lifecycle.prevent_destroy),
             create_before_destroy: self.block.is_some_and(|block| block.create_before_destroy),
-            dependencies: self.block.map_or_else(Arc::default, |block| block.dependencies.clone()),
+            dependencies: self.block.map_or_else(Default::default, |block| block.dependencies.clone()),
             private: Bytes::new(),
         }
     }

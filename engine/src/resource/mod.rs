@@ -20,6 +20,7 @@ use crate::{Identity, Object, StoredObject};
 pub(crate) use configured::Configured;
 pub(crate) use context::ResourceContext;
 pub(crate) use propose::Proposal;
+pub(crate) use read::{EarlyRead, upgrade};
 use stackwire_addrs::InstanceKey;
 use stackwire_config::Repetition;
 use stackwire_hcl::value::Value;

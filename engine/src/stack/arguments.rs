@@ -6,7 +6,7 @@ use std::sync::Arc;
 use stackwire_addrs::{InstanceKey, ProviderAddr, ProviderConfigAddr};
 use stackwire_config::Variable;
 use stackwire_config::stack::{Component, ComponentModule, Provider, Reference, provider_config_type};
-use stackwire_hcl::diagnostic::{Diagnostic, did_you_mean};
+use stackwire_hcl::diagnostic::{Diagnostic, Hints};
 use stackwire_hcl::source::Span;
 use stackwire_hcl::syntax::{AddressStep, Expr};
 use stackwire_hcl::value::{Marks, Value};
@@ -28,9 +28,9 @@ fn assign_in_stack(variable: &Variable, given: Option<Value>) -> Result<Value, D
     assign(variable, given.filter(|given| !given.is_null() || variable.default.is_none()))
 }
 
-pub(super) fn warn_undeclared(name: &str, variables: &Variables) -> Diagnostic {
+pub(super) fn warn_undeclared(name: &str, variables: &Variables, hints: &mut Hints) -> Diagnostic {
     let detail =
-        format!("No variable `{name}` is declared, so its value is ignored.{}", did_you_mean(name, variables.keys()));
+        format!("No variable `{name}` is declared, so its value is ignored.{}", hints.next(name, variables.keys()));
     Diagnostic::warning("Value for undeclared variable", detail)
 }
 
@@ -57,8 +57,9 @@ impl StackScope {
             Some(expr) => (self.evaluate(expr).await?, expr.span()),
             None => (Value::empty_object(), block),
         };
+        let mut hints = Hints::default();
         for name in value.keys().iter().filter(|name| !variables.contains_key(*name) && value.marks().is_empty()) {
-            self.run().report(warn_undeclared(name, variables).at(place));
+            self.run().report(warn_undeclared(name, variables, &mut hints).at(place));
         }
         let given = self.recover_with(split_inputs(value).map(Some).map_err(|error| error.at(place)), None)?;
         let value_of = |(name, variable): (&Arc<str>, &Arc<Variable>)| {
@@ -67,7 +68,8 @@ impl StackScope {
             };
             let leaks = !variable.ephemeral && given.as_ref().is_some_and(|given| given.deep_marks().is_ephemeral());
             let place = if leaks { leaks_at.unwrap_or(place) } else { place };
-            let value = assign_in_stack(variable, given);
+            let assign = || assign_in_stack(variable, given.clone());
+            let value = given.as_ref().map_or_else(assign, |it| self.run().environment.memo.once(variable, it, assign));
             Ok((name.clone(), self.recover_with(value.map_err(|error| error.at(place)), unknown_for(variable))?))
         };
         variables.iter().map(value_of).collect::<Vec<_>>().into_iter().collect()

@@ -124,12 +124,16 @@ impl CompiledConfig {
     /// A module tree, with the part of it that is worked on. In a removal a target `brings` nothing.
     pub fn module(&self, run: &Run, tree: &Arc<ModuleTree>, targeting: &Targeting, brings: bool) -> Outcome<Selected> {
         run.check(self.unreported.iter().filter_map(|all| all.get(&identity(tree))).flat_map(|it| it.iter().cloned()))?;
-        let compiled = self.modules[self.position(identity(tree))?].clone();
+        let compiled = self.compiled(tree)?.clone();
         let selection =
             if targeting.is_everything() { None } else { Some(Selection::new(&compiled, targeting.clone(), brings)) };
         let findings = compiled.findings.iter().filter(|(node, _)| selection.as_ref().is_none_or(|it| it.needs(*node)));
         run.check(findings.flat_map(|(_, found)| found.iter().cloned()))?;
         Ok(Selected { compiled, selection })
+    }
+
+    pub fn compiled(&self, tree: &Arc<ModuleTree>) -> Outcome<&Arc<Compiled>> {
+        self.position(identity(tree)).map(|position| &self.modules[position])
     }
 
     fn position(&self, identity: usize) -> Outcome<usize> {

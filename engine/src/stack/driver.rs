@@ -18,10 +18,11 @@ use super::compiled_config::CompiledConfig;
 use super::frame::{Frame, Upstream};
 use super::scope::StackScope;
 use crate::graph::Flags;
+use crate::module::{Compiled, Providers};
 use crate::providers::Configuration;
 use crate::run::{Failed, Outcome, Run};
 use crate::trace::Trace;
-use crate::{ComponentRecord, Values};
+use crate::{ComponentRecord, Refresh, Values};
 
 #[async_trait]
 pub(super) trait Driver: Send + Sync {
@@ -47,6 +48,14 @@ pub(super) trait Driver: Send + Sync {
     fn targeting(&self) -> Option<&Targeting> {
         None
     }
+
+    /// Which stored objects may be read ahead of their turn, if any.
+    fn reads_ahead(&self) -> Option<Refresh> {
+        None
+    }
+
+    /// Comes once the providers of a stored instance are known, which may be after its turn.
+    fn read_ahead(&self, _addr: &ComponentInstanceAddr, _compiled: &Arc<Compiled>, _providers: &Providers) {}
 
     fn enter(&self, _frame: &Arc<Frame>) -> Outcome {
         Ok(())

@@ -20,7 +20,7 @@ use super::graph::Reason;
 use super::scope::StackScope;
 use super::selection::Keys;
 use crate::graph::{Flags, NodeIndex, for_all};
-use crate::run::Outcome;
+use crate::run::{Counted, Outcome};
 use crate::values::{Each, Expansion, Names, declared_marks, expand_for_each, instance_key};
 use crate::{Targeting, Values};
 
@@ -96,7 +96,7 @@ impl Frame {
         if for_each.is_some() && !driver.is_expansion_known(block, expansion.is_known()).await {
             expansion = Expansion::Unknown;
         }
-        run.reserve_instances(expansion.len())
+        run.reserve_instances(Counted::Containers, expansion.len())
             .map_err(|error| run.fail(error.at(for_each.map_or(place, Expr::span))))?;
         let mut each = if expansion.is_known() { Vec::from_iter(expansion.iter()) } else { Vec::new() };
         // Ahead of a destroy, keys may come from stored outputs, which say nothing of objects that have gone.

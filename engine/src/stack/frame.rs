@@ -1,7 +1,7 @@
 //! One instance of a stack: walks its graph, and evaluates its variables, locals, outputs and providers.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use petgraph::visit::EdgeRef;
@@ -13,6 +13,7 @@ use stackwire_hcl::source::Span;
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::Value;
 use stackwire_providers::CompiledBody;
+use tokio::sync::SetOnce;
 
 use super::driver::StackWalk;
 use super::graph::{Node, Reason, StackGraph};
@@ -31,7 +32,9 @@ pub(super) struct Frame {
     pub caller: Caller,
     /// Absent if the run leaves nothing out.
     pub selection: Option<Selection>,
-    results: Box<[OnceLock<(Value, Upstream)>]>,
+    pub results: Box<[SetOnce<(Value, Upstream)>]>,
+    /// Set for a node once something before it has the flag `CHANGED`.
+    pub follows_change: Box<[SetOnce<()>]>,
 }
 
 /// What an instance of a stack gets from the block that embeds or removes it.
@@ -87,10 +90,19 @@ impl Frame {
         graph: &Arc<StackGraph>,
         caller: Caller,
     ) -> Arc<Frame> {
-        let results = graph.graph.node_indices().map(|_| OnceLock::new()).collect();
+        let results = graph.graph.node_indices().map(|_| SetOnce::new()).collect();
+        let follows_change = graph.graph.node_indices().map(|_| SetOnce::new()).collect();
         let brings = caller.removal_forgets.is_none() && !stack_walk.driver.destroys_all();
         let selection = caller.targeting.clone().map(|targeting| Selection::new(graph, targeting, brings));
-        Arc::new(Frame { stack_walk: stack_walk.clone(), addr, graph: graph.clone(), caller, selection, results })
+        Arc::new(Frame {
+            stack_walk: stack_walk.clone(),
+            addr,
+            graph: graph.clone(),
+            caller,
+            selection,
+            results,
+            follows_change,
+        })
     }
 
     /// Returns something that has failed, if anything has.
@@ -106,7 +118,15 @@ impl Frame {
             if self.stack_walk.driver.enter(&self).is_err() {
                 return (Value::DYNAMIC, Upstream { flags: Flags::FAILED, ..Upstream::default() });
             }
-            graph::walk(&self.graph.graph, |node, _| self.visit(node)).await;
+            let read_ahead = async {
+                self.read_ahead().await;
+                std::future::pending().await
+            };
+            tokio::select! {
+                biased;
+                _ = graph::walk(&self.graph.graph, |node, _| self.visit(node)) => {}
+                () = read_ahead => {}
+            }
             let mut outputs = Vec::new();
             let mut upstream = Upstream::default();
             for (node, result) in self.graph.graph.node_weights().zip(&self.results) {
@@ -207,6 +227,9 @@ impl Frame {
         }
         if outcome.is_err() {
             upstream.block(&self.stack_walk.run, || Address::Stack(self.addr.clone()).inside(&self.graph.graph[node]));
+        }
+        if upstream.flags.intersects(Flags::CHANGED) {
+            self.note_change(node);
         }
         let _ = self.results[node.index()].set((outcome.unwrap_or(Value::DYNAMIC), upstream));
         Flags::empty()

@@ -171,8 +171,9 @@ impl Inspecting {
         let state = &ComponentState { objects, ..state.clone() };
         let inputs = stored_inputs(state.record.as_ref(), &compiled.tree);
         let walk = Walk::new(run, &compiled, &call.addr, Phase::Refresh, inputs, Providers::new(), selection);
-        let choices = Arc::new(Choices::new(run, &PlanRequest::default(), &Default::default()));
-        let instructions = Instructions { adoptions: &[], choices, origins: None, need: None };
+        let request = &PlanRequest::default();
+        let choices = Arc::new(Choices::new(run, request, &Default::default()));
+        let instructions = Instructions { request, reads: None, choices, origins: None, need: None };
         Planner::new(walk.clone(), Arc::new(NoPlan), Mode::RefreshOnly, state, instructions).walk(Flags::empty()).await;
 
         let addr = self.within.module();

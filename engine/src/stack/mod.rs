@@ -15,6 +15,7 @@ mod frame;
 mod graph;
 mod inspecting;
 mod planning;
+mod read_ahead;
 mod reads;
 mod removal_order;
 mod removal_schedule;

@@ -53,6 +53,7 @@ pub struct Fixture {
     /// For the plans from now on.
     pub targeting: stackwire_engine::Targeting,
     pub replace: Vec<stackwire_addrs::Pattern>,
+    pub refresh: stackwire_engine::Refresh,
     config: Option<Arc<Config>>,
 }
 
@@ -68,6 +69,7 @@ impl Fixture {
             events: Arc::new(EventLog::new()),
             targeting: Default::default(),
             replace: Vec::new(),
+            refresh: Default::default(),
             config: None,
         }
     }
@@ -119,6 +121,7 @@ impl Fixture {
             state: Arc::new(self.store.state.lock().clone()),
             targeting: self.targeting.clone(),
             replace: self.replace.clone(),
+            refresh: self.refresh,
             ..Default::default()
         };
         let succeeded = stackwire_engine::plan(self.session(), request, self.events.clone()).await;

@@ -5,6 +5,7 @@ mod model;
 mod ordering;
 mod outcomes;
 mod owners;
+mod reads;
 mod regressions;
 mod removals;
 mod slow_calls;

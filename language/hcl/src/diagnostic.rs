@@ -200,3 +200,18 @@ pub fn suggest<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S
 pub fn did_you_mean<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> String {
     suggest(name, candidates).map_or_else(String::new, |likely| format!(" Did you mean `{}`?", likely.as_ref()))
 }
+
+/// Suggests names for the first few mistakes of a list, since each suggestion looks at every candidate.
+#[derive(Default)]
+pub struct Hints {
+    given: usize,
+}
+
+impl Hints {
+    /// As [`did_you_mean`].
+    pub fn next<S: AsRef<str>>(&mut self, name: &str, candidates: impl IntoIterator<Item = S>) -> String {
+        const MAX_HINTS: usize = 20;
+        self.given += 1;
+        if self.given <= MAX_HINTS { did_you_mean(name, candidates) } else { String::new() }
+    }
+}

@@ -8,6 +8,7 @@ pub mod diagnostic;
 pub mod eval;
 pub mod functions;
 pub mod limits;
+pub mod memo;
 pub mod number;
 pub mod source;
 pub mod syntax;

@@ -11,10 +11,11 @@ pub(crate) mod schema;
 mod state;
 pub mod values;
 
-pub use plan::{PlanError, PlanReader, PlanWriter, Provenance, SavedPlan};
+pub use plan::{PlanError, PlanReader, PlanWriter, Provenance, RawPlan, SavedPlan};
+pub(crate) use raw::SharedAny;
 use stackwire_addrs::ParseError;
 use stackwire_hcl::value::PathError;
-pub use state::{Entry, Key, RawState, StateError, StateReader, StateWriter, raw_change};
+pub use state::{DependencySets, Entry, Key, RawState, StateError, StateReader, StateWriter, is_plain, raw_change};
 
 /// What is wrong with some raw data.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -20,20 +20,42 @@ pub trait Packed: Message + Default {
         Any { type_url: [TYPE_URL_PREFIX, Self::NAME].concat(), value: self.encode_to_vec() }
     }
 
-    fn is_in(any: &Any) -> bool {
-        type_name(any) == Self::NAME
+    fn is_in(any: &SharedAny) -> bool {
+        type_name(&any.type_url) == Self::NAME
     }
 
-    fn unpack(any: Any) -> Result<Self, Malformed> {
+    fn unpack(any: impl Into<SharedAny>) -> Result<Self, Malformed> {
+        let any = any.into();
         if !Self::is_in(&any) {
-            return Err(Malformed::new(format!("it holds a `{}`, not a `{}`", type_name(&any), Self::NAME)));
+            return Err(Malformed::new(format!("it holds a `{}`, not a `{}`", type_name(&any.type_url), Self::NAME)));
         }
-        Ok(Self::decode(Bytes::from(any.value))?)
+        Ok(Self::decode(any.value)?)
     }
 }
 
-pub fn type_name(any: &Any) -> &str {
-    any.type_url.rsplit('/').next().unwrap_or_default()
+/// An [`Any`] that shares the bytes which it is decoded from, so that a state is not held twice.
+#[derive(Clone, Message)]
+pub struct SharedAny {
+    #[prost(string, tag = "1")]
+    type_url: String,
+    #[prost(bytes = "bytes", tag = "2")]
+    value: Bytes,
+}
+
+impl From<Any> for SharedAny {
+    fn from(any: Any) -> Self {
+        SharedAny { type_url: any.type_url, value: any.value.into() }
+    }
+}
+
+impl From<SharedAny> for Any {
+    fn from(any: SharedAny) -> Self {
+        Any { type_url: any.type_url, value: any.value.into() }
+    }
+}
+
+pub fn type_name(type_url: &str) -> &str {
+    type_url.rsplit('/').next().unwrap_or_default()
 }
 
 macro_rules! packed {
@@ -49,6 +71,7 @@ packed! {
     tfstackdata1::StateComponentInstanceV1 => "tfstackdata1.StateComponentInstanceV1",
     tfstackdata1::DynamicValue => "tfstackdata1.DynamicValue",
     Note => "stackwire.raw.Note",
+    SharedDependencies => "stackwire.raw.SharedDependencies",
     PlanPiece => "stackwire.raw.PlanPiece",
     () => "google.protobuf.Empty",
 }

@@ -28,16 +28,12 @@ pub struct Encoded {
 impl Encoded {
     pub fn new(value: &Value, ty: &Type) -> Result<Self, PathError> {
         let (plain, sensitive) = storable(value);
-        Self::from_plain(&plain, sensitive, ty)
+        Ok(Encoded { msgpack: msgpack::encode(&plain, ty)?.into(), sensitive })
     }
 
     /// With the value's type in band.
     pub fn dynamic(value: &Value) -> Result<Self, PathError> {
         Self::new(value, &Type::Dynamic)
-    }
-
-    pub(super) fn from_plain(plain: &Value, sensitive: Vec<Path>, ty: &Type) -> Result<Self, PathError> {
-        Ok(Encoded { msgpack: msgpack::encode(plain, ty)?.into(), sensitive })
     }
 
     pub fn described(&self) -> DynamicValue {

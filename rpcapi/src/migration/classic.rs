@@ -3,7 +3,6 @@
 //! Invariant: no error quotes a value, since the file is full of secrets.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -190,7 +189,7 @@ impl Instance {
         let attributes = self.attributes.filter(|attributes| attributes.get().starts_with('{'));
         let attributes = attributes.ok_or("has no `attributes`; `terraform apply -refresh-only` stores them")?;
         let dependencies = self.dependencies.iter().flatten().map(|addr| addr.parse());
-        let dependencies: Result<Arc<[_]>, _> = dependencies.collect();
+        let dependencies: Result<stackwire_engine::Dependencies, _> = dependencies.collect();
         let paths = self.sensitive_attributes.iter().flatten();
         let version = self.identity_schema_version;
         Ok(StoredObject {

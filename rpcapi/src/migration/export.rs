@@ -216,7 +216,7 @@ impl<'a> Instance<'a> {
             identity_schema_version: identity.as_ref().map_or(0, |identity| identity.version),
             identity: identity_json.map_err(|_| damaged("its identity is not JSON"))?,
             private: STANDARD.encode(&meta.private),
-            dependencies: meta.dependencies.iter().map(ToString::to_string).collect(),
+            dependencies: meta.dependencies.list().iter().map(ToString::to_string).collect(),
             create_before_destroy: meta.create_before_destroy,
         })
     }

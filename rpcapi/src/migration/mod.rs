@@ -130,7 +130,8 @@ impl Migration {
         for Placed { component, addr, object, .. } in &mut self.objects {
             let blocks = &blocks[component];
             let own = addr.instance.config();
-            let moved = object.meta.dependencies.iter().filter_map(|old| blocks.get(old)).flatten();
+            let old = object.meta.dependencies.list();
+            let moved = old.iter().filter_map(|old| blocks.get(old)).flatten();
             let moved: BTreeSet<_> = moved.filter(|block| **block != own).cloned().collect();
             object.meta.dependencies = moved.into_iter().collect();
         }

@@ -154,7 +154,7 @@ fn dependencies_follow_their_blocks_within_a_component() {
     let rules = [(needs[0], "component.one.terraform_data.a"), (needs[1], r#"component.many["x"].terraform_data.a"#)];
     let migration = migrate(&[plain("module.one", "old"), plain("", "apart"), b], &rules);
     let b = migration.objects.iter().find(|placed| placed.addr.to_string() == "terraform_data.b").unwrap();
-    assert_eq!(*b.object.meta.dependencies, ["terraform_data.a".parse().unwrap()]);
+    assert_eq!(*b.object.meta.dependencies.list(), ["terraform_data.a".parse().unwrap()]);
     assert_eq!((migration.objects.len(), migration.records.len(), migration.diagnostics.len()), (3, 2, 0));
 }
 

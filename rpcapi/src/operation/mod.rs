@@ -26,7 +26,7 @@ use stackwire_proto::terraform1::stacks::{AppliedChange, PlanMode, PlannedChange
 use stackwire_provisioners::BuiltinProvisioners;
 use tokio_util::sync::CancellationToken;
 
-use crate::encoding::{PlanError, PlanWriter, RawState, SavedPlan};
+use crate::encoding::{PlanError, PlanWriter, RawPlan, RawState, SavedPlan};
 use crate::secrets::Secrets;
 
 /// What an operation streams. `C` is its kind of change.
@@ -45,7 +45,7 @@ pub enum Audience {
     Terraform,
     /// Also the added events and fields, drift, and true totals and reasons.
     ExtendedProgress,
-    /// Also unknown for an output that is only a preview.
+    /// Also unknown for an output that is only a preview. Unchanged objects are only counted.
     #[default]
     Stackwire,
 }
@@ -80,6 +80,8 @@ pub struct PlanRequest {
     pub replace: Vec<Pattern>,
     /// See [`engine::PlanRequest::created`].
     pub created: Option<Vec<Pattern>>,
+    pub refresh: engine::Refresh,
+    pub raw: RawPlan,
 }
 
 #[derive(Debug)]
@@ -98,14 +100,25 @@ impl Stack {
 
     /// The last change says whether the plan can be applied.
     pub fn plan(&self, request: PlanRequest, options: Options) -> Events<Event<PlannedChange>> {
-        let PlanRequest { mode, state, inputs, adoptions, targeting, replace, created } = request;
+        let PlanRequest { mode, state, inputs, adoptions, targeting, replace, created, refresh, raw } = request;
         let mode = match mode {
             PlanMode::Normal => Mode::Normal,
             PlanMode::RefreshOnly => Mode::RefreshOnly,
             PlanMode::Destroy => Mode::Destroy,
         };
-        let writer = PlanWriter::new(self.provenance.clone(), &state, options.audience.is_extended());
-        let request = engine::PlanRequest { mode, state: state.state, inputs, adoptions, targeting, replace, created };
+        let writer = PlanWriter::new(self.provenance.clone(), &state, options.audience.is_extended(), raw);
+        let counts_unchanged = options.audience == Audience::Stackwire;
+        let request = engine::PlanRequest {
+            mode,
+            state: state.state,
+            inputs,
+            adoptions,
+            targeting,
+            replace,
+            created,
+            refresh,
+            counts_unchanged,
+        };
         self.start(options, |session, sender| async move {
             let stream = Arc::new(PlanStream::new(writer, sender));
             stream.seal(engine::plan(session, request, stream.clone()).await);

@@ -147,12 +147,15 @@ impl Journal for StateStream {
                 *value = Value::unknown(value.ty().clone()).with_marks(value.deep_marks());
             }
         }
-        let mut events = Vec::with_capacity(1 + progress.len());
-        if !changes.is_empty() {
-            events
-                .push(Event::Change(self.writer.write(changes).map_err(|problem| JournalError(problem.to_string()))?));
-        }
-        events.extend(progress.iter().map(|event| self.sender.progress(*event)));
-        self.sender.outbox.deliver(events).await.map_err(|problem| JournalError(problem.to_string()))
+        let deliver = |change: Option<AppliedChange>| {
+            let progress = progress.iter().map(|event| self.sender.progress(*event));
+            self.sender.outbox.deliver(change.map(Event::Change).into_iter().chain(progress).collect())
+        };
+        let delivered = match changes.is_empty() {
+            true => deliver(None),
+            false => (self.writer.write_and_send(changes, |patch| deliver(Some(patch))))
+                .map_err(|problem| JournalError(problem.to_string()))?,
+        };
+        delivered.await.map_err(|problem| JournalError(problem.to_string()))
     }
 }

@@ -67,6 +67,9 @@ fn convert(event: hooks::Event<'_>) -> Event {
         Hook::UndecidedObject { component, object } => {
             Event::UndecidedObject(wire::UndecidedObject { addr: parts::object(component, object) })
         }
+        Hook::UnchangedObjects { component, count } => {
+            Event::UnchangedObjects(wire::UnchangedObjects { addr: parts::component(component), count })
+        }
         Hook::SharedObject { component, object, other_owner } => Event::SharedObject(wire::SharedObject {
             addr: parts::object(component, object),
             other_addr: other_owner.to_owned(),
@@ -251,6 +254,8 @@ fn roll_up(counts: ChangeCounts) -> wire::ComponentInstanceChanges {
         forget: count(counts.forget),
         action_invocation: count(counts.action_invocation),
         drift: count(counts.drift),
+        unchanged: count(counts.unchanged),
+        unread: count(counts.unread),
     }
 }
 

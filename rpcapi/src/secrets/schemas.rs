@@ -12,6 +12,7 @@ use stackwire_hcl::value::{Path, Value};
 use stackwire_providers::ProviderFactory;
 use stackwire_providers::schema::{Block, Kind};
 
+use crate::encoding::Key;
 use crate::operation::Stack;
 
 /// In place of an attribute: the type's schema has been read.
@@ -22,7 +23,7 @@ const UNKNOWN: &str = "?";
 const ANY: &str = "*";
 
 /// For each resource type, attributes such as `rule.*.password`. It is stored as those pairs, and only ever grows.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct SensitiveAttributes(BTreeMap<String, BTreeSet<String>>);
 
 impl FromIterator<(String, String)> for SensitiveAttributes {
@@ -90,6 +91,19 @@ impl SensitiveAttributes {
     /// Whether a pair says that a schema is missing.
     pub fn is_unknown((_, attribute): &(String, String)) -> bool {
         attribute == UNKNOWN
+    }
+
+    /// Says of a raw key whether its entry may have patterns. Nothing if none can.
+    pub fn key_filter(&self) -> Option<impl Fn(&str) -> bool + Send + Sync + use<>> {
+        let has_patterns = |(_, all): &(_, &BTreeSet<String>)| {
+            !all.contains(KNOWN) || all.iter().any(|it| ![KNOWN, UNKNOWN].contains(&it.as_str()))
+        };
+        let name = |(key, _): (&String, _)| key.rsplit([' ', '.']).next().map(str::to_owned);
+        let names: BTreeSet<_> = self.0.iter().filter(has_patterns).filter_map(name).collect();
+        (!names.is_empty()).then_some(move |raw_key: &str| match raw_key.parse() {
+            Ok(Key::Object { addr, .. }) => names.contains(ANY) || names.contains(&*addr.instance.resource.type_name),
+            _ => false,
+        })
     }
 
     /// The patterns for an object. Every attribute matches if its schema is wanted and has never been read.

@@ -2,7 +2,7 @@
 //!
 //! Invariant: no object leaves the state unless the patch lists it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use bytes::Bytes;
 use stackwire_proto::v1::StateChange;
@@ -10,7 +10,7 @@ use stackwire_proto::v1::state_change::Action;
 
 use super::relocate::relocate;
 use super::resolve::{clear_pending, operations_of_late_results};
-use super::selector::{Selector, address_of, subject_of};
+use super::selector::{Selector, Selectors, address_of, subject_of};
 use super::{Error, LateResult, StoredEntry, decode};
 use crate::encoding::Key;
 
@@ -67,17 +67,16 @@ impl Patch {
 }
 
 fn remove(entries: &[StoredEntry], addresses: &[String]) -> Result<Patch, Error> {
-    let selectors = addresses.iter().map(|text| text.parse()).collect::<Result<Vec<Selector>, _>>()?;
-    if let Some(unmatched) =
-        selectors.iter().find(|selector| !entries.iter().any(|stored| selector.matches(&stored.key)))
-    {
-        return Err(unmatched.nothing_found());
+    let selectors = Selectors::parse(addresses)?;
+    let (mut patch, mut matched) = (Patch::default(), HashSet::new());
+    for stored in entries {
+        let matching = selectors.matching(&stored.key);
+        if !matching.is_empty() {
+            matched.extend(matching);
+            patch.remove(stored);
+        }
     }
-    let mut patch = Patch::default();
-    for stored in entries.iter().filter(|stored| selectors.iter().any(|selector| selector.matches(&stored.key))) {
-        patch.remove(stored);
-    }
-    Ok(patch)
+    selectors.require_all(&matched).map(|()| patch)
 }
 
 /// Clears each pending operation that is at or inside one of the addresses.

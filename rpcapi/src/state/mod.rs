@@ -12,16 +12,18 @@ mod value;
 
 use bytes::Bytes;
 use prost::Message;
-use prost_types::Any;
 
 pub use self::edit::{Edit, Patch};
 pub use self::error::Error;
 pub use self::outputs::{StoredOutputs, pack_value, read_value, unpack_value};
-pub use self::read::{describe_output, describe_outputs, describe_state, describe_value, export};
+pub use self::read::{
+    Exporter, describe_entries, describe_output, describe_outputs, describe_pending, describe_value, sort_keys,
+};
 pub use self::relocate::relocate;
 pub use self::resolve::{LateResult, late_results};
 pub use self::secrets::{Hiding, add_secrets};
-use crate::encoding::{Entry, Key, RawState, StateReader};
+pub use self::selector::Selectors;
+use crate::encoding::{Entry, Key, RawState, SharedAny, StateReader};
 
 /// The addresses of the interrupted creates among some entries.
 pub fn pending_creates(entries: Vec<(String, Bytes)>) -> Result<Vec<String>, Error> {
@@ -59,8 +61,8 @@ impl StoredEntry {
     }
 }
 
-fn unpack(bytes: &Bytes) -> Result<Any, Error> {
-    Ok(Any::decode(&bytes[..])?)
+fn unpack(bytes: &Bytes) -> Result<SharedAny, Error> {
+    Ok(SharedAny::decode(bytes.clone())?)
 }
 
 fn pack(entry: Entry) -> Result<Bytes, Error> {

@@ -100,6 +100,9 @@ pub(super) fn subject_of_addition(key: &str) -> Option<String> {
     if key == PUBLISHED {
         return Some("the record of published outputs".to_owned());
     }
+    if key.starts_with(crate::encoding::DependencySets::PREFIX) {
+        return Some("a shared record of dependencies".to_owned());
+    }
     if key == HIDDEN {
         return Some("the record of values to hide".to_owned());
     }
@@ -112,7 +115,7 @@ pub fn pack_value(value: &Value) -> Result<Bytes, Error> {
 }
 
 pub fn unpack_value(bytes: &Bytes) -> Result<Value, Error> {
-    read_value(unpack(bytes)?)
+    read_value(unpack(bytes)?.into())
 }
 
 pub fn read_value(raw: Any) -> Result<Value, Error> {

@@ -5,19 +5,35 @@ use std::sync::Arc;
 use bytes::Bytes;
 use stackwire_hcl::codec::json;
 use stackwire_hooks::Operation;
-use stackwire_proto::in_batches;
 use stackwire_proto::terraform1::stacks::ChangeType;
 use stackwire_proto::terraform1::stacks::applied_change::RawChange;
-use stackwire_proto::v1::{Note, Output, ReadStateRequest, ReadStateResponse, StateObject};
+use stackwire_proto::v1::{Note, Output, ReadStateRequest, StateObject};
 
 use super::resolve::operations_of_late_results;
-use super::selector::{Selector, address_of};
+use super::selector::{Selectors, address_of};
 use super::{Error, Hiding, LateResult, StoredEntry, StoredOutputs, unpack, value};
-use crate::encoding::{Entry, Key};
+use crate::encoding::{DependencySets, Entry, Key, StateError};
 use crate::secrets::Secrets;
 
-pub fn export(entries: Vec<(String, Bytes)>) -> Result<Vec<RawChange>, Error> {
-    entries.into_iter().map(|(key, bytes)| Ok(RawChange { key, value: Some(unpack(&bytes)?) })).collect()
+/// Gives a store's entries as Terraform keeps them.
+pub struct Exporter(DependencySets);
+
+impl Exporter {
+    /// How the keys start whose entries [`Self::new`] takes.
+    pub const PREFIXES: &[&str] = &[DependencySets::PREFIX];
+
+    pub fn new(entries: &[(String, Bytes)]) -> Result<Self, Error> {
+        let mut sets = DependencySets::default();
+        for (key, bytes) in entries.iter().filter(|(key, _)| key.starts_with(DependencySets::PREFIX)) {
+            sets.add(key, unpack(bytes)?).map_err(|problem| StateError::Damaged { key: key.clone(), problem })?;
+        }
+        Ok(Exporter(sets))
+    }
+
+    pub fn export(&mut self, entries: Vec<(String, Bytes)>) -> Result<Vec<RawChange>, Error> {
+        let own = entries.into_iter().filter(|(key, _)| !key.starts_with(DependencySets::PREFIX));
+        own.map(|(key, bytes)| Ok(RawChange { key, value: Some(self.0.expand(unpack(&bytes)?)) })).collect()
+    }
 }
 
 /// Sensitive values are shown only without `secrets`.
@@ -53,57 +69,67 @@ pub fn describe_value(
     value::describe(known, Some(secrets), false)
 }
 
-pub fn describe_state(
-    version: u64,
+/// Those of component instances and objects, by address.
+pub fn sort_keys(keys: Vec<String>) -> Result<Vec<String>, Error> {
+    let mut keys = keys.into_iter().map(|raw| Ok((raw.parse()?, raw))).collect::<Result<Vec<(Key, _)>, Error>>()?;
+    keys.retain(|(key, _)| matches!(key, Key::Component(_) | Key::Object { .. }));
+    keys.sort();
+    Ok(keys.into_iter().map(|(_, raw)| raw).collect())
+}
+
+/// The addresses of the component instances among some entries, and the objects.
+pub fn describe_entries(
     entries: Vec<(String, Bytes)>,
-    late: &[LateResult],
     request: &ReadStateRequest,
     hiding: &Hiding,
-) -> Result<Vec<ReadStateResponse>, Error> {
-    let selectors = request.addresses.iter().map(|text| text.parse()).collect::<Result<Vec<Selector>, _>>()?;
-    let mut entries = StoredEntry::all(entries)?;
-    entries.extend(operations_of_late_results(&entries, late)?);
-    entries.retain(|stored| selectors.is_empty() || selectors.iter().any(|selector| selector.matches(&stored.key)));
-    entries.sort_by(|a, b| a.key.cmp(&b.key));
-
-    let empty = ReadStateResponse { version, ..Default::default() };
-    let mut components = Vec::new();
-    let mut objects = Vec::new();
-    let mut notes = Vec::new();
-    for stored in &entries {
+) -> Result<(Vec<String>, Vec<StateObject>), Error> {
+    let (mut components, mut objects) = (Vec::new(), Vec::new());
+    for stored in StoredEntry::all(entries)? {
         let Some((address, deposed)) = address_of(&stored.key) else { continue };
-        let deposed_key = deposed.map(|key| key.to_string()).unwrap_or_default();
-        if let Key::Component(_) = stored.key {
+        let Key::Object { addr, .. } = &stored.key else {
             components.push(address);
             continue;
-        }
-        match stored.entry()? {
-            Entry::Object(object) => {
-                let Key::Object { addr, .. } = &stored.key else { continue };
-                let secrets = Some(&hiding.secrets).filter(|_| !request.show_sensitive);
-                let read = || value::of_object(&object, &hiding.attributes.of(addr, &object));
-                let describe = || value::describe(&read()?, secrets, true);
-                let value = if request.include_values { Some(describe()?) } else { None };
-                let provider_addr = object.meta.provider.provider.to_string();
-                let tainted = object.meta.tainted;
-                objects.push(StateObject { address, deposed_key, provider_addr, tainted, value });
-            }
-            Entry::PendingOperation(operation) => {
-                let has_late_result = late.binary_search_by(|result| result.key.cmp(&stored.raw_key)).is_ok();
-                notes.push(Note { address, deposed_key, change: change_type(operation).into(), has_late_result });
-            }
-            Entry::Component(_) | Entry::Value(_) | Entry::Foreign(_) => {}
+        };
+        let Entry::Object(object) = stored.entry()? else { continue };
+        let secrets = Some(&hiding.secrets).filter(|_| !request.show_sensitive);
+        let describe =
+            || value::describe(&value::of_object(&object, &hiding.attributes.of(addr, &object))?, secrets, true);
+        objects.push(StateObject {
+            address,
+            deposed_key: deposed.map(|key| key.to_string()).unwrap_or_default(),
+            provider_addr: object.meta.provider.provider.to_string(),
+            tainted: object.meta.tainted,
+            value: if request.include_values { Some(describe()?) } else { None },
+            schema_version: object.meta.schema_version,
+        });
+    }
+    Ok((components, objects))
+}
+
+/// `entries` are all the pending operations of a state.
+pub fn describe_pending(
+    entries: Vec<(String, Bytes)>,
+    late: &[LateResult],
+    selectors: &Selectors,
+) -> Result<Vec<Note>, Error> {
+    let mut entries = StoredEntry::all(entries)?;
+    entries.extend(operations_of_late_results(&entries, late)?);
+    entries.retain(|stored| selectors.picks(&stored.raw_key));
+    entries.sort_by(|a, b| a.key.cmp(&b.key));
+    let mut notes = Vec::new();
+    for stored in &entries {
+        if let (Some((address, deposed)), Entry::PendingOperation(operation)) =
+            (address_of(&stored.key), stored.entry()?)
+        {
+            notes.push(Note {
+                address,
+                deposed_key: deposed.map(|key| key.to_string()).unwrap_or_default(),
+                change: change_type(operation).into(),
+                has_late_result: late.binary_search_by(|result| result.key.cmp(&stored.raw_key)).is_ok(),
+            });
         }
     }
-    let mut parts = vec![empty.clone()];
-    parts
-        .extend(in_batches(components).into_iter().map(|components| ReadStateResponse { components, ..empty.clone() }));
-    parts.extend(in_batches(objects).into_iter().map(|objects| ReadStateResponse { objects, ..empty.clone() }));
-    parts.extend(in_batches(notes).into_iter().map(|notes| ReadStateResponse { notes, ..empty.clone() }));
-    if parts.len() > 1 {
-        parts.remove(0);
-    }
-    Ok(parts)
+    Ok(notes)
 }
 
 fn change_type(operation: Operation) -> ChangeType {

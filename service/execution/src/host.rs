@@ -24,6 +24,9 @@ pub type Stored = Box<dyn FnOnce(Result<(), String>) + Send>;
 pub trait StackRecords: Send + Sync {
     async fn published(&self, stack: &str) -> Result<Published, HostError>;
 
+    /// At least those with these names, and those that may have been made from the deployment.
+    async fn published_by(&self, deployment: &DeploymentKey, names: Vec<String>) -> Result<Published, HostError>;
+
     /// The deployments that were applied with a stack's published values.
     async fn users(&self, stack: &str) -> Result<Vec<(DeploymentKey, Use)>, HostError>;
 
@@ -66,6 +69,9 @@ pub trait Host: StackRecords {
 
     /// The deployments that this one comes `after`, and in which the run's configuration has not succeeded.
     async fn unpromoted(&self) -> Result<Vec<String>, HostError>;
+
+    /// When the latest run began that has read and stored every object of the deployment, if that is known.
+    async fn last_full_read(&self) -> Result<Option<std::time::SystemTime>, HostError>;
 
     /// The plan that a run saved or was parked with, if any.
     async fn saved_plan(&self, run: &str) -> Result<Option<Bytes>, HostError>;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use stackwire_config::Variable;
 use stackwire_engine::Values;
 use stackwire_hcl::codec::json;
-use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean};
+use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, Hints, Severity};
 use stackwire_hcl::eval::{Assignment, parse_variable, read_variables};
 use stackwire_hcl::source::{SourceFile, Span};
 use stackwire_hcl::value::Value;
@@ -29,7 +29,7 @@ pub(super) fn resolve(
     inputs: &[Input],
     diagnostics: &mut Diagnostics,
 ) -> Values {
-    let mut resolver = Resolver { variables, given: BTreeMap::new(), diagnostics };
+    let mut resolver = Resolver { hints: Hints::default(), variables, given: BTreeMap::new(), diagnostics };
     let sources = || inputs.iter().filter_map(|input| input.source.as_ref());
     for source in sources() {
         if let input::Source::Environment(assignment) = source {
@@ -180,28 +180,31 @@ impl Given<'_> {
 struct Resolver<'a, 'd> {
     variables: &'a Variables,
     given: BTreeMap<Arc<str>, Given<'a>>,
+    hints: Hints,
     diagnostics: &'d mut Diagnostics,
 }
 
 impl<'a> Resolver<'a, '_> {
     fn variable(&mut self, assignment: &'a v1::Assignment) {
-        self.diagnostics.extend(self.undeclared(&assignment.name, Severity::Error));
+        let error = self.undeclared(&assignment.name, Severity::Error);
+        self.diagnostics.extend(error);
         self.given.insert(assignment.name.as_str().into(), Given::Text(assignment));
     }
 
     /// One file often serves several stacks, so a name too many is only a warning.
     fn assign(&mut self, assignments: Vec<Assignment>, given: fn(Value, Span) -> Given<'a>) {
         for Assignment { name, value, name_span, value_span } in assignments {
-            self.diagnostics.extend(self.undeclared(&name, Severity::Warning).map(|warning| warning.at(&name_span)));
+            let warning = self.undeclared(&name, Severity::Warning);
+            self.diagnostics.extend(warning.map(|warning| warning.at(&name_span)));
             self.given.insert(name, given(value, value_span));
         }
     }
 
-    fn undeclared(&self, name: &str, severity: Severity) -> Option<Diagnostic> {
+    fn undeclared(&mut self, name: &str, severity: Severity) -> Option<Diagnostic> {
         if self.variables.contains_key(name) {
             return None;
         }
-        let detail = format!("The stack has no variable `{name}`.{}", did_you_mean(name, self.variables.keys()));
+        let detail = format!("The stack has no variable `{name}`.{}", self.hints.next(name, self.variables.keys()));
         Some(Diagnostic::new(severity, "Value for undeclared variable", detail))
     }
 }

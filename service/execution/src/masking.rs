@@ -158,6 +158,7 @@ fn text_of(progress: &mut StackChangeProgress) -> Option<&mut String> {
         | Progress::Settling(_)
         | Progress::UndecidedObject(_)
         | Progress::SharedObject(_)
+        | Progress::UnchangedObjects(_)
         | Progress::EphemeralResourceStatus(_) => None,
     }
 }

@@ -35,6 +35,10 @@ impl StackRecords for StoreRecords<'_> {
         Ok(self.0.published(stack).await.map_err(Error::from)?)
     }
 
+    async fn published_by(&self, deployment: &DeploymentKey, names: Vec<String>) -> Result<Published, HostError> {
+        Ok(self.0.published_by(deployment, names).await.map_err(Error::from)?)
+    }
+
     async fn users(&self, stack: &str) -> Result<Vec<(DeploymentKey, Use)>, HostError> {
         Ok(self.0.users(stack).await.map_err(Error::from)?)
     }
@@ -48,6 +52,7 @@ impl StackRecords for StoreRecords<'_> {
 async fn read_records(store: &Store, request: Request) -> Result<Reply, Error> {
     Ok(match request {
         Request::Published(stack) => store.published(&stack).await?.into(),
+        Request::PublishedBy(key, names) => store.published_by(&key, names).await?.into(),
         Request::Users(stack) => store.users(&stack).await?.into(),
         Request::Outputs(key) => store.read_part_of_state(&key, None, StoredOutputs::PREFIXES).await?.into(),
         _ => return Err(Error::BeyondClaim("ask about a run without a claim")),
@@ -141,7 +146,9 @@ impl Claimed<'_> {
         let deployment = &run.deployment;
         let binding = Binding { store, stack: &deployment.stack };
         Ok(match request {
-            Request::Published(_) | Request::Users(_) | Request::Outputs(_) => read_records(store, request).await?,
+            Request::Published(_) | Request::PublishedBy(..) | Request::Users(_) | Request::Outputs(_) => {
+                read_records(store, request).await?
+            }
             Request::HiddenInPublished { stack, name } => {
                 publish::hidden_in(&StoreRecords(store), &stack, &name).await?.into()
             }
@@ -161,6 +168,7 @@ impl Claimed<'_> {
                 Vec::from_iter(keys.into_iter().map(|key| key.name)).into()
             }
             Request::Unpromoted => crate::standing::unpromoted(store, &run).await?.into(),
+            Request::LastFullRead => crate::standing::last_full_read(store, deployment).await?.into(),
             Request::SavedPlan(id) => store.plan(&id).await?.into(),
             Request::Events { run, first } => Some(self.events(&run, first).await?).into(),
             Request::Commit(commit) => self.commit(*commit).await?.into(),

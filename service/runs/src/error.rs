@@ -95,6 +95,8 @@ pub enum InvalidRequest {
     TargetingIsFixed,
     #[error("a destroy or a refresh replaces nothing")]
     ReplaceInOtherMode,
+    #[error("`refresh` is ALL, or else CHANGED in a new plan with the mode NORMAL")]
+    RefreshDoesNotFit,
     #[error("this server leaves that deployment's providers to a pool of workers, so it can evaluate only in stacks")]
     NoProvidersHere,
     #[error("name the one deployment that is to adopt the objects")]

@@ -19,6 +19,7 @@ mod log;
 mod options;
 mod permission;
 mod pools;
+mod reading;
 mod recovery;
 mod requests;
 mod retry;
@@ -58,6 +59,7 @@ struct Shared {
     dispatcher: Dispatcher,
     checks: Checks,
     tails: Tails,
+    readers: reading::Readers,
     /// Cancelled once this process has ended its runs.
     drained: CancellationToken,
 }
@@ -65,8 +67,8 @@ struct Shared {
 impl Service {
     pub fn new(options: Options) -> Self {
         let dispatcher = Dispatcher::new(options.max_runs);
-        let (store, checks, tails, drained) = Default::default();
-        Self(Arc::new(Shared { options, store, dispatcher, checks, tails, drained }))
+        let (store, checks, tails, readers, drained) = Default::default();
+        Self(Arc::new(Shared { options, store, dispatcher, checks, tails, readers, drained }))
     }
 
     /// The store, which the first call opens.
@@ -78,7 +80,8 @@ impl Service {
             if options.store == Location::folder(&home) {
                 spawn_blocking(move || stackwire_workspace::create_home(&home)).await??;
             }
-            let store = Store::open(&options.store, key.as_ref()).await?;
+            let store =
+                Store::open(&options.store, key.as_ref()).await?.passing_over(stackwire_rpcapi::encoding::is_plain);
             self.start_dispatching(store.clone());
             Ok(store)
         };

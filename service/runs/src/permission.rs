@@ -33,6 +33,7 @@ pub(crate) async fn check(store: &Store, run: &RunRecord, request: &Request) -> 
             let is_own = *stack == own.stack && matches!(request, Request::Published(_));
             require(is_own || is_upstream, "read a stack that its configuration does not name")
         }
+        Request::PublishedBy(key, _) => require(key == own, "read what another deployment publishes"),
         Request::Users(stack) => require(*stack == own.stack, "list the users of another stack"),
         Request::Outputs(key) => {
             let is_source = key.stack == own.stack && is_granted(run, |grants| grants.sources.contains(&key.name))?;
@@ -56,6 +57,7 @@ pub(crate) async fn check(store: &Store, run: &RunRecord, request: &Request) -> 
         | Request::AddSensitiveAttributes(_)
         | Request::DeploymentsWithObjects
         | Request::Unpromoted
+        | Request::LastFullRead
         | Request::Abandon(_)
         | Request::Control { .. }
         | Request::GroupTurn { .. }

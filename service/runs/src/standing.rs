@@ -1,5 +1,7 @@
 //! What follows from a deployment's kept runs: what is deployed there, and which configurations it has proven.
 
+use std::time::SystemTime;
+
 use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::{DeploymentStatus, Run, Targeting};
@@ -16,27 +18,50 @@ async fn kept_runs(store: &Store, key: &DeploymentKey) -> Result<Vec<RunRecord>,
     Ok(store.runs(RunFilter { stack, deployment, limit: u32::MAX, ..RunFilter::default() }).await?)
 }
 
+fn is_whole(run: &Run) -> bool {
+    run.phase() == Phase::Succeeded && !run.targeting.as_ref().is_some_and(Targeting::leaves_something_out)
+}
+
+fn has_read_all(run: &Run) -> bool {
+    is_whole(run) && run.status.as_ref().is_some_and(|it| it.unread_count == 0)
+}
+
+/// When the latest kept run began that has read each object and stored what it found. An import undoes that.
+pub(crate) async fn last_full_read(store: &Store, key: &DeploymentKey) -> Result<Option<SystemTime>, Error> {
+    let is_from_elsewhere =
+        |summary: &str| summary.starts_with("state import") || summary.contains(&format!(" to {key} "));
+    let imported =
+        store.state_versions(key).await?.into_iter().find(|it| is_from_elsewhere(&it.summary)).map(|it| it.time);
+    for record in kept_runs(store, key).await?.into_iter().filter(|it| !it.plan_only && Some(it.created) > imported) {
+        let mut began = record.created;
+        // A saved plan has made the reads.
+        for planner in spec_of(&record)?.saved_plans {
+            began = store.run(&planner).await.map_or(SystemTime::UNIX_EPOCH, |it| it.created);
+        }
+        if began > SystemTime::UNIX_EPOCH && has_read_all(&describe_run(record)?) {
+            return Ok(Some(began));
+        }
+    }
+    Ok(None)
+}
+
 pub(crate) async fn status_of(store: &Store, key: &DeploymentKey) -> Result<DeploymentStatus, Error> {
     let runs = kept_runs(store, key).await?.into_iter().map(describe_run).collect::<Result<Vec<_>, _>>()?;
     let pending = store.read_part_of_state(key, None, Key::PENDING_PREFIXES).await?;
-    let is_whole = |run: &&Run| {
-        run.phase() == Phase::Succeeded && !run.targeting.as_ref().is_some_and(Targeting::leaves_something_out)
-    };
     let has_begun = |run: &&Run| {
         let has_applied = run.phase() == Phase::Applying || run.status.as_ref().is_some_and(|it| it.applied.is_some());
         !run.plan_only && run.mode() != PlanMode::RefreshOnly && has_applied
     };
     let ended = |run: &Run| run.end_time.map(|it| (it.seconds, it.nanos));
     let is_check = |run: &&Run| run.plan_only && run.mode() == PlanMode::RefreshOnly;
-    // Any apply of everything reads each object, and stores what it finds.
-    let finds_drift = runs.iter().filter(is_whole).filter(|run| !run.plan_only || is_check(run));
+    let finds_drift = runs.iter().filter(|run| has_read_all(run) && (!run.plan_only || is_check(run)));
     let drift_check = finds_drift.max_by_key(|run| ended(run));
     let is_later = |run: &&Run| drift_check.is_none_or(|it| ended(run) > ended(it));
     let later_drift_check = runs.iter().filter(is_check).filter(|run| run.phase().is_final()).find(is_later).cloned();
     let mut status = DeploymentStatus {
         later_drift_check,
         last_apply: runs.iter().find(has_begun).cloned(),
-        last_success: runs.iter().filter(has_begun).find(is_whole).cloned(),
+        last_success: runs.iter().filter(has_begun).find(|run| is_whole(run)).cloned(),
         unfinished: runs.iter().rev().filter(|run| !run.plan_only && !run.phase().is_final()).cloned().collect(),
         unresolved_creates: Vec::new(),
         drift_check: drift_check.filter(is_check).cloned(),

@@ -179,6 +179,11 @@ fn check_options(request: &StartRunsRequest) -> Result<(), InvalidRequest> {
         Err(InvalidRequest::TargetingIsFixed)
     } else if mode != PlanMode::Normal && request.targeting.as_ref().is_some_and(|it| !it.replace.is_empty()) {
         Err(InvalidRequest::ReplaceInOtherMode)
+    } else if start_runs_request::Refresh::try_from(request.refresh).is_err()
+        || (request.refresh() == start_runs_request::Refresh::Changed
+            && (mode != PlanMode::Normal || !request.saved_plans.is_empty()))
+    {
+        Err(InvalidRequest::RefreshDoesNotFit)
     } else {
         Ok(())
     }

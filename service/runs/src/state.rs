@@ -1,141 +1,27 @@
-//! The calls that read and edit a deployment's state, and read what a stack publishes.
+//! The calls that edit a deployment's state, or evaluate against it.
 //!
 //! Invariant: an edit is stored as the version after the one that it was worked out from, and a dry run gives the
 //! same answer.
 
+use std::sync::Arc;
+
 use prost::Message;
-use stackwire_execution::publish::{self, Restored};
+use stackwire_execution::publish::Restored;
 use stackwire_execution::{Check, Checked, ImportCheck};
-use stackwire_proto::in_batches;
 use stackwire_proto::terraform1::stacks::applied_change::RawChange;
 use stackwire_proto::v1::*;
-use stackwire_rpcapi::state::{self, Edit, Hiding, LateResult, Patch, StoredOutputs};
-use stackwire_store::{self as store, DeploymentKey, PublishedValue, Snapshot, StateWrite};
+use stackwire_rpcapi::state::{self, Edit, LateResult, Patch, Selectors, StoredOutputs};
+use stackwire_store::{self as store, DeploymentKey, KeyFilter, Snapshot, StateWrite};
 use tokio::task::spawn_blocking;
 
-use crate::catalog::check_name;
 use crate::checks::mismatch;
-use crate::claimed::StoreRecords;
 use crate::requests::{Call, id_unless_dry};
 use crate::{Error, InvalidRequest, Service, binding};
 
-use stackwire_proto::v1::{EvaluateRequest, EvaluateResponse};
-
 impl Service {
-    /// Version 0 is the current one.
-    async fn snapshot(&self, stack: &str, deployment: &str, version: u64) -> Result<(DeploymentKey, Snapshot), Error> {
-        let key = self.find_deployment(stack, deployment, false).await?;
-        let version = if version == 0 { None } else { Some(version) };
-        let snapshot = self.store().await?.read_state(&key, version).await?;
-        Ok((key, snapshot))
-    }
-
-    async fn late_results(&self, key: &DeploymentKey) -> Result<Vec<LateResult>, Error> {
+    pub(crate) async fn late_results(&self, key: &DeploymentKey) -> Result<Vec<LateResult>, Error> {
         let stored = self.store().await?.late_results(key).await?;
         Ok(stored.into_iter().map(|it| LateResult { key: it.key, value: it.value, lasts: it.lasts }).collect())
-    }
-
-    /// What hides the secrets of some deployments: those of their current states, and those in `older`.
-    async fn hiding(&self, keys: &[DeploymentKey], older: Option<&Snapshot>) -> Result<Hiding, Error> {
-        let store = self.store().await?;
-        let mut hiding = Hiding::default();
-        let mut states = Vec::from_iter(older.cloned());
-        for key in keys {
-            hiding.attributes.add(store.sensitive_attributes(key).await?);
-            let current = store.state_versions(key).await?.first().map_or(0, |record| record.version);
-            if older.is_none_or(|older| older.version != current) {
-                states.push(store.read_state(key, None).await?);
-            }
-        }
-        let collect = move || {
-            states.iter().for_each(|state| hiding.add(&state.entries));
-            hiding
-        };
-        Ok(spawn_blocking(collect).await?)
-    }
-
-    pub async fn get_outputs(&self, request: GetOutputsRequest) -> Result<GetOutputsResponse, Error> {
-        let key = self.find_deployment(&request.stack, &request.deployment, false).await?;
-        let version = Some(request.version).filter(|version| *version > 0);
-        let store = self.store().await?;
-        let (read, hiding) = if request.show_sensitive {
-            (store.read_part_of_state(&key, version, StoredOutputs::PREFIXES).await?, None)
-        } else {
-            let read = store.read_state(&key, version).await?;
-            let hiding = self.hiding(&[key], Some(&read)).await?;
-            (read, Some(hiding.secrets))
-        };
-        let outputs = spawn_blocking(move || state::describe_outputs(&read.entries, hiding.as_ref())).await??;
-        Ok(GetOutputsResponse { outputs, omitted: None })
-    }
-
-    pub async fn get_published_outputs(
-        &self,
-        request: GetPublishedOutputsRequest,
-    ) -> Result<GetPublishedOutputsResponse, Error> {
-        check_name("stack", &request.stack)?;
-        let store = self.store().await?;
-        let published = store.published(&request.stack).await?;
-        if published.values.is_empty() && store.deployments(Some(request.stack.clone())).await?.is_empty() {
-            return Err(Error::NoSuchStack(request.stack));
-        }
-        let mut users = publish::users(&StoreRecords(store), &request.stack, &published).await?;
-        let mut secrets = None;
-        if !request.show_sensitive && !published.values.is_empty() {
-            let deployments = store.deployments(Some(request.stack.clone())).await?;
-            let keys: Vec<_> = deployments.into_iter().map(|deployment| deployment.key).collect();
-            secrets = Some(self.hiding(&keys, None).await?.secrets);
-        }
-        let describe = |(name, PublishedValue { value, sources }): (String, PublishedValue)| {
-            Ok(PublishedOutput {
-                output: Some(state::describe_output(&name, &state::unpack_value(&value)?, secrets.as_ref())?),
-                deployments: sources.into_iter().collect(),
-                users: users.remove(&name).unwrap_or_default(),
-            })
-        };
-        Ok(GetPublishedOutputsResponse {
-            outputs: published.values.into_iter().map(describe).collect::<Result<_, Error>>()?,
-            omitted: None,
-        })
-    }
-
-    pub async fn read_state(&self, request: ReadStateRequest) -> Result<Vec<ReadStateResponse>, Error> {
-        let (key, snapshot) = self.snapshot(&request.stack, &request.deployment, request.version).await?;
-        let late = if request.version == 0 { self.late_results(&key).await? } else { Vec::new() };
-        let mut hiding = Hiding::default();
-        if request.include_values && !request.show_sensitive {
-            hiding = self.hiding(&[key], Some(&snapshot)).await?;
-        }
-        let Snapshot { version, entries } = snapshot;
-        Ok(spawn_blocking(move || state::describe_state(version, entries, &late, &request, &hiding)).await??)
-    }
-
-    pub async fn list_state_versions(
-        &self,
-        request: ListStateVersionsRequest,
-    ) -> Result<ListStateVersionsResponse, Error> {
-        let key = self.find_deployment(&request.stack, &request.deployment, false).await?;
-        let records = self.store().await?.state_versions(&key).await?;
-        let versions = records.into_iter().map(|record| StateVersion {
-            version: record.version,
-            time: Some(record.time.into()),
-            run: record.run.unwrap_or_default(),
-            summary: record.summary,
-        });
-        Ok(ListStateVersionsResponse { versions: versions.collect(), omitted: None })
-    }
-
-    pub async fn export_state(&self, request: ExportStateRequest) -> Result<Vec<ExportStateResponse>, Error> {
-        let (key, Snapshot { version, entries }) =
-            self.snapshot(&request.stack, &request.deployment, request.version).await?;
-        let mut batches = in_batches(state::export(entries)?);
-        if batches.is_empty() {
-            batches.push(Vec::new());
-        }
-        Ok(batches
-            .into_iter()
-            .map(|raw| ExportStateResponse { version, raw, deployment: key.name.clone(), omitted: None })
-            .collect())
     }
 
     pub async fn edit_state(&self, mut request: EditStateRequest) -> Result<EditStateResponse, Error> {
@@ -165,7 +51,12 @@ impl Service {
                 late: self.late_results(&key).await?,
             },
         };
-        let base = self.state_to_edit(&key, &target).await?;
+        let mut only: Option<KeyFilter> = None;
+        if let Edit::Remove { addresses } = &edit {
+            let selectors = Selectors::parse(addresses)?;
+            only = Some(Arc::new(move |key| selectors.picks(key)));
+        }
+        let base = self.state_to_edit(&key, &target, only).await?;
         self.store_edit(call, &key, target, base, edit, None).await
     }
 
@@ -178,7 +69,8 @@ impl Service {
     ) -> Result<EditStateResponse, Error> {
         self.find_deployment(&other.stack, &other.name, true).await?;
         let store = self.store().await?;
-        let (source, destination) = (self.state_to_edit(&key, &target).await?, store.read_idle_state(&other).await?);
+        let (source, destination) =
+            (self.state_to_edit(&key, &target, None).await?, store.read_idle_state(&other, None).await?);
         let (versions, summary) =
             ([source.version, destination.version], format!("state mv {key} {from} to {other} {to}"));
         let (own, theirs) =
@@ -245,7 +137,7 @@ impl Service {
             entries.push((key, value.encode_to_vec().into()));
         }
         let key = self.find_target(&target, true).await?;
-        let base = self.state_to_edit(&key, &target).await?;
+        let base = self.state_to_edit(&key, &target, None).await?;
         let is_of_outputs = |(key, _): &&(String, _)| StoredOutputs::PREFIXES.iter().any(|it| key.starts_with(it));
         // Asking providers what is sensitive runs their code. Without that, values stay hidden until the next plan.
         let options = &self.0.options;
@@ -272,8 +164,13 @@ impl Service {
     }
 
     /// Fails while a run holds the deployment, or if its state is not at the version that `target` expects.
-    async fn state_to_edit(&self, key: &DeploymentKey, target: &StateTarget) -> Result<Snapshot, Error> {
-        let snapshot = self.store_after_recovery().await?.read_idle_state(key).await?;
+    async fn state_to_edit(
+        &self,
+        key: &DeploymentKey,
+        target: &StateTarget,
+        only: Option<KeyFilter>,
+    ) -> Result<Snapshot, Error> {
+        let snapshot = self.store_after_recovery().await?.read_idle_state(key, only).await?;
         match target.expected_version {
             Some(expected) if expected != snapshot.version => {
                 Err(store::Error::Stale { expected, current: snapshot.version }.into())

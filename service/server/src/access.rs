@@ -26,6 +26,12 @@ impl Role {
         Ok(self)
     }
 
+    /// Decides by a call's name alone, before its message is read.
+    pub(super) fn admit(self, method: &str) -> Result<Self, Status> {
+        let only_reads = ["Get", "List", "Read", "Wait", "Watch"].iter().any(|start| method.starts_with(start));
+        if only_reads { Ok(self) } else { self.must_operate() }
+    }
+
     pub(super) fn may_read(self, show_sensitive: bool) -> Result<(), Status> {
         if show_sensitive && self < Self::Operator {
             return Err(status(Code::PermissionDenied, "sensitive values are shown only to operators"));

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::stream::{self, BoxStream};
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
 use stackwire_proto::plan::PlanReader;
 use stackwire_proto::refusal::status;
 use stackwire_proto::v1::runs_server::{Runs, RunsServer};
@@ -85,8 +85,8 @@ pub fn longest_wait(request: &Request<WaitRunRequest>) -> Duration {
     request.get_ref().longest_wait().min(of_call.unwrap_or(Duration::MAX).saturating_sub(REPLY_MARGIN))
 }
 
-fn streamed<T: Send + 'static>(parts: Result<Vec<T>, Error>) -> Answer<Parts<T>> {
-    answer(parts.map(|parts| stream::iter(parts).map(Ok).boxed()))
+fn streamed<T>(parts: Result<impl Stream<Item = Result<T, Error>> + Send + 'static, Error>) -> Answer<Parts<T>> {
+    answer(parts.map(|parts| parts.map(|part| part.map_err(status_of)).boxed()))
 }
 
 /// Joins the messages of an import into one.
@@ -179,8 +179,7 @@ impl Runs for Grpc {
     }
 
     async fn watch_runs(&self, request: Request<WatchRunsRequest>) -> Answer<Self::WatchRunsStream> {
-        let statuses = self.0.watch_runs(for_viewers(request, |_| false)?).await;
-        answer(statuses.map(|statuses| statuses.map(|status| status.map_err(status_of)).boxed()))
+        streamed(self.0.watch_runs(for_viewers(request, |_| false)?).await)
     }
 
     async fn read_omitted(&self, request: Request<ReadOmittedRequest>) -> Answer<Self::ReadOmittedStream> {

@@ -8,13 +8,13 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use http::header::{CONTENT_TYPE, ORIGIN};
 use http::{HeaderName, HeaderValue, Method, StatusCode, Uri};
 use http_body::Frame;
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::{BodyExt, Limited, StreamBody};
 use stackwire_proto::refusal::status;
 use stackwire_proto::v1::runs_server::{Runs, SERVICE_NAME};
 use stackwire_proto::{DESCRIPTORS, WHOLE_REPLIES};
@@ -33,6 +33,7 @@ pub(crate) const KEEPALIVE: Duration = Duration::from_secs(10);
 const PREFIX_BYTES: usize = 5;
 const EMPTY_MESSAGE: [u8; PREFIX_BYTES] = [0; PREFIX_BYTES];
 const CONTENT_TYPES: [&str; 3] = ["application/grpc", "application/grpc-web", "application/grpc-web-text"];
+const MAX_VIEWER_BYTES: usize = 1 << 20;
 const PREFLIGHT_LASTS: Duration = Duration::from_secs(600);
 
 /// An origin as a browser sends it, from `SCHEME://HOST[:PORT]`.
@@ -79,7 +80,8 @@ pub(crate) fn routes(
     let runs = none()
         .add_service(runs_server(runs))
         .into_axum_router()
-        .route_layer(from_fn_with_state(replies, shape_replies));
+        .route_layer(from_fn_with_state(replies, shape_replies))
+        .route_layer(from_fn(check_role));
     let reflection = none().add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?);
     let exposed = ["grpc-status", "grpc-message", "grpc-status-details-bin"].map(HeaderName::from_static);
     let cors = (CorsLayer::new().allow_origin(origins.clone()).allow_methods([Method::POST]))
@@ -112,6 +114,16 @@ async fn authenticate(State(tokens): State<Arc<Tokens>>, mut request: Request, n
         Err(problem) => return status(Code::Unauthenticated, problem).into_http(),
     }
     next.run(request).await
+}
+
+/// Decoding can take a hundred times a message's size, so nobody gets further with one than its call needs.
+async fn check_role(request: Request, next: Next) -> Response {
+    let method = request.uri().path().rsplit('/').next().unwrap_or_default();
+    match request.extensions().get::<Role>().map(|role| role.admit(method)) {
+        Some(Err(refusal)) => refusal.into_http(),
+        Some(Ok(Role::Viewer)) => next.run(request.map(|body| Body::new(Limited::new(body, MAX_VIEWER_BYTES)))).await,
+        _ => next.run(request).await,
+    }
 }
 
 /// Each frame of tonic's body holds whole messages, so a small frame needs no look inside.

@@ -9,14 +9,15 @@ use crate::published::write_uses;
 use crate::sql::{Param, Tx, params};
 use crate::state::write_state;
 use crate::statuses::append_statuses;
-use crate::{Commit, Error, Lease, LogChunk, Result, Store, Topic, tickets};
+use crate::{Commit, Error, IsPlain, Lease, LogChunk, Result, Store, Topic, tickets};
 
 impl Store {
     /// Fails with [`Error::Fenced`] once the run has been parked or claimed again, or has ended.
     pub async fn commit(&self, lease: &Lease, commit: Commit) -> Result<()> {
         let lease = lease.clone();
         let ends = commit.ends;
-        let deployment = self.backend.write(|tx| Box::pin(write(tx, lease, commit))).await?;
+        let is_plain = self.is_plain;
+        let deployment = self.backend.write(move |tx| Box::pin(write(tx, lease, commit, is_plain))).await?;
         if ends {
             self.prune(deployment).await;
         }
@@ -33,7 +34,7 @@ pub(crate) async fn append_log(tx: Tx<'_>, run: u64, chunk: &LogChunk) -> Result
 }
 
 /// Gives the id of the run's deployment.
-async fn write(tx: Tx<'_>, lease: Lease, commit: Commit) -> Result<u64> {
+async fn write(tx: Tx<'_>, lease: Lease, commit: Commit, is_plain: IsPlain) -> Result<u64> {
     let statement = "SELECT number, deployment, last_sequence, ended, parked, plan_only, rollout, last_commit FROM runs
                      WHERE id = $1 AND fence = $2 FOR UPDATE";
     let mut row = tx.first_row(statement, params![&lease.run, lease.fence]).await?.ok_or(Error::Fenced)?;
@@ -61,7 +62,7 @@ async fn write(tx: Tx<'_>, lease: Lease, commit: Commit) -> Result<u64> {
         kept_bytes += chunk.public.len() + chunk.private.as_ref().map_or(0, |bytes| bytes.len());
     }
     if let Some(state) = &commit.state {
-        write_state(tx, deployment, Some(&lease.run), state).await?;
+        write_state(tx, deployment, Some(&lease.run), state, is_plain).await?;
     }
     if let Some(uses) = &commit.uses {
         write_uses(tx, deployment, uses).await?;

@@ -16,6 +16,7 @@ mod backend;
 mod backup;
 mod catalog;
 mod commit;
+mod compression;
 mod decisions;
 mod encryption;
 mod error;
@@ -33,6 +34,7 @@ mod signals;
 mod sql;
 mod sqlite;
 mod state;
+mod state_pages;
 mod statuses;
 mod tables;
 mod tickets;
@@ -55,6 +57,7 @@ pub use crate::records::*;
 pub use crate::retention::Retention;
 use crate::signals::Signals;
 pub use crate::signals::{Subscription, Topic};
+pub use crate::state_pages::{KeyFilter, StateVersion};
 
 const DATABASE_FILE: &str = "store.db";
 
@@ -123,7 +126,11 @@ pub struct Store {
     backend: Arc<Backend>,
     signals: Arc<Signals>,
     unconfirmed: Arc<UnconfirmedClaims>,
+    is_plain: IsPlain,
 }
+
+/// Says of a key of state and its value that a search for secrets can pass it over.
+pub type IsPlain = fn(&str, &bytes::Bytes) -> bool;
 
 impl Store {
     /// Opens a store, making it or bringing its schema up to date if need be. A new one is encrypted if it has a key.
@@ -144,7 +151,18 @@ impl Store {
         let database = Database::open(location, signals.clone(), only_reads).await?;
         let id = schema::prepare(&database).await?.into();
         let keying = encryption::unlock(&database, key, !only_reads).await?;
-        Ok(Self { id, backend: Arc::new(Backend { database, keying }), signals, unconfirmed: Arc::default() })
+        Ok(Self {
+            id,
+            backend: Arc::new(Backend { database, keying }),
+            signals,
+            unconfirmed: Arc::default(),
+            is_plain: |_, _| false,
+        })
+    }
+
+    /// What it writes from now on is sorted for [`Self::keys_to_search`]. Without this, every entry is searched.
+    pub fn passing_over(self, is_plain: IsPlain) -> Self {
+        Self { is_plain, ..self }
     }
 
     /// Tells this store from any other. A backup of it has the same id.

@@ -11,10 +11,20 @@ const VALUE: &str = "published_outputs.value";
 /// A weak secret could be guessed from its digest.
 const DIGEST: &str = "published_uses.digest";
 
+/// With more names, all values are read.
+const MAX_NAMES: usize = 16;
+
 impl Store {
     pub async fn published(&self, stack: &str) -> Result<Published> {
         let stack = stack.to_owned();
-        self.backend.read(|tx| Box::pin(read_published(tx, stack))).await
+        self.backend.read(|tx| Box::pin(read_published(tx, stack, None))).await
+    }
+
+    /// At least the values with these names, and those that were made from the deployment or from none that is recorded.
+    pub async fn published_by(&self, deployment: &DeploymentKey, names: Vec<String>) -> Result<Published> {
+        let DeploymentKey { stack, name } = deployment.clone();
+        let part = Some((name, names)).filter(|(_, names)| names.len() <= MAX_NAMES);
+        self.backend.read(|tx| Box::pin(read_published(tx, stack, part))).await
     }
 
     /// The deployments that were applied with a stack's values, in order.
@@ -24,17 +34,37 @@ impl Store {
     }
 }
 
-async fn read_published(tx: Tx<'_>, stack: String) -> Result<Published> {
+async fn read_published(tx: Tx<'_>, stack: String, part: Option<(String, Vec<String>)>) -> Result<Published> {
     let version = tx.scalar("SELECT version FROM publishers WHERE stack = $1", params![&stack]).await?;
     let mut published = Published { version: version.unwrap_or(0), ..Published::default() };
-    for mut row in tx.query("SELECT name, value FROM published_outputs WHERE stack = $1", params![&stack]).await? {
+    let mut values = vec![Param::from(&stack)];
+    let mut condition = String::new();
+    if let Some((source, names)) = &part {
+        values.extend([source].into_iter().chain(names).map(Param::from));
+        let named: String = (3..=values.len()).map(|number| format!("OR o.name = ${number} ")).collect();
+        condition = format!(
+            "AND (o.name IN (SELECT name FROM published_sources WHERE stack = $1
+                             AND deployment = (SELECT id FROM deployments WHERE stack = $1 AND name = $2)) {named}
+                  OR NOT EXISTS (SELECT 1 FROM published_sources WHERE stack = $1 AND name = o.name))"
+        );
+    }
+    let statement = format!("SELECT o.name, o.value FROM published_outputs o WHERE o.stack = $1 {condition}");
+    for mut row in tx.query(&statement, &values).await? {
         let name: String = row.take()?;
         let value = tx.open(VALUE, params![&stack, &name], row.take()?)?;
         published.values.insert(name, PublishedValue { value, sources: BTreeSet::new() });
     }
     let statement = "SELECT s.name, d.name FROM published_sources s JOIN deployments d ON d.id = s.deployment
                      WHERE s.stack = $1";
-    for mut row in tx.query(statement, params![&stack]).await? {
+    let mut sources = Vec::new();
+    if part.is_some() && published.values.len() <= MAX_NAMES {
+        for name in published.values.keys() {
+            sources.extend(tx.query(&format!("{statement} AND s.name = $2"), params![&stack, name]).await?);
+        }
+    } else {
+        sources = tx.query(statement, params![&stack]).await?;
+    }
+    for mut row in sources {
         if let Some(value) = published.values.get_mut(&row.take::<String>()?) {
             value.sources.insert(row.take()?);
         }

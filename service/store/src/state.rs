@@ -13,9 +13,13 @@ use crate::published::{write_published, write_uses};
 use crate::queue::{lock_deployment, refuse_if_held};
 use crate::runs::attachment;
 use crate::sql::{FromCell, Param, Row, Tx, lists, params};
-use crate::{DeploymentKey, Error, Receipt, Result, Snapshot, StateWrite, Store, Use, UsesWrite, VersionRecord};
+use crate::state_pages::{IS_LATEST, entry_from, find_version, list_keys, read_keys};
+use crate::{
+    DeploymentKey, Error, IsPlain, KeyFilter, Receipt, Result, Snapshot, StateWrite, Store, Use, UsesWrite,
+    VersionRecord,
+};
 
-const VALUE: &str = "state_entries.value";
+pub(crate) const VALUE: &str = "state_entries.value";
 
 impl Store {
     /// Reads a version of state, by default the current one. An unknown deployment is empty, at version 0.
@@ -53,9 +57,9 @@ impl Store {
     }
 
     /// Reads the current state to edit it. Fails while a run holds the deployment, since that may add to the version.
-    pub async fn read_idle_state(&self, key: &DeploymentKey) -> Result<Snapshot> {
+    pub async fn read_idle_state(&self, key: &DeploymentKey, only: Option<KeyFilter>) -> Result<Snapshot> {
         let key = key.clone();
-        self.backend.read(|tx| Box::pin(read_idle_state(tx, key))).await
+        self.backend.read(|tx| Box::pin(read_idle_state(tx, key, only))).await
     }
 
     /// Lists the kept versions, newest first.
@@ -80,9 +84,11 @@ impl Store {
         receipt: Option<Receipt<u64>>,
     ) -> Result<u64> {
         let key = key.clone();
-        let version = write.base + 1;
-        let deployment =
-            self.backend.write_once(receipt, |tx| Box::pin(edit_state(tx, key, write, resolved, uses))).await?;
+        let (version, is_plain) = (write.base + 1, self.is_plain);
+        let deployment = self
+            .backend
+            .write_once(receipt, move |tx| Box::pin(edit_state(tx, key, write, resolved, uses, is_plain)))
+            .await?;
         self.prune(deployment).await;
         Ok(version)
     }
@@ -96,10 +102,11 @@ impl Store {
         // Two moves in opposite directions must not wait for each other's lock.
         edits.sort_by(|one, other| one.0.cmp(&other.0));
         let [(one, first), (other, second)] = edits;
-        let edited = self.backend.write_once(receipt, |tx| {
+        let is_plain = self.is_plain;
+        let edited = self.backend.write_once(receipt, move |tx| {
             Box::pin(async move {
-                let one = edit_state(tx, one, first, Vec::new(), Vec::new()).await?;
-                Ok([one, edit_state(tx, other, second, Vec::new(), Vec::new()).await?])
+                let one = edit_state(tx, one, first, Vec::new(), Vec::new(), is_plain).await?;
+                Ok([one, edit_state(tx, other, second, Vec::new(), Vec::new(), is_plain).await?])
             })
         });
         for deployment in edited.await? {
@@ -110,30 +117,16 @@ impl Store {
 }
 
 async fn read_state(tx: Tx<'_>, key: DeploymentKey, wanted: Option<u64>, prefixes: &[&str]) -> Result<Snapshot> {
-    let statement = "SELECT v.deployment, v.version FROM state_versions v JOIN deployments d ON d.id = v.deployment
-                     WHERE d.stack = $1 AND d.name = $2 AND v.version = COALESCE($3, d.state_version)";
-    let version = wanted.map_or(Param::Integer(None), Param::from);
-    let Some(mut row) = tx.first_row(statement, params![&key.stack, &key.name, version]).await? else {
-        return wanted.map_or(Ok(Snapshot::default()), |version| Err(Error::NoSuchVersion(version)));
-    };
-    let (deployment, version): (u64, u64) = (row.take()?, row.take()?);
+    let version = find_version(tx, &key, wanted).await?;
     let statement = format!(
         "SELECT COALESCE(e.long_key, e.key), e.version, e.value FROM state_entries e
-         WHERE e.deployment = $1 AND e.version <= $2 AND ({}) AND NOT EXISTS (
-             SELECT 1 FROM state_entries later WHERE later.deployment = $1 AND later.key = e.key
-             AND later.version > e.version AND later.version <= $2)
-         AND e.value IS NOT NULL",
+         WHERE ({}) AND {IS_LATEST} AND e.value IS NOT NULL",
         key_starts_with(prefixes)
     );
-    let rows = tx.query(&statement, params![deployment, version]).await?;
-    let entry = |mut row: Row| {
-        let (key, written_in): (String, u64) = (row.take()?, row.take()?);
-        let value = tx.open(VALUE, params![deployment, StoredKey::new(&key).indexed(), written_in], row.take()?)?;
-        Ok((key, value))
-    };
-    let mut entries = rows.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
+    let rows = tx.query(&statement, params![version.deployment, version.number]).await?;
+    let mut entries = rows.into_iter().map(|row| entry_from(tx, version, row)).collect::<Result<Vec<_>>>()?;
     entries.sort_by(|a, b| a.0.cmp(&b.0));
-    Ok(Snapshot { version, entries })
+    Ok(Snapshot { version: version.number, entries })
 }
 
 /// A condition on `e.key`. A range would depend on the database's order of text.
@@ -142,23 +135,24 @@ pub(crate) fn key_starts_with(prefixes: &[&str]) -> String {
     conditions.collect::<Vec<_>>().join(" OR ")
 }
 
-async fn read_idle_state(tx: Tx<'_>, key: DeploymentKey) -> Result<Snapshot> {
+async fn read_idle_state(tx: Tx<'_>, key: DeploymentKey, only: Option<KeyFilter>) -> Result<Snapshot> {
     let statement = "SELECT id FROM deployments WHERE stack = $1 AND name = $2";
     if let Some(deployment) = tx.scalar(statement, params![&key.stack, &key.name]).await? {
         refuse_if_held(tx, deployment).await?;
     }
-    read_state(tx, key, None, &[""]).await
+    let Some(filter) = only else { return read_state(tx, key, None, &[""]).await };
+    let version = find_version(tx, &key, None).await?;
+    let keys = list_keys(tx, version, "", filter).await?;
+    let mut entries = read_keys(tx, version, &keys).await?;
+    entries.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(Snapshot { version: version.number, entries })
 }
 
 async fn read_settled_state(tx: Tx<'_>, key: DeploymentKey) -> Result<Snapshot> {
-    // Once a run plans from the version that it made, it adds no more to it.
-    let statement = "SELECT v.version - 1 FROM deployments d
-                     JOIN state_versions v ON v.deployment = d.id AND v.version = d.state_version
-                     JOIN runs r ON r.id = v.run
-                     WHERE d.stack = $1 AND d.name = $2 AND r.ended IS NULL AND COALESCE(r.planned_from, 0) < v.version";
-    match tx.scalar(statement, params![&key.stack, &key.name]).await? {
-        Some(0) => Ok(Snapshot::default()),
-        version => read_state(tx, key, version, &[""]).await,
+    let current = find_version(tx, &key, None).await?;
+    match current.number.checked_sub(u64::from(!current.is_settled)) {
+        None | Some(0) => Ok(Snapshot::default()),
+        number => read_state(tx, key, number, &[""]).await,
     }
 }
 
@@ -186,10 +180,11 @@ async fn edit_state(
     write: StateWrite,
     resolved: Vec<String>,
     uses: Vec<Use>,
+    is_plain: IsPlain,
 ) -> Result<u64> {
     let deployment = lock_deployment(tx, &key).await?;
     refuse_if_held(tx, deployment).await?;
-    write_state(tx, deployment, None, &write).await?;
+    write_state(tx, deployment, None, &write, is_plain).await?;
     drop_resolved(tx, deployment, &resolved).await?;
     if !uses.is_empty() {
         write_uses(tx, deployment, &UsesWrite::Add(uses)).await?;
@@ -199,15 +194,27 @@ async fn edit_state(
 }
 
 /// The caller holds the deployment, as a run or by a lock on its row.
-pub(crate) async fn write_state(tx: Tx<'_>, deployment: u64, run: Option<&str>, write: &StateWrite) -> Result<()> {
-    write_entries(tx, deployment, run, write).await?;
+pub(crate) async fn write_state(
+    tx: Tx<'_>,
+    deployment: u64,
+    run: Option<&str>,
+    write: &StateWrite,
+    is_plain: IsPlain,
+) -> Result<()> {
+    write_entries(tx, deployment, run, write, is_plain).await?;
     match &write.publish {
         Some(publish) => write_published(tx, deployment, publish).await,
         None => Ok(()),
     }
 }
 
-async fn write_entries(tx: Tx<'_>, deployment: u64, run: Option<&str>, write: &StateWrite) -> Result<()> {
+async fn write_entries(
+    tx: Tx<'_>,
+    deployment: u64,
+    run: Option<&str>,
+    write: &StateWrite,
+    is_plain: IsPlain,
+) -> Result<()> {
     let version = write.base + 1;
     let statement = "SELECT version, run FROM state_versions WHERE deployment = $1 ORDER BY version DESC LIMIT 1";
     let (current, author): (u64, Option<String>) = match tx.first_row(statement, params![deployment]).await? {
@@ -226,16 +233,20 @@ async fn write_entries(tx: Tx<'_>, deployment: u64, run: Option<&str>, write: &S
 
     let mut changes = Vec::with_capacity(write.changes.len());
     for (key, value) in &write.changes {
+        let plain = value.as_ref().is_none_or(|value| is_plain(key, value));
         let key = StoredKey::new(key);
         let value = tx.seal_some(VALUE, params![deployment, key.indexed(), version], value)?;
-        changes.push((key, value));
+        changes.push((key, value, plain));
     }
-    let rows: Vec<[Param; 5]> = changes
+    let rows: Vec<[Param; 6]> = changes
         .iter()
-        .map(|(key, value)| [deployment.into(), key.indexed(), version.into(), value.into(), key.long()])
+        .map(|(key, value, plain)| {
+            [deployment.into(), key.indexed(), version.into(), value.into(), key.long(), (*plain).into()]
+        })
         .collect();
-    let statement = "INSERT INTO state_entries (deployment, key, version, value, long_key) VALUES ($1, $2, $3, $4, $5)
-                     ON CONFLICT (deployment, key, version) DO UPDATE SET value = excluded.value";
+    let statement = "INSERT INTO state_entries (deployment, key, version, value, long_key, plain)
+                     VALUES ($1, $2, $3, $4, $5, $6)
+                     ON CONFLICT (deployment, key, version) DO UPDATE SET value = excluded.value, plain = excluded.plain";
     tx.execute_each(statement, &lists(&rows)).await?;
 
     // A key that comes and goes within one version, as most pending operations do, leaves no row.

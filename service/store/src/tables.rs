@@ -63,7 +63,7 @@ pub(crate) const TABLES: &[Table] = &[
         Integer("deployment"), Integer("version"), Integer("created"), Text("run"), Text("summary"),
     ]),
     table("state_entries", 3, 500, &[
-        Integer("deployment"), Text("key"), Integer("version"), Sealed("value"), Text("long_key"),
+        Integer("deployment"), Text("key"), Integer("version"), Sealed("value"), Text("long_key"), Integer("plain"),
     ]),
     table("late_results", 2, 500, &[Integer("deployment"), Text("key"), Sealed("value"), Integer("lasts"), Text("long_key")]),
     table("generated_files", 1, 1, &[Integer("deployment"), Sealed("content")]),

@@ -87,6 +87,10 @@ impl StackRecords for Link {
         Ok(self.ask(Request::Published(stack.to_owned())).await?)
     }
 
+    async fn published_by(&self, deployment: &DeploymentKey, names: Vec<String>) -> Result<Published, HostError> {
+        Ok(self.ask(Request::PublishedBy(deployment.clone(), names)).await?)
+    }
+
     async fn users(&self, stack: &str) -> Result<Vec<(DeploymentKey, Use)>, HostError> {
         Ok(self.ask(Request::Users(stack.to_owned())).await?)
     }

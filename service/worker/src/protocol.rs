@@ -63,6 +63,7 @@ pub enum GroupTurn {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Request {
     Published(String),
+    PublishedBy(DeploymentKey, Vec<String>),
     Users(String),
     Outputs(DeploymentKey),
     HiddenInPublished {
@@ -79,6 +80,7 @@ pub enum Request {
     AddSensitiveAttributes(Vec<(String, String)>),
     DeploymentsWithObjects,
     Unpromoted,
+    LastFullRead,
     SavedPlan(String),
     Events {
         run: String,
@@ -190,6 +192,7 @@ replies! {
     Control(Control),
     GroupTurn(GroupTurn),
     Lease(Duration),
+    Time(Option<std::time::SystemTime>),
     Work(Option<Work>),
 }
 

@@ -124,8 +124,8 @@ fn totals(run: &Run, plan: &Plan, entries: &Entries) -> String {
         false => "no changes".to_owned(),
     };
     let destroys = if entries.destroyed.is_empty() { "" } else { " ⚠️" };
-    let partial =
-        if plan.status.left_out_count > 0 { format!(". {}", words::left_out(&plan.status)) } else { String::new() };
+    let limits = words::limits(&plan.status);
+    let partial = if limits.is_empty() { String::new() } else { format!(". {}", limits.join(" ")) };
     format!("- **{totals}**{destroys} in {} (run {}){partial}\n", name(run), code(&run.id))
 }
 

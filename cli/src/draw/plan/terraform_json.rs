@@ -2,20 +2,21 @@
 //!
 //! Invariant: a sensitive value is a placeholder, unless it has been asked for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::ser::{Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value as Json, json};
-use stackwire_addrs::ActionInstance;
+use stackwire_addrs::{ActionInstance, ComponentInstanceAddr, InstanceKey};
 use stackwire_proto::data::{Data, Kind};
 use stackwire_proto::refusal::upper_snake_case;
 use stackwire_proto::terraform1::stacks::attribute_path::step::Selector;
 use stackwire_proto::terraform1::stacks::deferred::Reason;
 use stackwire_proto::terraform1::stacks::planned_change::ResourceInstance;
 use stackwire_proto::terraform1::stacks::planned_change::action_invocation_instance::ActionTrigger;
-use stackwire_proto::terraform1::stacks::{AttributePath, ResourceMode, step};
-use stackwire_view::{Action, Invocation, Object, OutputChange};
+use stackwire_proto::terraform1::stacks::{AttributePath, PlanMode, ResourceMode, step};
+use stackwire_proto::v1::{RunStatus, StateObject};
+use stackwire_view::{Action, Invocation, Object, OutputChange, Round, natural_order};
 
 use super::Plan;
 
@@ -53,16 +54,33 @@ struct Module {
     children: BTreeMap<String, Module>,
 }
 
-/// The view has to hold unchanged objects too.
-pub fn terraform_json(Plan { round, status }: &Plan, show_sensitive: bool) -> Result<String, serde_json::Error> {
+/// The view has to hold unchanged objects too. `stored` are the objects of the state that the plan was made from.
+pub fn terraform_json(
+    Plan { round, status }: &Plan,
+    stored: &[StateObject],
+    show_sensitive: bool,
+) -> Result<String, serde_json::Error> {
     let writer = Writer { show_sensitive };
     let mut changes = Vec::new();
     let mut drift = Vec::new();
     let mut deferred = Vec::new();
     let mut prior = Module::default();
     let mut planned = Module::default();
+    let mut counted = counted_objects(round, status, stored);
     for component in round.sorted_components() {
-        for object in round.notable_objects(component) {
+        let mut counted = counted.remove(&component.address).unwrap_or_default().into_iter().peekable();
+        for object in round.notable_objects(component).into_iter().map(Some).chain([None]) {
+            let comes_first = |(it, _): &(&StateObject, _)| {
+                object.is_none_or(|next| natural_order(&it.address, &next.address).is_le())
+            };
+            while let Some((it, instance)) = counted.next_if(comes_first) {
+                let (entry, values) = writer.unchanged(it, &instance, &component.address);
+                changes.push(entry);
+                for root in [&mut prior, &mut planned] {
+                    root.descend(&component.address, &instance.module.to_string()).resources.push(values.clone());
+                }
+            }
+            let Some(object) = object else { break };
             let Some((resource, action)) = object.planned.as_deref().zip(object.action) else { continue };
             let values = resource.values.as_ref();
             let before = object.decode(values.and_then(|values| values.old.as_ref()));
@@ -92,12 +110,16 @@ pub fn terraform_json(Plan { round, status }: &Plan, show_sensitive: bool) -> Re
                 None if !object.has_change() && (before.is_null() || resource.steps().eq([step::Kind::Refresh])) => {}
                 None => changes.push(described),
             }
+            let version = object.schema.as_ref().map_or(0, |schema| schema.version);
             let kept = if object.deferred.is_some() { &before } else { &after };
             for (root, value, has_deposed) in [(&mut prior, &before, true), (&mut planned, kept, false)] {
                 if !value.is_null() && (has_deposed || object.deposed_key.is_empty()) {
-                    root.descend(&component.address, &resource.module_addr)
-                        .resources
-                        .push(writer.stored(&identity, object, value));
+                    root.descend(&component.address, &resource.module_addr).resources.push(writer.stored(
+                        &identity,
+                        version,
+                        &object.deposed_key,
+                        value,
+                    ));
                 }
             }
         }
@@ -145,6 +167,38 @@ impl Module {
     }
 }
 
+/// The stored objects that the plan has only counted, by their component instances.
+fn counted_objects<'s>(
+    round: &Round,
+    status: &RunStatus,
+    stored: &'s [StateObject],
+) -> HashMap<String, Vec<(&'s StateObject, stackwire_addrs::ResourceInstance)>> {
+    let mut named = HashSet::new();
+    for object in round.objects.iter().filter(|it| it.planned.is_some() || it.is_undecided || it.outcome.is_some()) {
+        named.extend(Some(object.address.clone()).filter(|_| object.deposed_key.is_empty()));
+        let previous = object.planned.as_ref().and_then(|it| it.moved.as_ref()?.prev_addr.as_ref());
+        named.extend(previous.map(|it| format!("{}.{}", it.component_instance_addr, it.resource_instance_addr)));
+    }
+    let counts: HashSet<_> = round.components.iter().filter(|it| it.unchanged > 0).map(|it| &it.address).collect();
+    let mut counted: HashMap<_, Vec<_>> = HashMap::new();
+    // A refresh has no changes, so it lists no object as having none.
+    let is_listed = |it: &&StateObject| status.mode() == PlanMode::Normal && it.deposed_key.is_empty();
+    for object in stored.iter().filter(is_listed).filter(|it| !named.contains(&it.address)) {
+        if let Ok((component, addr)) = ComponentInstanceAddr::parse_with_object(&object.address)
+            && addr.instance.resource.mode == stackwire_addrs::ResourceMode::Managed
+            && counts.contains(&component.to_string())
+        {
+            counted.entry(component.to_string()).or_default().push((object, addr.instance));
+        }
+    }
+    counted.values_mut().for_each(|all| all.sort_by(|(a, _), (b, _)| natural_order(&a.address, &b.address)));
+    counted
+}
+
+fn module_address(component: &str, module: &str) -> String {
+    [component, module].join(if module.is_empty() { "" } else { "." })
+}
+
 fn identity(object: &Object, resource: &ResourceInstance) -> Members {
     let index = resource.index.as_ref().and_then(|index| index.value.as_ref());
     (Members::default().with("address", &object.address))
@@ -158,8 +212,7 @@ fn identity(object: &Object, resource: &ResourceInstance) -> Members {
 /// What an entry of `resource_changes` has besides its change.
 fn entry(identity: &Members, object: &Object, resource: &ResourceInstance, component: &str) -> Members {
     let previous = resource.moved.as_ref().and_then(|moved| moved.prev_addr.as_ref());
-    let module = [component, &resource.module_addr].join(if resource.module_addr.is_empty() { "" } else { "." });
-    (identity.clone().with("module_address", module))
+    (identity.clone().with("module_address", module_address(component, &resource.module_addr)))
         .with_some(
             "previous_address",
             previous.map(|it| format!("{}.{}", it.component_instance_addr, it.resource_instance_addr)),
@@ -197,11 +250,37 @@ impl Writer {
     }
 
     /// An object as `planned_values` and `prior_state` have it.
-    fn stored(&self, identity: &Members, object: &Object, value: &Data) -> Members {
-        (identity.clone().with("schema_version", object.schema.as_ref().map_or(0, |schema| schema.version)))
-            .with_some("deposed_key", Some(&object.deposed_key).filter(|key| !key.is_empty()))
+    fn stored(&self, identity: &Members, version: u64, deposed_key: &str, value: &Data) -> Members {
+        (identity.clone().with("schema_version", version))
+            .with_some("deposed_key", Some(deposed_key).filter(|key| !key.is_empty()))
             .with("values", self.known(value))
             .with("sensitive_values", sensitive_parts(value))
+    }
+
+    /// Its entry in `resource_changes`, and the one among the values.
+    fn unchanged(
+        &self,
+        object: &StateObject,
+        instance: &stackwire_addrs::ResourceInstance,
+        component: &str,
+    ) -> (Members, Members) {
+        let index = match &instance.key {
+            InstanceKey::Int(index) => Some(json!(index)),
+            InstanceKey::Str(key) => Some(json!(**key)),
+            InstanceKey::None | InstanceKey::Wildcard => None,
+        };
+        let identity = (Members::default().with("address", &object.address).with("mode", "managed"))
+            .with("type", &*instance.resource.type_name)
+            .with("name", &*instance.resource.name)
+            .with_some("index", index)
+            .with("provider_name", &object.provider_addr);
+        let [hidden, shown] = [false, true].map(|shows| Data::stored(object.value.as_ref(), shows));
+        let value = hidden.with_secrets_of(shown);
+        let entry = identity.clone().with("module_address", module_address(component, &instance.module.to_string()));
+        (
+            entry.with("change", self.change(Action::Keep, &value, &value)),
+            self.stored(&identity, object.schema_version, "", &value),
+        )
     }
 
     fn invocation(&self, Invocation { address, planned, value, .. }: &Invocation) -> Members {

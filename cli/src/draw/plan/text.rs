@@ -119,8 +119,8 @@ fn totals(text: &mut Text, prefix: &str, entries: &Entries, status: &RunStatus) 
     } else {
         text.push(GREEN.bold(), format!("{prefix}No changes.")).end();
     }
-    if status.left_out_count > 0 {
-        text.plain(format!("{prefix}{}", words::left_out(status))).end();
+    for sentence in words::limits(status) {
+        text.plain(format!("{prefix}{sentence}")).end();
     }
 }
 

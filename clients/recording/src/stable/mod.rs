@@ -17,7 +17,7 @@ use self::placeholders::Placeholders;
 use crate::compare::without_timing;
 use crate::format::Entry;
 use crate::write::line;
-use crate::{Recorder, Secrets, json, redact};
+use crate::{Recorder, Secrets, json, redact, unchanged};
 
 const RUN_ID: &str = "run-1";
 const SOMEONE: &str = "someone";
@@ -49,7 +49,8 @@ pub fn write_stable(mut out: impl Write, run: &Run, events: Vec<Event>, secrets:
     };
     let mut sentences = Vec::new();
     let mut count = 0;
-    for Event { event, round, stage, .. } in events {
+    let is_dropped = if unchanged::are_counted(&events) { unchanged::find(&events) } else { vec![false; events.len()] };
+    for (Event { event, round, stage, .. }, _) in events.into_iter().zip(is_dropped).filter(|(_, it)| !it) {
         let Some(mut event) = event.and_then(|event| anonymous(event, &mut sentences)) else { continue };
         if secrets == Secrets::LeftOut {
             redact(&mut event);
@@ -82,6 +83,7 @@ fn anonymous(mut event: event::Event, sentences: &mut Vec<(String, String)>) -> 
                     reason.clone_from(unnamed);
                 }
             }
+            (status.state_version, status.last_read_time) = (0, None);
             status.deferrals.sort_by(|a, b| a.address.cmp(&b.address));
         }
         event::Event::Decision(decision) => {

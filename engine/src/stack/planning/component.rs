@@ -14,15 +14,15 @@ use super::claims::ClaimResult;
 use super::removals::exported_strings;
 use crate::graph::Flags;
 use crate::module::{Phase, Providers, Walk};
-use crate::plan::{Instructions, Planner};
+use crate::plan::{Instructions, Planner, ReadAhead};
 use crate::run::{Failed, Outcome};
 use crate::stack::compiled_config::Selected;
 use crate::stack::driver::{
-    ComponentCall, Precedence, component_value, stored_inputs, stored_output, value_before_destroy,
+    ComponentCall, Driver, Precedence, component_value, stored_inputs, stored_output, value_before_destroy,
 };
 use crate::stack::removal_order::OrderedInstance;
 use crate::stack::removal_schedule::{Disposition, Instance};
-use crate::{Mode, PlanItem, PlannedComponent, Values};
+use crate::{Mode, PlanItem, PlannedComponent, Refresh, Values};
 
 /// A component instance that is to be destroyed or forgotten in the second stage.
 pub(super) struct PendingRemoval {
@@ -52,6 +52,7 @@ impl Planning {
     pub(super) async fn plan_declared(&self, call: ComponentCall, block: &Component) -> Outcome<(Value, Flags)> {
         let addr = &call.addr;
         let frame = &call.scope.frame;
+        let reads = self.take_reads(addr);
         let has_nothing_to_remove = frame.has_nothing_to_remove(addr);
         let is_destroyed = frame.is_being_removed() && frame.caller.removal_forgets != Some(true);
         let is_left_out = self.leaves_out(&call, is_destroyed && self.request.mode != Mode::RefreshOnly);
@@ -76,12 +77,12 @@ impl Planning {
             self.run.begin_component(addr, ComponentStatus::Planning);
         }
         let mode = if frame.is_being_removed() { Mode::Destroy } else { self.request.mode };
-        let planner = self.prepare_declared(&call, block, mode).await;
+        let planner = self.prepare_declared(&call, block, mode, reads).await;
         let mut planner = planner.inspect_err(|_| self.end_in_failure(addr, ChangeCounts::default(), None))?;
         planner.has_unknown_keys = call.tentative;
         let waits = mode != Mode::Destroy && (call.tentative || call.upstream.flags.intersects(Flags::DEFERRED));
         let never_applied = Flags::NEVER_APPLIED.when(mode == Mode::Destroy && !self.exists(addr));
-        let partial = (call.upstream.flags & Flags::PARTIAL) | never_applied;
+        let partial = (call.upstream.flags & (Flags::PARTIAL | Flags::CHANGED)) | never_applied;
         let flags = planner.walk(Flags::DEFERRED.when(waits) | partial).await;
         let flags = flags | Flags::PLANNED.when(self.partial.get().is_some());
         let (outputs, kept) = planner.outputs(self.state_of(addr).record.as_ref());
@@ -120,7 +121,13 @@ impl Planning {
         Ok((value, flags))
     }
 
-    async fn prepare_declared(&self, call: &ComponentCall, block: &Component, mode: Mode) -> Outcome<Planner> {
+    async fn prepare_declared(
+        &self,
+        call: &ComponentCall,
+        block: &Component,
+        mode: Mode,
+        reads: Option<ReadAhead>,
+    ) -> Outcome<Planner> {
         if mode == Mode::Normal && !call.tentative {
             self.run.check(self.run.session.config.operations.moves.check_declared(|| (&call.addr).into()))?;
         }
@@ -131,7 +138,31 @@ impl Planning {
         let module = call.module(&block.module, mode != Mode::Destroy)?.in_part(keeps_tainted);
         let inputs = call.scope.component_inputs(block).await?;
         let providers = self.providers(call, &block.module).await?;
-        Ok(self.planner(&call.addr, module, inputs, providers, mode))
+        let reads_all = mode != Mode::Normal
+            || self.request.refresh == Refresh::All
+            || call.upstream.flags.intersects(Flags::CHANGED);
+        let reads = self.fitting_reads(&call.addr, reads, &module, &providers, reads_all);
+        Ok(self.planner(&call.addr, module, inputs, providers, mode, reads))
+    }
+
+    fn take_reads(&self, addr: &ComponentInstanceAddr) -> Option<ReadAhead> {
+        self.reads_ahead().and_then(|_| self.reads.lock().insert(addr.clone(), None)?)
+    }
+
+    /// Those that have begun, if they are of use, or else new ones if the plan `reads_all` objects of the instance.
+    fn fitting_reads(
+        &self,
+        addr: &ComponentInstanceAddr,
+        begun: Option<ReadAhead>,
+        module: &Selected,
+        providers: &Providers,
+        reads_all: bool,
+    ) -> Option<ReadAhead> {
+        let start = || self.reader.start(addr, &module.compiled, providers);
+        match begun.filter(|it| it.fits(&module.compiled, providers)) {
+            None if reads_all && module.selection.is_none() => start(),
+            begun => begun,
+        }
     }
 
     pub(super) async fn providers(&self, call: &ComponentCall, module: &ComponentModule) -> Outcome<Providers> {
@@ -147,11 +178,13 @@ impl Planning {
         inputs: Values,
         providers: Providers,
         mode: Mode,
+        reads: Option<ReadAhead>,
     ) -> Planner {
         let phase = if mode == Mode::Normal { Phase::Plan } else { Phase::Refresh };
         let walk = Walk::new(&self.run, &compiled, addr, phase, inputs, providers, selection);
         let instructions = Instructions {
-            adoptions: &self.request.adoptions,
+            request: &self.request,
+            reads,
             choices: self.choices.clone(),
             origins: self.origins.get(addr),
             need: self.need_of(addr),
@@ -211,7 +244,8 @@ impl Planning {
                     self.run.begin_component(&addr, ComponentStatus::Planning);
                 }
                 let inputs = stored_inputs(self.state_of(&addr).record.as_ref(), &module.compiled.tree);
-                let planner = self.planner(&addr, *module, inputs, providers, Mode::Destroy);
+                let reads = self.fitting_reads(&addr, self.take_reads(&addr), &module, &providers, true);
+                let planner = self.planner(&addr, *module, inputs, providers, Mode::Destroy, reads);
                 // The stored inputs are the only ones there are, so nothing that follows from them may block this.
                 flags |= Flags::FAILED.when(planner.walk(Flags::STORED_INPUTS).await.intersects(Flags::FAILED));
                 let mut outputs = planner.walk.outputs();

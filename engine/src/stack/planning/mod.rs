@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
 use stackwire_config::Variable;
 use stackwire_config::stack::{Component, ComponentModule, Output, Removed};
-use stackwire_hcl::diagnostic::Diagnostic;
+use stackwire_hcl::diagnostic::{Diagnostic, Hints};
 use stackwire_hcl::functions::Phase;
 use stackwire_hcl::value::Value;
 use stackwire_hooks::{Block, Operation};
@@ -32,11 +32,14 @@ use super::removal_order::{OrderedInstance, dependents_first};
 use super::removal_schedule::Instance;
 use super::{root_values, validating};
 use crate::graph::Flags;
+use crate::module::{Compiled, Providers};
 use crate::ownership::{Owner, check_owners};
+use crate::plan::{ReadAhead, Reader};
 use crate::run::{Outcome, Run};
 use crate::targeting::Choices;
 use crate::{
-    ComponentState, Mode, Origins, PlanHeader, PlanItem, PlanRequest, PlanSink, Session, Targeting, relocate, trace,
+    ComponentState, Mode, Origins, PlanHeader, PlanItem, PlanRequest, PlanSink, Refresh, Session, Targeting, relocate,
+    trace,
 };
 use stackwire_addrs::Pattern;
 use std::sync::OnceLock;
@@ -54,6 +57,10 @@ pub async fn plan(session: Session, mut request: PlanRequest, sink: Arc<dyn Plan
         choices,
         origins,
         partial: OnceLock::new(),
+        reader: Reader::new(&run, &request.state),
+        reads: Mutex::default(),
+        has_plugin_objects: (request.state.components.values().flat_map(|it| it.objects.values()))
+            .any(|it| !it.meta.provider.provider.is_built_in()),
         request,
         sink,
         empty_state: ComponentState::default(),
@@ -95,6 +102,10 @@ struct Planning {
     origins: Origins,
     /// Set if the plan leaves something out.
     partial: OnceLock<Partial>,
+    reader: Reader,
+    /// Nothing for an instance whose turn has come.
+    reads: Mutex<BTreeMap<ComponentInstanceAddr, Option<ReadAhead>>>,
+    has_plugin_objects: bool,
     /// The state of a component instance that has none.
     empty_state: ComponentState,
     claims: Mutex<Claims>,
@@ -126,8 +137,12 @@ impl Planning {
         if run.has_failed() {
             return;
         }
+        let mut hints = Hints::default();
         for (name, input) in self.request.inputs.iter().filter(|(name, _)| !config.root.variables.contains_key(*name)) {
-            run.report(Diagnostic { subject: input.span.clone(), ..warn_undeclared(name, &config.root.variables) });
+            run.report(Diagnostic {
+                subject: input.span.clone(),
+                ..warn_undeclared(name, &config.root.variables, &mut hints)
+            });
         }
         if is_whole {
             for item in root_values::plan_dropped(&config.root, state) {
@@ -147,6 +162,7 @@ impl Planning {
             StackWalk::new(run, &compiled_config, self.clone(), existing.map(|(addr, _)| addr.clone()).collect());
         Frame::walk_root(&stack_walk).await;
         self.plan_removals().await;
+        self.reads.lock().clear();
         if !run.has_failed() && run.proceed().is_ok() {
             self.plan_unclaimed(&stack_walk).await;
             self.choices.report_unmatched(run);
@@ -220,6 +236,15 @@ impl Driver for Planning {
 
     fn targeting(&self) -> Option<&Targeting> {
         self.partial.get().map(|partial| &partial.targeting)
+    }
+
+    fn reads_ahead(&self) -> Option<Refresh> {
+        let refresh = if self.request.mode == Mode::Normal { self.request.refresh } else { Refresh::All };
+        (self.has_plugin_objects && self.partial.get().is_none()).then_some(refresh)
+    }
+
+    fn read_ahead(&self, addr: &ComponentInstanceAddr, compiled: &Arc<Compiled>, providers: &Providers) {
+        self.reads.lock().entry(addr.clone()).or_insert_with(|| self.reader.start(addr, compiled, providers));
     }
 
     fn enter(&self, frame: &Arc<Frame>) -> Outcome {

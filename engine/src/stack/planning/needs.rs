@@ -197,8 +197,9 @@ fn dependents_within(stored: &ComponentState, mut targeting: Targeting) -> Vec<P
         destroyed.extend(targets.into_iter().map(|(it, _)| (it.instance.config(), &it.instance.module)));
         let mut found = BTreeSet::new();
         for (addr, object) in &objects {
+            let dependencies = object.meta.dependencies.list();
             let needs = |(block, module): &(_, &_)| {
-                object.meta.dependencies.binary_search(block).is_ok()
+                dependencies.binary_search(block).is_ok()
                     && Pattern::of_dependency(&addr.instance.module, block).meets(&Pattern::from(*module))
             };
             if destroyed.iter().any(needs) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
-use stackwire_engine::{Mode, Plan, PlannedObject};
+use stackwire_engine::{Mode, Plan, PlannedObject, Refresh};
 use stackwire_hooks::{Action, Operation as Change};
 use stackwire_test_provider::{Cloud, Effect, Fault, Operation};
 
@@ -43,6 +43,7 @@ use super::partial;
 
 pub struct History {
     random: Rng,
+    refreshes: Rng,
     editor: Editor,
     design: Vec<Unit>,
     renames: partial::Renames,
@@ -74,6 +75,7 @@ impl History {
             design: editor.design(),
             editor,
             random,
+            refreshes: Rng::with_seed(!seed),
             renames: Default::default(),
             fixture,
             forgotten: BTreeSet::new(),
@@ -89,6 +91,7 @@ impl History {
             self.converge(Mode::Normal).await?;
         }
         let mut unfinished = Vec::new();
+        let mut has_ever_drifted = false;
         let mut earlier = self.design.clone();
         for _ in 0..self.random.u8(2..=5) {
             let before = self.design.clone();
@@ -106,7 +109,14 @@ impl History {
                 self.defer_a_user();
             }
             let has_faults = self.random.u8(..3) > 0;
+            has_ever_drifted |= has_drifted;
+            // Such a plan relies on what is stored, so drift is beyond it.
+            if !has_ever_drifted && self.refreshes.bool() {
+                self.tell("refresh: changed");
+                self.fixture.refresh = Refresh::Changed;
+            }
             let round = self.round(mode, has_faults).await?;
+            self.fixture.refresh = Refresh::All;
             let must_not_change = match mode {
                 Mode::Normal => is_settled && is_harmless && !has_drifted && !was_partial,
                 _ => mode == Mode::RefreshOnly,

@@ -49,8 +49,8 @@ pub fn planned_totals(stream: &Stream) -> ChangeCounts {
             defer: all.defer + it.defer,
             moved: all.moved + it.moved,
             forget: all.forget + it.forget,
-            action_invocation: 0,
             drift: all.drift + it.drift,
+            ..ChangeCounts::default()
         };
     }
     all

@@ -59,7 +59,7 @@ impl Deployments {
             .sort_by_key(|block| ["deployment_group", "deployment"].iter().position(|kind| **kind == *block.type_name));
         blocks.iter().for_each(|block| decoder.read(block));
         if !files_found {
-            decoder.files.deployments.insert(DEFAULT.into(), Deployment::default());
+            Arc::make_mut(&mut decoder.files.deployments).insert(DEFAULT.into(), Deployment::default());
         }
         decoder.check_expressions();
         decoder.files
@@ -113,7 +113,7 @@ impl Decoder<'_> {
         let Some(label) = block.labels.last() else {
             for local in block.body.just_attributes(self.diagnostics) {
                 if self.is_first(format!("local.{}", local.name), &local.name_span) {
-                    self.files.locals.0.insert(local.name, local.expr);
+                    Arc::make_mut(&mut self.files.locals).exprs.insert(local.name, local.expr);
                 }
             }
             return false;
@@ -153,7 +153,8 @@ impl Decoder<'_> {
             }
             "publish_output" => {
                 let content = self.content(block, BodySchema::new().required("value").optional("description"));
-                self.files.published.extend(content.expr("value").map(|value| (name, Publication::new(value.clone()))));
+                Arc::make_mut(&mut self.files.published)
+                    .extend(content.expr("value").map(|value| (name, Publication::new(value.clone()))));
             }
             _ => {
                 let detail = "Put the `check` blocks of an `auto_approve` rule into a `deployment_auto_approve` block, \
@@ -207,7 +208,7 @@ impl Decoder<'_> {
             span: Some(block.header_span.clone()),
             inputs: content.expr("inputs").cloned(),
         };
-        self.files.deployments.insert(name, deployment);
+        Arc::make_mut(&mut self.files.deployments).insert(name, deployment);
     }
 
     fn group(&mut self, name: Arc<str>, block: &Block) {
@@ -230,7 +231,7 @@ impl Decoder<'_> {
                 rules.extend(self.diagnostics.report(reference(item, "deployment_auto_approve", &self.files.rules)));
             }
         }
-        self.files.groups.insert(name, Group { failure_tolerance, rules });
+        Arc::make_mut(&mut self.files.groups).insert(name, Group { failure_tolerance, rules });
     }
 
     fn rule(&mut self, name: Arc<str>, block: &Block) {
@@ -291,7 +292,7 @@ impl Decoder<'_> {
         let context = unknown_context();
         let no_outputs = BTreeMap::new();
         let mut evaluation = Evaluation::new(files, None, BlockContext::Plain);
-        for expr in files.locals.0.values() {
+        for expr in files.locals.exprs.values() {
             evaluation.evaluate(expr, diagnostics);
         }
         evaluation.place = BlockContext::Check(&context);

@@ -34,7 +34,7 @@ pub const DEFAULT: &str = "default";
 
 type Named<T> = BTreeMap<Arc<str>, T>;
 
-/// What a stack's deployment files say together.
+/// What a stack's deployment files say together. Clones share what grows with the number of deployments.
 #[derive(Clone, Debug, Default)]
 pub struct Deployments {
     /// Where the paths of secrets start.
@@ -43,15 +43,15 @@ pub struct Deployments {
     pub readable: Files,
     pub stop: StopCheck,
     pub sources: Vec<Arc<SourceFile>>,
-    deployments: Named<Deployment>,
-    groups: Named<Group>,
+    deployments: Arc<Named<Deployment>>,
+    groups: Arc<Named<Group>>,
     rules: Named<Vec<Check>>,
-    locals: Locals,
+    locals: Arc<Locals>,
     stores: BTreeMap<(Arc<str>, Arc<str>), Store>,
     identity_tokens: Named<()>,
     /// The name of the stack that each `upstream_input` reads.
     upstreams: Named<Arc<str>>,
-    published: Named<Publication>,
+    published: Arc<Named<Publication>>,
 }
 
 #[derive(Clone, Debug, Default)]

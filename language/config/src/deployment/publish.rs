@@ -114,7 +114,7 @@ impl Deployments {
     /// The text of a block's expression and of the local values that it needs.
     pub fn source_of(&self, publication: &Publication) -> String {
         let text = |expr: &Expr| expr.span().file().text()[expr.span().range()].to_owned();
-        self.with_locals(&publication.expr).into_iter().map(text).collect::<Vec<_>>().join("\n")
+        self.with_locals(&publication.expr, |_| false).into_iter().map(text).collect::<Vec<_>>().join("\n")
     }
 
     /// Reports each reference to an output that the stack does not declare, also inside `try`.
@@ -132,7 +132,8 @@ impl Deployments {
         let inputs = self.get(deployment).and_then(|deployment| deployment.inputs.as_ref());
         let published = self.published.values().filter(|it| it.is_published_by(deployment)).map(|it| &it.expr);
         let mut reads = BTreeMap::new();
-        for expr in inputs.into_iter().chain(published).flat_map(|expr| self.with_locals(expr)) {
+        let is_constant = |name: &str| self.locals.constant(name).is_some();
+        for expr in inputs.into_iter().chain(published).flat_map(|expr| self.with_locals(expr, is_constant)) {
             for (block, traversal) in references(expr, "upstream_input") {
                 self.upstreams.get(block).inspect(|stack| add_read(&mut reads, stack, traversal));
             }
@@ -140,8 +141,8 @@ impl Deployments {
         reads
     }
 
-    fn with_locals<'e>(&'e self, expr: &'e Expr) -> Vec<&'e Expr> {
-        let locals = self.locals.needed_by(expr, |_| false, &mut Diagnostics::new());
+    fn with_locals<'e>(&'e self, expr: &'e Expr, is_skipped: impl Fn(&str) -> bool) -> Vec<&'e Expr> {
+        let locals = self.locals.needed_by(expr, is_skipped, &mut Diagnostics::new());
         locals.into_iter().map(|(_, local)| local).chain([expr]).collect()
     }
 }

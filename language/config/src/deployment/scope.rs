@@ -41,8 +41,14 @@ impl<'a> Evaluation<'a> {
 
     pub(super) fn evaluate(&mut self, expr: &Expr, diagnostics: &mut Diagnostics) -> Value {
         let place = std::mem::replace(&mut self.place, BlockContext::Plain);
-        for (name, local) in self.files.locals.needed_by(expr, |name| self.locals.contains_key(name), diagnostics) {
+        let all = &self.files.locals;
+        let is_done = |name: &str| self.locals.contains_key(name) || all.constant(name).is_some();
+        for (name, local) in all.needed_by(expr, is_done, diagnostics) {
+            let errors = diagnostics.error_count();
             let value = self.evaluate_alone(local, diagnostics);
+            if diagnostics.error_count() == errors {
+                all.keep_if_constant(name, local, &value);
+            }
             self.locals.insert(name.clone(), value);
         }
         self.place = place;
@@ -99,9 +105,9 @@ impl Scope for Evaluation<'_> {
     fn resolve(&self, traversal: &Traversal) -> Result<(Value, usize), Diagnostic> {
         let value = match (&*traversal.root, self.place) {
             ("local", _) => {
-                let (name, _) = declared(&self.files.locals.0, traversal)?;
+                let (name, _) = declared(&self.files.locals.exprs, traversal)?;
                 // A local value is missing at this point only if it is part of a cycle.
-                self.locals.get(name).cloned().unwrap_or(Value::DYNAMIC)
+                self.locals.get(name).cloned().or_else(|| self.files.locals.constant(name)).unwrap_or(Value::DYNAMIC)
             }
             ("upstream_input", _) => self.upstream(traversal)?,
             ("identity_token", _) => return self.identity_token(traversal),

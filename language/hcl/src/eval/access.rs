@@ -131,7 +131,13 @@ impl<'a> Evaluator<'a> {
                 Access::Splat { length, span } => {
                     let each;
                     (each, accesses) = rest.split_at(*length);
-                    if self.mistakes.len() > before { Value::DYNAMIC } else { self.splat(value, each, span) }
+                    if self.mistakes.len() > before {
+                        Value::DYNAMIC
+                    } else if each.iter().any(|it| matches!(it, Access::Index { .. })) {
+                        self.splat(value, each, span)
+                    } else {
+                        self.remembered(access, std::slice::from_ref(&value), |it| it.splat(value.clone(), each, span))
+                    }
                 }
             };
         }

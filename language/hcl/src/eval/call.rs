@@ -6,12 +6,13 @@ use super::{Scope, type_constraint};
 use crate::diagnostic::{Diagnostic, Diagnostics, did_you_mean};
 use crate::functions::{self, CallError, Context};
 use crate::limits::Budget;
+use crate::memo::is_large;
 use crate::source::Span;
 use crate::syntax::{Call, Expr};
 use crate::types::Type;
 use crate::value::Value;
 
-const SPECIAL_FORMS: [&str; 3] = ["can", "convert", "try"];
+pub(super) const SPECIAL_FORMS: [&str; 3] = ["can", "convert", "try"];
 const FILE_REFUSED: &str = "File is not available here";
 
 /// `try` and `can` pass such an error on: catching it would take a file that exists elsewhere for absent.
@@ -32,6 +33,12 @@ impl<'a> Evaluator<'a> {
             return self.fail("Invalid function call", call_restriction, span);
         }
         match self.arguments(call, span) {
+            Some(arguments)
+                if arguments.iter().any(is_large)
+                    && functions::lookup(&call.name).is_some_and(|it| it.is_repeatable()) =>
+            {
+                self.remembered(call, &arguments, |this| this.invoke(scope, call, arguments.clone(), span))
+            }
             Some(arguments) => self.invoke(scope, call, arguments, span),
             None if functions::lookup(name).is_none() && !name.contains("::") => self.unknown_function(call),
             None => Value::DYNAMIC,

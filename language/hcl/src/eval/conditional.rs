@@ -25,9 +25,16 @@ impl<'a> Evaluator<'a> {
     }
 
     fn choose(&mut self, branch: &'a Branch, when_true: Attempt, when_false: Attempt, last: &Expr) -> Value {
-        let Some(ty) = result_type(&when_true.value, &when_false.value) else {
-            return self.inconsistent(&when_true.value, &when_false.value, branch, last);
-        };
+        let before = self.mistakes.len();
+        let both = [when_true.value.clone(), when_false.value.clone()];
+        let unknown = self.remembered(branch, &both, |this| match result_type(&both[0], &both[1]) {
+            Some(ty) => Value::unknown(ty),
+            None => this.inconsistent(&both[0], &both[1], branch, last),
+        });
+        if self.mistakes.len() > before {
+            return unknown;
+        }
+        let ty = unknown.ty().clone();
         let condition = self.evaluate(&branch.condition);
         let marks = condition.marks() | when_true.value.marks() | when_false.value.marks();
         if !condition.is_known() {
@@ -42,11 +49,14 @@ impl<'a> Evaluator<'a> {
         if ty.is_dynamic() || *chosen.value.ty() == ty {
             return chosen.value.with_marks(marks);
         }
-        let converted = convert(&chosen.value, &ty).unwrap_or_else(|error| {
-            let reason = if hides_values || self.hides_values { String::new() } else { format!(": {error}") };
-            let detail = format!("The chosen result cannot take the type that both results share{reason}.");
-            self.fail(INCONSISTENT, detail, &branch.result.span().to(last.span()));
-            Value::unknown(ty)
+        let [one, other] = both;
+        let converted = self.remembered(branch, &[one, other, condition], |this| {
+            convert(&chosen.value, &ty).unwrap_or_else(|error| {
+                let reason = if hides_values || this.hides_values { String::new() } else { format!(": {error}") };
+                let detail = format!("The chosen result cannot take the type that both results share{reason}.");
+                this.fail(INCONSISTENT, detail, &branch.result.span().to(last.span()));
+                unknown
+            })
         });
         converted.with_marks(marks)
     }

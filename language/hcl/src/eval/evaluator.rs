@@ -19,6 +19,8 @@ use crate::value::Value;
 pub(super) struct Evaluator<'a> {
     /// `None` for a constant.
     pub scope: Option<&'a dyn Scope>,
+    /// The whole expression.
+    pub root: Option<&'a Expr>,
     /// The variables of the `for` expressions around, innermost last.
     pub bound: Vec<(&'a str, Value)>,
     /// Errors that `try` or an unchosen branch may yet suppress.
@@ -38,6 +40,7 @@ impl<'a> Evaluator<'a> {
         let (bound, mistakes, fatal_errors) = Default::default();
         Self {
             scope,
+            root: None,
             bound,
             mistakes,
             fatal_errors,
@@ -48,6 +51,7 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn run(mut self, expr: &'a Expr, diagnostics: &mut Diagnostics) -> Value {
+        self.root = Some(expr);
         let value = self.evaluate(expr);
         if self.mistakes.is_empty() && self.fatal_errors.is_empty() {
             return value;
@@ -79,7 +83,7 @@ impl<'a> Evaluator<'a> {
             ExprKind::Unary(operator, operand) => self.unary(*operator, operand),
             ExprKind::Binary(first, rest) => self.binary(first, rest),
             ExprKind::Conditional(branches, fallback) => self.conditional(branches, fallback),
-            ExprKind::For(each) => self.for_expression(each, span),
+            ExprKind::For(each) => self.for_expression(each, expr),
             ExprKind::Template(parts) => self.template(parts, span),
             ExprKind::Repetition(each) => self.repetition(each),
             ExprKind::JsonString(string) => self.json_string(string, span),
@@ -134,7 +138,7 @@ impl<'a> Evaluator<'a> {
         self.primitive(value, ty, role, span)
     }
 
-    fn reference(&mut self, traversal: &Traversal) -> Value {
+    pub fn reference(&mut self, traversal: &Traversal) -> Value {
         let head = match (self.bound.iter().rfind(|(name, _)| **name == *traversal.root), self.scope) {
             (Some((_, value)), _) => Ok((value.clone(), 0)),
             (None, Some(scope)) => scope.resolve(traversal),

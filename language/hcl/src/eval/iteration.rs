@@ -29,8 +29,13 @@ struct ForResults {
 }
 
 impl<'a> Evaluator<'a> {
-    pub(super) fn for_expression(&mut self, each: &'a For, span: &Span) -> Value {
+    pub(super) fn for_expression(&mut self, each: &'a For, whole: &'a Expr) -> Value {
         let collection = self.evaluate(&each.collection);
+        let inputs = if crate::memo::is_large(&collection) { self.inputs_of(whole) } else { None };
+        self.remembered(each, &inputs.unwrap_or_default(), |this| this.for_collection(each, collection, whole.span()))
+    }
+
+    fn for_collection(&mut self, each: &'a For, collection: Value, span: &Span) -> Value {
         let ty = collection.ty();
         if collection.is_null() || ty.is_primitive() {
             let found = if collection.is_null() { "null".to_owned() } else { format!("a {ty}") };

@@ -11,6 +11,7 @@ mod constructors;
 mod evaluator;
 mod iteration;
 mod operators;
+mod remember;
 mod render;
 mod scope;
 mod splat;

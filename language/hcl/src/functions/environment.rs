@@ -24,6 +24,7 @@ pub struct Environment {
     /// The result of `plantimestamp`, which is unknown without one.
     pub plan_timestamp: Option<Timestamp>,
     pub stop: StopCheck,
+    pub memo: crate::memo::Memo,
 }
 
 /// Says whether a long evaluation should give up. By default none does.

@@ -98,6 +98,12 @@ impl Function {
         Ok(result)
     }
 
+    /// Whether its result follows from its arguments alone.
+    pub(crate) fn is_repeatable(&self) -> bool {
+        let reads_its_environment = ["abspath", "file", "plantimestamp", "template"];
+        !self.impure && !reads_its_environment.iter().any(|start| self.name.starts_with(start))
+    }
+
     fn call_converted(&self, args: &[Value], context: &Context) -> Outcome {
         let mut screened = Cow::Borrowed(args);
         let mut moved_marks = Marks::NONE;

@@ -88,6 +88,9 @@ fn contains(call: &Call) -> Outcome {
         let at = items.partition_point(|item| item.as_str().is_some_and(|item| item < text));
         return Ok(Value::bool(items.get(at) == Some(needle)));
     }
+    if let Some(found) = call.context.environment.memo.position(haystack, needle) {
+        return Ok(Value::bool(found.is_some()));
+    }
     let mut is_certain = true;
     for item in items {
         match item.known_equals(needle) {
@@ -120,7 +123,11 @@ fn element(call: &Call) -> Outcome {
 fn index(call: &Call) -> Outcome {
     require_ordered(call.args, 0)?;
     let mut answers = call.args[0].elements().iter().map(|item| item.known_equals(&call.args[1])).enumerate();
-    match answers.find(|(_, answer)| *answer != Some(false)) {
+    let found = match call.context.environment.memo.position(&call.args[0], &call.args[1]) {
+        Some(found) => found.map(|position| (position, Some(true))),
+        None => answers.find(|(_, answer)| *answer != Some(false)),
+    };
+    match found {
         Some((position, Some(_))) => Ok(position.into()),
         Some((_, None)) => Ok(call.unknown()),
         None => Err(CallError::at(1, "the list has no such element").safe_to_show()),

@@ -32,6 +32,11 @@ impl Expr {
         &self.0.span
     }
 
+    /// Keeps all parts of the expression where they are in memory.
+    pub(crate) fn owner(&self) -> Arc<dyn std::any::Any + Send + Sync> {
+        self.0.clone()
+    }
+
     pub(crate) fn kind(&self) -> &ExprKind {
         &self.0.kind
     }

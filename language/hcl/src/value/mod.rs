@@ -173,6 +173,16 @@ impl Value {
         }
     }
 
+    /// Whether both are one string or one container in memory, with the same marks.
+    pub(crate) fn is_clone_of(&self, other: &Value) -> bool {
+        self.marks() == other.marks()
+            && match (&self.0, &other.0) {
+                (Repr::String(_, one), Repr::String(_, other)) => Arc::ptr_eq(one, other),
+                (Repr::Container(_, one), Repr::Container(_, other)) => Arc::ptr_eq(one, other),
+                _ => false,
+            }
+    }
+
     fn container(&self) -> Option<&Container> {
         match &self.0 {
             Repr::Container(_, container) => Some(container),

@@ -140,3 +140,24 @@ fn the_host_resolves_heads_and_adds_functions() {
     let mistakes = reported(|diagnostics| evaluate(&expr("provider::q::list()"), &host, diagnostics));
     assert_reports(&mistakes, &["`q` is in `required_providers`"]);
 }
+
+#[test]
+fn a_result_is_reused_only_for_the_same_inputs() {
+    use stackwire_hcl::eval::{Bindings, EmptyScope};
+
+    let environment = Environment::default();
+    let table = |start| value(&format!("{{ for i in range(40) : \"k${{i}}\" => {{ id = \"v${{i + {start}}}\" }} }}"));
+    let (one, other) = (table(0), table(5));
+    let source = expr(
+        "[element(values(t)[*].id, n), index(keys(t), \"k${n}\"), contains(values(t)[*].id, \"v${n}\"), \
+         try((n > 1 ? t : {})[\"k1\"].id, null), [for k, v in t : v.id if k == \"k${n}\"]]",
+    );
+    for (table, n) in [(&one, 1), (&one, 2), (&other, 2), (&one, 1), (&other, 7), (&one, 2)] {
+        let names = [("t".into(), table.clone()), ("n".into(), Value::int(n))];
+        let within = |environment| {
+            cleanly(|found| evaluate(&source, &Bindings { parent: &EmptyScope(environment), names: &names }, found))
+        };
+        let fresh = Environment::default();
+        assert_eq!(within(&environment), within(&fresh));
+    }
+}

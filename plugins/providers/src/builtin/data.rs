@@ -61,7 +61,12 @@ pub(super) fn upgrade(stored: Stored) -> Result<Value, ProviderDiagnostic> {
         let detail = format!("This `{NAME}` was stored with a `store` block, which Stackwire does not support.");
         return Err(ProviderDiagnostic::error("Unsupported `store` block", detail));
     }
-    stored.decode(SCHEMA.version, SCHEMA.block.implied_type())
+    let value = stored.decode(SCHEMA.version, SCHEMA.block.implied_type())?;
+    Ok(match Data::of(&value) {
+        // One copy takes half the memory.
+        Some(data) if data.input == data.output => Data { output: data.input, ..data }.to_value(&value),
+        _ => value,
+    })
 }
 
 pub(super) fn validate(config: &Value) -> Vec<ProviderDiagnostic> {

@@ -1,4 +1,5 @@
 //! The raw plan: a sequence of pieces that holds all that an apply needs, besides the configuration and providers.
+//! One that a run keeps beside its state leaves out the objects that are as the state has them.
 //!
 //! Invariant: a plan is accepted whole or not at all. The last piece seals a digest of all the others, of which
 //! the first records the configuration and the provider selections.
@@ -16,7 +17,7 @@ pub use reader::PlanReader;
 use sha2::{Digest, Sha256};
 use stackwire_engine::Plan;
 use stackwire_sources::Locks;
-pub use writer::PlanWriter;
+pub use writer::{PlanWriter, RawPlan};
 
 use super::{Malformed, StateWriter};
 use crate::secrets::ResourceTypes;

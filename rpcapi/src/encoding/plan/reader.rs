@@ -1,17 +1,18 @@
 //! Decodes a raw plan piece by piece, and hands it over only when its seal has been checked.
 
 use std::str::FromStr;
-use std::sync::Arc;
 
 use crate::encoding::{Entry, Key};
 use prost_types::Any;
-use stackwire_addrs::{ComponentInstanceAddr, ConfigResource, DeposedKey, ParseError, StackCallAddr};
+use stackwire_addrs::{ComponentInstanceAddr, ConfigResource, DeposedKey, ObjectAddr, ParseError, StackCallAddr};
 use stackwire_engine::{
-    Change, Identity, Object, ObjectMeta, Origin, PendingOperation, Plan, PlanHeader, PlanItem, PlannedAction,
-    PlannedComponent, PlannedObject, PlannedOutput, PlannedVariable, SharedObject, StateChange, Targeting,
+    Change, Dependencies, Identity, Object, ObjectMeta, Origin, PendingOperation, Plan, PlanHeader, PlanItem,
+    PlannedAction, PlannedComponent, PlannedObject, PlannedOutput, PlannedVariable, SharedObject, StateChange,
+    Targeting,
 };
 use stackwire_hcl::codec::json;
 use stackwire_hcl::types::Type;
+use stackwire_hcl::value::Marks;
 use stackwire_hooks::Operation;
 use stackwire_hooks::{ActionTrigger, Import};
 
@@ -19,7 +20,7 @@ use super::{FORMAT_VERSION, PlanError, Provenance, SavedPlan, Sealer};
 use crate::encoding::raw::plan_piece::Piece;
 use crate::encoding::raw::{self, Numbered, Packed};
 use crate::encoding::state::read_record;
-use crate::encoding::{Malformed, StateWriter, values};
+use crate::encoding::{Malformed, RawState, StateWriter, values};
 
 #[derive(Default)]
 pub struct PlanReader {
@@ -28,20 +29,30 @@ pub struct PlanReader {
     /// Set by the seal.
     is_applyable: Option<bool>,
     types: Vec<Type>,
-    dependencies: Vec<Arc<[ConfigResource]>>,
+    dependencies: Vec<Dependencies>,
+    /// The state that the plan was made from, if it is kept in a store.
+    state: Option<RawState>,
     plan: Plan,
 }
 
 impl PlanReader {
     pub fn read_all(pieces: impl IntoIterator<Item = Any>) -> Result<SavedPlan, PlanError> {
-        let mut reader = Self::default();
-        pieces.into_iter().try_for_each(|piece| reader.add(piece))?;
-        reader.finish()
+        Self::default().read(pieces)
+    }
+
+    /// For a plan that is applied to a store.
+    pub fn read_beside(pieces: impl IntoIterator<Item = Any>, state: RawState) -> Result<SavedPlan, PlanError> {
+        Self { state: Some(state), ..Self::default() }.read(pieces)
+    }
+
+    fn read(mut self, pieces: impl IntoIterator<Item = Any>) -> Result<SavedPlan, PlanError> {
+        pieces.into_iter().try_for_each(|piece| self.add(piece))?;
+        self.finish()
     }
 
     /// Takes the pieces in the order in which they were streamed.
     pub fn add(&mut self, piece: Any) -> Result<(), PlanError> {
-        if raw::type_name(&piece).starts_with("tfstackdata1.") {
+        if raw::type_name(&piece.type_url).starts_with("tfstackdata1.") {
             return Err(PlanError::FromTerraform);
         }
         if self.is_applyable.is_some() {
@@ -71,7 +82,11 @@ impl PlanReader {
             plan: self.plan,
             provenance: Provenance { config_digest: opening.config_digest, providers: opening.providers },
             is_applyable,
-            state: StateWriter { discarded_keys: opening.discarded_keys, key_spellings: opening.key_spellings },
+            state: StateWriter {
+                discarded_keys: opening.discarded_keys,
+                key_spellings: opening.key_spellings,
+                sets: self.state.map(|state| state.sets.into()),
+            },
         })
     }
 
@@ -86,7 +101,10 @@ impl PlanReader {
                 return Ok(());
             }
             Piece::Dependencies(list) => {
-                self.dependencies.push(parse_all(&list.resources)?);
+                let parts: Vec<_> =
+                    list.parts.iter().map(|it| shared(&self.dependencies, *it)).collect::<Result<_, _>>()?;
+                let own: Vec<ConfigResource> = parse_all(&list.resources)?;
+                self.dependencies.push(Dependencies::union(own, &parts));
                 return Ok(());
             }
             Piece::Header(header) => PlanItem::Header(PlanHeader {
@@ -131,10 +149,16 @@ impl PlanReader {
 
     fn object(&self, stored: raw::Object) -> Result<PlannedObject, Malformed> {
         let ty = shared(&self.types, stored.r#type)?;
-        let prior = stored.prior.map(|prior| self.prior(prior)).transpose()?;
+        let (component, addr) = (stored.component.parse()?, stored.addr.parse()?);
+        let prior = match stored.as_stored {
+            Some(types) => Some(self.stored_prior(&component, &addr, types)?),
+            None => stored.prior.map(|prior| self.prior(prior)).transpose()?,
+        };
         Ok(PlannedObject {
-            component: stored.component.parse()?,
-            addr: stored.addr.parse()?,
+            component,
+            addr,
+            is_unchanged: false,
+            is_as_stored: stored.as_stored.is_some(),
             provider: stored.provider.parse()?,
             stored: stored.stored,
             moved_from: stored.moved_from.map(|addr| addr.parse()).transpose()?,
@@ -146,6 +170,25 @@ impl PlanReader {
             prior,
             ty,
         })
+    }
+
+    fn stored_prior(
+        &self,
+        component: &ComponentInstanceAddr,
+        addr: &ObjectAddr,
+        types: raw::object::AsStored,
+    ) -> Result<Object, Malformed> {
+        let stored = self.state.as_ref().and_then(|it| it.state.components.get(component)?.objects.get(addr));
+        let stored = stored.ok_or_else(|| Malformed::new(format!("it needs {component}.{addr} from the state")))?;
+        let ty = shared(&self.types, types.r#type)?;
+        let identity = stored.identity.as_ref().zip(types.identity_type).map(|(it, ty)| {
+            Ok::<_, Malformed>(Identity {
+                value: json::decode(&it.json, &shared(&self.types, ty)?)?,
+                version: it.version,
+            })
+        });
+        let value = json::decode(&stored.json, &ty)?.mark_paths(&stored.sensitive_paths, Marks::SENSITIVE);
+        Ok(Object { value, ty, identity: identity.transpose()?, meta: stored.meta.clone() })
     }
 
     fn prior(&self, stored: raw::object::Prior) -> Result<Object, Malformed> {
@@ -244,7 +287,7 @@ fn origin(address: &str) -> Result<Box<Origin>, Malformed> {
 fn relocation(stored: raw::Relocation) -> Result<StateChange, Malformed> {
     let damaged = || Malformed::new("a move in it is damaged");
     let key: Key = stored.key.parse().map_err(|_| damaged())?;
-    let read = |bytes| Entry::read(&key, prost::Message::decode(bytes).ok()?).ok();
+    let read = |bytes| Entry::read(&key, <Any as prost::Message>::decode(bytes).ok()?).ok();
     let entry = stored.value.map(|bytes| read(bytes).ok_or_else(damaged)).transpose()?;
     Ok(match (key, entry) {
         (Key::Object { component, addr }, Some(Entry::Object(object))) => {

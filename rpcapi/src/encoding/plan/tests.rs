@@ -1,5 +1,4 @@
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use bytes::Buf;
 use prost::Message;
@@ -42,7 +41,7 @@ fn object(addr: &str, action: Action, id: Value) -> PlannedObject {
             tainted: true,
             create_before_destroy: true,
             prevent_destroy: false,
-            dependencies: Arc::new(["module.m.lab_object.z".parse().unwrap()]),
+            dependencies: ["module.m.lab_object.z".parse().unwrap()].into_iter().collect(),
             private: "private".into(),
         },
     };
@@ -54,6 +53,8 @@ fn object(addr: &str, action: Action, id: Value) -> PlannedObject {
         stored: true,
         origin: None,
         is_left_out: false,
+        is_unchanged: false,
+        is_as_stored: false,
         moved_from: Some("lab_object.old".parse().unwrap()),
         prior: Some(prior),
         drifted_from: None,
@@ -138,7 +139,7 @@ fn items() -> Vec<PlanItem> {
 }
 
 fn pieces(is_applyable: bool) -> Vec<Any> {
-    let writer = PlanWriter::new(provenance(1, "1.0.0"), &RawState::default(), false);
+    let writer = PlanWriter::new(provenance(1, "1.0.0"), &RawState::default(), false, super::RawPlan::Whole);
     let mut pieces: Vec<_> = items().iter().flat_map(|item| writer.write(item).unwrap().raw).collect();
     pieces.extend(writer.seal(is_applyable).raw);
     pieces
@@ -163,7 +164,7 @@ fn a_shared_object_reads_back_as_it_was_written() {
         addr: "lab_object.db".parse().unwrap(),
         other_owner: "component.b.lab_object.db".into(),
     };
-    let writer = PlanWriter::new(provenance(1, "1.0.0"), &RawState::default(), false);
+    let writer = PlanWriter::new(provenance(1, "1.0.0"), &RawState::default(), false, super::RawPlan::Whole);
     let items = items().into_iter().chain([PlanItem::SharedObject(shared.clone())]);
     let mut pieces: Vec<_> = items.flat_map(|item| writer.write(&item).unwrap().raw).collect();
     pieces.extend(writer.seal(true).raw);

@@ -8,8 +8,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use prost_types::Any;
-use stackwire_addrs::ConfigResource;
-use stackwire_engine::{Change, Object, PlanItem, PlannedAction, PlannedComponent, PlannedObject, Targeting};
+use stackwire_engine::{
+    Change, Dependencies, DependenciesDigest, Object, PlanItem, PlannedAction, PlannedComponent, PlannedObject, State,
+    Targeting,
+};
 use stackwire_hcl::codec::json;
 use stackwire_hcl::types::Type;
 use stackwire_hcl::value::{PathError, Value};
@@ -23,10 +25,23 @@ use crate::encoding::RawState;
 use crate::encoding::describe::{self, text};
 use crate::encoding::raw::plan_piece::Piece;
 use crate::encoding::raw::{self, Numbered, Packed};
-use crate::encoding::state::store_record;
+use crate::encoding::state::{store_record, to_stored};
 use crate::encoding::values::{self, Encoded};
 
+/// How much of the raw plan is wanted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RawPlan {
+    #[default]
+    Whole,
+    /// For [`super::PlanReader::read_beside`].
+    BesideState,
+    /// It will not be applied, so it lacks its objects.
+    Unneeded,
+}
+
 pub struct PlanWriter {
+    raw: RawPlan,
+    prior: Arc<State>,
     is_extended: bool,
     sequence: Mutex<Sequence>,
 }
@@ -39,7 +54,7 @@ struct Sequence {
     /// By the name of a resource or action type, since hashing a large type is slow and comparing a shared one is not.
     types: HashMap<Arc<str>, Vec<(Type, u32)>>,
     type_count: u32,
-    dependencies: HashMap<Arc<[ConfigResource]>, u32>,
+    dependencies: HashMap<DependenciesDigest, u32>,
 }
 
 impl Sequence {
@@ -60,7 +75,7 @@ fn pack(piece: Piece) -> Any {
 
 impl PlanWriter {
     /// Terraform describes no drift, no move without a change, and neither steps nor the parts of addresses.
-    pub fn new(provenance: Provenance, prior: &RawState, is_extended: bool) -> Self {
+    pub fn new(provenance: Provenance, prior: &RawState, is_extended: bool, raw: RawPlan) -> Self {
         let mut sequence = Sequence::default();
         sequence.append(pack(Piece::Opening(raw::Opening {
             format_version: FORMAT_VERSION,
@@ -69,7 +84,7 @@ impl PlanWriter {
             discarded_keys: prior.discarded_keys.clone(),
             key_spellings: prior.key_spellings.clone(),
         })));
-        PlanWriter { is_extended, sequence: Mutex::new(sequence) }
+        PlanWriter { raw, prior: prior.state.clone(), is_extended, sequence: Mutex::new(sequence) }
     }
 
     /// The changes must be sent in the order in which they are made.
@@ -78,9 +93,9 @@ impl PlanWriter {
         if self.is_extended {
             description.iter_mut().for_each(|description| descriptions::extend(description, item));
         }
-        let piece = pack(piece);
+        let piece = piece.map(pack);
         let mut sequence = self.sequence.lock();
-        sequence.append(piece);
+        piece.into_iter().for_each(|piece| sequence.append(piece));
         Ok(sequence.change(description))
     }
 
@@ -92,8 +107,8 @@ impl PlanWriter {
         sequence.change(Some(Description::PlanApplyable(applyable)))
     }
 
-    fn encode(&self, item: &PlanItem) -> Result<(Piece, Option<Description>), PathError> {
-        Ok(match item {
+    fn encode(&self, item: &PlanItem) -> Result<(Option<Piece>, Option<Description>), PathError> {
+        let (piece, description) = match item {
             PlanItem::Header(header) => {
                 (Piece::Header(raw::Header { mode: header.mode.number(), timestamp: text(&header.timestamp) }), None)
             }
@@ -121,7 +136,7 @@ impl PlanWriter {
                 (Piece::Output(root_value(&output.name, output.action, before, after)?), Some(description))
             }
             PlanItem::Component(planned) => (component(planned)?, Some(descriptions::component(planned)?)),
-            PlanItem::Object(object) => self.object(object)?,
+            PlanItem::Object(object) => return self.object(object),
             PlanItem::Action(action) => self.action(action)?,
             PlanItem::UnknownComponent(addr) => (Piece::UnknownComponent(text(addr)), None),
             PlanItem::UnknownStack(call) => {
@@ -149,59 +164,76 @@ impl PlanWriter {
                     None,
                 )
             }
-        })
+        };
+        Ok((Some(piece), description))
     }
 
-    fn object(&self, object: &PlannedObject) -> Result<(Piece, Option<Description>), PathError> {
-        let type_name = &object.addr.instance.resource.type_name;
-        let prior =
-            object.prior.as_ref().map(|prior| Encoded::new(&prior.value, &prior.ty).map(|value| (prior, value)));
-        let prior = prior.transpose()?;
-        let drifted_from = if self.is_extended { object.drifted_from.as_ref() } else { None };
-        let (change, description) = match &object.change {
-            Some(change) => {
-                // Most objects of most plans are unchanged, and then one encoding serves three values.
-                let unchanged =
-                    prior.as_ref().filter(|(prior, _)| prior.ty == object.ty && prior.value == change.before);
-                let before = match unchanged {
-                    Some((_, value)) => value,
-                    None => &Encoded::new(&change.before, &object.ty)?,
-                };
-                let after =
-                    if change.after == change.before { None } else { Some(Encoded::new(&change.after, &object.ty)?) };
-                let stored = raw::object::Change {
-                    before: if unchanged.is_none() { Some(before.typed()) } else { None },
-                    after: after.as_ref().map(Encoded::typed),
-                    ..change_without_values(change)
-                };
-                (
-                    Some(stored),
-                    Some(descriptions::object(object, before, after.as_ref().unwrap_or(before), drifted_from)?),
-                )
-            }
-            None if drifted_from.is_some() || (self.is_extended && object.previous_address().is_some()) => {
-                let now = match &prior {
-                    Some((_, value)) => value,
-                    None => &Encoded::dynamic(&Value::NULL)?,
-                };
-                (None, Some(descriptions::object(object, now, now, drifted_from)?))
-            }
-            None => (None, None),
+    fn object(&self, object: &PlannedObject) -> Result<(Option<Piece>, Option<Description>), PathError> {
+        // Most objects of most plans are unchanged, and then at most one encoding serves three values.
+        let mut encodings: Vec<(&Value, &Type, Encoded)> = Vec::new();
+        let mut encode = |value, ty| match encodings.iter().find(|(known, of, _)| *known == value && *of == ty) {
+            Some((_, _, encoded)) => Ok(encoded.clone()),
+            None => Encoded::new(value, ty).inspect(|it| encodings.push((value, ty, it.clone()))),
         };
-        let stored = raw::Object {
+        let (prior, ty) = (object.prior.as_ref(), &object.ty);
+        let drifted_from = if self.is_extended { object.drifted_from.as_ref() } else { None };
+        let description = match &object.change {
+            _ if object.is_unchanged => None,
+            Some(change) => Some(descriptions::object(
+                object,
+                &encode(&change.before, ty)?,
+                &encode(&change.after, ty)?,
+                drifted_from,
+            )?),
+            None if drifted_from.is_some() || (self.is_extended && object.previous_address().is_some()) => {
+                let now = prior.map_or_else(|| Encoded::dynamic(&Value::NULL), |it| encode(&it.value, &it.ty))?;
+                Some(descriptions::object(object, &now, &now, drifted_from)?)
+            }
+            None => None,
+        };
+        if self.raw == RawPlan::Unneeded {
+            return Ok((None, description));
+        }
+        let type_name = &object.addr.instance.resource.type_name;
+        let as_stored = self.as_stored(object);
+        let mut stored = raw::Object {
             component: text(&object.component),
             addr: text(&object.addr),
             provider: object.provider.as_str().to_owned(),
-            r#type: self.type_number(type_name, &object.ty),
+            r#type: self.type_number(type_name, ty),
             stored: object.stored,
             stores_drift: object.stores_drift,
             moved_from: object.moved_from.as_ref().map(text),
             origin: object.origin.as_ref().map(|origin| origin.pattern().to_string()),
             left_out: object.is_left_out,
-            prior: prior.map(|(prior, value)| self.prior(type_name, prior, &value)).transpose()?,
-            change,
+            as_stored,
+            prior: None,
+            change: None,
         };
-        Ok((Piece::Object(stored), description))
+        if let Some(prior) = prior.filter(|_| as_stored.is_none()) {
+            stored.prior = Some(self.prior(type_name, prior, &encode(&prior.value, &prior.ty)?)?);
+        }
+        if let Some(change) = &object.change {
+            let is_prior = prior.is_some_and(|prior| prior.ty == *ty && prior.value == change.before);
+            stored.change = Some(raw::object::Change {
+                before: if is_prior { None } else { Some(encode(&change.before, ty)?.typed()) },
+                after: if change.after == change.before { None } else { Some(encode(&change.after, ty)?.typed()) },
+                ..change_without_values(change)
+            });
+        }
+        Ok((Some(Piece::Object(stored)), description))
+    }
+
+    /// Present if storing the prior object would change nothing.
+    fn as_stored(&self, object: &PlannedObject) -> Option<raw::object::AsStored> {
+        let is_in_place = self.raw == RawPlan::BesideState && object.previous_address().is_none();
+        let prior = object.prior.as_ref().filter(|_| is_in_place)?;
+        let stored = self.prior.components.get(&object.component)?.objects.get(&object.addr)?;
+        let number = |ty| self.type_number(&object.addr.instance.resource.type_name, ty);
+        (to_stored(prior).ok()? == *stored).then(|| raw::object::AsStored {
+            r#type: number(&prior.ty),
+            identity_type: prior.identity.as_ref().map(|it| number(it.value.ty())),
+        })
     }
 
     fn prior(&self, type_name: &Arc<str>, prior: &Object, value: &Encoded) -> Result<raw::object::Prior, PathError> {
@@ -253,16 +285,19 @@ impl PlanWriter {
         number
     }
 
-    fn dependencies_number(&self, dependencies: &Arc<[ConfigResource]>) -> u32 {
+    fn dependencies_number(&self, dependencies: &Dependencies) -> u32 {
         let mut sequence = self.sequence.lock();
-        if let Some(number) = sequence.dependencies.get(dependencies) {
-            return *number;
+        let mut seen = std::collections::HashSet::new();
+        let is_new =
+            |set: &Dependencies| !sequence.dependencies.contains_key(&set.digest()) && seen.insert(set.digest());
+        for set in Dependencies::each_part([dependencies], is_new) {
+            let parts = set.parts().iter().map(|part| sequence.dependencies[&part.digest()]).collect();
+            let number = sequence.dependencies.len() as u32;
+            sequence.dependencies.insert(set.digest(), number);
+            let resources = set.own().iter().map(text).collect();
+            sequence.append(pack(Piece::Dependencies(raw::Dependencies { resources, parts })));
         }
-        let number = sequence.dependencies.len() as u32;
-        sequence.dependencies.insert(dependencies.clone(), number);
-        let resources = dependencies.iter().map(text).collect();
-        sequence.append(pack(Piece::Dependencies(raw::Dependencies { resources })));
-        number
+        sequence.dependencies[&dependencies.digest()]
     }
 }
 

@@ -1,5 +1,6 @@
 //! Raw state: a map from keys to messages, which applied changes patch.
 
+mod dependencies;
 mod entry;
 mod key;
 mod reader;
@@ -7,10 +8,12 @@ mod reader;
 mod tests;
 mod writer;
 
-pub use entry::Entry;
+pub use dependencies::DependencySets;
+pub use entry::{Entry, is_plain};
 pub(super) use entry::{read_record, store_record};
 pub use key::Key;
 pub use reader::{RawState, StateReader};
+pub(super) use writer::to_stored;
 pub use writer::{StateWriter, raw_change};
 
 use super::Malformed;

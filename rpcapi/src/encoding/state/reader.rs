@@ -1,13 +1,16 @@
 //! Gathers raw entries, as they arrive, into the engine's state.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use prost_types::Any;
 use stackwire_addrs::ConfigResource;
-use stackwire_engine::{PendingOperation, State};
+use stackwire_engine::{Dependencies, PendingOperation, State};
 
-use super::{Entry, Key, StateError};
+use super::dependencies::key_of;
+use super::{DependencySets, Entry, Key, StateError};
+use crate::encoding::SharedAny;
 use crate::encoding::describe::text;
 
 /// A state that has been read. The default is that of a stack that was never applied.
@@ -19,12 +22,14 @@ pub struct RawState {
     /// The stored spelling of each key that we print differently, as can happen with escapes in instance keys.
     /// Writing the entry has to delete the old spelling, or the object would be in the state twice.
     pub(in crate::encoding) key_spellings: BTreeMap<String, String>,
+    /// The keys of its [`DependencySets`].
+    pub(in crate::encoding) sets: HashSet<String>,
 }
 
 impl RawState {
     /// For changes to this state.
     pub fn writer(&self) -> super::StateWriter {
-        super::StateWriter { discarded_keys: Vec::new(), key_spellings: self.key_spellings.clone() }
+        super::StateWriter { key_spellings: self.key_spellings.clone(), ..Default::default() }
     }
 }
 
@@ -34,7 +39,10 @@ pub struct StateReader {
     discarded_keys: Vec<String>,
     key_spellings: BTreeMap<String, String>,
     /// So that the instances of a block share one list.
-    dependencies: HashSet<Arc<[ConfigResource]>>,
+    lists: HashMap<Arc<[ConfigResource]>, Dependencies>,
+    sets: DependencySets,
+    /// The objects that name one of those, which may come after them.
+    in_sets: Vec<(Key, Bytes)>,
 }
 
 impl StateReader {
@@ -44,9 +52,16 @@ impl StateReader {
         Ok(reader.finish())
     }
 
-    pub fn add(&mut self, spelling: &str, raw: Any) -> Result<(), StateError> {
+    pub fn add(&mut self, spelling: &str, raw: impl Into<SharedAny>) -> Result<(), StateError> {
+        if spelling.starts_with(DependencySets::PREFIX) {
+            let damaged = |problem| StateError::Damaged { key: spelling.to_owned(), problem };
+            return self.sets.add(spelling, raw.into()).map_err(damaged);
+        }
         let key: Key = spelling.parse()?;
-        let entry = Entry::read(&key, raw)?;
+        let (entry, set) = Entry::read_with_set(&key, raw.into())?;
+        if !set.is_empty() {
+            self.in_sets.push((key.clone(), set));
+        }
         let printed = text(&key);
         if self.insert(key, entry) {
             return Err(StateError::Duplicate(printed));
@@ -58,7 +73,14 @@ impl StateReader {
     }
 
     pub fn finish(self) -> RawState {
-        RawState { state: Arc::new(self.state), discarded_keys: self.discarded_keys, key_spellings: self.key_spellings }
+        let StateReader { mut state, discarded_keys, key_spellings, mut sets, in_sets, .. } = self;
+        for (key, digest) in in_sets {
+            let Key::Object { component, addr } = key else { continue };
+            if let Some(object) = state.components.get_mut(&component).and_then(|it| it.objects.get_mut(&addr)) {
+                object.meta.dependencies = sets.resolve(&key_of(&digest));
+            }
+        }
+        RawState { state: Arc::new(state), discarded_keys, key_spellings, sets: sets.keys() }
     }
 
     /// Whether the key already had an entry.
@@ -66,9 +88,9 @@ impl StateReader {
         let State { components, variables, outputs } = &mut self.state;
         match (key, entry) {
             (Key::Object { component, addr }, Entry::Object(mut object)) => {
-                match self.dependencies.get(&object.meta.dependencies) {
-                    Some(shared) => object.meta.dependencies = shared.clone(),
-                    None => drop(self.dependencies.insert(object.meta.dependencies.clone())),
+                let own = std::mem::take(&mut object.meta.dependencies);
+                if !own.is_empty() {
+                    object.meta.dependencies = self.lists.entry(own.list()).or_insert(own).clone();
                 }
                 components.entry(component).or_default().objects.insert(addr, object).is_some()
             }

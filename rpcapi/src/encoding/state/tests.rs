@@ -1,7 +1,6 @@
 //! Each fixture is one encoded `AppliedChange` that holds a whole state.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use prost::Message;
 use prost_types::Any;
@@ -24,7 +23,7 @@ fn terraforms() -> BTreeMap<String, Any> {
 }
 
 fn writer_for(state: RawState) -> StateWriter {
-    StateWriter { discarded_keys: state.discarded_keys, key_spellings: state.key_spellings }
+    StateWriter { discarded_keys: state.discarded_keys, key_spellings: state.key_spellings, sets: None }
 }
 
 fn component() -> ComponentInstanceAddr {
@@ -44,7 +43,7 @@ fn additions() -> Vec<StateChange> {
             tainted: true,
             create_before_destroy: true,
             prevent_destroy: false,
-            dependencies: Arc::new([]),
+            dependencies: Default::default(),
             private: Default::default(),
         },
     };
@@ -64,7 +63,7 @@ fn a_state_of_terraform_is_read() {
     let mut sensitive: Vec<_> = object.sensitive_paths.iter().map(ToString::to_string).collect();
     sensitive.sort();
     assert_eq!(sensitive, [".rule[0].port", ".secret", r#".tags["t"]"#]);
-    assert_eq!(object.meta.dependencies[0].to_string(), "module.k.lab_object.z");
+    assert_eq!(object.meta.dependencies.list()[0].to_string(), "module.k.lab_object.z");
     assert_eq!(component.record.as_ref().unwrap().outputs["s"], Value::string("sec").with_marks(Marks::SENSITIVE));
     assert!(!state.variables["ks"].is_known() && state.outputs["nul"].is_null());
 }
@@ -73,7 +72,7 @@ fn a_state_of_terraform_is_read() {
 fn entries_are_written_as_terraform_wrote_them() {
     for (key, theirs) in terraforms() {
         let ours = Entry::read(&key.parse().unwrap(), theirs.clone()).unwrap().into_raw().unwrap();
-        if StateComponentInstanceV1::is_in(&theirs) {
+        if StateComponentInstanceV1::is_in(&theirs.clone().into()) {
             // The order of a map's entries is free.
             assert_eq!(StateComponentInstanceV1::unpack(ours), StateComponentInstanceV1::unpack(theirs));
         } else {

@@ -1,16 +1,21 @@
 //! Turns the engine's changes of state into the patches that a client applies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
+use parking_lot::Mutex;
 use prost_types::Any;
 use stackwire_addrs::{ComponentInstanceAddr, ObjectAddr};
-use stackwire_engine::{ComponentRecord, Object, PendingOperation, StateChange, StoredIdentity, StoredObject};
+use stackwire_engine::{
+    ComponentRecord, Dependencies, Object, PendingOperation, StateChange, StoredIdentity, StoredObject,
+};
 use stackwire_hcl::codec::json;
 use stackwire_hcl::value::{PathError, Value};
 use stackwire_proto::terraform1::stacks::applied_change::change_description::Description;
 use stackwire_proto::terraform1::stacks::applied_change::{self as wire, ChangeDescription, Nothing, RawChange};
 use stackwire_proto::terraform1::stacks::{AppliedChange, DynamicValue};
 
+use super::dependencies::{self, key_of};
+use super::entry::store_object;
 use super::{Entry, Key};
 use crate::encoding::describe::{self, text};
 use crate::encoding::raw::Packed;
@@ -21,6 +26,8 @@ use crate::encoding::values::{self, Encoded};
 pub struct StateWriter {
     pub(in crate::encoding) discarded_keys: Vec<String>,
     pub(in crate::encoding) key_spellings: BTreeMap<String, String>,
+    /// The keys of the shared sets of dependencies so far. Absent if each object lists its own.
+    pub(in crate::encoding) sets: Option<Mutex<HashSet<String>>>,
 }
 
 /// The new raw value of a key, and its new description if it has one.
@@ -42,16 +49,38 @@ impl StateWriter {
 
     /// One patch for all of the changes, so that a client stores all or none.
     pub fn write(&self, changes: Vec<StateChange>) -> Result<AppliedChange, PathError> {
+        self.write_and_send(changes, |patch| patch)
+    }
+
+    /// Calls of `send` come in an order in which no patch names a set that a later one adds.
+    pub fn write_and_send<T>(
+        &self,
+        changes: Vec<StateChange>,
+        send: impl FnOnce(AppliedChange) -> T,
+    ) -> Result<T, PathError> {
         let mut patch = AppliedChange { raw: Vec::with_capacity(changes.len()), descriptions: Vec::new() };
+        let mut large = Vec::new();
         for change in changes {
-            let (key, update) = convert(change)?;
+            if let StateChange::Object { object: Some(Object { meta, .. }), .. }
+            | StateChange::Stored { object: StoredObject { meta, .. }, .. } = &change
+                && meta.dependencies.is_large()
+            {
+                large.push(meta.dependencies.clone());
+            }
+            let (key, update) = convert(change, self.sets.is_some())?;
             let key = text(&key);
             if let Some(spelling) = self.key_spellings.get(&key) {
                 add(&mut patch, spelling.clone(), (None, Some(Description::Moved(Nothing {}))));
             }
             add(&mut patch, key, update);
         }
-        Ok(patch)
+        let Some(mut known) = self.sets.as_ref().filter(|_| !large.is_empty()).map(Mutex::lock) else {
+            return Ok(send(patch));
+        };
+        for set in Dependencies::each_part(&large, |set| known.insert(key_of(&set.digest()))) {
+            add(&mut patch, key_of(&set.digest()), (Some(dependencies::pack(set)), None));
+        }
+        Ok(send(patch))
     }
 }
 
@@ -65,10 +94,10 @@ fn add(patch: &mut AppliedChange, key: String, (value, description): Update) {
 
 /// The key that a change is about, and its new value.
 pub fn raw_change(change: StateChange) -> Result<(Key, Option<Any>), PathError> {
-    convert(change).map(|(key, (value, _))| (key, value))
+    convert(change, false).map(|(key, (value, _))| (key, value))
 }
 
-fn convert(change: StateChange) -> Result<(Key, Update), PathError> {
+fn convert(change: StateChange, shares: bool) -> Result<(Key, Update), PathError> {
     let pending_key = |component, pending: PendingOperation| Key::PendingOperation {
         component,
         addr: pending.object,
@@ -76,12 +105,12 @@ fn convert(change: StateChange) -> Result<(Key, Update), PathError> {
     };
     Ok(match change {
         StateChange::Object { component, addr, object } => {
-            let update = object.map_or(Ok(DELETED), |object| write_object(&component, &addr, object))?;
+            let update = object.map_or(Ok(DELETED), |object| write_object(&component, &addr, &object, shares))?;
             (Key::Object { component, addr }, update)
         }
         // Only a provider's schema could describe it. The apply does that when it comes to the object.
         StateChange::Stored { component, addr, object } => {
-            (Key::Object { component, addr }, (Some(Entry::Object(object).into_raw()?), None))
+            (Key::Object { component, addr }, (Some(store_object(object, shares).pack()), None))
         }
         StateChange::MovedAway { component, addr } => {
             (Key::Object { component, addr }, (None, Some(Description::Moved(Nothing {}))))
@@ -106,20 +135,32 @@ fn convert(change: StateChange) -> Result<(Key, Update), PathError> {
     })
 }
 
-fn write_object(component: &ComponentInstanceAddr, addr: &ObjectAddr, object: Object) -> Result<Update, PathError> {
-    let (plain, sensitive_paths) = values::storable(&object.value);
+fn write_object(
+    component: &ComponentInstanceAddr,
+    addr: &ObjectAddr,
+    object: &Object,
+    shares: bool,
+) -> Result<Update, PathError> {
     let description = Description::ResourceInstance(wire::ResourceInstance {
-        new_value: Some(Encoded::from_plain(&plain, sensitive_paths.clone(), &object.ty)?.described()),
+        new_value: Some(Encoded::new(&object.value, &object.ty)?.described()),
         ..describe::stored_object(component, addr, &object.meta)
     });
+    Ok((Some(store_object(to_stored(object)?, shares).pack()), Some(description)))
+}
+
+pub fn to_stored(object: &Object) -> Result<StoredObject, PathError> {
+    let (plain, sensitive_paths) = values::storable(&object.value);
     // The next refresh asks for the identity again, so one that cannot be stored must not cost the object.
-    let identity = object.identity.and_then(|identity| {
+    let identity = object.identity.as_ref().and_then(|identity| {
         let json = json::encode(&identity.value, identity.value.ty()).ok()?.into();
         Some(StoredIdentity { json, version: identity.version })
     });
-    let json = json::encode(&plain, &object.ty)?.into();
-    let stored = StoredObject { json, sensitive_paths, identity, meta: object.meta };
-    Ok((Some(Entry::Object(stored).into_raw()?), Some(description)))
+    Ok(StoredObject {
+        json: json::encode(&plain, &object.ty)?.into(),
+        sensitive_paths,
+        identity,
+        meta: object.meta.clone(),
+    })
 }
 
 fn write_component(addr: &ComponentInstanceAddr, record: ComponentRecord) -> Result<Update, PathError> {

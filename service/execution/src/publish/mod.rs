@@ -45,6 +45,13 @@ impl Publisher<'_> {
         Ok(self.records.published(&self.deployment.stack).await?)
     }
 
+    /// The part of that which a run of the deployment can change, and `more`.
+    async fn own_published(&self, more: Vec<String>) -> Result<Published, Error> {
+        let own = self.files.publications().iter().filter(|(_, block)| block.is_published_by(&self.deployment.name));
+        let names = BTreeSet::from_iter(own.map(|(name, _)| name.to_string()).chain(more));
+        Ok(self.records.published_by(self.deployment, Vec::from_iter(names)).await?)
+    }
+
     /// The value of a block, from the deployment's own outputs and from what the others have stored.
     async fn evaluate(&self, block: &Publication, own: &Values, diagnostics: &mut Diagnostics) -> Result<Value, Error> {
         let as_object = |known: Values| {

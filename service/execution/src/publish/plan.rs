@@ -57,7 +57,7 @@ impl Publisher<'_> {
         outputs: &PlannedOutputs,
         diagnostics: &mut Diagnostics,
     ) -> Result<PublishPlan, Error> {
-        let published = self.published().await?;
+        let published = self.own_published(Vec::new()).await?;
         let blocks = self.files.publications();
         let own = &*self.deployment.name;
         let mut plan = PublishPlan::default();
@@ -143,7 +143,7 @@ impl Publisher<'_> {
         has_succeeded: bool,
         diagnostics: &mut Diagnostics,
     ) -> Result<PublishWrite, Error> {
-        let published = self.published().await?;
+        let published = self.own_published(plan.changes.keys().cloned().collect()).await?;
         let mut write = PublishWrite::default();
         let mut fresh = outputs.values.clone();
         fresh.extend(outputs.stale.iter().map(|name| (name.clone(), Value::DYNAMIC)));

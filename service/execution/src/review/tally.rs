@@ -32,6 +32,8 @@ pub(crate) struct Tally {
     /// The sum of a hash of each change, which is the same in any order.
     changes_hash: u64,
     left_out: BTreeSet<String>,
+    pub(crate) unchanged: u32,
+    pub(crate) unread: u32,
     pub(crate) lists_created: bool,
     created: Vec<String>,
 }
@@ -65,6 +67,10 @@ impl Tally {
         let is_left_out = |it: &Option<Outcome>| it.as_ref().is_some_and(|it| it.kind() == outcome::Kind::LeftOut);
         match event {
             Event::ExpansionUnknown(it) => _ = self.deferrals.insert(it.addr.clone(), Reason::InstanceCountUnknown),
+            Event::ComponentInstanceChanges(it) => {
+                self.unchanged += it.unchanged.unsigned_abs();
+                self.unread += it.unread.unsigned_abs();
+            }
             Event::ComponentOutcome(it) if is_left_out(&it.outcome) => {
                 self.left_out.extend(it.addr.iter().map(|addr| addr.component_instance_addr.clone()));
             }

@@ -16,8 +16,9 @@ use stackwire_proto::terraform1::stacks::{AppliedChange, PlanMode, stack_change_
 use stackwire_proto::v1::Totals;
 use stackwire_proto::v1::event::Event;
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_rpcapi::encoding::PlanReader;
+use stackwire_rpcapi::encoding::{DependencySets, PlanReader};
 use stackwire_rpcapi::operation::{self, ApplyRequest, Batch};
+use stackwire_rpcapi::state;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
@@ -59,7 +60,10 @@ impl Execution<'_> {
     pub(super) async fn apply(&mut self, project: &Project, mut plan: Planned, approval: String) -> Result<bool, Stop> {
         let inputs = self.apply_inputs(project, &plan)?;
         let raw = std::mem::take(&mut plan.stored.raw);
-        let saved = spawn_blocking(|| PlanReader::read_all(raw)).await?;
+        let entries = std::mem::take(&mut plan.snapshot.entries);
+        let read = move || state::decode(&entries).map(|state| (PlanReader::read_beside(raw, state), entries));
+        let saved;
+        (saved, plan.snapshot.entries) = spawn_blocking(read).await??;
         let saved = saved.map_err(|problem| Stop::stale(format!("The plan cannot be applied: {problem}.")))?;
         // Before anything is stored, so that a plan that is refused leaves no trace.
         if let Err(refusal) = project.stack.check_plan(&saved) {
@@ -95,6 +99,10 @@ impl Execution<'_> {
         };
         tokio::join!(follow, self.keep_applied_files(&applied));
         self.status.applied = Some(progress.applied);
+        if progress.has_changed_state {
+            let unused = DependencySets::unused(&progress.entries).into_iter().map(|key| (key, None));
+            self.host.record(unused.collect(), Vec::new(), Box::new(drop));
+        }
         self.host.flush().await?;
         let outcome = match self.check_cancelled() {
             Ok(()) if progress.has_errors => Err(Stop::failed("The apply has errors.")),

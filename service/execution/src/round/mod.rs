@@ -154,6 +154,10 @@ impl Execution<'_> {
                     hazards: Vec::new(),
                     left_out: Vec::new(),
                     left_out_count: 0,
+                    state_version: 0,
+                    unchanged_count: 0,
+                    unread_count: 0,
+                    last_read_time: None,
                     ..self.status.clone()
                 };
             }

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use stackwire_engine::{Input, Inputs, Values};
+use stackwire_engine::{Input, Inputs, Refresh, Values};
 use stackwire_hcl::diagnostic::Diagnostics;
 use stackwire_hcl::value::Value;
 use stackwire_model::Snapshot;
 use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::event::Event;
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_rpcapi::encoding::RawState;
+use stackwire_proto::v1::start_runs_request;
+use stackwire_rpcapi::encoding::{RawPlan, RawState};
 use stackwire_rpcapi::operation::{self, PlanRequest};
 use stackwire_rpcapi::state;
 use tokio::task::spawn_blocking;
@@ -106,6 +107,11 @@ impl Execution<'_> {
         self.status.has_changes = tally.has_changes();
         self.status.deferrals = tally.deferrals();
         self.status.hazards = hazards;
+        self.status.state_version = snapshot.version;
+        (self.status.unchanged_count, self.status.unread_count) = (tally.unchanged, tally.unread);
+        if tally.unread > 0 {
+            self.status.last_read_time = self.host.last_full_read().await?.map(Into::into);
+        }
         let (is_complete, deferred) = (tally.is_complete(), tally.explain_deferrals());
         self.enter(Phase::Planned, deferred.clone());
         Ok((Planned { snapshot, stored, is_complete, deferred, upstream, outputs, publish }, tally))
@@ -195,7 +201,11 @@ impl Execution<'_> {
         let keeps_raw = self.spec.save_plan || !self.spec.plan_only;
         let (targeting, replace) = crate::targeting::parse(&self.spec)?;
         let created = if self.status.round == 1 { None } else { Some(crate::targeting::parse_all(&self.created)?) };
-        let request = PlanRequest { mode: self.spec.mode(), state, inputs, adoptions, targeting, replace, created };
+        let refresh =
+            if self.spec.refresh() == start_runs_request::Refresh::Changed { Refresh::Changed } else { Refresh::All };
+        let raw = if keeps_raw { RawPlan::BesideState } else { RawPlan::Unneeded };
+        let request =
+            PlanRequest { mode: self.spec.mode(), state, inputs, adoptions, targeting, replace, created, refresh, raw };
         let mut events = project.stack.plan(request, self.options());
 
         let mut raw = Vec::new();

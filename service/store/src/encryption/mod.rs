@@ -18,6 +18,7 @@ use self::cipher::is_sealed;
 pub use self::key::Key;
 pub use self::rekey::Rekeyed;
 pub(crate) use self::rekey::unlock;
+use crate::compression::{compress, decompress};
 use crate::sql::{Param, Row, Transaction, Tx};
 use crate::{Error, Result, Topic};
 
@@ -83,7 +84,8 @@ impl Transaction for Keyed<'_> {
 /// `column` is `TABLE.COLUMN`, and `row` has the values of that table's key in [`crate::tables`].
 impl dyn Transaction + '_ {
     pub(crate) fn seal(&self, column: &str, row: &[Param], content: &Bytes) -> Result<Bytes> {
-        self.cipher().map_or_else(|| Ok(content.clone()), |cipher| cipher.seal(&place(column, row), content))
+        let content = compress(content);
+        self.cipher().map_or_else(|| Ok(content.clone()), |cipher| cipher.seal(&place(column, row), &content))
     }
 
     pub(crate) fn open(&self, column: &str, row: &[Param], stored: Bytes) -> Result<Bytes> {
@@ -92,6 +94,7 @@ impl dyn Transaction + '_ {
             None if is_sealed(&stored) => Err(Error::NeedsKey),
             None => Ok(stored),
         }
+        .and_then(decompress)
     }
 
     pub(crate) fn seal_some(&self, column: &str, row: &[Param], content: &Option<Bytes>) -> Result<Option<Bytes>> {

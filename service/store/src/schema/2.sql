@@ -155,3 +155,7 @@ CREATE TABLE ticket_counts (
     stack TEXT PRIMARY KEY,
     last  BIGINT NOT NULL
 );
+
+-- The entry is known to hold nothing that is marked as sensitive, so a search for secrets can pass it over.
+ALTER TABLE state_entries ADD COLUMN plain BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX state_entries_to_search ON state_entries (deployment, key, version) WHERE plain = 0;

@@ -25,7 +25,7 @@ pub async fn a_second_run_is_told_who_holds_the_deployment(place: &Place) {
     assert!(matches!(other.create_runs(both.clone(), None).await, Err(Error::Held(run)) if run.id == "first"));
     assert!(matches!(other.run("free").await, Err(Error::NoSuchRun(_))));
     assert!(matches!(other.edit_state(&key("prod"), write(0, "a=1")).await, Err(Error::Held(_))));
-    assert!(matches!(other.read_idle_state(&key("prod")).await, Err(Error::Held(_))));
+    assert!(matches!(other.read_idle_state(&key("prod"), None).await, Err(Error::Held(_))));
 
     end(&one, &lease).await;
     other.create_runs(both, None).await.unwrap();

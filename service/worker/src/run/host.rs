@@ -35,6 +35,10 @@ impl StackRecords for ClaimedRun {
         self.link.published(stack).await
     }
 
+    async fn published_by(&self, deployment: &DeploymentKey, names: Vec<String>) -> Result<Published, HostError> {
+        self.link.published_by(deployment, names).await
+    }
+
     async fn users(&self, stack: &str) -> Result<Vec<(DeploymentKey, Use)>, HostError> {
         self.link.users(stack).await
     }
@@ -95,6 +99,10 @@ impl Host for ClaimedRun {
 
     async fn unpromoted(&self) -> Result<Vec<String>, HostError> {
         self.ask(Request::Unpromoted).await
+    }
+
+    async fn last_full_read(&self) -> Result<Option<std::time::SystemTime>, HostError> {
+        self.ask(Request::LastFullRead).await
     }
 
     async fn saved_plan(&self, run: &str) -> Result<Option<Bytes>, HostError> {
