@@ -284,7 +284,8 @@ async fn show(context: &mut Context, run: Run) -> Result<(), Failure> {
         view.fold(&event);
         seen = event.sequence;
         if event.status().is_some_and(|status| status.phase() == Phase::Planned) {
-            latest_plan = plan::plan("", &view.round, &view.status);
+            latest_plan = Text::new();
+            plan::plan("", &view.round, &view.status, &mut |text| _ = latest_plan.append(text));
         }
     }
     let status = run.status.clone().unwrap_or_default();

@@ -58,8 +58,10 @@ pub async fn print(context: &mut Context, runs: Vec<String>, args: FormatArgs) -
                 let stored = stored_objects(&client, run, plan, args.show_sensitive).await?;
                 context.terminal.out_line(&plan::terraform_json(plan, &stored, args.show_sensitive)?);
             }
-            Format::Summary => context.terminal.out(&plan::summary(&prefix, &plan.round, &plan.status)),
-            Format::Text | Format::Markdown => context.terminal.out(&plan::plan(&prefix, &plan.round, &plan.status)),
+            Format::Summary => plan::summary(&prefix, &plan.round, &plan.status, &mut |it| context.terminal.out(it)),
+            Format::Text | Format::Markdown => {
+                plan::plan(&prefix, &plan.round, &plan.status, &mut |it| context.terminal.out(it))
+            }
         }
     }
     Ok(())

@@ -38,7 +38,9 @@ pub fn progress(prefix: &str, view: &RunView, update: Update<'_>, live: bool) ->
         }
         Update::Ended(id) => (round[id].label(), ended(&round[id])?),
         Update::Outcome(id) => (round[id].label(), without_call(&round[id])?),
-        Update::Continues(id) if live && !matches!(round[id].wait_reason, Some(WaitReason::Retry { .. })) => {
+        Update::Continues(id)
+            if live && !matches!(round[id].wait_reason.as_deref(), Some(WaitReason::Retry { .. })) =>
+        {
             return None;
         }
         Update::Continues(id) => (round[id].label(), (YELLOW, continues(&round[id], view.elapsed)?)),
@@ -141,7 +143,7 @@ fn continues(object: &Object, now: Duration) -> Option<String> {
     Some(
         object
             .wait_reason
-            .as_ref()
+            .as_deref()
             .map_or_else(|| format!("still {}, {so_far}", operation.verb.words().0), words::wait_reason),
     )
 }

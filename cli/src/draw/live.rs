@@ -103,7 +103,7 @@ fn status(component: &Component) -> (Style, &'static str) {
 
 fn operation(text: &mut Text, object: &Object, now: Duration, width: usize) {
     let Some(operation) = object.running() else { return };
-    let wait_reason = object.wait_reason.as_ref().map(brief_wait_reason);
+    let wait_reason = object.wait_reason.as_deref().map(brief_wait_reason);
     let free = width.saturating_sub(23);
     let label_width = free - wait_reason.as_ref().map_or(0, |wait_reason| (columns(wait_reason) + 2).min(free / 2));
     text.push(DIM, format!("  {:>7} ", duration(now.saturating_sub(operation.began))));

@@ -109,7 +109,7 @@ impl<'t> Reporter<'t> {
                 Phase::Planned => {
                     terminal.err(lines::empty_expansions(prefix, &view.round).end());
                     if self.draws_plans {
-                        terminal.out(&plan::plan(prefix, &view.round, &view.status));
+                        plan::plan(prefix, &view.round, &view.status, &mut |text| terminal.out(text));
                     }
                     self.latest_plan = Some(index);
                 }
@@ -151,7 +151,8 @@ impl<'t> Reporter<'t> {
     pub fn reprint_plan(&mut self, index: usize) {
         if self.latest_plan.replace(index) != Some(index) && !self.json {
             let FollowedRun { run, view, prefix, .. } = &self.runs[index];
-            self.terminal.err(Text::new().end().append(&plan::plan(prefix, &view.round, &view.status)));
+            self.terminal.err(Text::new().end());
+            plan::plan(prefix, &view.round, &view.status, &mut |text| self.terminal.err(text));
             self.terminal.err(&lines::phase(prefix, run, view));
         }
     }

@@ -16,6 +16,9 @@ enum Stream {
     Err,
 }
 
+/// Output past this many bytes is written without waiting for the next frame.
+const MAX_QUEUED: usize = 1 << 20;
+
 #[derive(Clone, Copy)]
 pub struct Size {
     pub rows: usize,
@@ -55,12 +58,15 @@ impl Terminal {
 
     /// Queues data for stdout.
     pub fn out(&mut self, text: &Text) {
-        self.queue(Stream::Out, &text.render(self.out_colour));
+        self.out_exactly(&text.render(self.out_colour));
     }
 
     /// Queues data for a program to read, exactly as it is.
     pub fn out_exactly(&mut self, data: &str) {
         self.queue(Stream::Out, data);
+        if self.pending.last().is_some_and(|(_, queued)| queued.len() > MAX_QUEUED) {
+            self.flush();
+        }
     }
 
     pub fn out_line(&mut self, data: &str) {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use stackwire_proto::data::Data;
 use stackwire_proto::terraform1::stacks::deferred::Reason;
 use stackwire_proto::terraform1::stacks::planned_change::action_invocation_instance::ActionTrigger;
-use stackwire_proto::terraform1::stacks::planned_change::{ActionInvocationInstance, OutputValue};
+use stackwire_proto::terraform1::stacks::planned_change::{ActionInvocationInstance, OutputValue, ResourceInstance};
 use stackwire_proto::terraform1::stacks::{
     ActionInvocationInstanceInStackAddr, ChangeType, DynamicValue, DynamicValueChange,
 };
@@ -98,14 +98,16 @@ impl Object {
         Data::decode_typed(value, self.schema.as_ref().map(|schema| &schema.ty))
     }
 
+    /// Whether it has a [`Self::change`].
+    pub fn shows_change(&self) -> bool {
+        self.is_planned() && self.action.is_some() && (self.has_change() || self.deferred.is_some())
+    }
+
     /// Nothing if the plan leaves the object as it is.
     pub fn change(&self) -> Option<Change> {
-        let planned = self.planned.as_ref()?;
-        let action = self.action?;
+        let action = self.action.filter(|_| self.shows_change())?;
+        let planned = self.planned()?;
         let previous = planned.moved.as_ref().and_then(|moved| moved.prev_addr.as_ref());
-        if action == Action::Keep && self.deferred.is_none() && previous.is_none() && planned.imported.is_none() {
-            return None;
-        }
         let old = self.decode(planned.values.as_ref().and_then(|values| values.old.as_ref()));
         let new = self.decode(planned.values.as_ref().and_then(|values| values.new.as_ref()));
         let diff = match action {
@@ -119,7 +121,7 @@ impl Object {
         }
         Some(Change {
             action,
-            reason: self.reason(),
+            reason: self.reason_for(&planned),
             deferred: self.deferred.map(deferral_text),
             moved_from: previous
                 .map(|addr| format!("{}.{}", addr.component_instance_addr, addr.resource_instance_addr)),
@@ -130,27 +132,18 @@ impl Object {
 
     /// Why the plan does what it does to it. Completes "because …".
     pub fn reason(&self) -> Option<&'static str> {
-        let planned = self.planned.as_ref()?;
+        self.reason_for(&self.planned()?)
+    }
+
+    fn reason_for(&self, planned: &ResourceInstance) -> Option<&'static str> {
         if !self.deposed_key.is_empty() {
             return Some("it is left over from an unfinished replacement");
         }
         reason_text(&planned.action_reason)
     }
 
-    pub fn is_moved(&self) -> bool {
-        self.planned.as_ref().is_some_and(|planned| planned.moved.is_some())
-    }
-
-    pub fn is_imported(&self) -> bool {
-        self.planned.as_ref().is_some_and(|planned| planned.imported.is_some())
-    }
-
-    pub fn has_drifted(&self) -> bool {
-        self.planned.as_ref().is_some_and(|planned| planned.notable_change_outside)
-    }
-
     pub fn drift(&self) -> Option<Drift> {
-        let planned = self.planned.as_ref().filter(|planned| planned.notable_change_outside)?;
+        let planned = self.has_drifted().then(|| self.planned())??;
         let found = planned.values.as_ref().and_then(|values| values.old.as_ref());
         let diff = Diff::of_resource(&self.decode(planned.previous_run_value.as_ref()), &self.decode(found), &[]);
         let is_gone = diff.edit == Edit::Remove;

@@ -15,6 +15,7 @@ pub mod diff;
 mod object;
 mod order;
 mod outcome;
+mod planned;
 mod progress;
 mod round;
 #[cfg(test)]

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 use stackwire_proto::terraform1::stacks::deferred::Reason;
-use stackwire_proto::terraform1::stacks::planned_change::ResourceInstance;
 use stackwire_proto::terraform1::stacks::step::Kind as Step;
 
+use super::planned::Planned;
 use super::{Action, ComponentId, Outcome, Schema, Stage};
 
 /// How many lines of an object's provisioner output the view holds on to.
@@ -17,6 +17,7 @@ const KEPT_OUTPUT: usize = 200;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct ObjectId(pub(super) usize);
 
+/// A round can have a million, so what few of them have is boxed.
 #[derive(Debug)]
 pub struct Object {
     pub component: ComponentId,
@@ -24,11 +25,11 @@ pub struct Object {
     pub address: String,
     /// Empty for the current object.
     pub deposed_key: String,
-    pub provider: String,
+    pub provider: Arc<str>,
     /// What the plan does to it, or would do if it were not deferred.
     pub action: Option<Action>,
     pub deferred: Option<Reason>,
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<Box<Outcome>>,
     /// Its `count` or `for_each` is not known yet, so a later round may destroy it.
     pub is_undecided: bool,
     /// The other address that holds it, so that it is only forgotten at this one.
@@ -36,14 +37,13 @@ pub struct Object {
     /// In order. Only the last can be unfinished.
     pub operations: Vec<Operation>,
     /// Why its operation is waiting.
-    pub wait_reason: Option<WaitReason>,
+    pub wait_reason: Option<Box<WaitReason>>,
     /// The end of what its provisioners, or the action itself, printed.
     pub output: VecDeque<String>,
     /// How many lines came before those.
     pub earlier_output: usize,
-    /// Its planned change with values, unless there is nothing to say about it.
-    pub planned: Option<Box<ResourceInstance>>,
     pub schema: Option<Arc<Schema>>,
+    pub(super) planned: Option<Planned>,
     pub(super) counted_as_planned: bool,
     /// The key under which its `create_before_destroy` replacement has put the old object.
     pub(super) deposed_as: Option<String>,
@@ -137,7 +137,7 @@ impl Object {
             component,
             address,
             deposed_key,
-            provider: String::new(),
+            provider: Arc::default(),
             action: None,
             deferred: None,
             outcome: None,
@@ -173,8 +173,7 @@ impl Object {
 
     /// As its outcome has left it, or else as the plan has found it.
     pub fn is_tainted(&self) -> bool {
-        let was_tainted =
-            || self.planned.as_ref().is_some_and(|planned| planned.action_reason.ends_with("BecauseTainted"));
+        let was_tainted = || self.planned.as_ref().is_some_and(|planned| planned.was_tainted);
         self.outcome.as_ref().map_or_else(was_tainted, |outcome| outcome.left_tainted)
     }
 

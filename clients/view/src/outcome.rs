@@ -63,7 +63,7 @@ impl Object {
     /// Whether its replacement has ended after the delete, with no create in the state.
     pub fn is_left_destroyed(&self) -> bool {
         let is_gone = |outcome: &Outcome| outcome.done.contains(&Step::Delete) && !outcome.done.contains(&Step::Create);
-        self.action == Some(Action::DestroyThenCreate) && self.outcome.as_ref().is_some_and(is_gone)
+        self.action == Some(Action::DestroyThenCreate) && self.outcome.as_deref().is_some_and(is_gone)
     }
 
     /// What a change that has not been applied in full has left behind.

@@ -65,7 +65,7 @@ impl Round {
                 let id = self.action_id(ended.addr.as_ref()?, "");
                 self.count(id, event);
                 // One object stands for all the invocations of an action, and shows the first that went wrong.
-                if self[id].outcome.as_ref().is_some_and(Outcome::is_bad) {
+                if self[id].outcome.as_deref().is_some_and(Outcome::is_bad) {
                     return None;
                 }
                 self.end_change(id, Outcome::new(ended.outcome.as_ref()), now)
@@ -178,7 +178,7 @@ impl Round {
                 self.end(id, outcome.is_bad(), now);
             }
         }
-        self.objects[id.0].outcome = Some(outcome);
+        self.objects[id.0].outcome = Some(outcome.into());
         Some(Update::Outcome(id))
     }
 
@@ -206,7 +206,7 @@ impl Round {
     fn provisioner_status(&mut self, event: &wire::ProvisionerStatus) -> Option<Update<'static>> {
         let id = self.resource_id(event.addr.as_ref()?, "");
         if event.stage() == ProvisionerStatus::Provisioning {
-            self.objects[id.0].wait_reason = Some(WaitReason::Provisioner(event.name.clone()));
+            self.objects[id.0].wait_reason = Some(WaitReason::Provisioner(event.name.clone()).into());
             Some(Update::Continues(id))
         } else {
             self.objects[id.0].wait_reason = None;
@@ -217,7 +217,7 @@ impl Round {
     fn still_working(&mut self, event: &wire::StillWorking) -> Option<Update<'static>> {
         let id = self.resource_id(event.addr.as_ref()?, &event.provider_addr);
         // A provider call is under way, so the object no longer waits for a limit.
-        self.objects[id.0].wait_reason.take_if(|reason| matches!(reason, WaitReason::Limit(_)));
+        self.objects[id.0].wait_reason.take_if(|reason| matches!(**reason, WaitReason::Limit(_)));
         Some(Update::Continues(id))
     }
 
@@ -298,6 +298,7 @@ impl Round {
             wait.and_then(|wait| wait.addr.as_ref()).and_then(|it| self.find_object(&it.text, &it.deposed_key));
         let waited_for = awaited.and_then(|other| Some((other, self[other].operations.len().checked_sub(1)?)));
         let operation = Operation { verb, began: now, ended: None, failed: false, stage: self.stage, waited_for };
+        self.objects[id.0].operations.reserve_exact(1);
         self.objects[id.0].operations.push(operation);
         self.running.insert((now, id));
         Some(Update::Began(id))
@@ -327,7 +328,7 @@ impl Round {
         if self[id].running().is_none() {
             self.begin(id, Verb::Wait, None, now);
         }
-        self.objects[id.0].wait_reason = Some(wait_reason);
+        self.objects[id.0].wait_reason = Some(wait_reason.into());
         Some(Update::Continues(id))
     }
 

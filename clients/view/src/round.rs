@@ -1,9 +1,12 @@
 //! One round of a run: its plan, and then the apply of that plan.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::ops::Index;
+use std::sync::Arc;
 use std::time::Duration;
 
+use hashbrown::HashTable;
 use serde::Serialize;
 use stackwire_proto::data::{Data, Schemas};
 use stackwire_proto::terraform1::address::Kind;
@@ -14,6 +17,7 @@ use stackwire_proto::terraform1::stacks::planned_change::{ActionInvocationInstan
 use stackwire_proto::terraform1::stacks::{Deferred, ResourceInstanceObjectInStackAddr, ResourceMode};
 use stackwire_proto::v1::{ComponentGraph, Hazard};
 
+use super::planned;
 use super::without_outcomes::block_of;
 use super::{
     Action, Component, ComponentId, Expansion, Invocation, Object, ObjectId, OutputChange, StoredChange, natural_order,
@@ -52,7 +56,10 @@ pub struct Round {
     /// The stream is one with steps and outcomes.
     pub(super) has_outcomes: bool,
     component_ids: HashMap<String, ComponentId>,
-    object_ids: HashMap<(String, String), ObjectId>,
+    /// By address and deposed key, which only the objects hold.
+    object_ids: HashTable<ObjectId>,
+    hasher: RandomState,
+    providers: HashSet<Arc<str>>,
 }
 
 impl Index<ComponentId> for Round {
@@ -102,7 +109,7 @@ impl Round {
     /// The objects of `component` about which the plan has something to say, by address.
     pub fn notable_objects(&self, component: &Component) -> Vec<&Object> {
         let objects = component.objects.iter().map(|&id| &self[id]);
-        let mut notable: Vec<_> = objects.filter(|object| object.planned.is_some() || object.is_undecided).collect();
+        let mut notable: Vec<_> = objects.filter(|object| object.is_planned() || object.is_undecided).collect();
         notable.sort_by(|a, b| natural_order(&a.address, &b.address).then_with(|| a.deposed_key.cmp(&b.deposed_key)));
         notable
     }
@@ -167,7 +174,7 @@ impl Round {
         if notable {
             let kind = if resource.resource_mode() == ResourceMode::Data { Kind::Data } else { Kind::Resource };
             self.objects[id.0].schema = self.schemas.find(&resource.provider_addr, kind, &resource.resource_type);
-            self.objects[id.0].planned = Some(Box::new(resource.clone()));
+            self.objects[id.0].planned = Some(planned::Planned::new(resource));
         }
     }
 
@@ -209,28 +216,31 @@ impl Round {
     }
 
     pub(super) fn object_id(&mut self, component: &str, local: &str, deposed_key: &str, provider: &str) -> ObjectId {
-        let key = ([component, ".", local].concat(), deposed_key.to_owned());
-        let id = match self.object_ids.get(&key) {
-            Some(&id) => id,
-            None => self.add_object(component, key),
+        let address = [component, ".", local].concat();
+        let id = match self.find_object(&address, deposed_key) {
+            Some(id) => id,
+            None => self.add_object(component, address, deposed_key),
         };
-        let known = &mut self.objects[id.0].provider;
-        if known.is_empty() {
-            provider.clone_into(known);
+        if self[id].provider.is_empty() && !provider.is_empty() {
+            let shared = self.providers.get(provider).cloned().unwrap_or_else(|| provider.into());
+            self.providers.insert(shared.clone());
+            self.objects[id.0].provider = shared;
         }
         id
     }
 
     pub(super) fn find_object(&self, address: &str, deposed_key: &str) -> Option<ObjectId> {
-        self.object_ids.get(&(address.to_owned(), deposed_key.to_owned())).copied()
+        let is_it = |&id: &ObjectId| self[id].address == address && self[id].deposed_key == deposed_key;
+        self.object_ids.find(self.hasher.hash_one(address), is_it).copied()
     }
 
-    fn add_object(&mut self, component: &str, key: (String, String)) -> ObjectId {
+    fn add_object(&mut self, component: &str, address: String, deposed_key: &str) -> ObjectId {
         let id = ObjectId(self.objects.len());
         let component = self.component_id(component);
         self.components[component.0].objects.push(id);
-        self.objects.push(Object::new(component, key.0.clone(), key.1.clone()));
-        self.object_ids.insert(key, id);
+        self.objects.push(Object::new(component, address, deposed_key.to_owned()));
+        let hash = |id: &ObjectId| self.hasher.hash_one(self.objects[id.0].address.as_str());
+        self.object_ids.insert_unique(hash(&id), id, hash);
         id
     }
 }

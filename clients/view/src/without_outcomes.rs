@@ -63,9 +63,9 @@ impl Round {
         let Some(last) = object.operations.last() else { return };
         let is_half_done = object.action == Some(Action::DestroyThenCreate) && last.verb == Verb::Destroy;
         if last.failed {
-            object.outcome = outcome(OutcomeKind::Failed);
+            object.outcome = outcome(OutcomeKind::Failed).map(Box::new);
         } else if self.stage == Stage::Apply && last.verb.is_step() && !is_half_done {
-            object.outcome = outcome(OutcomeKind::Applied);
+            object.outcome = outcome(OutcomeKind::Applied).map(Box::new);
         }
     }
 
@@ -78,7 +78,7 @@ impl Round {
             for &object in &self.components[id.0].objects {
                 let object = &mut self.objects[object.0];
                 if object.has_change() && object.deferred.is_none() && object.outcome.is_none() {
-                    object.outcome = outcome(OutcomeKind::Applied);
+                    object.outcome = outcome(OutcomeKind::Applied).map(Box::new);
                 }
             }
         }

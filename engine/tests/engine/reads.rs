@@ -32,7 +32,7 @@ resource "lab_object" "b" {
 }
 output "id" { value = lab_object.b.id }"#;
     format!(
-        "#- main.tfcomponent.hcl\n@lab\n{}#- m/main.tf\n@lab\n{module}",
+        "\n#- main.tfcomponent.hcl\n@lab\n{}#- m/main.tf\n@lab\n{module}",
         String::from_iter((0..length).map(component))
     )
 }

@@ -59,7 +59,8 @@ async fn every_kind_of_slow_call_says_that_it_is_working() {
     fixture.changes().await;
     fixture.configure_module(&LEASED.replace("name     = \"db\"", "name = \"db\"\nvalue = \"new\""));
     for on in [Operation::Open, Operation::Read, Operation::Plan, Operation::Update, Operation::Delete] {
-        fixture.cloud.inject(slow(on, seconds(15)).times(1));
+        // The read begins while the lease is opened.
+        fixture.cloud.inject(slow(on, seconds(if on == Operation::Read { 30 } else { 15 })).times(1));
     }
     fixture.changes().await;
     let expected = ["open ephemeral.lab_lease.key", "read lab_object.db", "plan lab_object.db", "update lab_object.db"];

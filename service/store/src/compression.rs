@@ -3,6 +3,7 @@
 //! A compressed record is [`MAGIC`] and one Zstandard frame. That is a stored format.
 
 use std::cell::RefCell;
+use std::io::Cursor;
 
 use bytes::Bytes;
 use zstd::zstd_safe::{CCtx, DCtx, compress_bound, get_frame_content_size};
@@ -25,9 +26,15 @@ pub(crate) fn compress(content: &Bytes) -> Bytes {
     if content.len() < SHORTEST || content.starts_with(MAGIC) {
         return content.clone();
     }
-    let mut frame = Vec::with_capacity(compress_bound(content.len()));
+    let mut record = Vec::with_capacity(MAGIC.len() + compress_bound(content.len()));
+    record.extend(MAGIC);
+    let mut frame = Cursor::new(&mut record);
+    frame.set_position(MAGIC.len() as u64);
     match COMPRESSOR.with_borrow_mut(|it| it.compress(&mut frame, content, FASTEST_LEVEL)) {
-        Ok(length) if MAGIC.len() + length < content.len() => [MAGIC, &frame[..]].concat().into(),
+        Ok(_) if record.len() < content.len() => {
+            record.shrink_to_fit();
+            record.into()
+        }
         _ => content.clone(),
     }
 }

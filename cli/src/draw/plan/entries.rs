@@ -3,11 +3,14 @@
 use anstyle::Style;
 use stackwire_proto::v1::{RunStatus, stored_change};
 use stackwire_view::diff::{Line, entry_lines, quoted};
-use stackwire_view::{Action, Change, Drift, Expansion, Invocation, Object, Round, StoredChange, deferral_text};
+use stackwire_view::{
+    Action, Change, Component, Drift, Expansion, Invocation, Object, Round, StoredChange, deferral_text,
+};
 
 use crate::terminal::text::{CYAN, DIM, GREEN, PLAIN, RED, YELLOW};
 
 /// What happens to one address.
+#[derive(Clone)]
 pub struct Entry<'r> {
     /// The component instance that it belongs to. Empty if there is none.
     pub component: &'r str,
@@ -23,18 +26,46 @@ pub struct Entry<'r> {
     pub lines: Vec<Line>,
 }
 
+/// Entries in order. An object's is made only when it is read, since a million would not fit in memory.
+#[derive(Default)]
+pub struct List<'r>(Vec<Source<'r>>);
+
+enum Source<'r> {
+    Drift(&'r Component, &'r Object),
+    Change(&'r Component, &'r Object),
+    Made(Box<Entry<'r>>),
+}
+
+impl<'r> List<'r> {
+    fn push(&mut self, entry: Entry<'r>) {
+        self.0.push(Source::Made(entry.into()));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Entry<'r>> {
+        self.0.iter().filter_map(|source| match *source {
+            Source::Drift(component, object) => Some(of_drift(&component.address, object, object.drift()?)),
+            Source::Change(component, object) => Some(of_change(&component.address, object, object.change()?)),
+            Source::Made(ref entry) => Some(Entry::clone(entry)),
+        })
+    }
+}
+
 #[derive(Default)]
 pub struct Entries<'r> {
-    pub drift: Vec<Entry<'r>>,
+    pub drift: List<'r>,
     /// The component instances that go as a whole.
-    pub removals: Vec<Entry<'r>>,
-    pub changes: Vec<Entry<'r>>,
-    pub deferred: Vec<Entry<'r>>,
+    pub removals: List<'r>,
+    pub changes: List<'r>,
+    pub deferred: List<'r>,
     /// The name of each, with what happens to it.
     pub outputs: Vec<(&'r str, Action)>,
     pub output_lines: Vec<Line>,
-    pub published: Vec<Entry<'r>>,
-    pub stored: Vec<Entry<'r>>,
+    pub published: List<'r>,
+    pub stored: List<'r>,
     pub destroyed: Vec<&'r Object>,
 }
 
@@ -82,7 +113,7 @@ impl<'r> Entries<'r> {
                 )),
                 _ => {}
             }
-            round.notable_objects(component).into_iter().for_each(|object| all.add_object(address, object));
+            round.notable_objects(component).into_iter().for_each(|object| all.add_object(component, object));
         }
         let mut invocations: Vec<_> = round.invocations.iter().collect();
         invocations.sort_by_key(|invocation| (&invocation.address, &invocation.trigger));
@@ -103,7 +134,7 @@ impl<'r> Entries<'r> {
             let entry = |address: &str, reason| {
                 Entry::new("", DEFERRED, address, "is deferred").because(Some(deferral_text(reason)))
             };
-            all.deferred.extend(status.deferrals.iter().map(|deferral| entry(&deferral.address, deferral.reason())));
+            status.deferrals.iter().for_each(|it| all.deferred.push(entry(&it.address, it.reason())));
         }
         let changed = round.output_changes.iter().filter(|(_, change)| change.action != Action::Keep);
         all.outputs = changed.clone().map(|(name, change)| (name.as_str(), change.action)).collect();
@@ -120,17 +151,17 @@ impl<'r> Entries<'r> {
         all
     }
 
-    fn add_object(&mut self, component: &'r str, object: &'r Object) {
-        if let Some(Drift { is_gone, lines }) = object.drift() {
-            let words = if is_gone { "no longer exists" } else { "has changed" };
-            self.drift.push(Entry { lines, ..Entry::new(component, ("!", YELLOW), object.label(), words) });
+    fn add_object(&mut self, component: &'r Component, object: &'r Object) {
+        if object.has_drifted() {
+            self.drift.0.push(Source::Drift(component, object));
         }
-        if let Some(change) = object.change() {
-            let list = if change.deferred.is_some() { &mut self.deferred } else { &mut self.changes };
-            list.push(of_change(component, object, change));
+        if object.shows_change() {
+            let list = if object.deferred.is_some() { &mut self.deferred } else { &mut self.changes };
+            list.0.push(Source::Change(component, object));
         }
         if object.is_undecided {
-            let entry = Entry::new(component, DEFERRED, object.label(), "exists, and a later round MAY DESTROY it");
+            let words = "exists, and a later round MAY DESTROY it";
+            let entry = Entry::new(&component.address, DEFERRED, object.label(), words);
             self.deferred.push(entry.because(Some("its count or for_each is not known yet")));
         }
         if object.will_be_destroyed() {
@@ -142,6 +173,11 @@ impl<'r> Entries<'r> {
     pub fn has_any(&self, status: &RunStatus) -> bool {
         status.has_changes || [&self.removals, &self.changes, &self.deferred].iter().any(|list| !list.is_empty())
     }
+}
+
+fn of_drift<'r>(component: &'r str, object: &Object, Drift { is_gone, lines }: Drift) -> Entry<'r> {
+    let words = if is_gone { "no longer exists" } else { "has changed" };
+    Entry { lines, ..Entry::new(component, ("!", YELLOW), object.label(), words) }
 }
 
 fn of_change<'r>(component: &'r str, object: &Object, change: Change) -> Entry<'r> {

@@ -9,7 +9,7 @@ use stackwire_proto::v1::Run;
 use stackwire_view::{Action, counted};
 
 use super::Plan;
-use super::entries::{Entries, Entry};
+use super::entries::{Entries, Entry, List};
 use crate::draw::diff::{self, Marks};
 use crate::draw::words;
 use crate::terminal::text::{Text, visible};
@@ -170,8 +170,8 @@ fn folds(run: &Run, entries: &Entries, names_deployment: bool) -> Vec<Fold> {
     let lists =
         [&entries.removals, &entries.drift, &entries.changes, &entries.deferred, &entries.published, &entries.stored];
     let mut by_component: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for entry in lists.into_iter().flatten() {
-        by_component.entry((entry.component.is_empty(), entry.component)).or_default().push(item(entry));
+    for entry in lists.into_iter().flat_map(List::iter) {
+        by_component.entry((entry.component.is_empty(), entry.component)).or_default().push(item(&entry));
     }
     if !entries.outputs.is_empty() {
         let mut details = Text::new();

@@ -81,7 +81,8 @@ pub fn terraform_json(
                 }
             }
             let Some(object) = object else { break };
-            let Some((resource, action)) = object.planned.as_deref().zip(object.action) else { continue };
+            let Some((resource, action)) = &object.planned().zip(object.action) else { continue };
+            let action = *action;
             let values = resource.values.as_ref();
             let before = object.decode(values.and_then(|values| values.old.as_ref()));
             let after = object.decode(values.and_then(|values| values.new.as_ref()));
@@ -174,9 +175,9 @@ fn counted_objects<'s>(
     stored: &'s [StateObject],
 ) -> HashMap<String, Vec<(&'s StateObject, stackwire_addrs::ResourceInstance)>> {
     let mut named = HashSet::new();
-    for object in round.objects.iter().filter(|it| it.planned.is_some() || it.is_undecided || it.outcome.is_some()) {
+    for object in round.objects.iter().filter(|it| it.is_planned() || it.is_undecided || it.outcome.is_some()) {
         named.extend(Some(object.address.clone()).filter(|_| object.deposed_key.is_empty()));
-        let previous = object.planned.as_ref().and_then(|it| it.moved.as_ref()?.prev_addr.as_ref());
+        let previous = object.planned().and_then(|it| it.moved?.prev_addr);
         named.extend(previous.map(|it| format!("{}.{}", it.component_instance_addr, it.resource_instance_addr)));
     }
     let counts: HashSet<_> = round.components.iter().filter(|it| it.unchanged > 0).map(|it| &it.address).collect();
@@ -206,7 +207,7 @@ fn identity(object: &Object, resource: &ResourceInstance) -> Members {
         .with("type", &resource.resource_type)
         .with("name", &resource.resource_name)
         .with_some("index", index.map(|key| Data::decode(Some(key))))
-        .with("provider_name", &resource.provider_addr)
+        .with("provider_name", &*object.provider)
 }
 
 /// What an entry of `resource_changes` has besides its change.

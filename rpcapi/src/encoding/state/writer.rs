@@ -141,11 +141,12 @@ fn write_object(
     object: &Object,
     shares: bool,
 ) -> Result<Update, PathError> {
+    let raw = store_object(to_stored(object)?, shares).pack();
     let description = Description::ResourceInstance(wire::ResourceInstance {
         new_value: Some(Encoded::new(&object.value, &object.ty)?.described()),
         ..describe::stored_object(component, addr, &object.meta)
     });
-    Ok((Some(store_object(to_stored(object)?, shares).pack()), Some(description)))
+    Ok((Some(raw), Some(description)))
 }
 
 pub fn to_stored(object: &Object) -> Result<StoredObject, PathError> {

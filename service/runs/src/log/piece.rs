@@ -20,7 +20,10 @@ impl Piece {
     pub(crate) fn all_of(chunks: &[LogChunk]) -> Result<Vec<Self>, Damage> {
         let (Some(start), Some(end)) = (chunks.first(), chunks.last()) else { return Ok(Vec::new()) };
         let damaged = || Damage::Events { first: start.first, last: end.last };
-        let mut uncut = Bytes::from(chunks.iter().map(LogChunk::fullest_form).collect::<Vec<_>>().concat());
+        let mut uncut = match chunks {
+            [only] => only.private.as_ref().unwrap_or(&only.public).clone(),
+            _ => chunks.iter().map(LogChunk::fullest_form).collect::<Vec<_>>().concat().into(),
+        };
         let mut ahead = EncodedEvents(uncut.clone());
 
         let mut pieces = Vec::new();
