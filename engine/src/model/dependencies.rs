@@ -5,7 +5,7 @@
 //!
 //! Invariant: nothing here recurses, so a long chain cannot overflow the stack.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -52,10 +52,9 @@ impl Dependencies {
         own.extend(parts.extract_if(.., |it| !it.is_large()).flat_map(|it| it.own().iter().cloned()));
         own.sort();
         own.dedup();
-        parts.sort_by_key(|it| it.digest());
-        parts.dedup_by_key(|it| it.digest());
+        let parts = BTreeMap::from_iter(parts.into_iter().map(|it| (it.digest(), it)));
         let is_empty = own.is_empty() && parts.is_empty();
-        let node = || Node { own: own.into(), parts: parts.into_iter().cloned().collect(), digest: OnceLock::new() };
+        let node = || Node { own: own.into(), parts: parts.into_values().cloned().collect(), digest: OnceLock::new() };
         Dependencies((!is_empty).then(node).map(Arc::new))
     }
 
