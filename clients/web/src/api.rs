@@ -1,25 +1,22 @@
-//! The routes that the page calls. Each takes and gives JSON, except the stream that says when a run has moved on.
+//! The routes about runs. Each takes and gives JSON, except the stream that says when a run has moved on.
 
 use std::convert::Infallible;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::body::{Body, Bytes};
-use axum::extract::{FromRequest, FromRequestParts, Path, Request, State};
-use axum::response::{IntoResponse, Response};
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::response::IntoResponse;
 use axum::routing::{get, post};
-use http::header::CONTENT_TYPE;
-use http::request::Parts;
-use http::{HeaderMap, StatusCode};
+use http::HeaderMap;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
-use stackwire_client::{self as client, ErrorKind};
-use stackwire_proto::v1::{ApproveRunRequest, CancelRunRequest, ListRunsRequest, ListStacksRequest, server};
-use stackwire_server::Role;
+use stackwire_proto::v1::{ApproveRunRequest, CancelRunRequest, ListRunsRequest, RejectRunRequest};
 
 use super::Site;
+use super::call::{ApiResult, Caller, JsonBody, Shared, reply, reply_off_thread};
 use super::responses::{self, ViewRequest};
 use super::source::Progress;
 
@@ -28,86 +25,14 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const RUNS_PER_PAGE: u32 = 25;
 
-type Shared = State<Arc<Site>>;
-type ApiResult = Result<Response, ApiError>;
-
-pub(super) fn routes(site: Arc<Site>) -> Router {
+pub(super) fn routes() -> Router<Arc<Site>> {
     Router::new()
-        .route("/ui/api/session", post(session))
-        .route("/ui/api/catalog", post(catalog))
+        .route("/ui/api/runs", post(list))
         .route("/ui/api/runs/{run}/view", post(view))
         .route("/ui/api/runs/{run}/changes", get(changes))
         .route("/ui/api/runs/{run}/approve", post(approve))
+        .route("/ui/api/runs/{run}/reject", post(reject))
         .route("/ui/api/runs/{run}/cancel", post(cancel))
-        .with_state(site)
-}
-
-/// A status, and a message for a person.
-pub(super) struct ApiError(StatusCode, String);
-
-impl ApiError {
-    pub fn not_found(message: &str) -> Self {
-        Self(StatusCode::NOT_FOUND, message.to_owned())
-    }
-
-    fn invalid(error: impl ToString) -> Self {
-        Self(StatusCode::BAD_REQUEST, error.to_string())
-    }
-}
-
-impl From<client::Error> for ApiError {
-    fn from(error: client::Error) -> Self {
-        let status = match error.kind() {
-            ErrorKind::InvalidArgument => StatusCode::BAD_REQUEST,
-            ErrorKind::PermissionDenied | ErrorKind::Unauthenticated => StatusCode::FORBIDDEN,
-            ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ErrorKind::FailedPrecondition | ErrorKind::Aborted => StatusCode::CONFLICT,
-            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        Self(status, error.to_string())
-    }
-}
-
-impl IntoResponse for ApiError {
-    fn into_response(self) -> Response {
-        (self.0, self.1).into_response()
-    }
-}
-
-/// The role of the request's token.
-struct Caller(Role);
-
-impl FromRequestParts<Arc<Site>> for Caller {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, ApiError> {
-        let role = site.tokens.authenticate(&parts.headers);
-        role.map(Self).map_err(|problem| ApiError(StatusCode::UNAUTHORIZED, problem.to_owned()))
-    }
-}
-
-/// The request's body.
-struct JsonBody<T>(T);
-
-impl<T: DeserializeOwned> FromRequest<Arc<Site>> for JsonBody<T> {
-    type Rejection = ApiError;
-
-    async fn from_request(request: Request, site: &Arc<Site>) -> Result<Self, ApiError> {
-        let bytes = Bytes::from_request(request, site).await.map_err(ApiError::invalid)?;
-        serde_json::from_slice(&bytes).map(Self).map_err(ApiError::invalid)
-    }
-}
-
-fn reply(json: &Json) -> Response {
-    ([(CONTENT_TYPE, "application/json")], json.to_string()).into_response()
-}
-
-async fn session(State(site): Shared, Caller(role): Caller) -> ApiResult {
-    let replay = site.source.replay();
-    let operates =
-        replay.is_none() && site.source.client_for(role)?.get_server().await?.role() == server::Role::Operator;
-    Ok(reply(&json!({"operates": operates, "replay": replay})))
 }
 
 #[derive(Default, Deserialize)]
@@ -118,12 +43,11 @@ struct Listing {
     page: String,
 }
 
-async fn catalog(State(site): Shared, Caller(role): Caller, JsonBody(listing): JsonBody<Listing>) -> ApiResult {
-    let (client, Listing { stack, deployment, page }) = (site.source.client_for(role)?, listing);
-    let stacks = client.list_stacks(ListStacksRequest { stack: stack.clone(), ..Default::default() }).await?.stacks;
+async fn list(caller: Caller, JsonBody(Listing { stack, deployment, page }): JsonBody<Listing>) -> ApiResult {
     let request =
         ListRunsRequest { stack, deployment, page_size: RUNS_PER_PAGE, page_token: page, ..Default::default() };
-    Ok(reply(&responses::catalog(&stacks, &client.list_runs(request).await?)))
+    let listed = caller.client()?.list_runs(request).await?;
+    reply(&json!({"runs": Json::from_iter(listed.runs.iter().map(responses::run)), "nextPage": listed.next_page_token}))
 }
 
 async fn view(
@@ -133,8 +57,7 @@ async fn view(
     JsonBody(view_request): JsonBody<ViewRequest>,
 ) -> ApiResult {
     let mut log = site.source.follow(&run).await?.log.clone().lock_owned().await;
-    let answered = tokio::task::spawn_blocking(move || reply(&view_request.respond(&mut log))).await;
-    answered.map_err(|error| ApiError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+    reply_off_thread(move || view_request.respond(&mut log)).await
 }
 
 /// Server-sent events, each with the latest sequence number as its id. `end` is the last of a run that has ended.
@@ -165,19 +88,22 @@ async fn changes(State(site): Shared, _: Caller, Path(run): Path<String>, header
 }
 
 #[derive(Deserialize)]
-struct Approval {
+struct Answer {
     /// The round whose plan is on the screen.
-    round: std::num::NonZeroU32,
+    round: NonZeroU32,
+    /// Of a rejection.
+    #[serde(default)]
+    reason: String,
 }
 
-async fn approve(
-    State(site): Shared,
-    Caller(role): Caller,
-    Path(run): Path<String>,
-    body: JsonBody<Approval>,
-) -> ApiResult {
-    let request = ApproveRunRequest { run, round: body.0.round.get(), ..Default::default() };
-    Ok(reply(&responses::run(&site.source.client_for(role)?.approve_run(request).await?)))
+async fn approve(caller: Caller, Path(run): Path<String>, JsonBody(answer): JsonBody<Answer>) -> ApiResult {
+    let request = ApproveRunRequest { run, round: answer.round.get(), ..Default::default() };
+    reply(&responses::run(&caller.client()?.approve_run(request).await?))
+}
+
+async fn reject(caller: Caller, Path(run): Path<String>, JsonBody(answer): JsonBody<Answer>) -> ApiResult {
+    let request = RejectRunRequest { run, round: answer.round.get(), reason: answer.reason, ..Default::default() };
+    reply(&responses::run(&caller.client()?.reject_run(request).await?))
 }
 
 #[derive(Deserialize)]
@@ -186,12 +112,7 @@ struct Cancel {
     graceful: bool,
 }
 
-async fn cancel(
-    State(site): Shared,
-    Caller(role): Caller,
-    Path(run): Path<String>,
-    body: JsonBody<Cancel>,
-) -> ApiResult {
-    let request = CancelRunRequest { run, graceful: body.0.graceful, ..Default::default() };
-    Ok(reply(&responses::run(&site.source.client_for(role)?.cancel_run(request).await?)))
+async fn cancel(caller: Caller, Path(run): Path<String>, JsonBody(Cancel { graceful }): JsonBody<Cancel>) -> ApiResult {
+    let request = CancelRunRequest { run, graceful, ..Default::default() };
+    reply(&responses::run(&caller.client()?.cancel_run(request).await?))
 }

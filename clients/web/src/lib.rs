@@ -8,11 +8,15 @@
 //! Invariant: only the page's files are served without a token.
 //! Invariant: sensitive values are never asked for, whatever the role.
 
+mod admin;
 mod api;
 mod assets;
+mod call;
+mod deployments;
 mod guard;
 mod log;
 mod responses;
+mod session;
 mod source;
 
 use std::sync::Arc;
@@ -33,7 +37,8 @@ struct Site {
 pub fn routes(source: Source, tokens: Arc<Tokens>, hosts: Hosts) -> Router {
     let site = Arc::new(Site { source, tokens });
     let guard = middleware::from_fn_with_state(Arc::new(hosts), guard::check);
-    assets::routes().merge(api::routes(site)).route_layer(guard)
+    let calls = session::routes().merge(api::routes()).merge(deployments::routes()).merge(admin::routes());
+    assets::routes().merge(calls.with_state(site)).route_layer(guard)
 }
 
 /// The page alone, on a free loopback port and with a token of its own, until this is dropped.

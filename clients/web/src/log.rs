@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use prost::Message;
 use serde::Deserialize;
-use stackwire_proto::v1::{Event, Run};
-use stackwire_view::{Component, Object, ObjectId, Round, RunView, Stage, natural_order};
+use stackwire_proto::v1::{Diagnostic, Event, Run, RunStatus};
+use stackwire_view::{Component, Object, ObjectId, Round, RunView, Stage, Update, natural_order};
 
 pub(super) struct Log {
     /// As it was when the log was opened.
@@ -38,6 +38,8 @@ pub(super) struct RoundSnapshot<'l> {
     pub view: &'l RunView,
     pub round: &'l Round,
     pub layout: &'l Layout,
+    /// Those of this round. The first round also has those that came before it.
+    pub diagnostics: &'l [Diagnostic],
     pub sequence: u64,
     /// The time that what is still running is measured against.
     pub now: Duration,
@@ -59,6 +61,12 @@ pub(super) struct Layout {
     round: u32,
     pub began: Duration,
     pub apply_began: Option<Duration>,
+    /// Its latest status.
+    pub status: RunStatus,
+    /// The object whose operation has ended last in the plan, and in the apply. Events can share a time.
+    pub last_planned: Option<ObjectId>,
+    pub last_applied: Option<ObjectId>,
+    first_diagnostic: usize,
     /// By address.
     pub groups: Vec<Group>,
 }
@@ -127,11 +135,14 @@ impl Log {
         let Fold { view, sequence, layouts } = fold;
         let earlier = view.earlier_rounds.iter().position(|round| Some(round.number) == moment.round);
         let round = earlier.map_or(&view.round, |index| &view.earlier_rounds[index]);
-        let layout = &mut layouts[earlier.unwrap_or(view.earlier_rounds.len())];
+        let index = earlier.unwrap_or(view.earlier_rounds.len());
+        let last_diagnostic = layouts.get(index + 1).map_or(view.diagnostics.len(), |next| next.first_diagnostic);
+        let layout = &mut layouts[index];
         layout.add_new(round);
+        let diagnostics = &view.diagnostics[layout.first_diagnostic..last_diagnostic];
         let now = view.elapsed.max(clock.unwrap_or_default());
         let is_over = earlier.is_some() || view.has_ended();
-        RoundSnapshot { run: &self.run, view, round, layout, sequence: *sequence, now, is_over }
+        RoundSnapshot { run: &self.run, view, round, layout, diagnostics, sequence: *sequence, now, is_over }
     }
 
     fn seek_to(&mut self, sequence: u64) {
@@ -146,18 +157,28 @@ impl Log {
 
 impl Fold {
     fn push(&mut self, event: &Event) {
-        self.view.fold(event);
+        let update = self.view.fold(event);
         self.sequence += 1;
         self.open_layout();
+        let layout = &mut self.layouts[self.view.earlier_rounds.len()];
+        match (update, self.view.round.stage) {
+            (Some(Update::Ended(id)), Stage::Plan) => layout.last_planned = Some(id),
+            (Some(Update::Ended(id)), Stage::Apply) => layout.last_applied = Some(id),
+            _ => {}
+        }
+        if let Some(status) = event.status() {
+            layout.status.clone_from(status);
+        }
     }
 
     /// Makes sure that the last layout is that of the current round.
     fn open_layout(&mut self) {
-        let RunView { earlier_rounds, round, elapsed, .. } = &self.view;
+        let RunView { earlier_rounds, round, elapsed, diagnostics, .. } = &self.view;
         let index = earlier_rounds.len();
         if self.layouts.get(index).is_none_or(|layout| layout.round != round.number) {
             self.layouts.truncate(index);
-            self.layouts.push(Layout { round: round.number, began: *elapsed, ..Layout::default() });
+            let first_diagnostic = if index == 0 { 0 } else { diagnostics.len() };
+            self.layouts.push(Layout { round: round.number, began: *elapsed, first_diagnostic, ..Layout::default() });
         }
         if round.stage == Stage::Apply {
             self.layouts[index].apply_began.get_or_insert(*elapsed);

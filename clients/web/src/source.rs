@@ -15,7 +15,7 @@ use stackwire_server::Role;
 use tokio::sync::{Mutex, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::api::ApiError;
+use super::call::ApiError;
 use super::log::Log;
 
 /// A run that nobody has asked about for this long is forgotten.
@@ -88,10 +88,12 @@ impl Source {
         }
     }
 
-    pub(super) fn client_for(&self, role: Role) -> Result<&Client, ApiError> {
+    pub(super) fn client_for(&self, role: Role) -> Option<Client> {
         match &self.0 {
-            Kind::Runs { viewer, operator, .. } => Ok(if role == Role::Viewer { viewer } else { operator }),
-            Kind::Recording { .. } => Err(ApiError::not_found("this page shows only a recording")),
+            Kind::Runs { viewer, operator, .. } => {
+                Some(Client::clone(if role == Role::Viewer { viewer } else { operator }))
+            }
+            Kind::Recording { .. } => None,
         }
     }
 

@@ -1,109 +1,145 @@
-// Stacks with their deployments, and the runs of all or some of them.
+// Every deployment, with those that need a person first, and the latest runs.
 
-/** @import { Catalog, Run, Stack } from "./types.js" */
-/** @import { Children } from "./dom.js" */
+/** @import { Deployment, DeploymentList, RunList } from "./types.js" */
 import { read } from "./api.js";
+import { chip, pageOf, pager, searchBox, table, viewSlot } from "./controls.js";
 import { draw, h } from "./dom.js";
-import { problem, status, totals } from "./marks.js";
-import { linkTo, linkWith, option } from "./route.js";
-import { coalesced } from "./tasks.js";
-import { duration, moment, purpose } from "./words.js";
+import { problem } from "./marks.js";
+import { deploymentLink, linkTo, option, runLink } from "./route.js";
+import { commitOf, runTable } from "./runs.js";
+import { concerns, health } from "./standing.js";
+import { polled } from "./tasks.js";
+import { counted, formatCount, moment } from "./words.js";
 
-const POLL_INTERVAL = 2000;
+/** The most urgent first. */
+const NEEDS = ["waiting", "failed", "interrupted", "drifted"];
+
+/** @type {[name: string, label: string, keeps: (deployment: Deployment) => boolean][]} */
+const FILTERS = [
+  ["", "All", () => true],
+  ["waiting", "Awaiting approval", ({ needs }) => needs.includes("waiting")],
+  ["failed", "Failed", ({ needs }) => needs.includes("failed")],
+  ["interrupted", "Interrupted or cancelled", ({ needs }) => needs.includes("interrupted")],
+  ["drifted", "Drifted", ({ needs }) => needs.includes("drifted")],
+  ["running", "Under way", ({ current }) => current !== null && !current.needsAnswer],
+];
 
 /**
  * @param {AbortSignal} signal
  * @returns {import("./main.js").Page}
  */
 export function homePage(signal) {
-  const element = h("div", "stacked");
-  const listing = () => ({ stack: option("stack"), deployment: option("deployment"), page: option("page") });
-  const refresh = coalesced(async () => {
+  const heading = h("div", "stacked");
+  const search = searchBox("Search deployments");
+  const chips = h("nav", { class: "chips", "aria-label": "Filters" });
+  const toolbar = h("div", { class: "toolbar", hidden: true }, search.element, chips);
+  const list = viewSlot();
+  const runs = h("section", "stacked");
+  list.ariaLabel = "Deployments";
+  list.append(h("p", "empty", "Reading the deployments…"));
+  /** Searching and paging need no call. @type {{ stack: string, all: Deployment[], isKnown: boolean } | null} */
+  let held = null;
+
+  function show() {
+    if (held?.stack !== option("stack")) return;
+    const { stack, all, isKnown } = held;
+    const words = option("search").toLowerCase().split(/\s+/);
+    const found = all.filter((it) => words.every((word) => `${it.stack}/${it.name}`.toLowerCase().includes(word)));
+    const [chosen, , keeps] = FILTERS.find(([name]) => name === option("filter")) ?? FILTERS[0];
+    document.title = stack ? `${stack} · Stackwire` : "Stackwire";
+    draw(heading, title(stack, all));
+    toolbar.hidden = all.length === 0;
+    search.show();
+    draw(
+      chips,
+      FILTERS.map(([filter, label, keeps]) => chip({ filter }, filter === chosen, label, found.filter(keeps).length)),
+    );
+    draw(list, all.length > 0 ? sections(found.filter(keeps)) : nothing(stack, isKnown));
+  }
+
+  const update = polled(async () => {
+    const stack = option("stack");
     try {
-      draw(element, home(await read("catalog", listing, signal)));
+      /** @type {[DeploymentList, RunList]} */
+      const [{ stacks, deployments }, latest] = await Promise.all([
+        read("deployments", () => ({ stack }), signal),
+        read("runs", () => ({ stack, page: option("before") }), signal),
+      ]);
+      const all = deployments.sort((a, b) => urgency(a) - urgency(b));
+      held = { stack, all, isKnown: stacks > 0 || latest.runs.length > 0 };
+      show();
+      draw(runs, latest.runs.length > 0 && [h("h2", {}, "Latest runs"), runTable(latest)]);
     } catch (error) {
-      draw(element, problem(error));
+      draw(heading, problem(error));
     }
-  });
-  const poll = setInterval(() => document.hidden || refresh(), POLL_INTERVAL);
-  signal.addEventListener("abort", () => clearInterval(poll));
-  document.title = "Stackwire";
-  return { element, refresh };
+  }, signal);
+
+  let asked = "";
+  async function refresh() {
+    show();
+    const wanted = JSON.stringify([option("stack"), option("before")]);
+    if (asked === wanted) return;
+    asked = wanted;
+    await update();
+  }
+  return { element: h("div", "stacked", heading, toolbar, list, runs), refresh };
 }
 
-/** @param {Catalog} catalog */
-function home({ stacks, runs, nextPage }) {
-  const scope = [option("stack"), option("deployment")].filter(Boolean).join(" / ");
-  const pages = [
-    option("page") && h("a", { class: "button", href: linkWith({ page: null }) }, "Newest"),
-    nextPage && h("a", { class: "button", href: linkWith({ page: nextPage }) }, "Older"),
-  ];
-  const noRuns = h(
-    "p",
-    "empty",
-    "No runs yet. Start one with ",
-    h("code", {}, `stackwire --server ${location.origin} apply`),
-  );
-  return [
-    h("div", "spread", h("h1", {}, "Stacks"), scope && h("a", { href: linkTo("") }, "Show all")),
-    stacks.map(stackCard),
-    h("h2", {}, scope ? `Runs of ${scope}` : "Runs"),
-    h("section", "card", runs.length > 0 ? runTable(runs) : noRuns),
-    h("nav", { class: "actions", "aria-label": "Pages" }, pages),
-  ];
-}
-
-/** @param {Stack} stack */
-function stackCard({ name: stack, deployments }) {
-  const tile = (/** @type {Stack["deployments"][0]} */ { name, stateVersion, latestRun: run }) => {
-    const history = h("a", { href: linkTo("", { stack, deployment: name }), "aria-label": `Runs of ${name}` }, "Runs");
-    return h(
-      "li",
-      { class: "deployment", "data-key": name },
-      h(
-        "div",
-        "spread",
-        h("h3", {}, run ? h("a", { href: linkTo(run.id) }, name) : name),
-        run && status(run.status.phase),
-      ),
-      h("div", {}, run ? changes(run) : h("span", "quiet", "No run is kept")),
-      h("div", "spread quiet", stateVersion > 0 ? `State version ${stateVersion}` : "No state yet", history),
-    );
-  };
-  const heading = h("h2", {}, h("a", { href: linkTo("", { stack }) }, stack));
-  return h("section", { class: "card", "data-key": stack }, heading, h("ul", "deployments", deployments.map(tile)));
-}
-
-/** @param {Run[]} runs */
-function runTable(runs) {
-  /** @type {[string, string, (run: Run) => Children[0]][]} */
-  const columns = [
-    [
-      "Run",
-      "",
-      (run) => h("a", { href: linkTo(run.id), title: run.id }, `${purpose(run)} ${run.stack} / ${run.deployment}`),
-    ],
-    ["Status", "", (run) => status(run.status.phase)],
-    ["Changes", "", changes],
-    ["Started", "wide-only", (run) => run.created && moment(run.created)],
-    ["By", "wide-only", (run) => run.startedBy],
-    ["Took", "wide-only", (run) => run.created && run.ended && duration(run.ended - run.created)],
-  ];
-  const row = (/** @type {Run} */ run) =>
-    h(
-      "tr",
-      { "data-key": run.id },
-      columns.map(([, kind, cell]) => h("td", kind, cell(run))),
-    );
-  const headings = columns.map(([name, kind]) => h("th", { class: kind, scope: "col" }, name));
-  return h("table", "runs", h("thead", {}, h("tr", {}, headings)), h("tbody", {}, runs.map(row)));
+/** @param {Deployment} deployment */
+function urgency({ needs, current }) {
+  return needs.length > 0 ? NEEDS.indexOf(needs[0]) : NEEDS.length + Number(!current);
 }
 
 /**
- * What a run has done or, until it does something, what it plans.
- * @param {Run} run
+ * @param {string} stack
+ * @param {Deployment[]} all
  */
-function changes({ status: { planned, applied, phase } }) {
-  const done = phase !== "AWAITING_APPROVAL" && Object.values(applied ?? {}).some((count) => count > 0);
-  return totals(done ? applied : planned, { done });
+function title(stack, all) {
+  const needy = all.filter(({ needs }) => needs.length > 0).length;
+  const verdict = `${needy > 0 ? formatCount(needy) : "none"} ${needy > 1 ? "need" : "needs"} a person`;
+  const count = all.length > 0 && h("p", "quiet", `${counted(all.length, "deployment")}; ${verdict}`);
+  const name = h("div", {}, h("h1", {}, stack ? `Stack ${stack}` : "Deployments"), count);
+  return h("div", "spread", name, stack && h("a", { class: "button", href: linkTo("") }, "All stacks"));
+}
+
+/**
+ * @param {string} stack
+ * @param {boolean} isKnown
+ */
+function nothing(stack, isKnown) {
+  if (stack && !isKnown) return problem(`There is no stack “${stack}”, or your role does not cover it.`);
+  const command = h("code", {}, `stackwire --server ${location.origin} apply`);
+  return h("p", "card empty", "Nothing is deployed yet. Start with ", command);
+}
+
+/** @param {Deployment[]} all */
+function sections(all) {
+  const page = pageOf(all);
+  const section = (/** @type {string} */ name, /** @type {boolean} */ isNeedy) => {
+    const rows = page.rows.filter(({ needs }) => needs.length > 0 === isNeedy);
+    const attributes = { class: "card deployments", "data-key": name };
+    return rows.length > 0 && h("section", attributes, h("h2", {}, name), deploymentTable(rows));
+  };
+  return [
+    all.length === 0 && h("p", "card empty", "Nothing matches."),
+    section("Needs a person", true),
+    section("Needs nobody", false),
+    pager(page),
+  ];
+}
+
+/** @param {Deployment[]} rows */
+function deploymentTable(rows) {
+  /** @param {Deployment} deployment */
+  const origin = ({ lastApply: run }) => {
+    const time = run?.ended ?? run?.created;
+    const words = run && [time && moment(time), run.startedBy, commitOf(run)].filter(Boolean).join(" · ");
+    return words && h("span", "quiet", words);
+  };
+  return table(rows, ({ stack, name }) => `${stack}/${name}`, [
+    ["Deployment", ({ stack, name }) => h("a", { href: deploymentLink(stack, name) }, `${stack} / `, h("b", {}, name))],
+    ["Last apply", (it) => h("a", { href: it.lastApply && runLink(it.lastApply.id) }, health(it))],
+    ["Now", concerns],
+    ["Details", origin],
+  ]);
 }

@@ -1,20 +1,25 @@
-// Signs in, and shows the list of stacks or one run, as the URL says.
+// Signs in, and shows the page that the URL names.
 
 /** @import { Session } from "./types.js" */
+import { adminPage } from "./admin/page.js";
 import * as api from "./api.js";
+import { deploymentPage } from "./deployment/page.js";
 import { draw, h } from "./dom.js";
 import { homePage } from "./home.js";
 import { problem, status } from "./marks.js";
-import { here, linkWith, option } from "./route.js";
+import { enterView, keptPosition, returnTo, trackPosition } from "./position.js";
+import { here, linkTo, linkWith, option } from "./route.js";
 import { runPage } from "./run/page.js";
 import { signInPage } from "./sign-in.js";
 
 /**
  * @typedef {object} Page
  * @property {HTMLElement} element
- * @property {() => void} refresh called at first, and whenever the URL's options change
+ * @property {() => Promise<void>} refresh called at first, and whenever the URL's options change
  */
 
+/** The options that change what a page shows as a whole. */
+const VIEW_OPTIONS = ["tab", "page", "version", "stack"];
 const THEME = "stackwire.theme";
 const THEMES = ["auto", "light", "dark"];
 const [connection, account, main] = ["connection", "account", "page"].map(
@@ -23,7 +28,7 @@ const [connection, account, main] = ["connection", "account", "page"].map(
 
 /** @type {Session | null} */
 let session = null;
-/** @type {(Page & { run: string }) | null} */
+/** @type {(Page & { path: string, view: string }) | null} */
 let shown = null;
 /** Ends all that the page on the screen has going. */
 let leave = new AbortController();
@@ -64,15 +69,47 @@ async function navigate() {
       return;
     }
   }
-  const run = session.replay ? "recording" : here().run;
-  if (shown?.run !== run) {
-    const signal = clear();
-    shown = { run, ...(run ? runPage(run, session, signal) : homePage(signal)) };
+  const path = session.replay ? "runs/recording" : here().path;
+  const view = JSON.stringify(VIEW_OPTIONS.map(option));
+  const position = keptPosition();
+  const isNew = shown?.path !== path;
+  if (!shown || isNew) {
+    shown = { path, view, ...pageAt(path, session, clear()) };
     main.append(shown.element);
     main.focus({ preventScroll: true });
     scrollTo(0, 0);
   }
-  shown.refresh();
+  const page = shown;
+  const isOtherView = page.view !== view;
+  page.view = view;
+  if (isOtherView) enterView();
+  await page.refresh();
+  if (position && page === shown && (isNew || isOtherView)) returnTo(position);
+}
+
+/**
+ * @param {string} path
+ * @param {Session} session
+ * @param {AbortSignal} signal
+ * @returns {Page}
+ */
+function pageAt(path, session, signal) {
+  const [kind, ...names] = path.split("/").map((part) => new URLSearchParams(`part=${part}`).get("part") ?? "");
+  if (path === "") return homePage(signal);
+  if (path === "admin") return adminPage(session, signal);
+  if (/^runs\/[\w-]+$/.test(path)) return runPage(names[0], session, signal);
+  if (kind === "stacks" && names.length === 2) return deploymentPage({ stack: names[0], deployment: names[1] }, signal);
+  document.title = "Stackwire";
+  return { element: problem("There is no such page."), refresh: async () => {} };
+}
+
+/** @param {KeyboardEvent} event */
+function goToSearch(event) {
+  const search = document.querySelector("input[type=search]");
+  const isTyping = event.target instanceof Element && event.target.matches("input:not([type=range]), dialog *");
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || isTyping || !(search instanceof HTMLElement)) return;
+  search.focus();
+  event.preventDefault();
 }
 
 function drawAccount() {
@@ -84,7 +121,8 @@ function drawAccount() {
   };
   draw(
     account,
-    session && h("span", "tag quiet", session.replay ? "recording" : session.operates ? "operator" : "viewer"),
+    session?.isAdmin && h("a", { class: "button plain", href: linkTo("admin") }, "Admin"),
+    session && h("span", { class: "tag quiet clip", title: session.grants.join("\n") }, session.name),
     h("button", { class: "plain", "data-key": "theme", onclick: nextTheme }, `Theme: ${theme}`),
     session && !session.replay && h("button", { class: "plain", onclick: () => signOut(false) }, "Sign out"),
   );
@@ -96,4 +134,6 @@ api.on.connection = (isUp) => {
   draw(connection, !isUp && status("interrupted", "Connection lost. Reconnecting…"));
 };
 addEventListener("hashchange", navigate);
+addEventListener("keydown", goToSearch);
+trackPosition();
 navigate();

@@ -2,7 +2,7 @@
 //
 // Invariant: colour only repeats what a word or a shape says.
 
-/** @import { Action, Identity, ObjectRow, Progress, Totals } from "./types.js" */
+/** @import { Action, Identity, ObjectRow, Progress, Run, Totals } from "./types.js" */
 import { h, svg } from "./dom.js";
 import { capitalized, formatCount } from "./words.js";
 
@@ -44,6 +44,10 @@ const STATUSES = {
   skipped: ["warn", "dash"],
   deferred: ["later", "later"],
   leftOut: ["quiet", "dash", "Left out"],
+  notApplied: ["warn", "ring", "Not applied"],
+  tainted: ["warn", "alert"],
+  deposed: ["warn", "alert"],
+  drifted: ["warn", "alert"],
   unchanged: ["quiet", "dash", "No change"],
 };
 
@@ -84,7 +88,7 @@ export function icon(name) {
 
 /** @param {string} name */
 export function statusStyle(name) {
-  const key = Object.hasOwn(STATUSES, name.toLowerCase()) ? name.toLowerCase() : "pending";
+  const key = [name, name.toLowerCase()].find((key) => Object.hasOwn(STATUSES, key)) ?? "pending";
   const [tone, shape, word = capitalized(key)] = STATUSES[key];
   return { tone, shape, word };
 }
@@ -98,8 +102,26 @@ export function status(name, word) {
   return h("span", `status ${look.tone}`, icon(look.shape), word ?? look.word);
 }
 
+/** @param {Run} run */
+export function runStatus({ status: { phase, awaitsTurn, endReason } }) {
+  if (awaitsTurn) return status("held", "Approved, waiting its turn");
+  return status(phase, endReason === "REJECTED" ? "Rejected" : undefined);
+}
+
+/**
+ * @param {string} name the status of a component instance
+ * @param {boolean} isOver nothing more happens in its round
+ */
+export function instanceStatus(name, isOver) {
+  return status(name, isOver && name === "pending" ? "Not reached" : undefined);
+}
+
 /** @param {ObjectRow} row */
-export function objectStatus({ state, operation, hold }) {
+export function objectStatus({ state, operation, hold, isLost }) {
+  if (isLost) {
+    const words = state === "unknown" ? "Destroyed, perhaps not created again" : "Destroyed, not created again";
+    return h("span", "status lost", icon("alert"), words);
+  }
   if (hold?.kind === "retry" && state === "held") return status(state, "Retrying");
   const showsOperation = operation && (state === "running" || (state === "done" && operation.verb !== "plan"));
   return status(state, showsOperation ? capitalized(operation.word) : undefined);
@@ -166,6 +188,15 @@ export function meter({ steps, done }, label) {
 /** @param {Progress} progress */
 export function fraction({ steps, done }) {
   return `${formatCount(done)} of ${formatCount(steps)}`;
+}
+
+/**
+ * @param {string} classes a tone, and any others
+ * @param {import("./dom.js").Children} content
+ */
+export function notice(classes, ...content) {
+  const isAlarming = /^(bad|warn)/.test(classes);
+  return h("div", `notice ${classes}`, icon(isAlarming ? "alert" : "list"), h("div", {}, content));
 }
 
 /** @param {unknown} error */

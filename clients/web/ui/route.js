@@ -2,10 +2,10 @@
 
 /** @typedef {Record<string, string | number | null | undefined>} Changes */
 
-/** The run that is shown, or the empty string, and all else by name. */
+/** The page that is shown, such as `runs/RUN`, and all else by name. */
 export function here() {
-  const [, path, query] = /^#?([^?]*)\??(.*)$/.exec(location.hash) ?? ["", "", ""];
-  return { run: /^\/runs\/([\w-]+)$/.exec(path)?.[1] ?? "", options: new URLSearchParams(query) };
+  const [, path, query] = /^#?\/?([^?]*)\??(.*)$/.exec(location.hash) ?? ["", "", ""];
+  return { path, options: new URLSearchParams(query) };
 }
 
 /** @param {string} name */
@@ -13,14 +13,36 @@ export function option(name) {
   return here().options.get(name) ?? "";
 }
 
+/** @param {string} name */
+export function numericOption(name) {
+  return /^\d{1,15}$/.test(option(name)) ? Number(option(name)) : null;
+}
+
 /**
- * @param {string} run
+ * @param {string} path
  * @param {Changes} options
  */
-export function linkTo(run, options = {}) {
+export function linkTo(path, options = {}) {
   const query = new URLSearchParams();
   for (const [name, value] of Object.entries(options)) if (value != null && value !== "") query.set(name, `${value}`);
-  return `#/${run && `runs/${run}`}${query.size > 0 ? `?${query}` : ""}`;
+  return `#/${path}${query.size > 0 ? `?${query}` : ""}`;
+}
+
+/**
+ * @param {string} run
+ * @param {Changes} [options]
+ */
+export function runLink(run, options) {
+  return linkTo(`runs/${run}`, options);
+}
+
+/**
+ * @param {string} stack
+ * @param {string} deployment
+ * @param {Changes} [options]
+ */
+export function deploymentLink(stack, deployment, options) {
+  return linkTo(`stacks/${encodeURIComponent(stack)}/${encodeURIComponent(deployment)}`, options);
 }
 
 /**
@@ -28,8 +50,8 @@ export function linkTo(run, options = {}) {
  * @param {Changes} changes
  */
 export function linkWith(changes) {
-  const { run, options } = here();
-  return linkTo(run, { ...Object.fromEntries(options), ...changes });
+  const { path, options } = here();
+  return linkTo(path, { ...Object.fromEntries(options), ...changes });
 }
 
 /**

@@ -1,6 +1,12 @@
-// The JSON that `../src/responses` gives. Times are in milliseconds, and within a run they count from its start.
+// The JSON that the routes in `../src` give. Times are in milliseconds, and within a run they count from its start.
 
-export type Session = { operates: boolean; replay: { isCutOff: boolean; speed: number | null } | null };
+export type Session = {
+  name: string;
+  grants: string[];
+  isAdmin: boolean;
+  replay: { isCutOff: boolean; speed: number | null } | null;
+};
+export type Allowed = Partial<Record<"plan" | "apply" | "approve" | "cancel", boolean>>;
 
 export type Totals = Record<
   "add" | "change" | "remove" | "import" | "move" | "forget" | "defer" | "invoke" | "drift",
@@ -12,20 +18,61 @@ export type Status = {
   reasons: string[];
   planned: Totals | null;
   applied: Totals | null;
+  awaitsTurn: boolean;
+  blockingRun: string;
+  endReason: string;
 };
-export type Run = {
+export type Run = Place & {
   id: string;
-  stack: string;
-  deployment: string;
   mode: "NORMAL" | "DESTROY" | "REFRESH_ONLY";
   planOnly: boolean;
+  isPartial: boolean;
   startedBy: string;
+  message: string;
+  revision: { commit: string; branch: string; isDirty: boolean } | null;
+  autoApprove: boolean;
+  savedPlan: string;
+  decisions: { kind: string; round: number; by: string; isGraceful: boolean }[];
+  needsAnswer: boolean;
   created: number | null;
   ended: number | null;
   status: Status;
 };
-export type Stack = { name: string; deployments: { name: string; stateVersion: number; latestRun: Run | null }[] };
-export type Catalog = { stacks: Stack[]; runs: Run[]; nextPage: string };
+export type RunList = { runs: Run[]; nextPage: string };
+
+export type Place = { stack: string; deployment: string };
+export type Deployment = {
+  stack: string;
+  name: string;
+  stateVersion: number;
+  needs: string[];
+  lastApply: Run | null;
+  failedAttempt: Run | null;
+  current: Run | null;
+  unfinishedCount: number;
+  unresolvedCount: number;
+  drifted: number;
+};
+export type DeploymentList = { stacks: number; deployments: Deployment[] };
+export type Standing = Deployment & {
+  lastSuccess: Run | null;
+  unfinished: Run[];
+  unresolvedCreates: string[];
+  driftChecks: Run[];
+};
+export type Link = Place & { output: string; isOutdated: boolean };
+export type Links = { upstream: Link[]; downstream: Link[] };
+export type StoredObject = { label: string; provider: string; isTainted: boolean; lines: Line[] };
+export type StateVersion = { version: number; time: number | null; run: string; summary: string };
+export type StateChange = {
+  label: string;
+  edit: Exclude<Edit, "keep">;
+  wasTainted: boolean;
+  isTainted: boolean;
+  lines: Line[];
+};
+
+export type Worker = { name: string; pool: string; maxRuns: number; runs: string[]; seen: number | null };
 
 export type ViewResponse<Panel = unknown> = {
   extent: { isLive: boolean; sequence: number; length: number };
@@ -35,7 +82,6 @@ export type ViewResponse<Panel = unknown> = {
 };
 export type Summary = {
   run: Run;
-  status: Status;
   sequence: number;
   now: number;
   rounds: Round[];
@@ -43,16 +89,25 @@ export type Summary = {
   isOver: boolean;
   counts: Record<string, number>;
   doomed: string[];
+  lost: string[];
   hazards: { kind: string; message: string }[];
+  outputChanges: RowRange<PlanEntry> | null;
+  basis: { stateVersion: number; unchanged: number; unread: number; lastRead: number | null; leftOut: number };
   errors: number;
   warnings: number;
+  otherDiagnostics: number;
 };
 export type Stage = "plan" | "apply";
 export type Progress = { steps: number; done: number };
 export type Round = Progress & { number: number; stage: Stage; planned: Totals | null; applied: Totals | null };
 export type RowRange<Row> = { total: number; first: number; rows: Row[] };
+/** `open` is the index of the resource that the URL names. */
+export type Windowed<Row> = RowRange<Row> & { open: number | null };
+/** What each filter would keep, if a search or a component narrows the list. */
+export type Counted = { counts: Record<string, number> | null };
+export type Reference = { label: string; kind: "resource" | "component" | null };
 
-export type Overview = Record<"running" | "held" | "failed" | "deferred", ObjectRow[]> & {
+export type Overview = Record<"running" | "held" | "failed" | "unknown" | "deferred", ObjectRow[]> & {
   graph: Block[];
   errors: Diagnostic[];
   outputs: Line[];
@@ -63,6 +118,7 @@ export type Block = Progress & {
   gap: "unknown" | "empty" | null;
   status: string | null;
   planned: Totals | null;
+  applied: Totals | null;
   instanceCount: number;
   instances: Instance[];
 };
@@ -70,7 +126,8 @@ export type Instance = Progress & {
   kind: "component";
   address: string;
   status: string;
-  outcome: string | null;
+  blockedBy: Reference | null;
+  unchanged: number;
   action: Action | null;
   planned: Totals | null;
   applied: Totals | null;
@@ -121,6 +178,9 @@ export type ObjectRow = Identity & {
   operation: Operation | null;
   outcome: string | null;
   leftovers: string[];
+  isLost: boolean;
+  blockedBy: Reference | null;
+  error: string | null;
   hold: WaitReason | null;
   lastLine: string | null;
 };
@@ -128,7 +188,14 @@ export type Planned = Identity & {
   change: { movedFrom: string | null; importId: string | null; lines: Line[] } | null;
   drift: { isGone: boolean; lines: Line[] } | null;
 };
-export type Detail = ObjectRow & Planned & { provider: string; operations: Operation[]; output: string[] };
+export type Detail = ObjectRow &
+  Planned & {
+    provider: string;
+    operations: Operation[];
+    output: string[];
+    earlierOutput: number;
+    diagnostics: Diagnostic[];
+  };
 export type PlanEntry =
   | Planned
   | { kind: "removal"; label: string; action: Action }
@@ -139,13 +206,13 @@ export type PlanEntry =
 
 export type Work = Identity & { operations: Operation[]; isCritical: boolean };
 export type Span = { stage: Stage; began: number; ended: number; critical: number };
-export type Timeline = RowRange<Work> & { span: Span };
+export type Timeline = Windowed<Work> & { span: Span };
 
 export type Diagnostic = {
   isError: boolean;
   summary: string;
   detail: string;
-  address: string | null;
+  about: Reference | null;
   path: string | null;
   line: number | null;
   source: { firstLine: number; pieces: [string, string, string] } | null;

@@ -38,9 +38,18 @@ export function moment(time) {
 
 /** @param {Run} run */
 export function purpose({ mode, planOnly }) {
+  if (mode === "REFRESH_ONLY" && planOnly) return "Drift check";
   if (mode === "NORMAL") return planOnly ? "Plan" : "Apply";
   const goal = mode === "DESTROY" ? "destroy" : "refresh";
   return planOnly ? `Plan to ${goal}` : capitalized(goal);
+}
+
+/**
+ * Drops the codes that colour a terminal's text. Any other control character is still spelled out.
+ * @param {string} text
+ */
+export function withoutColours(text) {
+  return text.replace(/\p{Cc}\[[\d;:]*[mK]/gu, (code) => (code.startsWith("\x1b") ? "" : code));
 }
 
 /** @param {WaitReason} hold */

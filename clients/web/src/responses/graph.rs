@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
-use stackwire_view::{Component, Expansion, Outcome};
+use stackwire_view::{Component, ComponentStatus, Expansion};
 
-use super::{millis, sum, totals};
+use super::{millis, objects, sum, totals};
 use crate::log::RoundSnapshot;
 
 /// How many instances a block lists. The most urgent come first.
@@ -42,16 +42,17 @@ pub fn graph(snapshot: &RoundSnapshot<'_>) -> Json {
         enclosing.chain([address]).find_map(|address| gaps.get(address))
     };
     Json::from_iter(blocks.into_iter().map(|(address, Block { requires, mut instances })| {
-        let status = instances.iter().map(|instance| instance.status()).min();
+        let most_urgent = instances.iter().map(|instance| status(snapshot, instance)).min();
         if instances.len() > LISTED {
-            instances.sort_by_key(|instance| instance.status());
+            instances.sort_by_key(|instance| status(snapshot, instance));
         }
         json!({
             "address": address,
             "requires": requires,
             "gap": gap_of(address),
-            "status": status,
+            "status": most_urgent,
             "planned": sum(instances.iter().filter_map(|instance| instance.planned)).map(totals),
+            "applied": sum(instances.iter().filter_map(|instance| instance.applied)).map(totals),
             "steps": instances.iter().map(|instance| instance.steps).sum::<usize>(),
             "done": instances.iter().map(|instance| instance.steps_done).sum::<usize>(),
             "instanceCount": instances.len(),
@@ -60,13 +61,19 @@ pub fn graph(snapshot: &RoundSnapshot<'_>) -> Json {
     }))
 }
 
+/// One that was at work when its round ended has no outcome.
+fn status(snapshot: &RoundSnapshot<'_>, component: &Component) -> ComponentStatus {
+    if snapshot.is_over && component.is_working() { ComponentStatus::Unknown } else { component.status() }
+}
+
 pub fn instance(snapshot: &RoundSnapshot<'_>, component: &Component) -> Json {
     let elapsed = component.began.map(|began| component.ended.unwrap_or(snapshot.now).saturating_sub(began));
     json!({
         "kind": "component",
         "address": component.address,
-        "status": component.status(),
-        "outcome": component.outcome.as_ref().filter(|outcome| outcome.is_bad()).map(Outcome::words),
+        "status": status(snapshot, component),
+        "blockedBy": objects::blocker(snapshot, component.outcome.as_ref()),
+        "unchanged": component.unchanged,
         "action": component.action,
         "planned": component.planned.map(totals),
         "applied": component.applied.map(totals),

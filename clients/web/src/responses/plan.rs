@@ -1,10 +1,11 @@
 //! The plan of a round as one list of diffs, with whatever destroys something at its head.
 
 use serde_json::{Value as Json, json};
+use stackwire_proto::v1::stored_change::Kind;
 use stackwire_view::{Action, Component, Expansion, Invocation, Object, OutputChange, StoredChange};
 
-use super::Window;
-use super::objects::{self, Filter, Selection};
+use super::selection::{Filter, Selection};
+use super::{Window, objects};
 use crate::log::RoundSnapshot;
 
 enum Entry<'s> {
@@ -34,8 +35,9 @@ impl Entry<'_> {
 
 pub fn plan(snapshot: &RoundSnapshot<'_>, selection: &Selection, window: Window) -> Json {
     let round = snapshot.round;
-    let finds = selection.finds();
-    let shows = |filter, address: &str| [Filter::All, filter].contains(&selection.filter) && finds(address);
+    let shows =
+        |filter, address: &str| [Filter::All, filter].contains(&selection.filter) && selection.search.finds(&[address]);
+    let is_whole_stack = selection.component.is_empty();
     let is_notable = |object: &&Object| {
         object.has_change() || object.deferred.is_some() || object.is_undecided || object.has_drifted()
     };
@@ -52,10 +54,14 @@ pub fn plan(snapshot: &RoundSnapshot<'_>, selection: &Selection, window: Window)
         }
         entries.extend(objects.into_iter().filter(is_notable).map(Entry::Object));
     }
-    let invocations = round.invocations.iter().filter(|invocation| shows(Filter::Changes, &invocation.address));
+    let invocations = round
+        .invocations
+        .iter()
+        .filter(|it| selection.includes(&round[it.component]) && shows(Filter::Changes, &it.address));
     entries.extend(invocations.map(Entry::Invocation));
-    for (address, (_, expansion)) in &round.expansions {
+    for (address, (block, expansion)) in &round.expansions {
         if let Expansion::Unknown(existing) = expansion
+            && (is_whole_stack || [address, block].contains(&&selection.component))
             && shows(Filter::Deferred, address)
         {
             entries.push(Entry::Unexpanded(address, existing));
@@ -63,13 +69,32 @@ pub fn plan(snapshot: &RoundSnapshot<'_>, selection: &Selection, window: Window)
     }
     for (name, change) in &round.output_changes {
         let is_shown = change.action != Action::Keep && shows(Filter::Changes, &format!("output.{name}"));
-        if is_shown {
+        if is_shown && is_whole_stack {
             entries.push(Entry::Output(name, change));
         }
     }
-    entries.extend(round.stored_changes.iter().filter(|it| shows(Filter::Changes, &it.label())).map(Entry::Stored));
+    let is_chosen = |change: &&StoredChange| {
+        is_whole_stack || round.components.iter().any(|it| selection.includes(it) && is_inside(change, it))
+    };
+    let stored = round.stored_changes.iter().filter(is_chosen);
+    entries.extend(stored.filter(|it| shows(Filter::Changes, &it.label())).map(Entry::Stored));
     entries.sort_by_key(Entry::rank);
-    window.show(&entries, |entry| describe(snapshot, entry))
+    let mut shown = window.show(&entries, |entry| describe(snapshot, entry));
+    shown["counts"] = selection.counts(snapshot);
+    shown
+}
+
+/// What the plan does to the stack's outputs, and to those that it publishes.
+pub fn outputs(snapshot: &RoundSnapshot<'_>, window: Window) -> Json {
+    let round = snapshot.round;
+    let own = round.output_changes.iter().filter(|(_, change)| change.action != Action::Keep);
+    let published = round.stored_changes.iter().filter(|change| change.kind == Kind::PublishedOutput);
+    let entries = published.map(Entry::Stored).chain(own.map(|(name, change)| Entry::Output(name, change)));
+    window.show(&Vec::from_iter(entries), |entry| describe(snapshot, entry))
+}
+
+fn is_inside(change: &StoredChange, component: &Component) -> bool {
+    change.label().strip_prefix(&component.address).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 fn describe(snapshot: &RoundSnapshot<'_>, entry: &Entry<'_>) -> Json {

@@ -123,3 +123,54 @@ fn a_block_says_why_it_has_no_instances() {
         respond["panel"]["graph"].as_array().unwrap().iter().map(|block| block["gap"].as_str()).collect();
     assert_eq!(gaps, [Some("empty"), None, Some("unknown")]);
 }
+
+#[test]
+fn the_critical_path_ends_with_what_ended_last_though_others_share_its_time() {
+    let mut log = log_of(&[
+        (0, phase("APPLYING")),
+        (0, status("a/x.first", "APPLYING")),
+        (1, status("a/x.first", "APPLIED")),
+        (1, begun_after("a/x.second", "a.x.first")),
+        (2, status("b/x.unrelated", "APPLYING")),
+        (3, status("b/x.unrelated", "APPLIED")),
+        (3, status("a/x.second", "APPLIED")),
+    ]);
+    let panel = json!({"name": "timeline", "ofPlan": false, "onlyCritical": true, "window": {"first": 0, "count": 9}});
+    assert_eq!(column(&ask(&mut log, json!({"panel": panel})), "label"), ["a.x.first", "a.x.second"]);
+}
+
+#[test]
+fn diagnostics_follow_the_round_and_the_search() {
+    let error = |summary: &str| json!({"diagnostic": {"diagnostic": {"severity": "ERROR", "summary": summary}}});
+    let mut log = log_of(&[
+        (0, error("before")),
+        (0, phase("PLANNING")),
+        (0, error("first")),
+        (1, json!({"status": {"phase": "PLANNING", "round": 2}})),
+        (1, error("second")),
+    ]);
+    let mut found = |round: u32, search: &str| {
+        let panel = json!({"name": "diagnostics", "search": search, "window": {"first": 0, "count": 9}});
+        column(&ask(&mut log, json!({"round": round, "panel": panel})), "summary")
+    };
+    assert_eq!(found(1, ""), ["before", "first"]);
+    assert_eq!(found(1, "FIR"), ["first"]);
+    assert_eq!(found(2, ""), ["second"]);
+}
+
+#[test]
+fn a_component_s_plan_has_no_output_and_no_other_component_s_action() {
+    let action = |component: &str| {
+        let addr = json!({"componentInstanceAddr": component, "actionInvocationInstanceAddr": "action.x.ping"});
+        json!({"plannedChange": {"actionInvocationPlanned": {"addr": addr}}})
+    };
+    let mut log = log_of(&[
+        (0, phase("PLANNING")),
+        (0, action("component.a")),
+        (0, action("component.b")),
+        (0, json!({"plannedChange": {"outputValuePlanned": {"name": "url", "actions": ["CREATE"]}}})),
+    ]);
+    let mut labels = |selection| column(&ask(&mut log, json!({"panel": panel("plan", selection)})), "label");
+    assert_eq!(labels(json!({})), ["a.action.x.ping", "b.action.x.ping", "output.url"]);
+    assert_eq!(labels(json!({"component": "component.a"})), ["a.action.x.ping"]);
+}

@@ -35,11 +35,13 @@ struct Work<'s> {
     is_critical: bool,
 }
 
-pub fn timeline(snapshot: &RoundSnapshot<'_>, options: &Options) -> Json {
+/// `open` is an object whose position in the list is wanted too.
+pub fn timeline(snapshot: &RoundSnapshot<'_>, options: &Options, open: Option<&Object>) -> Json {
     let apply_began = if options.of_plan { None } else { snapshot.layout.apply_began };
     let stage = if apply_began.is_some() { Stage::Apply } else { Stage::Plan };
     let mut all = works(snapshot, stage);
-    all.sort_by_key(|work| (work.ended, work.began));
+    let last = if stage == Stage::Plan { snapshot.layout.last_planned } else { snapshot.layout.last_applied };
+    all.sort_by_key(|work| (work.ended, work.object.running().is_some(), Some(work.id) == last, work.began));
     let began = apply_began.unwrap_or(snapshot.layout.began);
     let ended = all.last().map_or(began, |work| work.ended);
     mark_critical_path(&mut all);
@@ -53,6 +55,7 @@ pub fn timeline(snapshot: &RoundSnapshot<'_>, options: &Options) -> Json {
         row["isCritical"] = work.is_critical.into();
         row
     });
+    shown["open"] = json!(open.and_then(|open| all.iter().position(|work| std::ptr::eq(work.object, open))));
     shown["span"] = json!({"stage": stage, "began": millis(began), "ended": millis(ended), "critical": critical});
     shown
 }

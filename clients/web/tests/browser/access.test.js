@@ -19,7 +19,12 @@ async function send(url, method, headers) {
 test("every call needs a token, the server's own name and the page's own origin", async (t) => {
   const { url, token } = await new Sandbox(t).serve();
   const authorization = `Bearer ${token("operator")}`;
-  const calls = ["session", "catalog", "runs/r/view", "runs/r/approve", "runs/r/cancel", "runs/r/changes"];
+  const calls = fs
+    .readdirSync("src", { recursive: true })
+    .filter((name) => name.endsWith(".rs"))
+    .flatMap((name) => [...fs.readFileSync(`src/${name}`, "utf8").matchAll(/\.route\("\/ui\/api\/([^"]+)"/g)])
+    .map(([, path]) => path.replace("{run}", "r"));
+  assert.ok(calls.includes("runs/r/approve") && calls.includes("deployments"));
   for (const call of calls) {
     const status = async (headers) =>
       (await send(`${url}/ui/api/${call}`, call.endsWith("changes") ? "GET" : "POST", headers)).statusCode;

@@ -15,7 +15,7 @@ function oneComponent(sandbox, module) {
 }
 
 async function approve(page, button = "Apply") {
-  await page.getByRole("button", { name: "Approve…" }).click();
+  await page.getByRole("button", { name: "Approve or reject…" }).click();
   await page.getByRole("button", { name: button, exact: true }).click();
 }
 
@@ -45,6 +45,8 @@ test("a run is watched from expansion to finish, and each round is approved on t
   sandbox.openGate();
   await sees(page, ".round", "Round 2", "+2 to add");
   await sees(page, ".node", "site", '["eu"]', '["us"]');
+  await (await sees(page, ".round", "Round 1")).click();
+  await (await sees(page, ".notice", "Round 2 awaits approval")).getByRole("link").click();
   await approve(page);
 
   await sees(page, ".phase", "Succeeded");
@@ -58,7 +60,7 @@ test("a run is watched from expansion to finish, and each round is approved on t
 test("a viewer sees what a plan destroys but no secret, and only an operator can answer it", async (t) => {
   const sandbox = new Sandbox(t, browser);
   const database = (version) =>
-    `resource "terraform_data" "db" {\n triggers_replace = ${version}\n input = { key = sensitive("hunter${version}") }\n}\n`;
+    `resource "terraform_data" "db" {\n triggers_replace = ${version}\n input = { key = sensitive("hunter${version}"), zones = [], owner = null }\n}\n`;
   oneComponent(sandbox, `resource "terraform_data" "db" { triggers_replace = 1 }\nresource "terraform_data" "old" {}`);
   await sandbox.run("apply", "--auto-approve");
   oneComponent(sandbox, database(2));
@@ -71,18 +73,19 @@ test("a viewer sees what a plan destroys but no secret, and only an operator can
     await viewer.keyboard.press("Enter");
     await (token === "not-the-token" ? sees(viewer, ".notice", "does not know") : sees(viewer, ".bar", "viewer"));
   }
-  await (await sees(viewer, ".deployment", "Awaiting approval", "−2 to destroy")).getByRole("link").first().click();
+  await (await sees(viewer, ".deployments tr", "−2 to destroy")).getByRole("link", { name: "Awaiting" }).click();
   await sees(viewer, ".destroys", "destroys 2 objects", "terraform_data.old");
   const answer = viewer.waitForResponse((response) => /"name":"plan"/.test(response.request().postData()));
   await openTab(viewer, "Plan");
   assert.doesNotMatch(await (await answer).text(), /hunter/);
   await sees(viewer, ".change", "terraform_data.old", "will be destroyed", "no longer in the configuration");
   await sees(viewer, ".change", "will be replaced", "(sensitive value)", "(known after apply)");
+  await sees(viewer, ".change", "zones = []", "owner = null");
   await sees(viewer, ".line", "triggers_replace", "1 -> 2", "forces replacement");
   assert.equal(await viewer.getByRole("button", { name: /Approve|Cancel/ }).count(), 0);
 
   const run = /runs\/[\w-]+/.exec(viewer.url())[0];
-  for (const action of ["approve", "cancel"]) {
+  for (const action of ["approve", "reject", "cancel"]) {
     const headers = { authorization: `Bearer ${server.token("viewer")}` };
     const response = await fetch(`${server.url}/ui/api/${run}/${action}`, {
       method: "POST",
@@ -104,7 +107,7 @@ test("a plan's hazards come first, on the page and in the question", async (t) =
   const { page } = await sandbox.show(["apply", "--ui", "--auto-approve"]);
   await sees(page, ".phase", "Awaiting approval");
   assert.match(await page.locator(".notice").first().innerText(), /protected-object: .*terraform_data\.db/);
-  await page.getByRole("button", { name: "Approve…" }).click();
+  await page.getByRole("button", { name: "Approve or reject…" }).click();
   await sees(page, "dialog .hazards", "protected-object");
 });
 
@@ -130,6 +133,68 @@ test("a run is cancelled on the page", async (t) => {
   await sees(page, ".phase", "Cancelled");
   await command.prints(/stays up until Ctrl-C/);
   assert.equal(await command.stop("SIGINT"), 1);
+});
+
+test("the question names what is at stake, says when it is busy or cut off, and takes a rejection", async (t) => {
+  const sandbox = new Sandbox(t, browser);
+  oneComponent(sandbox, `resource "terraform_data" "old" {}\nresource "terraform_data" "kept" {}`);
+  await sandbox.run("apply", "--auto-approve");
+  oneComponent(sandbox, `resource "terraform_data" "kept" {}`);
+  sandbox.write({ "outputs.tfcomponent.hcl": `output "url" {\n type = string\n value = "shop.test"\n}` });
+  const { page } = await sandbox.show(["apply", "--ui", "--refresh", "changed"]);
+  const other = await sandbox.open(`${page.url()}?token=${await page.evaluate(() => localStorage["stackwire.token"])}`);
+  for (const each of [page, other]) await each.getByRole("button", { name: "Approve or reject…" }).click();
+  await sees(page, "dialog", "shop / default", "terraform_data.old", 'url = "shop.test"', "did not read 1 object");
+
+  const intercepted = new Promise((resolve) => page.route("**/reject", resolve, { times: 1 }));
+  await page.getByLabel("Reason").fill("Not on a Friday");
+  await page.getByRole("button", { name: "Reject", exact: true }).click();
+  await sees(page, "dialog", "Sending…");
+  assert.ok(await page.getByRole("button", { name: "Apply, and destroy 1" }).isDisabled());
+  await (await intercepted).abort();
+  await sees(page, "dialog", "The connection to the server was lost");
+
+  await page.getByRole("button", { name: "Reject", exact: true }).click();
+  await other.locator("dialog").waitFor({ state: "detached" });
+  await sees(other, ".phase", "Rejected");
+  await sees(other, ".result", "Not on a Friday");
+  await sees(other, ".result", /Donenothing/, "1 not applied");
+  assert.equal(await other.locator(".destroys").count(), 0);
+  await openTab(other, "Plan");
+  await (await sees(other, ".unchanged", "1 object unchanged")).getByRole("link").click();
+  await sees(other, ".change", "terraform_data.kept");
+});
+
+test("an approved run says that it waits its turn", async (t) => {
+  const sandbox = new Sandbox(t, browser);
+  oneComponent(sandbox, `resource "terraform_data" "a" {}`);
+  const member = (name) => `deployment "${name}" { deployment_group = deployment_group.all }\n`;
+  sandbox.write({
+    "main.tfdeploy.hcl": `deployment_group "all" { failure_tolerance = 0 }\n${member("first")}${member("second")}`,
+  });
+  const server = await sandbox.serve();
+  server.client("apply");
+  const page = await sandbox.open(`${server.url}/#/?token=${server.token("operator")}`);
+  await (await sees(page, ".deployments tr", "second")).getByRole("link", { name: "Awaiting approval" }).click();
+  await approve(page);
+  await sees(page, ".phase", "Approved, waiting its turn");
+});
+
+test("output says what it leaves out, and holds still for a reader who has scrolled up", async (t) => {
+  const sandbox = new Sandbox(t, browser);
+  const command = `seq -f 'line %g.' 250; ${sandbox.gate}; seq -f 'line %g.' 251 300`;
+  oneComponent(sandbox, `resource "terraform_data" "a" {\n provisioner "local-exec" { command = "${command}" }\n}`);
+  const { page } = await sandbox.show(["apply", "--ui", "--auto-approve"]);
+  await (await sees(page, ".row", "line 250.")).click();
+  await sees(page, ".detail", /5\d earlier lines not shown/);
+  const output = await sees(page, ".output", "line 250.");
+  await output.evaluate((element) => element.scrollTo(0, 100));
+  const text = await output.innerText();
+  sandbox.openGate();
+  await sees(page, ".phase", "Succeeded");
+  assert.equal(await output.innerText(), text);
+  await page.getByRole("button", { name: "Show 50 newer lines" }).click();
+  await sees(page, ".output", "line 300.");
 });
 
 test("the page outlives its server, and catches up with what happened meanwhile", async (t) => {
@@ -162,7 +227,7 @@ test("hostile text is shown as text, in every view", async (t) => {
     "app/main.tf": `resource "terraform_data" "a" {
       for_each = toset(["${markup}"])
       input    = { "${markup}" = "</div><script>alert(2)</script>\\u202e" }
-      provisioner "local-exec" { command = "printf '\\\\033[31m${markup}'; exit 1" }
+      provisioner "local-exec" { command = "printf '\\\\033[31m\\\\033]0;${markup}'; exit 1" }
     }
     resource "terraform_data" "b" {
       depends_on = [terraform_data.c]
@@ -190,5 +255,6 @@ test("hostile text is shown as text, in every view", async (t) => {
   }
   await (await sees(page, ".row", "terraform_data.a")).click();
   await page.reload();
-  await sees(page, ".detail .output", `\\u001b[31m${markup}`);
+  await sees(page, ".detail .output", `\\u001b]0;${markup}`);
+  assert.doesNotMatch(await page.locator(".detail .output").innerText(), /^\\u001b\[31m/m);
 });

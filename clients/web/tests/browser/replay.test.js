@@ -16,11 +16,16 @@ async function replay(t, recording, options) {
 
 test("a real run is recorded, and scrubbed back to before its apply", async (t) => {
   const sandbox = new Sandbox(t, browser);
-  sandbox.write({ "main.tfcomponent.hcl": component("app"), "app/main.tf": `resource "terraform_data" "a" {}` });
+  sandbox.write({
+    "main.tfcomponent.hcl": component("app"),
+    "app/main.tf": `resource "terraform_data" "a" { input = { zones = [], owner = null } }`,
+  });
   const [, run] = /\(run ([\w-]+)\)/.exec(await sandbox.run("apply", "--auto-approve"));
   await sandbox.run("record", run, "-o", "run.jsonl");
   const { page } = await sandbox.show(["replay", "run.jsonl", "--serve"]);
   await sees(page, ".node", "app", "Applied");
+  await openTab(page, "Plan");
+  await sees(page, ".change", "zones = []", "owner = null");
   await page.getByRole("slider").press("Home");
   await sees(page, ".phase", /Queued|Planning/);
   await page.getByRole("button", { name: "Play" }).click();
@@ -62,8 +67,10 @@ test("a cut-off recording says so", async (t) => {
   await sees(page, ".phase", "Applying");
 });
 
-test("no view is wider than a phone, and dark is dark", async (t) => {
+test("on a phone the failed component is in view, no view is too wide, and dark is dark", async (t) => {
   const page = await replay(t, troubledRun(), { viewport: { width: 360, height: 740 }, colorScheme: "dark" });
+  const failed = await (await sees(page, ".node.bad")).boundingBox();
+  assert.ok(failed.x >= 0 && failed.x + failed.width <= 360);
   for (const [tab, sign] of Object.entries({
     Overview: ".node",
     Plan: ".line",
@@ -85,16 +92,46 @@ test("50,000 resources are reached by keyboard, with only a screenful drawn", as
   await sees(page, ".node", "shard", "and 45 more");
   await page.keyboard.press("3");
   await sees(page, ".row", "cloud_vm.node[0]");
-  await page.getByRole("listbox").press("End");
-  await sees(page, '.row[aria-selected="true"][aria-posinset="50050"]', "cloud_vm.node[999]");
+  await page.getByRole("grid").press("End");
+  await sees(page, '[aria-selected="true"][aria-rowindex="50050"]', "cloud_vm.node[999]");
   assert.ok((await page.locator("*").count()) < 1000);
   await page.keyboard.press("Enter");
   await sees(page, ".detail h2", 'component.shard["49"].cloud_vm.node[999]');
   await page.keyboard.press("Escape");
   await page.locator(".detail").waitFor({ state: "hidden" });
-  assert.equal(await page.evaluate(() => document.activeElement.role), "listbox");
+  assert.equal(await page.evaluate(() => document.activeElement.role), "grid");
 
   await page.keyboard.press("/");
   await page.keyboard.type('"17" NODE[123]');
-  await sees(page, '.row[aria-setsize="2"]', "cloud_vm.node[123]");
+  await sees(page, '[aria-rowcount="2"]', "cloud_vm.node[123]");
+});
+
+test("opening a row leaves it where it is, and a link scrolls to its row", async (t) => {
+  const page = await replay(t, largeRun(3));
+  await openTab(page, "Resources");
+  await sees(page, ".row", "cloud_vm.node[0]");
+  await page.getByRole("grid").evaluate((list) => list.scrollTo(0, 1495 * 32));
+  const row = await sees(page, '[aria-rowindex="1500"]', "cloud_vm.node[497]");
+  const offset = () =>
+    row.evaluate((it) => it.getBoundingClientRect().y - it.closest(".window").getBoundingClientRect().y);
+  const before = await offset();
+  await row.click();
+  await sees(page, ".row.open", "cloud_vm.node[497]");
+  assert.ok(Math.abs((await offset()) - before) <= 1);
+  await page.reload();
+  await sees(page, ".row.open", "cloud_vm.node[497]");
+  assert.ok((await offset()) >= 0 && (await offset()) < 300);
+});
+
+test("a pause keeps the time, and does not go back to the last event", async (t) => {
+  const page = await replay(t, troubledRun());
+  await page.clock.install();
+  await page.evaluate(() => (location.hash += "?time=31000"));
+  await sees(page, ".position", "31s of 50s");
+  await page.getByLabel("Speed").selectOption("1");
+  await page.clock.pauseAt(Date.now() + 60_000);
+  await page.getByRole("button", { name: "Play" }).click();
+  await page.clock.runFor(4500);
+  await page.getByRole("button", { name: "Pause" }).click();
+  await sees(page, ".scrubber", "Play", "35s of 50s");
 });

@@ -58,10 +58,14 @@ export class Sandbox {
     }
   }
 
-  /** A provisioner that prints a line, and then waits for `openGate` or for the end of the sandbox. */
+  /** A shell command that waits for `openGate`, or for the end of the sandbox. */
+  get gate() {
+    return `while [ -d '${this.#root}' ] && [ ! -e '${this.#root}/open' ]; do sleep 0.1; done`;
+  }
+
+  /** A provisioner that prints a line, and then waits at the gate. */
   gateSaying(line) {
-    const wait = `while [ -d '${this.#root}' ] && [ ! -e '${this.#root}/open' ]; do sleep 0.1; done`;
-    return `provisioner "local-exec" {\n command = "echo ${line}; ${wait}"\n}`;
+    return `provisioner "local-exec" {\n command = "echo ${line}; ${this.gate}"\n}`;
   }
 
   openGate() {
@@ -79,6 +83,11 @@ export class Sandbox {
     const command = this.start(...args);
     assert.equal(await command.exited, 0, command.output);
     return command.output;
+  }
+
+  async stdout(...args) {
+    await this.run(...args);
+    return this.#commands.at(-1).stdout;
   }
 
   async serve(address = "127.0.0.1:0") {
@@ -112,6 +121,7 @@ export class Sandbox {
 
 class Command {
   output = "";
+  stdout = "";
 
   constructor(child) {
     this.child = child;
@@ -119,6 +129,7 @@ class Command {
     for (const stream of [child.stdout, child.stderr]) {
       stream.setEncoding("utf8").on("data", (text) => {
         this.output += text;
+        if (stream === child.stdout) this.stdout += text;
         child.emit("output");
       });
     }

@@ -3,13 +3,16 @@
 /** @import { Planned } from "../types.js" */
 import { h } from "../dom.js";
 import { outcomeOf } from "../marks.js";
-import { diff } from "./diff.js";
+import { diff } from "../diff.js";
 
-/** @param {Planned} object */
-export function headline(object) {
+/**
+ * @param {Planned} object
+ * @param {boolean} [isPast] its apply has begun, or never will
+ */
+export function headline(object, isPast = false) {
   if (object.deferred) return "is deferred";
   if (object.isUndecided) return "exists, and a later round may destroy it";
-  return object.change ? `will be ${outcomeOf(object).words}` : "has no planned change";
+  return object.change ? `${isPast ? "was to" : "will"} be ${outcomeOf(object).words}` : "has no planned change";
 }
 
 /** @param {string | null} reason */

@@ -1,29 +1,36 @@
 // Errors and warnings, with the source that each points at.
 
 /** @import { ViewResponse, Diagnostic, RowRange } from "../types.js" */
+import { pageWindow, pager, searchBox } from "../controls.js";
 import { draw, h } from "../dom.js";
 import { icon } from "../marks.js";
-import { pageWindow, pager } from "./panel.js";
+import { option } from "../route.js";
+import { formatCount, withoutColours } from "../words.js";
+import { referenceLink } from "./panel.js";
 
 /** @returns {import("./panel.js").Panel} */
 export function diagnosticsPanel() {
-  const element = h("div", "stacked");
+  const search = searchBox("Search diagnostics");
+  const list = h("div", "stacked");
   return {
-    element,
-    request: () => ({ name: "diagnostics", window: pageWindow() }),
+    element: h("div", "stacked", h("div", "toolbar", search.element), list),
+    request: () => ({ name: "diagnostics", search: option("search"), window: pageWindow() }),
     /** @param {ViewResponse<RowRange<Diagnostic>>} response */
-    show({ panel }) {
+    show({ summary: { otherDiagnostics }, panel }) {
+      const nothing = option("search") ? "Nothing matches." : "No errors or warnings in this round.";
+      search.show();
       draw(
-        element,
-        panel.total > 0 ? panel.rows.map(diagnostic) : h("p", "card empty", "No errors or warnings."),
+        list,
+        panel.total > 0 ? panel.rows.map(diagnostic) : h("p", "card empty", nothing),
         pager(panel),
+        otherDiagnostics > 0 && h("p", "quiet", `Other rounds have ${formatCount(otherDiagnostics)} more.`),
       );
     },
   };
 }
 
 /** @param {Diagnostic} diagnostic */
-export function diagnostic({ isError, summary, detail, address, path, line, source }) {
+export function diagnostic({ isError, summary, detail, about, path, line, source }) {
   const tone = isError ? "bad" : "warn";
   return h(
     "article",
@@ -35,10 +42,10 @@ export function diagnostic({ isError, summary, detail, address, path, line, sour
       " ",
       summary,
     ),
-    address && h("p", "address", address),
+    about && h("p", {}, referenceLink(about)),
     path && h("p", "address quiet", path, line ? `:${line}` : ""),
     source && excerpt(source),
-    detail && h("p", "prose", detail),
+    detail && h("p", "prose", withoutColours(detail)),
   );
 }
 

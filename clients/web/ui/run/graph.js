@@ -2,9 +2,9 @@
 
 /** @import { Block, Instance, Summary } from "../types.js" */
 import { h, svg } from "../dom.js";
-import { fraction, icon, statusStyle, meter, status, totals } from "../marks.js";
-import { linkWith } from "../route.js";
+import { fraction, icon, instanceStatus, statusStyle, meter, status, totals } from "../marks.js";
 import { duration, formatCount } from "../words.js";
+import { listLink } from "./panel.js";
 
 /** In pixels. A node is a head, and a line for each instance that it lists. */
 const SIZE = { width: 248, head: 84, line: 24, across: 56, down: 16, lane: 2 };
@@ -149,7 +149,7 @@ function linesOf(block) {
 
 /** @param {string} component the address of a block or an instance */
 function resourcesOf(component) {
-  return linkWith({ tab: "resources", component, filter: null, search: null, resource: null });
+  return listLink("resources", null, component);
 }
 
 /**
@@ -160,7 +160,6 @@ function resourcesOf(component) {
 function node(block, { column, top, height }, summary) {
   const { address, requires, gap, instances, instanceCount } = block;
   const state = block.status ?? (gap === "unknown" ? "deferred" : "pending");
-  const isUnreached = summary.isOver && state === "pending";
   const isEmpty = gap === "empty" && instanceCount === 0;
   const isWorking = state === "planning" || state === "applying";
   const elapsed = isSingle(block) ? instances[0].elapsed : null;
@@ -180,28 +179,43 @@ function node(block, { column, top, height }, summary) {
       style: `height: ${SIZE.head - 2}px`,
     },
     h("span", "spread", h("b", "clip", name), h("span", "quiet", aside)),
-    isEmpty ? status("unchanged", GAPS.empty) : status(state, isUnreached ? "Not reached" : undefined),
-    gap === "unknown" ? h("span", "quiet", GAPS.unknown) : totals(block.planned, { brief: true }),
+    isEmpty ? status("unchanged", GAPS.empty) : instanceStatus(state, summary.isOver),
+    gap === "unknown" ? h("span", "quiet", GAPS.unknown) : rollUp(block, summary),
     isWorking && meter(block, `Progress of ${address}`),
     requires.length > 0 && h("span", "unseen", `needs ${requires.join(", ")}`),
   );
   const lines = [
-    listed(block).map(instanceLine),
+    listed(block).map((instance) => instanceLine(instance, summary)),
     more > 0 && h("a", { class: "instance quiet", href: resourcesOf(address) }, `and ${formatCount(more)} more`),
   ];
   const style = `left: ${left(column)}px; top: ${top}px; width: ${SIZE.width}px; height: ${height}px; --line: ${SIZE.line}px`;
   const look = isEmpty ? "quiet vacant" : statusStyle(state).tone;
   return h(
     "div",
-    { class: `node ${look}`, style, "data-key": address },
+    { class: `node ${look}${isWorking ? " working" : ""}`, style, "data-key": address },
     head,
     linesOf(block) > 0 && h("div", "instances", lines),
   );
 }
 
-/** @param {Instance} instance */
-function instanceLine(instance) {
-  const { tone, shape, word } = statusStyle(instance.status);
+/**
+ * What has been done to it once its apply has ended, and until then what is planned.
+ * @param {Block | Instance} subject
+ * @param {Summary} summary
+ */
+function rollUp({ status, planned, applied }, { isOver, round, run }) {
+  const hasEnded = isOver ? !run.planOnly : round.stage === "apply" && status !== "pending" && status !== "applying";
+  if (!hasEnded) return totals(planned, { brief: true });
+  return totals(applied, { brief: true, done: true }) ?? h("span", "quiet", "nothing applied");
+}
+
+/**
+ * @param {Instance} instance
+ * @param {Summary} summary
+ */
+function instanceLine(instance, summary) {
+  const { tone, shape } = statusStyle(instance.status);
+  const word = instanceStatus(instance.status, summary.isOver).textContent;
   const keys = instance.address.match(/\[(?:"(?:[^"\\]|\\.)*"|[^\]]*)\]/g)?.join("") ?? instance.address;
   return h(
     "a",
@@ -215,6 +229,6 @@ function instanceLine(instance) {
     h("span", "address clip", keys),
     shape === "spin"
       ? h("span", "quiet", fraction(instance))
-      : instance.planned && Object.values(instance.planned).some(Boolean) && totals(instance.planned, { brief: true }),
+      : instance.planned && Object.values(instance.planned).some(Boolean) && rollUp(instance, summary),
   );
 }

@@ -1,23 +1,25 @@
 // The page of one run. Each drawing comes from one answer of the server, so its parts always agree.
 
-/** @import { ViewResponse, Session } from "../types.js" */
+/** @import { Allowed, ViewResponse, Session } from "../types.js" */
 /** @import { Panel } from "./panel.js" */
 import { follow, read } from "../api.js";
+import { currentOf, viewSlot } from "../controls.js";
 import { draw, h } from "../dom.js";
 import { statusStyle, problem } from "../marks.js";
-import { linkWith, option } from "../route.js";
-import { coalesced } from "../tasks.js";
+import { linkWith, numericOption, option } from "../route.js";
+import { coalesced, remembered } from "../tasks.js";
 import { formatCount } from "../words.js";
 import { detailPane } from "./detail.js";
 import { diagnosticsPanel } from "./diagnostics.js";
 import { runHeader } from "./header.js";
 import { overviewPanel } from "./overview.js";
+import { listLink } from "./panel.js";
 import { planPanel } from "./plan.js";
 import { resourcesPanel } from "./resources.js";
 import { scrubber } from "./scrubber.js";
 import { timelinePanel } from "./timeline.js";
 
-/** @type {{ name: string, label: string, make: (refresh: () => void) => Panel }[]} */
+/** @type {{ name: string, label: string, make: (refresh: () => void, session: Session) => Panel }[]} */
 const TABS = [
   { name: "", label: "Overview", make: overviewPanel },
   { name: "plan", label: "Plan", make: planPanel },
@@ -36,10 +38,10 @@ export function runPage(run, session, signal) {
   const refresh = coalesced(update);
   const header = runHeader(run, session, refresh);
   const player = scrubber(session, refresh, signal);
-  const detail = detailPane();
+  const detail = detailPane(refresh, signal);
   const errorArea = h("div", {}, h("p", "empty", "Reading the run…"));
   const tabs = h("nav", { class: "tabs", "aria-label": "Views of the run" });
-  const slot = h("div", "panel");
+  const slot = viewSlot();
   const element = h(
     "div",
     "stacked",
@@ -49,38 +51,50 @@ export function runPage(run, session, signal) {
     tabs,
     h("div", "split", slot, detail.element),
   );
+  const rights = remembered();
   let tab = currentTab();
-  let panel = tab.make(refresh);
+  let panel = tab.make(refresh, session);
 
   async function update() {
     if (tab !== currentTab()) {
       tab = currentTab();
-      panel = tab.make(refresh);
+      panel = tab.make(refresh, session);
     }
+    const place = location.hash;
     const request = () => ({
       ...player.moment(),
-      round: parseWholeNumber(option("round")),
+      round: numericOption("round"),
       resource: option("resource") || null,
       panel: panel.request(),
     });
     try {
-      show(await read(`runs/${run}/view`, request, signal));
+      /** @type {ViewResponse} */
+      const response = await read(`runs/${run}/view`, request, signal);
+      const { stack, deployment, status } = response.summary.run;
+      const ask = () => read("allowed", () => ({ stack, deployment }), signal);
+      const allowed = response.extent.isLive ? await rights(status.phase, ask) : {};
+      // An answer for another place is dropped: the change of place has asked again.
+      if (place === location.hash) show(response, allowed);
     } catch (error) {
       draw(errorArea, problem(error));
     }
   }
 
-  /** @param {ViewResponse} response */
-  function show(response) {
-    const { run, status } = response.summary;
-    document.title = [statusStyle(status.phase).word, run.deployment, run.stack, "Stackwire"]
+  /**
+   * @param {ViewResponse} response
+   * @param {Allowed} allowed
+   */
+  function show(response, allowed) {
+    const { run } = response.summary;
+    document.title = [statusStyle(run.status.phase).word, run.deployment, run.stack, "Stackwire"]
       .filter(Boolean)
       .join(" · ");
     element.classList.toggle("still", !response.extent.isLive);
     draw(errorArea);
-    header.show(response);
+    header.show(response, allowed);
     player.show(response);
     draw(tabs, tabLinks(response));
+    slot.ariaLabel = tab.label;
     if (slot.firstChild !== panel.element) slot.replaceChildren(panel.element);
     detail.show(response);
     panel.show(response);
@@ -92,17 +106,7 @@ export function runPage(run, session, signal) {
 }
 
 function currentTab() {
-  return TABS.find(({ name }) => name === option("tab")) ?? TABS[0];
-}
-
-/** @param {string} text */
-function parseWholeNumber(text) {
-  return /^\d{1,9}$/.test(text) ? Number(text) : null;
-}
-
-/** @param {string} tab */
-function tabLink(tab) {
-  return linkWith({ tab, resource: null, filter: null, component: null, search: null, page: null });
+  return currentOf(TABS);
 }
 
 /** @param {ViewResponse} response */
@@ -112,7 +116,7 @@ function tabLinks({ summary: { counts, errors, warnings } }) {
   return TABS.map(({ name, label }, index) => {
     const tone = name === "diagnostics" && errors > 0 ? "bad" : "quiet";
     const isCurrent = name === currentTab().name;
-    const attributes = { href: tabLink(name), "aria-current": isCurrent && "page", "aria-keyshortcuts": index + 1 };
+    const attributes = { href: listLink(name), "aria-current": isCurrent && "page", "aria-keyshortcuts": index + 1 };
     return h("a", attributes, label, amounts[name] > 0 && [" ", h("span", `tag ${tone}`, formatCount(amounts[name]))]);
   });
 }
@@ -121,11 +125,9 @@ function tabLinks({ summary: { counts, errors, warnings } }) {
 function shortcut(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
   if (event.target instanceof HTMLInputElement && event.target.type === "search") return;
-  const search = document.querySelector("input[type=search]");
   const tab = TABS[Number(event.key) - 1];
-  if (tab) location.hash = tabLink(tab.name);
+  if (tab) location.hash = listLink(tab.name);
   else if (event.key === "Escape" && option("resource")) location.hash = linkWith({ resource: null });
-  else if (event.key === "/" && search instanceof HTMLElement) search.focus();
   else return;
   event.preventDefault();
 }

@@ -1,9 +1,10 @@
-// What the panels of a run share: the search with its filters, and paging.
+// What the panels of a run share: the search with its filters, and links between them.
 
-/** @import { ViewResponse, RowRange, Summary } from "../types.js" */
+/** @import { Counted, Reference, Session, Summary, ViewResponse } from "../types.js" */
+import { chip, searchBox } from "../controls.js";
 import { draw, h } from "../dom.js";
-import { adjust, linkWith, option } from "../route.js";
-import { formatCount } from "../words.js";
+import { deploymentLink, linkWith, option } from "../route.js";
+import { counted } from "../words.js";
 
 /**
  * @typedef {object} Panel
@@ -12,22 +13,33 @@ import { formatCount } from "../words.js";
  * @property {(response: ViewResponse<any>) => void} show
  */
 
-const PAGE_SIZE = 50;
-
 /** @type {Record<string, string>} */
-const FILTERS = {
+const PLAN_FILTERS = {
   all: "All",
   changes: "Changing",
   create: "Create",
   update: "Update",
   destroy: "Destroy or replace",
-  running: "Running",
-  held: "Waiting",
-  failed: "Failed",
   deferred: "Deferred",
   deposed: "Deposed",
   tainted: "Tainted",
   drifted: "Drifted",
+};
+/** @type {Record<string, string>} */
+const FILTERS = {
+  all: "All",
+  lost: "Destroyed, not created again",
+  failed: "Failed",
+  unknown: "Result unknown",
+  skipped: "Skipped",
+  cancelled: "Cancelled",
+  notApplied: "Not applied",
+  running: "Running",
+  held: "Waiting",
+  pending: "Pending",
+  done: "Done",
+  leftOut: "Left out",
+  ...PLAN_FILTERS,
 };
 
 export function selection() {
@@ -35,26 +47,51 @@ export function selection() {
   return { search: option("search"), filter, component: option("component") };
 }
 
-/** @param {string[]} without the filters that make no sense in this panel */
-export function searchBar(without = []) {
-  const input = h("input", { type: "search", placeholder: "Search addresses  ( / )", "aria-label": "Search" });
-  input.oninput = () => adjust({ search: input.value, page: null });
+/**
+ * A link to a view of this round, narrowed by nothing else.
+ * @param {string} tab
+ * @param {string | null} [filter]
+ * @param {string | null} [component]
+ */
+export function listLink(tab, filter = null, component = null) {
+  return linkWith({ tab, filter, component, search: null, resource: null, page: null });
+}
+
+/** @param {Reference} reference */
+export function referenceLink({ label, kind }) {
+  const href = kind === "component" ? listLink("resources", null, label) : kind && linkWith({ resource: label });
+  return h("a", { class: "address", href }, label);
+}
+
+/**
+ * The log only counts the objects that have no change. The state lists them.
+ * @param {Summary} summary
+ * @param {Session} session
+ */
+export function unchanged({ run, basis }, { replay }) {
+  const href = deploymentLink(run.stack, run.deployment, { tab: "objects", version: basis.stateVersion });
+  const link = !replay && basis.stateVersion > 0 && h("a", { href }, "Show the state that was planned from");
+  return basis.unchanged > 0 && h("p", "quiet unchanged", `${counted(basis.unchanged, "object")} unchanged. `, link);
+}
+
+/** @param {boolean} hasOutcomes whether to offer their filters too */
+export function searchBar(hasOutcomes) {
+  const search = searchBox("Search addresses");
   const chips = h("nav", { class: "chips", "aria-label": "Filters" });
   return {
-    element: h("div", "toolbar", input, chips),
-    /** @param {Summary} summary */
-    show({ counts }) {
-      const { search, filter, component } = selection();
-      if (document.activeElement !== input) input.value = search;
+    element: h("div", "toolbar", search.element, chips),
+    /** @param {ViewResponse<Counted>} response */
+    show({ summary, panel }) {
+      const { filter, component } = selection();
+      const counts = panel.counts ?? summary.counts;
+      const suits = (/** @type {string} */ name) => hasOutcomes || (name in PLAN_FILTERS && name !== "changes");
       const isOffered = (/** @type {string} */ name) =>
-        name === filter || name === "all" || (counts[name] > 0 && !without.includes(name));
+        name === filter || name === "all" || (counts[name] > 0 && suits(name));
       const offer = (/** @type {string} */ name) =>
-        chip(
-          { filter: name === "all" ? null : name },
-          name === filter,
-          FILTERS[name],
-          name === "all" ? null : counts[name],
-        );
+        name === "all"
+          ? chip({ filter: null }, name === filter, FILTERS[name])
+          : chip({ filter: name }, name === filter, FILTERS[name], counts[name]);
+      search.show();
       draw(
         chips,
         Object.keys(FILTERS).filter(isOffered).map(offer),
@@ -62,40 +99,4 @@ export function searchBar(without = []) {
       );
     },
   };
-}
-
-/**
- * @param {import("../route.js").Changes} changes
- * @param {boolean} isChosen
- * @param {string} label
- * @param {number | null} [count]
- */
-export function chip(changes, isChosen, label, count) {
-  const attributes = {
-    href: linkWith({ ...changes, page: null }),
-    "aria-current": isChosen && "true",
-    "data-key": label,
-  };
-  return h("a", attributes, label, count != null && [" ", h("span", "quiet", formatCount(count))]);
-}
-
-/** The range of a paged list that the URL asks for. */
-export function pageWindow() {
-  const page = /^[1-9]\d{0,8}$/.test(option("page")) ? Number(option("page")) : 1;
-  return { first: (page - 1) * PAGE_SIZE, count: PAGE_SIZE };
-}
-
-/** @param {RowRange<unknown>} range */
-export function pager({ total, first, rows }) {
-  if (total <= PAGE_SIZE) return null;
-  const page = first / PAGE_SIZE + 1;
-  const link = (/** @type {string} */ label, /** @type {number} */ to, /** @type {boolean} */ exists) =>
-    h("a", { class: "button", href: exists && linkWith({ page: to }), onclick: () => scrollTo(0, 0) }, label);
-  return h(
-    "nav",
-    { class: "actions", "aria-label": "Pages" },
-    h("span", "quiet", `${formatCount(first + 1)}–${formatCount(first + rows.length)} of ${formatCount(total)}`),
-    link("Previous", page - 1, page > 1),
-    link("Next", page + 1, first + rows.length < total),
-  );
 }

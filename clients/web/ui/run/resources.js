@@ -1,35 +1,41 @@
 // Every object of a round, under its component instance.
 
-/** @import { ViewResponse, Identity, Instance, ObjectRow, RowRange } from "../types.js" */
-import { h } from "../dom.js";
-import { outcomeOf, fraction, statusStyle, meter, objectStatus, sign, status, tags, totals } from "../marks.js";
+/** @import { ViewResponse, Counted, Identity, Instance, ObjectRow, Session, Windowed } from "../types.js" */
+import { draw, h } from "../dom.js";
+import { outcomeOf, fraction, statusStyle, meter, objectStatus, sign, instanceStatus, tags, totals } from "../marks.js";
 import { linkWith, option } from "../route.js";
-import { duration, waitReasonText } from "../words.js";
-import { searchBar, selection } from "./panel.js";
+import { duration, formatCount, waitReasonText, withoutColours } from "../words.js";
+import { referenceLink, searchBar, selection, unchanged } from "./panel.js";
 import { windowedList } from "./window.js";
 
 /**
  * @param {() => void} refresh
+ * @param {Session} session
  * @returns {import("./panel.js").Panel}
  */
-export function resourcesPanel(refresh) {
-  const bar = searchBar();
+export function resourcesPanel(refresh, session) {
+  const bar = searchBar(true);
+  const rest = h("div");
+  let isOver = false;
   const list = windowedList({
     label: "Resources",
     describe: (/** @type {Instance | ObjectRow} */ row) =>
       row.kind === "component"
-        ? { kind: "heading", cells: instanceCells(row) }
+        ? { kind: "heading", cells: instanceCells(row, isOver) }
         : { kind: rowKind(row), cells: objectCells(row, false) },
     linkOf: (row) => linkWith(row.kind === "component" ? { component: row.address } : { resource: row.label }),
     refresh,
   });
   return {
-    element: h("div", "stacked", bar.element, h("div", "card flush", list.element)),
+    element: h("div", "stacked", bar.element, h("div", "card flush", list.element), rest),
     request: () => ({ name: "resources", selection: selection(), window: list.window(selection()) }),
-    /** @param {ViewResponse<RowRange<Instance | ObjectRow>>} response */
-    show({ summary, panel }) {
-      bar.show(summary);
-      list.show(panel, summary.counts.all > 0 ? "Nothing matches." : "No resources in this round.");
+    /** @param {ViewResponse<Windowed<Instance | ObjectRow> & Counted>} response */
+    show(response) {
+      const { summary, panel } = response;
+      ({ isOver } = summary);
+      bar.show(response);
+      draw(rest, unchanged(summary, session));
+      list.show(panel, summary.counts.all > 0 ? "Nothing matches." : "Nothing changes in this round.");
     },
   };
 }
@@ -59,11 +65,11 @@ export function addressOf({ address, component }, inFull) {
  */
 export function objectCells(object, inFull) {
   const { operation, state } = object;
-  const note = statusDetail(object);
+  const note = withoutColours(statusDetail(object));
   return [
     sign(outcomeOf(object)),
     h("span", "name", addressOf(object, inFull), tags(object)),
-    h("span", { class: "note clip quiet", title: note }, note),
+    h("span", { class: "note clip quiet", title: note }, object.blockedBy ? blockage(object.blockedBy) : note),
     objectStatus(object),
     h("span", "time", operation && state !== "planned" && state !== "unchanged" && duration(operation.elapsed)),
   ];
@@ -73,16 +79,26 @@ export function objectCells(object, inFull) {
  * Why an object stands as it does.
  * @param {ObjectRow} object
  */
-function statusDetail({ state, hold, lastLine, deferred, reason, operation, outcome, leftovers }) {
+function statusDetail({ state, hold, lastLine, deferred, reason, operation, outcome, leftovers, error, isLost }) {
   if (hold) return waitReasonText(hold) + (hold.kind === "provisioner" && lastLine ? `: ${lastLine}` : "");
   if (state === "running" && lastLine) return lastLine;
-  if (state === "skipped" || leftovers.length > 0) return [outcome, ...leftovers].join("; ");
+  if (error || state === "skipped" || leftovers.length > 0) {
+    return [error ?? outcome, ...leftovers.slice(Number(isLost))].join("; ");
+  }
   if (operation?.failed || (operation && state === "unknown")) return `while ${operation.word}`;
   return deferred || reason ? `because ${deferred ?? reason}` : "";
 }
 
-/** @param {Instance} instance */
-function instanceCells(instance) {
+/** @param {import("../types.js").Reference} blocker */
+function blockage(blocker) {
+  return ["blocked by ", referenceLink(blocker)];
+}
+
+/**
+ * @param {Instance} instance
+ * @param {boolean} isOver
+ */
+function instanceCells(instance, isOver) {
   const isWorking = statusStyle(instance.status).shape === "spin";
   const done = instance.applied !== null && Object.values(instance.planned ?? instance.applied).some(Boolean);
   const rollUp = totals(done ? instance.applied : instance.planned, { done });
@@ -98,11 +114,11 @@ function instanceCells(instance) {
       "note progress",
       isWorking
         ? [meter(instance, "Progress"), fraction(instance)]
-        : instance.status === "skipped"
-          ? instance.outcome
-          : rollUp,
+        : instance.blockedBy
+          ? h("span", "clip quiet", blockage(instance.blockedBy))
+          : [rollUp, instance.unchanged > 0 && h("span", "quiet", `${formatCount(instance.unchanged)} unchanged`)],
     ),
-    status(instance.status),
+    instanceStatus(instance.status, isOver),
     h("span", "time", instance.elapsed !== null && duration(instance.elapsed)),
   ];
 }

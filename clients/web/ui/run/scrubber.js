@@ -2,7 +2,7 @@
 
 /** @import { ViewResponse, Session } from "../types.js" */
 import { draw, h } from "../dom.js";
-import { adjust, option } from "../route.js";
+import { adjust, numericOption } from "../route.js";
 import { duration, formatCount } from "../words.js";
 
 const SPEEDS = [0.25, 1, 4, 16, 64];
@@ -25,7 +25,7 @@ export function scrubber(session, refresh, signal) {
   const speeds = [...new Set([...SPEEDS, usual])].sort((a, b) => a - b);
   const options = speeds.map((value) => h("option", { value, selected: value === usual }, `${value}×`));
   const speed = h("select", { "aria-label": "Speed" }, options);
-  const button = h("button", { onclick: () => (playing ? stopAt(latest?.summary.sequence) : play()) });
+  const button = h("button", { onclick: () => (playing ? pauseAt(playing.time) : play()) });
   const slider = h("input", { type: "range", min: 1, "aria-label": "Position in the run" });
   const position = h("span", "position quiet");
   const element = h("div", { class: "card scrubber", hidden: true }, button, speed, slider, position);
@@ -62,28 +62,43 @@ export function scrubber(session, refresh, signal) {
     playing = null;
   }
 
-  /** @param {number | undefined} sequence */
+  /**
+   * Keeps the time itself, since the latest event may be long before it.
+   * @param {number} time
+   */
+  function pauseAt(time) {
+    stop();
+    adjust({ at: null, time: Math.ceil(time) });
+    refresh();
+  }
+
+  /** @param {number} sequence */
   function stopAt(sequence) {
     stop();
     dragged = null;
-    adjust({ at: sequence === latest?.extent.sequence ? null : sequence });
+    adjust({ at: sequence === latest?.extent.sequence ? null : sequence, time: null });
     refresh();
   }
 
   function wanted() {
-    return dragged ?? (/^\d{1,15}$/.test(option("at")) ? Number(option("at")) : null);
+    return dragged ?? numericOption("at");
+  }
+
+  function moment() {
+    const time = playing?.time ?? (dragged === null ? numericOption("time") : null);
+    return time === null ? { at: wanted() } : { time };
   }
 
   return {
     element,
-    moment: () => (playing ? { time: playing.time } : { at: wanted() }),
+    moment,
     /** @param {ViewResponse} response */
     show(response) {
       const { summary, extent } = (latest = response);
       const words = `${duration(summary.now)} of ${duration(extent.length)}`;
-      element.hidden = extent.isLive && wanted() === null;
+      element.hidden = extent.isLive && summary.sequence === extent.sequence;
       slider.max = String(extent.sequence);
-      slider.value = String(playing ? summary.sequence : (wanted() ?? extent.sequence));
+      slider.value = String("time" in moment() ? summary.sequence : (wanted() ?? extent.sequence));
       slider.ariaValueText = words;
       draw(button, playing ? "Pause" : summary.sequence < extent.sequence ? "Play" : "Replay");
       draw(

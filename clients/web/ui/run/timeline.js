@@ -1,11 +1,11 @@
 // When each operation ran, and the chain of them that decided how long it all took.
 
 /** @import { ViewResponse, Operation, Span, Timeline, Work } from "../types.js" */
+import { chip } from "../controls.js";
 import { draw, h } from "../dom.js";
 import { outcomeOf, sign } from "../marks.js";
 import { linkWith, option } from "../route.js";
 import { capitalized, duration } from "../words.js";
-import { chip } from "./panel.js";
 import { addressOf, rowKind } from "./resources.js";
 import { windowedList } from "./window.js";
 

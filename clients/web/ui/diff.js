@@ -1,8 +1,8 @@
 // Draws the lines of a diff, with a sign before each that changes.
 
-/** @import { Line } from "../types.js" */
-import { h } from "../dom.js";
-import { counted } from "../words.js";
+/** @import { Line } from "./types.js" */
+import { h } from "./dom.js";
+import { counted } from "./words.js";
 
 const SIGNS = { keep: " ", add: "+", remove: "−", update: "~" };
 /** A longer diff shows this many lines until the reader asks for the rest. */
