@@ -52,18 +52,18 @@ async fn list(caller: Caller, JsonBody(Listing { stack, deployment, page }): Jso
 
 async fn view(
     State(site): Shared,
-    _: Caller,
+    caller: Caller,
     Path(run): Path<String>,
     JsonBody(view_request): JsonBody<ViewRequest>,
 ) -> ApiResult {
-    let mut log = site.source.follow(&run).await?.log.clone().lock_owned().await;
+    let mut log = site.source.follow(&caller, &run).await?.log.clone().lock_owned().await;
     reply_off_thread(move || view_request.respond(&mut log)).await
 }
 
 /// Server-sent events, each with the latest sequence number as its id. `end` is the last of a run that has ended.
 /// Since the page then reads the view itself, it misses nothing by being slow or away.
-async fn changes(State(site): Shared, _: Caller, Path(run): Path<String>, headers: HeaderMap) -> ApiResult {
-    let followed = site.source.follow(&run).await?;
+async fn changes(State(site): Shared, caller: Caller, Path(run): Path<String>, headers: HeaderMap) -> ApiResult {
+    let followed = site.source.follow(&caller, &run).await?;
     let mut seen: Option<u64> = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok());
     let messages = async_stream::stream! {
         let mut progress = followed.progress.clone();
@@ -84,7 +84,7 @@ async fn changes(State(site): Shared, _: Caller, Path(run): Path<String>, header
         }
     };
     let headers = [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
-    Ok((headers, Body::from_stream(messages)).into_response())
+    Ok((headers, Body::from_stream(futures::StreamExt::take_until(messages, caller.1.lapsed()))).into_response())
 }
 
 #[derive(Deserialize)]

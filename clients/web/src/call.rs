@@ -11,6 +11,7 @@ use http::request::Parts;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use stackwire_client::{self as client, Client, ErrorKind};
+use stackwire_server::{Session, http_status};
 
 use super::Site;
 
@@ -51,7 +52,7 @@ impl IntoResponse for ApiError {
 }
 
 /// Whoever the request's token names. Its client has that caller's rights, and a recording has none.
-pub(super) struct Caller(Option<Client>);
+pub(super) struct Caller(Option<Client>, pub Session);
 
 impl Caller {
     pub fn client(&self) -> Result<&Client, ApiError> {
@@ -63,9 +64,9 @@ impl FromRequestParts<Arc<Site>> for Caller {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, ApiError> {
-        let role = site.tokens.authenticate(&parts.headers);
-        let role = role.map_err(|problem| ApiError(StatusCode::UNAUTHORIZED, problem.to_owned()))?;
-        Ok(Self(site.source.client_for(role)))
+        let session = site.tokens.authenticate(&parts.headers, "page").await;
+        let session = session.map_err(|refusal| ApiError(http_status(&refusal), refusal.message().to_owned()))?;
+        Ok(Self(site.source.client_for(session.caller.clone()), session))
     }
 }
 

@@ -22,7 +22,7 @@ mod source;
 use std::sync::Arc;
 
 use axum::{Router, middleware};
-use stackwire_server::{Listener, Role, ServeError, Tokens};
+use stackwire_server::{Listener, ServeError, Tokens};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::guard::Hosts;
@@ -67,7 +67,7 @@ impl Standalone {
     }
 
     pub fn token(&self) -> &str {
-        self.tokens.token(Role::Operator)
+        &self.tokens.files.operator.token
     }
 
     /// A link that signs in, to one run or else to all. The token is in its fragment, which browsers do not send.

@@ -11,11 +11,11 @@ use futures::StreamExt;
 use stackwire_client::{self as client, Client};
 use stackwire_proto::v1::{GetRunRequest, Run, WatchRunRequest};
 use stackwire_recording::{Ending, Recording};
-use stackwire_server::Role;
+use stackwire_server::Caller;
 use tokio::sync::{Mutex, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::call::ApiError;
+use super::call::{self, ApiError};
 use super::log::Log;
 
 /// A run that nobody has asked about for this long is forgotten.
@@ -27,8 +27,9 @@ pub struct Source(Kind);
 
 enum Kind {
     Runs {
-        viewer: Box<Client>,
-        operator: Box<Client>,
+        /// Folds each run for all who may see it.
+        reader: Box<Client>,
+        client_of: Box<dyn Fn(Arc<Caller>) -> Client + Send + Sync>,
         followed: parking_lot::Mutex<HashMap<String, Weak<FollowedRun>>>,
     },
     Recording {
@@ -61,14 +62,15 @@ pub(super) struct Progress {
 }
 
 impl Source {
-    /// What a server holds, through a client for each role. The service itself checks the role of each request.
-    pub fn clients(viewer: Client, operator: Client) -> Self {
-        Self(Kind::Runs { viewer: viewer.into(), operator: operator.into(), followed: Default::default() })
+    /// What a server holds, through a client for each caller. The service itself checks what that may do.
+    pub fn clients(client_of: impl Fn(Arc<Caller>) -> Client + Send + Sync + 'static) -> Self {
+        let reader = client_of(Caller::owner().into()).into();
+        Self(Kind::Runs { reader, client_of: Box::new(client_of), followed: Default::default() })
     }
 
-    /// What `client` can reach, with its rights, for a page whose only token is an operator's.
+    /// What `client` can reach, with its rights, for a page that has only one token.
     pub fn client(client: Client) -> Self {
-        Self::clients(client.clone(), client)
+        Self::clients(move |_| client.clone())
     }
 
     pub fn recording(recording: &Recording, speed: f64) -> Self {
@@ -88,27 +90,26 @@ impl Source {
         }
     }
 
-    pub(super) fn client_for(&self, role: Role) -> Option<Client> {
+    pub(super) fn client_for(&self, caller: Arc<Caller>) -> Option<Client> {
         match &self.0 {
-            Kind::Runs { viewer, operator, .. } => {
-                Some(Client::clone(if role == Role::Viewer { viewer } else { operator }))
-            }
+            Kind::Runs { client_of, .. } => Some(client_of(caller)),
             Kind::Recording { .. } => None,
         }
     }
 
     /// The run's log, with at least the events that it had when it was first asked for.
-    pub(super) async fn follow(&self, id: &str) -> Result<Arc<FollowedRun>, ApiError> {
+    pub(super) async fn follow(&self, caller: &call::Caller, id: &str) -> Result<Arc<FollowedRun>, ApiError> {
         let (client, all) = match &self.0 {
             Kind::Recording { followed, .. } => return Ok(followed.clone()),
-            Kind::Runs { viewer, followed, .. } => (viewer, followed),
+            Kind::Runs { reader, followed, .. } => (reader, followed),
         };
+        // This fails unless the caller may see the run, which another's page may have had folded already.
+        let run = caller.client()?.get_run(GetRunRequest { run: id.to_owned() }).await?;
         let find = |all: &HashMap<String, Weak<FollowedRun>>| all.get(id)?.upgrade().filter(|found| !found.is_broken());
         let known = find(&all.lock());
         let followed = match known {
             Some(followed) => followed,
             None => {
-                let run = client.get_run(GetRunRequest { run: id.to_owned() }).await?;
                 let mut all = all.lock();
                 all.retain(|_, followed| followed.strong_count() > 0);
                 let followed = find(&all).unwrap_or_else(|| FollowedRun::start(client, run));

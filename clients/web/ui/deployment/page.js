@@ -8,7 +8,7 @@ import { linkTo, option } from "../route.js";
 import { runTable } from "../runs.js";
 import { health } from "../standing.js";
 import { tabbed } from "../tabbed.js";
-import { polled } from "../tasks.js";
+import { coalesced, polled } from "../tasks.js";
 import { historyView } from "./history.js";
 import { objectsView } from "./objects.js";
 import { overviewView } from "./overview.js";
@@ -35,17 +35,22 @@ export function deploymentPage(place, signal) {
   const { stack, deployment } = place;
   const name = () => h("h1", {}, h("a", { href: linkTo("", { stack }) }, stack), h("span", "quiet", " / "), deployment);
 
-  const refresh = polled(async () => {
+  /** A change of view does not wait for it, since the server reads it for the whole stack. @type {Standing | null} */
+  let standing = null;
+  const updateView = coalesced(async () => void (standing && (await views.update(standing))));
+  const updateAll = polled(async () => {
     try {
       /** @type {[Standing, Allowed]} */
-      const [standing, allowed] = await Promise.all([reader("deployment"), reader("allowed")]);
-      const title = h("div", "headline", name(), h("span", "phase", health(standing)));
-      draw(heading, h("div", "spread title", title, h("div", "actions", startButtons(standing, allowed))));
-      await views.update(standing);
+      const [latest, allowed] = await Promise.all([reader("deployment"), reader("allowed")]);
+      standing = latest;
+      const title = h("div", "headline", name(), h("span", "phase", health(latest)));
+      draw(heading, h("div", "spread title", title, h("div", "actions", startButtons(latest, allowed))));
+      await updateView();
     } catch (error) {
       draw(heading, name(), problem(error));
     }
   }, signal);
+  const refresh = () => (standing ? updateView() : updateAll());
   document.title = `${deployment} · ${stack} · Stackwire`;
   return { element: h("div", "stacked", heading, views.elements), refresh };
 }
