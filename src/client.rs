@@ -142,6 +142,22 @@ impl Client {
         create_worker_token(CreateWorkerTokenRequest) -> CreateWorkerTokenResponse;
         /// Revokes all tokens of a pool.
         revoke_worker_tokens(RevokeWorkerTokensRequest) -> RevokeWorkerTokensResponse;
+        /// Says what the server is, and what this client may do in one stack or deployment.
+        get_server_for(GetServerRequest) -> Server;
+        /// Makes a named token.
+        create_token(CreateTokenRequest) -> CreateTokenResponse;
+        /// Lists tokens and sign-ins.
+        list_tokens(ListTokensRequest) -> ListTokensResponse;
+        /// Revokes a token, or the sign-ins with a name.
+        revoke_token(RevokeTokenRequest) -> RevokeTokenResponse;
+        /// Reads what admins have set.
+        get_settings(GetSettingsRequest) -> Settings;
+        /// Replaces that.
+        update_settings(UpdateSettingsRequest) -> Settings;
+        /// Makes a new key for identity tokens.
+        rotate_signing_key(RotateSigningKeyRequest) -> RotateSigningKeyResponse;
+        /// Reads one page of the audit log.
+        list_audit(ListAuditRequest) -> ListAuditResponse;
         /// Lists stacks with their deployments.
         list_stacks(ListStacksRequest) -> ListStacksResponse;
         /// Binds a stack to another origin.

@@ -6,8 +6,8 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    console, deployments, fmt, init, migrate, new, output, pack, record, replay, run, runs, serve, stacks, state,
-    status, store, watch, worker, workers,
+    audit, console, deployments, fmt, init, migrate, new, output, pack, record, replay, run, runs, serve, settings,
+    stacks, state, status, store, tokens, watch, worker, workers,
 };
 use crate::context::Common;
 
@@ -107,6 +107,18 @@ pub enum Command {
     Worker(worker::WorkerArgs),
     /// List a server's workers, and make and revoke their tokens
     Workers(workers::WorkersArgs),
+    /// Sign in to a server: in a browser, or as a job of GitHub Actions
+    #[command(after_help = "Example:\n  stackwire login --server https://stacks.example.com")]
+    Login,
+    /// End that sign-in
+    #[command(after_help = "Example:\n  stackwire logout --server https://stacks.example.com")]
+    Logout,
+    /// Make, list and revoke a server's tokens
+    Tokens(tokens::TokensArgs),
+    /// Show and set a server's protections, policies and rules for signing in
+    Settings(settings::SettingsArgs),
+    /// List who has done what on a server, and who was refused
+    Audit(audit::AuditArgs),
     /// Replace `terraform rpcapi`, as a server for an agent that keeps state itself
     Rpcapi,
     /// Print a shell's completion script

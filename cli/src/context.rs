@@ -19,11 +19,12 @@ use stackwire_store::Location;
 use crate::draw::diagnostic::diagnostic;
 use crate::failure::Failure;
 use crate::files::read_text;
+use crate::sign_ins;
 use crate::terminal::Terminal;
 use crate::ui::Page;
 
 const DEFAULT_STORE: &str = ".stackwire";
-const TOKEN_VARIABLE: &str = "STACKWIRE_TOKEN";
+pub const TOKEN_VARIABLE: &str = "STACKWIRE_TOKEN";
 
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
@@ -34,7 +35,7 @@ pub struct Common {
     /// Print JSON. A run prints one event a line
     #[arg(long, global = true)]
     pub json: bool,
-    /// Use a `stackwire serve`, with the token in STACKWIRE_TOKEN or --token-file [env: STACKWIRE_SERVER]
+    /// Use a `stackwire serve`, with --token-file, STACKWIRE_TOKEN or a sign-in [env: STACKWIRE_SERVER]
     #[arg(long, value_name = "URL", global = true)]
     pub server: Option<String>,
     /// Read the server's token from FILE
@@ -42,7 +43,7 @@ pub struct Common {
     token_file: Option<PathBuf>,
     /// Trust the certificates in this PEM file for the server
     #[arg(long, value_name = "FILE", env = "STACKWIRE_CA_CERT", global = true)]
-    ca_cert: Option<PathBuf>,
+    pub ca_cert: Option<PathBuf>,
     /// Keep state here instead of in .stackwire/: a folder, a SQLite file or a URL [env: STACKWIRE_STORE]
     #[arg(long, value_name = "URL", global = true)]
     store: Option<String>,
@@ -122,6 +123,15 @@ impl Context {
 
     pub async fn client(&mut self) -> Result<Client, Failure> {
         Ok(self.connection().await?.client())
+    }
+
+    /// For a command that is about a server, or else about a store that one uses.
+    pub async fn admin_client(&mut self) -> Result<Client, Failure> {
+        let has_store = self.options.store.is_some() || Path::new(DEFAULT_STORE).exists();
+        if self.options.server.is_none() && !has_store {
+            return Err(Failure::new("there is no store here").hint("name the server with `--server`"));
+        }
+        self.client().await
     }
 
     async fn connection(&mut self) -> Result<Connection, Failure> {
@@ -211,11 +221,17 @@ impl Context {
         }
         let token = match &self.options.token_file {
             Some(path) => read_text(path)?,
-            None => env::var(TOKEN_VARIABLE).map_err(|_| {
-                Failure::new("the server needs a token")
-                    .hint(format!("set {TOKEN_VARIABLE} or pass `--token-file`; `stackwire serve` says where its are"))
-            })?,
+            None => {
+                env::var(TOKEN_VARIABLE).map_or_else(|_| sign_ins::find(url), |it| Ok(Some(it)))?.ok_or_else(|| {
+                    Failure::new("the server needs a token")
+                        .hint(format!("run `stackwire login`, set {TOKEN_VARIABLE} or pass `--token-file`"))
+                })?
+            }
         };
+        self.remote_options_with(url, token)
+    }
+
+    pub fn remote_options_with(&self, url: &str, token: String) -> Result<RemoteOptions, Failure> {
         let mut options = RemoteOptions::new(url, &token);
         if let Some(path) = &self.options.ca_cert {
             options.ca_certificate = Some(fs::read(path).map_err(Failure::cannot("read", path))?);

@@ -10,6 +10,7 @@ mod failure;
 mod files;
 mod follow;
 mod rpcapi;
+mod sign_ins;
 mod signals;
 mod telemetry;
 mod terminal;
@@ -120,6 +121,11 @@ async fn dispatch(context: &mut Context, command: Command, version: &'static str
         Command::Serve(args) => commands::serve::run(context, args).await,
         Command::Worker(args) => commands::worker::run(context, args).await,
         Command::Workers(args) => commands::workers::run(context, args).await,
+        Command::Login => commands::login::login(context).await,
+        Command::Logout => commands::login::logout(context).await,
+        Command::Tokens(args) => commands::tokens::run(context, args).await,
+        Command::Settings(args) => commands::settings::run(context, args).await,
+        Command::Audit(args) => commands::audit::run(context, args).await,
         Command::Rpcapi => Ok(rpcapi::run().await),
         Command::Completions { shell } => {
             let mut script = Vec::new();

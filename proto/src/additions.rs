@@ -1,6 +1,7 @@
 //! Small methods on the generated messages.
 
 use crate::terraform1::stacks::PlanMode;
+use crate::v1::policy_result::Verdict;
 use crate::v1::run_status::{EndReason, Phase, WaitReason};
 use crate::v1::{Event, OutputUser, Run, RunStatus, event, hazard, run};
 
@@ -69,12 +70,22 @@ impl RunStatus {
         Self { wait_reason: reason.into(), ..self.then(phase, reasons) }
     }
 
-    /// The same for the run's end.
+    /// The policies that have one of these verdicts.
+    pub fn policies_that(&self, verdicts: &[Verdict]) -> Vec<&str> {
+        self.policies.iter().filter(|it| verdicts.contains(&it.verdict())).map(|it| it.name.as_str()).collect()
+    }
+
+    /// Those that leave the plan to a person.
+    pub fn holding_policies(&self) -> Vec<&str> {
+        self.policies_that(&[Verdict::Hold, Verdict::Error, Verdict::Unspecified])
+    }
+
+    /// The status that ends the run.
     pub fn ended(&self, reason: EndReason, reasons: Vec<String>) -> Self {
         use EndReason::*;
         let phase = match reason {
             Completed => Phase::Succeeded,
-            Unspecified | PlanFailed | ApplyFailed | PlanStale | NoProgress | StoreFailed | WorkerFailed => {
+            Unspecified | PlanFailed | ApplyFailed | PlanStale | NoProgress | StoreFailed | WorkerFailed | Refused => {
                 Phase::Failed
             }
             CancelRequested | Rejected | ServerStopped | GroupFailed => Phase::Cancelled,

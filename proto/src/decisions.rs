@@ -1,6 +1,6 @@
 //! The rules for approving, rejecting and cancelling a run, which a server and a replay share.
 //!
-//! Invariant: a round gets one answer, and a run one cancel of each kind. Whatever repeats one of them decides nothing.
+//! Invariant: a round gets one answer, which may take several approvals, and a run one cancel of each kind. Whatever repeats one of them decides nothing.
 
 use std::time::{Duration, SystemTime};
 
@@ -82,7 +82,8 @@ impl Run {
         let Some(status) = &self.status else { return false };
         // An approval is taken back if the ephemeral values are lost, and must then be given again.
         let is_asked_again = status.wait_reason() == WaitReason::InputsLost;
-        let is_answered = self.decisions.last().is_some_and(|it| it.round == status.round) && !is_asked_again;
+        let is_answered = self.decisions.last().is_some_and(|it| it.round == status.round && it.approvals_missing == 0)
+            && !is_asked_again;
         status.phase() == Phase::AwaitingApproval && !self.cancel_requested && !is_answered
     }
 }
@@ -117,13 +118,13 @@ pub fn decide(run: &Run, asked: Decision) -> Result<Option<Decision>, Refusal> {
     let is_meant = |it: &&Decision| it.kind() != Kind::Cancel && (it.round == round || asked.round == 0);
     let message = match run.decisions.iter().rfind(is_meant) {
         Some(earlier) if earlier.kind == asked.kind && earlier.all_rounds >= asked.all_rounds => return Ok(None),
-        Some(Decision { round, by, kind, .. }) => {
+        Some(Decision { round, by, kind, approvals_missing: 0, .. }) => {
             let answer = if *kind == i32::from(Kind::Approve) { "approved" } else { "rejected" };
             format!("run {id} does not await approval of round {round}: {by} has {answer} it")
         }
-        None if run.needs_answer() => format!("run {id} awaits approval of round {current}, not of round {round}"),
-        None if run.cancel_requested => format!("run {id} does not await approval: it has been cancelled"),
-        None => format!("run {id} does not await approval: its status is {}", run.phase().in_words()),
+        _ if run.needs_answer() => format!("run {id} awaits approval of round {current}, not of round {round}"),
+        _ if run.cancel_requested => format!("run {id} does not await approval: it has been cancelled"),
+        _ => format!("run {id} does not await approval: its status is {}", run.phase().in_words()),
     };
     Err(refusal(ErrorReason::RoundNotWaiting, message))
 }

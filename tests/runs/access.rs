@@ -1,88 +1,14 @@
-//! Tokens, roles, TLS, and what an upload may hold.
+//! The tokens in a server's files, TLS, and what an upload may hold.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use bytes::Bytes;
-use prost::Message;
-use prost_reflect::DescriptorPool;
 use stackwire::proto::v1::configuration::Source;
 use stackwire::proto::v1::*;
-use stackwire_proto::DESCRIPTORS;
-use stackwire_transport::RawCodec;
-use tonic::client::Grpc;
-use tonic::transport::Channel;
-use tonic::{Code, Request, Status};
+use tonic::Code;
 
 use crate::common::{ONE_OBJECT, files_revealing, runs, walk};
-use crate::support::{Output, Server, Stack};
-
-const FOR_VIEWERS: [&str; 14] = [
-    "ListWorkers",
-    "GetPlan",
-    "WaitRun",
-    "WatchRuns",
-    "ReadOmitted",
-    "GetPublishedOutputs",
-    "GetServer",
-    "GetRun",
-    "ListRuns",
-    "WatchRun",
-    "ListStacks",
-    "GetOutputs",
-    "ReadState",
-    "ListStateVersions",
-];
-
-/// The code of a call's first answer. On the wire, every kind of call can be a stream of answers to one message.
-async fn call(server: &Server, path: &str, token: Option<&str>, message: &impl Message) -> Code {
-    let mut grpc = Grpc::new(Channel::from_shared(server.url.clone()).unwrap().connect().await.unwrap());
-    let mut request = Request::new(Bytes::from(message.encode_to_vec()));
-    if let Some(token) = token {
-        request.metadata_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
-    }
-    grpc.ready().await.unwrap();
-    let answer: Result<_, Status> =
-        async { grpc.server_streaming(request, path.parse().unwrap(), RawCodec).await?.into_inner().message().await }
-            .await;
-    answer.map_or_else(|status| status.code(), |_| Code::Ok)
-}
-
-#[test]
-async fn every_call_refuses_the_tokens_that_it_should() {
-    let server = Stack::new(ONE_OBJECT).serve(&[]);
-    let (operator, viewer) = (&*server.operator_token, &*server.viewer_token);
-    let (longer, shorter) = (format!("{operator}0"), &operator[..operator.len() - 1]);
-    let of_pool = server.worker_token("default");
-    let wrong = [None, Some(""), Some(&*of_pool), Some("sw_0000000000000000"), Some(&*longer), Some(shorter)];
-    let is_let_in = |code| !matches!(code, Code::Unauthenticated | Code::PermissionDenied | Code::Unimplemented);
-
-    let service = DescriptorPool::decode(DESCRIPTORS).unwrap().get_service_by_name("stackwire.v1.Runs").unwrap();
-    assert!(service.methods().len() > FOR_VIEWERS.len());
-    for method in service.methods() {
-        let path = format!("/stackwire.v1.Runs/{}", method.name());
-        for token in wrong {
-            assert_eq!(call(&server, &path, token, &()).await, Code::Unauthenticated, "{path} with {token:?}");
-        }
-        assert!(is_let_in(call(&server, &path, Some(operator), &()).await), "{path}");
-        match call(&server, &path, Some(viewer), &()).await {
-            code if FOR_VIEWERS.contains(&method.name()) => assert!(is_let_in(code), "{path}"),
-            code => assert_eq!(code, Code::PermissionDenied, "{path}"),
-        }
-        if let Some(field) = method.input().get_field_by_name("show_sensitive") {
-            let mut message = prost_reflect::DynamicMessage::new(method.input());
-            message.set_field(&field, prost_reflect::Value::Bool(true));
-            assert_eq!(call(&server, &path, Some(viewer), &message).await, Code::PermissionDenied, "{path}");
-            assert!(is_let_in(call(&server, &path, Some(operator), &message).await), "{path}");
-        }
-    }
-    for version in ["v1", "v1alpha"] {
-        let path = format!("/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo");
-        assert_eq!(call(&server, &path, None, &()).await, Code::Unauthenticated);
-        assert!(is_let_in(call(&server, &path, Some(viewer), &()).await));
-    }
-    assert_eq!(call(&server, "/grpc.health.v1.Health/Check", None, &()).await, Code::Ok);
-}
+use crate::support::{Output, Stack};
 
 #[test]
 async fn the_command_line_says_why_a_token_is_refused() {
@@ -106,7 +32,7 @@ async fn the_command_line_says_why_a_token_is_refused() {
         &["output", "--show-sensitive"],
         &["record", &run, "-o", "refused", "--include-sensitive"],
     ] {
-        with(&server.viewer_token, args).fails().says("operator");
+        with(&server.viewer_token, args).fails().says("this needs the role").says("`viewer.token` has viewer:*/*");
     }
     assert!(!stack.folder.join("refused").exists());
     server.run(&["state", "list"]).succeeds().says("lab_object.this");

@@ -68,7 +68,10 @@ fn status(phase: Phase, round: u32) -> RunStatus {
 
 fn writing(base: u64, key: &str, value: &'static str) -> Commit {
     let changes = vec![(key.to_owned(), Some(Bytes::from(value)))];
-    Commit { state: Some(StateWrite { base, summary: String::new(), changes, publish: None }), ..Commit::default() }
+    Commit {
+        state: Some(StateWrite { base, summary: String::new(), changes, ..Default::default() }),
+        ..Commit::default()
+    }
 }
 
 #[track_caller]
@@ -79,7 +82,7 @@ fn assert_refused<T>(result: Result<T, Fault>, what: &str) {
 /// `prod` has been applied by the server's own workers, and `dev` goes to a pool.
 fn server() -> (Stack, Server) {
     let stack = deployed(&[deployment("dev", ""), deployment("prod", "")].concat());
-    let server = stack.serve(&["--route", "*/dev=untrusted", "--worker-lease", "600"]);
+    let server = stack.serve(&["--route", "*/dev=untrusted", "--worker-lease", "600", "--issuer", "https://a.test"]);
     server.run(&["apply", "--auto-approve", "prod"]).succeeds();
     (stack, server)
 }
@@ -181,4 +184,26 @@ async fn a_commit_that_arrives_again_late_undoes_nothing() {
     rogue.commit(&[], writing(0, NOTE, "older")).await.unwrap();
     let state: Snapshot = rogue.ask(Request::State).await.unwrap().try_into().unwrap();
     assert_eq!(state.entries, [(NOTE.to_owned(), Bytes::from("newer"))]);
+}
+
+#[test]
+async fn it_gets_neither_an_apply_nor_its_token_past_protection() {
+    let (_stack, server) = server();
+    server.set(serde_json::json!({"protections": [{"deployments": "*/dev", "requireApproval": true}]})).succeeds();
+    let mut rogue = Rogue::claim(&server, &["apply", "--auto-approve"]).await;
+    let operation = async |rogue: &Rogue, applies| {
+        let reply = rogue.ask(Request::IdentityToken { audience: vec!["cloud".into()], applies }).await?;
+        let token = Vec::<String>::try_from(reply)?.remove(0);
+        let claims = base64::Engine::decode(&base64::prelude::BASE64_URL_SAFE_NO_PAD, token.split('.').nth(1).unwrap());
+        let claims: serde_json::Value = serde_json::from_slice(&claims.unwrap()).unwrap();
+        Ok(claims["sub"].as_str().unwrap().split(":deployment:").nth(1).unwrap().to_owned())
+    };
+    let planned = RunStatus { planned: Some(Default::default()), ..status(Phase::Planned, 1) };
+    rogue.commit(std::slice::from_ref(&planned), Commit::default()).await.unwrap();
+    assert_eq!(operation(&rogue, false).await.unwrap(), "dev:operation:plan");
+    assert_refused(operation(&rogue, true).await, "get a token to apply without approval");
+    assert_refused(rogue.commit(&[status(Phase::Applying, 1)], writing(0, NOTE, "x")).await, "apply without approval");
+
+    rogue.commit(&[RunStatus { has_changes: false, ..planned }], Commit::default()).await.unwrap();
+    assert_eq!(operation(&rogue, true).await.unwrap(), "dev:operation:plan");
 }

@@ -67,6 +67,29 @@ impl Server {
         self.spawn(args).wait()
     }
 
+    /// A new token with these grants.
+    pub fn token(&self, name: &str, grants: &[&str]) -> String {
+        let mut args = vec!["tokens", "create", name];
+        args.extend(grants.iter().flat_map(|grant| ["--grant", grant]));
+        self.run(&args).succeeds().stdout.trim().to_owned()
+    }
+
+    pub fn spawn_as(&self, token: &str, args: &[&str]) -> Process {
+        Process::start(self.command(args).env("STACKWIRE_TOKEN", token))
+    }
+
+    #[track_caller]
+    pub fn run_as(&self, token: &str, args: &[&str]) -> Output {
+        self.spawn_as(token, args).wait()
+    }
+
+    /// Replaces the settings.
+    #[track_caller]
+    pub fn set(&self, settings: serde_json::Value) -> Output {
+        self.stack.write("../settings.json", &settings.to_string());
+        self.run(&["settings", "set", "../settings.json"])
+    }
+
     pub async fn operator(&self) -> Client {
         Client::connect(RemoteOptions::new(&self.url, &self.operator_token)).await.unwrap()
     }
@@ -99,8 +122,14 @@ impl Server {
     }
 
     pub fn get(&self, path: &str, token: &str) -> String {
+        self.http("GET", path, token, "")
+    }
+
+    /// The whole response.
+    pub fn http(&self, method: &str, path: &str, token: &str, body: &str) -> String {
         let (mut stream, mut response) = (TcpStream::connect(self.address()).unwrap(), String::new());
-        write!(stream, "GET {path} HTTP/1.0\r\nAuthorization: Bearer {token}\r\n\r\n").unwrap();
+        let headers = format!("Host: localhost\r\nAuthorization: Bearer {token}\r\nContent-Length: {}", body.len());
+        write!(stream, "{method} {path} HTTP/1.0\r\n{headers}\r\n\r\n{body}").unwrap();
         stream.read_to_string(&mut response).unwrap();
         response
     }

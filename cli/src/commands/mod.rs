@@ -1,10 +1,12 @@
 //! One module for each command, with its arguments and its help.
 
+pub mod audit;
 pub mod console;
 pub mod deployments;
 pub mod fmt;
 pub mod init;
 pub mod inputs;
+pub mod login;
 pub mod migrate;
 pub mod new;
 pub mod output;
@@ -15,11 +17,13 @@ pub mod replay;
 pub mod run;
 pub mod runs;
 pub mod serve;
+pub mod settings;
 mod show_plan;
 pub mod stacks;
 pub mod state;
 pub mod status;
 pub mod store;
+pub mod tokens;
 pub mod validate;
 pub mod watch;
 pub mod worker;

@@ -181,7 +181,12 @@ pub async fn run(context: &mut Context, args: RunsArgs) -> Outcome {
                 request_id: context.request_id(),
                 approved_by: caller(),
             };
-            confirm(context, "Approved", &client.approve_run(request).await?)?;
+            let run = client.approve_run(request).await?;
+            let done = match run.decisions.last().map_or(0, |it| it.approvals_missing) {
+                0 => "Approved".to_owned(),
+                missing => format!("Your approval counts. {missing} more must approve"),
+            };
+            confirm(context, &done, &run)?;
         }
         Command::Reject { run, round, reason } => {
             let reason = reason.unwrap_or_default();

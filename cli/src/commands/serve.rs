@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 use stackwire_local::client_of;
-use stackwire_server::{DEFAULT_ADDRESS, Origin, Role, Route, ServeOptions, Server, Tls, parse_origin};
+use stackwire_server::{DEFAULT_ADDRESS, Origin, Route, ServeOptions, Server, Tls, parse_issuer, parse_origin};
 use stackwire_web::{self as web, Hosts, Source};
 
 use super::worker::ExecutionArgs;
@@ -16,13 +16,15 @@ use crate::signals::stop_on_signal;
 use crate::terminal::text::Text;
 
 #[derive(Args)]
-#[command(after_help = "The first start makes two tokens in .stackwire/: an operator's and a viewer's.
-An operator can run code on the server, unless it has no local workers.
+#[command(
+    after_help = "The first start makes two tokens in .stackwire/: operator.token, which is an admin's, and viewer.token.
+An admin can run code on the server. `stackwire tokens` makes tokens that can do less.
 
 Examples:
   stackwire serve --plugin-dir /opt/providers
   stackwire serve --listen 0.0.0.0:7420 --tls-cert server.pem --tls-key server.key
-  stackwire serve --local-workers 0 --route '*/prod=production' --route-plans '*=reviews'")]
+  stackwire serve --local-workers 0 --route '*/prod=production' --route-plans '*=reviews'"
+)]
 pub struct ServeArgs {
     /// Where to listen. Any address but loopback needs TLS
     #[arg(long, value_name = "ADDRESS", default_value = DEFAULT_ADDRESS)]
@@ -51,6 +53,9 @@ pub struct ServeArgs {
     /// How long a worker on another machine may be silent before it loses its runs [default: 30]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     worker_lease: Option<u32>,
+    /// Issue the tokens of `identity_token` blocks under this URL, at which clouds reach the server
+    #[arg(long, value_name = "URL", value_parser = parse_issuer)]
+    issuer: Option<String>,
     #[command(flatten)]
     execution: ExecutionArgs,
 }
@@ -59,6 +64,7 @@ pub async fn run(context: &mut Context, args: ServeArgs) -> Outcome {
     let mut options = ServeOptions::new(context.local_options()?);
     options.listen = args.listen;
     options.origins = args.origins;
+    options.issuer = args.issuer;
     options.tls = args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Tls { certificate, key });
     options.local_workers = args.local_workers.map_or(options.local_workers, usize::from);
     (options.routes.all, options.routes.plans) = (args.routes, args.plan_routes);
@@ -69,12 +75,12 @@ pub async fn run(context: &mut Context, args: ServeArgs) -> Outcome {
     let stop = stop_on_signal()?;
     let hosts = Hosts::new(options.tls.as_ref(), args.allowed_hosts)?;
     let server = Server::bind(options).await?;
-    let source =
-        Source::clients(client_of(server.service(), Role::Viewer), client_of(server.service(), Role::Operator));
+    let service = server.service().clone();
+    let source = Source::clients(move |caller| client_of(&service, caller));
     let page = web::routes(source, server.tokens().clone(), hosts);
     let server = server.with_routes(page);
 
-    let [operator, viewer] = [Role::Operator, Role::Viewer].map(|role| server.tokens().path(role));
+    let [operator, viewer] = [&server.tokens().files.operator.path, &server.tokens().files.viewer.path];
     if context.options.json {
         let ready = serde_json::json!({"url": server.url(), "operatorTokenFile": operator.to_str(), "viewerTokenFile": viewer.to_str()});
         context.terminal.out_line(&ready.to_string());

@@ -5,7 +5,7 @@ use futures::TryStreamExt;
 use stackwire_client::Client;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::{GetRunRequest, ReadStateRequest, Run, StateObject, WatchRunRequest};
-use stackwire_view::RunView;
+use stackwire_view::{RunView, terraform_json};
 
 use crate::context::Context;
 use crate::draw::plan::{self, Format, Plan};
@@ -56,7 +56,7 @@ pub async fn print(context: &mut Context, runs: Vec<String>, args: FormatArgs) -
         match format {
             Format::TerraformJson => {
                 let stored = stored_objects(&client, run, plan, args.show_sensitive).await?;
-                context.terminal.out_line(&plan::terraform_json(plan, &stored, args.show_sensitive)?);
+                context.terminal.out_line(&terraform_json(&plan.round, &plan.status, &stored, args.show_sensitive)?);
             }
             Format::Summary => plan::summary(&prefix, &plan.round, &plan.status, &mut |it| context.terminal.out(it)),
             Format::Text | Format::Markdown => {

@@ -32,10 +32,7 @@ enum Command {
 }
 
 pub async fn run(context: &mut Context, args: WorkersArgs) -> Outcome {
-    let client = context.client().await.map_err(|failure| match context.options.server {
-        None => failure.hint("name the server with `--server`"),
-        Some(_) => failure,
-    })?;
+    let client = context.admin_client().await?;
     let is_json = context.options.json;
     match args.command {
         Command::List => match client.list_workers(ListWorkersRequest {}).await? {

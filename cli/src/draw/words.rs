@@ -4,8 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use prost_types::Timestamp;
 use stackwire_proto::terraform1::stacks::PlanMode;
+use stackwire_proto::v1::policy_result::Verdict;
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_proto::v1::{Run, RunStatus, Totals};
+use stackwire_proto::v1::{PolicyResult, Run, RunStatus, Totals};
 use stackwire_view::WaitReason;
 pub use stackwire_view::counted;
 
@@ -44,6 +45,16 @@ fn tally(totals: &Totals, words: [&str; 9]) -> String {
     let counts = [add, change, remove, import, r#move, forget, action_invocation, drift, defer];
     let parts: Vec<_> = counts.iter().zip(words).filter(|(n, _)| **n > 0).map(|(n, w)| format!("{n} {w}")).collect();
     if parts.is_empty() { "no resource changes".to_owned() } else { parts.join(", ") }
+}
+
+pub fn verdict(result: &PolicyResult) -> String {
+    let verdict = match result.verdict() {
+        Verdict::Pass => "passes the plan",
+        Verdict::Refuse => "REFUSES the plan",
+        Verdict::Hold => "HOLDS the plan for a person",
+        Verdict::Error | Verdict::Unspecified => "has FAILED, which holds the plan for a person",
+    };
+    format!("Policy `{}` {verdict}.", result.name)
 }
 
 pub fn wait_reason(wait_reason: &WaitReason) -> String {

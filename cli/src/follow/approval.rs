@@ -4,7 +4,7 @@
 //! withdrawn.
 
 use stackwire_client::{Client, ErrorKind};
-use stackwire_proto::v1::run_status::Phase;
+use stackwire_proto::v1::run_status::{Phase, WaitReason};
 use stackwire_proto::v1::{ApproveRunRequest, Input, RejectRunRequest, input};
 
 use super::{FollowedRun, Reporter};
@@ -57,7 +57,8 @@ impl Approver {
             let (Some(round), None) = (round, self.asking) else { continue };
             let id = &followed.run.id;
             let has_hazards = !followed.view.status.hazards.is_empty();
-            if prompt::can_ask() {
+            let why = followed.view.status.wait_reason();
+            if prompt::can_ask() && why != WaitReason::OtherApprovers {
                 let totals = words::planned(&followed.view.status.planned.unwrap_or_default());
                 let despite = if has_hazards { "Despite the hazards above, apply" } else { "Apply" };
                 let question = format!("{despite} this plan to {} ({totals})?", followed.run.deployment);
@@ -67,7 +68,9 @@ impl Approver {
                 continue;
             }
             self.settled[index] = round;
-            if let NonInteractive::Cancel { approved_rounds } = self.non_interactive {
+            // No flag can stand in for these, so the run is left for people to answer.
+            let is_demanded = matches!(why, WaitReason::OtherApprovers | WaitReason::Protected | WaitReason::Policy);
+            if let (NonInteractive::Cancel { approved_rounds }, false) = (self.non_interactive, is_demanded) {
                 let hint = match round <= approved_rounds {
                     true => "it cannot be approved in advance, for the reason given above",
                     false if has_hazards => "pass `--auto-approve`, and `--accept` for each kind of hazard",

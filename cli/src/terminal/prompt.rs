@@ -32,9 +32,14 @@ pub async fn ask(terminal: &mut Terminal, question: &str) {
     terminal.flush();
 }
 
+/// Nothing at the end of input.
+pub async fn line() -> Option<String> {
+    LINES.lock().await.recv().await
+}
+
 /// Whether the next line is `yes`. The end of input is a no.
 pub async fn answer() -> bool {
-    let line = LINES.lock().await.recv().await;
+    let line = line().await;
     if line.is_none() {
         // Unlike Enter, Ctrl-D leaves the cursor on the question's line.
         _ = io::stderr().write_all(b"\n");

@@ -1,4 +1,4 @@
-//! A client of the `stackwire.v1.Runs` service.
+//! A client of the services `stackwire.v1.Runs` and `Access`.
 //!
 //! `stackwire::client` exports its options and errors. The rest is internal, and may change in any release.
 
@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
 use futures::{TryStreamExt, future};
+use stackwire_proto::v1::access_client::AccessClient;
 use stackwire_proto::v1::*;
 use stackwire_proto::{BATCH_BYTES, in_batches};
 use tonic::Streaming;
@@ -27,7 +28,6 @@ pub use self::watch::Watched;
 pub struct RemoteOptions {
     /// `https://HOST:PORT`, or `http://` for a loopback address.
     pub url: String,
-    /// An operator's or a viewer's.
     pub token: String,
     /// Certificates in PEM form to trust instead of the system's.
     pub ca_certificate: Option<Vec<u8>>,
@@ -44,6 +44,7 @@ impl RemoteOptions {
 #[derive(Clone)]
 pub struct Client {
     stub: Stub,
+    access: AccessClient<Transport>,
     /// Whether a lost stream can be resumed.
     is_remote: bool,
     address: Arc<str>,
@@ -51,21 +52,21 @@ pub struct Client {
 }
 
 macro_rules! unary_calls {
-    ($($name:ident($request:ty) -> $response:ty;)*) => {$(
+    ($service:ident: $($name:ident($request:ty) -> $response:ty;)*) => {$(
         pub async fn $name(&self, request: $request) -> Result<$response, Error> {
-            Ok(self.stub.clone().$name(request).await?.into_inner())
+            Ok(self.$service.clone().$name(request).await?.into_inner())
         }
     )*};
 }
 
 /// With a `request_id`, such a call is repeated until the server answers.
 macro_rules! changing_calls {
-    ($($name:ident($request:ty) -> $response:ty;)*) => {$(
+    ($service:ident: $($name:ident($request:ty) -> $response:ty;)*) => {$(
         pub async fn $name(&self, request: $request) -> Result<$response, Error> {
             let mut backoff = Backoff::new(self.is_remote);
             let mut has_failed = false;
             while !request.request_id.is_empty() {
-                match self.stub.clone().$name(request.clone()).await.map_err(Error::from) {
+                match self.$service.clone().$name(request.clone()).await.map_err(Error::from) {
                     Ok(response) => return Ok(response.into_inner()),
                     Err(error) => {
                         backoff.after(error.clone()).await?;
@@ -75,7 +76,7 @@ macro_rules! changing_calls {
                     }
                 }
             }
-            Ok(self.stub.clone().$name(request).await?.into_inner())
+            Ok(self.$service.clone().$name(request).await?.into_inner())
         }
     )*};
 }
@@ -83,13 +84,14 @@ macro_rules! changing_calls {
 impl Client {
     /// A client of a service in this process. `address` is that of its store.
     pub fn in_process(transport: Transport, address: String) -> Self {
-        Self { stub: transport::stub(transport), is_remote: false, address: address.into(), on_retry: |_| () }
+        let (access, stub) = (AccessClient::new(transport.clone()), transport::stub(transport));
+        Self { stub, access, is_remote: false, address: address.into(), on_retry: |_| () }
     }
 
     /// Connects to a server, and checks that it takes the token.
     pub async fn connect(options: RemoteOptions) -> Result<Self, Error> {
-        let address = transport::without_credentials(&options.url).into();
-        let client = Self { stub: transport::stub(transport(&options)?), is_remote: true, address, on_retry: |_| () };
+        let address = transport::without_credentials(&options.url);
+        let client = Self { is_remote: true, ..Self::in_process(transport(&options)?, address) };
         client.get_server().await?;
         Ok(client)
     }
@@ -106,10 +108,31 @@ impl Client {
 
     /// Says what the server is, and what this client may do.
     pub async fn get_server(&self) -> Result<Server, Error> {
-        Ok(self.stub.clone().get_server(GetServerRequest {}).await?.into_inner())
+        self.get_server_for(GetServerRequest::default()).await
+    }
+
+    /// The same, with what it may do in one stack or deployment.
+    pub async fn get_server_for(&self, request: GetServerRequest) -> Result<Server, Error> {
+        Ok(self.stub.clone().get_server(request).await?.into_inner())
     }
 
     changing_calls! {
+        access:
+        revoke_token(RevokeTokenRequest) -> RevokeTokenResponse;
+        update_settings(UpdateSettingsRequest) -> Settings;
+        rotate_signing_key(RotateSigningKeyRequest) -> RotateSigningKeyResponse;
+    }
+
+    unary_calls! {
+        access:
+        create_token(CreateTokenRequest) -> CreateTokenResponse;
+        list_tokens(ListTokensRequest) -> ListTokensResponse;
+        get_settings(GetSettingsRequest) -> Settings;
+        list_audit(ListAuditRequest) -> ListAuditResponse;
+    }
+
+    changing_calls! {
+        stub:
         start_runs(StartRunsRequest) -> StartRunsResponse;
         approve_run(ApproveRunRequest) -> Run;
         reject_run(RejectRunRequest) -> Run;
@@ -123,6 +146,7 @@ impl Client {
     }
 
     unary_calls! {
+        stub:
         validate(ValidateRequest) -> ValidateResponse;
         get_run(GetRunRequest) -> Run;
         wait_run(WaitRunRequest) -> Run;

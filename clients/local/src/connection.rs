@@ -2,12 +2,13 @@
 
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use stackwire_client::{self as client, Client};
 use stackwire_proto::v1::{Configuration, configuration};
 use stackwire_rpcapi::threads::spawn_blocking;
 use stackwire_runs::{LocalOptions, Location, Options, Service};
-use stackwire_server::{Role, in_process, status_of};
+use stackwire_server::{Caller, in_process, status_of};
 use stackwire_workspace::{pack, path_as_text};
 
 use crate::Error;
@@ -19,16 +20,16 @@ pub struct Connection {
     service: Option<Service>,
 }
 
-/// A client of a service in this process, with the rights of `role`.
-pub fn client_of(service: &Service, role: Role) -> Client {
-    Client::in_process(in_process(service.clone(), role), service.store_location().to_string())
+/// A client of a service in this process, with the rights of `caller`.
+pub fn client_of(service: &Service, caller: Arc<Caller>) -> Client {
+    Client::in_process(in_process(service.clone(), caller), service.store_location().to_string())
 }
 
 impl Connection {
     /// Runs stacks in this process. The store is opened by the first call that needs it. End with [`Self::close`].
     pub fn local(options: LocalOptions) -> Result<Self, client::Error> {
         let service = Service::new(Options::local(options).map_err(status_of)?);
-        Ok(Self { client: client_of(&service, Role::Owner), service: Some(service) })
+        Ok(Self { client: client_of(&service, Caller::owner().into()), service: Some(service) })
     }
 
     pub fn client(&self) -> Client {

@@ -54,6 +54,19 @@ pub fn to_line(name: &str, message: &impl Message) -> Result<String, JsonError> 
     Ok(serde_json::to_string(&DynamicMessage::decode(descriptor(name)?, &*message.encode_to_vec())?)?)
 }
 
+/// The same on many lines, for a person to edit.
+pub fn to_text(name: &str, message: &impl Message) -> Result<String, JsonError> {
+    Ok(serde_json::to_string_pretty(&DynamicMessage::decode(descriptor(name)?, &*message.encode_to_vec())?)?)
+}
+
+/// A field that the type does not have is an error.
+pub fn from_text<T: Message + Default>(name: &str, text: &str) -> Result<T, JsonError> {
+    let mut json = serde_json::Deserializer::from_str(text);
+    let message = DynamicMessage::deserialize(descriptor(name)?, &mut json)?;
+    json.end()?;
+    Ok(message.transcode_to()?)
+}
+
 pub(super) fn descriptor(name: &str) -> Result<MessageDescriptor, JsonError> {
     POOL.get_message_by_name(name).ok_or_else(|| JsonError::UnknownType(name.to_owned()))
 }

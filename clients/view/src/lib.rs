@@ -18,6 +18,7 @@ mod outcome;
 mod planned;
 mod progress;
 mod round;
+mod terraform_json;
 #[cfg(test)]
 mod tests;
 mod without_outcomes;
@@ -34,6 +35,7 @@ pub use self::object::{Object, ObjectId, Operation, Verb, WaitReason, object_lab
 pub use self::order::natural_order;
 pub use self::outcome::{Outcome, OutcomeKind};
 pub use self::round::{Round, Stage};
+pub use self::terraform_json::terraform_json;
 
 #[derive(Debug, Default)]
 pub struct RunView {

@@ -102,8 +102,17 @@ pub trait Host: StackRecords {
     /// Whether someone has approved an earlier round together with all that follow.
     fn are_later_rounds_approved(&self) -> bool;
 
-    /// Nothing if no person has approved that round.
-    fn approval_of(&self, round: u32) -> Option<v1::Decision>;
+    /// A sentence that says who has approved that round, if anyone has.
+    fn approval_of(&self, round: u32) -> Option<String>;
+
+    /// Adds what protection and policies say of the plan that has just been logged.
+    async fn review(&self, status: v1::RunStatus) -> Result<v1::RunStatus, Stop>;
+
+    /// Whether the round still has all that protection and policies demand.
+    async fn may_apply(&self) -> Result<bool, Stop>;
+
+    /// Nothing if the server issues none.
+    async fn identity_token(&self, audience: Vec<String>, applies: bool) -> Result<Option<String>, Stop>;
 
     /// Whether the deployment's group lets this run apply now. Fails if it never will.
     async fn has_turn(&self) -> Result<bool, Stop>;

@@ -24,6 +24,8 @@ pub struct Selection {
     #[serde(with = "serde_protobuf::each")]
     pub diagnostics: Vec<v1::Diagnostic>,
     pub has_errors: bool,
+    /// Those that its deployment files declare.
+    pub variable_sets: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -111,7 +113,9 @@ impl Project {
             self.deployments.check_published(&self.stack.config.root.outputs, &mut diagnostics);
             self.check_promotions(&mut diagnostics);
         }
-        Selection { deployments, has_errors: diagnostics.has_errors(), diagnostics: self.describe_all(diagnostics) }
+        let (has_errors, variable_sets) =
+            (diagnostics.has_errors(), self.deployments.variable_sets().cloned().collect());
+        Selection { deployments, has_errors, diagnostics: self.describe_all(diagnostics), variable_sets }
     }
 
     fn names_in_order(&self, request: &StartRunsRequest, planned: &BTreeSet<String>) -> Vec<String> {

@@ -35,12 +35,14 @@ pub struct Snapshot {
 /// A key of state with its new value, or `None` to delete it.
 pub type StateChange = (String, Option<Bytes>);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StateWrite {
     /// The version that the changes were worked out from. They go into the version after it, which a run
     /// may add to over many commits.
     pub base: u64,
     pub summary: String,
+    /// For a run, its server fills this in.
+    pub author: String,
     /// No key appears twice.
     pub changes: Vec<StateChange>,
     /// Stored with them, or not at all.

@@ -5,12 +5,12 @@
 use bytes::Bytes;
 use prost::Message;
 use stackwire_proto::origin;
-use stackwire_proto::v1::{Origin, RebindStackRequest, RebindStackResponse};
+use stackwire_proto::v1::{Origin, Permission, RebindStackRequest, RebindStackResponse};
 use stackwire_store::Store;
 
 use super::catalog::check_name;
 use crate::requests::Call;
-use crate::{Damage, Error, InvalidRequest, Refusal, Service};
+use crate::{Damage, Error, InvalidRequest, Place, Refusal, Service};
 
 const LONGEST_ORIGIN_BYTES: usize = 16 << 10;
 
@@ -82,12 +82,14 @@ impl Service {
     }
 
     pub async fn rebind_stack(&self, mut request: RebindStackRequest) -> Result<RebindStackResponse, Error> {
-        let call = Call::new("RebindStack", std::mem::take(&mut request.request_id), &request, &[])?;
+        let call = self.call("RebindStack", std::mem::take(&mut request.request_id), &request, &[])?;
         self.once(&call, self.rebind(&call, request)).await
     }
 
     async fn rebind(&self, call: &Call, request: RebindStackRequest) -> Result<RebindStackResponse, Error> {
         let stack = request.stack;
+        self.require(Permission::EditState, Place::Stack(&stack)).await?;
+        self.note_edit(call, Place::Stack(&stack), "bound to another origin");
         check_name("stack", &stack)?;
         let origin = accept(request.origin)?.ok_or(InvalidRequest::Missing("origin"))?;
         let deployments = self.store().await?.deployments(Some(stack.clone())).await?;

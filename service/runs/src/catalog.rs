@@ -12,12 +12,12 @@ use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::*;
 use stackwire_store::{self as store, RunFilter, RunRecord};
 
+use crate::access::{About, Place};
 use crate::details::{Decisions, Details};
-use crate::requests::Call;
 use crate::{Damage, Error, InvalidRequest, Service};
 
 const DEFAULT_PAGE_SIZE: u32 = 50;
-const LARGEST_PAGE_SIZE: u32 = 1000;
+pub(crate) const LARGEST_PAGE_SIZE: u32 = 1000;
 
 pub(super) fn check_name(what: &str, name: &str) -> Result<(), Error> {
     Ok(names::check(what, name).map_err(InvalidRequest::Name)?)
@@ -100,19 +100,25 @@ pub(super) fn unless_empty(text: String) -> Option<String> {
     Some(text).filter(|text| !text.is_empty())
 }
 
+/// The number that a page's entries are below, and how many it has at most.
+pub(crate) fn page_of(token: &str, size: u32) -> Result<(Option<u64>, u32), InvalidRequest> {
+    let before = Some(token).filter(|it| !it.is_empty()).map(str::parse).transpose();
+    let size = if size == 0 { DEFAULT_PAGE_SIZE } else { size.min(LARGEST_PAGE_SIZE) };
+    Ok((before.map_err(|_| InvalidRequest::PageToken)?, size))
+}
+
 impl Service {
     pub async fn get_run(&self, id: &str) -> Result<Run, Error> {
-        describe_run(self.store_after_recovery().await?.run(id).await?)
+        describe_run(self.readable_run(id, false).await?)
     }
 
     /// The store does not know what a run's bytes mean, so most filters are applied here.
     pub async fn list_runs(&self, request: ListRunsRequest) -> Result<ListRunsResponse, Error> {
-        let before = unless_empty(request.page_token.clone()).map(|token| token.parse()).transpose();
-        let size = if request.page_size == 0 { DEFAULT_PAGE_SIZE } else { request.page_size.min(LARGEST_PAGE_SIZE) };
+        let (before, size) = page_of(&request.page_token, request.page_size)?;
         let mut filter = RunFilter {
             stack: unless_empty(request.stack.clone()),
             deployment: unless_empty(request.deployment.clone()),
-            before: before.map_err(|_| InvalidRequest::PageToken)?,
+            before,
             unfinished_only: !request.phases.is_empty() && !request.phases().any(Phase::is_final),
             limit: size + 1,
         };
@@ -125,7 +131,7 @@ impl Service {
             for record in records {
                 let number = record.number;
                 let run = describe_run(record)?;
-                if request.admits(&run) {
+                if request.admits(&run) && self.may_read(&run.stack, &run.deployment) {
                     bytes += run.encoded_len();
                     if page.runs.len() == size as usize || (bytes > BATCH_BYTES && !page.runs.is_empty()) {
                         return Ok(ListRunsResponse { next_page_token: (number + 1).to_string(), ..page });
@@ -142,9 +148,13 @@ impl Service {
     }
 
     pub async fn update_retention(&self, mut request: UpdateRetentionRequest) -> Result<Retention, Error> {
-        let call = Call::new("UpdateRetention", std::mem::take(&mut request.request_id), &request, &[])?;
+        self.require(Permission::Administer, Place::Server).await?;
+        let call = self.call("UpdateRetention", std::mem::take(&mut request.request_id), &request, &[])?;
         let Retention { applies, saved_plans, plans, bytes, state_versions } = request.retention.unwrap_or_default();
         let changes = store::Retention { applies, saved_plans, plans, bytes, state_versions };
+        if request.retention.is_some_and(|it| it != Retention::default()) {
+            call.note(self.audit_entry(audit_entry::Action::ChangeAccess, About::default(), "retention"));
+        }
         let update = async {
             let receipt = call.receipt(describe_retention);
             Ok(describe_retention(&self.store().await?.update_retention(changes, receipt).await?))

@@ -24,6 +24,7 @@ use crate::binding::Binding;
 use crate::catalog::{decisions_of, details_of, latest_status, spec_of};
 use crate::dispatch::LocalRunContext;
 use crate::log::Piece;
+use crate::protection::Guard;
 use crate::rollout::turn_of;
 use crate::{Error, InvalidRequest, Service, permission};
 
@@ -142,7 +143,7 @@ impl Claimed<'_> {
             Request::KeepLateResults(_) => {}
             _ => self.check_lease(&run)?,
         }
-        permission::check(store, &run, &request).await?;
+        permission::check(self.service, &run, &request).await?;
         let deployment = &run.deployment;
         let binding = Binding { store, stack: &deployment.stack };
         Ok(match request {
@@ -169,9 +170,20 @@ impl Claimed<'_> {
             }
             Request::Unpromoted => crate::standing::unpromoted(store, &run).await?.into(),
             Request::LastFullRead => crate::standing::last_full_read(store, deployment).await?.into(),
+            Request::Review(status) => self.review(&run, status).await?.into(),
+            Request::MayApply => permission::is_approved(self.service, &run, &latest_status(&run)?).await?.into(),
+            Request::IdentityToken { audience, applies } => {
+                let operation = permission::operation(self.service, &run, applies).await?;
+                Vec::from_iter(self.service.identity_token(&run, &audience, operation).await?).into()
+            }
             Request::SavedPlan(id) => store.plan(&id).await?.into(),
             Request::Events { run, first } => Some(self.events(&run, first).await?).into(),
-            Request::Commit(commit) => self.commit(*commit).await?.into(),
+            Request::Commit(mut commit) => {
+                if let Some(write) = &mut commit.state {
+                    write.author = spec_of(&run)?.started_by.replace(char::is_control, " ");
+                }
+                self.commit(*commit).await?.into()
+            }
             Request::KeepLateResults(results) => store.keep_late_results(deployment, results).await?.into(),
             Request::Abandon(why) => self.service.abandon(store, self.lease, why).await?.into(),
             Request::Control { decisions } => {
@@ -192,6 +204,20 @@ impl Claimed<'_> {
                 self.wait_for(Topic::Tickets, look, |is_turn| !waits || *is_turn).await?.into()
             }
         })
+    }
+
+    async fn review(&self, run: &RunRecord, status: Bytes) -> Result<Option<Bytes>, Error> {
+        let status =
+            RunStatus::decode(status).ok().filter(|it| latest_status(run).is_ok_and(|own| own.round == it.round));
+        let status = status.ok_or(Error::BeyondClaim("have another round reviewed"))?;
+        let guard = Guard::of(&self.service.settings().await?, &run.deployment);
+        let mut reviewed = guard.review(run, &status)?;
+        if reviewed.is_none() {
+            self.service.judge(self.lease, run, &status, &guard.policies);
+            let look = || async { guard.review(&self.own_run().await?, &status) };
+            reviewed = self.wait_for(Topic::Control(run.id.clone()), look, Option::is_some).await?;
+        }
+        Ok(reviewed.map(|status| status.encode_to_vec().into()))
     }
 
     /// Looks until the answer `is_due`, or the wait has been long enough.

@@ -17,7 +17,7 @@ use tokio::task::spawn_blocking;
 use super::catalog::{check_name, describe_run, unless_empty};
 use crate::claimed::StoreRecords;
 use crate::requests::{Call, id_unless_dry};
-use crate::{Error, InvalidRequest, Refusal, Service, binding};
+use crate::{Error, InvalidRequest, Place, Refusal, Service, binding};
 
 /// Whether someone may be looking for this run, although its deployment has no state.
 fn needs_attention(run: &Run) -> bool {
@@ -28,12 +28,15 @@ impl Service {
     /// The deployment that a request about state means. Unless `may_be_new`, a named one must have had a run.
     pub(super) async fn find_deployment(
         &self,
+        permission: Permission,
         stack: &str,
         name: &str,
         may_be_new: bool,
     ) -> Result<DeploymentKey, Error> {
+        self.require(permission, Place::named(stack, name)).await?;
         check_name("stack", stack)?;
-        let records = self.store().await?.deployments(Some(stack.to_owned())).await?;
+        let mut records = self.store().await?.deployments(Some(stack.to_owned())).await?;
+        records.retain(|record| self.may_read(stack, &record.key.name));
         if records.is_empty() && !may_be_new {
             return Err(Error::NoSuchStack(stack.to_owned()));
         }
@@ -48,14 +51,20 @@ impl Service {
             _ => return Err(Error::NoSuchDeployment { stack: stack.to_owned(), name: name.to_owned(), known }),
         };
         check_name("deployment", name)?;
-        Ok(DeploymentKey { stack: stack.to_owned(), name: name.to_owned() })
+        self.require(permission, Place::Deployment(stack, name)).await?;
+        let key = DeploymentKey { stack: stack.to_owned(), name: name.to_owned() };
+        if permission == Permission::EditState {
+            self.require_unguarded(&key).await?;
+        }
+        Ok(key)
     }
 
     /// The deployment that an edit is for, unless the edit comes from another origin than the stack's.
     pub(super) async fn find_target(&self, target: &StateTarget, may_be_new: bool) -> Result<DeploymentKey, Error> {
+        self.require(Permission::EditState, Place::named(&target.stack, &target.deployment)).await?;
         check_name("stack", &target.stack)?;
         self.binding(&target.stack).await?.check(binding::accept(target.origin.clone())?.as_ref()).await?;
-        self.find_deployment(&target.stack, &target.deployment, may_be_new).await
+        self.find_deployment(Permission::EditState, &target.stack, &target.deployment, may_be_new).await
     }
 
     /// Those of one stack, or of all, that hold an object or a pending operation.
@@ -72,9 +81,12 @@ impl Service {
         let with_objects = self.deployments_with_objects(filter.clone()).await?;
         let mut stacks: BTreeMap<String, Stack> = BTreeMap::new();
         for (name, origin) in store.origins(filter.clone()).await? {
-            stacks.entry(name).or_default().origin = Some(binding::decode(&origin)?);
+            if self.caller().may(Permission::Read, Place::SomewhereIn(&name)) {
+                stacks.entry(name).or_default().origin = Some(binding::decode(&origin)?);
+            }
         }
-        for record in store.deployments(filter).await? {
+        let (settings, all) = (self.settings().await?, store.deployments(filter).await?);
+        for record in all.into_iter().filter(|it| self.may_read(&it.key.stack, &it.key.name)) {
             let latest_run = record.latest_run.map(describe_run).transpose()?;
             if record.state_version > 0 || latest_run.as_ref().is_some_and(needs_attention) {
                 let holds_objects = with_objects.contains(&record.key);
@@ -83,9 +95,16 @@ impl Service {
                 } else {
                     None
                 };
+                let allowed = self.allowed_in(&settings, &record.key);
                 let DeploymentKey { stack, name } = record.key;
-                let deployment =
-                    Deployment { name, state_version: record.state_version, latest_run, holds_objects, status };
+                let deployment = Deployment {
+                    name,
+                    state_version: record.state_version,
+                    latest_run,
+                    holds_objects,
+                    status,
+                    allowed,
+                };
                 stacks.entry(stack).or_default().deployments.push(deployment);
             }
         }
@@ -100,7 +119,7 @@ impl Service {
         mut request: RenameDeploymentRequest,
     ) -> Result<RenameDeploymentResponse, Error> {
         let id = id_unless_dry(&mut request.request_id, &request.target);
-        let call = Call::new("RenameDeployment", id, &request, &[])?;
+        let call = self.call("RenameDeployment", id, &request, &[])?;
         self.once(&call, self.rename(&call, request)).await
     }
 
@@ -108,12 +127,14 @@ impl Service {
         let target = request.target.unwrap_or_default();
         let (key, _) = self.find_idle(&target).await?;
         check_name("deployment", &request.new_name)?;
+        self.find_deployment(Permission::EditState, &key.stack, &request.new_name, true).await?;
         let store = self.store().await?;
         let others = store.deployments(Some(key.stack.clone())).await?;
         if let Some(other) = others.into_iter().find(|it| it.key.name == request.new_name && it.state_version > 0) {
             return Err(store::Error::DeploymentExists(other.key).into());
         }
         if !target.dry_run {
+            self.note_edit(call, Place::of(&key), &format!("renamed to {}", request.new_name));
             store.rename_deployment(&key, &request.new_name, call.receipt(|()| RenameDeploymentResponse {})).await?;
             self.move_copy(key, Some(request.new_name)).await;
         }
@@ -125,7 +146,7 @@ impl Service {
         mut request: DeleteDeploymentRequest,
     ) -> Result<DeleteDeploymentResponse, Error> {
         let id = id_unless_dry(&mut request.request_id, &request.target);
-        let call = Call::new("DeleteDeployment", id, &request, &[])?;
+        let call = self.call("DeleteDeployment", id, &request, &[])?;
         self.once(&call, self.delete(&call, request)).await
     }
 
@@ -137,6 +158,7 @@ impl Service {
         }
         self.refuse_if_publishing(&key).await?;
         if !target.dry_run {
+            self.note_edit(call, Place::of(&key), "deleted");
             self.store()
                 .await?
                 .delete_deployment(&key, version, call.receipt(|()| DeleteDeploymentResponse {}))

@@ -28,6 +28,9 @@ pub(crate) struct Details {
     /// The deployments that it comes after, but for those that its own request applies first.
     #[prost(string, repeated, tag = "6")]
     pub(crate) after: Vec<String>,
+    /// The principal that has started it, and then the one that has saved its plan.
+    #[prost(string, repeated, tag = "7")]
+    pub(crate) starters: Vec<String>,
 }
 
 /// A run's place in a rollout.

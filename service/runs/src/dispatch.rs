@@ -12,13 +12,13 @@ use stackwire_execution::Project;
 use stackwire_proto::v1::{CancelRunRequest, Decision, Input};
 use stackwire_store::{Backlog, Claim, ClaimFilter, Error, Lease, RunFilter, RunRecord, Store, Topic};
 use stackwire_worker::protocol::{self, Ending};
-use stackwire_worker::{InProcess, Stops, Wait};
+use stackwire_worker::{InProcess, Stops};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::Service;
-use crate::approval::record;
+use crate::approval::{Approving, record};
 use crate::catalog::latest_status;
 use crate::claimed::{LocalCoordinator, hand_out};
 use crate::pools::{PoolLoad, Silences};
@@ -301,7 +301,7 @@ impl Service {
             if store.run(run).await.is_ok_and(|run| !run.is_executing && has_not_begun(&run)) {
                 let cancel =
                     Decision::from(&CancelRunRequest { cancelled_by: OWN_PROCESS.into(), ..Default::default() });
-                record(store, run, &Call::without_id(), cancel, Wait::Nothing, false).await?;
+                record(store, run, &Call::without_id(), cancel, Approving::default()).await?;
             }
         }
         if runs.is_empty() { Ok(()) } else { self.end_cancelled_runs(store).await }

@@ -37,6 +37,13 @@ pub enum Error {
     NoSuchDeployment { stack: String, name: String, known: Vec<String> },
     #[error("the store has no stack `{0}`")]
     NoSuchStack(String),
+    #[error("{0}")]
+    Unauthenticated(String),
+    #[error("{0}")]
+    Denied(String),
+    /// An OpenID provider does not answer as it should.
+    #[error("{0}")]
+    Issuer(String),
     #[error("no worker may do this: {0}")]
     BeyondClaim(&'static str),
     #[error("the server is stopping")]
@@ -61,6 +68,12 @@ pub enum InvalidRequest {
     Name(String),
     #[error("the request has no {0}")]
     Missing(&'static str),
+    #[error("the settings are wrong: {0}")]
+    Settings(String),
+    #[error(
+        "`configuration_of_run` is for that run's deployment, and goes with no other configuration and no saved plan"
+    )]
+    ConfigurationOfRunDoesNotFit,
     #[error("the request names no edit")]
     NoEdit,
     #[error("`{0}` has no value")]
@@ -129,6 +142,8 @@ pub enum Refusal {
          name, run `stackwire deployments rename {0} NAME`. To delete them, run `stackwire destroy {0}`."
     )]
     HoldsObjects(String),
+    #[error("an `identity_token` block has an empty `audience`")]
+    NoAudience,
     #[error("pool `{0}` has no worker to check the configuration; start one with `stackwire worker --pool {0}`")]
     NoWorker(String),
     #[error("deployment `{deployment}` still publishes `{output}`; `stackwire destroy {deployment}` withdraws it")]
@@ -151,6 +166,10 @@ pub enum Damage {
     Upload(#[source] DecodeError),
     #[error("the answer to a request is damaged in the store: {0}")]
     Answer(#[source] DecodeError),
+    #[error("a token, a setting or an audit entry is damaged in the store: {0}")]
+    Access(#[source] DecodeError),
+    #[error("a signing key cannot be made or used")]
+    SigningKey,
     #[error("events {first} to {last} are damaged in the store")]
     Events { first: u64, last: u64 },
     #[error("event {0} is missing from the store")]

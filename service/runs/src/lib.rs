@@ -5,6 +5,8 @@
 //! Invariant: whatever one call needs from another goes through the store, so any process on that store can answer
 //! it. Only a run's ephemeral inputs, and the folder that it uses in place, stay with the process that started it.
 
+mod access;
+mod admission;
 mod approval;
 mod binding;
 mod catalog;
@@ -14,11 +16,14 @@ mod deployments;
 mod details;
 mod dispatch;
 mod error;
+mod identity;
 mod interrupted;
 mod log;
 mod options;
 mod permission;
+mod policy;
 mod pools;
+mod protection;
 mod reading;
 mod recovery;
 mod requests;
@@ -34,24 +39,26 @@ mod watching;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use stackwire_store::{Backlog, Error as StoreError, Location};
+pub use stackwire_store::{Backlog, Error as StoreError, Location, Subscription};
 use stackwire_store::{Key, Store};
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
+pub use self::access::{Caller, Claims, Place, SignedIn, secure_url};
 use self::checks::Checks;
 use self::dispatch::Dispatcher;
 pub use self::dispatch::Load;
 pub use self::error::{Damage, Error, InvalidRequest, Refusal};
+pub use self::identity::CLAIMS;
 use self::log::Tails;
-pub use self::options::{DEFAULT_MAX_RUNS, LocalOptions, Options, RunObserver, ServerOptions};
+pub use self::options::{DEFAULT_MAX_RUNS, LocalOptions, Options, PlanAsJson, RunObserver, ServerOptions};
 pub use self::pools::{Answered, PoolLoad};
 pub use self::routes::{Route, Routes};
 
 /// Cheap to clone.
 #[derive(Clone)]
-pub struct Service(Arc<Shared>);
+pub struct Service(Arc<Shared>, access::Acting);
 
 struct Shared {
     options: Options,
@@ -60,6 +67,8 @@ struct Shared {
     checks: Checks,
     tails: Tails,
     readers: reading::Readers,
+    refusals: access::Refusals,
+    judging: policy::Judging,
     /// Cancelled once this process has ended its runs.
     drained: CancellationToken,
 }
@@ -67,8 +76,11 @@ struct Shared {
 impl Service {
     pub fn new(options: Options) -> Self {
         let dispatcher = Dispatcher::new(options.max_runs);
-        let (store, checks, tails, readers, drained) = Default::default();
-        Self(Arc::new(Shared { options, store, dispatcher, checks, tails, readers, drained }))
+        let (store, checks, tails, readers, refusals, judging, drained, nobody) = Default::default();
+        Self(
+            Arc::new(Shared { options, store, dispatcher, checks, tails, readers, refusals, judging, drained }),
+            nobody,
+        )
     }
 
     /// The store, which the first call opens.

@@ -4,13 +4,15 @@ use std::path::{self, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use futures::future::BoxFuture;
 use stackwire_execution::Machine;
+use stackwire_proto::v1::RunStatus;
 use stackwire_proto::v1::run_status::Phase;
 use stackwire_store::{DEFAULT_POOL, Location};
 use stackwire_worker::process::Launcher;
 use stackwire_workspace::HOME;
 
-use crate::{Error, Routes};
+use crate::{Error, Routes, Service};
 
 pub const DEFAULT_MAX_RUNS: usize = 8;
 
@@ -49,7 +51,13 @@ pub struct ServerOptions {
     pub routes: Routes,
     /// How long a worker on another machine may be silent before it loses its runs.
     pub worker_lease: Duration,
+    /// The URL under which it issues identity tokens, if it does.
+    pub issuer: Option<String>,
+    pub plan_as_json: PlanAsJson,
 }
+
+/// What a policy reads: the plan at the end of a run's log, which has this status.
+pub type PlanAsJson = fn(Service, String, RunStatus) -> BoxFuture<'static, Result<String, String>>;
 
 impl Options {
     /// For a process that executes only the runs that it starts itself.

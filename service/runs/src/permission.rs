@@ -6,16 +6,17 @@
 //! Only the worker sees the plan, so it alone can say that a round has no changes or hazards, and that rules hold.
 
 use prost::Message;
+use stackwire_proto::v1::RunStatus;
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_proto::v1::{RunStatus, StartRunsRequest};
 use stackwire_rpcapi::state::is_pending_operation;
-use stackwire_store::{Commit, RunRecord, Store};
+use stackwire_store::{Commit, RunRecord};
 use stackwire_worker::protocol::{GroupTurn, Request};
 
-use crate::Error;
 use crate::catalog::{details_of, latest_status, spec_of};
 use crate::details::Grants;
+use crate::protection::Guard;
 use crate::rollout::turn_of;
+use crate::{Error, Service};
 
 fn require(holds: bool, otherwise: &'static str) -> Result<(), Error> {
     if holds { Ok(()) } else { Err(Error::BeyondClaim(otherwise)) }
@@ -25,7 +26,7 @@ fn is_granted(run: &RunRecord, holds: impl FnOnce(&Grants) -> bool) -> Result<bo
     Ok(details_of(run)?.grants.as_ref().is_none_or(holds))
 }
 
-pub(crate) async fn check(store: &Store, run: &RunRecord, request: &Request) -> Result<(), Error> {
+pub(crate) async fn check(service: &Service, run: &RunRecord, request: &Request) -> Result<(), Error> {
     let own = &run.deployment;
     match request {
         Request::Published(stack) | Request::HiddenInPublished { stack, .. } => {
@@ -47,7 +48,8 @@ pub(crate) async fn check(store: &Store, run: &RunRecord, request: &Request) -> 
             let status = latest_status(run)?;
             require(status.phase() == Phase::Applying || status.applied.is_some(), "report changes without an apply")
         }
-        Request::Commit(commit) => check_commit(store, run, commit).await,
+        Request::Commit(commit) => check_commit(service, run, commit).await,
+        Request::IdentityToken { .. } => require(!latest_status(run)?.phase().is_final(), "get a token after its run"),
         Request::CheckOrigin
         | Request::Upload
         | Request::State
@@ -58,6 +60,8 @@ pub(crate) async fn check(store: &Store, run: &RunRecord, request: &Request) -> 
         | Request::DeploymentsWithObjects
         | Request::Unpromoted
         | Request::LastFullRead
+        | Request::Review(_)
+        | Request::MayApply
         | Request::Abandon(_)
         | Request::Control { .. }
         | Request::GroupTurn { .. }
@@ -65,7 +69,7 @@ pub(crate) async fn check(store: &Store, run: &RunRecord, request: &Request) -> 
     }
 }
 
-async fn check_commit(store: &Store, run: &RunRecord, commit: &Commit) -> Result<(), Error> {
+async fn check_commit(service: &Service, run: &RunRecord, commit: &Commit) -> Result<(), Error> {
     require(commit.number.is_some(), "commit without a number")?;
     require(commit.log.as_ref().is_none_or(|chunk| chunk.first <= chunk.last), "log events backwards")?;
     let mut status = latest_status(run)?;
@@ -76,10 +80,13 @@ async fn check_commit(store: &Store, run: &RunRecord, commit: &Commit) -> Result
         require(!status.phase().is_final() && (next.round == status.round || begins_round), "skip or repeat a round")?;
         if next.phase() == Phase::Applying {
             require(
-                is_approved(run, &spec_of(run)?, &next)? || is_without_changes(run, &next),
+                is_without_changes(run, &next) || is_approved(service, run, &next).await?,
                 "apply without approval",
             )?;
-            require(turn_of(store, run).await? == GroupTurn::Now, "apply before its turn in its group")?;
+            require(
+                turn_of(service.store().await?, run).await? == GroupTurn::Now,
+                "apply before its turn in its group",
+            )?;
             applying = Some(next.clone());
         }
         require(
@@ -98,15 +105,33 @@ async fn check_commit(store: &Store, run: &RunRecord, commit: &Commit) -> Result
     if !applying.has_changes {
         let mut changes = commit.state.iter().flat_map(|state| &state.changes);
         let begins_change = changes.any(|(key, value)| value.is_some() && is_pending_operation(key));
-        require(!begins_change || is_approved(run, &spec_of(run)?, &applying)?, "apply without approval")?;
+        require(!begins_change || is_approved(service, run, &applying).await?, "apply without approval")?;
     }
     Ok(())
 }
 
-fn is_approved(run: &RunRecord, spec: &StartRunsRequest, status: &RunStatus) -> Result<bool, Error> {
-    if run.plan_only || status.round == 0 {
+/// The operation that a run's identity token is for. Only an approval opens a guarded deployment's `apply`, since the worker's
+/// word that a round has no changes must not.
+pub(crate) async fn operation(service: &Service, run: &RunRecord, applies: bool) -> Result<&'static str, Error> {
+    let status = latest_status(run)?;
+    if !applies {
+        return Ok("plan");
+    }
+    let is_planned = !matches!(status.phase(), Phase::Planning) && status.planned.is_some();
+    let is_approved = is_planned && is_approved(service, run, &status).await?;
+    require(is_approved || (is_planned && is_without_changes(run, &status)), "get a token to apply without approval")?;
+    let is_open = is_approved || Guard::of(&service.settings().await?, &run.deployment).is_empty();
+    Ok(if is_open { "apply" } else { "plan" })
+}
+
+pub(crate) async fn is_approved(service: &Service, run: &RunRecord, status: &RunStatus) -> Result<bool, Error> {
+    if run.plan_only
+        || status.round == 0
+        || !Guard::of(&service.settings().await?, &run.deployment).allows(run, status)?
+    {
         return Ok(false);
     }
+    let spec = spec_of(run)?;
     let is_saved_plan = status.round == 1 && !spec.saved_plans.is_empty();
     let is_in_advance =
         spec.auto_approve || is_saved_plan || run.later_rounds_approved || is_granted(run, |grants| grants.has_rules)?;

@@ -4,19 +4,17 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use sha2::{Digest, Sha256};
 use stackwire_proto::decisions::shortened_name;
+use stackwire_proto::v1::audit_entry::Action;
 use stackwire_proto::v1::{
-    self, CreateWorkerTokenRequest, CreateWorkerTokenResponse, ListWorkersResponse, RevokeWorkerTokensRequest,
-    RevokeWorkerTokensResponse,
+    self, CreateWorkerTokenRequest, CreateWorkerTokenResponse, ListWorkersResponse, Permission,
+    RevokeWorkerTokensRequest, RevokeWorkerTokensResponse,
 };
 use stackwire_store::{Lease, Store, Topic, Worker, WorkerRecord};
 use stackwire_worker::protocol::{Identity, LONGEST_WAIT, PoolRequest, Reply, Work};
 use tokio::time::{Instant, sleep_until};
-use uuid::Uuid;
 
+use crate::access::{About, Place, digest, new_secret};
 use crate::catalog::check_name;
 use crate::checks::Validated;
 use crate::claimed::Claimed;
@@ -43,12 +41,9 @@ pub struct PoolLoad {
 #[derive(Default)]
 pub(crate) struct Silences(HashMap<String, (u64, u64)>);
 
-fn digest(token: &str) -> String {
-    BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(token))
-}
-
 impl Service {
     pub async fn list_workers(&self) -> Result<ListWorkersResponse, Error> {
+        self.require(Permission::Read, Place::Server).await?;
         let describe = |WorkerRecord { worker, renewed, runs, .. }| v1::Worker {
             name: worker.name,
             pool: worker.pool,
@@ -64,9 +59,12 @@ impl Service {
         &self,
         request: CreateWorkerTokenRequest,
     ) -> Result<CreateWorkerTokenResponse, Error> {
+        self.require(Permission::Administer, Place::Server).await?;
         check_name("pool", &request.pool)?;
-        let token = format!("sww_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
-        self.store().await?.add_worker_token(digest(&token), request.pool).await?;
+        let (token, call) = (new_secret("sww"), Call::without_id());
+        let detail = format!("created a token for pool `{}`", request.pool);
+        call.note(self.audit_entry(Action::ChangeAccess, About::default(), &detail));
+        self.store().await?.add_worker_token(digest(&token), request.pool, call.receipt(|()| ())).await?;
         Ok(CreateWorkerTokenResponse { token })
     }
 
@@ -74,8 +72,11 @@ impl Service {
         &self,
         mut request: RevokeWorkerTokensRequest,
     ) -> Result<RevokeWorkerTokensResponse, Error> {
+        self.require(Permission::Administer, Place::Server).await?;
         check_name("pool", &request.pool)?;
-        let call = Call::new("RevokeWorkerTokens", std::mem::take(&mut request.request_id), &request, &[])?;
+        let call = self.call("RevokeWorkerTokens", std::mem::take(&mut request.request_id), &request, &[])?;
+        let detail = format!("revoked the tokens of pool `{}`", request.pool);
+        call.note(self.audit_entry(Action::ChangeAccess, About::default(), &detail));
         let answer = |count: &usize| RevokeWorkerTokensResponse { revoked: *count as u32 };
         let revoke =
             async { Ok(answer(&self.store().await?.revoke_worker_tokens(request.pool, call.receipt(answer)).await?)) };

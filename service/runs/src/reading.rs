@@ -13,6 +13,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use stackwire_execution::publish;
 use stackwire_proto::in_batches;
+use stackwire_proto::v1::audit_entry::Action;
 use stackwire_proto::v1::*;
 use stackwire_rpcapi::encoding::Key;
 use stackwire_rpcapi::secrets::SensitiveAttributes;
@@ -23,7 +24,7 @@ use tokio::task::spawn_blocking;
 
 use crate::catalog::check_name;
 use crate::claimed::StoreRecords;
-use crate::{Error, Service};
+use crate::{Error, Place, Service};
 
 const PAGE_BYTES: usize = 48 << 10;
 
@@ -112,11 +113,11 @@ impl Service {
     /// Version 0 is the current one.
     async fn version(
         &self,
-        stack: &str,
-        deployment: &str,
+        names: (&str, &str),
         number: u64,
+        secrets: Option<Action>,
     ) -> Result<(DeploymentKey, store::StateVersion), Error> {
-        let key = self.find_deployment(stack, deployment, false).await?;
+        let key = self.readable_deployment(names, secrets).await?;
         let version = self.store().await?.state_version(&key, Some(number).filter(|it| *it > 0)).await?;
         Ok((key, version))
     }
@@ -151,7 +152,8 @@ impl Service {
     }
 
     pub async fn get_outputs(&self, request: GetOutputsRequest) -> Result<GetOutputsResponse, Error> {
-        let (key, version) = self.version(&request.stack, &request.deployment, request.version).await?;
+        let secrets = request.show_sensitive.then_some(Action::ReadSecrets);
+        let (key, version) = self.version((&request.stack, &request.deployment), request.version, secrets).await?;
         let entries = self.entries_with(&key, version, StoredOutputs::PREFIXES).await?;
         let is_hidden = !request.show_sensitive && !entries.is_empty();
         let hiding = if is_hidden { Some(self.hiding(&[key], Some(version)).await?.0) } else { None };
@@ -163,14 +165,23 @@ impl Service {
         &self,
         request: GetPublishedOutputsRequest,
     ) -> Result<GetPublishedOutputsResponse, Error> {
+        let permission = if request.show_sensitive { Permission::ReadSecrets } else { Permission::Read };
+        let stack = Place::SomewhereIn(&request.stack);
+        self.require(permission, stack).await?;
         check_name("stack", &request.stack)?;
+        if request.show_sensitive {
+            self.note_reading(Action::ReadSecrets, stack.into()).await?;
+        }
         let store = self.store().await?;
-        let published = store.published(&request.stack).await?;
+        let mut published = store.published(&request.stack).await?;
+        let may_read = |name: &String| self.caller().may(permission, Place::Deployment(&request.stack, name));
+        published.values.retain(|_, value| value.sources.iter().all(may_read));
         let keys: Vec<_> = store.deployments(Some(request.stack.clone())).await?.into_iter().map(|it| it.key).collect();
         if published.values.is_empty() && keys.is_empty() {
             return Err(Error::NoSuchStack(request.stack));
         }
         let mut users = publish::users(&StoreRecords(store), &request.stack, &published).await?;
+        users.values_mut().for_each(|all| all.retain(|user| self.may_read(&user.stack, &user.deployment)));
         let is_hidden = !request.show_sensitive && !published.values.is_empty();
         let hiding = if is_hidden { Some(self.hiding(&keys, None).await?.0) } else { None };
         let secrets = hiding.as_ref().map(|it| &it.secrets);
@@ -191,7 +202,8 @@ impl Service {
         &self,
         request: ReadStateRequest,
     ) -> Result<impl Stream<Item = Result<ReadStateResponse, Error>> + use<>, Error> {
-        let (key, version) = self.version(&request.stack, &request.deployment, request.version).await?;
+        let secrets = request.show_sensitive.then_some(Action::ReadSecrets);
+        let (key, version) = self.version((&request.stack, &request.deployment), request.version, secrets).await?;
         let (store, selectors) = (self.store().await?.clone(), Arc::new(Selectors::parse(&request.addresses)?));
         let late = if request.version == 0 { self.late_results(&key).await? } else { Vec::new() };
         let notes =
@@ -240,7 +252,8 @@ impl Service {
         &self,
         request: ExportStateRequest,
     ) -> Result<impl Stream<Item = Result<ExportStateResponse, Error>> + use<>, Error> {
-        let (key, version) = self.version(&request.stack, &request.deployment, request.version).await?;
+        let (key, version) =
+            self.version((&request.stack, &request.deployment), request.version, Some(Action::ExportState)).await?;
         let store = self.store().await?.clone();
         // An object that an apply moves meanwhile would be missed, so such a version is read at once.
         let is_changing = !version.is_settled && version.number > 0;
@@ -275,13 +288,14 @@ impl Service {
         &self,
         request: ListStateVersionsRequest,
     ) -> Result<ListStateVersionsResponse, Error> {
-        let key = self.find_deployment(&request.stack, &request.deployment, false).await?;
+        let key = self.readable_deployment((&request.stack, &request.deployment), None).await?;
         let records = self.store().await?.state_versions(&key).await?;
         let versions = records.into_iter().map(|record| StateVersion {
             version: record.version,
             time: Some(record.time.into()),
             run: record.run.unwrap_or_default(),
             summary: record.summary,
+            author: record.author,
         });
         Ok(ListStateVersionsResponse { versions: versions.collect(), omitted: None })
     }

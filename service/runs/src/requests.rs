@@ -7,11 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use bytes::Bytes;
+use parking_lot::Mutex;
 use prost::Message;
 use sha2::{Digest, Sha256};
-use stackwire_proto::v1::{Input, StateTarget};
-use stackwire_store::Receipt;
+use stackwire_proto::v1::{AuditEntry, Input, StateTarget};
+use stackwire_store::{NewAuditRecord, Receipt};
 
+use crate::access::{digest, to_record};
 use crate::{Damage, Error, InvalidRequest, Service};
 
 const LONGEST_ID: usize = 200;
@@ -27,39 +29,55 @@ struct Answered {
 }
 
 /// What tells one call from any other.
+#[derive(Default)]
 pub(crate) struct Call {
     /// Empty if the call has no id.
     key: String,
     digest: Bytes,
     has_given_receipt: AtomicBool,
+    audit: Mutex<Vec<NewAuditRecord>>,
 }
 
-impl Call {
-    /// `request` is without its id and its `inputs`.
-    pub(crate) fn new(method: &str, id: String, request: &impl Message, inputs: &[Input]) -> Result<Self, Error> {
+impl Service {
+    /// `request` is without its id and its `inputs`. Each caller has ids of its own, so none gets another's answer.
+    pub(crate) fn call(
+        &self,
+        method: &str,
+        id: String,
+        request: &impl Message,
+        inputs: &[Input],
+    ) -> Result<Call, Error> {
         if id.len() > LONGEST_ID {
             return Err(InvalidRequest::RequestIdTooLong { max_bytes: LONGEST_ID }.into());
         }
         if id.is_empty() {
-            return Ok(Self::without_id());
+            return Ok(Call::without_id());
         }
         let of_request = Sha256::new_with_prefix(method).chain_update(request.encode_to_vec()).finalize();
         let add = |digest: Sha256, input: &Input| digest.chain_update(input.encode_length_delimited_to_vec());
         let of_inputs = inputs.iter().fold(Sha256::new(), add).finalize();
-        Ok(Self {
-            key: format!("request/{}", BASE64_URL_SAFE_NO_PAD.encode(id)),
+        Ok(Call {
+            key: format!("request/{}/{}", self::digest(&self.caller().principal), BASE64_URL_SAFE_NO_PAD.encode(id)),
             digest: [&of_request[..], &of_inputs[..INPUTS_DIGEST_BYTES]].concat().into(),
-            has_given_receipt: false.into(),
+            ..Call::default()
         })
     }
+}
 
+impl Call {
     pub(crate) fn without_id() -> Self {
-        Self { key: String::new(), digest: Bytes::new(), has_given_receipt: false.into() }
+        Self::default()
+    }
+
+    /// Has the call's write add this to the audit log.
+    pub(crate) fn note(&self, entry: AuditEntry) {
+        self.audit.lock().push(to_record(&entry));
     }
 
     /// For the one write that the call makes. `answer` makes the call's answer from what that write gives.
     pub(crate) fn receipt<T, A: Message>(&self, answer: impl FnOnce(&T) -> A + Send + 'static) -> Option<Receipt<T>> {
-        if self.key.is_empty() {
+        let audit = std::mem::take(&mut *self.audit.lock());
+        if self.key.is_empty() && audit.is_empty() {
             return None;
         }
         self.has_given_receipt.store(true, Ordering::Relaxed);
@@ -67,7 +85,7 @@ impl Call {
         let encode = |written: &T| {
             Answered { request_digest, answer: answer(written).encode_to_vec().into() }.encode_to_vec().into()
         };
-        Some(Receipt { id: self.key.clone(), answer: Box::new(encode) })
+        Some(Receipt { id: self.key.clone(), audit, answer: Box::new(encode) })
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::str::FromStr;
 
-use globset::{Glob, GlobMatcher};
 use stackwire_config::names;
 use stackwire_store::DEFAULT_POOL;
 
+use crate::access::{Place, Scope};
+
 #[derive(Clone, Debug)]
 pub struct Route {
-    stack: GlobMatcher,
-    deployment: GlobMatcher,
+    scope: Scope,
     pool: String,
 }
 
@@ -21,14 +21,8 @@ impl FromStr for Route {
         const EXPECTED: &str = "expected STACK/DEPLOYMENT=POOL, such as `shop/prod-*=production`";
 
         let (pattern, pool) = text.split_once('=').ok_or(EXPECTED)?;
-        let (stack, deployment) = pattern.split_once('/').unwrap_or((pattern, "*"));
-        // A route that can match nothing would send its runs to another pool unnoticed.
-        if [stack, deployment].iter().any(|part| part.is_empty() || part.contains(['/', ' '])) {
-            return Err(EXPECTED.to_owned());
-        }
         names::check("pool", pool)?;
-        let glob = |text| Glob::new(text).map(|glob| glob.compile_matcher()).map_err(|error| error.to_string());
-        Ok(Self { stack: glob(stack)?, deployment: glob(deployment)?, pool: pool.to_owned() })
+        Ok(Self { scope: pattern.parse().map_err(|_| EXPECTED)?, pool: pool.to_owned() })
     }
 }
 
@@ -43,7 +37,7 @@ pub struct Routes {
 impl Routes {
     pub(crate) fn pool_of(&self, stack: &str, deployment: &str, only_plans: bool) -> &str {
         let mut routes = if only_plans { &self.plans[..] } else { &[] }.iter().chain(&self.all);
-        let route = routes.find(|route| route.stack.is_match(stack) && route.deployment.is_match(deployment));
+        let route = routes.find(|route| route.scope.covers(Place::Deployment(stack, deployment)));
         route.map_or(DEFAULT_POOL, |route| &route.pool)
     }
 

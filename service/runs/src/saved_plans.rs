@@ -5,17 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use stackwire_execution::SavedPlanCheck;
 use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::configuration::Source;
-use stackwire_proto::v1::{Configuration, StartRunsRequest};
-use stackwire_store::{DeploymentKey, Store};
-use tokio_util::sync::CancellationToken;
+use stackwire_proto::v1::{Configuration, Permission, StartRunsRequest};
+use stackwire_store::DeploymentKey;
 
-use crate::catalog::{decode_upload, spec_of};
+use crate::catalog::{decode_upload, details_of, spec_of};
 use crate::retry::retry_while_unavailable;
-use crate::{Error, InvalidRequest};
+use crate::{Error, InvalidRequest, Service};
 
 pub(crate) struct SavedPlan {
     /// The run that saved it.
     pub(crate) run: String,
+    /// The principals that have started that run.
+    pub(crate) starters: Vec<String>,
     pub(crate) mode: i32,
     pub(crate) targeting: Option<stackwire_proto::v1::Targeting>,
 }
@@ -25,16 +26,18 @@ pub(crate) type SavedPlans = BTreeMap<String, SavedPlan>;
 
 /// Fills in what the saved plans decide, and refuses a request that says otherwise. Also gives what is left to check.
 pub(crate) async fn follow_saved_plans(
-    store: &Store,
+    service: &Service,
     request: &mut StartRunsRequest,
-    stop_retrying: &CancellationToken,
 ) -> Result<(SavedPlans, BTreeMap<String, SavedPlanCheck>), Error> {
     if request.saved_plans.is_empty() {
         return Ok(Default::default());
     }
+    let (store, stop_retrying) = (service.store().await?, &service.0.dispatcher.draining);
     let mut planners = Vec::new();
     for id in &request.saved_plans {
-        planners.push(store.run(id).await?);
+        let planner = store.run(id).await?;
+        service.require_of_run(Permission::Apply, &planner).await?;
+        planners.push(planner);
     }
     if let Some(first) = planners.first() {
         let planned = spec_of(first)?;
@@ -63,7 +66,8 @@ pub(crate) async fn follow_saved_plans(
         let saved = retry_while_unavailable(stop_retrying, || store.plan(&planner.id)).await?;
         // What a parked run keeps is for its own approval alone.
         let check = SavedPlanCheck::new(&planner.id, saved.filter(|_| planner.plan_only), version)?;
-        plans.insert(name.clone(), SavedPlan { run: planner.id.clone(), mode, targeting: spec_of(planner)?.targeting });
+        let (starters, targeting) = (details_of(planner)?.starters, spec_of(planner)?.targeting);
+        plans.insert(name.clone(), SavedPlan { run: planner.id.clone(), starters, mode, targeting });
         checks.insert(name.clone(), check);
     }
     if !request.deployments.is_empty() && !BTreeSet::from_iter(&request.deployments).into_iter().eq(plans.keys()) {

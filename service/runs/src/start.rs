@@ -8,17 +8,18 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use prost::Message;
 use sha2::{Digest, Sha256};
 use stackwire_execution::{Check, Checked, CheckedStart, SelectedDeployment, SplitInputs, StartCheck, check_adoptions};
-use stackwire_proto::decisions::shortened_name;
 use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::configuration::Source;
 use stackwire_proto::v1::run_status::{Phase, WaitReason};
 use stackwire_proto::v1::{self, *};
 use stackwire_rpcapi::encoding::Key;
-use stackwire_store::{DeploymentKey, NewRun, NewRuns, Receipt, RunFilter, RunRecord, Store, StoredConfiguration};
+use stackwire_store::{DeploymentKey, NewRun, NewRuns, RunFilter, RunRecord, Store, StoredConfiguration};
 use stackwire_worker::ChunkBuilder;
 use tokio::task::spawn_blocking;
 
-use crate::catalog::{check_name, describe_holder, describe_run};
+use crate::access::{self, About};
+use crate::admission::{Placement, permission_for};
+use crate::catalog::{check_name, decode_upload, describe_holder, describe_run, spec_of};
 use crate::checks::{mismatch, required};
 use crate::details::{Details, Grants, Place};
 use crate::dispatch::LocalRunContext;
@@ -36,30 +37,39 @@ impl Service {
         let inputs = take(&mut request.inputs);
         // A repeated call comes from a span of its own.
         let traceparent = take(&mut request.traceparent).chars().take(LONGEST_TRACEPARENT).collect();
-        let call = Call::new("StartRuns", id, &request, &inputs)?;
+        let call = self.call("StartRuns", id, &request, &inputs)?;
         self.once(&call, self.start(&call, StartRunsRequest { inputs, traceparent, ..request })).await
     }
 
     async fn start(&self, call: &Call, mut request: StartRunsRequest) -> Result<StartRunsResponse, Error> {
+        request.started_by = self.caller().shown_as(&request.started_by);
         check_adoptions(&request)?;
         request.targeting.take_if(|it| *it == Default::default());
         stackwire_execution::check_targeting(&request)?;
         check_options(&request)?;
         request.origin = binding::accept(request.origin.take())?;
         let store = self.store_after_recovery().await?;
-        let (plans, saved_plans) = follow_saved_plans(store, &mut request, &self.0.dispatcher.draining).await?;
+        self.follow_earlier_run(&mut request).await?;
+        let (plans, saved_plans) = follow_saved_plans(self, &mut request).await?;
+        self.require(permission_for(&request), access::Place::SomewhereIn(&request.stack)).await?;
+        for name in &request.deployments {
+            self.require(permission_for(&request), access::Place::Deployment(&request.stack, name)).await?;
+        }
         check_name("stack", &request.stack)?;
         request.configuration = Some(required(request.configuration.take())?);
         self.binding(&request.stack).await?.check(request.origin.as_ref()).await?;
 
         let with_components = store.deployments_holding(Some(request.stack.clone()), Key::COMPONENT_PREFIXES).await?;
+        let readable = with_components.into_iter().filter(|key| self.may_read(&key.stack, &key.name));
         let check = StartCheck {
             request: request.clone(),
             saved_plans,
-            with_components: with_components.into_iter().map(|key| key.name).collect(),
+            with_components: readable.map(|key| key.name).collect(),
             stores_inputs: self.0.options.is_server(),
         };
-        let Checked::Start(mut checked) = self.check(Check::Start(Box::new(check))).await? else {
+        let settings = self.settings().await?;
+        let is_trusted = self.may_use_this_machine(&settings, self.place_to_check(&settings, &request.stack));
+        let Checked::Start(mut checked) = self.check(Check::Start(Box::new(check)), is_trusted).await? else {
             return Err(mismatch());
         };
         let (deployments, diagnostics) = (&checked.selection.deployments, take(&mut checked.selection.diagnostics));
@@ -70,24 +80,55 @@ impl Service {
             return Ok(StartRunsResponse { diagnostics, ..Default::default() });
         }
         deployments.iter().try_for_each(|deployment| check_name("deployment", &deployment.name))?;
+        let mut placements = Vec::new();
+        for deployment in deployments {
+            let mode = plans.get(&deployment.name).map_or(deployment.mode, |plan| plan.mode).try_into();
+            let run = (deployment, mode.unwrap_or_default());
+            placements.push(self.place_run(&settings, &request, run, &checked.selection.variable_sets).await?);
+        }
         let answer = move |runs: &Vec<RunRecord>| {
             // They were encoded a moment ago, so they decode.
             let runs = runs.iter().filter_map(|run| describe_run(run.clone()).ok()).collect();
             StartRunsResponse { runs, diagnostics, omitted: None }
         };
-        let runs = self.enqueue(store, request, *checked, &plans, call.receipt(answer.clone())).await?;
-        Ok(answer(&runs))
+        let (new, pinned) = self.prepare_runs(request, *checked, &plans, placements).await?;
+        for run in &new.runs {
+            let about = About(run.deployment.stack.clone(), run.deployment.name.clone(), run.id.clone());
+            call.note(self.audit_entry(audit_entry::Action::Start, about, &kind_in_words(run)));
+        }
+        let (store, receipt) = (store.clone(), call.receipt(answer.clone()));
+        Ok(answer(&self.admit(pinned, async move { store.create_runs(new, receipt).await }).await?))
     }
 
-    async fn enqueue(
+    /// Fills in what `configuration_of_run` stands for.
+    async fn follow_earlier_run(&self, request: &mut StartRunsRequest) -> Result<(), Error> {
+        if request.configuration_of_run.is_empty() {
+            return Ok(());
+        }
+        let run = self.readable_run(&take(&mut request.configuration_of_run), false).await?;
+        let (earlier, DeploymentKey { stack, name }) = (spec_of(&run)?, run.deployment);
+        let is_elsewhere = !["", &stack].contains(&&*request.stack) || request.deployments.iter().any(|it| *it != name);
+        if is_elsewhere || request.configuration.is_some() || !request.saved_plans.is_empty() {
+            return Err(InvalidRequest::ConfigurationOfRunDoesNotFit.into());
+        }
+        let upload = decode_upload(self.store().await?.configuration(&run.id).await?)?;
+        request.configuration = Some(Configuration { source: Some(Source::Upload(upload)) });
+        (request.stack, request.deployments) = (stack, vec![name]);
+        request.inputs.splice(..0, earlier.inputs);
+        request.origin = request.origin.take().or(earlier.origin);
+        request.revision = request.revision.take().or(earlier.revision);
+        Ok(())
+    }
+
+    /// Also gives what this process has to keep for the runs that are pinned to it.
+    async fn prepare_runs(
         &self,
-        store: &Store,
         mut request: StartRunsRequest,
         CheckedStart { selection, inputs, configuration_digest, providers_digest, project }: CheckedStart,
         plans: &SavedPlans,
-        receipt: Option<Receipt<Vec<RunRecord>>>,
-    ) -> Result<Vec<RunRecord>, Error> {
-        let options = &self.0.options;
+        placements: Vec<Placement>,
+    ) -> Result<(NewRuns, Vec<(String, LocalRunContext)>), Error> {
+        let (store, options) = (self.store().await?, &self.0.options);
         let SplitInputs { storable, ephemeral, ephemeral_names } = inputs;
         request.inputs = storable;
         let configuration = match request.configuration.take().and_then(|it| it.source) {
@@ -110,7 +151,9 @@ impl Service {
         let applied: Vec<_> = selection.deployments.iter().filter(is_normal).map(|it| it.name.clone()).collect();
         let promotes =
             selection.deployments.iter().filter(is_normal).flat_map(|it| &it.after).any(|it| applied.contains(it));
-        for (deployment, position) in selection.deployments.into_iter().zip(0..) {
+        for ((deployment, Placement { pool, remote_only }), position) in
+            selection.deployments.into_iter().zip(placements).zip(0..)
+        {
             let spec = spec_for(&deployment, &request, plans);
             let SelectedDeployment { name, group, has_rules, upstream_stacks, sources, mut after, .. } = deployment;
             after.retain(|_| {
@@ -125,9 +168,10 @@ impl Service {
             let place = Some(Place { group, failure_tolerance, position, after: awaited }).filter(|_| takes_turns);
             let grants = Some(Grants { has_rules, upstream_stacks, sources });
 
-            let pool = options.pool_of(&request.stack, &name, request.plan_only && !request.save_plan);
+            let savers = plans.get(&name).into_iter().flat_map(|plan| plan.starters.clone());
+            let starters = [self.caller().principal.clone()].into_iter().chain(savers).collect();
             let mut status = queued(&spec, &name);
-            if !options.serves(pool) {
+            if remote_only || !options.serves(&pool) {
                 let has_worker = workers.iter().any(|it| it.worker.pool == pool);
                 let more = if has_worker { "" } else { ", which has none now" };
                 status =
@@ -142,9 +186,10 @@ impl Service {
             }
             let run = NewRun {
                 pinned: is_pinned,
-                pool: Some(pool.to_owned()),
+                pool: Some(pool),
+                remote_only,
                 rollout,
-                details: Details { place, grants, after, ..details.clone() }.encode_to_vec().into(),
+                details: Details { place, grants, after, starters, ..details.clone() }.encode_to_vec().into(),
                 ..new_run(&spec, status)
             };
             if is_pinned {
@@ -152,9 +197,21 @@ impl Service {
             }
             runs.push(run);
         }
-        let (store, new) = (store.clone(), NewRuns { runs, configuration, queue: request.queue });
-        self.admit(pinned, async move { store.create_runs(new, receipt).await }).await
+        Ok((NewRuns { runs, configuration, queue: request.queue }, pinned))
     }
+}
+
+fn kind_in_words(run: &NewRun) -> String {
+    let spec = StartRunsRequest::decode(run.spec.clone()).unwrap_or_default();
+    let kind = match (spec.mode(), spec.plan_only) {
+        (PlanMode::Normal, true) => "plan",
+        (PlanMode::Normal, false) => "apply",
+        (PlanMode::Destroy, true) => "plan to destroy",
+        (PlanMode::Destroy, false) => "destroy",
+        (PlanMode::RefreshOnly, true) => "drift check",
+        (PlanMode::RefreshOnly, false) => "refresh",
+    };
+    format!("{kind}{}", if spec.auto_approve { ", with auto-approve" } else { "" })
 }
 
 fn check_options(request: &StartRunsRequest) -> Result<(), InvalidRequest> {
@@ -204,7 +261,6 @@ fn spec_for(deployment: &SelectedDeployment, request: &StartRunsRequest, plans: 
         mode: plan.map_or(deployment.mode, |plan| plan.mode),
         saved_plans: plan.iter().map(|plan| plan.run.clone()).collect(),
         targeting: plan.map_or(&request.targeting, |plan| &plan.targeting).clone(),
-        started_by: shortened_name(&request.started_by).to_owned(),
         ..request.clone()
     }
 }

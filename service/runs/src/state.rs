@@ -16,7 +16,7 @@ use tokio::task::spawn_blocking;
 
 use crate::checks::mismatch;
 use crate::requests::{Call, id_unless_dry};
-use crate::{Error, InvalidRequest, Service, binding};
+use crate::{Error, InvalidRequest, Place, Service, binding};
 
 impl Service {
     pub(crate) async fn late_results(&self, key: &DeploymentKey) -> Result<Vec<LateResult>, Error> {
@@ -25,7 +25,7 @@ impl Service {
     }
 
     pub async fn edit_state(&self, mut request: EditStateRequest) -> Result<EditStateResponse, Error> {
-        let call = Call::new("EditState", id_unless_dry(&mut request.request_id, &request.target), &request, &[])?;
+        let call = self.call("EditState", id_unless_dry(&mut request.request_id, &request.target), &request, &[])?;
         self.once(&call, self.edit(&call, request)).await
     }
 
@@ -67,7 +67,7 @@ impl Service {
         other: DeploymentKey,
         edit_state_request::Move { from, to, .. }: edit_state_request::Move,
     ) -> Result<EditStateResponse, Error> {
-        self.find_deployment(&other.stack, &other.name, true).await?;
+        self.find_deployment(Permission::EditState, &other.stack, &other.name, true).await?;
         let store = self.store().await?;
         let (source, destination) =
             (self.state_to_edit(&key, &target, None).await?, store.read_idle_state(&other, None).await?);
@@ -92,8 +92,10 @@ impl Service {
             base,
             summary: summary.clone(),
             changes: Vec::from_iter(writes),
+            author: self.caller().name.clone(),
             publish: None,
         };
+        [&key, &other].into_iter().for_each(|key| self.note_edit(call, Place::of(key), &summary));
         let kept = answer.clone();
         store
             .edit_both(
@@ -105,26 +107,29 @@ impl Service {
     }
 
     pub async fn evaluate(&self, mut request: EvaluateRequest) -> Result<EvaluateResponse, Error> {
+        let key = self.find_deployment(Permission::ReadSecrets, &request.stack, &request.deployment, true).await?;
         request.configuration = Some(crate::checks::required(request.configuration.take())?);
-        let key = self.find_deployment(&request.stack, &request.deployment, true).await?;
+        // An expression can tell much about a secret that it does not show.
+        self.note_reading(audit_entry::Action::ReadSecrets, Place::of(&key).into()).await?;
+        let is_trusted = self.may_use_this_machine(&self.settings().await?, Place::of(&key));
         let (store, options) = (self.store().await?, &self.0.options);
         let evaluation = stackwire_execution::Evaluation {
             request,
             entries: store.read_settled_state(&key).await?.entries,
             sensitive_attributes: store.sensitive_attributes(&key).await?,
-            runs_providers: options.serves(options.pool_of(&key.stack, &key.name, true)),
+            runs_providers: is_trusted && options.serves(options.pool_of(&key.stack, &key.name, true)),
         };
         if evaluation.place()?.component().is_some() && !evaluation.runs_providers {
             return Err(InvalidRequest::NoProvidersHere.into());
         }
-        match self.check(Check::Evaluate(Box::new(evaluation))).await? {
+        match self.check(Check::Evaluate(Box::new(evaluation)), is_trusted).await? {
             Checked::Evaluate(response) => Ok(response),
             _ => Err(mismatch()),
         }
     }
 
     pub async fn import_state(&self, mut request: ImportStateRequest) -> Result<EditStateResponse, Error> {
-        let call = Call::new("ImportState", id_unless_dry(&mut request.request_id, &request.target), &request, &[])?;
+        let call = self.call("ImportState", id_unless_dry(&mut request.request_id, &request.target), &request, &[])?;
         self.once(&call, self.import(&call, request)).await
     }
 
@@ -141,15 +146,19 @@ impl Service {
         let is_of_outputs = |(key, _): &&(String, _)| StoredOutputs::PREFIXES.iter().any(|it| key.starts_with(it));
         // Asking providers what is sensitive runs their code. Without that, values stay hidden until the next plan.
         let options = &self.0.options;
-        let asks_providers = !target.dry_run && options.serves(options.pool_of(&key.stack, &key.name, false));
+        let is_trusted = self.may_use_this_machine(&self.settings().await?, Place::of(&key));
+        let asks_providers =
+            is_trusted && !target.dry_run && options.serves(options.pool_of(&key.stack, &key.name, false));
         let check = ImportCheck {
             deployment: key.clone(),
             outputs_before: base.entries.iter().filter(is_of_outputs).cloned().collect(),
             entries: entries.clone(),
-            deployment_files,
+            // They can read this machine's environment, and what any stack publishes.
+            deployment_files: if is_trusted { deployment_files } else { Vec::new() },
             configuration: if asks_providers { configuration.unwrap_or_default() } else { Configuration::default() },
         };
-        let Checked::Import { mut restored, sensitive_attributes } = self.check(Check::Import(Box::new(check))).await?
+        let Checked::Import { mut restored, sensitive_attributes } =
+            self.check(Check::Import(Box::new(check)), is_trusted).await?
         else {
             return Err(mismatch());
         };
@@ -198,8 +207,9 @@ impl Service {
             return Ok(answer);
         }
         answer.version += 1;
-        let mut write =
-            StateWrite { base: base.version, summary, changes: writes.into_iter().collect(), publish: None };
+        self.note_edit(call, Place::of(key), &summary);
+        let (author, changes) = (self.caller().name.clone(), writes.into_iter().collect());
+        let mut write = StateWrite { base: base.version, summary, author, changes, publish: None };
         let mut uses = Vec::new();
         if let Some(restored) = restored {
             self.binding(&key.stack).await?.claim(binding::accept(target.origin)?.as_ref()).await?;

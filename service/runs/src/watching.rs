@@ -4,17 +4,18 @@ use std::time::Duration;
 
 use async_stream::try_stream;
 use futures::{Stream, TryStreamExt, future};
-use prost::Message;
+use prost::{DecodeError, Message};
 use stackwire_proto::EventFilter;
-use stackwire_proto::plan::PlanReader;
-use stackwire_proto::v1::{Run, RunStatus, WatchRunRequest, WatchRunResponse, WatchRunsRequest, WatchRunsResponse};
+use stackwire_proto::v1::{
+    Permission, Run, RunStatus, WatchRunRequest, WatchRunResponse, WatchRunsRequest, WatchRunsResponse,
+};
 use stackwire_store::Topic;
 use tokio::time::Instant;
 
 use crate::catalog::describe_run;
 use crate::log::Piece;
 use crate::retry::retry_while_unavailable;
-use crate::{Damage, Error, InvalidRequest, Service};
+use crate::{Damage, Error, InvalidRequest, Place, Service};
 
 impl Service {
     /// Streams a run's log from the store, and then as it grows.
@@ -22,6 +23,10 @@ impl Service {
         &self,
         request: WatchRunRequest,
     ) -> Result<impl Stream<Item = Result<WatchRunResponse, Error>> + use<>, Error> {
+        // Many watchers share one reader, and those who may see every run cost it no read of their own.
+        if request.show_sensitive || !self.caller().may(Permission::Read, Place::Server) {
+            self.readable_run(&request.run, request.show_sensitive).await?;
+        }
         let mut filter = EventFilter::new(&request);
         let batches = self.0.tails.watch(self.store().await?.clone(), request, self.0.drained.clone());
         Ok(batches.try_filter_map(move |batch| future::ok(filter.apply(batch))))
@@ -32,7 +37,7 @@ impl Service {
         let store = self.store_after_recovery().await?;
         let mut statuses = store.subscribe(Topic::Status(id.to_owned()));
         loop {
-            let run = describe_run(store.run(id).await?)?;
+            let run = describe_run(self.readable_run(id, false).await?)?;
             if run.needs_answer() || run.phase().is_final() || Instant::now() >= deadline {
                 return Ok(run);
             }
@@ -43,17 +48,22 @@ impl Service {
         }
     }
 
-    /// Gives `reader` as much of the run's log as it needs.
-    pub async fn read_plan(&self, id: &str, show_sensitive: bool, reader: &mut PlanReader) -> Result<Run, Error> {
+    /// Gives `reader` the run's log until it says that it has enough.
+    pub async fn read_plan(
+        &self,
+        id: &str,
+        show_sensitive: bool,
+        reader: &mut (dyn FnMut(&WatchRunResponse) -> Result<bool, DecodeError> + Send),
+    ) -> Result<Run, Error> {
         let store = self.store_after_recovery().await?;
-        let run = describe_run(store.run(id).await?)?;
+        let run = describe_run(self.readable_run(id, show_sensitive).await?)?;
         let mut next = 1;
         while next <= run.last_sequence {
             let pieces = Piece::all_of(&store.read_log(id, next, show_sensitive).await?.chunks)?;
             let end = pieces.last().ok_or(Damage::MissingEvent(next))?.last;
             for piece in pieces {
                 let damaged = |_| Damage::Events { first: piece.first, last: piece.last };
-                if reader.read(&piece.from(next)).map_err(damaged)? {
+                if reader(&piece.from(next)).map_err(damaged)? {
                     return Ok(run);
                 }
             }
@@ -75,7 +85,7 @@ impl Service {
                 request.resume_token.strip_prefix(store.id()).and_then(|rest| rest.strip_prefix('.')?.parse().ok());
             last = number.filter(|number| *number <= latest).ok_or(InvalidRequest::ResumeToken)?;
         }
-        let drained = self.0.drained.clone();
+        let (drained, service) = (self.0.drained.clone(), self.clone());
         Ok(try_stream! {
             let token = |number| format!("{}.{number}", store.id());
             yield WatchRunsResponse { resume_token: token(last), ..Default::default() };
@@ -86,11 +96,13 @@ impl Service {
                 }
                 for record in records {
                     last = record.number;
-                    if request.stack.is_empty() || request.stack == record.stack {
-                        let damaged = |source| Damage::Run { run: record.run.clone(), source };
+                    let damaged = |source| Damage::Run { run: record.run.clone(), source };
+                    let status = RunStatus::decode(record.status).map_err(damaged)?;
+                    let is_wanted = request.stack.is_empty() || request.stack == record.stack;
+                    if is_wanted && service.may_read(&record.stack, &status.deployment) {
                         yield WatchRunsResponse {
                             resume_token: token(last),
-                            status: Some(RunStatus::decode(record.status).map_err(damaged)?),
+                            status: Some(status),
                             run: record.run,
                             stack: record.stack,
                             time: Some(record.time.into()),

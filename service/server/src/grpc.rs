@@ -1,25 +1,29 @@
-//! The calls of `Runs`. Each checks its caller's role here, and nowhere else.
+//! The calls of `Runs` and `Access`. Each is passed to the service, acting for its caller.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use stackwire_proto::plan::PlanReader;
 use stackwire_proto::refusal::status;
+use stackwire_proto::v1::access_server::{Access, AccessServer};
 use stackwire_proto::v1::runs_server::{Runs, RunsServer};
 use stackwire_proto::v1::*;
 use stackwire_rpcapi::state::normal_address;
-use stackwire_runs::{Error, Service};
+use stackwire_runs::{Caller, Error, Place, Service};
 use stackwire_workspace::MAX_UPLOAD_BYTES;
 use tonic::body::Body;
 use tonic::codec::CompressionEncoding;
+use tonic::service::Routes;
 use tonic::{Code, Request, Response, Status, Streaming};
 use tower::ServiceExt;
 use tower::util::BoxCloneSyncService;
 
+use crate::access::{Admitted, method_of};
 use crate::metrics::METRICS;
 use crate::omission::read_omitted;
-use crate::{Role, status_of};
+use crate::status_of;
 
 /// `WaitRun` answers this long before the call's own deadline.
 const REPLY_MARGIN: Duration = Duration::from_millis(250);
@@ -33,38 +37,36 @@ pub(crate) fn runs_server<R: Runs>(runs: R) -> RunsServer<R> {
     RunsServer::new(runs).accept_compressed(CompressionEncoding::Gzip).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
-/// Answers a client in this process, with all the checks of `role`.
+pub(crate) fn access_server(grpc: Grpc) -> AccessServer<Grpc> {
+    AccessServer::new(grpc).accept_compressed(CompressionEncoding::Gzip)
+}
+
+/// Answers a client in this process, with all the checks of its caller.
 pub fn in_process(
     service: Service,
-    role: Role,
+    caller: Arc<Caller>,
 ) -> BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Status> {
-    let with_role = runs_server(Grpc(service)).map_request(move |mut request: http::Request<Body>| {
-        request.extensions_mut().insert(role);
+    let routes = Routes::new(runs_server(Grpc(service.clone()))).add_service(access_server(Grpc(service))).prepare();
+    let admitted = routes.map_request(move |mut request: http::Request<Body>| {
+        let admitted = Admitted { caller: caller.clone(), method: method_of(&request) };
+        request.extensions_mut().insert(admitted);
         request
     });
-    BoxCloneSyncService::new(with_role.map_err(|never| -> Status { match never {} }))
+    BoxCloneSyncService::new(admitted.map_err(|never| -> Status { match never {} }))
 }
 
 pub(crate) struct Grpc(pub(crate) Service);
 
-fn for_viewers<T>(request: Request<T>, show_sensitive: fn(&T) -> bool) -> Result<T, Status> {
-    Role::of(&request)?.may_read(show_sensitive(request.get_ref()))?;
-    Ok(request.into_inner())
+impl Grpc {
+    fn acting<T>(&self, request: Request<T>) -> Result<(Service, T), Status> {
+        let Admitted { caller, method } = Admitted::of(&request)?;
+        Ok((self.0.acting_for(caller.clone(), method), request.into_inner()))
+    }
 }
 
-fn for_operators<T>(request: Request<T>) -> Result<T, Status> {
-    Role::of(&request)?.must_operate()?;
-    Ok(request.into_inner())
-}
-
-fn with_configuration<T>(request: Request<T>, configuration: fn(&T) -> &Option<Configuration>) -> Result<T, Status> {
-    check_configuration(Role::of(&request)?.must_operate()?, configuration(request.get_ref()))?;
-    Ok(request.into_inner())
-}
-
-fn check_configuration(role: Role, configuration: &Option<Configuration>) -> Result<(), Status> {
+fn check_configuration(service: &Service, configuration: &Option<Configuration>) -> Result<(), Status> {
     let source = configuration.as_ref().and_then(|configuration| configuration.source.as_ref());
-    if role < Role::Owner && matches!(source, Some(configuration::Source::Directory(_))) {
+    if !service.caller().is_owner() && matches!(source, Some(configuration::Source::Directory(_))) {
         return Err(status(Code::PermissionDenied, "a folder on the server cannot be named; upload the files"));
     }
     Ok(())
@@ -112,8 +114,74 @@ async fn receive_import(mut parts: Streaming<ImportStateRequest>) -> Result<Impo
     Err(status(Code::InvalidArgument, "the import ended before a message with `last` set"))
 }
 
-#[tonic::async_trait]
-impl Runs for Grpc {
+/// Implements a service. The calls in `passed` are the service's methods of the same names, and so are those in `streamed`.
+macro_rules! calls {
+    (
+        impl $service:ident;
+        passed { $($name:ident($request:ty) -> $response:ty;)* }
+        streamed { $($stream:ident($stream_request:ty) -> $part:ty;)* }
+        $($others:tt)*
+    ) => {
+        #[tonic::async_trait]
+        impl $service for Grpc {
+            $(async fn $name(&self, request: Request<$request>) -> Answer<$response> {
+                let (service, request) = self.acting(request)?;
+                answer(service.$name(request).await)
+            })*
+            $(async fn $stream(&self, request: Request<$stream_request>) -> Answer<Parts<$part>> {
+                let (service, request) = self.acting(request)?;
+                streamed(service.$stream(request).await)
+            })*
+            $($others)*
+        }
+    };
+}
+
+calls! {
+    impl Access;
+    passed {
+        create_token(CreateTokenRequest) -> CreateTokenResponse;
+        revoke_token(RevokeTokenRequest) -> RevokeTokenResponse;
+        update_settings(UpdateSettingsRequest) -> Settings;
+        rotate_signing_key(RotateSigningKeyRequest) -> RotateSigningKeyResponse;
+        list_audit(ListAuditRequest) -> ListAuditResponse;
+    }
+    streamed {}
+
+    async fn list_tokens(&self, request: Request<ListTokensRequest>) -> Answer<ListTokensResponse> {
+        answer(self.acting(request)?.0.list_tokens().await)
+    }
+
+    async fn get_settings(&self, request: Request<GetSettingsRequest>) -> Answer<Settings> {
+        answer(self.acting(request)?.0.get_settings().await)
+    }
+}
+
+calls! {
+    impl Runs;
+    passed {
+        approve_run(ApproveRunRequest) -> Run;
+        reject_run(RejectRunRequest) -> Run;
+        cancel_run(CancelRunRequest) -> Run;
+        list_runs(ListRunsRequest) -> ListRunsResponse;
+        update_retention(UpdateRetentionRequest) -> Retention;
+        list_stacks(ListStacksRequest) -> ListStacksResponse;
+        rebind_stack(RebindStackRequest) -> RebindStackResponse;
+        rename_deployment(RenameDeploymentRequest) -> RenameDeploymentResponse;
+        delete_deployment(DeleteDeploymentRequest) -> DeleteDeploymentResponse;
+        get_outputs(GetOutputsRequest) -> GetOutputsResponse;
+        get_published_outputs(GetPublishedOutputsRequest) -> GetPublishedOutputsResponse;
+        list_state_versions(ListStateVersionsRequest) -> ListStateVersionsResponse;
+        edit_state(EditStateRequest) -> EditStateResponse;
+        create_worker_token(CreateWorkerTokenRequest) -> CreateWorkerTokenResponse;
+        revoke_worker_tokens(RevokeWorkerTokensRequest) -> RevokeWorkerTokensResponse;
+    }
+    streamed {
+        watch_runs(WatchRunsRequest) -> WatchRunsResponse;
+        read_state(ReadStateRequest) -> ReadStateResponse;
+        export_state(ExportStateRequest) -> ExportStateResponse;
+    }
+
     type WatchRunStream = Parts<WatchRunResponse>;
     type WatchRunsStream = Parts<WatchRunsResponse>;
     type ReadOmittedStream = Parts<ReadOmittedResponse>;
@@ -121,18 +189,31 @@ impl Runs for Grpc {
     type ExportStateStream = Parts<ExportStateResponse>;
 
     async fn get_server(&self, request: Request<GetServerRequest>) -> Answer<Server> {
-        let role = if Role::of(&request)? == Role::Viewer { server::Role::Viewer } else { server::Role::Operator };
-        let version = env!("CARGO_PKG_VERSION").to_owned();
-        let store_id = self.0.store_id().await.map_err(status_of)?.to_owned();
-        Ok(Response::new(Server { version, role: role.into(), max_upload_bytes: MAX_UPLOAD_BYTES, store_id }))
+        let (service, request) = self.acting(request)?;
+        let caller = service.caller();
+        let operates = caller.may(Permission::Apply, Place::Anywhere);
+        Ok(Response::new(Server {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            role: if operates { server::Role::Operator } else { server::Role::Viewer }.into(),
+            max_upload_bytes: MAX_UPLOAD_BYTES,
+            store_id: service.store_id().await.map_err(status_of)?.to_owned(),
+            name: caller.name.clone(),
+            grants: caller.grants(),
+            allowed: service.allowed(request).await.map_err(status_of)?,
+            expire_time: caller.expires.map(Into::into),
+        }))
     }
 
     async fn validate(&self, request: Request<ValidateRequest>) -> Answer<ValidateResponse> {
-        answer(self.0.validate(with_configuration(request, |request| &request.configuration)?).await)
+        let (service, request) = self.acting(request)?;
+        check_configuration(&service, &request.configuration)?;
+        answer(service.validate(request).await)
     }
 
     async fn evaluate(&self, request: Request<EvaluateRequest>) -> Answer<EvaluateResponse> {
-        answer(self.0.evaluate(with_configuration(request, |request| &request.configuration)?).await)
+        let (service, request) = self.acting(request)?;
+        check_configuration(&service, &request.configuration)?;
+        answer(service.evaluate(request).await)
     }
 
     async fn start_runs(&self, mut request: Request<StartRunsRequest>) -> Answer<StartRunsResponse> {
@@ -140,32 +221,24 @@ impl Runs for Grpc {
             let header = request.metadata().get("traceparent").and_then(|it| it.to_str().ok());
             request.get_mut().traceparent = header.unwrap_or_default().to_owned();
         }
-        answer(self.0.start_runs(with_configuration(request, |request| &request.configuration)?).await)
-    }
-
-    async fn approve_run(&self, request: Request<ApproveRunRequest>) -> Answer<Run> {
-        answer(self.0.approve_run(for_operators(request)?).await)
-    }
-
-    async fn reject_run(&self, request: Request<RejectRunRequest>) -> Answer<Run> {
-        answer(self.0.reject_run(for_operators(request)?).await)
-    }
-
-    async fn cancel_run(&self, request: Request<CancelRunRequest>) -> Answer<Run> {
-        answer(self.0.cancel_run(for_operators(request)?).await)
+        let (service, request) = self.acting(request)?;
+        check_configuration(&service, &request.configuration)?;
+        answer(service.start_runs(request).await)
     }
 
     async fn get_run(&self, request: Request<GetRunRequest>) -> Answer<Run> {
-        answer(self.0.get_run(&for_viewers(request, |_| false)?.run).await)
+        let (service, request) = self.acting(request)?;
+        answer(service.get_run(&request.run).await)
     }
 
     async fn wait_run(&self, request: Request<WaitRunRequest>) -> Answer<Run> {
         let longest = longest_wait(&request);
-        answer(self.0.wait_run(&for_viewers(request, |_| false)?.run, longest).await)
+        let (service, request) = self.acting(request)?;
+        answer(service.wait_run(&request.run, longest).await)
     }
 
     async fn get_plan(&self, request: Request<GetPlanRequest>) -> Answer<Plan> {
-        let mut request = for_viewers(request, |request| request.show_sensitive)?;
+        let (service, mut request) = self.acting(request)?;
         // A misspelt address would read as a plan that changes nothing there.
         let is_of_value = |address: &str| VALUE_PREFIXES.iter().any(|prefix| address.starts_with(prefix));
         for address in
@@ -174,25 +247,17 @@ impl Runs for Grpc {
             *address = normal_address(address).map_err(|error| status_of(error.into()))?;
         }
         let mut reader = PlanReader::new(request.clone())?;
-        let run = self.0.read_plan(&request.run, request.show_sensitive, &mut reader).await.map_err(status_of)?;
-        reader.finish(&run).map(Response::new)
-    }
-
-    async fn watch_runs(&self, request: Request<WatchRunsRequest>) -> Answer<Self::WatchRunsStream> {
-        streamed(self.0.watch_runs(for_viewers(request, |_| false)?).await)
+        let run = service.read_plan(&request.run, request.show_sensitive, &mut |page| reader.read(page)).await;
+        reader.finish(&run.map_err(status_of)?).map(Response::new)
     }
 
     async fn read_omitted(&self, request: Request<ReadOmittedRequest>) -> Answer<Self::ReadOmittedStream> {
         read_omitted(&self.0, request).await
     }
 
-    async fn list_runs(&self, request: Request<ListRunsRequest>) -> Answer<ListRunsResponse> {
-        answer(self.0.list_runs(for_viewers(request, |_| false)?).await)
-    }
-
     async fn watch_run(&self, request: Request<WatchRunRequest>) -> Answer<Self::WatchRunStream> {
-        let request = for_viewers(request, |request| request.show_sensitive)?;
-        let batches = self.0.watch_run(request).await.map_err(status_of)?;
+        let (service, request) = self.acting(request)?;
+        let batches = service.watch_run(request).await.map_err(status_of)?;
         let watcher = METRICS.watcher();
         let to_status = move |batch: Result<_, _>| {
             let _counted_while_open = &watcher;
@@ -201,79 +266,14 @@ impl Runs for Grpc {
         Ok(Response::new(batches.map(to_status).boxed()))
     }
 
-    async fn update_retention(&self, request: Request<UpdateRetentionRequest>) -> Answer<Retention> {
-        answer(self.0.update_retention(for_operators(request)?).await)
-    }
-
-    async fn list_stacks(&self, request: Request<ListStacksRequest>) -> Answer<ListStacksResponse> {
-        answer(self.0.list_stacks(for_viewers(request, |_| false)?).await)
-    }
-
-    async fn rebind_stack(&self, request: Request<RebindStackRequest>) -> Answer<RebindStackResponse> {
-        answer(self.0.rebind_stack(for_operators(request)?).await)
-    }
-
-    async fn rename_deployment(&self, request: Request<RenameDeploymentRequest>) -> Answer<RenameDeploymentResponse> {
-        answer(self.0.rename_deployment(for_operators(request)?).await)
-    }
-
-    async fn delete_deployment(&self, request: Request<DeleteDeploymentRequest>) -> Answer<DeleteDeploymentResponse> {
-        answer(self.0.delete_deployment(for_operators(request)?).await)
-    }
-
-    async fn get_outputs(&self, request: Request<GetOutputsRequest>) -> Answer<GetOutputsResponse> {
-        answer(self.0.get_outputs(for_viewers(request, |request| request.show_sensitive)?).await)
-    }
-
-    async fn get_published_outputs(
-        &self,
-        request: Request<GetPublishedOutputsRequest>,
-    ) -> Answer<GetPublishedOutputsResponse> {
-        answer(self.0.get_published_outputs(for_viewers(request, |request| request.show_sensitive)?).await)
-    }
-
-    async fn read_state(&self, request: Request<ReadStateRequest>) -> Answer<Self::ReadStateStream> {
-        streamed(self.0.read_state(for_viewers(request, |request| request.show_sensitive)?).await)
-    }
-
-    async fn list_state_versions(
-        &self,
-        request: Request<ListStateVersionsRequest>,
-    ) -> Answer<ListStateVersionsResponse> {
-        answer(self.0.list_state_versions(for_viewers(request, |_| false)?).await)
-    }
-
-    async fn export_state(&self, request: Request<ExportStateRequest>) -> Answer<Self::ExportStateStream> {
-        streamed(self.0.export_state(for_operators(request)?).await)
-    }
-
     async fn import_state(&self, request: Request<Streaming<ImportStateRequest>>) -> Answer<EditStateResponse> {
-        let role = Role::of(&request)?.must_operate()?;
-        let import = receive_import(request.into_inner()).await?;
-        check_configuration(role, &import.configuration)?;
-        answer(self.0.import_state(import).await)
-    }
-
-    async fn edit_state(&self, request: Request<EditStateRequest>) -> Answer<EditStateResponse> {
-        answer(self.0.edit_state(for_operators(request)?).await)
+        let (service, parts) = self.acting(request)?;
+        let import = receive_import(parts).await?;
+        check_configuration(&service, &import.configuration)?;
+        answer(service.import_state(import).await)
     }
 
     async fn list_workers(&self, request: Request<ListWorkersRequest>) -> Answer<ListWorkersResponse> {
-        for_viewers(request, |_| false)?;
-        answer(self.0.list_workers().await)
-    }
-
-    async fn create_worker_token(
-        &self,
-        request: Request<CreateWorkerTokenRequest>,
-    ) -> Answer<CreateWorkerTokenResponse> {
-        answer(self.0.create_worker_token(for_operators(request)?).await)
-    }
-
-    async fn revoke_worker_tokens(
-        &self,
-        request: Request<RevokeWorkerTokensRequest>,
-    ) -> Answer<RevokeWorkerTokensResponse> {
-        answer(self.0.revoke_worker_tokens(for_operators(request)?).await)
+        answer(self.acting(request)?.0.list_workers().await)
     }
 }

@@ -1,17 +1,22 @@
-//! Serves `Runs`, health, reflection, metrics and any further routes on one port.
+//! Serves `Runs`, `Access`, health, reflection, metrics and any further routes on one port.
 //!
 //! This crate is internal to Stackwire: its API may change in any release.
 //!
-//! Invariant: of the routes made here, only health and the probes answer without a token.
+//! Invariant: of the routes made here, only health, the probes, signing in and the issuer's keys answer without a token.
 
 mod access;
+mod discovery;
 mod grpc;
+mod issuers;
 mod listener;
 mod metrics;
 mod omission;
+mod plan_json;
 mod routes;
 mod scrape;
+mod sign_in;
 mod status;
+mod token_files;
 mod tokens;
 mod workers;
 
@@ -26,7 +31,7 @@ use http::StatusCode;
 use stackwire_common::limits::PLAIN_STACK_SIZE;
 use stackwire_proto::v1::runs_server::SERVICE_NAME;
 use stackwire_runs::{self as runs, LocalOptions, ServerOptions, Service};
-pub use stackwire_runs::{DEFAULT_MAX_RUNS, Route};
+pub use stackwire_runs::{Caller, DEFAULT_MAX_RUNS, Route, secure_url};
 use stackwire_worker::process::{Launcher, Size, default_limit};
 pub use stackwire_workspace::MAX_UPLOAD_BYTES;
 use stackwire_workspace::clear_unused_folders;
@@ -37,14 +42,18 @@ use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-pub use self::access::Role;
+pub use self::discovery::parse_issuer;
 pub use self::grpc::{Answer, Parts, in_process, longest_wait};
+use self::grpc::{Grpc, access_server, runs_server};
+use self::issuers::Issuers;
 pub use self::listener::{Listener, Tls};
 use self::metrics::{RunCounter, count_provider_calls};
 pub use self::omission::RepliesInMemory;
+use self::plan_json::plan_as_json;
 pub use self::routes::{parse_origin, routes_without_store};
-pub use self::status::status_of;
-pub use self::tokens::Tokens;
+pub use self::status::{http_status, status_of};
+use self::token_files::TokenFiles;
+pub use self::tokens::{Session, Tokens};
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 pub const DEFAULT_DRAIN: Duration = Duration::from_secs(20);
@@ -87,6 +96,8 @@ pub struct ServeOptions {
     pub readable: Vec<PathBuf>,
     /// Those of the pages that may call `Runs` over gRPC-Web.
     pub origins: Vec<Origin>,
+    /// From [`parse_issuer`]. With it, the server issues identity tokens.
+    pub issuer: Option<String>,
 }
 
 impl ServeOptions {
@@ -103,6 +114,7 @@ impl ServeOptions {
             drain: DEFAULT_DRAIN,
             readable: Vec::new(),
             origins: Vec::new(),
+            issuer: None,
         }
     }
 }
@@ -132,23 +144,29 @@ impl Server {
         let listener = Listener::bind(&options.listen, options.tls.as_ref()).await?;
         let read_files = move || {
             let local = prepare_machine(options.local, options.readable)?;
-            Tokens::load(&local.machine.home).map(|tokens| (local, Arc::new(tokens)))
+            TokenFiles::load(&local.machine.home).map(|files| (local, files))
         };
-        let (local, tokens) = spawn_blocking(read_files).await.map_err(runs::Error::from)??;
+        let (local, files) = spawn_blocking(read_files).await.map_err(runs::Error::from)??;
         let observer = Arc::new(RunCounter);
         let launcher =
             Launcher { machine: local.machine.clone(), memory: options.run_memory, observer: count_provider_calls };
-        let server = Some(ServerOptions { launcher, routes: options.routes, worker_lease: options.worker_lease });
+        let ServeOptions { routes, worker_lease, issuer, .. } = options;
+        let server = Some(ServerOptions { launcher, routes, worker_lease, issuer: issuer.clone(), plan_as_json });
         let service = Service::new(runs::Options { max_runs: options.local_workers, server, observer, ..local });
         service.store_id().await?;
+        let issuers = Issuers::default();
+        let tokens = Arc::new(Tokens::new(files, service.clone(), issuers.clone()));
 
         let (health, health_service) = tonic_health::server::health_reporter();
         health.set_service_status(SERVICE_NAME, ServingStatus::Serving).await;
-        let runs = grpc::Grpc(service.clone());
+        let grpc = || Grpc(service.clone());
+        let runs = Routes::from(Router::new()).add_service(runs_server(grpc())).add_service(access_server(grpc()));
         let router = (Routes::from(Router::new().fallback(StatusCode::NOT_FOUND)).add_service(health_service))
             .add_service(workers::service(service.clone()))
             .into_axum_router()
             .merge(routes::routes(runs, Arc::new(service.clone()), tokens.clone(), options.origins)?)
+            .merge(sign_in::routes(&service, issuers))
+            .merge(issuer.map(|issuer| discovery::routes(&service, &issuer)).unwrap_or_default())
             .merge(scrape::routes(service.clone(), tokens.clone()));
         let threads = ConnectionThreads::start().map_err(ServeError::Threads)?;
         Ok(Self { service, tokens, listener, router, health, threads, drain: options.drain })
@@ -162,7 +180,7 @@ impl Server {
         &self.tokens
     }
 
-    /// For further routes: [`in_process`] answers their calls with all the checks of a role.
+    /// For further routes: [`in_process`] answers their calls with all the checks of a caller.
     pub fn service(&self) -> &Service {
         &self.service
     }

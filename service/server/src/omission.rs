@@ -1,11 +1,13 @@
 //! Keeps every reply within what gRPC clients take by default, and serves the whole of those that were larger.
 //!
-//! Invariant: a whole reply is kept under its caller's role, so it reaches no other.
+//! Invariant: a whole reply is kept under its caller and that one's grants, so it reaches no other.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
@@ -16,11 +18,12 @@ use stackwire_proto::refusal::status;
 use stackwire_proto::v1::runs_server::SERVICE_NAME;
 use stackwire_proto::v1::{Omitted, ReadOmittedRequest, ReadOmittedResponse, omitted};
 use stackwire_proto::{BATCH_BYTES, DESCRIPTORS};
-use stackwire_runs::Service;
+use stackwire_runs::{Caller, Service};
 use tonic::{Code, Request, Response, Status};
 
+use crate::access::Admitted;
 use crate::grpc::{Answer, Parts};
-use crate::{Role, status_of};
+use crate::status_of;
 
 /// 4 MiB, less room for the list of what is left out.
 pub(crate) const MAX_REPLY_BYTES: usize = (4 << 20) - (128 << 10);
@@ -72,19 +75,19 @@ impl Replies for RepliesInMemory {
     }
 }
 
-fn key(role: Role, handle: &str) -> String {
-    format!("{role:?}/{handle}")
+fn key(caller: &Caller, handle: &str) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(format!("{:?}", (&caller.principal, caller.grants(), handle))))
 }
 
 /// The encoded reply of `method`, with enough left out.
-pub(crate) async fn fit(replies: &dyn Replies, role: Role, method: &str, whole: Bytes) -> Result<Vec<u8>, Status> {
+pub(crate) async fn fit(replies: &dyn Replies, caller: &Caller, method: &str, whole: Bytes) -> Result<Vec<u8>, Status> {
     let reply_type =
         POOL.get_service_by_name(SERVICE_NAME).and_then(|runs| runs.methods().find(|it| it.name() == method));
     let reply_type = reply_type.map(|method| method.output());
     let encoded = whole.clone();
     let shrunk = tokio::task::spawn_blocking(move || shrink(reply_type?, encoded)).await.ok().flatten();
     let (handle, reply) = shrunk.ok_or_else(|| status(Code::Internal, "a large reply cannot be made smaller"))?;
-    replies.keep(&key(role, &handle), whole).await?;
+    replies.keep(&key(caller, &handle), whole).await?;
     Ok(reply)
 }
 
@@ -178,7 +181,7 @@ pub(crate) async fn read_omitted(
     replies: &dyn Replies,
     request: Request<ReadOmittedRequest>,
 ) -> Answer<Parts<ReadOmittedResponse>> {
-    let found = replies.find(&key(Role::of(&request)?, &request.get_ref().handle)).await?;
+    let found = replies.find(&key(&Admitted::of(&request)?.caller, &request.get_ref().handle)).await?;
     let whole =
         found.ok_or_else(|| status(Code::NotFound, "no reply is kept under this handle; make the call again"))?;
     let length = whole.len();

@@ -8,24 +8,26 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::middleware::{Next, from_fn, from_fn_with_state};
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use http::header::{CONTENT_TYPE, ORIGIN};
 use http::{HeaderName, HeaderValue, Method, StatusCode, Uri};
 use http_body::Frame;
-use http_body_util::{BodyExt, Limited, StreamBody};
-use stackwire_proto::refusal::status;
+use http_body_util::{BodyExt, StreamBody};
+use stackwire_proto::v1::access_server;
 use stackwire_proto::v1::runs_server::{Runs, SERVICE_NAME};
 use stackwire_proto::{DESCRIPTORS, WHOLE_REPLIES};
+use stackwire_runs::Caller;
+use tonic::Status;
 use tonic::service::Routes;
-use tonic::{Code, Status};
 use tonic_web::GrpcWebLayer;
 use tower_http::cors::{AllowHeaders, CorsLayer};
 
+use crate::access::{self, Admitted, method_of, trailers};
 use crate::grpc::runs_server;
 use crate::omission::{MAX_REPLY_BYTES, Replies, RepliesInMemory, fit};
-use crate::{Role, ServeError, Tokens};
+use crate::{ServeError, Tokens};
 
 /// Proxies do not count HTTP/2 pings as traffic, and most give up after 30 to 60 seconds without any.
 pub(crate) const KEEPALIVE: Duration = Duration::from_secs(10);
@@ -33,7 +35,6 @@ pub(crate) const KEEPALIVE: Duration = Duration::from_secs(10);
 const PREFIX_BYTES: usize = 5;
 const EMPTY_MESSAGE: [u8; PREFIX_BYTES] = [0; PREFIX_BYTES];
 const CONTENT_TYPES: [&str; 3] = ["application/grpc", "application/grpc-web", "application/grpc-web-text"];
-const MAX_VIEWER_BYTES: usize = 1 << 20;
 const PREFLIGHT_LASTS: Duration = Duration::from_secs(600);
 
 /// An origin as a browser sends it, from `SCHEME://HOST[:PORT]`.
@@ -58,12 +59,12 @@ pub fn routes_without_store(
     replies: RepliesInMemory,
     tokens: Arc<Tokens>,
 ) -> Result<Router, ServeError> {
-    routes(runs, Arc::new(replies), tokens, Vec::new())
+    routes(Routes::from(Router::new()).add_service(runs_server(runs)), Arc::new(replies), tokens, Vec::new())
 }
 
 /// `origins` are those of the pages that may call it.
 pub(crate) fn routes(
-    runs: impl Runs,
+    services: Routes,
     replies: Arc<dyn Replies>,
     tokens: Arc<Tokens>,
     origins: Vec<HeaderValue>,
@@ -74,14 +75,11 @@ pub(crate) fn routes(
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
             .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
             .with_service_name(SERVICE_NAME)
+            .with_service_name(access_server::SERVICE_NAME)
             .with_service_name(tonic_health::pb::health_server::SERVICE_NAME)
     };
     let none = || Routes::from(Router::new());
-    let runs = none()
-        .add_service(runs_server(runs))
-        .into_axum_router()
-        .route_layer(from_fn_with_state(replies, shape_replies))
-        .route_layer(from_fn(check_role));
+    let runs = services.into_axum_router().route_layer(from_fn_with_state(replies, shape_replies));
     let reflection = none().add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?);
     let exposed = ["grpc-status", "grpc-message", "grpc-status-details-bin"].map(HeaderName::from_static);
     let cors = (CorsLayer::new().allow_origin(origins.clone()).allow_methods([Method::POST]))
@@ -89,7 +87,7 @@ pub(crate) fn routes(
         .expose_headers(exposed)
         .max_age(PREFLIGHT_LASTS);
     Ok((runs.merge(reflection.into_axum_router()))
-        .route_layer(from_fn_with_state(tokens, authenticate))
+        .route_layer(from_fn_with_state(tokens, access::admit))
         .route_layer(GrpcWebLayer::new())
         .route_layer(from_fn_with_state(Arc::from(origins), admit))
         .route_layer(cors))
@@ -107,30 +105,11 @@ async fn admit(State(origins): State<Arc<[HeaderValue]>>, request: Request, next
     next.run(request).await
 }
 
-/// Gives each call the role of its token, before its message is read.
-async fn authenticate(State(tokens): State<Arc<Tokens>>, mut request: Request, next: Next) -> Response {
-    match tokens.authenticate(request.headers()) {
-        Ok(role) => _ = request.extensions_mut().insert(role),
-        Err(problem) => return status(Code::Unauthenticated, problem).into_http(),
-    }
-    next.run(request).await
-}
-
-/// Decoding can take a hundred times a message's size, so nobody gets further with one than its call needs.
-async fn check_role(request: Request, next: Next) -> Response {
-    let method = request.uri().path().rsplit('/').next().unwrap_or_default();
-    match request.extensions().get::<Role>().map(|role| role.admit(method)) {
-        Some(Err(refusal)) => refusal.into_http(),
-        Some(Ok(Role::Viewer)) => next.run(request.map(|body| Body::new(Limited::new(body, MAX_VIEWER_BYTES)))).await,
-        _ => next.run(request).await,
-    }
-}
-
 /// Each frame of tonic's body holds whole messages, so a small frame needs no look inside.
 async fn shape_replies(State(replies): State<Arc<dyn Replies>>, request: Request, next: Next) -> Response {
-    let method = request.uri().path().rsplit('/').next().unwrap_or_default().to_owned();
-    let limited_for =
-        request.extensions().get::<Role>().copied().filter(|_| !request.headers().contains_key(WHOLE_REPLIES));
+    let method = method_of(&request);
+    let caller = request.extensions().get::<Admitted>().map(|it| it.caller.clone());
+    let limited_for = caller.filter(|_| !request.headers().contains_key(WHOLE_REPLIES));
     let (head, mut body) = next.run(request).await.into_parts();
     // A refusal is all in the head, which has to end the stream.
     if head.headers.contains_key(Status::GRPC_STATUS) {
@@ -145,14 +124,14 @@ async fn shape_replies(State(replies): State<Arc<dyn Replies>>, request: Request
                 Err(_) => continue,
             };
             let large = frame.data_ref().filter(|data| data.len() > MAX_REPLY_BYTES);
-            let Some((data, role)) = large.zip(limited_for) else {
+            let Some((data, caller)) = large.zip(limited_for.as_deref()) else {
                 yield frame;
                 continue;
             };
-            match fit_all(&*replies, role, &method, data.clone()).await {
+            match fit_all(&*replies, caller, &method, data.clone()).await {
                 Ok(data) => yield Frame::data(data),
                 Err(status) => {
-                    yield Frame::trailers(status.into_http::<()>().into_parts().0.headers);
+                    yield trailers(status);
                     break;
                 }
             }
@@ -162,14 +141,14 @@ async fn shape_replies(State(replies): State<Arc<dyn Replies>>, request: Request
     Response::from_parts(head, Body::new(StreamBody::new(frames)))
 }
 
-async fn fit_all(replies: &dyn Replies, role: Role, method: &str, mut messages: Bytes) -> Result<Bytes, Status> {
+async fn fit_all(replies: &dyn Replies, caller: &Caller, method: &str, mut messages: Bytes) -> Result<Bytes, Status> {
     let mut fitted = BytesMut::new();
     while messages.len() >= PREFIX_BYTES {
         fitted.put_u8(messages.get_u8());
         let length = messages.get_u32() as usize;
         let mut message = messages.split_to(length.min(messages.len()));
         if length > MAX_REPLY_BYTES {
-            message = fit(replies, role, method, message).await?.into();
+            message = fit(replies, caller, method, message).await?.into();
         }
         fitted.put_u32(message.len() as u32);
         fitted.put(message);

@@ -1,5 +1,6 @@
 //! The one place where the errors of `Runs` become gRPC statuses.
 
+use http::StatusCode;
 use stackwire_proto::refusal::{self, Refusal};
 use stackwire_proto::v1::ErrorReason;
 use stackwire_rpcapi::state;
@@ -11,6 +12,15 @@ pub fn status_of(error: Error) -> Status {
     match refusal_of(&error) {
         Some(refusal) => refusal.into(),
         None => refusal::status(code_of(&error), &error),
+    }
+}
+
+/// For a plain HTTP request whose token has not let it in.
+pub fn http_status(refusal: &Status) -> StatusCode {
+    match refusal.code() {
+        Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+        Code::PermissionDenied => StatusCode::FORBIDDEN,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
     }
 }
 
@@ -52,7 +62,8 @@ fn code_of(error: &Error) -> Code {
         Error::Store(error) => code_of_store_error(error),
         Error::State(error) => code_of_state_error(error),
         Error::Check(failure) => code_of_failure(failure),
-        Error::BeyondClaim(_) => Code::PermissionDenied,
+        Error::Unauthenticated(_) => Code::Unauthenticated,
+        Error::BeyondClaim(_) | Error::Denied(_) => Code::PermissionDenied,
         Error::Shared(error) => code_of(error),
         Error::Request(_) => Code::InvalidArgument,
         Error::Refused(_) | Error::Undecided(_) | Error::Home(_) | Error::WorkingDirectory(_) => {
@@ -61,7 +72,7 @@ fn code_of(error: &Error) -> Code {
         Error::Damaged(_) => Code::DataLoss,
         Error::Held(_) => Code::Aborted,
         Error::NoSuchDeployment { .. } | Error::NoSuchStack(_) => Code::NotFound,
-        Error::Stopping => Code::Unavailable,
+        Error::Stopping | Error::Issuer(_) => Code::Unavailable,
         Error::EndNotStored { .. } => Code::ResourceExhausted,
         Error::Task(_) => Code::Internal,
     }
@@ -70,9 +81,11 @@ fn code_of(error: &Error) -> Code {
 fn code_of_store_error(error: &StoreError) -> Code {
     use StoreError::*;
     match error {
-        Held(_) | Stale { .. } | Fenced | PublishedMeanwhile | BoundMeanwhile | Repeated => Code::Aborted,
-        DeploymentExists(_) => Code::AlreadyExists,
-        NoSuchRun(_) | NoSuchVersion(_) | NoSuchDeployment(_) => Code::NotFound,
+        Held(_) | Stale { .. } | Fenced | PublishedMeanwhile | BoundMeanwhile | Repeated | SettingsChanged => {
+            Code::Aborted
+        }
+        DeploymentExists(_) | TokenExists(_) => Code::AlreadyExists,
+        NoSuchRun(_) | NoSuchVersion(_) | NoSuchDeployment(_) | NoSuchToken => Code::NotFound,
         UnknownScheme(_) | InvalidUrl(_) => Code::InvalidArgument,
         Damaged { .. } | Unsound(_) | Tampered(_) => Code::DataLoss,
         NoStore(_) | TargetExists(_) | Key(_) | NeedsKey | WrongKey | NotEncrypted | InUse(_) => {

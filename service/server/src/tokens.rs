@@ -1,64 +1,111 @@
-//! The two tokens of a server, and the role that a request's token gives it.
+//! Finds out who is asking, from a token of the server's files, of its store, or of a pipeline.
 
-use std::fs::DirBuilder;
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
-use stackwire_common::text;
-use subtle::ConstantTimeEq;
-use uuid::Uuid;
+use stackwire_proto::refusal::status;
+use stackwire_proto::v1::Permission;
+use stackwire_runs::{Caller, Error, Place, Service};
+use tokio::time::{sleep, timeout};
+use tonic::{Code, Status};
 
-use crate::{Role, ServeError};
+use crate::issuers::Issuers;
+use crate::status_of;
+use crate::token_files::TokenFiles;
 
-/// A token that someone wrote into a file by hand must be no easier to guess than this allows.
-const SHORTEST_TOKEN: usize = 16;
+/// Between two looks at an open stream's token.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 pub struct Tokens {
-    folder: PathBuf,
-    operator: String,
-    viewer: String,
+    pub files: TokenFiles,
+    /// Absent without a store.
+    verifier: Option<(Service, Issuers)>,
+}
+
+/// A caller, for as long as its token holds.
+pub struct Session {
+    pub caller: Arc<Caller>,
+    tokens: Arc<Tokens>,
+    token: String,
+    call: String,
 }
 
 impl Tokens {
-    /// Reads `operator.token` and `viewer.token` in a folder, first making each that is missing.
-    pub fn load(folder: &Path) -> Result<Self, ServeError> {
-        let operator = load(&file(folder, Role::Operator))?;
-        let viewer = load(&file(folder, Role::Viewer))?;
-        if operator == viewer {
-            return Err(ServeError::Token {
-                path: file(folder, Role::Viewer),
-                problem: "it is the same as the operator's",
-            });
-        }
-        Ok(Self { folder: folder.to_owned(), operator, viewer })
+    pub(crate) fn new(files: TokenFiles, service: Service, issuers: Issuers) -> Self {
+        Self { files, verifier: Some((service, issuers)) }
     }
 
-    /// Tokens that are in no file, and so end with this process.
+    /// Only two, which end with this process.
     pub fn unsaved() -> Self {
-        Self { folder: PathBuf::new(), operator: random(), viewer: random() }
+        Self { files: TokenFiles::unsaved(), verifier: None }
     }
 
-    /// The file that holds a role's token.
-    pub fn path(&self, role: Role) -> PathBuf {
-        file(&self.folder, role)
+    /// By `Authorization: Bearer TOKEN`. `call` is what the audit log says was refused.
+    pub async fn authenticate(self: &Arc<Self>, headers: &HeaderMap, call: &str) -> Result<Session, Status> {
+        let token = bearer(headers).map_err(|problem| status(Code::Unauthenticated, problem))?;
+        let caller = self.caller_of(token, call).await?;
+        Ok(Session { caller, tokens: self.clone(), token: token.to_owned(), call: call.to_owned() })
     }
 
-    pub fn token(&self, role: Role) -> &str {
-        if role == Role::Viewer { &self.viewer } else { &self.operator }
+    async fn caller_of(&self, token: &str, call: &str) -> Result<Arc<Caller>, Status> {
+        if let Some(caller) = self.files.caller_of(token) {
+            return Ok(caller);
+        }
+        let Some((service, issuers)) = &self.verifier else {
+            return Err(status(Code::Unauthenticated, "the server does not know this token"));
+        };
+        let service = service.acting_for(Arc::default(), call);
+        let verified = async {
+            if token.matches('.').count() != 2 {
+                return service.authenticate(token).await;
+            }
+            let (claims, expires) = issuers.pipeline(&service, token).await?;
+            service.authenticate_pipeline(claims, expires).await
+        };
+        verified.await.map(Arc::new).map_err(status_of)
     }
 
-    pub fn role_of(&self, token: &str) -> Option<Role> {
-        [Role::Operator, Role::Viewer]
-            .into_iter()
-            .find(|role| self.token(*role).as_bytes().ct_eq(token.as_bytes()).into())
+    /// For what no call of the service checks.
+    pub(crate) async fn require(
+        &self,
+        caller: &Arc<Caller>,
+        call: &str,
+        permission: Permission,
+        place: Place<'_>,
+    ) -> Result<(), Status> {
+        match &self.verifier {
+            Some((service, _)) => service.acting_for(caller.clone(), call).require(permission, place).await,
+            None => caller.check(permission, place).map_err(Error::Denied),
+        }
+        .map_err(status_of)
     }
+}
 
-    /// The role of `Authorization: Bearer TOKEN`, or a message that says why there is none.
-    pub fn authenticate(&self, headers: &HeaderMap) -> Result<Role, &'static str> {
-        self.role_of(bearer(headers)?).ok_or("the server does not know this token")
+impl Session {
+    /// Resolves once the token has been revoked or has expired, or its grants have changed.
+    pub async fn lapsed(self) -> Status {
+        let Some((service, _)) = self.tokens.verifier.as_ref().filter(|_| self.caller.is_verified()) else {
+            return std::future::pending().await;
+        };
+        let mut changes = service.access_changes().await.ok();
+        loop {
+            sleep(SHORTEST_PAUSE).await;
+            match self.tokens.caller_of(&self.token, &self.call).await {
+                // A client calls again after this, and then has its new grants.
+                Ok(now) if now.grants() != self.caller.grants() => {
+                    return status(Code::Unavailable, "the caller's grants have changed");
+                }
+                Err(refusal) if refusal.code() == Code::Unauthenticated => return refusal,
+                _ => {}
+            }
+            let left = self.caller.expires.map(|time| time.duration_since(SystemTime::now()).unwrap_or_default());
+            if let Some(changes) = &mut changes {
+                _ = timeout(left.unwrap_or(LONGEST_PAUSE).min(LONGEST_PAUSE), changes.changed()).await;
+            }
+        }
     }
 }
 
@@ -66,42 +113,5 @@ pub(crate) fn bearer(headers: &HeaderMap) -> Result<&str, &'static str> {
     match headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' ')) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),
         _ => Err("the server needs a token, sent as `authorization: Bearer TOKEN`"),
-    }
-}
-
-fn file(folder: &Path, role: Role) -> PathBuf {
-    folder.join(if role == Role::Viewer { "viewer.token" } else { "operator.token" })
-}
-
-fn load(path: &Path) -> Result<String, ServeError> {
-    let text = match text::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => create(path).and_then(|()| text::read(path)),
-        read => read,
-    };
-    let text = text.map_err(|source| ServeError::File { path: path.to_owned(), source })?;
-    let token = text.trim();
-    if token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        return Err(ServeError::Token {
-            path: path.to_owned(),
-            problem: "it needs 16 or more ASCII characters, and no spaces",
-        });
-    }
-    Ok(token.to_owned())
-}
-
-fn random() -> String {
-    format!("sw_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
-}
-
-/// The file appears whole and private. If another server is first, its token stands.
-fn create(path: &Path) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "{}", random())?;
-    file.as_file().sync_all()?;
-    match file.persist_noclobber(path) {
-        Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),
-        _ => Ok(()),
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
+use crate::audit::{NewAuditRecord, append_audit};
 use crate::backend::Backend;
 use crate::runs::attachment;
 use crate::sql::{Job, Tx, params};
@@ -16,7 +17,9 @@ const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Has a write fail with [`Error::Repeated`] if an answer has this id. Otherwise the write's answer is kept under it.
 pub struct Receipt<T> {
+    /// If it is empty, no answer is kept.
     pub id: String,
+    pub audit: Vec<NewAuditRecord>,
     /// Makes the answer from what the write gives.
     pub answer: Box<dyn FnOnce(&T) -> Bytes + Send>,
 }
@@ -27,16 +30,21 @@ impl Backend {
         receipt: Option<Receipt<T>>,
         job: impl Job<T>,
     ) -> Result<T> {
-        let Some(Receipt { id, answer }) = receipt else { return self.write(job).await };
+        let Some(Receipt { id, audit, answer }) = receipt else { return self.write(job).await };
         self.write(|tx| {
             Box::pin(async move {
                 // This waits for any other transaction that has the id.
                 let statement = "INSERT INTO answers (id, created, content) VALUES ($1, $2, $3)
                                  ON CONFLICT (id) DO NOTHING RETURNING id";
-                let reserved = tx.first_row(statement, params![&id, SystemTime::now(), &Bytes::new()]).await?;
-                reserved.ok_or(Error::Repeated)?;
+                if !id.is_empty() {
+                    let reserved = tx.first_row(statement, params![&id, SystemTime::now(), &Bytes::new()]).await?;
+                    reserved.ok_or(Error::Repeated)?;
+                }
                 let result = job(tx).await?;
-                keep(tx, id, answer(&result)).await?;
+                if !id.is_empty() {
+                    keep(tx, id, answer(&result)).await?;
+                }
+                append_audit(tx, audit).await?;
                 Ok(result)
             })
         })

@@ -44,7 +44,10 @@ async fn write(tx: Tx<'_>, run: &RunRecord, decided: Decided, holder: String) ->
             tx.execute(statement, params![run.number, u64::from(approval.round), approval.later_rounds, &holder])
                 .await?;
         }
-        None => tx.execute("UPDATE runs SET cancel_requested = 1 WHERE number = $1", params![run.number]).await?,
+        None if decided.stops => {
+            tx.execute("UPDATE runs SET cancel_requested = 1 WHERE number = $1", params![run.number]).await?
+        }
+        None => {}
     }
     if let Some(logged) = decided.logged {
         append_log(tx, run.number, &logged.chunk).await?;

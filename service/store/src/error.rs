@@ -9,6 +9,12 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error("the settings have changed since they were read; read them again")]
+    SettingsChanged,
+    #[error("there is a token named `{0}` already; revoke it first, or choose another name")]
+    TokenExists(String),
+    #[error("there is no such token")]
+    NoSuchToken,
     #[error("a store cannot be kept at a `{0}://` address; name a folder or a `postgres://` URL")]
     UnknownScheme(String),
     #[error("the store's URL is not valid: {0}")]

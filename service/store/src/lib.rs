@@ -10,8 +10,10 @@
 //! executes the run, a decision can add to its log.
 //! Invariant: when a write returns `Ok`, it is on disk.
 
+mod access;
 mod answers;
 mod attributes;
+mod audit;
 mod backend;
 mod backup;
 mod catalog;
@@ -46,7 +48,9 @@ use std::sync::Arc;
 
 pub use stackwire_model::*;
 
+pub use crate::access::{NewToken, Revoked, SigningKey};
 pub use crate::answers::Receipt;
+pub use crate::audit::{AuditFilter, AuditRecord, NewAuditRecord};
 use crate::backend::{Backend, Database};
 pub use crate::backup::Checked;
 pub use crate::encryption::{Key, Rekeyed};

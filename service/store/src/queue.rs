@@ -173,8 +173,8 @@ async fn create_runs(tx: Tx<'_>, mut new: NewRuns, holder: String) -> Result<Vec
         }
         let holder = Param::Text(if run.pinned { Some(holder.as_str()) } else { None });
         let statement = "INSERT INTO runs (id, deployment, configuration, created, holder, last_sequence, spec, status,
-                                           plan_only, waits_in_line, rollout, details, pool, pin, checks_drift)
-                         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $5, $14) RETURNING number";
+                                           plan_only, waits_in_line, rollout, details, pool, pin, checks_drift, remote_only)
+                         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $5, $14, $15) RETURNING number";
         let now = SystemTime::now();
         let NewRun { id, log, spec, status, plan_only, rollout, details, .. } = run;
         let spec = &tx.seal("runs.spec", params![id], spec)?;
@@ -194,7 +194,8 @@ async fn create_runs(tx: Tx<'_>, mut new: NewRuns, holder: String) -> Result<Vec
             rollout,
             details,
             pool,
-            run.checks_drift
+            run.checks_drift,
+            run.remote_only
         ];
         let number = inserted_key(tx.scalar(statement, values).await?)?;
         append_log(tx, number, &run.log).await?;
@@ -214,7 +215,7 @@ async fn next_in_line(tx: Tx<'_>, holder: String, filter: ClaimFilter, locking: 
         "SELECT r.id FROM runs r WHERE {IS_UNCLAIMED}
            AND (r.cancel_requested = 1
                 OR (CASE WHEN r.holder IS NULL THEN CAST($2 AS BIGINT) ELSE CAST($3 AS BIGINT) END = 1
-                    AND r.pool = '{DEFAULT_POOL}' AND {IS_DUE}))
+                    AND r.pool = '{DEFAULT_POOL}' AND r.remote_only = 0 AND {IS_DUE}))
          ORDER BY r.number LIMIT 1 {locking}"
     );
     tx.scalar(&statement, params![&holder, filter == ClaimFilter::Any, filter != ClaimFilter::Cancelled]).await

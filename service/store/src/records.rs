@@ -44,6 +44,8 @@ pub struct NewRun {
     pub plan_only: bool,
     /// It only plans a refresh, and is kept apart from other plans.
     pub checks_drift: bool,
+    /// Only a worker on another machine may execute it, also in [`DEFAULT_POOL`].
+    pub remote_only: bool,
     /// Shared by the runs that take turns with it.
     pub rollout: Option<String>,
     pub spec: Bytes,
@@ -93,6 +95,9 @@ pub struct RunRecord {
     pub fence: u64,
     /// The number of the latest commit under that fencing number.
     pub last_commit: u64,
+    pub remote_only: bool,
+    /// What [`crate::Store::keep_review`] was last given.
+    pub review: Bytes,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -144,6 +149,7 @@ pub struct VersionRecord {
     pub time: SystemTime,
     pub run: Option<String>,
     pub summary: String,
+    pub author: String,
 }
 
 #[derive(Clone, Debug)]
@@ -161,8 +167,9 @@ pub struct StatusRecord {
 pub struct Decided {
     /// All of them so far.
     pub decisions: Bytes,
-    /// Without one, the run is to stop.
+    /// Only from the decision that completes it.
     pub approval: Option<Approval>,
+    pub stops: bool,
     /// Only for a run that no process executes.
     pub logged: Option<LoggedDecisions>,
 }

@@ -14,7 +14,7 @@ pub(crate) const SELECT_RUNS: &str = "
            r.approved_round, r.later_rounds_approved, r.cancel_requested, r.plan_only, r.rollout, r.details,
            r.parked, r.holder, r.version_before, r.version_after, r.decisions, r.logged_decisions,
            CAST(CASE WHEN r.fence > 0 AND r.parked = 0 THEN 1 ELSE 0 END AS BIGINT),
-           r.pool, r.worker, r.worker_name, r.fence, r.last_commit
+           r.pool, r.worker, r.worker_name, r.fence, r.last_commit, r.remote_only, r.review
     FROM runs r JOIN deployments d ON d.id = r.deployment";
 
 pub(crate) fn run_from(tx: Tx<'_>, mut row: Row) -> Result<RunRecord> {
@@ -46,6 +46,8 @@ pub(crate) fn run_from(tx: Tx<'_>, mut row: Row) -> Result<RunRecord> {
         worker_name: row.take()?,
         fence: row.take()?,
         last_commit: row.take()?,
+        remote_only: row.take()?,
+        review: tx.open_some("runs.review", params![&id], row.take()?)?.unwrap_or_default(),
     })
 }
 

@@ -22,6 +22,8 @@ pub enum Topic {
     Control(String),
     /// A ticket has left some line.
     Tickets,
+    /// A token has been revoked, or the settings have changed.
+    Access,
 }
 
 #[derive(Default)]

@@ -165,11 +165,12 @@ pub(crate) fn sorted_pairs<T: FromCell>(rows: Vec<Row>) -> Result<Vec<(String, T
 }
 
 async fn list_versions(tx: Tx<'_>, key: DeploymentKey) -> Result<Vec<VersionRecord>> {
-    let statement = "SELECT v.version, v.created, v.run, v.summary
+    let statement = "SELECT v.version, v.created, v.run, v.summary, v.author
                      FROM state_versions v JOIN deployments d ON d.id = v.deployment
                      WHERE d.stack = $1 AND d.name = $2 ORDER BY v.version DESC";
     let record = |mut row: Row| {
-        Ok(VersionRecord { version: row.take()?, time: row.take()?, run: row.take()?, summary: row.take()? })
+        let (version, time, run) = (row.take()?, row.take()?, row.take()?);
+        Ok(VersionRecord { version, time, run, summary: row.take()?, author: row.take()? })
     };
     tx.query(statement, params![&key.stack, &key.name]).await?.into_iter().map(record).collect()
 }
@@ -217,17 +218,17 @@ async fn write_entries(
 ) -> Result<()> {
     let version = write.base + 1;
     let statement = "SELECT version, run FROM state_versions WHERE deployment = $1 ORDER BY version DESC LIMIT 1";
-    let (current, author): (u64, Option<String>) = match tx.first_row(statement, params![deployment]).await? {
+    let (current, made_by): (u64, Option<String>) = match tx.first_row(statement, params![deployment]).await? {
         Some(mut row) => (row.take()?, row.take()?),
         None => (0, None),
     };
     if current == write.base {
-        let statement =
-            "INSERT INTO state_versions (deployment, version, created, run, summary) VALUES ($1, $2, $3, $4, $5)";
+        let statement = "INSERT INTO state_versions (deployment, version, created, run, summary, author) VALUES ($1, $2, $3, $4, $5, $6)";
         let now = SystemTime::now();
-        tx.execute(statement, params![deployment, version, now, Param::Text(run), &write.summary]).await?;
+        tx.execute(statement, params![deployment, version, now, Param::Text(run), &write.summary, &write.author])
+            .await?;
         tx.execute("UPDATE deployments SET state_version = $2 WHERE id = $1", params![deployment, version]).await?;
-    } else if current != version || run.is_none() || author.as_deref() != run {
+    } else if current != version || run.is_none() || made_by.as_deref() != run {
         return Err(Error::Stale { expected: write.base, current });
     }
 

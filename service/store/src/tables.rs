@@ -44,12 +44,17 @@ pub(crate) const TABLES: &[Table] = &[
         Integer("plan_only"), Integer("waits_in_line"), Integer("parked"), Integer("woken"), Integer("version_before"),
         Integer("planned_from"), Integer("version_after"), Text("rollout"), Blob("details"), Sealed("decisions"),
         Integer("logged_decisions"), Text("pool"), Text("worker"), Text("worker_name"), Text("pin"), Integer("last_commit"),
-        Integer("checks_drift"),
+        Integer("checks_drift"), Integer("remote_only"), Sealed("review"),
     ]),
     table("workers", 1, 1000, &[
         Text("id"), Text("name"), Text("pool"), Integer("max_runs"), Integer("lease"), Integer("renewals"), Integer("renewed"),
     ]),
     table("worker_tokens", 1, 1000, &[Text("digest"), Text("pool")]),
+    table("settings", 1, 1, &[Integer("version"), Sealed("content")]),
+    table("tokens", 1, 1000, &[Text("digest"), Text("name"), Integer("is_sign_in"), Integer("expires"), Sealed("content")]),
+    table("signing_keys", 1, 100, &[Text("id"), Integer("begins"), Sealed("content")]),
+    table("audit", 1, 500, &[Integer("number"), Integer("created"), Text("who"), Text("stack"), Sealed("content")]),
+    table("audit_count", 0, 1, &[Integer("last")]),
     table("tickets", 2, 1000, &[Integer("run"), Integer("id"), Text("stack"), Text("line"), Integer("number")]),
     table("ticket_counts", 1, 1000, &[Text("stack"), Integer("last")]),
     table("statuses", 1, 500, &[Integer("number"), Integer("run"), Integer("created"), Sealed("status")]),
@@ -60,7 +65,7 @@ pub(crate) const TABLES: &[Table] = &[
     ]),
     table("plans", 1, 1, &[Integer("run"), Sealed("content")]),
     table("state_versions", 2, 1000, &[
-        Integer("deployment"), Integer("version"), Integer("created"), Text("run"), Text("summary"),
+        Integer("deployment"), Integer("version"), Integer("created"), Text("run"), Text("summary"), Text("author"),
     ]),
     table("state_entries", 3, 500, &[
         Integer("deployment"), Text("key"), Integer("version"), Sealed("value"), Text("long_key"), Integer("plain"),

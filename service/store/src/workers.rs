@@ -12,10 +12,12 @@ use crate::{Claim, Lease, Receipt, Result, Store, Topic, Worker, WorkerRecord};
 const IS_WITH_WORKER: &str = "ended IS NULL AND parked = 0 AND holder IS NULL";
 
 impl Store {
-    pub async fn add_worker_token(&self, digest: String, pool: String) -> Result<()> {
+    pub async fn add_worker_token(&self, digest: String, pool: String, receipt: Option<Receipt<()>>) -> Result<()> {
         let statement = "INSERT INTO worker_tokens (digest, pool) VALUES ($1, $2)";
         self.backend
-            .write(move |tx| Box::pin(async move { tx.execute(statement, params![&digest, &pool]).await }))
+            .write_once(receipt, move |tx| {
+                Box::pin(async move { tx.execute(statement, params![&digest, &pool]).await })
+            })
             .await
     }
 
@@ -26,6 +28,12 @@ impl Store {
             Box::pin(async move { Ok(tx.query(statement, params![&pool]).await?.len()) })
         });
         revoked.await
+    }
+
+    pub async fn has_worker_token(&self, pool: String) -> Result<bool> {
+        let statement = "SELECT pool FROM worker_tokens WHERE pool = $1 LIMIT 1";
+        let found = self.backend.read(move |tx| Box::pin(async move { tx.first_row(statement, params![&pool]).await }));
+        Ok(found.await?.is_some())
     }
 
     pub async fn pool_of_token(&self, digest: String) -> Result<Option<String>> {

@@ -81,6 +81,13 @@ pub enum Request {
     DeploymentsWithObjects,
     Unpromoted,
     LastFullRead,
+    /// With an encoded status. Waits for the policies, and gives nothing while they run.
+    Review(Bytes),
+    MayApply,
+    IdentityToken {
+        audience: Vec<String>,
+        applies: bool,
+    },
     SavedPlan(String),
     Events {
         run: String,

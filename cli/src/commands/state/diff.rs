@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use serde::Serialize;
 use stackwire_client::Client;
 use stackwire_proto::data::Data;
-use stackwire_proto::v1::server::Role;
 use stackwire_proto::v1::{GetOutputsRequest, ReadStateRequest};
+use stackwire_proto::v1::{GetServerRequest, Permission};
 use stackwire_view::diff::{Diff, Edit};
 
 use super::Target;
@@ -32,7 +32,8 @@ struct Change<'a> {
 pub async fn run(context: &mut Context, target: Target, [from, to]: [u64; 2], reveal: bool) -> Outcome {
     let client = context.client().await?;
     // Secrets are fetched where that is allowed, so that a change to one shows even while it is hidden.
-    let with_secrets = reveal || client.get_server().await?.role() == Role::Operator;
+    let place = GetServerRequest { stack: target.stack.clone(), deployment: target.deployment.clone() };
+    let with_secrets = reveal || client.get_server_for(place).await?.allowed().any(|it| it == Permission::ReadSecrets);
     let comparable = async |version| {
         let mut shown = read(&client, &target, version, reveal).await?;
         if with_secrets && !reveal {

@@ -76,9 +76,11 @@ pub async fn history(context: &mut Context, Target { stack, deployment }: Target
     if context.options.json {
         context.print_json("ListStateVersionsResponse", &response)?;
     } else {
-        let row = |StateVersion { version, time, run, summary }| [version.to_string(), words::time(time), run, summary];
+        let row = |StateVersion { version, time, run, summary, author }| {
+            [version.to_string(), words::time(time), run, author, summary]
+        };
         let rows: Vec<_> = response.versions.into_iter().map(row).collect();
-        context.terminal.out(&table(["VERSION", "TIME", "RUN", "SUMMARY"], &rows));
+        context.terminal.out(&table(["VERSION", "TIME", "RUN", "BY", "SUMMARY"], &rows));
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use stackwire_proto::v1::Run;
+use stackwire_proto::v1::policy_result::Verdict;
 use stackwire_view::{Action, counted};
 
 use super::Plan;
@@ -134,6 +135,11 @@ fn losses(plan: &Plan, entries: &Entries) -> Option<(String, Vec<String>)> {
     let hazards = &plan.status.hazards;
     let mut lines: Vec<_> =
         hazards.iter().map(|it| format!("! HAZARD {}: {}", it.kind().flag_value(), it.message)).collect();
+    let objections: Vec<_> = plan.status.policies.iter().filter(|it| it.verdict() != Verdict::Pass).collect();
+    for result in &objections {
+        lines.push(format!("! {}", words::verdict(result)));
+        lines.extend(result.reasons.iter().map(|reason| format!("    {reason}")));
+    }
     for object in &entries.destroyed {
         lines.push(format!(
             "- {}{}",
@@ -142,7 +148,8 @@ fn losses(plan: &Plan, entries: &Entries) -> Option<(String, Vec<String>)> {
         ));
     }
     let what = match (entries.destroyed.len(), hazards.len()) {
-        (0, 0) => return None,
+        (0, 0) if objections.is_empty() => return None,
+        (0, 0) => "does NOT PASS its policies".to_owned(),
         (0, _) => "has HAZARDS".to_owned(),
         (count, 0) => format!("DESTROYS {}", counted(count, "object")),
         (count, _) => format!("has HAZARDS, and DESTROYS {}", counted(count, "object")),

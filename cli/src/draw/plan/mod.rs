@@ -2,7 +2,6 @@
 
 mod entries;
 mod markdown;
-mod terraform_json;
 mod text;
 
 use clap::ValueEnum;
@@ -10,7 +9,6 @@ use stackwire_proto::v1::RunStatus;
 use stackwire_view::Round;
 
 pub use self::markdown::markdown;
-pub use self::terraform_json::terraform_json;
 pub use self::text::{hazards, plan, summary};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]

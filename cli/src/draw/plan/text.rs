@@ -3,6 +3,7 @@
 use std::iter::once;
 
 use stackwire_proto::v1::RunStatus;
+use stackwire_proto::v1::policy_result::Verdict;
 use stackwire_view::{Action, Object, Round, counted};
 
 use super::entries::{Entries, Entry, List, mark_of_value};
@@ -130,6 +131,11 @@ fn totals(text: &mut Text, prefix: &str, entries: &Entries, status: &RunStatus) 
     }
     for sentence in words::limits(status) {
         text.plain(format!("{prefix}{sentence}")).end();
+    }
+    for result in &status.policies {
+        let style = if result.verdict() == Verdict::Pass { PLAIN } else { RED.bold() };
+        text.push(style, format!("{prefix}{}", words::verdict(result))).end();
+        result.reasons.iter().for_each(|reason| _ = text.paragraph(4, reason));
     }
 }
 

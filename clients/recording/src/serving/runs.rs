@@ -251,6 +251,9 @@ runs! {
             role: server::Role::Operator.into(),
             max_upload_bytes: MAX_UPLOAD_BYTES,
             store_id: "replay".to_owned(),
+            name: "replay".to_owned(),
+            allowed: [Permission::Read, Permission::Plan, Permission::Approve, Permission::Apply].map(i32::from).into(),
+            ..Server::default()
         }))
     }
 

@@ -88,7 +88,7 @@ fn anonymous(mut event: event::Event, sentences: &mut Vec<(String, String)>) -> 
         }
         event::Event::Decision(decision) => {
             let named = std::mem::take(decision);
-            *decision = Decision { by: SOMEONE.to_owned(), time: None, ..named.clone() };
+            *decision = Decision { by: SOMEONE.to_owned(), time: None, principal: String::new(), ..named.clone() };
             sentences.push((named.sentence(), decision.sentence()));
         }
         _ => {}

@@ -129,7 +129,7 @@ impl Decoder<'_> {
         }
         let name = label.text.clone();
         match &*block.type_name {
-            "identity_token" => drop(self.files.identity_tokens.insert(name, ())),
+            "identity_token" => drop(self.files.identity_tokens.insert(name, Vec::new())),
             "upstream_input" => drop(self.files.upstreams.insert(name.clone(), name)),
             "store" => drop(
                 self.files.stores.insert((labels[0].into(), name), Store::Varset { set: String::new(), prefix: "" }),
@@ -149,7 +149,10 @@ impl Decoder<'_> {
             "upstream_input" => self.upstream(name, block),
             "identity_token" => {
                 let content = self.content(block, BodySchema::new().required("audience"));
-                self.setting(&content, "audience", &Type::set(Type::String));
+                if let Some((audience, _)) = self.setting(&content, "audience", &Type::set(Type::String)) {
+                    let audience = audience.elements().iter().filter_map(|it| it.as_str().map(String::from));
+                    self.files.identity_tokens.insert(name, audience.collect());
+                }
             }
             "publish_output" => {
                 let content = self.content(block, BodySchema::new().required("value").optional("description"));

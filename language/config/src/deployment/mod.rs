@@ -48,7 +48,8 @@ pub struct Deployments {
     rules: Named<Vec<Check>>,
     locals: Arc<Locals>,
     stores: BTreeMap<(Arc<str>, Arc<str>), Store>,
-    identity_tokens: Named<()>,
+    /// Each with its audience.
+    identity_tokens: Named<Vec<String>>,
     /// The name of the stack that each `upstream_input` reads.
     upstreams: Named<Arc<str>>,
     published: Arc<Named<Publication>>,
@@ -138,6 +139,19 @@ impl Deployments {
             Store::Tfvars { path } => Some(self.folder.join(path)),
             Store::Varset { .. } => None,
         })
+    }
+
+    /// The name or id of each.
+    pub fn variable_sets(&self) -> impl Iterator<Item = &String> {
+        self.stores.values().filter_map(|store| match store {
+            Store::Varset { set, .. } => Some(set),
+            Store::Tfvars { .. } => None,
+        })
+    }
+
+    /// For each `identity_token` block, the environment variable that would hold its token, and its audience.
+    pub fn identity_tokens(&self) -> impl Iterator<Item = (String, &[String])> {
+        self.identity_tokens.iter().map(|(name, audience)| (secrets::token_variable(name), &audience[..]))
     }
 
     /// The stacks whose published outputs are read.

@@ -20,11 +20,13 @@ const STORE_PREFIX: &str = "STACKWIRE_STORE";
 
 impl Evaluation<'_> {
     pub(super) fn identity_token(&self, traversal: &Traversal) -> Result<(Value, usize), Diagnostic> {
-        let (name, ()) = declared(&self.files.identity_tokens, traversal)?;
-        let variable = variable_name(&["STACKWIRE_IDENTITY_TOKEN", name]);
+        let (name, _) = declared(&self.files.identity_tokens, traversal)?;
+        let variable = token_variable(name);
         let found = match (traversal.attribute(1).map(|name| &**name), self.around) {
             (Some("jwt" | "jwt_filename"), None) => Ok(Value::unknown(Type::String)),
-            (Some("jwt"), Some(around)) => self.variable_or_file(around, &variable, None),
+            (Some("jwt"), Some(around)) => self.variable_or_file(around, &variable, None).map_err(|problem| {
+                format!("{problem} A server that is started with `--issuer` issues such tokens itself.")
+            }),
             (Some("jwt_filename"), Some(around)) => (around.environment)(&format!("{variable}_FILE"))
                 .map(|path| Value::string(self.files.folder.join(path).to_string_lossy()))
                 .ok_or_else(|| format!("Set the environment variable {variable}_FILE where the run takes place.")),
@@ -87,6 +89,10 @@ impl Evaluation<'_> {
             )
         })
     }
+}
+
+pub(super) fn token_variable(name: &str) -> String {
+    variable_name(&["STACKWIRE_IDENTITY_TOKEN", name])
 }
 
 /// Joins the parts in upper case, with `_` between them and for each character that a shell would not take.

@@ -1,12 +1,14 @@
 //! Decides whether a round's plan may be applied, and waits for a person where it must.
 //!
 //! Invariant: a hazard passes only if a person approves this very round, or the request accepts its kind.
+//! Protection and policies are enforced by the server. They are followed here so that the run says why it waits.
 
 use std::collections::BTreeSet;
 
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics, Severity};
 use stackwire_proto::v1::event::Event;
-use stackwire_proto::v1::run_status::WaitReason;
+use stackwire_proto::v1::policy_result::Verdict as PolicyVerdict;
+use stackwire_proto::v1::run_status::{EndReason, WaitReason};
 
 use super::Execution;
 use super::plan::Planned;
@@ -52,7 +54,42 @@ impl Execution<'_> {
         Ok((plan, approval))
     }
 
+    pub(super) fn check_policies(&self) -> Result<(), Stop> {
+        match &self.status.policies_that(&[PolicyVerdict::Refuse])[..] {
+            [] => Ok(()),
+            names => Err(Stop::Ended(EndReason::Refused, vec![format!("Refused by `{}`.", names.join("`, `"))])),
+        }
+    }
+
+    /// An admin may have demanded more while the run has waited.
+    pub(super) async fn check_protection(&self) -> Result<(), Stop> {
+        if !self.status.has_changes || self.host.may_apply().await? {
+            return Ok(());
+        }
+        let why = "The deployment's protection or policies have changed since this plan was made. Start the run again.";
+        Err(Stop::Ended(EndReason::Refused, vec![why.to_owned()]))
+    }
+
+    /// Why the server's settings leave a plan with changes to people, with the strictest reason first.
+    fn demands(&self) -> Vec<(WaitReason, String)> {
+        let protected = "The deployment is protected, so the plan needs";
+        let of_protection = match self.status.required_approvers {
+            0 => self.status.protected.then(|| (WaitReason::Protected, format!("{protected} a person's approval."))),
+            count => {
+                let who = if count == 1 { "somebody".to_owned() } else { format!("{count} people") };
+                Some((WaitReason::OtherApprovers, format!("{protected} the approval of {who} who did not start it.")))
+            }
+        };
+        let held = |name| (WaitReason::Policy, format!("Policy `{name}` leaves the plan to a person."));
+        of_protection.into_iter().chain(self.status.holding_policies().into_iter().map(held)).collect()
+    }
+
     fn verdict(&self, project: &Project, plan: &Planned, tally: &Tally) -> Verdict {
+        if let demands @ [(why, _), ..] = &self.demands()[..]
+            && tally.has_changes()
+        {
+            return Verdict::Ask(*why, demands.iter().map(|(_, sentence)| sentence.clone()).collect());
+        }
         let kinds = self.status.hazards.iter().filter(|hazard| !self.spec.accept.contains(&hazard.kind));
         let kinds: BTreeSet<_> = kinds.map(|hazard| hazard.kind().flag_value()).collect();
         if !kinds.is_empty() {

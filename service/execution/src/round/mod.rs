@@ -6,6 +6,7 @@ mod apply;
 mod approval;
 mod descriptions;
 mod files;
+mod identity;
 mod outputs;
 mod parked;
 mod plan;
@@ -28,6 +29,7 @@ use stackwire_rpcapi::operation;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use self::identity::IssuedTokens;
 use self::plan::Planned;
 use crate::masking::Masker;
 use crate::project::stop_check;
@@ -91,6 +93,7 @@ struct Execution<'a> {
     masker: Masker,
     /// The secrets among the latest inputs that no mark hides.
     hidden: Mutex<BTreeSet<String>>,
+    identity_tokens: IssuedTokens,
 }
 
 /// Evaluates on the caller's thread. The caller logs the run's final status.
@@ -111,7 +114,7 @@ pub async fn execute(job: Job, host: &dyn Host) -> Outcome {
     project.deployments.stop = stop_check(&cancel);
     let inputs = [&spec.inputs[..], &inputs].concat();
     let generated = Mutex::new(generated);
-    let (earlier_plans, created, masker, hidden) = Default::default();
+    let (earlier_plans, created, masker, hidden, identity_tokens) = Default::default();
     let mut execution = Execution {
         host,
         id,
@@ -129,6 +132,7 @@ pub async fn execute(job: Job, host: &dyn Host) -> Outcome {
         created,
         masker,
         hidden,
+        identity_tokens,
     };
     let mut result = execution.rounds(&project).await;
     execution.masker.mask_status(&mut execution.status);
@@ -158,6 +162,9 @@ impl Execution<'_> {
                     unchanged_count: 0,
                     unread_count: 0,
                     last_read_time: None,
+                    policies: Vec::new(),
+                    protected: false,
+                    required_approvers: 0,
                     ..self.status.clone()
                 };
             }
@@ -176,6 +183,7 @@ impl Execution<'_> {
         }
         let recording = project.with_files(project.stack.files().recording());
         let (plan, tally) = self.plan(&recording).await?;
+        self.check_policies()?;
         if self.spec.plan_only {
             self.save(&recording, plan).await?;
             return Ok(true);
@@ -196,7 +204,9 @@ impl Execution<'_> {
         let (is_complete, deferred) = (plan.is_complete, std::mem::take(&mut plan.deferred));
         self.created = std::mem::take(&mut plan.stored.created);
         self.check_links(project, &plan).await?;
-        let approval = self.host.approval_of(self.status.round).map_or(approval, |decision| decision.sentence());
+        self.check_protection().await?;
+        self.get_identity_tokens(project, true).await?;
+        let approval = self.host.approval_of(self.status.round).unwrap_or(approval);
         let has_changed_state = self.apply(project, plan, approval).await?;
         // Refreshing creates nothing, so another round would find the same.
         if is_complete || self.spec.mode() == PlanMode::RefreshOnly {

@@ -83,7 +83,12 @@ impl Execution<'_> {
         let changes = stored.changes_since(&before)?;
         let mut state = None;
         if !changes.is_empty() {
-            state = Some(StateWrite { base: plan.snapshot.version, summary: self.summary(), changes, publish: None });
+            state = Some(StateWrite {
+                base: plan.snapshot.version,
+                summary: self.summary(),
+                changes,
+                ..Default::default()
+            });
         }
         let upstream_values = plan.upstream.uses();
         let mut uses = None;
@@ -126,7 +131,7 @@ impl Execution<'_> {
             if !changes.is_empty() || !publish.changes.is_empty() {
                 let base = plan.snapshot.version;
                 let summary = self.summary();
-                state = Some(StateWrite { base, summary, changes, publish: Some(publish) });
+                state = Some(StateWrite { base, summary, changes, publish: Some(publish), ..Default::default() });
             }
             match self.host.commit(state, uses.clone()).await {
                 Ok(()) => break (after, diagnostics),

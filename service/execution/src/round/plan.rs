@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use stackwire_config::deployment::DeploymentEnv;
 use stackwire_engine::{Input, Inputs, Refresh, Values};
 use stackwire_hcl::diagnostic::Diagnostics;
 use stackwire_hcl::value::Value;
@@ -48,6 +49,7 @@ impl Execution<'_> {
     pub(super) async fn plan(&mut self, project: &Project) -> Result<(Planned, Tally), Stop> {
         self.check_cancelled()?;
         self.enter(Phase::Planning, Vec::new());
+        self.get_identity_tokens(project, false).await?;
         let snapshot = self.host.state().await?;
         if self.spec.plan_only
             && let Some(run) = self.host.apply_under_way().await?
@@ -113,6 +115,7 @@ impl Execution<'_> {
             self.status.last_read_time = self.host.last_full_read().await?.map(Into::into);
         }
         let (is_complete, deferred) = (tally.is_complete(), tally.explain_deferrals());
+        self.status = self.host.review(self.status.clone()).await?;
         self.enter(Phase::Planned, deferred.clone());
         Ok((Planned { snapshot, stored, is_complete, deferred, upstream, outputs, publish }, tally))
     }
@@ -148,7 +151,9 @@ impl Execution<'_> {
         let variables = &project.stack.config.root.variables;
         let deployments = &project.deployments;
         let evaluate = |upstream: &Upstream, diagnostics: &mut Diagnostics| {
-            let of_deployment = deployments.inputs(&self.deployment.name, Some(&upstream.surroundings()), diagnostics);
+            let environment = &|name: &str| self.identity_tokens.variable(name);
+            let around = DeploymentEnv { environment, ..upstream.surroundings() };
+            let of_deployment = deployments.inputs(&self.deployment.name, Some(&around), diagnostics);
             inputs::resolve(variables, of_deployment, &self.inputs, diagnostics)
         };
         // A stack can be destroyed after one that it reads, since its state has the values that it was applied with.

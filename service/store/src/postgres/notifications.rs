@@ -13,6 +13,7 @@ pub(super) fn own_channel(holder: &str) -> String {
 pub(super) fn payload(sender: &str, topic: &Topic) -> String {
     match topic {
         Topic::Queue => format!("{sender} queue"),
+        Topic::Access => format!("{sender} access"),
         Topic::Tickets => format!("{sender} tickets"),
         Topic::Statuses => format!("{sender} statuses"),
         Topic::Status(run) => format!("{sender} status {run}"),
@@ -26,6 +27,7 @@ pub(super) fn deliver(payload: &str, receiver: &str, signals: &Signals) {
     match payload.splitn(3, ' ').collect::<Vec<_>>()[..] {
         [sender, ..] if sender == receiver => {}
         [_, "queue"] => signals.notify(&Topic::Queue),
+        [_, "access"] => signals.notify(&Topic::Access),
         [_, "tickets"] => signals.notify(&Topic::Tickets),
         [_, "statuses"] => signals.notify(&Topic::Statuses),
         [_, "status", run] => signals.notify(&Topic::Status(run.to_owned())),

@@ -159,3 +159,46 @@ CREATE TABLE ticket_counts (
 -- The entry is known to hold nothing that is marked as sensitive, so a search for secrets can pass it over.
 ALTER TABLE state_entries ADD COLUMN plain BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX state_entries_to_search ON state_entries (deployment, key, version) WHERE plain = 0;
+
+-- No server executes it itself.
+ALTER TABLE runs ADD COLUMN remote_only BIGINT NOT NULL DEFAULT 0;
+-- What policies have said of its latest plan.
+ALTER TABLE runs ADD COLUMN review BYTEA;
+ALTER TABLE state_versions ADD COLUMN author TEXT NOT NULL DEFAULT '';
+
+-- Only the latest version is kept.
+CREATE TABLE settings (
+    version BIGINT PRIMARY KEY,
+    content BYTEA NOT NULL
+);
+
+CREATE TABLE tokens (
+    digest     TEXT PRIMARY KEY,
+    name       TEXT NOT NULL,
+    is_sign_in BIGINT NOT NULL,
+    expires    BIGINT,
+    content    BYTEA NOT NULL
+);
+CREATE UNIQUE INDEX tokens_by_name ON tokens (name) WHERE is_sign_in = 0;
+
+-- Each signs from `begins` on, until the next does.
+CREATE TABLE signing_keys (
+    id      TEXT PRIMARY KEY,
+    begins  BIGINT NOT NULL,
+    content BYTEA NOT NULL
+);
+
+-- Numbered in the order of their commits by the one row of `audit_count`. No row is ever changed or deleted.
+CREATE TABLE audit (
+    number  BIGINT PRIMARY KEY,
+    created BIGINT NOT NULL,
+    who     TEXT NOT NULL,
+    stack   TEXT NOT NULL,
+    content BYTEA NOT NULL
+);
+CREATE INDEX audit_by_who ON audit (who, number);
+CREATE INDEX audit_by_stack ON audit (stack, number);
+CREATE TABLE audit_count (
+    last BIGINT NOT NULL
+);
+INSERT INTO audit_count VALUES (0);

@@ -338,13 +338,17 @@ async fn approve(store: &Store, run: &str, round: u32) -> Result<RunRecord> {
 }
 
 async fn cancel(store: &Store, run: &str) -> Result<RunRecord> {
-    store.decide(run, None, |_| Ok(Some(Decided::default()))).await
+    store.decide(run, None, |_| Ok(Some(Decided { stops: true, ..Decided::default() }))).await
 }
 
 pub async fn of_two_writes_with_one_receipt_one_is_made(place: &Place) {
     let (one, other) = (place.open().await, place.open().await);
     let create = async |store: &Store, id: &'static str| {
-        let receipt = Receipt { id: "request".to_owned(), answer: Box::new(move |_: &Vec<RunRecord>| bytes(id)) };
+        let receipt = Receipt {
+            audit: Vec::new(),
+            id: "request".to_owned(),
+            answer: Box::new(move |_: &Vec<RunRecord>| bytes(id)),
+        };
         store.create_runs(NewRuns { runs: vec![new_run(id, id)], ..NewRuns::default() }, Some(receipt)).await
     };
     let made = match tokio::join!(create(&one, "first"), create(&other, "second")) {
@@ -382,7 +386,7 @@ pub async fn any_text_and_bytes_are_kept_as_they_are(place: &Place) {
     let entries: Vec<_> = keys.into_iter().map(|key| (key, Bytes::from_static(b"\0\xff"))).collect();
     let changes = entries.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect();
     store
-        .edit_state(&key("prod"), StateWrite { base: 0, summary: "\0".to_owned(), changes, publish: None })
+        .edit_state(&key("prod"), StateWrite { base: 0, summary: "\0".to_owned(), changes, ..Default::default() })
         .await
         .unwrap();
     assert_eq!(store.read_state(&key("prod"), None).await.unwrap().entries, entries);

@@ -52,7 +52,12 @@ pub fn write(base: u64, changes: &str) -> StateWrite {
         Some((key, value)) => (key.to_owned(), Some(bytes(value))),
         None => (word.to_owned(), None),
     };
-    StateWrite { base, summary: changes.to_owned(), changes: changes.split(' ').map(change).collect(), publish: None }
+    StateWrite {
+        base,
+        summary: changes.to_owned(),
+        changes: changes.split(' ').map(change).collect(),
+        ..Default::default()
+    }
 }
 
 pub fn changing(base: u64, changes: &str) -> Commit {

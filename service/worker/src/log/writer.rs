@@ -245,7 +245,8 @@ impl Committer {
     /// Commits the changes to state, and the rest too if `whole`.
     async fn commit(&mut self, whole: bool) -> Result<(), Fault> {
         let version = if self.batch.changes.is_empty() { None } else { self.batch.version.clone() };
-        let state = version.map(|(base, summary)| StateWrite { base, summary, changes: self.changes(), publish: None });
+        let state =
+            version.map(|(base, summary)| StateWrite { base, summary, changes: self.changes(), ..Default::default() });
         let mut commit = Commit { state, ..Commit::default() };
         if whole {
             let Batch { ref statuses, logged_decisions, ref plan, planned_from, park, ends, .. } = self.batch;

@@ -7,7 +7,7 @@ use stackwire_execution::{Host, HostError, LogEntry, StackRecords, Stop, Stored}
 use stackwire_model::{Commit, DeploymentKey, Published, Snapshot, StateChange, StateWrite, Use, UsesWrite};
 use stackwire_proto::EncodedEvents;
 use stackwire_proto::v1::run_status::EndReason;
-use stackwire_proto::v1::{Decision, Event, Upload, decision};
+use stackwire_proto::v1::{Decision, Event, RunStatus, Upload, decision};
 
 use super::ClaimedRun;
 use crate::protocol::{Fault, Reply, Request};
@@ -150,9 +150,36 @@ impl Host for ClaimedRun {
         self.control.borrow().later_rounds_approved
     }
 
-    fn approval_of(&self, round: u32) -> Option<Decision> {
+    fn approval_of(&self, round: u32) -> Option<String> {
         let control = self.control.borrow();
-        control.decisions.iter().rfind(|it| it.round == round && it.kind() == decision::Kind::Approve).cloned()
+        let all = control.decisions.iter().filter(|it| it.round == round && it.kind() == decision::Kind::Approve);
+        let (last, mut names) = (all.clone().next_back()?, Vec::new());
+        names.extend(all.filter(|it| it.approvals_missing > 0).chain([last]).map(|it| it.by.as_str()));
+        Some(Decision { by: names.join(" and "), ..last.clone() }.sentence())
+    }
+
+    async fn review(&self, status: RunStatus) -> Result<RunStatus, Stop> {
+        // Policies read the plan from the log.
+        self.flush().await?;
+        loop {
+            let asked = self.ask::<Option<Bytes>>(Request::Review(status.encode_to_vec().into()));
+            if let Some(reviewed) =
+                self.cancel.run_until_cancelled(asked).await.ok_or_else(|| self.cancellation())??
+            {
+                return Ok(RunStatus::decode(reviewed).map_err(damaged("the results of policies"))?);
+            }
+        }
+    }
+
+    async fn may_apply(&self) -> Result<bool, Stop> {
+        self.flush().await?;
+        Ok(self.ask(Request::MayApply).await?)
+    }
+
+    async fn identity_token(&self, audience: Vec<String>, applies: bool) -> Result<Option<String>, Stop> {
+        // The server goes by the status that it has.
+        self.flush().await?;
+        Ok(self.ask::<Vec<String>>(Request::IdentityToken { audience, applies }).await?.pop())
     }
 
     async fn has_turn(&self) -> Result<bool, Stop> {

@@ -16,9 +16,8 @@ use stackwire_proto::terraform1::stacks::planned_change::ResourceInstance;
 use stackwire_proto::terraform1::stacks::planned_change::action_invocation_instance::ActionTrigger;
 use stackwire_proto::terraform1::stacks::{AttributePath, PlanMode, ResourceMode, step};
 use stackwire_proto::v1::{RunStatus, StateObject};
-use stackwire_view::{Action, Invocation, Object, OutputChange, Round, natural_order};
 
-use super::Plan;
+use super::{Action, Invocation, Object, OutputChange, Round, natural_order};
 
 /// Those of the Terraform whose format this is.
 const FORMAT_VERSION: &str = "1.2";
@@ -56,7 +55,8 @@ struct Module {
 
 /// The view has to hold unchanged objects too. `stored` are the objects of the state that the plan was made from.
 pub fn terraform_json(
-    Plan { round, status }: &Plan,
+    round: &Round,
+    status: &RunStatus,
     stored: &[StateObject],
     show_sensitive: bool,
 ) -> Result<String, serde_json::Error> {
