@@ -1,9 +1,14 @@
-"""Takes one module through the same edits in Stackwire and in classic Terraform, and compares their plans as JSON."""
+"""Takes one module through the same edits in Stackwire and in classic Terraform, and compares their plans as JSON.
+
+A real `conftest` reads such plans too: from a file, and as a server's policy.
+"""
 
 import json
+import re
 import subprocess
+from pathlib import Path
 
-from harness import PLUGINS, STACKWIRE, TERRAFORM, Sandbox
+from harness import PLUGINS, STACKWIRE, TERRAFORM, Sandbox, eventually
 
 STACK = """
 required_providers {
@@ -79,6 +84,22 @@ deny contains message if {
 	message := sprintf("%s opens port 443", [resource.name])
 }
 """
+WARNING = """package main
+
+warn contains message if {
+	some resource in input.resource_changes
+	22 in resource.change.after.input.ports
+	message := sprintf("%s opens port 22", [resource.name])
+}
+"""
+
+
+def documented_policy(folder: Path) -> dict:
+    """The policy in docs/protection.md, with its rules in `folder`."""
+    page = (Path(__file__).parents[2] / "docs/protection.md").read_text()
+    [policy] = json.loads(re.findall(r"```json\n(.*?)```", page, re.DOTALL)[0])["policies"]
+    policy["command"][policy["command"].index("--policy") + 1] = str(folder)
+    return policy
 
 
 def comparable(entries: list[dict]) -> dict:
@@ -167,3 +188,39 @@ class Formats(Sandbox):
         self.write({"plan.json": plan}, self.top)
         refusal = self.call(*check, cwd=self.top, code=1)
         self.assertSays(refusal, "deleted may not be destroyed", "item may not be destroyed", "updated opens port 443")
+
+    def test_conftest_as_documented_passes_holds_and_refuses_plans_on_a_server(self):
+        settings = {"policies": [documented_policy(self.top / "policy")]}
+        files = {"policy/deny.rego": POLICY, "policy/warn.rego": WARNING, "settings.json": json.dumps(settings)}
+        self.write(files, self.top)
+        server = self.serve("--plugin-dir", PLUGINS)
+        self.stackwire(*server, "settings", "set", self.top / "settings.json")
+        # The module has to be inside the upload.
+        self.write({"main.tfcomponent.hcl": STACK.replace("../classic", "./classic")})
+        self.classic = self.stack / "classic"
+
+        def apply(port: int) -> subprocess.Popen:
+            self.edit(f'resource "terraform_data" "web" {{ input = {{ ports = [{port}] }} }}')
+            return self.start(STACKWIRE, *server, "apply", "--auto-approve")
+
+        def waiting() -> list[dict]:
+            listed = self.stdout(STACKWIRE, *server, "runs", "list", "--phase", "awaiting-approval", "--json")
+            return json.loads(listed).get("runs", [])
+
+        def assert_applied(port: int):
+            state = self.stackwire(*server, "state", "show", "component.main.terraform_data.web")
+            self.assertRegex(state, rf"ports += \[\s*{port},?\s*\]")
+
+        self.assertSays(self.finish(apply(80)), "Policy `rules` passes the plan", "3 passed")
+        assert_applied(80)
+
+        held = apply(22)
+        eventually(lambda: held.poll() is not None or waiting())
+        assert_applied(80)
+        [run] = waiting()
+        self.stackwire(*server, "runs", "approve", run["id"])
+        self.assertSays(self.finish(held), "Policy `rules` HOLDS", "web opens port 22")
+        assert_applied(22)
+
+        self.assertSays(self.finish(apply(443), code=1), "Policy `rules` REFUSES", "web opens port 443")
+        assert_applied(22)
