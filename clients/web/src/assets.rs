@@ -10,8 +10,11 @@ macro_rules! embedded {
 
 const INDEX: &str = "index.html";
 const FILES: &[(&str, &str)] = embedded![
+    "admin/audit.js",
     "admin/forms.js",
     "admin/page.js",
+    "admin/protection.js",
+    "admin/tokens.js",
     "admin/workers.js",
     "api.js",
     "controls.js",

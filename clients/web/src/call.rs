@@ -26,6 +26,10 @@ impl ApiError {
         Self(StatusCode::NOT_FOUND, message.to_string())
     }
 
+    pub fn conflict(message: impl ToString) -> Self {
+        Self(StatusCode::CONFLICT, message.to_string())
+    }
+
     pub fn invalid(message: impl ToString) -> Self {
         Self(StatusCode::BAD_REQUEST, message.to_string())
     }

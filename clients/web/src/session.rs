@@ -6,7 +6,7 @@ use axum::Router;
 use axum::extract::State;
 use axum::routing::post;
 use serde_json::json;
-use stackwire_proto::v1::server::Role;
+use stackwire_proto::v1::{GetServerRequest, Permission};
 
 use super::Site;
 use super::call::{ApiResult, Caller, JsonBody, Shared, reply};
@@ -20,12 +20,13 @@ async fn session(State(site): Shared, caller: Caller) -> ApiResult {
     if let Some(replay) = site.source.replay() {
         return reply(&json!({"name": "recording", "grants": [], "isAdmin": false, "replay": replay}));
     }
-    let is_admin = caller.client()?.get_server().await?.role() == Role::Operator;
-    let name = if is_admin { "operator" } else { "viewer" };
-    reply(&json!({"name": name, "grants": [], "isAdmin": is_admin, "replay": null}))
+    let server = caller.client()?.get_server().await?;
+    let is_admin = server.allowed().any(|it| it == Permission::Administer);
+    reply(&json!({"name": server.name, "grants": server.grants, "isAdmin": is_admin, "replay": null}))
 }
 
-async fn allowed(caller: Caller, _: JsonBody<Place>) -> ApiResult {
-    let operates = caller.client()?.get_server().await?.role() == Role::Operator;
-    reply(&json!({"plan": false, "apply": false, "approve": operates, "cancel": operates}))
+async fn allowed(caller: Caller, JsonBody(Place { stack, deployment }): JsonBody<Place>) -> ApiResult {
+    let server = caller.client()?.get_server_for(GetServerRequest { stack, deployment }).await?;
+    let may = |permission| server.allowed().any(|it| it == permission);
+    reply(&json!({"plan": may(Permission::Plan), "apply": may(Permission::Apply), "approve": may(Permission::Approve)}))
 }

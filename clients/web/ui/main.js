@@ -1,7 +1,7 @@
 // Signs in, and shows the page that the URL names.
 
 /** @import { Session } from "./types.js" */
-import { adminPage } from "./admin/page.js";
+import { adminPage, administers } from "./admin/page.js";
 import * as api from "./api.js";
 import { deploymentPage } from "./deployment/page.js";
 import { draw, h } from "./dom.js";
@@ -121,7 +121,7 @@ function drawAccount() {
   };
   draw(
     account,
-    session?.isAdmin && h("a", { class: "button plain", href: linkTo("admin") }, "Admin"),
+    session && administers(session) && h("a", { class: "button plain", href: linkTo("admin") }, "Admin"),
     session && h("span", { class: "tag quiet clip", title: session.grants.join("\n") }, session.name),
     h("button", { class: "plain", "data-key": "theme", onclick: nextTheme }, `Theme: ${theme}`),
     session && !session.replay && h("button", { class: "plain", onclick: () => signOut(false) }, "Sign out"),

@@ -6,7 +6,7 @@ export type Session = {
   isAdmin: boolean;
   replay: { isCutOff: boolean; speed: number | null } | null;
 };
-export type Allowed = Partial<Record<"plan" | "apply" | "approve" | "cancel", boolean>>;
+export type Allowed = Partial<Record<"plan" | "apply" | "approve", boolean>>;
 
 export type Totals = Record<
   "add" | "change" | "remove" | "import" | "move" | "forget" | "defer" | "invoke" | "drift",
@@ -32,7 +32,7 @@ export type Run = Place & {
   revision: { commit: string; branch: string; isDirty: boolean } | null;
   autoApprove: boolean;
   savedPlan: string;
-  decisions: { kind: string; round: number; by: string; isGraceful: boolean }[];
+  decisions: { kind: string; round: number; by: string; approvalsMissing: number; isGraceful: boolean }[];
   needsAnswer: boolean;
   created: number | null;
   ended: number | null;
@@ -63,7 +63,7 @@ export type Standing = Deployment & {
 export type Link = Place & { output: string; isOutdated: boolean };
 export type Links = { upstream: Link[]; downstream: Link[] };
 export type StoredObject = { label: string; provider: string; isTainted: boolean; lines: Line[] };
-export type StateVersion = { version: number; time: number | null; run: string; summary: string };
+export type StateVersion = { version: number; time: number | null; run: string; summary: string; author: string };
 export type StateChange = {
   label: string;
   edit: Exclude<Edit, "keep">;
@@ -72,6 +72,24 @@ export type StateChange = {
   lines: Line[];
 };
 
+export type Token = {
+  name: string;
+  kind: string;
+  grants: string[];
+  created: number | null;
+  createdBy: string;
+  expires: number | null;
+};
+export type Protection = { deployments: string; approvers: number; forbidDestroy: boolean; requireApproval: boolean };
+export type Protections = {
+  version: number;
+  protections: Protection[];
+  policies: { name: string; deployments: string; command: string[] }[];
+};
+export type AuditEntry = Place & { number: number; time: number | null } & Record<
+    "who" | "action" | "call" | "run" | "detail",
+    string
+  >;
 export type Worker = { name: string; pool: string; maxRuns: number; runs: string[]; seen: number | null };
 
 export type ViewResponse<Panel = unknown> = {
@@ -91,6 +109,8 @@ export type Summary = {
   doomed: string[];
   lost: string[];
   hazards: { kind: string; message: string }[];
+  policies: { name: string; verdict: string; reasons: string[] }[];
+  requiredApprovers: number;
   outputChanges: RowRange<PlanEntry> | null;
   basis: { stateVersion: number; unchanged: number; unread: number; lastRead: number | null; leftOut: number };
   errors: number;

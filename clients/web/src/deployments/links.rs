@@ -3,7 +3,9 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value as Json, json};
 use stackwire_client::{Client, Error, ErrorKind};
-use stackwire_proto::v1::{GetPublishedOutputsRequest, ListStacksRequest, OutputUser, PublishedOutput};
+use stackwire_proto::v1::{
+    GetPublishedOutputsRequest, GetServerRequest, ListStacksRequest, OutputUser, Permission, PublishedOutput,
+};
 
 use super::Place;
 use crate::call::{ApiResult, Caller, JsonBody, reply};
@@ -35,12 +37,15 @@ pub async fn links(caller: Caller, JsonBody(place): JsonBody<Place>) -> ApiResul
 }
 
 async fn published(client: &Client, stack: String) -> Result<(String, Vec<PublishedOutput>), Error> {
+    // Being refused would put an entry in the audit log each time.
+    let rights = client.get_server_for(GetServerRequest { stack: stack.clone(), ..Default::default() }).await?;
+    if !rights.allowed().any(|it| it == Permission::Read) {
+        return Ok((stack, Vec::new()));
+    }
     let request = GetPublishedOutputsRequest { stack: stack.clone(), show_sensitive: false };
     match client.get_published_outputs(request).await {
         Ok(published) => Ok((stack, published.outputs)),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
-            Ok((stack, Vec::new()))
-        }
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok((stack, Vec::new())),
         Err(error) => Err(error),
     }
 }

@@ -2,6 +2,7 @@
 
 mod links;
 mod standing;
+mod start;
 mod state;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub(super) fn routes() -> Router<Arc<Site>> {
     Router::new()
         .route("/ui/api/deployments", post(list))
         .route("/ui/api/deployment", post(describe))
+        .route("/ui/api/deployment/start", post(start::start))
         .route("/ui/api/deployment/links", post(links::links))
         .route("/ui/api/deployment/outputs", post(state::outputs))
         .route("/ui/api/deployment/objects", post(state::objects))

@@ -78,7 +78,7 @@ pub async fn objects(caller: Caller, JsonBody(listing): JsonBody<Listing>) -> Ap
 pub async fn versions(caller: Caller, JsonBody(Place { stack, deployment }): JsonBody<Place>) -> ApiResult {
     let listed = caller.client()?.list_state_versions(ListStateVersionsRequest { stack, deployment }).await?;
     reply(&Json::from_iter(listed.versions.iter().map(
-        |it| json!({"version": it.version, "time": it.time.map(since_epoch), "run": it.run, "summary": it.summary}),
+        |it| json!({"version": it.version, "time": it.time.map(since_epoch), "run": it.run, "summary": it.summary, "author": it.author}),
     )))
 }
 

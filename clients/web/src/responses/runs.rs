@@ -48,6 +48,7 @@ fn decision(decision: &Decision) -> Json {
         "kind": decision.kind().as_str_name(),
         "round": decision.round,
         "by": decision.by,
+        "approvalsMissing": decision.approvals_missing,
         "isGraceful": decision.graceful,
     })
 }

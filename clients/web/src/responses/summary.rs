@@ -1,7 +1,7 @@
 //! What heads every panel of a run, and the overview.
 
 use serde_json::{Value as Json, json};
-use stackwire_proto::v1::{Run, decision};
+use stackwire_proto::v1::{PolicyResult, Run, decision};
 use stackwire_view::diff::{Diff, entry_lines};
 use stackwire_view::{Action, Object, Round, Stage};
 
@@ -32,6 +32,8 @@ pub fn summary(snapshot: &RoundSnapshot<'_>) -> Json {
         "doomed": labels(Object::will_be_destroyed),
         "lost": labels(Object::is_left_destroyed),
         "hazards": Json::from_iter(hazards),
+        "policies": Json::from_iter(layout.status.policies.iter().map(policy)),
+        "requiredApprovers": layout.status.required_approvers,
         "outputChanges": run.needs_answer().then(|| plan::outputs(snapshot, Window::head(LISTED))),
         "basis": {
             "stateVersion": layout.status.state_version,
@@ -44,6 +46,10 @@ pub fn summary(snapshot: &RoundSnapshot<'_>) -> Json {
         "warnings": snapshot.diagnostics.len() - errors,
         "otherDiagnostics": view.diagnostics.len() - snapshot.diagnostics.len(),
     })
+}
+
+fn policy(result: &PolicyResult) -> Json {
+    json!({"name": result.name, "verdict": result.verdict().as_str_name(), "reasons": result.reasons})
 }
 
 /// With the status and the decisions that the log has at this moment.

@@ -42,8 +42,7 @@ test("an unknown stack, deployment, run or page says so", async () => {
 
 test("a deployment says what is deployed, who approved it, and what it is linked to", async () => {
   const page = await open("viewer", "stacks/shop/production");
-  await sees(page, ".facts", `${commit.slice(0, 12)} on main`, "Release 2", /Started by\w/, /Approved by\w/);
-  assert.doesNotMatch(await page.locator(".facts").innerText(), /in advance|Nobody/);
+  await sees(page, ".facts", `${commit.slice(0, 12)} on main`, "Release 2", /Started by\w/, "Approved byapprover");
   await sees(page, ".line", 'release = "v2"');
   await (await sees(page, ".card", "Upstream", "vpc")).getByRole("link", { name: "network / main" }).click();
   await (await sees(page, ".card", "Downstream", "vpc")).getByRole("link", { name: "shop / testing" }).click();

@@ -35,12 +35,16 @@ sandbox.write({
 try {
   const viewport = { width: 1280, height: 720 };
   const { page } = await sandbox.show(["apply", "--ui", "--auto-approve"], { viewport, locale: "en-GB" });
-  // The name of the machine stays out of the picture.
+  // The names of the machine and its user stay out of the picture.
   await page.route("**/view", async (route) => {
     const json = await (await route.fetch()).json();
     json.summary.run.startedBy = "ci";
     await route.fulfill({ json });
   });
+  await page.route("**/session", async (route) => {
+    await route.fulfill({ json: { ...(await (await route.fetch()).json()), name: "ada" } });
+  });
+  await page.reload();
   await sees(page, ".row", "us-east", "healthy", /[3-9]\.\ds/);
   await page.screenshot({ path: FILE });
   await page.unrouteAll({ behavior: "ignoreErrors" });

@@ -95,8 +95,8 @@ export class Sandbox {
     const url = await command.prints(/Listening on (\S+)\n/);
     const tokenFile = (role) => path.join(this.folder, ".stackwire", `${role}.token`);
     const token = (role) => fs.readFileSync(tokenFile(role), "utf8").trim();
-    const client = (...args) => this.start("--server", url, "--token-file", tokenFile("operator"), ...args);
-    return { command, url, token, client };
+    const options = ["--server", url, "--token-file", tokenFile("operator")];
+    return { command, url, token, options, client: (...args) => this.start(...options, ...args) };
   }
 
   /** Starts a command that prints a link, and opens that. */

@@ -5,6 +5,20 @@ import { Sandbox, component } from "./support.js";
 
 const HEALTHY = ["alpha", "beta", "production"];
 const TROUBLED = ["staging", "testing", "uat"];
+/** Each token is named after its role. */
+const SCOPES = { viewer: "*/*", planner: "shop/*", approver: "shop/*", operator: "shop/*", admin: "*/*" };
+const SETTINGS = {
+  localWorkers: ["shop/*"],
+  upstreamInputs: [{ name: "network", stacks: ["shop"] }],
+  protections: [{ deployments: "network/*", forbidDestroy: true }],
+  policies: [
+    {
+      name: "change-window",
+      deployments: "shop/staging",
+      command: ["sh", "-c", "cat >/dev/null; echo It is Friday.; exit 1"],
+    },
+  ],
+};
 
 function files(sandbox, version) {
   const deployment = (name) =>
@@ -40,13 +54,14 @@ function files(sandbox, version) {
 
 /**
  * `production` has been applied twice, the second time with an approval. `testing` has failed, and was then planned.
- * `staging` awaits approval with a run in line behind it. `uat` was killed. All use a value of the stack `network`.
+ * A policy holds `staging`, with a run in line behind it. `uat` was killed. All use a value of the stack `network`.
  */
 export async function team(t, browser) {
   const sandbox = new Sandbox(t, browser);
   sandbox.write({
     "../network/main.tfcomponent.hcl": `output "vpc" {\n type = string\n value = "vpc-1"\n}`,
     "../network/main.tfdeploy.hcl": `deployment "main" {}\npublish_output "vpc" { value = deployment.main.vpc }`,
+    "../settings.json": JSON.stringify(SETTINGS),
     ".gitignore": ".stackwire\n",
     ...files(sandbox, 1),
   });
@@ -67,18 +82,25 @@ export async function team(t, browser) {
   await sandbox.run("plan", "testing");
 
   const server = await sandbox.serve();
+  const asAdmin = (...args) => sandbox.stdout(...server.options, ...args);
+  await asAdmin("settings", "set", "../settings.json");
+  const tokens = {};
+  for (const [role, scope] of Object.entries(SCOPES)) {
+    tokens[role] = (await asAdmin("tokens", "create", role, "--grant", `${role}:${scope}`)).trim();
+  }
+  sandbox.write({ "../approver.token": tokens.approver });
   const waitingRun = async (...args) => {
     const command = server.client("apply", ...args);
     await command.prints(/runs approve/);
     return { command, id: await command.prints(/(run-\w+)/) };
   };
   const production = await waitingRun("production", "--message", "Release 2");
-  await server.client("runs", "approve", production.id).exited;
+  await sandbox.run("--server", server.url, "--token-file", "../approver.token", "runs", "approve", production.id);
   await production.command.exited;
   const staging = await waitingRun("staging");
   await server.client("apply", "staging", "--queue", "--no-wait").exited;
 
   const open = (role, place = "", options = {}) =>
-    sandbox.open(`${server.url}/#/${place}${place.includes("?") ? "&" : "?"}token=${server.token(role)}`, options);
+    sandbox.open(`${server.url}/#/${place}${place.includes("?") ? "&" : "?"}token=${tokens[role]}`, options);
   return { sandbox, server, open, commit: git("rev-parse", "HEAD"), waiting: staging.id };
 }

@@ -77,6 +77,7 @@ function versionTable(versions) {
     ["Version", ({ version }) => h("b", {}, `Version ${version}`)],
     ["Time", ({ time }) => time && moment(time)],
     ["Made by", madeBy],
+    ["Author", ({ author }) => author],
     ["Show", links],
   ]);
 }

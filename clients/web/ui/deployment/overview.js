@@ -44,8 +44,8 @@ export function overviewView(reader) {
       const { upstream, downstream } = await latestLinks([age, period], () => reader("deployment/links"));
       draw(
         linked,
-        card("Upstream", links(upstream, "It uses no other stack's values.")),
-        card("Downstream", links(downstream, "No deployment uses its values.")),
+        card("Upstream", links(upstream, "None that your role can see.")),
+        card("Downstream", links(downstream, "None that your role can see.")),
       );
     },
   };

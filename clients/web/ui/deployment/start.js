@@ -35,5 +35,6 @@ export function startButtons({ stack, name, lastApply }, allowed) {
 /** @param {Run} run */
 function source(run) {
   const commit = commitOf(run) && `, from commit ${commitOf(run)}`;
-  return h("p", {}, `It uses the files of the last apply, of ${moment(run.created ?? 0)}${commit}.`);
+  const kept = "They are kept only if it went through a server.";
+  return h("p", {}, `It uses the files of the last apply, of ${moment(run.created ?? 0)}${commit}. ${kept}`);
 }

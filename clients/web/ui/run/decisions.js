@@ -9,13 +9,14 @@ import { h } from "../dom.js";
 import { status, totals } from "../marks.js";
 import { ask } from "../question.js";
 import { formatCount } from "../words.js";
-import { destroys, hazards, limits } from "./notices.js";
+import { approvals, approvalsMissing, destroys, hazards, limits, policies } from "./notices.js";
 
 /**
  * @param {string} id the run's
+ * @param {string} caller the reader's name
  * @param {() => void} refresh
  */
-export function decisions(id, refresh) {
+export function decisions(id, caller, refresh) {
   /** @type {{ dialog: HTMLDialogElement, isOpen: (summary: Summary) => boolean } | null} */
   let asked = null;
   const send = (/** @type {string} */ verb, /** @type {object} */ body) =>
@@ -27,6 +28,8 @@ export function decisions(id, refresh) {
     const reason = h("textarea", { rows: 2, maxlength: 4096 });
     const body = [
       hazards(summary),
+      policies(summary),
+      approvals(summary),
       h("p", "headline", h("b", {}, `Round ${round.number}`), totals(run.status.planned)),
       destroys(summary, false),
       outputChanges(summary),
@@ -36,12 +39,22 @@ export function decisions(id, refresh) {
     const dialog = ask(`Apply this plan to ${run.stack} / ${run.deployment}?`, body, [
       { label: "Reject", look: "", act: () => send("reject", { round: round.number, reason: reason.value.trim() }) },
       {
-        label: counts.destroy > 0 ? `Apply, and destroy ${formatCount(counts.destroy)}` : "Apply",
+        label:
+          approvalsMissing(summary) > 1
+            ? "Approve"
+            : counts.destroy > 0
+              ? `Apply, and destroy ${formatCount(counts.destroy)}`
+              : "Apply",
         look: counts.destroy > 0 || summary.hazards.length > 0 ? "danger" : "primary",
         act: () => send("approve", { round: round.number }),
       },
     ]);
-    asked = { dialog, isOpen: ({ run }) => run.needsAnswer && run.status.round === round.number };
+    // After another's approval, this one might be the one that applies, which its button does not say.
+    const isOpen = (/** @type {Summary} */ now) =>
+      now.run.needsAnswer &&
+      now.run.status.round === round.number &&
+      approvalsMissing(now) === approvalsMissing(summary);
+    asked = { dialog, isOpen };
   }
 
   /**
@@ -95,7 +108,7 @@ export function decisions(id, refresh) {
       h("button", { class: look, "data-key": label, onclick }, label);
     return [
       stop && status("running", stop.isGraceful ? "Finishing the changes under way" : "Stopping"),
-      allowed.cancel &&
+      (allowed.approve || run.startedBy === caller) &&
         (!stop || stop.isGraceful) &&
         button(stop ? "Interrupt…" : "Cancel run…", "", () => cancel(summary, Boolean(stop))),
       awaits && allowed.approve && button("Approve or reject…", "primary", () => review(summary)),

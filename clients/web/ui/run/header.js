@@ -8,7 +8,7 @@ import { deploymentLink, linkTo, linkWith, runLink } from "../route.js";
 import { commitOf, whoDecided } from "../runs.js";
 import { counted, duration, moment, purpose } from "../words.js";
 import { decisions } from "./decisions.js";
-import { destroys, hazards, limits } from "./notices.js";
+import { approvals, destroys, hazards, limits, policies } from "./notices.js";
 import { lostObjects, result } from "./result.js";
 
 /**
@@ -18,7 +18,7 @@ import { lostObjects, result } from "./result.js";
  */
 export function runHeader(run, session, refresh) {
   const element = h("div", "stacked");
-  const buttons = decisions(run, refresh);
+  const buttons = decisions(run, session.name, refresh);
   return {
     element,
     /**
@@ -49,6 +49,8 @@ export function runHeader(run, session, refresh) {
           h("nav", { class: "rounds", "aria-label": "Rounds" }, rounds),
         ),
         outcome && hazards(summary),
+        policies(summary),
+        approvals(summary),
         destroys(summary, true),
         limits(summary),
       );

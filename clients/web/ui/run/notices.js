@@ -2,10 +2,54 @@
 
 /** @import { Summary } from "../types.js" */
 import { h } from "../dom.js";
-import { notice } from "../marks.js";
+import { notice, status } from "../marks.js";
 import { linkWith } from "../route.js";
+import { whoDecided } from "../runs.js";
 import { counted, formatCount, moment } from "../words.js";
 import { listLink } from "./panel.js";
+
+/** @type {Record<string, [status: string, words: string]>} */
+const VERDICTS = {
+  PASS: ["done", "passes it"],
+  HOLD: ["held", "holds it for a person"],
+  REFUSE: ["failed", "refuses it"],
+  ERROR: ["interrupted", "failed to run, and so holds it"],
+};
+
+/** @param {Summary} summary */
+export function policies({ policies }) {
+  const item = (/** @type {Summary["policies"][0]} */ { name, verdict, reasons }) => {
+    const [look, words] = VERDICTS[verdict] ?? VERDICTS.ERROR;
+    return h(
+      "li",
+      {},
+      status(look, `${name} ${words}`),
+      reasons.map((reason) => h("p", "prose", reason)),
+    );
+  };
+  const verdicts = policies.map(({ verdict }) => verdict);
+  const tone = verdicts.includes("REFUSE") ? "bad" : verdicts.every((it) => it === "PASS") ? "quiet" : "warn";
+  const heading = h("p", {}, h("b", {}, "What policies say of this plan"));
+  return policies.length > 0 && notice(`${tone} policies`, heading, h("ul", {}, policies.map(item)));
+}
+
+/**
+ * How many must still approve the round on the screen, by the server's own count.
+ * @param {Summary} summary
+ */
+export function approvalsMissing({ run, round, requiredApprovers }) {
+  const latest = run.decisions.findLast((it) => it.kind === "APPROVE" && it.round === round.number);
+  return latest?.approvalsMissing ?? requiredApprovers;
+}
+
+/** @param {Summary} summary */
+export function approvals(summary) {
+  const { run, round } = summary;
+  if (!run.needsAnswer || round.number !== run.status.round || approvalsMissing(summary) === 0) return null;
+  const given = whoDecided(run, "APPROVE", round.number);
+  const needed = `It needs ${counted(approvalsMissing(summary), given ? "more approval" : "approval")}`;
+  return notice("warn approvals", given && `Approved by ${given}. `, `${needed}, not from whoever started the run.`);
+}
 
 /** @param {Summary} summary */
 export function hazards({ hazards }) {

@@ -15,7 +15,14 @@ export function lostObjects({ counts, lost }) {
   const heading = h("b", {}, `Destroyed, not created again: ${formatCount(counts.lost)}`);
   const all = h("a", { href: listLink("resources", "lost") }, "List them");
   return (
-    counts.lost > 0 && notice("bad destroys lost", h("p", {}, heading, " ", all), addresses(lost, counts.lost, true))
+    counts.lost > 0 &&
+    notice(
+      "bad destroys lost",
+      h("p", {}, heading, " ", all),
+      addresses(lost, counts.lost, true),
+      counts.unknown > 0 &&
+        h("p", {}, "Where a result is unknown, a new object may exist that the state does not hold."),
+    )
   );
 }
 

@@ -1,25 +1,13 @@
-//! The routes of the admin's views.
+//! The workers on other machines, and their pools' tokens.
 
-use std::sync::Arc;
-
-use axum::Router;
-use axum::routing::post;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use stackwire_proto::v1::{CreateWorkerTokenRequest, ListWorkersRequest, RevokeWorkerTokensRequest};
 
-use super::Site;
-use super::call::{ApiResult, Caller, JsonBody, reply};
-use super::responses::since_epoch;
+use crate::call::{ApiResult, Caller, JsonBody, reply};
+use crate::responses::since_epoch;
 
-pub(super) fn routes() -> Router<Arc<Site>> {
-    Router::new()
-        .route("/ui/api/workers", post(workers))
-        .route("/ui/api/workers/create-token", post(create_worker_token))
-        .route("/ui/api/workers/revoke-tokens", post(revoke_worker_tokens))
-}
-
-async fn workers(caller: Caller) -> ApiResult {
+pub async fn list(caller: Caller) -> ApiResult {
     let workers = caller.client()?.list_workers(ListWorkersRequest {}).await?.workers;
     reply(&Json::from_iter(workers.iter().map(|worker| {
         json!({
@@ -33,15 +21,15 @@ async fn workers(caller: Caller) -> ApiResult {
 }
 
 #[derive(Deserialize)]
-struct Pool {
+pub struct Pool {
     pool: String,
 }
 
-async fn create_worker_token(caller: Caller, JsonBody(Pool { pool }): JsonBody<Pool>) -> ApiResult {
+pub async fn create_token(caller: Caller, JsonBody(Pool { pool }): JsonBody<Pool>) -> ApiResult {
     reply(&json!({"token": caller.client()?.create_worker_token(CreateWorkerTokenRequest { pool }).await?.token}))
 }
 
-async fn revoke_worker_tokens(caller: Caller, JsonBody(Pool { pool }): JsonBody<Pool>) -> ApiResult {
+pub async fn revoke_tokens(caller: Caller, JsonBody(Pool { pool }): JsonBody<Pool>) -> ApiResult {
     let request = RevokeWorkerTokensRequest { pool, ..Default::default() };
     reply(&json!({"revoked": caller.client()?.revoke_worker_tokens(request).await?.revoked}))
 }
