@@ -2,13 +2,15 @@
 
 use crate::support::{Output, Stack};
 
-const FILTERS: [(&str, &str); 7] = [
+const FILTERS: [(&str, &str); 9] = [
     // Only a very busy machine gets to these.
     (r"(?m)^(.*: still \w+, |Queued ).*\n", ""),
     (r"\brun-[0-9a-z]+\b", "[RUN]"),
     (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[TIME]"),
     (r"\b(in|after) (\d+\.\ds|\d+s|\d+m\d\ds)", "$1 [TOOK]"),
     (r"(ejected|pproved) by [\w@.-]*\w([:.])", "$1 by [USER]$2"),
+    (r"  BY +SUMMARY", "  BY  SUMMARY"),
+    (r"(?m)^(\d+ +\[TIME\]  (?:\[RUN\]| {16})  )\S+ +", "$1[USER]  "),
     (r"deposed [0-9a-f]{8}", "deposed [KEY]"),
     (r"[^\s`]*/\.tmp\w{6}", "[HOME]"),
 ];

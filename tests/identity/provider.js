@@ -21,8 +21,6 @@ export async function startProvider(test, client, accounts) {
   const provider = new Provider(issuer, {
     clients: [client],
     claims: { email: ["email", "email_verified"], groups: ["groups"] },
-    // Stackwire reads the ID token. By default, these claims are only at the UserInfo endpoint.
-    conformIdTokenClaims: false,
     cookies: { keys: [randomUUID()] },
     features: { devInteractions: { enabled: false } },
     findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, ...accounts[sub] }) }),

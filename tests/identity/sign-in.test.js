@@ -5,8 +5,7 @@ import { randomUUID } from "node:crypto";
 import fs from "node:fs";
 import path from "node:path";
 import { after, test } from "node:test";
-import { chromium } from "../../clients/web/node_modules/playwright-core/index.mjs";
-import { Sandbox, sees } from "../../clients/web/tests/browser/support.js";
+import { launchBrowser, Sandbox, sees } from "../../clients/web/tests/browser/support.js";
 import { startProvider } from "./provider.js";
 
 const ACCOUNTS = {
@@ -22,11 +21,7 @@ const GROUPS = [
 const TIMEOUT = Number(process.env.BROWSER_TIMEOUT ?? 120) * 1000;
 const LIMIT = { timeout: 2 * TIMEOUT };
 
-const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM,
-  // Chromium's own services look names up, whatever its pages may reach.
-  args: ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-});
+const browser = await launchBrowser();
 after(() => browser.close());
 
 /** A server with two applied deployments, of which the group `shop` may read one. */

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 use stackwire::proto::v1::run_status::{EndReason, Phase, WaitReason};
 
-use crate::common::{DEPLOYMENTS, ONE_OBJECT, TWO_ROUNDS, due, run_in_phase};
+use crate::common::{DEPLOYMENTS, ONE_OBJECT, TWO_ROUNDS, deployed, deployment, due, run_in_phase};
 use crate::support::{Server, Stack};
 
 const APPLY: &[&str] = &["apply", "--auto-approve"];
@@ -15,7 +15,7 @@ fn protect(server: &Server, mut protection: Json) {
 
 fn police(server: &Server, script: &str) {
     let policy =
-        json!({"name": "rules", "deployments": "demo", "command": ["sh", "-c", script], "timeoutSeconds": 600});
+        json!({"name": "rules", "deployments": "demo/*", "command": ["sh", "-c", script], "timeoutSeconds": 600});
     server.set(json!({"policies": [policy]})).succeeds();
 }
 
@@ -108,6 +108,10 @@ async fn nothing_is_destroyed_where_that_is_forbidden() {
     ] {
         server.run_as(&ada, &[args, &["--auto-approve"]].concat()).fails().says("only an admin can edit");
     }
+    let forgetting = "variable \"name\" {}\nvariable \"value\" {}\noutput \"id\" { value = \"\" }\n\
+                      removed {\nfrom = lab_object.this\nlifecycle { destroy = false }\n}";
+    stack.write_files(&format!("#- main/main.tf\n{forgetting}"));
+    server.run_as(&ada, APPLY).fails().says("the plan forgets 1");
     stack.write(DEPLOYMENTS, "deployment \"default\" { destroy = true }");
     server.run_as(&ada, APPLY).fails().says("cannot be destroyed");
     assert_eq!(stack.cloud.ids(), ["a-1"]);
@@ -129,7 +133,12 @@ async fn a_policy_passes_holds_or_refuses_what_it_reads() {
     server.run(APPLY).fails().says("REFUSES").says("Refused by `rules`.");
     assert!(stack.cloud.ids().is_empty());
 
+    police(&server, "true");
+    let mut apply = server.spawn(&["apply"]);
+    let run = waiting(&server);
     police(&server, "echo 'ask first'; exit 1");
+    server.run(&["runs", "approve", &run]).succeeds();
+    apply.wait().fails().says("policies have changed");
     let mut apply = server.spawn(APPLY);
     server.run(&["runs", "approve", &waiting(&server)]).succeeds();
     apply.wait().succeeds().says("HOLDS").says("ask first");
@@ -137,7 +146,10 @@ async fn a_policy_passes_holds_or_refuses_what_it_reads() {
     // It sees the objects that a plan has only counted.
     police(&server, "cat >seen.json");
     server.run(&["plan"]).succeeds();
-    assert!(stack.read("../server/seen.json").contains("no-op"));
+    let seen: Json = serde_json::from_str(&stack.read("../server/seen.json")).unwrap();
+    let change = &seen["resource_changes"][0]["change"];
+    assert_eq!([&change["actions"][0], &change["after"]["value"]], ["no-op", "(sensitive value)"]);
+    assert_eq!(change["after_unknown"], json!({}));
 }
 
 #[test]
@@ -165,4 +177,25 @@ async fn a_policy_that_fails_to_run_holds_the_plan() {
         assert_eq!(due(&client, &run).await.end_reason(), EndReason::Rejected);
     }
     assert!(stack.cloud.ids().is_empty());
+}
+
+#[test]
+async fn no_other_deployment_shows_or_takes_over_what_one_publishes() {
+    let publishing = |value: &str| {
+        format!("{}{}publish_output \"id\" {{ value = {value} }}", deployment("dev", ""), deployment("prod", ""))
+    };
+    let stack = deployed(&publishing("deployment.prod.id"));
+    let server = stack.serve(&[]);
+    server.run(APPLY).succeeds();
+    server.set(json!({"localWorkers": ["*"], "protections": [{"deployments": "*/prod", "approvers": 1}]})).succeeds();
+    let [dev, all] =
+        [("dev", "operator:demo/dev"), ("all", "operator:demo")].map(|(name, it)| server.token(name, &[it]));
+    server.run_as(&dev, &["apply", "--auto-approve", "dev"]).succeeds();
+    for value in ["\"other\"", "deployment.dev.id", "[deployment.prod.id, deployment.dev.id][1]"] {
+        stack.write(DEPLOYMENTS, &publishing(value));
+        server.run_as(&dev, &["plan", "dev"]).fails().says("comes from `demo/prod`").never_says("prod-1");
+        server.run_as(&all, &["plan", "dev"]).succeeds();
+        server.run_as(&all, &["apply", "--auto-approve", "dev"]).fails().says("needs the role admin");
+    }
+    server.run(&["output", "--published"]).succeeds().says("prod-1");
 }

@@ -82,6 +82,7 @@ const TABLE: &[(&str, &str, Reach, &str)] = &[
     ("ListAudit", ADMINS, Filtered, ""),
     ("/metrics", ALL, WholeServer, ""),
     ("/ui/api/session", ALL, Filtered, ""),
+    ("/ui/api/sign-out", ALL, Filtered, ""),
     ("/ui/api/allowed", ALL, Filtered, "@PLACE"),
     ("/ui/api/runs", ALL, Filtered, r#""stack": "", "deployment": "", "page": """#),
     ("/ui/api/runs/{run}/view", ALL, Deployment, r#""panel": {"name": "overview"}"#),

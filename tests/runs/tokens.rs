@@ -207,7 +207,8 @@ async fn settings_with_a_mistake_are_refused_with_its_place() {
     for (settings, place) in [
         (json!({"protection": []}), "protection"),
         (json!({"protections": [{"deployments": "a/b/c", "approvers": 1}]}), "protections[0]: deployments"),
-        (json!({"protections": [{"deployments": "a"}]}), "protections[0]"),
+        (json!({"protections": [{"deployments": "a/b"}]}), "protections[0]: it needs"),
+        (json!({"protections": [{"deployments": "prod", "approvers": 1}]}), "`*/prod` for a deployment"),
         (json!({"policies": [{"name": "p", "deployments": "*"}]}), "policies[0]: `command`"),
         (json!({"url": "https://a.test", "signIn": {"issuer": "http://a.test", "clientId": "c"}}), "signIn: issuer"),
         (json!({"identity": {"subject": "{stak}"}}), "identity: `subject`"),
@@ -217,6 +218,8 @@ async fn settings_with_a_mistake_are_refused_with_its_place() {
     ] {
         server.set(settings).fails().says(place);
     }
+    server.stack.write("twice.json", r#"{"localWorkers": ["a"], "localWorkers": []}"#);
+    server.run(&["settings", "set", "twice.json"]).fails().says("same key twice");
     server.set(json!({"localWorkers": ["a"]})).succeeds();
     let shown = server.run(&["settings", "show"]).succeeds().json();
     assert_eq!(shown, json!({"version": "1", "localWorkers": ["a"]}));

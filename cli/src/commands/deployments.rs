@@ -6,7 +6,9 @@ use std::process::ExitCode;
 use clap::{Args, Subcommand};
 use stackwire_config::deployment::Deployments;
 use stackwire_hcl::diagnostic::Diagnostics;
-use stackwire_proto::v1::{DeleteDeploymentRequest, Deployment, RenameDeploymentRequest, Stack, StateTarget};
+use stackwire_proto::v1::{
+    DeleteDeploymentRequest, Deployment, GetServerRequest, Permission, RenameDeploymentRequest, Stack, StateTarget,
+};
 
 use super::state::ConfirmArgs;
 use crate::context::Context;
@@ -110,14 +112,29 @@ async fn check_then_do(
     Ok(true)
 }
 
-/// The deployments that the working directory declares. Absent if it holds no stack, or its files have errors.
+/// The deployments that the working directory declares and the caller may read, since any other would seem to be empty.
+/// Absent if it holds no stack, or its files have errors.
 pub async fn declared(context: &mut Context) -> Result<Option<Vec<String>>, Failure> {
     if !context.checkout().await?.is_stack_folder() {
         return Ok(None);
     }
     let mut diagnostics = Diagnostics::new();
     let deployments = Deployments::load(&context.directory()?, &mut diagnostics);
-    Ok(if diagnostics.has_errors() { None } else { Some(deployments.names().map(ToString::to_string).collect()) })
+    if diagnostics.has_errors() {
+        return Ok(None);
+    }
+    let (client, stack) = (context.client().await?, context.stack().await?);
+    let may_read = async |deployment: &str| {
+        let place = GetServerRequest { stack: stack.clone(), deployment: deployment.to_owned() };
+        client.get_server_for(place).await.map(|server| server.allowed().any(|it| it == Permission::Read))
+    };
+    let (reads_all, mut names) = (may_read("").await?, Vec::new());
+    for name in deployments.names() {
+        if reads_all || may_read(name).await? {
+            names.push(name.to_string());
+        }
+    }
+    Ok(Some(names))
 }
 
 async fn list(context: &mut Context) -> Result<(), Failure> {

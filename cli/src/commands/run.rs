@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use stackwire_local::revision;
 use stackwire_proto::terraform1::stacks::PlanMode;
+use stackwire_proto::v1::run_status::EndReason;
 use stackwire_proto::v1::{Event, StartRunsRequest, StartRunsResponse, event, hazard};
 use stackwire_web::Source;
 
@@ -224,7 +225,7 @@ async fn plan_only(
     if context.prints_plans_later {
         show_plan::print(context, runs.iter().map(|followed| followed.run.id.clone()).collect(), format).await?;
     }
-    Ok(Some(runs))
+    Ok(Some(runs).filter(|runs| runs.iter().all(FollowedRun::succeeded)))
 }
 
 pub async fn drift(context: &mut Context, args: DriftArgs) -> Outcome {
@@ -455,7 +456,11 @@ async fn start_and_follow(
         table.end().append(&summary(&runs));
         if context.prints_plans_later { context.terminal.err(&table) } else { context.terminal.out(&table) }
     }
-    if refused || !runs.iter().all(FollowedRun::succeeded) {
+    // A plan that a policy has refused is whole, and is still to be printed with the reasons.
+    let is_whole = |it: &FollowedRun| {
+        it.succeeded() || (context.prints_plans_later && it.view.status.end_reason() == EndReason::Refused)
+    };
+    if refused || !runs.iter().all(is_whole) {
         return Ok(None);
     }
     Ok(Some(runs))

@@ -183,6 +183,9 @@ pub async fn run(context: &mut Context, args: RunsArgs) -> Outcome {
             };
             let run = client.approve_run(request).await?;
             let done = match run.decisions.last().map_or(0, |it| it.approvals_missing) {
+                _ if round.is_some_and(|round| run.status.as_ref().is_some_and(|it| it.round > round)) => {
+                    "That round was approved before. A later one has begun in".to_owned()
+                }
                 0 => "Approved".to_owned(),
                 missing => format!("Your approval counts. {missing} more must approve"),
             };

@@ -80,7 +80,8 @@ async fn stored_objects(
     let (stack, deployment, version) = (run.stack.clone(), run.deployment.clone(), plan.status.state_version);
     let request =
         ReadStateRequest { stack, deployment, version, include_values: true, show_sensitive, ..Default::default() };
-    Ok(client.read_state(request).await?.objects)
+    let why = "`terraform-json` takes the unchanged objects from the state that the plan was made from";
+    Ok(client.read_state(request).await.map_err(|error| Failure::from(error).hint(why))?.objects)
 }
 
 /// Nothing if no plan of the run is whole.

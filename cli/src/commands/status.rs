@@ -24,8 +24,11 @@ pub struct StatusArgs {
 
 pub async fn run(context: &mut Context, args: StatusArgs) -> Outcome {
     let name = context.stack().await?;
-    let listed =
-        context.client().await?.list_stacks(ListStacksRequest { stack: name.clone(), with_status: true }).await?;
+    let listed = context
+        .client()
+        .await?
+        .list_stacks(ListStacksRequest { stack: name.clone(), with_status: true, ..Default::default() })
+        .await?;
     let stack = listed.stacks.into_iter().next().unwrap_or_default();
     let declared = declared(context).await?;
     if declared.is_none() && stack.name.is_empty() {
@@ -37,9 +40,8 @@ pub async fn run(context: &mut Context, args: StatusArgs) -> Outcome {
     let wanted = args.deployments.names();
     if let Some(unknown) = wanted.iter().find(|it| !all.contains_key(*it)) {
         let known = all.keys().cloned().collect::<Vec<_>>().join(", ");
-        return Err(
-            Failure::new(format!("stack `{name}` has no deployment `{unknown}`")).hint(format!("it has {known}"))
-        );
+        return Err(Failure::new(format!("stack `{name}` has no deployment `{unknown}` that you may read"))
+            .hint(format!("it has {known}")));
     }
     all.retain(|name, _| wanted.is_empty() || wanted.contains(name));
     let stack = Stack { name, deployments: all.into_values().collect(), origin: stack.origin };

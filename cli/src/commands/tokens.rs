@@ -42,7 +42,7 @@ enum Command {
     Revoke { name: String },
     /// Make a new key to sign identity tokens. It is published an hour before it signs
     RotateKey {
-        /// Sign with it now, and withdraw the other keys, so that the tokens which they have signed stop working
+        /// Sign with it now, and withdraw the other keys
         #[arg(long)]
         at_once: bool,
     },

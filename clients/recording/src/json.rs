@@ -10,10 +10,13 @@ use prost_reflect::{DescriptorPool, DynamicMessage, FieldDescriptor, Kind, Messa
 use prost_types::{DescriptorProto, FileDescriptorSet};
 use serde_json::Value as Json;
 use stackwire_proto::DESCRIPTORS;
+use stackwire_proto::data::Data;
 
 use super::readable;
 
 pub const EVENT: &str = "stackwire.v1.Event";
+/// As deep as `serde_json` reads.
+const DEEPEST_TEXT: usize = 128;
 pub const RUN: &str = "stackwire.v1.Run";
 
 static POOL: LazyLock<DescriptorPool> = LazyLock::new(|| {
@@ -37,6 +40,8 @@ fn make_any_opaque(message: &mut DescriptorProto) {
 pub enum JsonError {
     #[error("there is no message type `{0}`")]
     UnknownType(String),
+    #[error("an object in it has the same key twice")]
+    RepeatedKey,
     #[error(transparent)]
     Protobuf(#[from] prost::DecodeError),
     #[error(transparent)]
@@ -64,6 +69,8 @@ pub fn from_text<T: Message + Default>(name: &str, text: &str) -> Result<T, Json
     let mut json = serde_json::Deserializer::from_str(text);
     let message = DynamicMessage::deserialize(descriptor(name)?, &mut json)?;
     json.end()?;
+    // Only the last would count, so a bad merge could drop a whole list unnoticed.
+    Data::from_json(text.trim_ascii(), DEEPEST_TEXT).ok_or(JsonError::RepeatedKey)?;
     Ok(message.transcode_to()?)
 }
 

@@ -276,7 +276,7 @@ impl Writer {
             .with_some("index", index)
             .with("provider_name", &object.provider_addr);
         let [hidden, shown] = [false, true].map(|shows| Data::stored(object.value.as_ref(), shows));
-        let value = hidden.with_secrets_of(shown);
+        let value = if self.show_sensitive { hidden.with_secrets_of(shown) } else { as_known(hidden) };
         let entry = identity.clone().with("module_address", module_address(component, &instance.module.to_string()));
         (
             entry.with("change", self.change(Action::Keep, &value, &value)),
@@ -341,6 +341,16 @@ impl Serialize for Known<'_> {
             }
             other => other.serialize(serializer),
         }
+    }
+}
+
+/// What is hidden in a stored value reads as unknown, though it is known and is not null.
+fn as_known(data: Data) -> Data {
+    match data {
+        Data::Sensitive(_) => Data::Sensitive(Box::new(Data::String(String::new()))),
+        Data::List(items) => Data::List(items.into_iter().map(as_known).collect()),
+        Data::Map(entries) => Data::Map(entries.into_iter().map(|(key, it)| (key, as_known(it))).collect()),
+        other => other,
     }
 }
 

@@ -6,14 +6,17 @@ use axum::Router;
 use axum::extract::State;
 use axum::routing::post;
 use serde_json::json;
-use stackwire_proto::v1::{GetServerRequest, Permission};
+use stackwire_proto::v1::{GetServerRequest, Permission, RevokeTokenRequest};
 
 use super::Site;
 use super::call::{ApiResult, Caller, JsonBody, Shared, reply};
 use super::deployments::Place;
 
 pub(super) fn routes() -> Router<Arc<Site>> {
-    Router::new().route("/ui/api/session", post(session)).route("/ui/api/allowed", post(allowed))
+    Router::new()
+        .route("/ui/api/session", post(session))
+        .route("/ui/api/allowed", post(allowed))
+        .route("/ui/api/sign-out", post(sign_out))
 }
 
 async fn session(State(site): Shared, caller: Caller) -> ApiResult {
@@ -23,6 +26,14 @@ async fn session(State(site): Shared, caller: Caller) -> ApiResult {
     let server = caller.client()?.get_server().await?;
     let is_admin = server.allowed().any(|it| it == Permission::Administer);
     reply(&json!({"name": server.name, "grants": server.grants, "isAdmin": is_admin, "replay": null}))
+}
+
+/// A token that was pasted in has other uses, and stays.
+async fn sign_out(caller: Caller) -> ApiResult {
+    if caller.1.caller.is_person() {
+        caller.client()?.revoke_token(RevokeTokenRequest::default()).await?;
+    }
+    reply(&json!({}))
 }
 
 async fn allowed(caller: Caller, JsonBody(Place { stack, deployment }): JsonBody<Place>) -> ApiResult {

@@ -52,6 +52,12 @@ function signOut(wasRefused) {
   main.querySelector("input")?.focus();
 }
 
+/** The token is forgotten even if the server cannot be told. */
+async function leaveServer() {
+  await api.call("sign-out", {}).catch(() => {});
+  signOut(false);
+}
+
 async function navigate() {
   // Such a token ends with the command that printed the link, so other tabs may as well have it.
   if (option("token")) {
@@ -124,7 +130,7 @@ function drawAccount() {
     session && administers(session) && h("a", { class: "button plain", href: linkTo("admin") }, "Admin"),
     session && h("span", { class: "tag quiet clip", title: session.grants.join("\n") }, session.name),
     h("button", { class: "plain", "data-key": "theme", onclick: nextTheme }, `Theme: ${theme}`),
-    session && !session.replay && h("button", { class: "plain", onclick: () => signOut(false) }, "Sign out"),
+    session && !session.replay && h("button", { class: "plain", onclick: leaveServer }, "Sign out"),
   );
 }
 

@@ -68,6 +68,10 @@ impl Folder {
         held.map_err(WorkspaceError::writing(&spares))
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn kind(&self) -> FolderKind {
         self.kind
     }

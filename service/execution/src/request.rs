@@ -41,6 +41,8 @@ pub struct SelectedDeployment {
     pub upstream_stacks: Vec<String>,
     /// The deployments whose outputs it reads for what it publishes.
     pub sources: Vec<String>,
+    /// The names of the values that it publishes.
+    pub published: Vec<String>,
     /// The deployments in which a configuration has to succeed before this one applies it.
     pub after: Vec<String>,
 }
@@ -96,8 +98,9 @@ impl Project {
             });
             let has_rules = self.deployments.group_of(&name).is_some_and(|(_, group)| group.has_rules());
             let upstream_stacks = self.deployments.upstream_stacks().map(ToString::to_string).collect();
-            let published = self.deployments.publications().values().filter(|block| block.is_published_by(&name));
-            let sources: BTreeSet<_> = published.flat_map(|block| block.reads.keys()).collect();
+            let blocks = self.deployments.publications().iter().filter(|(_, block)| block.is_published_by(&name));
+            let (published, blocks): (Vec<_>, Vec<_>) = blocks.map(|(name, block)| (name.to_string(), block)).unzip();
+            let sources: BTreeSet<_> = blocks.iter().flat_map(|block| block.reads.keys()).collect();
             let sources = sources.into_iter().map(ToString::to_string).collect();
             deployments.push(SelectedDeployment {
                 after: self.after(&name).to_vec(),
@@ -107,6 +110,7 @@ impl Project {
                 has_rules,
                 upstream_stacks,
                 sources,
+                published,
             });
         }
         if request.mode() != PlanMode::Destroy {

@@ -46,7 +46,8 @@ impl Service {
         } else if !self.caller().may(Permission::Apply, place) && pool != options.pool_of(stack, &key.name, true) {
             Some(format!("a saved plan is made in the pool that applies `{key}`, so only an operator can save one"))
         } else {
-            self.unshared(settings, stack, deployment, variable_sets)
+            let taken = self.taken_over(settings, request, &key, deployment).await?;
+            taken.or_else(|| self.unshared(settings, stack, deployment, variable_sets))
         };
         if let Some(problem) = problem {
             return Err(self.deny(place.into(), problem).await);
@@ -70,6 +71,39 @@ impl Service {
         let problem = "only an admin's runs use the server's own workers, and there is no remote pool for this one\nAn admin \
                        can add a pool with `stackwire workers token`, or allow it with `localWorkers` in `stackwire settings`.";
         Err(self.deny(place.into(), problem.to_owned()).await)
+    }
+
+    /// Says what the run would show or replace of the values that other deployments have published, if it may not.
+    async fn taken_over(
+        &self,
+        settings: &Settings,
+        request: &StartRunsRequest,
+        key: &DeploymentKey,
+        run: &SelectedDeployment,
+    ) -> Result<Option<String>, Error> {
+        let (caller, stack) = (self.caller(), &key.stack);
+        if caller.may(Permission::Administer, Place::Stack(stack)) {
+            return Ok(None);
+        }
+        let stored = self.store().await?.published_by(key, run.published.clone()).await?.values;
+        let may_combine = is_shared(&settings.upstream_inputs, stack, stack);
+        for (name, value) in &stored {
+            let is_own = value.sources.contains(&key.name);
+            for other in value.sources.iter().filter(|it| **it != key.name && (is_own || run.published.contains(name)))
+            {
+                let other = DeploymentKey { stack: stack.clone(), name: other.clone() };
+                let needed = match is_own {
+                    true if may_combine => continue,
+                    true => Permission::Plan,
+                    false if !request.plan_only && !Guard::of(settings, &other).is_empty() => Permission::Administer,
+                    false => permission_for(request),
+                };
+                if let Err(problem) = caller.check(needed, Place::of(&other)) {
+                    return Ok(Some(format!("the published value `{name}` comes from `{other}`, so {problem}")));
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// Says what the run would read without a grant, if anything.

@@ -49,12 +49,15 @@ impl Service {
         let guard = Guard::of(&self.settings().await?, &run.deployment);
         match guard.count(&run, decision.clone()) {
             Err(Error::Denied(problem)) => return Err(self.deny((&run).into(), problem).await),
-            counted => match counted? {
-                Some(_) => self.note_decision(call, &run, &decision),
-                None => return Ok(described),
-            },
+            Ok(None) => return Ok(described),
+            counted => _ = counted?,
         }
         let inputs = self.inputs_given_again(&run, inputs).await?;
+        if !inputs.is_empty() {
+            // They decide what the apply runs with.
+            self.require_of_run(Permission::Apply, &run).await?;
+        }
+        self.note_decision(call, &run, &decision, !inputs.is_empty());
         let waits = match turn_of(store, &run).await? {
             GroupTurn::Now if run.remote_only || !self.0.options.serves(&run.pool) => Wait::Pool(run.pool.clone()),
             GroupTurn::Now if self.0.dispatcher.run_slots.available_permits() == 0 => Wait::Room,
@@ -124,7 +127,7 @@ impl Service {
             self.require_of_run(Permission::Approve, &run).await?;
         }
         if let Some(decision) = decide(&describe_run(run.clone())?, decision.clone())? {
-            self.note_decision(call, &run, &decision);
+            self.note_decision(call, &run, &decision, false);
         }
         let run = record(store, id, call, decision, Approving::default()).await?;
         // There may be no server left to end it.
@@ -147,14 +150,15 @@ impl Service {
         Decision { by: self.caller().shown_as(&asked.by), principal: self.caller().principal.clone(), ..asked }
     }
 
-    fn note_decision(&self, call: &Call, run: &RunRecord, decision: &Decision) {
+    fn note_decision(&self, call: &Call, run: &RunRecord, decision: &Decision, has_inputs: bool) {
         let action = match decision.kind() {
             decision::Kind::Approve => Action::Approve,
             decision::Kind::Reject => Action::Reject,
             decision::Kind::Cancel | decision::Kind::Unspecified => Action::Cancel,
         };
         let later = if decision.all_rounds { " and later ones" } else { "" };
-        call.note(self.audit_entry(action, run.into(), &format!("round {}{later}", decision.round)));
+        let inputs = if has_inputs { ", with ephemeral values" } else { "" };
+        call.note(self.audit_entry(action, run.into(), &format!("round {}{later}{inputs}", decision.round)));
     }
 }
 

@@ -86,7 +86,9 @@ impl Service {
             }
         }
         let (settings, all) = (self.settings().await?, store.deployments(filter).await?);
-        for record in all.into_iter().filter(|it| self.may_read(&it.key.stack, &it.key.name)) {
+        let is_wanted = |name: &String| request.deployment.is_empty() || request.deployment == *name;
+        for record in all.into_iter().filter(|it| is_wanted(&it.key.name) && self.may_read(&it.key.stack, &it.key.name))
+        {
             let latest_run = record.latest_run.map(describe_run).transpose()?;
             if record.state_version > 0 || latest_run.as_ref().is_some_and(needs_attention) {
                 let holds_objects = with_objects.contains(&record.key);

@@ -142,6 +142,8 @@ pub enum Refusal {
          name, run `stackwire deployments rename {0} NAME`. To delete them, run `stackwire destroy {0}`."
     )]
     HoldsObjects(String),
+    #[error("run {0} used a folder in place, so the server does not have its files")]
+    NotUploaded(String),
     #[error("an `identity_token` block has an empty `audience`")]
     NoAudience,
     #[error("pool `{0}` has no worker to check the configuration; start one with `stackwire worker --pool {0}`")]

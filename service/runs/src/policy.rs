@@ -52,7 +52,7 @@ impl Service {
                 });
                 PolicyResult { name: policy.name.clone(), verdict: verdict.into(), reasons }
             };
-            let judged = Judged { round, results: join_all(policies.iter().map(judge)).await };
+            let judged = Judged { round, results: join_all(policies.iter().map(judge)).await, policies };
             if let Ok(store) = service.store().await
                 && let Err(error) = store.keep_review(lease.clone(), judged.encode_to_vec().into()).await
             {

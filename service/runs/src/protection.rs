@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use prost::Message;
 use stackwire_proto::v1::policy_result::Verdict;
 use stackwire_proto::v1::settings::Policy;
-use stackwire_proto::v1::{Decision, PolicyResult, RunStatus, Settings, decision};
+use stackwire_proto::v1::{Decision, PolicyResult, RunStatus, Settings, Totals, decision};
 use stackwire_store::{DeploymentKey, RunRecord};
 
 use crate::access::{Place, Scope};
@@ -26,6 +26,9 @@ pub(crate) struct Judged {
     pub(crate) round: u32,
     #[prost(message, repeated, tag = "2")]
     pub(crate) results: Vec<PolicyResult>,
+    /// The one that gave each result, as it was then.
+    #[prost(message, repeated, tag = "3")]
+    pub(crate) policies: Vec<Policy>,
 }
 
 /// All the protections and policies of one deployment.
@@ -58,15 +61,17 @@ impl Guard {
     pub(crate) fn review(&self, run: &RunRecord, status: &RunStatus) -> Result<Option<RunStatus>, Error> {
         let judged = Judged::decode(run.review.clone()).map_err(Damage::Access)?;
         let result_of = |policy: &Policy| {
-            judged.results.iter().find(|it| it.name == policy.name && judged.round == status.round).cloned()
+            let position =
+                judged.policies.iter().position(|it| it.name == policy.name && it.command == policy.command)?;
+            judged.results.get(position).filter(|_| judged.round == status.round).cloned()
         };
         let Some(mut policies) = self.policies.iter().map(result_of).collect::<Option<Vec<_>>>() else {
             return Ok(None);
         };
-        let deleted = status.planned.unwrap_or_default().remove;
-        if self.forbids_destroy && deleted > 0 {
-            let reasons =
-                vec![format!("No object of this deployment may be destroyed, and the plan destroys {deleted}.")];
+        let Totals { remove, forget, .. } = status.planned.unwrap_or_default();
+        if self.forbids_destroy && (remove > 0 || forget > 0) {
+            let (verb, count) = if remove > 0 { ("destroys", remove) } else { ("forgets", forget) };
+            let reasons = vec![format!("No object may be destroyed or forgotten here, and the plan {verb} {count}.")];
             policies.insert(0, PolicyResult { name: PROTECTION.to_owned(), verdict: Verdict::Refuse.into(), reasons });
         }
         let (protected, required_approvers) = (self.requires_approval, self.approvers);

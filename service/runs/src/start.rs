@@ -25,7 +25,7 @@ use crate::details::{Details, Grants, Place};
 use crate::dispatch::LocalRunContext;
 use crate::requests::Call;
 use crate::saved_plans::{SavedPlans, follow_saved_plans};
-use crate::{Error, InvalidRequest, Service, binding};
+use crate::{Error, InvalidRequest, Refusal, Service, binding};
 
 const MAX_NOTES_BYTES: usize = 16 << 10;
 
@@ -51,10 +51,10 @@ impl Service {
         let store = self.store_after_recovery().await?;
         self.follow_earlier_run(&mut request).await?;
         let (plans, saved_plans) = follow_saved_plans(self, &mut request).await?;
-        self.require(permission_for(&request), access::Place::SomewhereIn(&request.stack)).await?;
         for name in &request.deployments {
             self.require(permission_for(&request), access::Place::Deployment(&request.stack, name)).await?;
         }
+        self.require(permission_for(&request), access::Place::SomewhereIn(&request.stack)).await?;
         check_name("stack", &request.stack)?;
         request.configuration = Some(required(request.configuration.take())?);
         self.binding(&request.stack).await?.check(request.origin.as_ref()).await?;
@@ -111,7 +111,8 @@ impl Service {
         if is_elsewhere || request.configuration.is_some() || !request.saved_plans.is_empty() {
             return Err(InvalidRequest::ConfigurationOfRunDoesNotFit.into());
         }
-        let upload = decode_upload(self.store().await?.configuration(&run.id).await?)?;
+        let stored = self.store().await?.configuration(&run.id).await?;
+        let upload = decode_upload(Some(stored.ok_or(Refusal::NotUploaded(run.id))?))?;
         request.configuration = Some(Configuration { source: Some(Source::Upload(upload)) });
         (request.stack, request.deployments) = (stack, vec![name]);
         request.inputs.splice(..0, earlier.inputs);

@@ -10,14 +10,15 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use futures::future::BoxFuture;
+use http::header::AUTHORIZATION;
 use http_body_util::{BodyExt, Limited};
 use openidconnect::core::{
     CoreAuthenticationFlow, CoreClient, CoreIdToken, CoreIdTokenVerifier, CoreJsonWebKeySet, CoreJwsSigningAlgorithm,
 };
 use openidconnect::{
     AsyncHttpClient, AuthUrl, AuthorizationCode, ClaimsVerificationError, ClientId, ClientSecret, CsrfToken,
-    HttpRequest, HttpResponse, IssuerUrl, Nonce, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope,
-    SignatureVerificationError, TokenResponse, TokenUrl,
+    HttpRequest, HttpResponse, IssuerUrl, Nonce, OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl,
+    Scope, SignatureVerificationError, TokenResponse, TokenUrl,
 };
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -53,6 +54,7 @@ struct Discovery {
     jwks_uri: String,
     authorization_endpoint: Option<AuthUrl>,
     token_endpoint: Option<TokenUrl>,
+    userinfo_endpoint: Option<String>,
 }
 
 struct Issuer {
@@ -105,9 +107,13 @@ impl Issuers {
         Ok(HttpResponse::from_parts(head, body.to_bytes().into()))
     }
 
-    async fn fetch<T: DeserializeOwned>(&self, url: &str) -> Result<T, Error> {
+    async fn fetch<T: DeserializeOwned>(&self, url: &str, token: Option<&str>) -> Result<T, Error> {
         let fetched = async {
-            let answer = self.send(http::Request::get(url).body(Vec::new()).map_err(io::Error::other)?).await?;
+            let mut request = http::Request::get(url);
+            if let Some(token) = token {
+                request = request.header(AUTHORIZATION, format!("Bearer {token}"));
+            }
+            let answer = self.send(request.body(Vec::new()).map_err(io::Error::other)?).await?;
             match answer.status() {
                 status if status.is_success() => Ok(serde_json::from_slice(answer.body())?),
                 status => Err(io::Error::other(format!("HTTP {status}"))),
@@ -121,12 +127,12 @@ impl Issuers {
             return Ok(known.clone());
         }
         let discovery: Discovery =
-            self.fetch(&format!("{}/.well-known/openid-configuration", url.trim_end_matches('/'))).await?;
+            self.fetch(&format!("{}/.well-known/openid-configuration", url.trim_end_matches('/')), None).await?;
         if *discovery.issuer != url {
             return Err(Error::Issuer(format!("the issuer {url} calls itself {}", *discovery.issuer)));
         }
         let issuer =
-            Arc::new(Issuer { keys: self.fetch(&discovery.jwks_uri).await?, discovery, fetched: Instant::now() });
+            Arc::new(Issuer { keys: self.fetch(&discovery.jwks_uri, None).await?, discovery, fetched: Instant::now() });
         self.known.lock().insert(url.to_owned(), issuer.clone());
         Ok(issuer)
     }
@@ -226,15 +232,28 @@ impl Issuers {
         let challenge = PkceCodeChallenge::from_code_verifier_sha256(&verifier);
         let traded =
             client.exchange_code(AuthorizationCode::new(code)).set_pkce_verifier(verifier).request_async(self).await;
-        let jwt = traded.map(|answer| answer.id_token().map(ToString::to_string).unwrap_or_default());
-        let verified = match jwt.map_err(|error| root_cause(&error)) {
-            Ok(jwt) => self.verify(&jwt, (&sign_in.issuer, &sign_in.client_id), Some(challenge.as_str())).await?,
-            Err(problem) => Err(problem),
+        let failed = |problem| refuse(service, format!("the sign-in has failed: {problem}"));
+        let answer = match traded.map_err(|error| root_cause(&error)) {
+            Ok(answer) => answer,
+            Err(problem) => return Err(failed(problem).await),
         };
-        match verified {
-            Ok(claims) => Ok(person_of(sign_in, claims)),
-            Err(problem) => Err(refuse(service, format!("the sign-in has failed: {problem}")).await),
+        let jwt = answer.id_token().map(ToString::to_string).unwrap_or_default();
+        let mut claims =
+            match self.verify(&jwt, (&sign_in.issuer, &sign_in.client_id), Some(challenge.as_str())).await? {
+                Ok(claims) => claims,
+                Err(problem) => return Err(failed(problem).await),
+            };
+        // A provider need not put more than the subject into the ID token.
+        if let Some(url) = &issuer.discovery.userinfo_endpoint
+            && !(claims.contains_key("email") && claims.contains_key(groups_claim(sign_in)))
+        {
+            let mut more: Map<String, Json> = self.fetch(url, Some(answer.access_token().secret())).await?;
+            if more.get("sub") == claims.get("sub") {
+                more.append(&mut claims);
+                claims = more;
+            }
         }
+        Ok(person_of(sign_in, claims))
     }
 }
 
@@ -255,9 +274,13 @@ fn no_endpoint(sign_in: &SignIn) -> Error {
     Error::Issuer(format!("{} does not sign people in", sign_in.issuer))
 }
 
+fn groups_claim(sign_in: &SignIn) -> &str {
+    if sign_in.groups_claim.is_empty() { "groups" } else { &sign_in.groups_claim }
+}
+
 fn person_of(sign_in: &SignIn, mut claims: Map<String, Json>) -> SignedIn {
     let is_verified = claims.get("email_verified").map(text_of).map(|it| it == "true");
-    let groups_claim = if sign_in.groups_claim.is_empty() { "groups" } else { &sign_in.groups_claim };
+    let groups_claim = groups_claim(sign_in);
     let groups = match claims.get(groups_claim) {
         // Some providers let people type in any address.
         Some(_) if groups_claim == "email" && is_verified != Some(true) => Vec::new(),

@@ -39,14 +39,19 @@ pub(super) struct Place {
 
 impl Place {
     async fn stacks(&self, client: &Client) -> Result<Vec<Stack>, ApiError> {
-        Ok(client.list_stacks(ListStacksRequest { stack: self.stack.clone(), with_status: true }).await?.stacks)
+        let Self { stack, deployment } = self.clone();
+        Ok(client.list_stacks(ListStacksRequest { stack, deployment, with_status: true }).await?.stacks)
     }
 
     async fn find(&self, client: &Client) -> Result<Deployment, ApiError> {
         let Self { stack, deployment } = self;
         let found = self.stacks(client).await?.into_iter().find(|it| it.name == *stack);
         let found = found.and_then(|it| it.deployments.into_iter().find(|it| it.name == *deployment));
-        found.ok_or_else(|| ApiError::not_found(format!("nothing is deployed as {stack} / {deployment}")))
+        found.ok_or_else(|| {
+            ApiError::not_found(format!(
+                "nothing is deployed as {stack} / {deployment}, or your role does not cover it"
+            ))
+        })
     }
 }
 

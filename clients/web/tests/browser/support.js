@@ -23,7 +23,9 @@ export function launchBrowser() {
   const onPath = process.env.PATH.split(path.delimiter).map((folder) => path.join(folder, "chromium"));
   const executablePath = process.env.CHROMIUM ?? onPath.find((file) => fs.existsSync(file));
   assert.ok(executablePath, "put `chromium` on PATH, or name a browser in CHROMIUM");
-  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+  // Chromium would look up hosts of its own.
+  const onlyLoopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost";
+  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic", onlyLoopback] });
 }
 
 /** A `component` block for the module in `./NAME`. */

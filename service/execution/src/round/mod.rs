@@ -110,11 +110,12 @@ pub async fn execute(job: Job, host: &dyn Host) -> Outcome {
         Ok(prepared) => prepared,
         Err(stop) => return Outcome { status: job.status, result: Err(stop), remarks: Vec::new() },
     };
-    let Job { id, deployment, spec, status, inputs, parks, cancel, interrupt, turns, .. } = job;
+    let Job { id, deployment, spec, status, inputs, parks, cancel, interrupt, turns, machine, .. } = job;
     project.deployments.stop = stop_check(&cancel);
     let inputs = [&spec.inputs[..], &inputs].concat();
     let generated = Mutex::new(generated);
-    let (earlier_plans, created, masker, hidden, identity_tokens) = Default::default();
+    let (earlier_plans, created, masker, hidden) = Default::default();
+    let identity_tokens = IssuedTokens::new(machine.home);
     let mut execution = Execution {
         host,
         id,

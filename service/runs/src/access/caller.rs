@@ -9,6 +9,8 @@ use stackwire_store::DeploymentKey;
 
 use super::Scope;
 
+/// How the principal of a person starts.
+pub(super) const PERSON: &str = "person:";
 const EVERYTHING: &[Permission] = &[Read, Plan, Approve, Apply, EditState, ReadSecrets, Administer];
 
 /// Each comes before those that include it.
@@ -106,6 +108,11 @@ impl Caller {
 
     pub fn is_owner(&self) -> bool {
         self.kind == Kind::Owner
+    }
+
+    /// Whether it has signed in through an OpenID provider.
+    pub fn is_person(&self) -> bool {
+        self.principal.starts_with(PERSON)
     }
 
     /// Whether the store can take its rights away.

@@ -105,8 +105,15 @@ fn check(settings: &Settings) -> Result<(), String> {
     within("identity", settings.identity.as_ref().map_or(Ok(()), check_identity))
 }
 
+/// A lone name would be a stack's, and somebody who meant a deployment would have guarded nothing.
+fn check_guarded(deployments: &str) -> Result<(), String> {
+    is::<Scope>(deployments)?;
+    let hint = format!("write `{deployments}/*` for a stack, or `*/{deployments}` for a deployment");
+    require(deployments == "*" || deployments.contains('/'), &hint)
+}
+
 fn check_protection(it: &Protection) -> Result<(), String> {
-    within("deployments", is::<Scope>(&it.deployments))?;
+    within("deployments", check_guarded(&it.deployments))?;
     let demands = it.approvers > 0 || it.forbid_destroy || it.require_approval;
     require(demands, "it needs `approvers`, `forbidDestroy` or `requireApproval`")
 }
@@ -114,7 +121,7 @@ fn check_protection(it: &Protection) -> Result<(), String> {
 fn check_policy(it: &Policy) -> Result<(), String> {
     names::check("policy", &it.name)?;
     require(it.name != PROTECTION, "that name is taken")?;
-    within("deployments", is::<Scope>(&it.deployments))?;
+    within("deployments", check_guarded(&it.deployments))?;
     require(it.command.first().is_some_and(|program| !program.is_empty()), "`command` has to name a program")
 }
 

@@ -20,7 +20,7 @@ use stackwire_proto::v1::{token::Kind as TokenKind, *};
 use stackwire_store::{NewToken, Revoked, Subscription, Topic};
 use uuid::Uuid;
 
-use super::caller::{Grant, Kind};
+use super::caller::{Grant, Kind, PERSON};
 use super::{About, Caller, Place};
 use crate::catalog::check_name;
 use crate::requests::Call;
@@ -97,7 +97,7 @@ impl StoredToken {
         match signed_in {
             SignedIn::Person { issuer, subject, name, groups } => Self {
                 token: token(TokenKind::Person, name),
-                principal: format!("person:{issuer}#{subject}"),
+                principal: format!("{PERSON}{issuer}#{subject}"),
                 groups,
                 claims: Claims::from([("iss".to_owned(), issuer)]),
             },
