@@ -72,6 +72,13 @@ impl WaitRunRequest {
     }
 }
 
+impl crate::v1::DeploymentStatus {
+    /// The apply that is not mended, if a later one would otherwise hide it.
+    pub fn earlier_failure(&self) -> Option<&Run> {
+        self.unmended_apply.as_ref().filter(|it| self.last_apply.as_ref().is_some_and(|last| last.id != it.id))
+    }
+}
+
 impl Run {
     fn round(&self) -> u32 {
         self.status.as_ref().map_or(0, |status| status.round)

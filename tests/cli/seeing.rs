@@ -35,6 +35,24 @@ async fn status_shows_the_last_apply_and_known_drift() {
     }
 }
 
+#[test]
+async fn only_a_whole_success_takes_a_failure_out_of_the_status() {
+    let site = Site::both().next().unwrap();
+    site.changes("apply prod");
+    let output = "output \"checked\" {\n  value = 1\n  precondition {\n    condition     = lab_object.key.id == \"\"\n    error_message = \"No.\"\n  }\n}\n";
+    site.stack.write("app/check.tf", output);
+    site.run("apply prod --auto-approve").fails();
+    site.run("plan prod").fails();
+    site.run("status prod").succeeds().says("Failed since");
+
+    site.run("apply test --auto-approve").fails();
+    site.run("apply test --auto-approve --target component.net").succeeds();
+    site.run("status test").succeeds().says("partial apply").says("Not mended");
+    site.stack.write("app/check.tf", "");
+    site.run("apply --auto-approve").succeeds();
+    site.run("status").succeeds().never_says("Not mended").never_says("Failed since");
+}
+
 fn console(site: &Site, args: &str, input: &str) -> Output {
     site.stack.write("../input", input);
     let input = std::fs::File::open(site.stack.folder.join("../input")).unwrap();

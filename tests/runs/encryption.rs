@@ -56,6 +56,8 @@ async fn rekey_encrypts_and_rotates() {
     let server = stack.serve(&["--store", "../demo/.stackwire"]);
     server.run(&APPLY.split(' ').collect::<Vec<_>>()).succeeds();
     server.run(&["plan", "--var", "value=made-up-secret-2", "--out", "../next.plan"]).succeeds();
+    server.token("ada", &["viewer:*"]);
+    server.set(serde_json::json!({"localWorkers": ["made-up-secret"]})).succeeds();
     with_key(&stack, KEY, "plan").fails().says("store rekey");
     assert!(is_in_clear(&stack));
 
@@ -68,6 +70,8 @@ async fn rekey_encrypts_and_rotates() {
         Output::of(&mut command(&stack, &rotation, "store rekey")).succeeds().says(said);
     }
     with_key(&stack, KEY, "state list").fails().says("another key");
+    with_key(&stack, OTHER_KEY, "audit").succeeds().says("created token `ada`");
+    with_key(&stack, OTHER_KEY, "tokens list").succeeds().says("viewer:*");
     with_key(&stack, OTHER_KEY, "store check").succeeds().says("1 object in 1 deployment");
     with_key(&stack, OTHER_KEY, "apply --plan ../next.plan").succeeds().says("made-up-secret-2");
 }

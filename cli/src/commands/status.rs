@@ -81,6 +81,8 @@ fn facts(status: &DeploymentStatus) -> Vec<(&'static str, bool, String)> {
             facts.extend(kinds.into_iter().map(|kind| ("Despite", true, format!("the hazard {kind}"))));
         }
     }
+    facts.extend(status.earlier_failure().map(|run| ("Not mended", true, describe(run))));
+    facts.extend(status.failed_attempt.iter().map(|run| ("Failed since", true, describe(run))));
     if let Some(run) =
         status.last_success.as_ref().filter(|it| Some(&it.id) != status.last_apply.as_ref().map(|it| &it.id))
     {

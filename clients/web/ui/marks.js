@@ -172,7 +172,7 @@ export function totals(counts, { done = false, brief = false } = {}) {
     return h("span", { class: tone, title: brief && words }, amount, h("span", brief ? "unseen" : {}, ` ${words} `));
   };
   // A change that failed may still have touched its object.
-  const none = h("span", "quiet", done ? "no changes completed" : "no resource changes");
+  const none = h("span", "quiet", done ? "no resource change completed" : "no resource changes");
   return h("span", "totals", parts.length > 0 ? parts.map(part) : none);
 }
 

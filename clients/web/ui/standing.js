@@ -30,6 +30,7 @@ export function concerns({
   current,
   unfinishedCount,
   failedAttempt,
+  earlierFailure,
   unresolvedCount,
   drifted,
   lastApply,
@@ -42,7 +43,8 @@ export function concerns({
     run.id === lastApply?.id ? behind : line(runLink(run.id), runStatus(run), [changes(run), behind]);
   return [
     current && describe(current),
-    failedAttempt && line(runLink(failedAttempt.id), status("failed", "Latest run failed before applying")),
+    failedAttempt && line(runLink(failedAttempt.id), status("failed", "An apply failed while planning")),
+    earlierFailure && line(runLink(earlierFailure.id), status("failed", "An earlier apply is not mended")),
     unresolvedCount > 0 && line(own, status("interrupted", counted(unresolvedCount, "interrupted create"))),
     drifted > 0 && line(own, status("drifted", `${counted(drifted, "object")} drifted`)),
   ];

@@ -21,6 +21,7 @@ export type Status = {
   awaitsTurn: boolean;
   blockingRun: string;
   endReason: string;
+  hazardKinds: string[];
 };
 export type Run = Place & {
   id: string;
@@ -29,6 +30,7 @@ export type Run = Place & {
   isPartial: boolean;
   startedBy: string;
   message: string;
+  labels: Record<string, string>;
   revision: { commit: string; branch: string; isDirty: boolean } | null;
   autoApprove: boolean;
   savedPlan: string;
@@ -48,6 +50,7 @@ export type Deployment = {
   needs: string[];
   lastApply: Run | null;
   failedAttempt: Run | null;
+  earlierFailure: Run | null;
   current: Run | null;
   unfinishedCount: number;
   unresolvedCount: number;

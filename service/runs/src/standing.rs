@@ -58,8 +58,14 @@ pub(crate) async fn status_of(store: &Store, key: &DeploymentKey) -> Result<Depl
     let drift_check = finds_drift.max_by_key(|run| ended(run));
     let is_later = |run: &&Run| drift_check.is_none_or(|it| ended(run) > ended(it));
     let later_drift_check = runs.iter().filter(is_check).filter(|run| run.phase().is_final()).find(is_later).cloned();
+    let mut since_success = runs.iter().filter(has_begun).take_while(|run| !is_whole(run));
+    let mut attempts = runs.iter().take_while(|run| !has_begun(run)).filter(|run| !run.plan_only);
     let mut status = DeploymentStatus {
         later_drift_check,
+        unmended_apply: since_success.find(|run| run.phase().is_final() && run.phase() != Phase::Succeeded).cloned(),
+        failed_attempt: attempts
+            .find(|run| run.mode() != PlanMode::RefreshOnly && run.phase() == Phase::Failed)
+            .cloned(),
         last_apply: runs.iter().find(has_begun).cloned(),
         last_success: runs.iter().filter(has_begun).find(|run| is_whole(run)).cloned(),
         unfinished: runs.iter().rev().filter(|run| !run.plan_only && !run.phase().is_final()).cloned().collect(),

@@ -1,6 +1,6 @@
 //! How a deployment stands, and why it needs a person.
 //!
-//! Invariant: its health is that of its last apply. No plan changes that, and no queued run hides one that waits.
+//! Invariant: only a whole success mends a failed apply. No plan does, and no queued run hides one that waits.
 
 use serde::Serialize;
 use serde_json::{Value as Json, json};
@@ -14,7 +14,7 @@ use crate::responses::run;
 enum Need {
     Waiting,
     Failed,
-    /// Its last apply was cut short, by a crash or a cancel, or a create is still unresolved.
+    /// An apply was cut short, by a crash or a cancel, or a create is still unresolved.
     Interrupted,
     Drifted,
 }
@@ -28,9 +28,10 @@ pub fn brief(stack: &str, deployment: &Deployment) -> Json {
         "stack": stack,
         "name": deployment.name,
         "stateVersion": deployment.state_version,
-        "needs": needs(deployment, status),
+        "needs": needs(status),
         "lastApply": status.last_apply.as_ref().map(run),
-        "failedAttempt": failed_attempt(deployment, status).map(run),
+        "failedAttempt": status.failed_attempt.as_ref().map(run),
+        "earlierFailure": status.earlier_failure().map(run),
         "current": waiting.or_else(working).or(status.unfinished.first()).map(run),
         "unfinishedCount": status.unfinished.len(),
         "unresolvedCount": status.unresolved_creates.len(),
@@ -48,22 +49,16 @@ pub fn in_full(stack: &str, deployment: &Deployment) -> Json {
     described
 }
 
-fn needs(deployment: &Deployment, status: &DeploymentStatus) -> Vec<Need> {
-    let health = status.last_apply.as_ref().or(failed_attempt(deployment, status)).map(Run::phase);
+fn needs(status: &DeploymentStatus) -> Vec<Need> {
+    let health = status.unmended_apply.as_ref().map(Run::phase);
     let is_cut_short = matches!(health, Some(Phase::Interrupted | Phase::Cancelled));
     let all = [
         (Need::Waiting, status.unfinished.iter().any(Run::needs_answer)),
-        (Need::Failed, health == Some(Phase::Failed)),
+        (Need::Failed, health == Some(Phase::Failed) || status.failed_attempt.is_some()),
         (Need::Interrupted, is_cut_short || !status.unresolved_creates.is_empty()),
         (Need::Drifted, drifted(status) > 0),
     ];
     all.into_iter().filter_map(|(need, holds)| holds.then_some(need)).collect()
-}
-
-/// The latest run, if it was to apply and failed before it began to.
-fn failed_attempt<'d>(deployment: &'d Deployment, status: &DeploymentStatus) -> Option<&'d Run> {
-    let is_last_apply = |run: &Run| status.last_apply.as_ref().is_some_and(|it| it.id == run.id);
-    deployment.latest_run.as_ref().filter(|it| !it.plan_only && it.phase() == Phase::Failed && !is_last_apply(it))
 }
 
 /// A later check of only a part can add to what is known, but cannot clear the rest.
@@ -87,7 +82,8 @@ mod tests {
     #[test]
     fn nothing_later_hides_a_failed_apply_a_waiting_run_or_drift() {
         let status = DeploymentStatus {
-            last_apply: Some(run_in(Phase::Failed, 0)),
+            last_apply: Some(run_in(Phase::Succeeded, 0)),
+            unmended_apply: Some(run_in(Phase::Failed, 0)),
             unfinished: vec![run_in(Phase::Queued, 0), run_in(Phase::AwaitingApproval, 0)],
             drift_check: Some(run_in(Phase::Succeeded, 2)),
             later_drift_check: Some(run_in(Phase::Failed, 0)),
@@ -98,5 +94,6 @@ mod tests {
         assert_eq!(described["needs"], json!(["waiting", "failed", "drifted"]));
         assert_eq!(described["current"]["status"]["phase"], "AWAITING_APPROVAL");
         assert_eq!(described["drifted"], 2);
+        assert_eq!(described["earlierFailure"]["status"]["phase"], "FAILED");
     }
 }

@@ -18,6 +18,7 @@ pub fn run(run: &Run) -> Json {
         "isPartial": run.targeting.as_ref().is_some_and(Targeting::leaves_something_out),
         "startedBy": run.started_by,
         "message": run.message,
+        "labels": run.labels,
         "revision": revision.map(|it| json!({"commit": it.commit, "branch": it.branch, "isDirty": it.dirty})),
         "autoApprove": run.auto_approve,
         "savedPlan": run.saved_plan,
@@ -40,6 +41,7 @@ fn status(status: &RunStatus) -> Json {
         "awaitsTurn": status.phase() == Phase::Queued && status.planned.is_some(),
         "blockingRun": status.blocking_run,
         "endReason": status.end_reason().as_str_name(),
+        "hazardKinds": std::collections::BTreeSet::from_iter(status.hazards.iter().map(|it| it.kind().flag_value())),
     })
 }
 

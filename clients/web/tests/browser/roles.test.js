@@ -127,10 +127,16 @@ test("a protection that is set on the page demands its approvers, and the audit 
   const [first, second] = [await open("approver", `runs/${run}`), await open("operator", `runs/${run}`)];
   await sees(first, ".approvals", "It needs 2 approvals");
   for (const page of [first, second]) await press(page, "Approve or reject…");
+  await second.getByRole("textbox").fill("half a thought");
   await press(first, "Approve");
   await second.locator("dialog").waitFor({ state: "detached" });
   await sees(second, ".approvals", "Approved by approver", "1 more approval");
+  await sees(first, ".approvals", "1 more approval");
+  await press(first, "Approve or reject…");
+  await sees(first, "dialog", "You have approved this run");
+  assert.deepEqual(await first.locator("dialog .actions button").allTextContents(), ["Go back", "Reject"]);
   await press(second, "Approve or reject…");
+  assert.equal(await second.getByRole("textbox").inputValue(), "half a thought");
   await press(second, "Apply, and destroy 2");
   await sees(first, ".title", "Succeeded", "approved by approver, operator");
 

@@ -72,7 +72,7 @@ function mention(run) {
 }
 
 /** @param {Standing} standing */
-function notices({ unfinished, failedAttempt, unresolvedCreates }) {
+function notices({ unfinished, failedAttempt, earlierFailure, unresolvedCreates }) {
   const about = (/** @type {Run} */ run) =>
     notice(
       statusStyle(run.status.phase).tone,
@@ -96,6 +96,7 @@ function notices({ unfinished, failedAttempt, unresolvedCreates }) {
       ),
     unfinished.map(about),
     failedAttempt && about(failedAttempt),
+    earlierFailure && about(earlierFailure),
   ];
 }
 
@@ -107,12 +108,16 @@ function facts({ lastApply: run, lastSuccess, driftChecks, stateVersion }) {
   /** @type {[string, Child][]} */
   const all = [
     ["Last apply", run ? [mention(run), changes(run)] : "None is kept"],
-    ["Commit", run && [commitOf(run) || "Not recorded", !isWhole && h("div", "warn", "Not applied in full.")]],
+    [
+      "Commit",
+      run && [commitOf(run) || "Not recorded", !isWhole && h("div", "warn", "It may not be applied in full.")],
+    ],
     ["Message", run?.message],
     ["Started by", run?.startedBy],
     ["Approved by", run && approvalOf(run)],
+    ["Despite the hazards", run?.status.hazardKinds.join(", ")],
     ["Last full success", earlier && [mention(earlier), commitOf(earlier)]],
-    ["Drift", driftChecks.length > 0 ? driftChecks.map(finding) : "No check since the last apply"],
+    ["Drift", driftChecks.length > 0 ? driftChecks.map(finding) : "No check since everything was last read"],
     ["State", stateVersion > 0 ? version : "None yet"],
   ];
   return h(

@@ -36,5 +36,9 @@ export function startButtons({ stack, name, lastApply }, allowed) {
 function source(run) {
   const commit = commitOf(run) && `, from commit ${commitOf(run)}`;
   const kept = "They are kept only if it went through a server.";
-  return h("p", {}, `It uses the files of the last apply, of ${moment(run.created ?? 0)}${commit}. ${kept}`);
+  return h(
+    "p",
+    {},
+    `It uses the files and stored variables of the last apply, of ${moment(run.created ?? 0)}${commit}. ${kept}`,
+  );
 }

@@ -22,10 +22,18 @@ export function decisions(id, caller, refresh) {
   const send = (/** @type {string} */ verb, /** @type {object} */ body) =>
     call(`runs/${id}/${verb}`, body).finally(refresh);
 
+  // Outlives the dialog, which another's approval closes.
+  const reason = h("textarea", { rows: 2, maxlength: 4096 });
+
   /** @param {Summary} summary */
   function review(summary) {
     const { run, counts, round } = summary;
-    const reason = h("textarea", { rows: 2, maxlength: 4096 });
+    // A round whose ephemeral values were lost is approved afresh.
+    const given = run.decisions.filter((it) => it.kind === "APPROVE" && it.round === round.number);
+    const hasApproved = given
+      .slice(given.findLastIndex((it) => !it.approvalsMissing) + 1)
+      .some((it) => it.by === caller);
+    const isExcluded = summary.requiredApprovers > 0 && (hasApproved || run.startedBy === caller);
     const body = [
       hazards(summary),
       policies(summary),
@@ -34,21 +42,22 @@ export function decisions(id, caller, refresh) {
       destroys(summary, false),
       outputChanges(summary),
       limits(summary),
+      isExcluded && h("p", {}, `You have ${hasApproved ? "approved" : "started"} this run, so others must approve it.`),
       h("label", "field", "Reason, if you reject it", reason),
     ];
-    const dialog = ask(`Apply this plan to ${run.stack} / ${run.deployment}?`, body, [
+    /** @type {import("../question.js").Answer[]} */
+    const answers = [
       { label: "Reject", look: "", act: () => send("reject", { round: round.number, reason: reason.value.trim() }) },
-      {
-        label:
-          approvalsMissing(summary) > 1
-            ? "Approve"
-            : counts.destroy > 0
-              ? `Apply, and destroy ${formatCount(counts.destroy)}`
-              : "Apply",
+    ];
+    if (!isExcluded) {
+      const applies = counts.destroy > 0 ? `Apply, and destroy ${formatCount(counts.destroy)}` : "Apply";
+      answers.push({
+        label: approvalsMissing(summary) > 1 ? "Approve" : applies,
         look: counts.destroy > 0 || summary.hazards.length > 0 ? "danger" : "primary",
         act: () => send("approve", { round: round.number }),
-      },
-    ]);
+      });
+    }
+    const dialog = ask(`Apply this plan to ${run.stack} / ${run.deployment}?`, body, answers);
     // After another's approval, this one might be the one that applies, which its button does not say.
     const isOpen = (/** @type {Summary} */ now) =>
       now.run.needsAnswer &&

@@ -83,6 +83,7 @@ function title({ run, now }, { replay }) {
     // What approved the plan calls for no attention.
     approvers ? `approved by ${approvers}` : status.phase === "APPLYING" && status.reasons.join(" ").replace(/\.$/, ""),
     stoppers && `cancelled by ${stoppers}`,
+    ...Object.entries(run.labels).map(([name, value]) => `${name}=${value}`),
   ];
   return h(
     "div",

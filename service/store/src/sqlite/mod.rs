@@ -8,9 +8,8 @@ mod writer;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rusqlite::Connection;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 use tokio::task::spawn_blocking;
 
 use self::connection::AfterCommit;
@@ -107,8 +106,9 @@ impl Sqlite {
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let reader = self.reader.clone();
-        spawn_blocking(move || work(reader.lock().as_mut().ok_or_else(closed)?)).await?
+        // Taken here, so that the reads in line hold no thread each.
+        let mut reader = self.reader.clone().lock_owned().await;
+        spawn_blocking(move || work(reader.as_mut().ok_or_else(closed)?)).await?
     }
 
     fn writer(&self) -> Result<&Writer> {
@@ -127,7 +127,7 @@ impl Sqlite {
     }
 
     pub(crate) async fn close(&self) {
-        self.reader.lock().take();
+        self.reader.lock().await.take();
         if let Some(writer) = &self.writer {
             writer.close().await;
         }

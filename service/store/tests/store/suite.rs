@@ -315,9 +315,6 @@ pub async fn a_parked_run_outlives_its_process_and_holds_its_deployment(place: &
 }
 
 pub async fn other_processes_are_woken(place: &Place) {
-    async fn woken(mut subscription: Subscription) {
-        tokio::time::timeout(Duration::from_secs(60), subscription.changed()).await.unwrap();
-    }
     let (one, other) = (place.open().await, place.open().await);
     let queue = other.subscribe(Topic::Queue);
     let lease = start(&one, "run", "prod").await;
@@ -330,6 +327,10 @@ pub async fn other_processes_are_woken(place: &Place) {
     let control = one.subscribe(Topic::Control("run".to_owned()));
     approve(&other, "run", 1).await.unwrap();
     woken(control).await;
+}
+
+async fn woken(mut subscription: Subscription) {
+    tokio::time::timeout(Duration::from_secs(60), subscription.changed()).await.unwrap();
 }
 
 async fn approve(store: &Store, run: &str, round: u32) -> Result<RunRecord> {
@@ -513,4 +514,64 @@ pub async fn many_can_open_a_new_store_at_once(place: &Place) {
     }
     servers.join_all().await;
     assert_eq!(place.open().await.deployments(None).await.unwrap().len(), 6);
+}
+
+fn audited<T>(who: &str) -> Option<Receipt<T>> {
+    let audit = vec![NewAuditRecord { who: who.to_owned(), stack: "shop".to_owned(), content: bytes(who) }];
+    Some(Receipt { id: String::new(), audit, answer: Box::new(|_| Bytes::new()) })
+}
+
+pub async fn settings_change_one_at_a_time_with_their_audit_entries(place: &Place) {
+    let (one, other) = (place.open().await, place.open().await);
+    let changes = other.subscribe(Topic::Access);
+    for base in 0..2 {
+        let (ada, bob) = tokio::join!(
+            one.write_settings(base, bytes("ada"), audited("ada")),
+            other.write_settings(base, bytes("bob"), audited("bob"))
+        );
+        assert!(matches!((ada, bob), (Ok(()), Err(Error::SettingsChanged)) | (Err(Error::SettingsChanged), Ok(()))));
+    }
+    woken(changes).await;
+    assert!(matches!(one.write_settings(0, bytes("late"), None).await, Err(Error::SettingsChanged)));
+
+    let all = AuditFilter { limit: 10, ..AuditFilter::default() };
+    let entries = other.audit(all.clone()).await.unwrap();
+    assert_eq!(Vec::from_iter(entries.iter().map(|it| it.number)), [2, 1]);
+    assert_eq!(one.settings().await.unwrap(), Some(entries[0].content.clone()));
+    let who = Some(String::from_utf8_lossy(&entries[1].content).into_owned());
+    let narrow = AuditFilter { who, stack: Some("shop".to_owned()), before: Some(2), ..all };
+    assert_eq!(one.audit(narrow).await.unwrap().len(), 1);
+}
+
+pub async fn tokens_and_keys_are_shared(place: &Place) {
+    let (one, other) = (place.open().await, place.open().await);
+    let add = async |digest: &str, is_sign_in, expires| {
+        let (name, content) = ("ada".to_owned(), bytes(digest));
+        one.add_token(NewToken { digest: digest.to_owned(), name, is_sign_in, expires, content }, None).await
+    };
+    add("expired", false, Some(std::time::UNIX_EPOCH)).await.unwrap();
+    add("named", false, None).await.unwrap();
+    assert!(matches!(add("again", false, None).await, Err(Error::TokenExists(_))));
+    add("signed in", true, None).await.unwrap();
+    assert_eq!(other.token("named".to_owned()).await.unwrap(), Some(bytes("named")));
+    assert_eq!(other.tokens().await.unwrap().len(), 2);
+    assert_eq!(other.revoke_tokens(Revoked::Named("ada".to_owned()), None).await.unwrap(), 2);
+    assert!(matches!(one.revoke_tokens(Revoked::WithDigest("named".to_owned()), None).await, Err(Error::NoSuchToken)));
+
+    let key = |id: &str| SigningKey { id: id.to_owned(), begins: std::time::SystemTime::now(), content: bytes(id) };
+    one.add_signing_key(key("old"), Vec::new(), None).await.unwrap();
+    one.add_signing_key(key("new"), vec!["old".to_owned()], None).await.unwrap();
+    assert_eq!(Vec::from_iter(other.signing_keys().await.unwrap().into_iter().map(|it| it.content)), [bytes("new")]);
+}
+
+pub async fn a_remote_run_waits_for_a_worker(place: &Place) {
+    let store = place.open().await;
+    let runs = vec![NewRun { remote_only: true, ..new_run("remote", "prod") }];
+    store.create_runs(NewRuns { runs, ..NewRuns::default() }, None).await.unwrap();
+    assert_eq!(next_id(&store, ClaimFilter::Any).await, None);
+    let worker = Worker { id: "w".to_owned(), pool: DEFAULT_POOL.to_owned(), ..Worker::default() };
+    let lease = store.claim_for(&worker).await.unwrap().unwrap().lease;
+    store.keep_review(lease.clone(), bytes("passed")).await.unwrap();
+    store.keep_review(Lease { fence: 0, ..lease }, bytes("stale")).await.unwrap();
+    assert_eq!(store.run("remote").await.unwrap().review, bytes("passed"));
 }

@@ -77,6 +77,9 @@ macro_rules! run_suite {
         $crate::run_suite!($place =>
             a_second_run_is_told_who_holds_the_deployment,
             runs_of_a_deployment_take_turns,
+            settings_change_one_at_a_time_with_their_audit_entries,
+            tokens_and_keys_are_shared,
+            a_remote_run_waits_for_a_worker,
             each_run_is_claimed_once,
             a_pinned_run_is_only_for_its_process,
             a_cancelled_run_is_handed_out_ahead_of_its_turn,
