@@ -172,7 +172,7 @@ COMMANDS = [
     "replay run.jsonl --compare run.jsonl",
     "state list",
     "state show component.app.terraform_data.one",
-    "state diff 1",
+    "state diff 1 2",
     "state export",
     "state export --format tfstate --component component.app",
     "state mv component.app.terraform_data.one component.app.terraform_data.two --auto-approve",
@@ -180,25 +180,27 @@ COMMANDS = [
     "fmt --check",
     "destroy --auto-approve",
 ]
+LOCAL_COMMANDS = ["pack --list", "store check", "store backup copy.db"]
+SERVER_COMMANDS = ["tokens create bench --grant viewer:*/*", "tokens list", "audit", "workers list"]
 
 
 def commands(options: argparse.Namespace) -> None:
     """Each command in turn, on objects that have secrets and that depend on each other."""
     for is_served in (False, True):
-        costs = []
+        costs, lines = [], COMMANDS + (SERVER_COMMANDS if is_served else LOCAL_COMMANDS)
         for size in (options.size // 2, options.size * 5):
             a = data("a", f"count = {size}", 'input = { name = "a${count.index}", key = sensitive(sha1(count.index)) }')
             b = data("b", f"count = {size}", "input = terraform_data.a[count.index].id")
             with stack(options, module(a, b, data("one", "input = var.edit"))) as folder, client(options, folder, is_served) as start:
                 costs.append([])
-                for line in COMMANDS:
+                for line in lines:
                     if "RUN" in line:
                         runs = json.loads(subprocess.check_output([*start, "runs", "list", "--json"]))["runs"]
                         line = line.replace("RUN", runs[-1]["id"])
                     words = [str(folder / it) if it.endswith((".plan", ".jsonl")) else it for it in line.split()]
                     costs[-1].append(measure([*start, *words], (0, 2, 3), "terraform_data.one.id\n"))
         print("through a server" if is_served else "locally")
-        for line, small, large in zip(COMMANDS, *costs, strict=True):
+        for line, small, large in zip(lines, *costs, strict=True):
             report(line[:44], small, large)
 
 

@@ -10,13 +10,11 @@ use std::{mem, panic};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 /// With this many events queued, a sender of lazy events waits for the reader.
 const BACKLOG: usize = 1024;
-/// From this many lazy events on, they are built on another thread while the operation continues.
-const MIN_EVENTS_PER_THREAD: usize = 16;
 
 /// Why an event was not delivered.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -72,10 +70,6 @@ enum Entry<E> {
 }
 
 impl<E> Batch<Entry<E>> {
-    fn lazy_count(&self) -> usize {
-        self.events.iter().filter(|entry| matches!(entry, Entry::Later(_))).count()
-    }
-
     fn make(self) -> Batch<E> {
         let make = |entry| match entry {
             Entry::Made(event) => event,
@@ -117,12 +111,15 @@ impl<E: Send + 'static> Events<E> {
                 return made.map_err(|error| error.try_into_panic().map(panic::resume_unwind)).ok();
             }
             let has_ended = self.queue.ended.is_cancelled();
-            let batch = self.queue.pending.lock().as_mut().filter(|batch| !batch.events.is_empty()).map(mem::take);
-            match batch {
-                Some(batch) if batch.lazy_count() < MIN_EVENTS_PER_THREAD => return Some(batch.make()),
-                Some(batch) => self.making = Some(spawn_blocking(|| batch.make())),
-                None if has_ended => return None,
-                None => self.queue.arrived.notified().await,
+            if self.queue.pending.lock().as_ref().is_some_and(|batch| !batch.events.is_empty()) {
+                // In line behind the operation's own tasks, so that batches are large while it is busy.
+                let queue = self.queue.clone();
+                let take = move || queue.pending.lock().as_mut().map(mem::take).unwrap_or_default();
+                self.making = Some(crate::threads::spawn(async move { take().make() }));
+            } else if has_ended {
+                return None;
+            } else {
+                self.queue.arrived.notified().await;
             }
         }
     }
@@ -241,15 +238,19 @@ mod tests {
     async fn a_batch_that_is_being_made_outlives_an_abandoned_read() {
         let (outbox, mut events) = queue(CancellationToken::new());
         let (open, gate) = std::sync::mpsc::channel();
-        drop(outbox.push_lazily(Box::new(move || gate.recv().unwrap())));
-        (1..MIN_EVENTS_PER_THREAD).for_each(|event| drop(outbox.push_lazily(Box::new(move || event))));
+        let (begin, begun) = oneshot::channel();
+        drop(outbox.push_lazily(Box::new(move || {
+            begin.send(()).unwrap();
+            gate.recv().unwrap()
+        })));
         assert!(events.next_batch().now_or_never().is_none());
+        begun.await.unwrap();
 
-        outbox.push(MIN_EVENTS_PER_THREAD);
+        outbox.push(2);
         outbox.end();
-        open.send(0).unwrap();
-        assert_eq!(events.next_batch().await.unwrap().events, Vec::from_iter(0..MIN_EVENTS_PER_THREAD));
-        assert_eq!(events.next_batch().await.unwrap().events, [MIN_EVENTS_PER_THREAD]);
+        open.send(1).unwrap();
+        assert_eq!(events.next_batch().await.unwrap().events, [1]);
+        assert_eq!(events.next_batch().await.unwrap().events, [2]);
         assert!(events.next_batch().await.is_none());
     }
 
