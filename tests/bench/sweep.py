@@ -67,7 +67,9 @@ def stack(options: argparse.Namespace, files: Files) -> Iterator[Path]:
 
 
 def module(*blocks: str, **more: str) -> Files:
-    return {"m/main.tf": 'variable "edit" {}\n' + "\n".join(blocks) + "\n"} | {f"m/{n}/main.tf": t for n, t in more.items()}
+    return {"m/main.tf": 'variable "edit" {}\n' + "\n".join(blocks) + "\n"} | {
+        f"m/{n}/main.tf": t for n, t in more.items()
+    }
 
 
 def data(name: str, *arguments: str) -> str:
@@ -93,7 +95,8 @@ def deployments(count: int, inputs: str, *more: str) -> Files:
 
 SHAPES: dict[str, Callable[[int], Files]] = {
     "module depends_on": lambda n: module(
-        'module "a" { source = "./x" }\nmodule "b" {\n  source = "./x"\n  depends_on = [module.a]\n}', x=each(n, lambda i: data(f"r{i}"))
+        'module "a" { source = "./x" }\nmodule "b" {\n  source = "./x"\n  depends_on = [module.a]\n}',
+        x=each(n, lambda i: data(f"r{i}")),
     ),
     "chain": lambda n: module(each(n, lambda i: data(f"r{i}", f"input = terraform_data.r{i - 1}.id" if i else ""))),
     "one local map": lambda n: module(
@@ -107,7 +110,8 @@ SHAPES: dict[str, Callable[[int], Files]] = {
         + data("r", "input = var.all[var.key].owner"),
     ),
     "element of a splat": lambda n: module(
-        data("a", f"count = {5 * n}"), data("b", f"count = {5 * n}", "input = element(terraform_data.a[*].id, count.index)")
+        data("a", f"count = {5 * n}"),
+        data("b", f"count = {5 * n}", "input = element(terraform_data.a[*].id, count.index)"),
     ),
     "conditional map": per_instance("(each.value.seats >= 0 ? local.all : {})[each.key]"),
     "keys and index": per_instance("index(keys(local.all), each.key)"),
@@ -116,13 +120,22 @@ SHAPES: dict[str, Callable[[int], Files]] = {
         n, '"x"', each(n // 5, lambda i: f'publish_output "p{i}" {{ value = deployment.k{i}.edit }}')
     ),
     "locals table": lambda n: deployments(n, "local.all.k{i}.owner", table(n // 5)),
-    "undeclared inputs": lambda n: module(each(n, lambda i: f'variable "declared_{i:05}" {{ default = 1 }}'))
-    | {"main.tfcomponent.hcl": STACK.replace("edit = var.edit }", "edit = var.edit\n" + each(n, lambda i: f"declarde_{i:05} = 1") + "\n}")},
+    "undeclared inputs": lambda n: (
+        module(each(n, lambda i: f'variable "declared_{i:05}" {{ default = 1 }}'))
+        | {
+            "main.tfcomponent.hcl": STACK.replace(
+                "edit = var.edit }", "edit = var.edit\n" + each(n, lambda i: f"declarde_{i:05} = 1") + "\n}"
+            )
+        }
+    ),
 }
 
 
 def report(name: str, small: Cost, large: Cost) -> None:
-    print(f"{name:44} {small.wall:7.3f} s {large.wall:7.3f} s {large.wall / small.wall:5.1f}x {large.mib:5} MiB", flush=True)
+    print(
+        f"{name:44} {small.wall:7.3f} s {large.wall:7.3f} s {large.wall / small.wall:5.1f}x {large.mib:5} MiB",
+        flush=True,
+    )
 
 
 def shapes(options: argparse.Namespace) -> None:
@@ -131,7 +144,9 @@ def shapes(options: argparse.Namespace) -> None:
         costs = []
         for size in (options.size // 5, options.size * 2):
             with stack(options, make(size)) as folder:
-                both = [measure([options.stackwire, "-C", folder, *it]) for it in (["apply", "--auto-approve"], ["plan"])]
+                both = [
+                    measure([options.stackwire, "-C", folder, *it]) for it in (["apply", "--auto-approve"], ["plan"])
+                ]
             costs.append(Cost(sum(it.wall for it in both), sum(it.cpu for it in both), max(it.mib for it in both)))
         report(name, *costs)
 
@@ -145,7 +160,15 @@ def client(options: argparse.Namespace, folder: Path, is_served: bool) -> Iterat
     with subprocess.Popen(serve, cwd=folder.parent, stdout=subprocess.PIPE) as server:
         try:
             ready = json.loads(server.stdout.readline())
-            yield [options.stackwire, "-C", folder, "--server", ready["url"], "--token-file", ready["operatorTokenFile"]]
+            yield [
+                options.stackwire,
+                "-C",
+                folder,
+                "--server",
+                ready["url"],
+                "--token-file",
+                ready["operatorTokenFile"],
+            ]
         finally:
             server.terminate()
 
@@ -191,7 +214,10 @@ def commands(options: argparse.Namespace) -> None:
         for size in (options.size // 2, options.size * 5):
             a = data("a", f"count = {size}", 'input = { name = "a${count.index}", key = sensitive(sha1(count.index)) }')
             b = data("b", f"count = {size}", "input = terraform_data.a[count.index].id")
-            with stack(options, module(a, b, data("one", "input = var.edit"))) as folder, client(options, folder, is_served) as start:
+            with (
+                stack(options, module(a, b, data("one", "input = var.edit"))) as folder,
+                client(options, folder, is_served) as start,
+            ):
                 costs.append([])
                 for line in lines:
                     if "RUN" in line:
@@ -211,15 +237,25 @@ def store_mib(folder: Path) -> float:
 def large(options: argparse.Namespace) -> None:
     """100,000 objects of 8 KB, each program with a store of its own."""
     text = 'locals {\n  text = join("", [for i in range(61) : sha256(i)])\n}'
-    files = module(text, data("r", "count = 100000", 'input = "${sha256(count.index)}${local.text}"'), data("one", "input = var.edit"))
+    files = module(
+        text,
+        data("r", "count = 100000", 'input = "${sha256(count.index)}${local.text}"'),
+        data("one", "input = var.edit"),
+    )
     for program in filter(None, [options.stackwire, options.baseline]):
         with stack(options, files) as folder:
             print(program)
-            for line in ["apply --auto-approve", "plan --var edit=b", "output", "state show component.app.terraform_data.r[7]"]:
+            for line in [
+                "apply --auto-approve",
+                "plan --var edit=b",
+                "output",
+                "state show component.app.terraform_data.r[7]",
+            ]:
                 before = store_mib(folder)
                 cost = measure([program, "-C", folder, *line.split()])
                 added = store_mib(folder) - before
-                print(f"  {line:46} {cost.wall:6.2f} s, {cost.cpu:6.2f} s of CPU, {cost.mib:5} MiB, store +{added:.1f} MiB", flush=True)
+                times = f"{cost.wall:6.2f} s, {cost.cpu:6.2f} s of CPU"
+                print(f"  {line:46} {times}, {cost.mib:5} MiB, store +{added:.1f} MiB", flush=True)
 
 
 def million(options: argparse.Namespace) -> None:
