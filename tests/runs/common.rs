@@ -127,10 +127,43 @@ pub fn walk(path: &Path) -> Vec<PathBuf> {
     [path.to_owned()].into_iter().chain(inside).collect()
 }
 
-/// The files below a folder that hold a text.
+/// The files below a folder that hold a text, also in a store's compressed records.
 pub fn files_revealing(folder: &Path, text: &str) -> Vec<PathBuf> {
     assert!(folder.is_dir(), "{}", folder.display());
-    walk(folder).into_iter().filter(|path| fs::read(path).is_ok_and(|bytes| reveals(&bytes, text))).collect()
+    let holds_it = |path: &PathBuf| {
+        let bytes = fs::read(path).unwrap_or_default();
+        let records = if bytes.starts_with(b"SQLite format 3") { records_of(path) } else { Vec::new() };
+        let mut parts = records.iter().chain([&bytes]);
+        parts.any(|part| reveals(part, text) || decompressed(part).any(|content| reveals(&content, text)))
+    };
+    walk(folder).into_iter().filter(holds_it).collect()
+}
+
+/// A long record is not in one piece in the file. They are read from a copy, which leaves the store alone.
+fn records_of(database: &Path) -> Vec<Vec<u8>> {
+    let folder = tempfile::tempdir().unwrap();
+    let copy = folder.path().join("copy");
+    fs::copy(database, &copy).unwrap();
+    _ = fs::copy(format!("{}-wal", database.display()), folder.path().join("copy-wal"));
+    let copy = rusqlite::Connection::open(copy).unwrap();
+    let mut tables = copy.prepare("SELECT name FROM sqlite_schema WHERE type = 'table'").unwrap();
+    let mut records = Vec::new();
+    for table in tables.query_map([], |row| row.get::<_, String>(0)).unwrap() {
+        let mut all = copy.prepare(&format!("SELECT * FROM {}", table.unwrap())).unwrap();
+        let columns = all.column_count();
+        let blobs = all.query_map([], |row| Ok(Vec::from_iter((0..columns).filter_map(|at| row.get(at).ok()))));
+        records.extend(blobs.unwrap().flat_map::<Vec<Vec<u8>>, _>(Result::unwrap));
+    }
+    records
+}
+
+/// What each whole Zstandard frame among some bytes holds.
+fn decompressed(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let starts = bytes.windows(4).enumerate().filter(|(_, it)| *it == zstd::zstd_safe::MAGICNUMBER.to_le_bytes());
+    starts.filter_map(|(at, _)| {
+        let length = zstd::zstd_safe::find_frame_compressed_size(&bytes[at..]).ok()?;
+        zstd::decode_all(&bytes[at..at + length]).ok()
+    })
 }
 
 /// Two keys for a store.

@@ -5,7 +5,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use serde_json::{Value as Json, json};
 
-use crate::common::{DEPLOYMENTS, files_revealing};
+use crate::common::{DEPLOYMENTS, files_revealing, reveals};
 use crate::support::{Server, Stack};
 
 const ISSUER: &[&str] = &["--issuer", "https://stacks.example.test/sw/"];
@@ -70,7 +70,11 @@ async fn a_token_names_its_deployment_and_phase_and_is_stored_nowhere() {
     server.set(json!({"identity": {"organization": "acme", "lifetimeSeconds": 600}})).succeeds();
     server.run(&["apply", "--auto-approve"]).succeeds();
     let token = given_token(&stack);
-    assert!(files_revealing(&stack.home.path().join("server"), &token).is_empty());
+    server.run(&["plan", "--out", "../next.plan"]).succeeds();
+    // The tokens of plans start in the same way.
+    let header = token.split('.').next().unwrap();
+    assert!(files_revealing(&stack.home.path().join("server"), header).is_empty());
+    assert!(!reveals(&std::fs::read(stack.home.path().join("next.plan")).unwrap(), header));
 
     let claims = verified(&server, &token).unwrap();
     assert_eq!(claims["sub"], "organization:acme:project:default:stack:demo:deployment:prod:operation:apply");

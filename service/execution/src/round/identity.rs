@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::{env, fs};
 
+use stackwire_hcl::value::{Marks, Value};
 use stackwire_workspace::Folder;
 
 use super::Execution;
@@ -44,7 +45,7 @@ impl Execution<'_> {
             if env::var_os(&variable).or(env::var_os(format!("{variable}_FILE"))).is_none()
                 && let Some(token) = self.host.identity_token(audience.to_vec(), applies).await?
             {
-                self.masker.secrets.add_texts([&token]);
+                self.masker.secrets.add(&Value::string(token.as_str()).with_marks(Marks::EPHEMERAL));
                 self.identity_tokens.tokens.insert(variable, token);
             }
         }
