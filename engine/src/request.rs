@@ -65,6 +65,8 @@ pub struct PlanRequest {
     pub refresh: Refresh,
     /// An object that has no change and no drift gets no events of its own, unless a call for it is slow or fails.
     pub counts_unchanged: bool,
+    /// When only refreshing, a tainted object gives its readers an unknown value, since it is going to be replaced.
+    pub withholds_tainted: bool,
 }
 
 /// Which stored objects a normal plan reads.

@@ -119,6 +119,20 @@ async fn an_output_that_a_failure_left_open_is_stale_or_unknown() {
 }
 
 #[test]
+async fn a_refresh_does_not_publish_the_value_of_a_tainted_object() {
+    let (stack, _) = pair("deployment.net.id");
+    stack.run(APPLY).succeeds();
+    stack.cloud.inject(Fault::new(Operation::Create, Effect::Partial).times(1));
+    stack.run(&["apply", "--auto-approve", "--var", "name=b"]).fails();
+    stack.run(&["state", "show"]).says("b-1").says("tainted");
+
+    stack.run(&["drift"]).succeeds();
+    stack.run(&["apply", "--auto-approve", "--refresh-only"]).succeeds();
+    stack.run(&["output", "--published"]).says("net-1").never_says("b-1");
+    assert_eq!(stack.run(&["output", "id", "--raw"]).says("last known value").stdout, "net-1");
+}
+
+#[test]
 async fn a_publish_output_is_checked_against_the_stack() {
     for mistake in ["deployment.net.idd", "try(deployment.net[\"idd\"], null)"] {
         let (upstream, _) = pair(mistake);

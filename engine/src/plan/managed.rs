@@ -243,10 +243,14 @@ impl Planner {
             }
             prior.meta.create_before_destroy = block.create_before_destroy;
         }
-        let evaluated = self.keep_refreshed(object, deferred).await;
-        if let Some(value) = &evaluated.value {
+        let is_withheld = self.withholds_tainted && object.prior.as_ref().is_some_and(|prior| prior.meta.tainted);
+        let mut evaluated = self.keep_refreshed(object, deferred).await;
+        if let Some(value) = &mut evaluated.value {
             resource.preconditions(scope).await?;
             resource.postconditions(scope, value).await?;
+            if is_withheld {
+                *value = Value::unknown(value.ty().clone());
+            }
         }
         Ok(evaluated)
     }

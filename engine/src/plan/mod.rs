@@ -56,6 +56,7 @@ pub(crate) struct Planner {
     former_dependents: HashMap<ConfigResource, HashSet<ConfigResource>>,
     reads: Mutex<Option<ReadAhead>>,
     unchanged: Unchanged,
+    withholds_tainted: bool,
     imports: Mutex<Imports>,
     choices: Arc<Choices>,
     /// By the address that each has after the relocations.
@@ -157,6 +158,7 @@ impl Planner {
             former_dependents,
             reads: Mutex::new(reads),
             unchanged: Unchanged::new(request, mode, state),
+            withholds_tainted: request.withholds_tainted,
             imports,
             choices,
             origins: origins.cloned().unwrap_or_default(),

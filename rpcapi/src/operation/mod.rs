@@ -107,7 +107,7 @@ impl Stack {
             PlanMode::Destroy => Mode::Destroy,
         };
         let writer = PlanWriter::new(self.provenance.clone(), &state, options.audience.is_extended(), raw);
-        let counts_unchanged = options.audience == Audience::Stackwire;
+        let is_our_run = options.audience == Audience::Stackwire;
         let request = engine::PlanRequest {
             mode,
             state: state.state,
@@ -117,7 +117,8 @@ impl Stack {
             replace,
             created,
             refresh,
-            counts_unchanged,
+            counts_unchanged: is_our_run,
+            withholds_tainted: is_our_run,
         };
         self.start(options, |session, sender| async move {
             let stream = Arc::new(PlanStream::new(writer, sender));
