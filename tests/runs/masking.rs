@@ -44,6 +44,24 @@ async fn a_secret_that_changes_inside_a_string_still_shows_as_a_change() {
 }
 
 #[test]
+async fn an_ephemeral_value_that_a_provider_stores_is_hidden_while_an_object_holds_it() {
+    // The provider copies its region into each object that it creates.
+    let provider = "variable \"region\" {\ntype = string\nephemeral = true\n}\nprovider \"lab\" \"main\" {\nconfig { region = var.region }\n}";
+    let stack = Stack::new(&ONE_OBJECT.replace("provider \"lab\" \"main\" {}", provider));
+    let apply = |region, other| {
+        stack.run(&["apply", "--auto-approve", "--var", region, "--var", other]).succeeds().never_says("-secret");
+        stack.run(&["state", "show"]).succeeds().says("(sensitive value)").never_says("-secret");
+    };
+    apply("region=first-secret", "value=1");
+    apply("region=second-secret", "value=2");
+    stack.run(&["state", "show", "--show-sensitive"]).says("first-secret").never_says("second-secret");
+
+    apply("region=third-secret", "name=replaced");
+    let export = stack.run(&["state", "export"]).succeeds().stdout;
+    assert!(reveals(export.as_bytes(), "third-secret") && !reveals(export.as_bytes(), "first-secret"));
+}
+
+#[test]
 async fn secrets_that_swap_or_are_keys_stay_apart() {
     let module = r#"locals { it = nonsensitive(var.given) }
         resource "terraform_data" "a" {

@@ -33,6 +33,10 @@ pub struct Wanted {
     pub lines: bool,
 }
 
+impl Wanted {
+    pub const EPHEMERAL: Self = Self { only_ephemeral: true, lines: false };
+}
+
 #[derive(Default)]
 pub struct Secrets(Mutex<Known>);
 
@@ -115,6 +119,19 @@ impl Secrets {
             .filter(|it| !it.is_ephemeral)
             .map(|it| it.text.to_string())
             .collect()
+    }
+
+    /// The secrets that turn up in some entries of a raw plan or state.
+    pub fn found_in_raw<'a>(&self, entries: impl IntoIterator<Item = &'a [u8]>, wanted: Wanted) -> BTreeSet<String> {
+        let mut found = BTreeSet::new();
+        if self.has_any(wanted) {
+            for entry in entries {
+                let mut known = self.0.lock();
+                let places = known.find(&String::from_utf8_lossy(entry), wanted);
+                found.extend(places.into_iter().map(|(_, id)| known.secrets[id].text.to_string()));
+            }
+        }
+        found
     }
 }
 

@@ -61,7 +61,7 @@ fn a_secret_is_hidden_when_it_is_cut_into_lines_or_cut_short() {
 fn a_value_that_is_stored_anyway_does_not_count_as_ephemeral() {
     let secrets = knowing(&["in-state"]);
     secrets.add(&Value::tuple(["in-state", "only-in-memory"].map(Value::string)).with_marks(Marks::EPHEMERAL));
-    let places = secrets.find("in-state only-in-memory", Wanted { only_ephemeral: true, lines: false });
+    let places = secrets.find("in-state only-in-memory", Wanted::EPHEMERAL);
     assert_eq!((places.len(), places[0].start), (1, 9));
     assert_eq!(secrets.storable(), ["in-state"]);
 }

@@ -18,7 +18,8 @@ use crate::encoding::{Entry, Key};
 const STALE: &str = "oldO";
 /// The published values that were made from this state alone, so that a restored state publishes them again.
 const PUBLISHED: &str = "pubL";
-/// Secrets that no mark hides: the `stable` values of stores, and those that turn up unmarked in outputs.
+/// Secrets that no mark hides: the `stable` values of stores, those that turn up unmarked in outputs, and the ephemeral
+/// ones that a provider has put into an object.
 const HIDDEN: &str = "hidS";
 
 #[derive(Clone, Default)]

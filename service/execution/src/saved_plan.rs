@@ -80,7 +80,7 @@ pub(super) struct StoredPlan {
     /// The secrets that were known when it was made, but for ephemeral ones.
     #[prost(string, repeated, tag = "8")]
     pub(super) secrets: Vec<String>,
-    /// Those among its inputs that no mark hides, and that its apply therefore records in the state.
+    /// Those in its inputs or its objects that no mark hides, and that its apply therefore records in the state.
     #[prost(string, repeated, tag = "9")]
     pub(super) hidden: Vec<String>,
     /// The instances that this round and those before make new objects for, if the run replaces any on request.

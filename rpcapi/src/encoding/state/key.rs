@@ -46,6 +46,10 @@ impl Key {
     pub const PENDING_PREFIXES: &[&str] = &[PENDING_OPERATION];
     pub const OUTPUT_PREFIX: &str = "OTPToutput.";
 
+    pub fn is_of_object(key: &str) -> bool {
+        key.starts_with(OBJECT)
+    }
+
     /// The name in the key of an output, without parsing any other kind.
     pub fn output_name(key: &str) -> Option<&str> {
         key.strip_prefix(Self::OUTPUT_PREFIX)

@@ -108,7 +108,8 @@ impl Execution<'_> {
             Ok(()) if progress.has_errors => Err(Stop::failed("The apply has errors.")),
             outcome => outcome,
         };
-        let has_new_outputs = self.end_outputs(project, &plan, progress.outputs, outcome.is_ok()).await?;
+        let has_new_outputs =
+            self.end_outputs(project, &plan, progress.outputs, &progress.entries, outcome.is_ok()).await?;
         outcome.map(|()| progress.has_changed_state || has_new_outputs)
     }
 
@@ -168,6 +169,10 @@ impl Execution<'_> {
                     events.push(Event::Diagnostic(project.describe_about(&diagnostic, about.as_deref())));
                 }
             }
+        }
+        match progress.outputs.hide_echoed(&self.masker.secrets, &changes) {
+            Ok(record) => changes.extend(record),
+            Err(error) => tracing::error!(%error, "cannot record the values to hide"),
         }
         if changes.is_empty() && !begins_action {
             events.into_iter().for_each(|event| self.log(event));

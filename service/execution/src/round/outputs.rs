@@ -3,23 +3,25 @@
 //! Invariant: an output keeps its last known value until a new one is known, and is marked stale meanwhile.
 //! Invariant: an output is deleted, and a value withdrawn, only by a round that has done all its work.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use stackwire_hcl::diagnostic::Diagnostics;
 use stackwire_hcl::value::Value;
-use stackwire_model::{StateWrite, UsesWrite};
+use stackwire_model::{StateChange, StateWrite, UsesWrite};
 use stackwire_proto::terraform1::stacks::applied_change::ChangeDescription;
 use stackwire_proto::terraform1::stacks::{AppliedChange, PlanMode};
 use stackwire_proto::v1::event::Event;
 use stackwire_rpcapi::encoding::Key;
+use stackwire_rpcapi::secrets::{Secrets, Wanted};
 use stackwire_rpcapi::state::{StoredOutputs, read_value};
 
 use super::Execution;
 use super::plan::Planned;
 use crate::project::Project;
 use crate::publish::Upstream;
-use crate::{HostError, Stop};
+use crate::{Error, HostError, Stop};
 
 /// The outputs of a round that is being applied.
 pub(super) struct RoundOutputs {
@@ -39,6 +41,22 @@ impl RoundOutputs {
         self.descriptions.extend(change.descriptions.extract_if(.., |it| Key::output_name(&it.key).is_some()));
     }
 
+    /// Gives the write that records the ephemeral values which a provider has put into these objects.
+    pub(super) fn hide_echoed(
+        &mut self,
+        secrets: &Secrets,
+        changes: &[StateChange],
+    ) -> Result<Vec<StateChange>, Error> {
+        let written = changes.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
+        let echoed = secrets.found_in_raw(objects_among(written), Wanted::EPHEMERAL);
+        if echoed.is_subset(&self.stored.hidden) {
+            return Ok(Vec::new());
+        }
+        let before = self.stored.clone();
+        self.stored.hidden.extend(echoed);
+        Ok(self.stored.changes_since(&before)?)
+    }
+
     fn after(&self, may_delete: bool) -> StoredOutputs {
         let mut after = self.stored.clone();
         for (name, applied) in &self.applied {
@@ -55,6 +73,10 @@ impl RoundOutputs {
         }
         after
     }
+}
+
+fn objects_among<'a>(entries: impl IntoIterator<Item = (&'a String, &'a Bytes)>) -> impl Iterator<Item = &'a [u8]> {
+    entries.into_iter().filter(|(key, _)| Key::is_of_object(key)).map(|(_, value)| &value[..])
 }
 
 impl Execution<'_> {
@@ -105,6 +127,7 @@ impl Execution<'_> {
         project: &Project,
         plan: &Planned,
         round: RoundOutputs,
+        entries: &HashMap<String, Bytes>,
         has_succeeded: bool,
     ) -> Result<bool, Stop> {
         let is_last = has_succeeded && plan.is_complete;
@@ -124,6 +147,10 @@ impl Execution<'_> {
                     plan.stored.hidden.iter().filter(|_| self.spec.mode() == PlanMode::Normal).cloned().collect();
             }
             after.hidden.extend(after.values.values().flat_map(|value| self.masker.secrets.found_in(value)));
+            // A value that the run no longer uses stays hidden while an object holds it.
+            let unused = Secrets::default();
+            unused.add_texts(round.stored.hidden.difference(&after.hidden));
+            after.hidden.extend(unused.found_in_raw(objects_among(entries), Wanted::default()));
             let mut diagnostics = Diagnostics::new();
             let publish = publisher.conclude(&plan.publish, &mut after, may_delete, &mut diagnostics).await?;
             let changes = after.changes_since(&round.stored)?;

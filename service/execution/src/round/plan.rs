@@ -13,6 +13,7 @@ use stackwire_proto::v1::run_status::Phase;
 use stackwire_proto::v1::start_runs_request;
 use stackwire_rpcapi::encoding::{RawPlan, RawState};
 use stackwire_rpcapi::operation::{self, PlanRequest};
+use stackwire_rpcapi::secrets::Wanted;
 use stackwire_rpcapi::state;
 use tokio::task::spawn_blocking;
 
@@ -253,8 +254,9 @@ impl Execution<'_> {
         if !review.tally.is_applyable() {
             return Err(Stop::failed("The plan has errors."));
         }
+        let echoed = self.masker.secrets.found_in_raw(raw.iter().map(|part| &part.value[..]), Wanted::EPHEMERAL);
         let mut plan = StoredPlan::new(raw, ephemeral_inputs, version);
-        plan.hidden = self.hidden.lock().iter().cloned().collect();
+        plan.hidden = self.hidden.lock().union(&echoed).cloned().collect();
         Ok(plan)
     }
 

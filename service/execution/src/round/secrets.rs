@@ -77,7 +77,7 @@ impl Execution<'_> {
     }
 
     pub(super) fn learn_from_plan(&self, plan: &StoredPlan) {
-        self.masker.secrets.add_texts(&plan.secrets);
+        self.masker.secrets.add_texts(plan.secrets.iter().chain(&plan.hidden));
     }
 
     fn hide(&self, texts: impl IntoIterator<Item = String>) {
