@@ -85,7 +85,7 @@ impl Drop for Call {
         self.0.seat.get().iter().for_each(|(_, used)| *used.lock() = Instant::now());
         self.0.calls.send_if_modified(|calls| {
             *calls -= 1;
-            *calls == 0
+            *calls == 0 && self.0.calls.receiver_count() > 0
         });
     }
 }

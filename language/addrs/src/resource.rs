@@ -1,5 +1,6 @@
 //! Resources, their instances and objects, and actions, within a component.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
@@ -14,11 +15,26 @@ pub enum ResourceMode {
 }
 
 /// A resource block within its module, such as `data.aws_ami.base`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Resource {
     pub mode: ResourceMode,
     pub type_name: Arc<str>,
     pub name: Arc<str>,
+}
+
+/// Most comparisons are between instances of one block, which share their names.
+impl Ord for Resource {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let names = |ours, theirs| if Arc::ptr_eq(ours, theirs) { Ordering::Equal } else { Ord::cmp(ours, theirs) };
+        let by_type = self.mode.cmp(&other.mode).then_with(|| names(&self.type_name, &other.type_name));
+        by_type.then_with(|| names(&self.name, &other.name))
+    }
+}
+
+impl PartialOrd for Resource {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl Resource {

@@ -4,6 +4,7 @@
 //! Invariant: no ephemeral value is encoded.
 
 pub(crate) mod describe;
+mod names;
 pub mod parts;
 mod plan;
 mod raw;

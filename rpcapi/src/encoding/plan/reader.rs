@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use crate::encoding::names::Names;
 use crate::encoding::{Entry, Key};
 use prost_types::Any;
 use stackwire_addrs::{ComponentInstanceAddr, ConfigResource, DeposedKey, ObjectAddr, ParseError, StackCallAddr};
@@ -30,6 +31,7 @@ pub struct PlanReader {
     is_applyable: Option<bool>,
     types: Vec<Type>,
     dependencies: Vec<Dependencies>,
+    names: Names,
     /// The state that the plan was made from, if it is kept in a store.
     state: Option<RawState>,
     plan: Plan,
@@ -125,7 +127,11 @@ impl PlanReader {
                 name: output.name.into(),
             }),
             Piece::Component(stored) => PlanItem::Component(component(stored)?),
-            Piece::Object(stored) => PlanItem::Object(self.object(stored)?),
+            Piece::Object(stored) => {
+                let mut object = self.object(stored)?;
+                self.names.share(&mut object.addr, &mut object.provider);
+                PlanItem::Object(object)
+            }
             Piece::Invocation(stored) => PlanItem::Action(self.action(stored)?),
             Piece::UnknownComponent(addr) => PlanItem::UnknownComponent(addr.parse()?),
             Piece::UnknownStack(stack) => {

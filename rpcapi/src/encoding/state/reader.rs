@@ -12,6 +12,7 @@ use super::dependencies::key_of;
 use super::{DependencySets, Entry, Key, StateError};
 use crate::encoding::SharedAny;
 use crate::encoding::describe::text;
+use crate::encoding::names::Names;
 
 /// A state that has been read. The default is that of a stack that was never applied.
 #[derive(Clone, Debug, Default)]
@@ -40,6 +41,7 @@ pub struct StateReader {
     key_spellings: BTreeMap<String, String>,
     /// So that the instances of a block share one list.
     lists: HashMap<Arc<[ConfigResource]>, Dependencies>,
+    names: Names,
     sets: DependencySets,
     /// The objects that name one of those, which may come after them.
     in_sets: Vec<(Key, Bytes)>,
@@ -87,7 +89,8 @@ impl StateReader {
     fn insert(&mut self, key: Key, entry: Entry) -> bool {
         let State { components, variables, outputs } = &mut self.state;
         match (key, entry) {
-            (Key::Object { component, addr }, Entry::Object(mut object)) => {
+            (Key::Object { component, mut addr }, Entry::Object(mut object)) => {
+                self.names.share(&mut addr, &mut object.meta.provider.provider);
                 let own = std::mem::take(&mut object.meta.dependencies);
                 if !own.is_empty() {
                     object.meta.dependencies = self.lists.entry(own.list()).or_insert(own).clone();
