@@ -20,8 +20,8 @@ use super::schema::EncodedSchema;
 
 const MAGIC: &[u8] = b"stackwire schema 1\n";
 const DIGEST_LENGTH: usize = 32;
-/// A shell changes these by itself.
-const SHELL_VARIABLES: [&str; 4] = ["_", "OLDPWD", "PWD", "SHLVL"];
+/// These differ from one shell or job to the next, and configure no provider.
+const SHELL_VARIABLES: [&str; 5] = ["_", "OLDPWD", "PWD", "SHLVL", "TMPDIR"];
 /// How many environments' schemas are kept for one package.
 const KEPT: usize = 4;
 
