@@ -23,6 +23,8 @@ static ENDED: AtomicU64 = AtomicU64::new(0);
 #[derive(Clone, Default)]
 pub(crate) struct Trace {
     subject: Option<Arc<Address>>,
+    /// The subject, once a status has said that an operation of it begins.
+    begun: Option<Arc<Address>>,
     /// Of all the operations that this work came after, the one that ended last.
     latest: Option<(u64, Wait)>,
     blocker: Option<Arc<Address>>,
@@ -88,6 +90,11 @@ pub(crate) fn subject() -> Option<Arc<Address>> {
     with(|current| current.subject.clone())
 }
 
+/// The subject of the latest operation that this work has begun. Only such a one can be named as waited for.
+pub(crate) fn begun() -> Option<Arc<Address>> {
+    with(|current| current.begun.clone())
+}
+
 pub(crate) fn set_subject(subject: Address) {
     with(|current| current.subject = Some(Arc::new(subject)));
 }
@@ -95,6 +102,7 @@ pub(crate) fn set_subject(subject: Address) {
 /// What an operation that begins now has waited for, unless that is its subject's own previous operation.
 pub(crate) fn waited_for() -> Option<Wait> {
     with(|current| {
+        current.begun.clone_from(&current.subject);
         let (_, wait) = current.latest.as_ref()?;
         if current.subject.as_ref() == Some(&wait.addr) { None } else { Some(wait.clone()) }
     })
