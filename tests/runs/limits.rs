@@ -37,8 +37,8 @@ async fn separate_commands_take_turns_in_the_order_of_their_coming() {
 async fn other_keys_and_other_stacks_do_not_wait() {
     let stack = limited("self.name");
     let server = stack.serve(&[]);
-    let _applies =
-        [server.spawn(&["apply", "--auto-approve"]), server.spawn(&["--stack", "other", "apply", "--auto-approve"])];
+    // Both are named, since a checkout goes on with the name of its first apply.
+    let _applies = ["one", "other"].map(|name| server.spawn(&["--stack", name, "apply", "--auto-approve"]));
     wait_until("all creates to begin", || stack.cloud.held().len() == 6);
 }
 
