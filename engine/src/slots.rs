@@ -46,9 +46,7 @@ impl Slots {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        if let Some(holder) = trace::begun() {
-            *self.0.freed_by.lock() = Some(holder);
-        }
+        *self.0.freed_by.lock() = trace::begun();
         self.0.free.add_permits(1);
     }
 }
