@@ -6,6 +6,7 @@ use std::cell::RefCell;
 use std::io::Cursor;
 
 use bytes::Bytes;
+use zstd::zstd_safe::CParameter::{CompressionLevel, EnableLongDistanceMatching};
 use zstd::zstd_safe::{CCtx, DCtx, compress_bound, get_frame_content_size};
 
 use crate::{Error, Result};
@@ -15,6 +16,8 @@ const MAGIC: &[u8; 4] = b"\xffSWZ";
 const FASTEST_LEVEL: i32 = 1;
 /// A shorter record gains too little.
 const SHORTEST: usize = 1024;
+/// A longer one often has a large value twice, further apart than the usual search looks.
+const SHORTEST_WITH_FAR_REPEATS: usize = 4 << 20;
 
 thread_local! {
     static COMPRESSOR: RefCell<CCtx<'static>> = RefCell::default();
@@ -30,7 +33,15 @@ pub(crate) fn compress(content: &Bytes) -> Bytes {
     record.extend(MAGIC);
     let mut frame = Cursor::new(&mut record);
     frame.set_position(MAGIC.len() as u64);
-    match COMPRESSOR.with_borrow_mut(|it| it.compress(&mut frame, content, FASTEST_LEVEL)) {
+    let compressed = if content.len() < SHORTEST_WITH_FAR_REPEATS {
+        COMPRESSOR.with_borrow_mut(|it| it.compress(&mut frame, content, FASTEST_LEVEL))
+    } else {
+        let mut compressor = CCtx::create();
+        let settings = [CompressionLevel(FASTEST_LEVEL), EnableLongDistanceMatching(true)];
+        let set = settings.into_iter().try_for_each(|it| compressor.set_parameter(it).map(drop));
+        set.and_then(|()| compressor.compress2(&mut frame, content))
+    };
+    match compressed {
         Ok(_) if record.len() < content.len() => {
             record.shrink_to_fit();
             record.into()

@@ -24,16 +24,19 @@ pub(super) fn between(old: &str, new: &str) -> Diff {
         let swap = Shape::Swap { old: side(old, Edit::Remove), new: side(new, Edit::Add) };
         return Diff { note: change_of_script(old, new), ..Diff::new(Edit::Update, swap) };
     }
+    let has_tabs = old.contains('\t') || new.contains('\t');
     let old = lines(old);
     let new = lines(new);
     let steps = align(&old, &new);
     let mut removed = HashSet::new();
     let mut added = HashSet::new();
-    for step in &steps {
-        match *step {
-            Step::Remove(index) => _ = removed.insert(without_spaces(old[index])),
-            Step::Add(index) => _ = added.insert(without_spaces(new[index])),
-            Step::Keep(..) | Step::Update(..) => {}
+    if has_tabs {
+        for step in &steps {
+            match *step {
+                Step::Remove(index) => _ = removed.insert(without_spaces(old[index])),
+                Step::Add(index) => _ = added.insert(without_spaces(new[index])),
+                Step::Keep(..) | Step::Update(..) => {}
+            }
         }
     }
     // A tab looks like spaces, so it is spelled out in a line that may have changed in nothing else.

@@ -23,6 +23,15 @@ fn prepare(value: &Value, ty: &Type) -> Result<Value, PathError> {
     convert(value, ty)
 }
 
+/// From this length on, a copy of a string or of an encoding is worth avoiding.
+const LONG_BYTES: usize = 1 << 20;
+
+/// How much to reserve for an encoding. A long one gets room to spare, since growing would copy it.
+fn room_for(value: &Value, bytes_per_element: usize) -> usize {
+    let bytes = value.total_bytes() + bytes_per_element * value.total_elements() + 16;
+    if bytes < LONG_BYTES { bytes } else { bytes + bytes / 4 }
+}
+
 /// The constraint on the element at a position of a container that conforms to `ty`.
 fn element_constraint(ty: &Type, position: usize) -> &Type {
     ty.child(position).unwrap_or(&Type::Dynamic)

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use rusqlite::ffi::SQLITE_STATIC;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{CachedStatement, Connection, ErrorCode, ToSql, params_from_iter};
 
@@ -81,12 +82,15 @@ fn cell(value: ValueRef<'_>) -> Cell {
     }
 }
 
+/// Only for a statement that is dropped before its parameters are, which unbinds them.
 impl ToSql for Param<'_> {
+    #[expect(unsafe_code, reason = "SQLite would otherwise copy each blob once more")]
     fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
         let value = match *self {
             Self::Integer(Some(number)) => ValueRef::Integer(number),
             Self::Text(Some(text)) => ValueRef::Text(text.as_bytes()),
-            Self::Blob(Some(bytes)) => ValueRef::Blob(bytes),
+            // SAFETY: `query` and `execute_each` borrow their parameters for longer than they hold their statement.
+            Self::Blob(Some(bytes)) => return unsafe { assign.assign_blob(bytes, SQLITE_STATIC()) },
             Self::Integer(None) | Self::Text(None) | Self::Blob(None) => ValueRef::Null,
         };
         value.to_sql(assign)

@@ -40,6 +40,7 @@ fn read_value(reader: &mut Reader, ty: &Type) -> Read<Value> {
         (Token::Object, Type::Map(_)) => read_map(reader, ty),
         (Token::Object, Type::Object(_)) => read_object(reader, ty),
         (Token::Object, Type::Dynamic) => read_typed_value(reader),
+        (Token::String(text), Type::String) => Ok(reader.string_value(&text)),
         (token, _) => scalar(token, ty),
     }
 }

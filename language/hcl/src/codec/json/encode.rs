@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::types::push_type;
-use crate::codec::{element_constraint, prepare};
+use crate::codec::{element_constraint, prepare, room_for};
 use crate::types::Type;
 use crate::value::{Kind, PathError, Value};
 
@@ -12,7 +12,7 @@ use crate::value::{Kind, PathError, Value};
 /// With the value's own type, the result is plain JSON, as from `jsonencode`.
 pub fn encode(value: &Value, ty: &Type) -> Result<Vec<u8>, PathError> {
     let value = prepare(value, ty)?;
-    let mut out = String::with_capacity(value.total_bytes() + 8 * value.total_elements() + 16);
+    let mut out = String::with_capacity(room_for(&value, 8));
     push_value(&value, ty, &mut out)?;
     Ok(out.into_bytes())
 }

@@ -4,8 +4,9 @@
 
 use std::borrow::Cow;
 
+use crate::codec::LONG_BYTES;
 use crate::limits::{self, Budget};
-use crate::value::PathError;
+use crate::value::{PathError, Value};
 
 pub(super) type Read<T> = Result<T, PathError>;
 
@@ -27,13 +28,15 @@ pub(super) struct Reader<'a> {
     /// How many levels of JSON may stand for one level of what it describes.
     levels_per_depth: usize,
     budget: Budget,
+    long_strings: Vec<Value>,
 }
 
 impl<'a> Reader<'a> {
     /// Reads a whole document with `read`.
     pub fn document<T>(bytes: &[u8], levels_per_depth: usize, read: impl FnOnce(&mut Reader) -> Read<T>) -> Read<T> {
         let text = std::str::from_utf8(bytes).map_err(|_| PathError::new("the JSON text is not valid UTF-8"))?;
-        let mut reader = Reader { text, offset: 0, depth: 0, levels_per_depth, budget: Budget::default() };
+        let mut reader =
+            Reader { text, offset: 0, depth: 0, levels_per_depth, budget: Budget::default(), long_strings: Vec::new() };
         let result = read(&mut reader)?;
         if reader.peek().is_some() { Err(reader.expected("nothing more")) } else { Ok(result) }
     }
@@ -90,6 +93,12 @@ impl<'a> Reader<'a> {
             if open > 0 && matches!(self.peek(), Some(b',' | b':' | b']' | b'}')) {
                 open -= usize::from(self.rest().starts_with([']', '}']));
                 self.offset += 1;
+            } else if self.peek() == Some(b'"') {
+                self.offset += 1;
+                self.offset += self.rest_of_string();
+                if !self.eat("\"") {
+                    return Err(self.expected("the end of the string"));
+                }
             } else {
                 open += usize::from(matches!(self.token()?, Token::Array | Token::Object));
             }
@@ -152,11 +161,38 @@ impl<'a> Reader<'a> {
         let is_plain = |byte| !matches!(byte, ..b' ' | b'"' | b'\\');
         self.eat("\"");
         let mut text = Cow::Borrowed(self.eat_while(is_plain));
+        if self.rest().starts_with('\\') {
+            let mut unescaped = String::with_capacity(text.len() + self.rest_of_string());
+            unescaped.push_str(&text);
+            text = Cow::Owned(unescaped);
+        }
         while self.eat("\\") {
             text.to_mut().push(self.escape()?);
             text.to_mut().push_str(self.eat_while(is_plain));
         }
         if self.eat("\"") { Ok(text) } else { Err(self.expected("the end of the string")) }
+    }
+
+    /// How many bytes there are before the closing quote, or else the end of the text.
+    fn rest_of_string(&self) -> usize {
+        let mut is_escaped = false;
+        let is_end = |byte: u8| {
+            let is_end = byte == b'"' && !is_escaped;
+            is_escaped = byte == b'\\' && !is_escaped;
+            is_end
+        };
+        self.rest().bytes().position(is_end).unwrap_or(self.rest().len())
+    }
+
+    /// A long string shares the memory of an equal one that came before it.
+    pub fn string_value(&mut self, text: &str) -> Value {
+        if text.len() < LONG_BYTES {
+            return Value::string(text);
+        }
+        if let Some(earlier) = self.long_strings.iter().find(|earlier| earlier.as_str() == Some(text)) {
+            return earlier.clone();
+        }
+        self.long_strings.push_mut(Value::string(text)).clone()
     }
 
     fn escape(&mut self) -> Read<char> {

@@ -3,7 +3,7 @@
 use rmp::encode::{self as write, ByteBuf};
 
 use super::{REFINED_UNKNOWN, refinement};
-use crate::codec::{element_constraint, json, prepare};
+use crate::codec::{element_constraint, json, prepare, room_for};
 use crate::number::Number;
 use crate::types::Type;
 use crate::value::{Kind, PathError, Refinements, Value};
@@ -14,7 +14,7 @@ const LONGEST_PREFIX: usize = 256;
 /// Encodes an unmarked value, converting it to `ty` first if need be.
 pub fn encode(value: &Value, ty: &Type) -> Result<Vec<u8>, PathError> {
     let value = prepare(value, ty)?;
-    let mut writer = Writer(ByteBuf::with_capacity(value.total_bytes() + 3 * value.total_elements() + 16));
+    let mut writer = Writer(ByteBuf::with_capacity(room_for(&value, 3)));
     writer.value(&value, ty);
     Ok(writer.0.into_vec())
 }
