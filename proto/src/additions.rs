@@ -3,7 +3,7 @@
 use crate::terraform1::stacks::PlanMode;
 use crate::v1::policy_result::Verdict;
 use crate::v1::run_status::{EndReason, Phase, WaitReason};
-use crate::v1::{Event, OutputUser, Run, RunStatus, event, hazard, run};
+use crate::v1::{Event, Run, RunStatus, event, hazard, run};
 
 impl Phase {
     /// Such as `awaiting approval`.
@@ -92,13 +92,6 @@ impl RunStatus {
             ProcessDied => Phase::Interrupted,
         };
         Self { end_reason: reason.into(), ..self.then(phase, reasons) }
-    }
-}
-
-impl OutputUser {
-    /// Such as `shop/production, blog/staging`.
-    pub fn list(users: &[Self]) -> String {
-        users.iter().map(|user| format!("{}/{}", user.stack, user.deployment)).collect::<Vec<_>>().join(", ")
     }
 }
 

@@ -13,6 +13,7 @@ mod encoded_events;
 mod extensions;
 mod filters;
 pub mod origin;
+mod output_users;
 pub mod plan;
 pub mod refusal;
 pub mod serde_protobuf;

@@ -49,6 +49,7 @@ resource "lab_object" "this" {
 output "id" { value = lab_object.this.id }
 "#;
 
+pub const APPLY: &[&str] = &["apply", "--auto-approve"];
 pub const DEPLOYMENTS: &str = "main.tfdeploy.hcl";
 
 /// [`ONE_OBJECT`] with this deployment file.

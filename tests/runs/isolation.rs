@@ -8,10 +8,10 @@ use stackwire::proto::v1::run_status::Phase;
 use stackwire::proto::v1::{Configuration, File, StartRunsRequest, Upload};
 use stackwire_test_provider::{Effect, Fault, Operation};
 
-use crate::common::{CHAIN, DEPLOYMENTS, ENDLESS, held_apply, run_in_phase, running_commands, runs, wait_until_busy};
+use crate::common::{
+    APPLY, CHAIN, DEPLOYMENTS, ENDLESS, held_apply, run_in_phase, running_commands, runs, wait_until_busy,
+};
 use crate::support::{Process, Server, Stack, wait_until};
-
-const APPLY: &[&str] = &["apply", "--auto-approve"];
 
 fn is_alive(id: Pid) -> bool {
     fs::read_to_string(format!("/proc/{}/stat", id.as_raw_pid())).is_ok_and(|stat| !stat.contains(") Z "))

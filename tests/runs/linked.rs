@@ -1,14 +1,16 @@
 //! Stacks of one store that pass outputs on.
 
 use futures::TryStreamExt;
-use stackwire::client::{Client, Error};
+use stackwire::client::{Client, Error, RemoteOptions};
 use stackwire::proto::terraform1::stacks::PlanMode;
 use stackwire::proto::v1::configuration::Source;
 use stackwire::proto::v1::run_status::Phase;
-use stackwire::proto::v1::{ApproveRunRequest, RunStatus, WatchRunRequest};
+use stackwire::proto::v1::{ApproveRunRequest, GetPlanRequest, RunStatus, StartRunsRequest, WatchRunRequest};
 use stackwire_test_provider::{Effect, Fault, Operation};
 
-use crate::common::{DEPLOYMENTS, ONE_OBJECT, deployed, deployment, request, reveals, runs};
+use crate::common::{
+    APPLY, DEPLOYMENTS, ONE_OBJECT, deployed, deployment, rejecting, request, reveals, run_in_phase, runs,
+};
 use crate::support::{Output, Stack};
 
 const DOWNSTREAM: &str = r#"
@@ -89,8 +91,6 @@ output "key" {
     shared(&downstream, &["state", "show"]).succeeds().never_says("PUBLISHED-SECRET");
     assert_eq!(upstream.cloud.world().objects["app-1"]["value"], "PUBLISHED-SECRET");
 }
-
-const APPLY: &[&str] = &["apply", "--auto-approve"];
 
 #[test]
 async fn an_output_that_a_failure_left_open_is_stale_or_unknown() {
@@ -268,6 +268,40 @@ async fn a_restored_state_withdraws_and_uses_values() {
 }
 
 #[test]
+async fn a_run_names_a_user_only_to_those_who_may_read_it() {
+    let (upstream, downstream) = pair("deployment.net.id");
+    let server = upstream.serve(&[]);
+    server.run(APPLY).succeeds();
+    Output::of(server.command(APPLY).current_dir(&downstream.folder)).succeeds();
+    let admin = server.operator().await;
+    let destroy = StartRunsRequest { mode: PlanMode::Destroy.into(), ..request(&admin, &upstream).await };
+    admin.start_runs(destroy).await.unwrap();
+    let run = run_in_phase(|args| server.run(args), "net", Phase::AwaitingApproval);
+
+    let (own, both) = (server.token("own", &["approver:demo"]), server.token("both", &["viewer:demo", "viewer:app"]));
+    let commands: [&[&str]; 4] = [
+        &["runs", "show", &run],
+        &["runs", "show", &run, "--json"],
+        &["runs", "list", "--json"],
+        &["watch", &run, "--json"],
+    ];
+    let client = Client::connect(RemoteOptions::new(&server.url, &own)).await.unwrap();
+    let plan = client.get_plan(GetPlanRequest { run: run.clone(), ..Default::default() }).await.unwrap();
+    let rejected = client.reject_run(rejecting(&run, 1)).await.unwrap();
+    let replies = format!("{plan:?} {rejected:?}");
+    assert!(replies.contains("a deployment that you may not read") && !replies.contains("\"app\""), "{replies}");
+    next_stop(&client, &run, Phase::Cancelled).await;
+    for command in commands {
+        server.run_as(&both, command).says("app/app");
+        server
+            .run_as(&own, command)
+            .says("a deployment that you may not read")
+            .never_says("app/app")
+            .never_says("\"app\"");
+    }
+}
+
+#[test]
 async fn a_plan_that_waited_is_checked_against_other_stacks() {
     let (upstream, downstream) = pair("deployment.net.id");
     let server = upstream.serve(&[]);
@@ -295,7 +329,7 @@ async fn a_plan_that_waited_is_checked_against_other_stacks() {
     assert!(waiting.hazards.is_empty());
     start(&downstream, "app", PlanMode::Normal, true).await;
     let refused = approve(destroy, 1, false).await.unwrap();
-    assert!(refused.reasons[0].contains("app/app started to use `id`"), "{refused:?}");
+    assert!(refused.reasons[0].contains("another deployment started to use `id`"), "{refused:?}");
     assert_eq!(upstream.cloud.ids().len(), 2);
 
     downstream.write(DEPLOYMENTS, &DOWNSTREAM.replace("name = \"app\"", "name = \"other\""));

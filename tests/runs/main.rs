@@ -20,6 +20,7 @@ mod isolation;
 mod limits;
 mod linked;
 mod linked_model;
+mod long_texts;
 mod masking;
 mod masking_model;
 mod misbehaving;

@@ -3,10 +3,8 @@
 use serde_json::{Value as Json, json};
 use stackwire::proto::v1::run_status::{EndReason, Phase, WaitReason};
 
-use crate::common::{DEPLOYMENTS, ONE_OBJECT, TWO_ROUNDS, deployed, deployment, due, run_in_phase};
+use crate::common::{APPLY, DEPLOYMENTS, ONE_OBJECT, TWO_ROUNDS, deployed, deployment, due, run_in_phase};
 use crate::support::{Server, Stack};
-
-const APPLY: &[&str] = &["apply", "--auto-approve"];
 
 fn protect(server: &Server, mut protection: Json) {
     protection["deployments"] = json!("demo/*");

@@ -8,11 +8,9 @@ use stackwire::proto::v1::{StartRunsRequest, WatchRunsRequest};
 use tonic::Code;
 
 use crate::common::{
-    DEPLOYMENTS, ONE_OBJECT, deployed, deployment, files_revealing, request, run_in_phase, runs, start,
+    APPLY, DEPLOYMENTS, ONE_OBJECT, deployed, deployment, files_revealing, request, run_in_phase, runs, start,
 };
 use crate::support::{Output, Server, Stack, wait_until};
-
-const APPLY: &[&str] = &["apply", "--auto-approve"];
 
 /// Each as `WHO ACTION`, oldest first.
 fn audit(server: &Server, filters: &[&str]) -> Vec<String> {

@@ -5,12 +5,11 @@ use stackwire::proto::v1::run_status::Phase;
 use stackwire_test_provider::{Effect, Fault, Operation};
 
 use crate::common::{
-    CHAIN, DEPLOYMENTS, ENDLESS, ONE_OBJECT, deployed, deployment, files_revealing, held_apply, run_in_phase, runs,
-    wait_until_busy,
+    APPLY, CHAIN, DEPLOYMENTS, ENDLESS, ONE_OBJECT, deployed, deployment, files_revealing, held_apply, run_in_phase,
+    runs, wait_until_busy,
 };
 use crate::support::{Output, Process, Server, Stack, wait_until};
 
-const APPLY: &[&str] = &["apply", "--auto-approve"];
 const NO_LOCAL: &[&str] = &["--local-workers", "0"];
 
 /// It has no providers, so it could not run a stack even if it tried.

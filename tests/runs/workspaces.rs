@@ -150,3 +150,29 @@ async fn what_pack_writes_is_an_upload() {
     let paths = upload["files"].as_array().unwrap().iter().map(|file| file["path"].as_str().unwrap());
     assert!(listed.stdout.lines().eq(paths) && listed.stdout.contains("main/main.tf\n"), "{listed}");
 }
+
+#[test]
+async fn no_provider_on_a_server_is_given_a_folder_that_lacks_what_git_ignores() {
+    let stack = Stack::of_module(r#"resource "lab_object" "a" { name = "/" }"#);
+    stack.write_files("#- .git/HEAD\n#- .gitignore\nnode_modules\n#- src/index.js\n#- src/node_modules/left/pad.js\n");
+    let server = stack.serve(&[]);
+    server.run(APPLY).succeeds();
+
+    let missing = "`src/node_modules` was not uploaded, since `.gitignore` ignores `node_modules`";
+    let object = |more: &str| format!("resource \"lab_object\" \"a\" {{\n name = \"/\"\n {more}\n}}");
+    stack.write("main/main.tf", r#"data "lab_lookup" "a" { name = "./src" }"#);
+    server.run(&["plan"]).fails().says(missing).says("main/main.tf:1");
+    stack.write("main/main.tf", &object(r#"value = "${path.module}/../src""#));
+    server.run(APPLY).fails().says(missing);
+
+    for harmless in [r#"tags = { from = "./src" }"#, "value = \"./src\"\n data = [\"node_modules/**\"]"] {
+        stack.write("main/main.tf", &object(harmless));
+        server.run(APPLY).succeeds();
+    }
+    stack.write("stackwire.hcl", r#"upload = ["src/node_modules"]"#);
+    stack.write("main/main.tf", &object(r#"value = "src/""#));
+    server.run(APPLY).succeeds();
+    stack.write_files("#- stackwire.hcl\n#- .terraformignore\nnode_modules\n");
+    stack.write("main/main.tf", &object(r#"value = "./src""#));
+    server.run(APPLY).succeeds();
+}

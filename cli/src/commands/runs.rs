@@ -282,7 +282,8 @@ async fn show(context: &mut Context, run: Run) -> Result<(), Failure> {
     if context.options.json {
         return context.print_json("Run", &run);
     }
-    let mut events = context.client().await?.watch(WatchRunRequest { run: run.id.clone(), ..Default::default() });
+    let request = WatchRunRequest { run: run.id.clone(), shorten_texts: true, ..Default::default() };
+    let mut events = context.client().await?.watch(request);
     let mut view = RunView::default();
     let mut latest_plan = Text::new();
     let mut seen = 0;

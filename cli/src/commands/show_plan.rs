@@ -86,7 +86,13 @@ async fn stored_objects(
 
 /// Nothing if no plan of the run is whole.
 async fn latest_plan(client: &Client, run: &Run, args: FormatArgs) -> Result<Option<Plan>, Failure> {
-    let request = WatchRunRequest { run: run.id.clone(), show_sensitive: args.show_sensitive, ..Default::default() };
+    let shorten_texts = args.format != Some(Format::TerraformJson);
+    let request = WatchRunRequest {
+        run: run.id.clone(),
+        show_sensitive: args.show_sensitive,
+        shorten_texts,
+        ..Default::default()
+    };
     let mut events = client.watch(request);
     let new_view = || {
         if args.format == Some(Format::TerraformJson) { RunView::with_unchanged_objects() } else { RunView::default() }

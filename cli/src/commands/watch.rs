@@ -32,8 +32,13 @@ pub async fn run(context: &mut Context, args: WatchArgs) -> Outcome {
     let json = context.options.json;
     // Drawing a later event takes what the earlier ones said.
     let from_sequence = if json { args.from } else { 1 };
-    let request =
-        WatchRunRequest { run: id.clone(), from_sequence, show_sensitive: args.show_sensitive, ..Default::default() };
+    let request = WatchRunRequest {
+        run: id.clone(),
+        from_sequence,
+        show_sensitive: args.show_sensitive,
+        shorten_texts: !json,
+        ..Default::default()
+    };
     let mut reporter = Reporter::new(&mut context.terminal, vec![run], json);
     reporter.first_shown = args.from;
     follow::watch_only(&mut reporter, follow::events_of(&client, request)).await?;

@@ -56,7 +56,9 @@ pub async fn follow_and_approve(
     non_interactive: NonInteractive,
 ) -> Result<Vec<FollowedRun>, Failure> {
     let client = context.client().await?;
-    let watch = |run: &Run| events_of(&client, WatchRunRequest { run: run.id.clone(), ..Default::default() });
+    let shorten_texts = !context.options.json;
+    let watch =
+        |run: &Run| events_of(&client, WatchRunRequest { run: run.id.clone(), shorten_texts, ..Default::default() });
     let events = runs.iter().map(watch).collect();
     // A task of its own, so that a stop gets through even while stdout is blocked.
     let ids = runs.iter().map(|run| run.id.clone()).collect();

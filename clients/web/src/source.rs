@@ -125,7 +125,7 @@ impl Source {
 
 impl FollowedRun {
     fn start(client: &Client, run: Run) -> Arc<Self> {
-        let events = client.watch(WatchRunRequest { run: run.id.clone(), ..Default::default() });
+        let events = client.watch(WatchRunRequest { run: run.id.clone(), shorten_texts: true, ..Default::default() });
         let log = Arc::new(Mutex::new(Log::new(run)));
         let (sender, progress) = watch::channel(Progress::default());
         let folded = log.clone();

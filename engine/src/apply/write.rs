@@ -83,7 +83,8 @@ impl Applier<'_> {
         } else {
             let permit = self.walk.permit().await?;
             self.may_go_on(index)?;
-            let config = resource.configure_known(&scope).await?;
+            let config = resource.configure_known(&scope).await?.sharing(&change.after);
+            resource.require_whole_folders(&config)?;
             let proposal = plan_again(&resource, &config, prior, change).await?;
             self.create_or_update(
                 Write { index, block, resource: &resource, scope: &scope, config, proposal, prior },

@@ -14,6 +14,9 @@ use crate::providers::Call;
 use crate::run::{Failed, Outcome};
 use crate::values::Names;
 
+/// A smaller configuration is not worth comparing.
+const SHARED_BYTES: usize = 1 << 10;
+
 pub(crate) struct Configured {
     pub value: Value,
     pub sensitive: Vec<Path>,
@@ -37,6 +40,21 @@ impl Configured {
             }))?;
         }
         Ok(Configured { value, sensitive })
+    }
+
+    /// With the planned value's copy of each large argument that is equal, so that the apply holds it once.
+    pub fn sharing(mut self, planned: &Value) -> Self {
+        if self.value.total_bytes() >= SHARED_BYTES {
+            self.value = Value::object_of(self.value.ty(), |name, _| {
+                let own = self.value.get(name).unwrap_or(&Value::DYNAMIC);
+                planned
+                    .get(name)
+                    .filter(|planned| own.total_bytes() >= SHARED_BYTES && *planned == own)
+                    .unwrap_or(own)
+                    .clone()
+            });
+        }
+        self
     }
 
     /// Puts the sensitive marks of this configuration, and of the schema, on a value that was made from it.

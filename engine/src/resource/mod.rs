@@ -4,6 +4,7 @@ pub(crate) mod actions;
 mod configured;
 mod context;
 pub(crate) mod ephemeral;
+mod folders;
 mod fractions;
 mod propose;
 pub(crate) mod provision;

@@ -249,6 +249,7 @@ impl ResourceContext<'_> {
     }
 
     async fn ask_for_data(&self, config: &Configured) -> Outcome<Reply<Deferrable<Value>>> {
+        self.require_whole_folders(config)?;
         let mut attempts = Attempts::new(&self.policy);
         loop {
             let reply = {

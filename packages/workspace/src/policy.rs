@@ -2,13 +2,14 @@
 //!
 //! Invariant: a file that exists where the stack came from is found, or is an error. It is never just absent.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, ErrorKind};
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use stackwire_common::paths::{clean, relative_path};
-use stackwire_hcl::functions::{FilePolicy, Files, LeftOutKind, names_in};
+use stackwire_hcl::functions::{FilePolicy, Files, LeftOutKind, MissingFile, names_in};
 use stackwire_proto::v1::Upload;
 use stackwire_proto::v1::left_out::Kind;
 
@@ -73,6 +74,8 @@ pub(crate) struct UploadedFiles {
     /// What the upload says of each path. `None` is a folder that was looked through.
     known: HashMap<PathBuf, Option<(Kind, String)>>,
     left_out_names: HashMap<PathBuf, Vec<String>>,
+    /// Each with the reason. What is inside one of them is not listed.
+    ignored_by_git: BTreeMap<PathBuf, String>,
 }
 
 impl UploadedFiles {
@@ -83,15 +86,19 @@ impl UploadedFiles {
             known.insert(top.to_owned(), None);
         }
         let mut left_out_names: HashMap<_, Vec<_>> = HashMap::new();
+        let mut ignored_by_git = BTreeMap::new();
         for left_out in &upload.left_out {
             let path = clean(top.join(&left_out.path));
+            if left_out.ignored_by_git && !path.ancestors().any(|folder| ignored_by_git.contains_key(folder)) {
+                ignored_by_git.insert(path.clone(), left_out.reason.clone());
+            }
             if let (Some(folder), Some(name)) = (path.parent(), path.file_name()) {
                 left_out_names.entry(folder.to_owned()).or_default().push(name.to_string_lossy().into_owned());
             }
             known.insert(path, Some((left_out.kind(), left_out.reason.clone())));
         }
         let stack = clean(top.join(&upload.stack_path));
-        Self { stack, root: root.to_owned(), readable: readable.to_vec(), known, left_out_names }
+        Self { stack, root: root.to_owned(), readable: readable.to_vec(), known, left_out_names, ignored_by_git }
     }
 
     /// Fails if the path leads out of the workspace, to a place that is not allowed. Says whether it stays inside.
@@ -157,5 +164,19 @@ impl FilePolicy for UploadedFiles {
         let (kind, _) = self.known.get(&full)?.as_ref()?;
         let kind = if *kind == Kind::File { LeftOutKind::File } else { LeftOutKind::Folder };
         if full.exists() { None } else { Some(kind) }
+    }
+
+    fn missing_in(&self, folder: &str) -> Vec<MissingFile> {
+        let folder = clean(self.stack.join(folder));
+        if !folder.starts_with(&self.root) {
+            return Vec::new();
+        }
+        let after = self.ignored_by_git.range::<PathBuf, _>((Bound::Excluded(&folder), Bound::Unbounded));
+        let missing = after.take_while(|(path, _)| path.starts_with(&folder)).filter(|(path, _)| !path.exists());
+        let describe = |(path, reason): (&PathBuf, &String)| MissingFile {
+            name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            problem: self.not_uploaded(path, reason),
+        };
+        missing.map(describe).collect()
     }
 }

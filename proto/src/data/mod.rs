@@ -4,6 +4,7 @@
 
 mod json;
 mod kind;
+pub mod long_text;
 pub mod mask;
 pub mod msgpack;
 mod paths;

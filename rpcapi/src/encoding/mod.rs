@@ -4,6 +4,7 @@
 //! Invariant: no ephemeral value is encoded.
 
 pub(crate) mod describe;
+mod long_texts;
 mod names;
 pub mod parts;
 mod plan;
@@ -12,8 +13,10 @@ pub(crate) mod schema;
 mod state;
 pub mod values;
 
+pub use long_texts::LongTexts;
 pub use plan::{PlanError, PlanReader, PlanWriter, Provenance, RawPlan, SavedPlan};
 pub(crate) use raw::SharedAny;
+pub use raw::encode_entry;
 use stackwire_addrs::ParseError;
 use stackwire_hcl::value::PathError;
 pub use state::{DependencySets, Entry, Key, RawState, StateError, StateReader, StateWriter, is_plain, raw_change};

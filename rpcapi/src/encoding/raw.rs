@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint};
 use prost_types::Any;
 use stackwire_engine::{ActionReason, Mode};
 use stackwire_hooks::{Action, DeferredReason, Operation, TriggerEvent};
@@ -17,7 +18,11 @@ pub trait Packed: Message + Default {
     const NAME: &str;
 
     fn pack(&self) -> Any {
-        Any { type_url: [TYPE_URL_PREFIX, Self::NAME].concat(), value: self.encode_to_vec() }
+        Self::pack_encoded(self.encode_to_vec())
+    }
+
+    fn pack_encoded(value: Vec<u8>) -> Any {
+        Any { type_url: [TYPE_URL_PREFIX, Self::NAME].concat(), value }
     }
 
     fn is_in(any: &SharedAny) -> bool {
@@ -52,6 +57,29 @@ impl From<SharedAny> for Any {
     fn from(any: SharedAny) -> Self {
         Any { type_url: any.type_url, value: any.value.into() }
     }
+}
+
+/// Encodes a message around the bytes of one of its fields, in their own memory: they can be most of a large object.
+/// `before` and `after` hold the fields with lower and higher numbers.
+pub(super) fn encode_around(
+    before: &impl Message,
+    (number, mut bytes): (u32, Vec<u8>),
+    after: &impl Message,
+) -> Vec<u8> {
+    let mut start = before.encode_to_vec();
+    if !bytes.is_empty() {
+        encode_key(number, WireType::LengthDelimited, &mut start);
+        encode_varint(bytes.len() as u64, &mut start);
+    }
+    bytes.reserve_exact(start.len() + after.encoded_len());
+    bytes.splice(..0, start);
+    after.encode_raw(&mut bytes);
+    bytes
+}
+
+/// As a store keeps it.
+pub fn encode_entry(Any { type_url, value }: Any) -> Bytes {
+    encode_around(&Any { type_url, value: Vec::new() }, (2, value), &()).into()
 }
 
 pub fn type_name(type_url: &str) -> &str {

@@ -26,7 +26,7 @@ use stackwire_proto::terraform1::stacks::{AppliedChange, PlanMode, PlannedChange
 use stackwire_provisioners::BuiltinProvisioners;
 use tokio_util::sync::CancellationToken;
 
-use crate::encoding::{PlanError, PlanWriter, RawPlan, RawState, SavedPlan};
+use crate::encoding::{LongTexts, PlanError, PlanWriter, RawPlan, RawState, SavedPlan};
 use crate::secrets::Secrets;
 
 /// What an operation streams. `C` is its kind of change.
@@ -68,6 +68,8 @@ pub struct Options {
     pub audience: Audience,
     /// Gets each secret that the engine comes across, before any event that could hold it.
     pub secrets: Option<Arc<Secrets>>,
+    /// Gets the long strings of objects, for which their descriptions then have placeholders.
+    pub long_texts: Option<Arc<LongTexts>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -106,7 +108,8 @@ impl Stack {
             PlanMode::RefreshOnly => Mode::RefreshOnly,
             PlanMode::Destroy => Mode::Destroy,
         };
-        let writer = PlanWriter::new(self.provenance.clone(), &state, options.audience.is_extended(), raw);
+        let writer = PlanWriter::new(self.provenance.clone(), &state, options.audience.is_extended(), raw)
+            .with_long_texts(options.long_texts.clone());
         let is_our_run = options.audience == Audience::Stackwire;
         let request = engine::PlanRequest {
             mode,
@@ -131,10 +134,12 @@ impl Stack {
     pub fn apply(&self, request: ApplyRequest, options: Options) -> Events<Event<AppliedChange>> {
         let ApplyRequest { plan, inputs, known_description_keys } = request;
         let hides_previews = options.audience == Audience::Stackwire;
+        let long_texts = options.long_texts.clone();
         let checked = plan.into_parts(&self.provenance);
         self.start(options, |session, sender| async move {
             match checked {
-                Ok((plan, writer)) => {
+                Ok((plan, mut writer)) => {
+                    writer.long_texts = long_texts;
                     writer.discard(known_description_keys).into_iter().for_each(|change| sender.push(change));
                     engine::apply(session, plan, inputs, Arc::new(StateStream { writer, sender, hides_previews }))
                         .await;

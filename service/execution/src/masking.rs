@@ -1,15 +1,17 @@
 //! The one step between a run's events and its log, which takes the secrets out of them.
 //!
 //! Invariant: the public form of an event holds no known secret outside an address, and neither form an ephemeral one.
+//! Invariant: a long text that is kept apart holds no known secret.
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use regex::Regex;
 use stackwire_proto::data::mask::{Masking, mask_text};
-use stackwire_proto::data::{redact_applied, redact_planned, redact_stored, series};
+use stackwire_proto::data::{long_text, redact_applied, redact_planned, redact_stored, series};
 use stackwire_proto::terraform1::diagnostic::PathStep;
 use stackwire_proto::terraform1::diagnostic::path_step::Selector;
 use stackwire_proto::terraform1::stacks::planned_change::change_description::Description;
@@ -17,6 +19,7 @@ use stackwire_proto::terraform1::stacks::stack_change_progress::{Event as Progre
 use stackwire_proto::terraform1::stacks::{ResourceInstanceObjectInStackAddr, StackChangeProgress, planned_change};
 use stackwire_proto::v1::event::Event;
 use stackwire_proto::v1::{RunStatus, Snippet};
+use stackwire_rpcapi::encoding::LongTexts;
 use stackwire_rpcapi::secrets::{Secrets, Wanted};
 
 /// A provisioner's line of this length may go on in its next event.
@@ -34,18 +37,21 @@ pub struct LogEntry {
     pub event: Event,
     /// As anyone else sees it, if that differs.
     pub public: Option<Event>,
+    /// The strings that it has placeholders for, by those.
+    pub long_texts: Vec<(String, Bytes)>,
 }
 
 /// For an event that is made before the run knows any secret, or apart from its values.
 impl From<Event> for LogEntry {
     fn from(event: Event) -> Self {
-        Self { event, public: None }
+        Self { event, public: None, long_texts: Vec::new() }
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Masker {
     pub(crate) secrets: Arc<Secrets>,
+    pub(crate) long_texts: Arc<LongTexts>,
     /// The ends of long lines, by the object whose provisioner printed them.
     held: Mutex<HashMap<Option<ResourceInstanceObjectInStackAddr>, ProvisionerOutput>>,
 }
@@ -96,7 +102,28 @@ impl Masker {
         }
     }
 
+    /// Those that stay apart from the event. One that holds a secret goes back into it, to be masked with the rest.
+    fn long_texts_of(&self, event: &mut Event) -> Vec<(String, Bytes)> {
+        let mut apart = Vec::new();
+        if self.long_texts.is_empty() {
+            return apart;
+        }
+        let holds_secret = |text: &str| !self.secrets.find(text, Wanted::default()).is_empty();
+        long_text::restore(event, &mut |placeholder| {
+            let text = self.long_texts.get(placeholder)?;
+            let is_masked = holds_secret(&text) || holds_secret(placeholder);
+            let text = Bytes::from_owner(Arc::<[u8]>::from(text));
+            if is_masked {
+                return Some(text);
+            }
+            apart.push((placeholder.to_owned(), text));
+            None
+        });
+        apart
+    }
+
     fn entry(&self, mut event: Event) -> LogEntry {
+        let long_texts = self.long_texts_of(&mut event);
         let mut public = may_hold_secrets(&mut event).then(|| event.clone());
         if let Some(form) = &mut public {
             let is_redacted = match form {
@@ -116,7 +143,7 @@ impl Masker {
                 public = None;
             }
         }
-        LogEntry { event, public }
+        LogEntry { event, public, long_texts }
     }
 }
 

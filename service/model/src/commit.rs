@@ -21,6 +21,8 @@ pub struct LogChunk {
     pub public: Bytes,
     /// The same events with their secrets, if they have any.
     pub private: Option<Bytes>,
+    /// The long strings that the events are the first to name, by their placeholders. Reading a log leaves them out.
+    pub long_texts: Vec<(String, Bytes)>,
 }
 
 impl LogChunk {

@@ -36,7 +36,7 @@ impl Service {
         let id = take(&mut request.request_id);
         let inputs = take(&mut request.inputs);
         let call = self.call("ApproveRun", id, &request, &inputs)?;
-        self.once(&call, self.approve(&call, request, inputs)).await
+        Ok(self.as_seen(self.once(&call, self.approve(&call, request, inputs)).await?))
     }
 
     async fn approve(&self, call: &Call, request: ApproveRunRequest, inputs: Vec<Input>) -> Result<Run, Error> {
@@ -100,7 +100,7 @@ impl Service {
             return Err(InvalidRequest::Missing("round").into());
         }
         let call = self.call("RejectRun", take(&mut request.request_id), &request, &[])?;
-        self.once(&call, self.stop(&call, &request.run, self.signed(&request))).await
+        Ok(self.as_seen(self.once(&call, self.stop(&call, &request.run, self.signed(&request))).await?))
     }
 
     pub async fn cancel_run(&self, mut request: CancelRunRequest) -> Result<Run, Error> {
@@ -114,10 +114,10 @@ impl Service {
         if !request.graceful && matches!(in_time, Err(_) | Ok(Err(Error::Store(_)))) {
             self.0.dispatcher.cancel(&request.run);
         }
-        match in_time {
-            Ok(answer) => answer,
-            Err(_) => stored.await,
-        }
+        Ok(self.as_seen(match in_time {
+            Ok(answer) => answer?,
+            Err(_) => stored.await?,
+        }))
     }
 
     async fn stop(&self, call: &Call, id: &str, decision: Decision) -> Result<Run, Error> {

@@ -109,7 +109,13 @@ pub(crate) fn page_of(token: &str, size: u32) -> Result<(Option<u64>, u32), Inva
 
 impl Service {
     pub async fn get_run(&self, id: &str) -> Result<Run, Error> {
-        describe_run(self.readable_run(id, false).await?)
+        Ok(self.as_seen(describe_run(self.readable_run(id, false).await?)?))
+    }
+
+    /// Without the names of deployments that the caller may not read.
+    pub(crate) fn as_seen(&self, mut run: Run) -> Run {
+        run.status.iter_mut().for_each(|status| status.hide_users(&|stack, name| self.may_read(stack, name)));
+        run
     }
 
     /// The store does not know what a run's bytes mean, so most filters are applied here.
@@ -130,7 +136,7 @@ impl Service {
             let is_last = records.len() < filter.limit as usize;
             for record in records {
                 let number = record.number;
-                let run = describe_run(record)?;
+                let run = self.as_seen(describe_run(record)?);
                 if request.admits(&run) && self.may_read(&run.stack, &run.deployment) {
                     bytes += run.encoded_len();
                     if page.runs.len() == size as usize || (bytes > BATCH_BYTES && !page.runs.is_empty()) {

@@ -23,7 +23,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::binding::Binding;
 use crate::catalog::{decisions_of, details_of, latest_status, spec_of};
 use crate::dispatch::LocalRunContext;
-use crate::log::Piece;
+use crate::log::{Form, Piece};
 use crate::protection::Guard;
 use crate::rollout::turn_of;
 use crate::{Error, InvalidRequest, Service, permission};
@@ -102,9 +102,19 @@ impl Coordinator for LocalCoordinator {
         let (service, lease) = (self.service.clone(), self.lease.clone());
         let answered = AbortOnDropHandle::new(self.runtime.spawn(async move {
             let store = service.store().await?;
-            match &lease {
-                Some(lease) => Claimed { service: &service, store, lease, worker: None }.answer(request).await,
-                None => read_records(store, request).await,
+            match (&lease, request) {
+                (Some(lease), request) => {
+                    Claimed { service: &service, store, lease, worker: None }.answer(request).await
+                }
+                // What a check says goes to its caller.
+                (None, Request::Users(stack)) => {
+                    let mut users = store.users(&stack).await?;
+                    for (user, _) in users.iter_mut().filter(|(user, _)| !service.may_read(&user.stack, &user.name)) {
+                        *user = DeploymentKey::default();
+                    }
+                    Ok(users.into())
+                }
+                (None, request) => read_records(store, request).await,
             }
         }));
         Ok(answered.await.map_err(Error::from)??)
@@ -262,7 +272,7 @@ impl Claimed<'_> {
     }
 
     async fn events(&self, run: &str, first: u64) -> Result<Bytes, Error> {
-        let pieces = Piece::all_of(&self.store.read_log(run, first, true).await?.chunks)?;
+        let pieces = Piece::all_of(&Form::whole(run, true).read(self.store, first).await?.chunks)?;
         let wanted = pieces.iter().filter(|piece| piece.last >= first);
         Ok(Vec::from_iter(wanted.map(|piece| piece.encoded_from(first).0)).concat().into())
     }

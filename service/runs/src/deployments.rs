@@ -188,7 +188,10 @@ impl Service {
         let deployments = store.deployments(Some(key.stack.clone())).await?;
         let is_last = deployments.iter().all(|other| other.key == *key || other.state_version == 0);
         match publish::users(&StoreRecords(store), &key.stack, &published).await?.pop_first() {
-            Some((output, users)) if is_last => Err(Refusal::WouldWithdrawUsedOutput { output, users }.into()),
+            Some((output, mut users)) if is_last => {
+                OutputUser::hide(&mut users, &|stack, name| self.may_read(stack, name));
+                Err(Refusal::WouldWithdrawUsedOutput { output, users }.into())
+            }
             _ => Ok(()),
         }
     }

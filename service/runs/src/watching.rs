@@ -13,7 +13,7 @@ use stackwire_store::Topic;
 use tokio::time::Instant;
 
 use crate::catalog::describe_run;
-use crate::log::Piece;
+use crate::log::{Form, Piece};
 use crate::retry::retry_while_unavailable;
 use crate::{Damage, Error, InvalidRequest, Place, Service};
 
@@ -29,7 +29,16 @@ impl Service {
         }
         let mut filter = EventFilter::new(&request);
         let batches = self.0.tails.watch(self.store().await?.clone(), request, self.0.drained.clone());
-        Ok(batches.try_filter_map(move |batch| future::ok(filter.apply(batch))))
+        let service = self.clone();
+        Ok(batches.try_filter_map(move |batch| future::ok(filter.apply(batch).map(|it| service.events_as_seen(it)))))
+    }
+
+    /// Without the names of deployments that the caller may not read.
+    fn events_as_seen(&self, batch: WatchRunResponse) -> WatchRunResponse {
+        if self.caller().may(Permission::Read, Place::Server) {
+            return batch;
+        }
+        batch.hiding_users(&|stack, name| self.may_read(stack, name))
     }
 
     pub async fn wait_run(&self, id: &str, longest: Duration) -> Result<Run, Error> {
@@ -37,7 +46,7 @@ impl Service {
         let store = self.store_after_recovery().await?;
         let mut statuses = store.subscribe(Topic::Status(id.to_owned()));
         loop {
-            let run = describe_run(self.readable_run(id, false).await?)?;
+            let run = self.get_run(id).await?;
             if run.needs_answer() || run.phase().is_final() || Instant::now() >= deadline {
                 return Ok(run);
             }
@@ -56,14 +65,14 @@ impl Service {
         reader: &mut (dyn FnMut(&WatchRunResponse) -> Result<bool, DecodeError> + Send),
     ) -> Result<Run, Error> {
         let store = self.store_after_recovery().await?;
-        let run = describe_run(self.readable_run(id, show_sensitive).await?)?;
+        let run = self.as_seen(describe_run(self.readable_run(id, show_sensitive).await?)?);
         let mut next = 1;
         while next <= run.last_sequence {
-            let pieces = Piece::all_of(&store.read_log(id, next, show_sensitive).await?.chunks)?;
+            let pieces = Piece::all_of(&Form::whole(id, show_sensitive).read(store, next).await?.chunks)?;
             let end = pieces.last().ok_or(Damage::MissingEvent(next))?.last;
             for piece in pieces {
                 let damaged = |_| Damage::Events { first: piece.first, last: piece.last };
-                if reader(&piece.from(next)).map_err(damaged)? {
+                if reader(&self.events_as_seen(piece.from(next))).map_err(damaged)? {
                     return Ok(run);
                 }
             }
@@ -97,7 +106,8 @@ impl Service {
                 for record in records {
                     last = record.number;
                     let damaged = |source| Damage::Run { run: record.run.clone(), source };
-                    let status = RunStatus::decode(record.status).map_err(damaged)?;
+                    let mut status = RunStatus::decode(record.status).map_err(damaged)?;
+                    status.hide_users(&|stack, name| service.may_read(stack, name));
                     let is_wanted = request.stack.is_empty() || request.stack == record.stack;
                     if is_wanted && service.may_read(&record.stack, &status.deployment) {
                         yield WatchRunsResponse {

@@ -9,7 +9,7 @@ use crate::published::write_uses;
 use crate::sql::{Param, Tx, params};
 use crate::state::write_state;
 use crate::statuses::append_statuses;
-use crate::{Commit, Error, IsPlain, Lease, LogChunk, Result, Store, Topic, tickets};
+use crate::{Commit, Error, IsPlain, Lease, LogChunk, Result, Store, Topic, log_texts, tickets};
 
 impl Store {
     /// Fails with [`Error::Fenced`] once the run has been parked or claimed again, or has ended.
@@ -26,6 +26,9 @@ impl Store {
 }
 
 pub(crate) async fn append_log(tx: Tx<'_>, run: u64, chunk: &LogChunk) -> Result<()> {
+    for (placeholder, text) in &chunk.long_texts {
+        log_texts::write(tx, run, placeholder, text).await?;
+    }
     let statement =
         "INSERT INTO log_chunks (run, first_sequence, last_sequence, public, private) VALUES ($1, $2, $3, $4, $5)";
     let public = tx.seal("log_chunks.public", params![run, chunk.last], &chunk.public)?;
@@ -60,6 +63,7 @@ async fn write(tx: Tx<'_>, lease: Lease, commit: Commit, is_plain: IsPlain) -> R
         }
         append_log(tx, run, chunk).await?;
         kept_bytes += chunk.public.len() + chunk.private.as_ref().map_or(0, |bytes| bytes.len());
+        kept_bytes += chunk.long_texts.iter().map(|(_, text)| text.len()).sum::<usize>();
     }
     if let Some(state) = &commit.state {
         write_state(tx, deployment, Some(&lease.run), state, is_plain).await?;

@@ -24,6 +24,7 @@ mod encryption;
 mod error;
 mod keys;
 mod late;
+mod log_texts;
 mod parking;
 mod postgres;
 mod published;

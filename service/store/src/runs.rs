@@ -132,7 +132,7 @@ async fn read_log(tx: Tx<'_>, id: String, from: u64, with_private: bool) -> Resu
         let (first, last): (u64, u64) = (row.take()?, row.take()?);
         let public = tx.open("log_chunks.public", params![run.number, last], row.take()?)?;
         let private = tx.open_some("log_chunks.private", params![run.number, last], row.take()?)?;
-        Ok(LogChunk { first, last, public, private })
+        Ok(LogChunk { first, last, public, private, long_texts: Vec::new() })
     };
     let chunks = rows.into_iter().map(chunk).collect::<Result<_>>()?;
     Ok(LogPage { chunks, last_sequence: run.last_sequence, ended: run.ended.is_some() })

@@ -63,6 +63,7 @@ pub(crate) const TABLES: &[Table] = &[
     table("log_chunks", 2, 50, &[
         Integer("run"), Integer("last_sequence"), Integer("first_sequence"), Sealed("public"), Sealed("private"),
     ]),
+    table("log_texts", 3, 20, &[Integer("run"), Text("placeholder"), Integer("piece"), Sealed("content")]),
     table("plans", 1, 1, &[Integer("run"), Sealed("content")]),
     table("state_versions", 2, 1000, &[
         Integer("deployment"), Integer("version"), Integer("created"), Text("run"), Text("summary"), Text("author"),

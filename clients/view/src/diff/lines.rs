@@ -1,7 +1,7 @@
 //! Writes a diff as lines in the notation of HCL.
 
 use serde::Serialize;
-use stackwire_proto::data::{SENSITIVE, UNKNOWN};
+use stackwire_proto::data::{SENSITIVE, UNKNOWN, long_text};
 use unicode_width::UnicodeWidthStr;
 
 use super::{Diff, Edit, Excerpt, Form, Row, Shape, TextLine, quoted};
@@ -160,7 +160,7 @@ impl Writer {
         }
     }
 
-    fn excerpt(&mut self, &Excerpt { before, after, .. }: &Excerpt, shown: String) {
+    fn excerpt(&mut self, &Excerpt { before, ref text, after }: &Excerpt, shown: String) {
         if before > 0 {
             self.word(Tone::Quiet, format!("({}) ", counted(before, "character")));
         }
@@ -168,7 +168,7 @@ impl Writer {
         if after > 0 {
             self.word(Tone::Quiet, format!(" ({})", counted(after, "more character")));
         }
-        if before + after > 0 {
+        if before + after > 0 || long_text::is_placeholder(text) {
             self.note(Tone::Warn, format!("cut short: {WHERE_THE_REST_IS}"));
         }
     }

@@ -292,7 +292,8 @@ impl Walk<'_> {
         };
         let path = path.strip_prefix(self.top).unwrap_or(path).to_string_lossy().into_owned();
         if self.upload.left_out.last().is_none_or(|last| last.path != path) {
-            self.upload.left_out.push(LeftOut { path, kind: kind.into(), reason: reason.to_owned() });
+            let ignored_by_git = self.rules.is_of_git(reason);
+            self.upload.left_out.push(LeftOut { path, kind: kind.into(), reason: reason.to_owned(), ignored_by_git });
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Which paths an upload leaves out: by their names, and by `.terraformignore` or `.gitignore` files.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -42,13 +42,20 @@ pub(super) struct Rules {
     top: PathBuf,
     /// The stack's `.terraformignore`, as it holds outside the stack: only its patterns without a folder match.
     everywhere: Option<Rc<Gitignore>>,
+    reasons_of_git: HashSet<String>,
     by_folder: HashMap<PathBuf, InForce>,
 }
 
 impl Rules {
     pub(super) fn new(stack: &Path, top: &Path) -> Result<Self, PackError> {
         let everywhere = read(&stack.join(TERRAFORM_IGNORE), Path::new("/"))?;
-        Ok(Self { stack: stack.to_owned(), top: top.to_owned(), everywhere, by_folder: HashMap::new() })
+        Ok(Self {
+            stack: stack.to_owned(),
+            top: top.to_owned(),
+            everywhere,
+            by_folder: HashMap::new(),
+            reasons_of_git: HashSet::new(),
+        })
     }
 
     /// Why a rule ignores this very path, if one does. The folders above it are not looked at.
@@ -61,7 +68,16 @@ impl Rules {
         let decision = outside.chain(own).map(|rules| rules.matched(path, is_folder)).find(|found| !found.is_none());
         let Some(ignore::Match::Ignore(rule)) = decision else { return Ok(None) };
         let file = rule.from().map_or("git".to_owned(), |file| format!("`{}`", relative_path(file, &self.stack)));
-        Ok(Some(format!("{file} ignores `{}`", rule.original())))
+        let reason = format!("{file} ignores `{}`", rule.original());
+        if !rule.from().is_some_and(|file| file.ends_with(TERRAFORM_IGNORE)) {
+            self.reasons_of_git.insert(reason.clone());
+        }
+        Ok(Some(reason))
+    }
+
+    /// Whether [`Self::ignores`] has given this reason for a rule of git's.
+    pub(super) fn is_of_git(&self, reason: &str) -> bool {
+        self.reasons_of_git.contains(reason)
     }
 
     /// Whether the `.terraformignore` that the stack follows is in this folder or below it.

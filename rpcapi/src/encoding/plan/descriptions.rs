@@ -38,11 +38,10 @@ pub fn object(
     object: &PlannedObject,
     before: &Encoded,
     after: &Encoded,
-    drifted_from: Option<&Value>,
+    previous_run_value: Option<Encoded>,
 ) -> Result<Description, PathError> {
     let instance = &object.addr.instance;
     let change = object.change.as_ref();
-    let previous_run_value = drifted_from.map(|value| Encoded::new(value, &object.ty)).transpose()?;
     let described = wire::ResourceInstance {
         addr: describe::object(&object.component, instance, object.addr.deposed),
         actions: describe::actions(change.map_or(Action::NoOp, |change| change.action)),

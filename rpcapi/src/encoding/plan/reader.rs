@@ -88,6 +88,7 @@ impl PlanReader {
                 discarded_keys: opening.discarded_keys,
                 key_spellings: opening.key_spellings,
                 sets: self.state.map(|state| state.sets.into()),
+                long_texts: None,
             },
         })
     }

@@ -23,6 +23,7 @@ use stackwire_proto::terraform1::stacks::planned_change::{self as wire, ChangeDe
 use super::{FORMAT_VERSION, Provenance, Sealer, descriptions};
 use crate::encoding::RawState;
 use crate::encoding::describe::{self, text};
+use crate::encoding::long_texts::{LongTexts, shortened};
 use crate::encoding::raw::plan_piece::Piece;
 use crate::encoding::raw::{self, Numbered, Packed};
 use crate::encoding::state::{store_record, to_stored};
@@ -43,6 +44,7 @@ pub struct PlanWriter {
     raw: RawPlan,
     prior: Arc<State>,
     is_extended: bool,
+    long_texts: Option<Arc<LongTexts>>,
     sequence: Mutex<Sequence>,
 }
 
@@ -69,6 +71,19 @@ impl Sequence {
     }
 }
 
+/// The values of one object that have been encoded.
+#[derive(Default)]
+struct Encodings<'a>(Vec<(Value, &'a Type, Encoded)>);
+
+impl<'a> Encodings<'a> {
+    fn of(&mut self, value: &Value, ty: &'a Type) -> Result<Encoded, PathError> {
+        match self.0.iter().find(|(known, of, _)| known == value && *of == ty) {
+            Some((_, _, encoded)) => Ok(encoded.clone()),
+            None => Encoded::new(value, ty).inspect(|it| self.0.push((value.clone(), ty, it.clone()))),
+        }
+    }
+}
+
 fn pack(piece: Piece) -> Any {
     raw::PlanPiece { piece: Some(piece) }.pack()
 }
@@ -84,7 +99,11 @@ impl PlanWriter {
             discarded_keys: prior.discarded_keys.clone(),
             key_spellings: prior.key_spellings.clone(),
         })));
-        PlanWriter { raw, prior: prior.state.clone(), is_extended, sequence: Mutex::new(sequence) }
+        PlanWriter { raw, prior: prior.state.clone(), is_extended, long_texts: None, sequence: Mutex::new(sequence) }
+    }
+
+    pub fn with_long_texts(self, long_texts: Option<Arc<LongTexts>>) -> Self {
+        Self { long_texts, ..self }
     }
 
     /// The changes must be sent in the order in which they are made.
@@ -170,27 +189,24 @@ impl PlanWriter {
 
     fn object(&self, object: &PlannedObject) -> Result<(Option<Piece>, Option<Description>), PathError> {
         // Most objects of most plans are unchanged, and then at most one encoding serves three values.
-        let mut encodings: Vec<(&Value, &Type, Encoded)> = Vec::new();
-        let mut encode = |value, ty| match encodings.iter().find(|(known, of, _)| *known == value && *of == ty) {
-            Some((_, _, encoded)) => Ok(encoded.clone()),
-            None => Encoded::new(value, ty).inspect(|it| encodings.push((value, ty, it.clone()))),
-        };
+        let mut encodings = Encodings::default();
+        let mut describe = |value, ty| encodings.of(&shortened(value, self.long_texts.as_deref()), ty);
         let (prior, ty) = (object.prior.as_ref(), &object.ty);
-        let drifted_from = if self.is_extended { object.drifted_from.as_ref() } else { None };
+        let drifted_from = object.drifted_from.as_ref().filter(|_| self.is_extended);
+        let drifted_from = drifted_from.map(|value| describe(value, ty)).transpose()?;
         let description = match &object.change {
             _ if object.is_unchanged => None,
-            Some(change) => Some(descriptions::object(
-                object,
-                &encode(&change.before, ty)?,
-                &encode(&change.after, ty)?,
-                drifted_from,
-            )?),
+            Some(change) => {
+                let before = describe(&change.before, ty)?;
+                Some(descriptions::object(object, &before, &describe(&change.after, ty)?, drifted_from)?)
+            }
             None if drifted_from.is_some() || (self.is_extended && object.previous_address().is_some()) => {
-                let now = prior.map_or_else(|| Encoded::dynamic(&Value::NULL), |it| encode(&it.value, &it.ty))?;
+                let now = prior.map_or_else(|| Encoded::dynamic(&Value::NULL), |it| describe(&it.value, &it.ty))?;
                 Some(descriptions::object(object, &now, &now, drifted_from)?)
             }
             None => None,
         };
+        let mut encode = |value, ty| encodings.of(value, ty);
         if self.raw == RawPlan::Unneeded {
             return Ok((None, description));
         }

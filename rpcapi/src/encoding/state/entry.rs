@@ -59,7 +59,7 @@ impl Entry {
 
     pub fn into_raw(self) -> Result<Any, PathError> {
         Ok(match self {
-            Entry::Object(object) => store_object(object, false).pack(),
+            Entry::Object(object) => store_object(object, false),
             Entry::Component(record) => store_record(&record)?.pack(),
             Entry::Value(value) => Encoded::dynamic(&value)?.stored().pack(),
             Entry::PendingOperation(operation) => raw::Note { operation: operation.number() }.pack(),
@@ -99,7 +99,7 @@ fn read_object(stored: StateResourceInstanceObjectV1) -> Result<StoredObject, Ma
 }
 
 /// With `shares`, a large set of dependencies is only named.
-pub(super) fn store_object(object: StoredObject, shares: bool) -> StateResourceInstanceObjectV1 {
+pub(super) fn store_object(object: StoredObject, shares: bool) -> Any {
     let StoredObject { json, sensitive_paths, identity, meta } = object;
     let (identity_json, identity_schema_version) =
         identity.map(|identity| (identity.json, identity.version)).unwrap_or_default();
@@ -107,8 +107,8 @@ pub(super) fn store_object(object: StoredObject, shares: bool) -> StateResourceI
         true => (Vec::new(), Bytes::copy_from_slice(&meta.dependencies.digest())),
         false => (meta.dependencies.list().iter().map(text).collect(), Bytes::new()),
     };
-    StateResourceInstanceObjectV1 {
-        value_json: json,
+    let rest = StateResourceInstanceObjectV1 {
+        value_json: Bytes::new(),
         sensitive_paths: values::store_paths(&sensitive_paths),
         schema_version: meta.schema_version,
         status: if meta.tainted { Status::Damaged } else { Status::Ready }.into(),
@@ -120,7 +120,8 @@ pub(super) fn store_object(object: StoredObject, shares: bool) -> StateResourceI
         provider_specific_data: meta.private,
         identity_json,
         identity_schema_version,
-    }
+    };
+    StateResourceInstanceObjectV1::pack_encoded(raw::encode_around(&(), (1, json.into()), &rest))
 }
 
 pub fn read_record(stored: &StateComponentInstanceV1) -> Result<ComponentRecord, Malformed> {

@@ -23,7 +23,12 @@ fn terraforms() -> BTreeMap<String, Any> {
 }
 
 fn writer_for(state: RawState) -> StateWriter {
-    StateWriter { discarded_keys: state.discarded_keys, key_spellings: state.key_spellings, sets: None }
+    StateWriter {
+        discarded_keys: state.discarded_keys,
+        key_spellings: state.key_spellings,
+        sets: None,
+        long_texts: None,
+    }
 }
 
 fn component() -> ComponentInstanceAddr {

@@ -1,6 +1,7 @@
 //! Turns the engine's changes of state into the patches that a client applies.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use prost_types::Any;
@@ -18,6 +19,7 @@ use super::dependencies::{self, key_of};
 use super::entry::store_object;
 use super::{Entry, Key};
 use crate::encoding::describe::{self, text};
+use crate::encoding::long_texts::{LongTexts, shortened};
 use crate::encoding::raw::Packed;
 use crate::encoding::values::{self, Encoded};
 
@@ -28,6 +30,7 @@ pub struct StateWriter {
     pub(in crate::encoding) key_spellings: BTreeMap<String, String>,
     /// The keys of the shared sets of dependencies so far. Absent if each object lists its own.
     pub(in crate::encoding) sets: Option<Mutex<HashSet<String>>>,
+    pub(crate) long_texts: Option<Arc<LongTexts>>,
 }
 
 /// The new raw value of a key, and its new description if it has one.
@@ -67,7 +70,7 @@ impl StateWriter {
             {
                 large.push(meta.dependencies.clone());
             }
-            let (key, update) = convert(change, self.sets.is_some())?;
+            let (key, update) = convert(change, self)?;
             let key = text(&key);
             if let Some(spelling) = self.key_spellings.get(&key) {
                 add(&mut patch, spelling.clone(), (None, Some(Description::Moved(Nothing {}))));
@@ -94,10 +97,10 @@ fn add(patch: &mut AppliedChange, key: String, (value, description): Update) {
 
 /// The key that a change is about, and its new value.
 pub fn raw_change(change: StateChange) -> Result<(Key, Option<Any>), PathError> {
-    convert(change, false).map(|(key, (value, _))| (key, value))
+    convert(change, &StateWriter::default()).map(|(key, (value, _))| (key, value))
 }
 
-fn convert(change: StateChange, shares: bool) -> Result<(Key, Update), PathError> {
+fn convert(change: StateChange, writer: &StateWriter) -> Result<(Key, Update), PathError> {
     let pending_key = |component, pending: PendingOperation| Key::PendingOperation {
         component,
         addr: pending.object,
@@ -105,12 +108,12 @@ fn convert(change: StateChange, shares: bool) -> Result<(Key, Update), PathError
     };
     Ok(match change {
         StateChange::Object { component, addr, object } => {
-            let update = object.map_or(Ok(DELETED), |object| write_object(&component, &addr, &object, shares))?;
+            let update = object.map_or(Ok(DELETED), |object| write_object(&component, &addr, &object, writer))?;
             (Key::Object { component, addr }, update)
         }
         // Only a provider's schema could describe it. The apply does that when it comes to the object.
         StateChange::Stored { component, addr, object } => {
-            (Key::Object { component, addr }, (Some(store_object(object, shares).pack()), None))
+            (Key::Object { component, addr }, (Some(store_object(object, writer.sets.is_some())), None))
         }
         StateChange::MovedAway { component, addr } => {
             (Key::Object { component, addr }, (None, Some(Description::Moved(Nothing {}))))
@@ -139,11 +142,12 @@ fn write_object(
     component: &ComponentInstanceAddr,
     addr: &ObjectAddr,
     object: &Object,
-    shares: bool,
+    writer: &StateWriter,
 ) -> Result<Update, PathError> {
-    let raw = store_object(to_stored(object)?, shares).pack();
+    let raw = store_object(to_stored(object)?, writer.sets.is_some());
+    let value = shortened(&object.value, writer.long_texts.as_deref());
     let description = Description::ResourceInstance(wire::ResourceInstance {
-        new_value: Some(Encoded::new(&object.value, &object.ty)?.described()),
+        new_value: Some(Encoded::new(&value, &object.ty)?.described()),
         ..describe::stored_object(component, addr, &object.meta)
     });
     Ok((Some(raw), Some(description)))

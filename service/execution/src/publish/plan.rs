@@ -41,12 +41,12 @@ pub(super) struct Change {
 }
 
 impl Change {
-    /// Those among `users` that the plan did not name.
-    fn new_users(&self, users: &[OutputUser]) -> Vec<OutputUser> {
+    /// Whether the plan did not name one of these.
+    fn has_new_user(&self, users: &[OutputUser]) -> bool {
         let is_named = |user: &OutputUser| {
             self.users.iter().any(|named| named.stack == user.stack && named.deployment == user.deployment)
         };
-        users.iter().filter(|user| !is_named(user)).cloned().collect()
+        !users.iter().all(is_named)
     }
 }
 
@@ -123,9 +123,8 @@ impl Publisher<'_> {
         }
         for (name, now) in self.plan(mode, outputs, &mut Diagnostics::new()).await?.changes {
             let Some(planned) = plan.changes.get(&name) else { continue };
-            let new_users = planned.new_users(&now.users);
-            if planned.after.is_none() && !new_users.is_empty() && !self.may_withdraw_used_values {
-                return Ok(Some(format!("{} started to use `{name}`", OutputUser::list(&new_users))));
+            if planned.after.is_none() && planned.has_new_user(&now.users) && !self.may_withdraw_used_values {
+                return Ok(Some(format!("another deployment started to use `{name}`")));
             }
             let reads_no_deployment = self.files.publications().get(&*name).is_some_and(|it| it.reads.is_empty());
             if reads_no_deployment && now.before != planned.before {
@@ -182,14 +181,12 @@ impl Publisher<'_> {
         diagnostics: &mut Diagnostics,
     ) -> Result<bool, Error> {
         let users = users(self.records, &self.deployment.stack, published).await?.remove(name);
-        let new_users = change.new_users(&users.unwrap_or_default());
-        if new_users.is_empty() || self.may_withdraw_used_values {
+        if !change.has_new_user(&users.unwrap_or_default()) || self.may_withdraw_used_values {
             return Ok(true);
         }
         let detail = format!(
-            "{} started to use `{name}` during this apply, so it stays published. Run this command again to see the \
-             withdrawal with its users.",
-            OutputUser::list(&new_users)
+            "Another deployment started to use `{name}` during this apply, so it stays published. Run this command again \
+             to see the withdrawal with its users."
         );
         diagnostics.push(Diagnostic::error("Published output is in use", detail));
         Ok(false)

@@ -17,13 +17,14 @@ const MAX_LISTED: usize = 20;
 
 #[derive(Default)]
 pub(crate) struct Hazards {
-    /// The message for each subject.
-    found: BTreeMap<Kind, BTreeMap<String, String>>,
+    /// By their subjects.
+    found: BTreeMap<Kind, BTreeMap<String, Hazard>>,
 }
 
 impl Hazards {
-    fn add(&mut self, kind: Kind, subject: &str, message: String) {
-        self.found.entry(kind).or_default().insert(subject.to_owned(), message);
+    fn add(&mut self, kind: Kind, subject: &str, message: String) -> &mut Hazard {
+        let hazard = Hazard { kind: kind.into(), subject: subject.to_owned(), message, users: Vec::new() };
+        self.found.entry(kind).or_default().entry(subject.to_owned()).insert_entry(hazard).into_mut()
     }
 
     pub(crate) fn protected_object(&mut self, address: &str) {
@@ -40,7 +41,7 @@ impl Hazards {
              fail or destroy objects.",
             OutputUser::list(users)
         );
-        self.add(Kind::UsedOutput, name, message);
+        self.add(Kind::UsedOutput, name, message).users = users.to_vec();
     }
 
     pub(crate) fn renamed_deployment(&mut self, old: &str, new: &str) {
@@ -63,10 +64,10 @@ impl Hazards {
         let mut list = Vec::new();
         for (kind, found) in self.found {
             let more = found.len().saturating_sub(MAX_LISTED);
-            let hazard = |(subject, message)| Hazard { kind: kind.into(), subject, message };
-            list.extend(found.into_iter().take(MAX_LISTED).map(hazard));
+            list.extend(found.into_values().take(MAX_LISTED));
             if more > 0 {
-                list.push(hazard((String::new(), format!("The same holds for {more} more."))));
+                let message = format!("The same holds for {more} more.");
+                list.push(Hazard { kind: kind.into(), message, ..Hazard::default() });
             }
         }
         list

@@ -6,7 +6,6 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use prost::Message;
 use stackwire_engine::Inputs;
 use stackwire_hcl::diagnostic::{Diagnostic, Diagnostics};
 use stackwire_model::StateChange;
@@ -16,7 +15,7 @@ use stackwire_proto::terraform1::stacks::{AppliedChange, PlanMode, stack_change_
 use stackwire_proto::v1::Totals;
 use stackwire_proto::v1::event::Event;
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_rpcapi::encoding::{DependencySets, PlanReader};
+use stackwire_rpcapi::encoding::{DependencySets, PlanReader, encode_entry};
 use stackwire_rpcapi::operation::{self, ApplyRequest, Batch};
 use stackwire_rpcapi::state;
 use tokio::task::spawn_blocking;
@@ -42,7 +41,7 @@ struct Progress {
 impl Progress {
     /// `None` if the state already holds that value.
     fn patch(&mut self, RawChange { key, value }: RawChange) -> Option<StateChange> {
-        let value = value.map(|value| Bytes::from(value.encode_to_vec()));
+        let value = value.map(encode_entry);
         let before = match &value {
             Some(value) => self.entries.insert(key.clone(), value.clone()),
             None => self.entries.remove(&key),
@@ -98,6 +97,7 @@ impl Execution<'_> {
             applied.cancel();
         };
         tokio::join!(follow, self.keep_applied_files(&applied));
+        self.masker.long_texts.clear();
         self.status.applied = Some(progress.applied);
         if progress.has_changed_state {
             let unused = DependencySets::unused(&progress.entries).into_iter().map(|key| (key, None));

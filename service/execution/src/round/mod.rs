@@ -244,7 +244,15 @@ impl Execution<'_> {
     fn options(&self) -> operation::Options {
         let parallelism = NonZeroUsize::new(self.spec.parallelism as usize);
         let (audience, secrets) = (operation::Audience::Stackwire, Some(self.masker.secrets.clone()));
-        operation::Options { stop: self.cancel.clone(), parallelism, audience, secrets, ..Default::default() }
+        let long_texts = Some(self.masker.long_texts.clone());
+        operation::Options {
+            stop: self.cancel.clone(),
+            parallelism,
+            audience,
+            secrets,
+            long_texts,
+            ..Default::default()
+        }
     }
 
     fn log(&self, event: Event) {

@@ -250,6 +250,7 @@ impl Execution<'_> {
             self.review_and_log(Event::PlannedChange(change), review);
             self.host.wait_for_log().await;
         }
+        self.masker.long_texts.clear();
         self.check_cancelled()?;
         if !review.tally.is_applyable() {
             return Err(Stop::failed("The plan has errors."));

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Piece;
+use super::{Form, Piece};
 use crate::retry::retry_while_unavailable;
 use crate::{Damage, Error};
 
@@ -33,17 +33,8 @@ pub(crate) struct Tails {
     tails: Mutex<HashMap<Form, Weak<Tail>>>,
 }
 
-/// A run's log, with or without its sensitive values.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Form {
-    run: String,
-    show_sensitive: bool,
-}
-
-impl Form {
-    async fn read(&self, store: &Store, from: u64, stop: &CancellationToken) -> Result<LogPage, Error> {
-        Ok(retry_while_unavailable(stop, || store.read_log(&self.run, from, self.show_sensitive)).await?)
-    }
+async fn read(form: &Form, store: &Store, from: u64, stop: &CancellationToken) -> Result<LogPage, Error> {
+    Ok(retry_while_unavailable(stop, || form.read(store, from)).await?)
 }
 
 /// The end of one run's log. It is followed for as long as someone holds it.
@@ -104,7 +95,8 @@ impl Tails {
         request: WatchRunRequest,
         closed: CancellationToken,
     ) -> impl Stream<Item = Result<WatchRunResponse, Error>> + use<> {
-        let form = Form { run: request.run, show_sensitive: request.show_sensitive };
+        let form =
+            Form { run: request.run, show_sensitive: request.show_sensitive, shorten_texts: request.shorten_texts };
         let tail = self.tail(&store, &form);
         try_stream! {
             let mut window = tail.window.subscribe();
@@ -148,7 +140,7 @@ impl Tail {
         if let Next::Send(piece) = self.window.borrow().at(next) {
             return Ok(vec![piece]);
         }
-        let page = form.read(store, next, closed).await?;
+        let page = read(form, store, next, closed).await?;
         let mut pieces = Piece::all_of(&page.chunks)?;
         keep(&self.window, &pieces);
         pieces.retain(|piece| piece.last >= next);
@@ -199,7 +191,7 @@ async fn feed(store: Store, form: Form, window: watch::Sender<Window>) {
 async fn follow(store: &Store, form: &Form, window: &watch::Sender<Window>) -> Result<(), Error> {
     let mut log_changes = store.subscribe(Topic::Log(form.run.clone()));
     let never = CancellationToken::new();
-    let mut page = form.read(store, u64::MAX, &never).await?;
+    let mut page = read(form, store, u64::MAX, &never).await?;
     let mut last = page.last_sequence;
     window.send_modify(|window| window.last = last);
     loop {
@@ -213,7 +205,7 @@ async fn follow(store: &Store, form: &Form, window: &watch::Sender<Window>) -> R
             }
             log_changes.changed().await;
         }
-        page = form.read(store, last + 1, &never).await?;
+        page = read(form, store, last + 1, &never).await?;
         keep(window, &Piece::all_of(&page.chunks)?);
         last = page.chunks.last().map_or(page.last_sequence, |chunk| chunk.last);
         window.send_if_modified(|window| std::mem::replace(&mut window.last, last) != last);

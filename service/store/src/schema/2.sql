@@ -202,3 +202,12 @@ CREATE TABLE audit_count (
     last BIGINT NOT NULL
 );
 INSERT INTO audit_count VALUES (0);
+
+-- The long strings that a run's events have placeholders for, each in pieces.
+CREATE TABLE log_texts (
+    run         BIGINT NOT NULL REFERENCES runs (number) ON DELETE CASCADE,
+    placeholder TEXT NOT NULL,
+    piece       BIGINT NOT NULL,
+    content     BYTEA NOT NULL,
+    PRIMARY KEY (run, placeholder, piece)
+);

@@ -214,8 +214,13 @@ pub async fn every_kind_of_record_survives_encryption_and_a_copy(place: &Place) 
     let published = PublishedValue { value: bytes("published"), sources: ["prod".to_owned()].into() };
     let publish = Some(PublishWrite { expected_version: None, changes: [("out".to_owned(), Some(published))].into() });
     let many: Vec<_> = (0..1200).map(|index| format!("{}{index}=x", "k".repeat(index))).collect();
+    let long = Bytes::from_iter((0..5 << 19).map(|at| (at % 251) as u8));
     let commit = Commit {
-        log: Some(LogChunk { private: Some(bytes("private")), ..chunk(2, 2) }),
+        log: Some(LogChunk {
+            private: Some(bytes("private")),
+            long_texts: vec![("long".to_owned(), long.clone())],
+            ..chunk(2, 2)
+        }),
         state: Some(StateWrite { publish, ..write(0, &many.join(" ")) }),
         plan: Some(bytes("plan")),
         generated_files: Some(bytes("generated")),
@@ -231,6 +236,8 @@ pub async fn every_kind_of_record_survives_encryption_and_a_copy(place: &Place) 
     let late = LateResult { key: "late".to_owned(), value: Some(bytes("late")), lasts: true };
     store.keep_late_results(&prod, vec![late]).await.unwrap();
     let everything = async |store: &Store| {
+        assert!(store.log_text("run", "long".to_owned()).await.unwrap() == Some(long.clone()));
+        assert_eq!(store.log_text("run", "other".to_owned()).await.unwrap(), None);
         let of_run = (store.run("run").await, store.read_log("run", 1, true).await, store.plan("run").await);
         let of_deployment = (store.late_results(&prod).await, store.generated_files(&prod).await);
         let of_stack = (store.configuration("run").await, store.published("shop").await, store.users("shop").await);

@@ -23,7 +23,7 @@ pub fn bytes(text: &str) -> Bytes {
 }
 
 pub fn chunk(first: u64, last: u64) -> LogChunk {
-    LogChunk { first, last, public: bytes(&format!("{first}-{last}")), private: None }
+    LogChunk { first, last, public: bytes(&format!("{first}-{last}")), ..LogChunk::default() }
 }
 
 pub fn new_run(id: &str, deployment: &str) -> NewRun {

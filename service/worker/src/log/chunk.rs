@@ -1,5 +1,6 @@
 //! Numbers and encodes events for the store.
 
+use std::collections::HashSet;
 use std::time::SystemTime;
 
 use bytes::{Bytes, BytesMut};
@@ -15,6 +16,9 @@ pub struct ChunkBuilder {
     first: u64,
     public: BytesMut,
     private: Option<BytesMut>,
+    long_texts: Vec<(String, Bytes)>,
+    /// The placeholders of those, and of the ones in earlier chunks.
+    known_texts: HashSet<String>,
 }
 
 impl ChunkBuilder {
@@ -22,11 +26,20 @@ impl ChunkBuilder {
     pub fn after(run: &str, last: u64, status: &RunStatus) -> Self {
         let mut envelope = Event { run: run.to_owned(), sequence: last, ..Event::default() };
         envelope.enter(status);
-        Self { envelope, first: last + 1, public: BytesMut::new(), private: None }
+        Self {
+            envelope,
+            first: last + 1,
+            public: BytesMut::new(),
+            private: None,
+            long_texts: Vec::new(),
+            known_texts: HashSet::new(),
+        }
     }
 
     pub fn push(&mut self, entry: impl Into<LogEntry>) {
-        let LogEntry { event, public: redacted } = entry.into();
+        let LogEntry { event, public: redacted, long_texts } = entry.into();
+        self.long_texts
+            .extend(long_texts.into_iter().filter(|(placeholder, _)| self.known_texts.insert(placeholder.clone())));
         if let event::Event::Status(status) = &event {
             self.envelope.enter(status);
         }
@@ -42,10 +55,11 @@ impl ChunkBuilder {
             EncodedEvents::append(&self.envelope, &mut self.public);
             self.private.iter_mut().for_each(|private| private.extend_from_slice(&self.public[start..]));
         }
+        self.envelope.event = None;
     }
 
     pub(super) fn len(&self) -> usize {
-        self.public.len()
+        self.public.len() + self.long_texts.iter().map(|(_, text)| text.len()).sum::<usize>()
     }
 
     /// Takes what has been pushed since the last call.
@@ -57,6 +71,7 @@ impl ChunkBuilder {
             last,
             public: self.public.split().freeze(),
             private: self.private.take().map(BytesMut::freeze),
+            long_texts: std::mem::take(&mut self.long_texts),
         }
     }
 }
@@ -66,5 +81,12 @@ pub(super) fn join(earlier: &LogChunk, later: &LogChunk) -> LogChunk {
     let both = |a: &[u8], b: &[u8]| Bytes::from([a, b].concat());
     let has_secrets = earlier.private.is_some() || later.private.is_some();
     let private = if has_secrets { Some(both(earlier.fullest_form(), later.fullest_form())) } else { None };
-    LogChunk { first: earlier.first, last: later.last, public: both(&earlier.public, &later.public), private }
+    let long_texts = [&earlier.long_texts[..], &later.long_texts].concat();
+    LogChunk {
+        first: earlier.first,
+        last: later.last,
+        public: both(&earlier.public, &later.public),
+        private,
+        long_texts,
+    }
 }

@@ -30,6 +30,18 @@ pub trait FilePolicy: Debug + Send + Sync {
     fn left_out(&self, _path: &str) -> Option<LeftOutKind> {
         None
     }
+
+    /// What a program would find in a folder elsewhere, and does not on this disk, though nobody has asked for that.
+    fn missing_in(&self, _folder: &str) -> Vec<MissingFile> {
+        Vec::new()
+    }
+}
+
+pub struct MissingFile {
+    /// Without its folder.
+    pub name: String,
+    /// A phrase that names its path.
+    pub problem: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,6 +122,11 @@ impl Files {
                 glob::matches_any(pattern, files.iter().map(|file| relative_path(&full(file), &folder)))
             }
         }
+    }
+
+    /// See [`FilePolicy::missing_in`].
+    pub fn missing_in(&self, folder: &str) -> Vec<MissingFile> {
+        self.policy.as_ref().map(|policy| policy.missing_in(folder)).unwrap_or_default()
     }
 
     pub(super) fn record(&self, read: FileRead) {

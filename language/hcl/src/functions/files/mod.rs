@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use base64::Engine;
 
-pub use self::access::{FilePolicy, FileRead, Files, LeftOutKind, names_in};
+pub use self::access::{FilePolicy, FileRead, Files, LeftOutKind, MissingFile, names_in};
 use self::access::{open, require_regular};
 use super::encoding::BASE64;
 use super::{Call, CallError, Function, Outcome, Param, define, text_function};
@@ -62,7 +62,11 @@ pub(super) fn with_file<T>(call: &Call, read: impl FnOnce(File) -> io::Result<T>
 
 fn read_bytes(call: &Call) -> Outcome<Vec<u8>> {
     let mut bytes = Vec::new();
-    with_file(call, |file| file.take(limits::MAX_BYTES as u64 + 1).read_to_end(&mut bytes))?;
+    let most = limits::MAX_BYTES as u64 + 1;
+    with_file(call, |file| {
+        bytes.try_reserve_exact(file.metadata()?.len().min(most) as usize)?;
+        file.take(most).read_to_end(&mut bytes)
+    })?;
     limits::check_bytes(bytes.len())?;
     Ok(bytes)
 }
