@@ -23,7 +23,9 @@ impl Planner {
         let block = &walk.compiled.resources[id];
         let expansions =
             walk.expand_all(block.node, block.module, &block.config.repetition, &block.config.span, flags).await?;
-        let mut stored = self.stored.lock().remove(&block.addr).unwrap_or_default();
+        let stored = self.stored.lock().remove(&block.addr).unwrap_or_default();
+        // Removing each from the tree would move its neighbours.
+        let mut stored: Vec<_> = stored.into_iter().map(|(addr, entry)| (addr, Some(entry))).collect();
         let places = expansions.iter().enumerate().flat_map(|(module, it)| (0..it.len()).map(move |at| (module, at)));
         let places: Vec<_> = places.collect();
         // The values of a large block take as much memory as its state. A console can ask for any.
@@ -33,8 +35,9 @@ impl Planner {
             let scope =
                 ModuleScope { each: expansions[module].each(position), ..walk.scope(block.module, module, flags) };
             let addr = block.addr.resource.instance(scope.module_addr().clone(), scope.each.key.clone()).current();
-            let entry = stored.remove(&addr);
-            async move {
+            let entry = stored.binary_search_by(|(it, _)| it.cmp(&addr)).ok().and_then(|at| stored[at].1.take());
+            // It is large, and would be copied on each step into the queue.
+            Box::pin(async move {
                 let is_left_out = self.is_left_out(&addr.instance);
                 self.choices.note_instance(&walk.component, &addr.instance, is_left_out);
                 if is_left_out {
@@ -49,7 +52,7 @@ impl Planner {
                 };
                 let PlannedValue { value, flags } = walk.run.end_instance(&walk.component, &addr, planned)?;
                 Ok(PlannedValue { value: if is_read { value } else { value.map(|_| Value::DYNAMIC) }, flags })
-            }
+            })
         })
         .await;
         let evaluated = evaluated.into_iter().collect::<Outcome<Vec<_>>>()?;
@@ -60,7 +63,7 @@ impl Planner {
                 | Flags::PLANNED.when(is_planned)
         });
 
-        let orphans: Vec<_> = stored.into_iter().collect();
+        let orphans: Vec<_> = stored.into_iter().filter_map(|(addr, entry)| Some((addr, entry?))).collect();
         let planned = for_all(orphans.len(), |index| {
             let (addr, entry) = &orphans[index];
             let module = walk.find_instance(block.module, &addr.instance.module);

@@ -70,6 +70,12 @@ enum Entry<E> {
 }
 
 impl<E> Batch<Entry<E>> {
+    /// Leaves room for as many again, since growing copies them all.
+    fn take(&mut self) -> Self {
+        let events = Vec::with_capacity(self.events.len().min(BACKLOG));
+        mem::replace(self, Batch { events, receipt: Receipt::default() })
+    }
+
     fn make(self) -> Batch<E> {
         let make = |entry| match entry {
             Entry::Made(event) => event,
@@ -114,7 +120,7 @@ impl<E: Send + 'static> Events<E> {
             if self.queue.pending.lock().as_ref().is_some_and(|batch| !batch.events.is_empty()) {
                 // In line behind the operation's own tasks, so that batches are large while it is busy.
                 let queue = self.queue.clone();
-                let take = move || queue.pending.lock().as_mut().map(mem::take).unwrap_or_default();
+                let take = move || queue.pending.lock().as_mut().map(Batch::take).unwrap_or_default();
                 self.making = Some(crate::threads::spawn(async move { take().make() }));
             } else if has_ended {
                 return None;

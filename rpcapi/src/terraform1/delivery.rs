@@ -8,7 +8,7 @@ use std::mem;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::stream::{BoxStream, StreamExt};
+use futures::stream::{self, BoxStream, StreamExt};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use stackwire_transport::server::Flushes;
@@ -31,25 +31,27 @@ struct Delivery {
 
 /// The response has to pass through [`attach_receipts`].
 pub(super) fn respond<E: Send + 'static, M: Send + 'static>(
-    mut events: Events<E>,
+    events: Events<E>,
     message: impl Fn(E) -> M + Send + Sync + 'static,
     flushes: Flushes,
     running: TaskTrackerToken,
 ) -> Response<EventStream<M>> {
     let delivery = Delivery { encoded: Arc::default(), flushes, running };
     let encoded = delivery.encoded.clone();
-    let stream = async_stream::stream! {
-        while let Some(Batch { events: mut batch, receipt }) = events.next_batch().await {
-            let last = batch.pop();
-            for event in batch {
-                yield Ok(message(event));
+    let batches = stream::unfold(events, async |mut events| Some((events.next_batch().await?, events)));
+    let message = Arc::new(message);
+    let messages = move |Batch { events, receipt }: Batch<E>| {
+        let (encoded, message) = (encoded.clone(), message.clone());
+        let count = events.len();
+        let mut receipt = Some(receipt);
+        stream::iter((1..).zip(events).map(move |(number, event)| {
+            if number == count {
+                encoded.lock().extend(receipt.take());
             }
-            encoded.lock().push(receipt);
-            if let Some(event) = last {
-                yield Ok(message(event));
-            }
-        }
+            Ok(message(event))
+        }))
     };
+    let stream = batches.flat_map(messages);
     let mut response = Response::new(stream.boxed());
     response.extensions_mut().insert(delivery);
     response

@@ -72,6 +72,8 @@ impl Server {
 
 /// Serves a go-plugin host until it, or `shutdown`, says to end. Running operations then stop gracefully.
 pub async fn serve(shutdown: CancellationToken) -> Result<(), ServeError> {
+    // Starts the threads that evaluate, and builds the table of functions, while the client connects.
+    tokio::spawn(async { _ = crate::threads::spawn(async { stackwire_hcl::functions::names().count() }).await });
     let server = Arc::new(Server {
         client: OnceLock::new(),
         handles: Handles::default(),

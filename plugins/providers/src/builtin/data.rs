@@ -57,7 +57,9 @@ pub(super) fn upgrade(stored: Stored) -> Result<Value, ProviderDiagnostic> {
         store: Option<IgnoredAny>,
     }
 
-    if let Ok(Later { store: Some(_) }) = serde_json::from_slice(stored.json) {
+    if memchr::memmem::find(stored.json, b"store").is_some()
+        && let Ok(Later { store: Some(_) }) = serde_json::from_slice(stored.json)
+    {
         let detail = format!("This `{NAME}` was stored with a `store` block, which Stackwire does not support.");
         return Err(ProviderDiagnostic::error("Unsupported `store` block", detail));
     }
