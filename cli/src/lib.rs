@@ -22,6 +22,7 @@ use std::{env, io, thread};
 
 use clap::CommandFactory;
 use stackwire_common::limits::{PLAIN_STACK_SIZE, STACK_SIZE};
+use tokio::runtime::Builder;
 
 use self::args::{Cli, Command};
 use self::context::Context;
@@ -32,13 +33,14 @@ use self::telemetry::Telemetry;
 pub fn main(version: &'static str) -> ExitCode {
     // Agents start one of these for each plan and each apply, so it does without building the parser.
     if env::args_os().skip(1).eq(["rpcapi"]) {
-        return on_runtime(rpcapi::run);
+        // It has one client, and evaluates on other threads. More threads here would only wake each other.
+        return on_runtime(Builder::new_multi_thread().worker_threads(1), rpcapi::run);
     }
     if env::args_os().skip(1).eq([stackwire_worker::process::COMMAND]) {
-        return on_runtime(commands::worker::run_process);
+        return on_runtime(&mut Builder::new_multi_thread(), commands::worker::run_process);
     }
     match Cli::read(version) {
-        Ok(cli) => on_runtime(move || run(cli, version)),
+        Ok(cli) => on_runtime(&mut Builder::new_multi_thread(), move || run(cli, version)),
         // Not clap's own exit code for a mistake, 2, which here means that there are changes.
         Err(error) => {
             _ = error.print();
@@ -51,10 +53,13 @@ pub fn main(version: &'static str) -> ExitCode {
 }
 
 /// Runs a command on a thread whose stack is large enough to parse at the nesting limit. The main thread's is not.
-fn on_runtime<F: Future<Output = ExitCode>>(command: impl FnOnce() -> F + Send + 'static) -> ExitCode {
+fn on_runtime<F: Future<Output = ExitCode>>(
+    builder: &mut Builder,
+    command: impl FnOnce() -> F + Send + 'static,
+) -> ExitCode {
+    let runtime = builder.enable_all().thread_stack_size(PLAIN_STACK_SIZE).build();
     let body = || {
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(PLAIN_STACK_SIZE).build()?;
+        let runtime = runtime?;
         let telemetry = Telemetry::start(runtime.handle());
         let code = runtime.block_on(command());
         drop(telemetry);
