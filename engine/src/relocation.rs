@@ -2,13 +2,12 @@
 //!
 //! Invariant: nothing is overwritten, and what depended on a block that has moved depends on it at its new address.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
 use std::sync::Arc;
 
 use stackwire_addrs::{
-    ComponentAddr, ComponentInstanceAddr, ConfigResource, InstanceKey, ObjectAddr, Pattern, ResourceInstance,
-    ResourceMode,
+    ComponentAddr, ComponentInstanceAddr, InstanceKey, ObjectAddr, Pattern, ResourceInstance, ResourceMode,
 };
 use stackwire_config::Config;
 use stackwire_hcl::diagnostic::Diagnostic;
@@ -167,12 +166,16 @@ impl Taken {
                 }
             }
             let Some(renamed) = renamed_blocks.get(component) else { continue };
+            let mut known = HashMap::new();
             for (addr, object) in &mut stored.objects {
-                let mut blocks: BTreeSet<ConfigResource> = object.meta.dependencies.list().iter().cloned().collect();
-                let has_grown = add_renamed(&mut blocks, renamed, &addr.instance.config());
-                if has_grown {
-                    object.meta.dependencies = blocks.into_iter().collect();
-                }
+                let dependencies = &mut object.meta.dependencies;
+                let grown = if dependencies.is_large() {
+                    dependencies.with_renamed(renamed, &mut known)
+                } else {
+                    let mut blocks = BTreeSet::from_iter(dependencies.own().iter().cloned());
+                    add_renamed(&mut blocks, renamed, &addr.instance.config()).then(|| blocks.into_iter().collect())
+                };
+                let has_grown = grown.map(|grown| *dependencies = grown).is_some();
                 if has_grown || new_objects.contains(&(component.clone(), addr.clone())) {
                     changes.push(StateChange::Stored {
                         component: component.clone(),
@@ -207,10 +210,13 @@ pub fn link_components(state: &mut State, origins: &Origins, changes: &mut Vec<S
     }
     let mut links = BTreeSet::new();
     let mut ids: BTreeMap<Arc<str>, BTreeSet<_>> = BTreeMap::new();
+    let mut known: HashMap<_, HashMap<_, _>> = HashMap::new();
     for (old, _, new, object) in objects {
-        let dependencies = object.meta.dependencies.list();
-        let needed = dependencies.iter().filter_map(|block| homes.get(&(old, block.clone()))).flatten();
-        links.extend(needed.map(|&it| (new.clone(), it.clone())));
+        let needed = object.meta.dependencies.fold(known.entry(old).or_default(), |own, parts: Vec<BTreeSet<_>>| {
+            let of_own = own.iter().filter_map(|block| homes.get(&(old, block.clone()))).flatten().copied();
+            of_own.chain(parts.into_iter().flatten()).collect()
+        });
+        links.extend(needed.into_iter().map(|it| (new.clone(), it.clone())));
         if old != new
             && let Ok(value) = stackwire_hcl::codec::json::decode_implied(&object.json)
             && let Some(id) = value.get("id").and_then(Value::as_shared_str)

@@ -6,6 +6,7 @@ usage: tests/conformance/check python tests/bench/sweep.py [--stackwire FILE] [s
 import argparse
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -139,16 +140,26 @@ def report(name: str, small: Cost, large: Cost) -> None:
 
 
 def shapes(options: argparse.Namespace) -> None:
-    """An apply of each shape, and the plan after it."""
+    """For each shape: an apply and the plan after it, an apply once its first block is renamed, and a destroy."""
+
+    def costs(files: Files) -> dict[str, Cost]:
+        with stack(options, files) as folder:
+
+            def run(line: str) -> Cost:
+                return measure([options.stackwire, "-C", folder, *line.split()])
+
+            both = [run("apply --auto-approve"), run("plan")]
+            found = {"": Cost(sum(it.wall for it in both), sum(it.cpu for it in both), max(it.mib for it in both))}
+            for file in folder.glob("m/**/main.tf"):
+                file.write_text(re.sub(r"\b([ra]0)\b", r"\1_new", file.read_text()))
+            found[", edited"] = run("apply --auto-approve")
+            found[", destroyed"] = run("destroy --auto-approve --all")
+            return found
+
     for name, make in SHAPES.items():
-        costs = []
-        for size in (options.size // 5, options.size * 2):
-            with stack(options, make(size)) as folder:
-                both = [
-                    measure([options.stackwire, "-C", folder, *it]) for it in (["apply", "--auto-approve"], ["plan"])
-                ]
-            costs.append(Cost(sum(it.wall for it in both), sum(it.cpu for it in both), max(it.mib for it in both)))
-        report(name, *costs)
+        small, large = (costs(make(size)) for size in (options.size // 5, options.size * 2))
+        for step in small:
+            report(name + step, small[step], large[step])
 
 
 @contextmanager

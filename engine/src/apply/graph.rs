@@ -3,16 +3,15 @@
 //! Invariant: no I/O and no providers here; equal plans give equal graphs.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
 use petgraph::visit::EdgeRef;
-use stackwire_addrs::{ConfigResource, InstanceKey, ResourceMode};
+use stackwire_addrs::{InstanceKey, ResourceMode};
 use stackwire_hooks::Action;
 
 use super::order::{self, Kind, Step};
 use crate::graph::{self, Barriers, Contradiction, DiGraph, Incoming, NodeIndex, Strength};
 use crate::module::{Compiled, Node};
-use crate::{Dependencies, DependenciesDigest, PlannedObject};
+use crate::{Dependencies, PlannedObject};
 
 /// Numbers are indexes of blocks, and of planned objects.
 #[derive(Clone, Copy, Debug, Default)]
@@ -55,8 +54,6 @@ impl OperationGraph {
         let mut steps = Vec::new();
         let mut replaced_last = Vec::new();
         let postponed = postponed_deletes(objects);
-        let lists = dependency_lists(compiled, objects, &block_of);
-        let list = |it: &Dependencies| if lists.is_empty() { &[][..] } else { &lists[&it.digest()][..] };
         for (index, object) in objects.iter().enumerate() {
             let action = object.due_action();
             let instance = &object.addr.instance;
@@ -66,8 +63,8 @@ impl OperationGraph {
                 kind,
                 instance,
                 is_deposed: object.addr.deposed.is_some(),
-                stored: object.prior.as_ref().map(|prior| list(&prior.meta.dependencies)),
-                configured: block.map_or(&[], |it| list(&it.dependencies)),
+                stored: stored_dependencies(object),
+                configured: block.map(|it| &it.dependencies),
             };
             if (action.deletes() || action == Action::Forget) && !postponed.contains(&index) {
                 let node = graph.add_node(Task::Delete(index));
@@ -148,27 +145,6 @@ fn postponed_deletes(objects: &[PlannedObject]) -> HashSet<usize> {
 
 fn stored_dependencies(object: &PlannedObject) -> Option<&Dependencies> {
     object.prior.as_ref().map(|prior| &prior.meta.dependencies)
-}
-
-/// What the changing objects depend on, among the blocks that change. Only deletes are ordered by that.
-fn dependency_lists(
-    compiled: &Compiled,
-    objects: &[PlannedObject],
-    block_of: &[Option<usize>],
-) -> HashMap<DependenciesDigest, Arc<[ConfigResource]>> {
-    let mut lists = HashMap::new();
-    if !objects.iter().any(|it| it.due_action().deletes()) {
-        return lists;
-    }
-    let changing = || objects.iter().zip(block_of).filter(|(it, _)| it.due_action() != Action::NoOp);
-    let blocks: HashSet<_> = changing().map(|(it, _)| it.addr.instance.config()).collect();
-    for (object, block) in changing() {
-        for set in stored_dependencies(object).into_iter().chain(block.map(|id| &compiled.resources[id].dependencies)) {
-            let list = || set.list().iter().filter(|it| blocks.contains(it)).cloned().collect();
-            lists.entry(set.digest()).or_insert_with(list);
-        }
-    }
-    lists
 }
 
 fn delete_kind(object: &PlannedObject) -> Kind {

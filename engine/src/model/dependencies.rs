@@ -5,7 +5,7 @@
 //!
 //! Invariant: nothing here recurses, so a long chain cannot overflow the stack.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -28,6 +28,7 @@ struct Node {
     /// Sorted by digest. Each is large.
     parts: Vec<Dependencies>,
     digest: OnceLock<DependenciesDigest>,
+    len: OnceLock<usize>,
 }
 
 impl Drop for Node {
@@ -54,13 +55,22 @@ impl Dependencies {
         own.dedup();
         let parts = BTreeMap::from_iter(parts.into_iter().map(|it| (it.digest(), it)));
         let is_empty = own.is_empty() && parts.is_empty();
-        let node = || Node { own: own.into(), parts: parts.into_values().cloned().collect(), digest: OnceLock::new() };
+        let node = || Node {
+            own: own.into(),
+            parts: parts.into_values().cloned().collect(),
+            digest: OnceLock::new(),
+            len: OnceLock::new(),
+        };
         Dependencies((!is_empty).then(node).map(Arc::new))
     }
 
-    /// Itself, if the other adds nothing.
+    /// Itself, if the other is equal or has been merged into it before.
     pub(crate) fn merged(&self, other: &Self) -> Self {
-        if self == other { self.clone() } else { Self::union([], [self, other]) }
+        let has_other = match other.is_large() {
+            true => self.parts().iter().any(|part| part.digest() == other.digest()),
+            false => other.own().iter().all(|block| self.own().binary_search(block).is_ok()),
+        };
+        if has_other || self == other { self.clone() } else { Self::union([], [self, other]) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -78,6 +88,10 @@ impl Dependencies {
 
     pub fn parts(&self) -> &[Dependencies] {
         self.0.as_ref().map_or(&[], |node| &node.parts)
+    }
+
+    fn len(&self) -> usize {
+        self.0.as_ref().map_or(0, |node| *node.len.get_or_init(|| self.list().len()))
     }
 
     fn address(&self) -> usize {
@@ -113,6 +127,33 @@ impl Dependencies {
         order
     }
 
+    /// Combines a set's own blocks with the results for its parts. With the same `known`, each part is visited once.
+    pub(crate) fn fold<T: Clone>(
+        &self,
+        known: &mut HashMap<DependenciesDigest, T>,
+        mut combine: impl FnMut(&[ConfigResource], Vec<T>) -> T,
+    ) -> T {
+        let mut entered = HashSet::new();
+        for set in Self::each_part([self], |set| !known.contains_key(&set.digest()) && entered.insert(set.digest())) {
+            let of_parts = set.parts().iter().map(|part| known[&part.digest()].clone()).collect();
+            known.insert(set.digest(), combine(set.own(), of_parts));
+        }
+        known[&self.digest()].clone()
+    }
+
+    /// With the new names of its blocks beside the old, unless it has none of those. `known` is as for [`Self::fold`].
+    pub(crate) fn with_renamed(
+        &self,
+        renamed: &BTreeMap<ConfigResource, BTreeSet<ConfigResource>>,
+        known: &mut HashMap<DependenciesDigest, Self>,
+    ) -> Option<Self> {
+        let new_names = |own: &[ConfigResource], parts: Vec<Self>| {
+            Self::union(own.iter().filter_map(|old| renamed.get(old)).flatten().cloned(), &parts)
+        };
+        let added = self.fold(known, new_names);
+        if added.is_empty() { None } else { Some(Self::union([], [self, &added])) }
+    }
+
     /// Every block in any of these sets, some more than once.
     pub(crate) fn blocks_in<'a>(sets: impl IntoIterator<Item = &'a Self>) -> impl Iterator<Item = &'a ConfigResource> {
         let mut seen = HashSet::new();
@@ -139,11 +180,17 @@ impl FromIterator<ConfigResource> for Dependencies {
     }
 }
 
+/// Two sets that both have parts are equal only if they are made alike, since listing each of N would take N² steps.
+/// An object whose set is equal but made otherwise is only stored again.
 impl PartialEq for Dependencies {
     fn eq(&self, other: &Self) -> bool {
-        self.address() == other.address()
-            || (self.is_large() && other.is_large() && self.digest() == other.digest())
-            || self.list() == other.list()
+        match (self.parts().is_empty(), other.parts().is_empty()) {
+            _ if self.address() == other.address() => true,
+            _ if self.is_large() != other.is_large() => false,
+            (true, true) if !self.is_large() => self.own() == other.own(),
+            (true, true) | (false, false) => self.digest() == other.digest(),
+            _ => self.len() == other.len() && self.list() == other.list(),
+        }
     }
 }
 
@@ -165,5 +212,22 @@ mod tests {
         assert_eq!(*chain.list(), blocks);
         assert_eq!(chain, blocks.iter().cloned().collect());
         assert_ne!(chain, chain.parts()[0]);
+
+        for other in [&chain.parts()[0], &Dependencies::from_iter([blocks[0].clone()])] {
+            let merged = Dependencies::union(["t.other".parse().unwrap()], [&chain]).merged(other);
+            assert_eq!(merged.merged(other).digest(), merged.digest());
+        }
+    }
+
+    #[test]
+    fn new_names_reach_each_set_that_has_the_old() {
+        let block = |name: &str| name.parse::<ConfigResource>().unwrap();
+        let renamed = BTreeMap::from([(block("t.r100"), BTreeSet::from([block("t.new")]))]);
+        let (mut chain, mut known) = (Dependencies::default(), HashMap::new());
+        for index in 0..200 {
+            chain = Dependencies::union([block(&format!("t.r{index:03}"))], [&chain]);
+            let expected = Dependencies::from_iter(chain.list().iter().cloned().chain([block("t.new")]));
+            assert_eq!(chain.with_renamed(&renamed, &mut known), Some(expected).filter(|_| index >= 100));
+        }
     }
 }

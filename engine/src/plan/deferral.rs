@@ -3,8 +3,7 @@
 //! Dependents are planned after what they depend on, so such a change is held until the whole module is planned.
 //! Invariant: if a replacement is deferred, so is every change that follows from it.
 
-use std::collections::{BTreeSet, HashSet};
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use stackwire_addrs::ConfigResource;
 use stackwire_hcl::diagnostic::Diagnostic;
@@ -13,7 +12,7 @@ use stackwire_hooks::{Action, DeferredReason};
 use super::Planner;
 use crate::graph::{self, Flags, Incoming, NodeIndex, Outgoing};
 use crate::module::{Compiled, Node};
-use crate::{PlannedAction, PlannedObject};
+use crate::{Dependencies, DependenciesDigest, PlannedAction, PlannedObject};
 
 #[derive(Default)]
 pub(super) struct Deferrals {
@@ -21,7 +20,8 @@ pub(super) struct Deferrals {
     held_actions: Vec<PlannedAction>,
     /// Once a replacement is held, so is all that is planned after it.
     holds_all: bool,
-    dependents: HashSet<Dependent>,
+    /// By their blocks, what they await and the digests of their needs.
+    dependents: HashMap<(ConfigResource, Awaited, DependenciesDigest), Dependent>,
     /// Blocks that are deferred until a value is known, with what is unknown.
     lacking_values: BTreeSet<(usize, Unknown)>,
     /// Blocks that a provider has deferred for another reason.
@@ -35,11 +35,10 @@ enum Unknown {
 }
 
 /// Objects of one block that stay as they are in this round.
-#[derive(PartialEq, Eq, Hash)]
 struct Dependent {
     block: ConfigResource,
     awaits: Awaited,
-    needs: Arc<[ConfigResource]>,
+    needs: Dependencies,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -77,8 +76,9 @@ impl Deferrals {
 
     fn add_dependent(&mut self, object: &PlannedObject, awaits: Awaited) {
         if let Some(prior) = object.prior.as_ref().filter(|prior| !prior.meta.dependencies.is_empty()) {
-            let needs = prior.meta.dependencies.list();
-            self.dependents.insert(Dependent { block: object.addr.instance.config(), awaits, needs });
+            let block = object.addr.instance.config();
+            let needs = prior.meta.dependencies.clone();
+            self.dependents.insert((block.clone(), awaits, needs.digest()), Dependent { block, awaits, needs });
         }
     }
 
@@ -95,7 +95,7 @@ impl Deferrals {
     }
 
     fn needed_by(&self, counts: impl Fn(&Dependent) -> bool) -> HashSet<&ConfigResource> {
-        self.dependents.iter().filter(|it| counts(it)).flat_map(|it| it.needs.iter()).collect()
+        Dependencies::blocks_in(self.dependents.values().filter(|it| counts(it)).map(|it| &it.needs)).collect()
     }
 
     /// Defers the held changes that have to wait as things stand, and returns them.
@@ -242,14 +242,15 @@ impl Planner {
         // A replacement is made in the end if none of its dependents is stuck on one that is not.
         loop {
             let mut waits = BTreeSet::new();
-            for dependent in deferrals.dependents.iter().filter(|it| it.awaits != Awaited::Update) {
+            for dependent in deferrals.dependents.values().filter(|it| it.awaits != Awaited::Update) {
                 let Some(node) = node_of(compiled, &dependent.block) else { continue };
                 let mut causes = stuck.iter().filter(|(_, _, following)| following[node.index()]);
                 let Some((cause, ..)) = causes.find(|(_, awaited, _)| awaited.iter().any(|it| replaced.contains(it)))
                 else {
                     continue;
                 };
-                let needed = dependent.needs.iter().filter_map(|block| compiled.by_addr.get(block));
+                let needed =
+                    Dependencies::blocks_in([&dependent.needs]).filter_map(|block| compiled.by_addr.get(block));
                 waits.extend(needed.filter(|it| replaced.contains(it)).map(|it| (*it, &dependent.block, *cause)));
             }
             let still_waiting: BTreeSet<_> = waits.iter().map(|(block, ..)| *block).collect();

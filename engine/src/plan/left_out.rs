@@ -23,7 +23,7 @@ use crate::module::Walk;
 use crate::resource::ResourceContext;
 use crate::run::{Outcome, Run};
 use crate::targeting::Need;
-use crate::{ComponentRecord, PlannedObject, Values};
+use crate::{ComponentRecord, Dependencies, PlannedObject, Values};
 
 type StoredByBlock = BTreeMap<ConfigResource, BTreeMap<ObjectAddr, StoredEntry>>;
 
@@ -36,7 +36,7 @@ pub(super) struct LeftOut {
     /// The objects that depend on a block that has moved, so that the apply has to store them in any case.
     rewritten: HashSet<ObjectAddr>,
     /// The objects that stay although the request covers them, each with its stored dependencies.
-    unforeseen: Mutex<Vec<(ObjectAddr, Arc<[ConfigResource]>)>>,
+    unforeseen: Mutex<Vec<(ObjectAddr, Dependencies)>>,
     /// A sentence for each delete that is not made.
     withheld: Mutex<BTreeSet<String>>,
     /// The root outputs that nothing planned leads to.
@@ -102,8 +102,12 @@ impl LeftOut {
                 pending.push((addr, entry, reason));
             }
         }
+        let mut seen = HashSet::new();
         while let Some((addr, entry, reason)) = pending.pop() {
-            for dependency in entry.object.meta.dependencies.list().iter() {
+            let is_new =
+                |set: &Dependencies| seen.insert((set.digest(), &addr.instance.module, reason.forbids_replacement));
+            let sets = Dependencies::each_part([&entry.object.meta.dependencies], is_new);
+            for dependency in sets.into_iter().flat_map(Dependencies::own) {
                 let instances = Pattern::of_dependency(&addr.instance.module, dependency);
                 if this.add(dependency.clone(), instances.clone(), &reason) {
                     let objects = stored.get(dependency).into_iter().flatten();
@@ -228,7 +232,7 @@ impl Planner {
         let is_covered =
             self.walk.selection.as_ref().is_none_or(|it| it.selects(&self.walk.compiled, &object.addr.instance));
         if let Some(prior) = object.managed_prior().filter(|_| is_covered) {
-            self.left_out.unforeseen.lock().push((object.addr.clone(), prior.meta.dependencies.list()));
+            self.left_out.unforeseen.lock().push((object.addr.clone(), prior.meta.dependencies.clone()));
         }
         self.report_left_out(&object.addr);
         self.state.lock().has_left_out = true;
@@ -259,7 +263,11 @@ impl Planner {
         if !withheld.is_empty() {
             run.report(crate::targeting::withheld(withheld));
         }
+        if !changing.iter().any(PlannedObject::is_deleted) {
+            return Ok(());
+        }
         for (addr, dependencies) in self.left_out.unforeseen.lock().iter() {
+            let dependencies = dependencies.list();
             let needs = |other: &&PlannedObject| {
                 let block = other.addr.instance.config();
                 other.is_deleted()

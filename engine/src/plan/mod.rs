@@ -12,6 +12,7 @@ mod managed;
 mod orphans;
 mod read_ahead;
 mod report;
+mod stored_dependencies;
 mod triggers;
 mod unchanged;
 
@@ -35,6 +36,7 @@ use crate::{ComponentState, Mode, PendingOperation, PlanSink, PlannedObject, Sto
 use self::left_out::LeftOut;
 pub(crate) use self::left_out::as_stored;
 pub(crate) use self::read_ahead::{ReadAhead, Reader};
+use self::stored_dependencies::{follow_moves, former_dependents};
 use self::unchanged::Unchanged;
 use crate::targeting::{Choices, Need};
 use crate::{Dependencies, Origin, PlanRequest};
@@ -133,15 +135,7 @@ impl Planner {
         let rewritten = follow_moves(&mut stored, &moves.moved);
         let all = stored.values().flat_map(BTreeMap::values).map(|entry| &entry.object.meta.dependencies);
         let stored_dependencies = Dependencies::blocks_in(all).cloned().collect();
-        let mut former_dependents: HashMap<_, HashSet<_>> = HashMap::new();
-        for (block, objects) in &stored {
-            let Some(declared) = walk.compiled.block(block) else { continue };
-            let mut sets: Vec<_> = objects.values().map(|entry| &entry.object.meta.dependencies).collect();
-            sets.dedup();
-            for dependency in Dependencies::blocks_in(sets.into_iter().filter(|it| **it != declared.dependencies)) {
-                former_dependents.entry(dependency.clone()).or_default().insert(block.clone());
-            }
-        }
+        let former_dependents = former_dependents(&walk.compiled, &stored);
         let imports =
             Mutex::new(Imports::adopting(request.adoptions.iter().filter(|it| it.component == walk.component)));
         let left_out = LeftOut::new(&walk, &stored, rewritten, need, state.record.as_ref());
@@ -253,32 +247,6 @@ impl Planner {
         };
         pending_operations.iter().filter(is_settled).cloned().collect()
     }
-}
-
-/// Stored dependencies name blocks, so those that have moved are followed to where their objects are now.
-/// Returns the objects whose dependencies have grown.
-fn follow_moves(
-    stored: &mut BTreeMap<ConfigResource, BTreeMap<ObjectAddr, StoredEntry>>,
-    moved: &BTreeMap<ResourceInstance, ResourceInstance>,
-) -> HashSet<ObjectAddr> {
-    let mut rewritten = HashSet::new();
-    let mut renamed: HashMap<_, BTreeSet<_>> = HashMap::new();
-    for (from, to) in moved.iter().map(|(from, to)| (from.config(), to.config())).filter(|(from, to)| from != to) {
-        renamed.entry(from).or_default().insert(to);
-    }
-    if renamed.is_empty() {
-        return rewritten;
-    }
-    for (addr, entry) in stored.values_mut().flatten() {
-        let dependencies = &mut entry.object.meta.dependencies;
-        let added: Vec<_> =
-            Dependencies::blocks_in([&*dependencies]).filter_map(|it| renamed.get(it)).flatten().cloned().collect();
-        if !added.is_empty() {
-            *dependencies = Dependencies::union(added, [&*dependencies]);
-            rewritten.insert(addr.clone());
-        }
-    }
-    rewritten
 }
 
 /// A change is deferred if something that it depends on is.

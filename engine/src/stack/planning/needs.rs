@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use stackwire_addrs::{
-    ComponentAddr, ComponentInstanceAddr, InstanceKey, PartName, Pattern, ResourceMode, StackInstance,
+    ComponentAddr, ComponentInstanceAddr, ConfigResource, InstanceKey, PartName, Pattern, ResourceMode, StackInstance,
 };
 
 use crate::model::strings_in;
@@ -187,22 +187,26 @@ fn dependents_within(stored: &ComponentState, mut targeting: Targeting) -> Vec<P
     let mut added = Vec::new();
     let mut objects: Vec<_> =
         stored.objects.iter().filter(|(it, _)| it.instance.resource.mode == ResourceMode::Managed).collect();
-    let mut destroyed = BTreeSet::new();
+    let mut destroyed: HashMap<_, BTreeSet<_>> = HashMap::new();
     loop {
         let targets: Vec<_> =
             objects.extract_if(.., |(it, _)| targeting.inside(&(&it.instance).into()).is_everything()).collect();
         if targets.is_empty() {
             return added;
         }
-        destroyed.extend(targets.into_iter().map(|(it, _)| (it.instance.config(), &it.instance.module)));
+        for (addr, _) in targets {
+            destroyed.entry(addr.instance.config()).or_default().insert(&addr.instance.module);
+        }
         let mut found = BTreeSet::new();
+        let mut known: HashMap<_, HashMap<_, _>> = HashMap::new();
         for (addr, object) in &objects {
-            let dependencies = object.meta.dependencies.list();
-            let needs = |(block, module): &(_, &_)| {
-                dependencies.binary_search(block).is_ok()
-                    && Pattern::of_dependency(&addr.instance.module, block).meets(&Pattern::from(*module))
+            let module = &addr.instance.module;
+            let is_destroyed = |block: &ConfigResource| {
+                let mut modules = destroyed.get(block).into_iter().flatten();
+                modules.any(|its| Pattern::of_dependency(module, block).meets(&Pattern::from(*its)))
             };
-            if destroyed.iter().any(needs) {
+            let needs = |own: &[_], parts: Vec<bool>| parts.contains(&true) || own.iter().any(is_destroyed);
+            if object.meta.dependencies.fold(known.entry(module).or_default(), needs) {
                 found.insert(Pattern::of_dependency(&addr.instance.module, &addr.instance.config()));
             }
         }

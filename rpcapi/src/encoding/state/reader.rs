@@ -28,9 +28,10 @@ pub struct RawState {
 }
 
 impl RawState {
-    /// For changes to this state.
+    /// For changes to this state in a store.
     pub fn writer(&self) -> super::StateWriter {
-        super::StateWriter { key_spellings: self.key_spellings.clone(), ..Default::default() }
+        let sets = Some(self.sets.clone().into());
+        super::StateWriter { key_spellings: self.key_spellings.clone(), sets, ..Default::default() }
     }
 }
 
