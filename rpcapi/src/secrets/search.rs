@@ -74,19 +74,33 @@ impl Search {
         let Some(seen) = seen else { return Vec::new() };
         self.build(seen);
 
-        let mut found = Vec::new();
+        let mut found: Vec<(Range<usize>, usize)> = Vec::new();
         for (automaton, members) in &self.automata {
             // One that is too large to build must not let its secrets through.
             let Some(automaton) = automaton else { return vec![(0..text.len(), self.patterns[members[0]].id)] };
+            // The position in `found` of each pattern's latest place.
+            let mut latest: HashMap<usize, usize> = HashMap::default();
             for place in automaton.find_overlapping_iter(text) {
-                let pattern = &self.patterns[members[place.pattern().as_usize()]];
-                let pairs = text.as_bytes()[place.start()..].iter().zip(&self.texts[pattern.text.clone()]);
-                if with_lines || !pattern.is_line {
-                    let end = place.start() + pairs.take_while(|(a, b)| a == b).count();
-                    found.push((place.start()..text.ceil_char_boundary(end), pattern.id));
+                let member = members[place.pattern().as_usize()];
+                let pattern = &self.patterns[member];
+                if pattern.is_line && !with_lines {
+                    continue;
+                }
+                let end_from = |from: usize| {
+                    let rest = self.texts[pattern.text.clone()].get(from - place.start()..).unwrap_or_default();
+                    from + text.as_bytes()[from..].iter().zip(rest).take_while(|(a, b)| a == b).count()
+                };
+                match latest.get(&member).map(|at| &mut found[*at].0).filter(|earlier| place.start() < earlier.end) {
+                    // Comparing what is covered already would take quadratic time in a text that repeats itself.
+                    Some(earlier) => earlier.end = end_from(earlier.end),
+                    None => {
+                        latest.insert(member, found.len());
+                        found.push((place.start()..end_from(place.start()), pattern.id));
+                    }
                 }
             }
         }
+        found.iter_mut().for_each(|(place, _)| place.end = text.ceil_char_boundary(place.end));
         found
     }
 

@@ -58,6 +58,15 @@ fn a_secret_is_hidden_when_it_is_cut_into_lines_or_cut_short() {
 }
 
 #[test]
+fn a_secret_that_repeats_itself_is_one_place_with_its_end() {
+    let repeated = "née again\n".repeat(100);
+    let secrets = knowing(&[&format!("{repeated}the end")]);
+    let text = format!("<{}the end>", repeated.repeat(50));
+    assert_eq!(secrets.0.lock().find(&text, Wanted::default()).len(), 1);
+    assert_eq!(masked(&secrets, &text), "<#>");
+}
+
+#[test]
 fn a_value_that_is_stored_anyway_does_not_count_as_ephemeral() {
     let secrets = knowing(&["in-state"]);
     secrets.add(&Value::tuple(["in-state", "only-in-memory"].map(Value::string)).with_marks(Marks::EPHEMERAL));
