@@ -279,7 +279,8 @@ async fn a_run_names_a_user_only_to_those_who_may_read_it() {
     let run = run_in_phase(|args| server.run(args), "net", Phase::AwaitingApproval);
 
     let (own, both) = (server.token("own", &["approver:demo"]), server.token("both", &["viewer:demo", "viewer:app"]));
-    let commands: [&[&str]; 4] = [
+    let commands: [&[&str]; 5] = [
+        &["stacks", "list", "--json"],
         &["runs", "show", &run],
         &["runs", "show", &run, "--json"],
         &["runs", "list", "--json"],
@@ -291,6 +292,9 @@ async fn a_run_names_a_user_only_to_those_who_may_read_it() {
     let replies = format!("{plan:?} {rejected:?}");
     assert!(replies.contains("a deployment that you may not read") && !replies.contains("\"app\""), "{replies}");
     next_stop(&client, &run, Phase::Cancelled).await;
+    let page =
+        |token| server.http("POST", &format!("/ui/api/runs/{run}/view"), token, r#"{"panel": {"name": "overview"}}"#);
+    assert!(page(&both).contains("app/app") && !page(&own).contains("app/app"), "{}", page(&both));
     for command in commands {
         server.run_as(&both, command).says("app/app");
         server

@@ -23,14 +23,15 @@ const IDLE: Duration = Duration::from_secs(60);
 /// Events that are ready are folded together, up to this many.
 const BATCH: usize = 1024;
 
+/// A run's id and its caller's grants, since a run names other deployments only to those who may read them.
+type FollowKey = (String, Vec<String>);
+
 pub struct Source(Kind);
 
 enum Kind {
     Runs {
-        /// Folds each run for all who may see it.
-        reader: Box<Client>,
         client_of: Box<dyn Fn(Arc<Caller>) -> Client + Send + Sync>,
-        followed: parking_lot::Mutex<HashMap<String, Weak<FollowedRun>>>,
+        followed: parking_lot::Mutex<HashMap<FollowKey, Weak<FollowedRun>>>,
     },
     Recording {
         followed: Arc<FollowedRun>,
@@ -64,8 +65,7 @@ pub(super) struct Progress {
 impl Source {
     /// What a server holds, through a client for each caller. The service itself checks what that may do.
     pub fn clients(client_of: impl Fn(Arc<Caller>) -> Client + Send + Sync + 'static) -> Self {
-        let reader = client_of(Caller::owner().into()).into();
-        Self(Kind::Runs { reader, client_of: Box::new(client_of), followed: Default::default() })
+        Self(Kind::Runs { client_of: Box::new(client_of), followed: Default::default() })
     }
 
     /// What `client` can reach, with its rights, for a page that has only one token.
@@ -99,13 +99,15 @@ impl Source {
 
     /// The run's log, with at least the events that it had when it was first asked for.
     pub(super) async fn follow(&self, caller: &call::Caller, id: &str) -> Result<Arc<FollowedRun>, ApiError> {
-        let (client, all) = match &self.0 {
+        let all = match &self.0 {
             Kind::Recording { followed, .. } => return Ok(followed.clone()),
-            Kind::Runs { reader, followed, .. } => (reader, followed),
+            Kind::Runs { followed, .. } => followed,
         };
         // This fails unless the caller may see the run, which another's page may have had folded already.
-        let run = caller.client()?.get_run(GetRunRequest { run: id.to_owned() }).await?;
-        let find = |all: &HashMap<String, Weak<FollowedRun>>| all.get(id)?.upgrade().filter(|found| !found.is_broken());
+        let client = caller.client()?;
+        let run = client.get_run(GetRunRequest { run: id.to_owned() }).await?;
+        let key = (id.to_owned(), caller.1.caller.grants());
+        let find = |all: &HashMap<_, Weak<FollowedRun>>| all.get(&key)?.upgrade().filter(|found| !found.is_broken());
         let known = find(&all.lock());
         let followed = match known {
             Some(followed) => followed,
@@ -113,7 +115,7 @@ impl Source {
                 let mut all = all.lock();
                 all.retain(|_, followed| followed.strong_count() > 0);
                 let followed = find(&all).unwrap_or_else(|| FollowedRun::start(client, run));
-                all.insert(id.to_owned(), Arc::downgrade(&followed));
+                all.insert(key.clone(), Arc::downgrade(&followed));
                 followed
             }
         };

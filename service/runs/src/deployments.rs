@@ -89,11 +89,11 @@ impl Service {
         let is_wanted = |name: &String| request.deployment.is_empty() || request.deployment == *name;
         for record in all.into_iter().filter(|it| is_wanted(&it.key.name) && self.may_read(&it.key.stack, &it.key.name))
         {
-            let latest_run = record.latest_run.map(describe_run).transpose()?;
+            let latest_run = record.latest_run.map(describe_run).transpose()?.map(|run| self.as_seen(run));
             if record.state_version > 0 || latest_run.as_ref().is_some_and(needs_attention) {
                 let holds_objects = with_objects.contains(&record.key);
                 let status = if request.with_status {
-                    Some(crate::standing::status_of(store, &record.key).await?)
+                    Some(crate::standing::status_of(self, store, &record.key).await?)
                 } else {
                     None
                 };

@@ -9,8 +9,8 @@ use stackwire_rpcapi::encoding::Key;
 use stackwire_rpcapi::state;
 use stackwire_store::{DeploymentKey, RunFilter, RunRecord, Store};
 
-use crate::Error;
 use crate::catalog::{describe_run, details_of, latest_status, spec_of};
+use crate::{Error, Service};
 
 /// Newest first. Retention bounds how many there are.
 async fn kept_runs(store: &Store, key: &DeploymentKey) -> Result<Vec<RunRecord>, Error> {
@@ -45,8 +45,13 @@ pub(crate) async fn last_full_read(store: &Store, key: &DeploymentKey) -> Result
     Ok(None)
 }
 
-pub(crate) async fn status_of(store: &Store, key: &DeploymentKey) -> Result<DeploymentStatus, Error> {
-    let runs = kept_runs(store, key).await?.into_iter().map(describe_run).collect::<Result<Vec<_>, _>>()?;
+pub(crate) async fn status_of(
+    service: &Service,
+    store: &Store,
+    key: &DeploymentKey,
+) -> Result<DeploymentStatus, Error> {
+    let describe = |run| describe_run(run).map(|run| service.as_seen(run));
+    let runs = kept_runs(store, key).await?.into_iter().map(describe).collect::<Result<Vec<_>, _>>()?;
     let pending = store.read_part_of_state(key, None, Key::PENDING_PREFIXES).await?;
     let has_begun = |run: &&Run| {
         let has_applied = run.phase() == Phase::Applying || run.status.as_ref().is_some_and(|it| it.applied.is_some());
