@@ -2,6 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+/// No path is longer.
+pub const MAX_PATH_BYTES: usize = 4096;
+
 /// The shortest path that means the same, if no part is a link.
 pub fn clean(path: impl AsRef<Path>) -> PathBuf {
     path_clean::clean(path)

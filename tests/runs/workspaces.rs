@@ -164,8 +164,18 @@ async fn no_provider_on_a_server_is_given_a_folder_that_lacks_what_git_ignores()
     server.run(&["plan"]).fails().says(missing).says("main/main.tf:1");
     stack.write("main/main.tf", &object(r#"value = "${path.module}/../src""#));
     server.run(APPLY).fails().says(missing);
+    stack.write("main/main.tf", &object("value = \"./src\"\n data = [\"node_modules/.cache\"]"));
+    server.run(APPLY).fails().says(missing);
+    stack.write_files(
+        "#- stackwire.hcl\nupload = [\"src/node_modules/left/pad.js\"]\n#- src/node_modules/left/more.js\n",
+    );
+    server.run(APPLY).fails().says("`src/node_modules/left/more.js` was not uploaded");
+    stack.write("stackwire.hcl", "");
 
-    for harmless in [r#"tags = { from = "./src" }"#, "value = \"./src\"\n data = [\"node_modules/**\"]"] {
+    let pattern = "value = \"./src\"\n data = [\"node_*\"]";
+    for harmless in
+        [pattern, r#"value = "./""#, r#"tags = { from = "./src" }"#, "value = \"./src\"\n data = [\"node_modules/**\"]"]
+    {
         stack.write("main/main.tf", &object(harmless));
         server.run(APPLY).succeeds();
     }
@@ -175,4 +185,9 @@ async fn no_provider_on_a_server_is_given_a_folder_that_lacks_what_git_ignores()
     stack.write_files("#- stackwire.hcl\n#- .terraformignore\nnode_modules\n");
     stack.write("main/main.tf", &object(r#"value = "./src""#));
     server.run(APPLY).succeeds();
+
+    stack.write_files("#- src/.env\n#- main/main.tf\ndata \"lab_lookup\" \"a\" { name = \"./src\" }");
+    server.run(&["plan"]).fails().says("`src/.env` was not uploaded");
+    stack.write(".terraformignore", "node_modules\n.env");
+    server.run(&["plan"]).never_says("was not uploaded");
 }

@@ -8,8 +8,10 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use stackwire_common::paths::{clean, relative_path};
-use stackwire_hcl::functions::{FilePolicy, Files, LeftOutKind, MissingFile, names_in};
+use globset::{Glob, GlobSet};
+use stackwire_common::paths::{MAX_PATH_BYTES, clean, relative_path};
+use stackwire_hcl::functions::{FilePolicy, Files, LeftOutKind, names_in};
+use stackwire_hcl::value::Value;
 use stackwire_proto::v1::Upload;
 use stackwire_proto::v1::left_out::Kind;
 
@@ -74,8 +76,8 @@ pub(crate) struct UploadedFiles {
     /// What the upload says of each path. `None` is a folder that was looked through.
     known: HashMap<PathBuf, Option<(Kind, String)>>,
     left_out_names: HashMap<PathBuf, Vec<String>>,
-    /// Each with the reason. What is inside one of them is not listed.
-    ignored_by_git: BTreeMap<PathBuf, String>,
+    /// What is left out and may be needed, each with the reason.
+    needed: BTreeMap<PathBuf, String>,
 }
 
 impl UploadedFiles {
@@ -86,11 +88,11 @@ impl UploadedFiles {
             known.insert(top.to_owned(), None);
         }
         let mut left_out_names: HashMap<_, Vec<_>> = HashMap::new();
-        let mut ignored_by_git = BTreeMap::new();
+        let mut needed = BTreeMap::new();
         for left_out in &upload.left_out {
             let path = clean(top.join(&left_out.path));
-            if left_out.ignored_by_git && !path.ancestors().any(|folder| ignored_by_git.contains_key(folder)) {
-                ignored_by_git.insert(path.clone(), left_out.reason.clone());
+            if left_out.may_be_needed {
+                needed.insert(path.clone(), left_out.reason.clone());
             }
             if let (Some(folder), Some(name)) = (path.parent(), path.file_name()) {
                 left_out_names.entry(folder.to_owned()).or_default().push(name.to_string_lossy().into_owned());
@@ -98,7 +100,7 @@ impl UploadedFiles {
             known.insert(path, Some((left_out.kind(), left_out.reason.clone())));
         }
         let stack = clean(top.join(&upload.stack_path));
-        Self { stack, root: root.to_owned(), readable: readable.to_vec(), known, left_out_names, ignored_by_git }
+        Self { stack, root: root.to_owned(), readable: readable.to_vec(), known, left_out_names, needed }
     }
 
     /// Fails if the path leads out of the workspace, to a place that is not allowed. Says whether it stays inside.
@@ -166,17 +168,28 @@ impl FilePolicy for UploadedFiles {
         if full.exists() { None } else { Some(kind) }
     }
 
-    fn missing_in(&self, folder: &str) -> Vec<MissingFile> {
+    fn missing_in(&self, folder: &str, arguments: &Value) -> Option<String> {
         let folder = clean(self.stack.join(folder));
-        if !folder.starts_with(&self.root) {
-            return Vec::new();
-        }
-        let after = self.ignored_by_git.range::<PathBuf, _>((Bound::Excluded(&folder), Bound::Unbounded));
-        let missing = after.take_while(|(path, _)| path.starts_with(&folder)).filter(|(path, _)| !path.exists());
-        let describe = |(path, reason): (&PathBuf, &String)| MissingFile {
-            name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            problem: self.not_uploaded(path, reason),
+        let after = self.needed.range::<PathBuf, _>((Bound::Excluded(&folder), Bound::Unbounded));
+        let inside = after.take_while(|(path, _)| path.starts_with(&folder) && folder.starts_with(&self.root));
+        let mut missing = inside.filter(|(path, _)| !path.exists()).peekable();
+        missing.peek()?;
+
+        // What another argument names is a file that the provider writes, or one that it is told to leave out.
+        let (mut paths, mut patterns) = (Vec::new(), GlobSet::builder());
+        arguments.walk(|_, part| {
+            if let Some(text) = part.as_str().filter(|text| text.len() <= MAX_PATH_BYTES) {
+                paths.push(clean(self.stack.join(text)));
+                let pattern = text.trim_end_matches("/**").trim_end_matches("/*").trim_end_matches('/');
+                _ = Glob::new(pattern).map(|glob| patterns.add(glob));
+            }
+            true
+        });
+        let patterns = patterns.build().unwrap_or_default();
+        let is_named = |path: &Path| {
+            let mut within = path.strip_prefix(&folder).into_iter().flat_map(Path::ancestors);
+            within.any(|part| part != "" && (patterns.is_match(part) || paths.contains(&folder.join(part))))
         };
-        missing.map(describe).collect()
+        missing.find(|(path, _)| !is_named(path)).map(|(path, reason)| self.not_uploaded(path, reason))
     }
 }

@@ -31,7 +31,7 @@ use std::sync::{Arc, LazyLock};
 
 pub use call::{Call, CallError};
 pub use environment::{Context, Environment, Phase, StopCheck, TemplateRenderer};
-pub use files::{FilePolicy, FileRead, Files, LeftOutKind, MissingFile, names_in};
+pub use files::{FilePolicy, FileRead, Files, LeftOutKind, names_in};
 pub use function::Function;
 pub use param::Param;
 

@@ -145,7 +145,7 @@ impl Walk<'_> {
         for (entry, is_of_store) in disk::entries(folder).map_err(unreadable(folder))? {
             let path = entry.path();
             if is_of_store {
-                self.leave_out(&path, Kind::File, "a store is never uploaded");
+                self.leave_out(&path, Kind::File, rules::OF_STORE);
             } else if entry.file_name() != HOME && !self.layout.folders.contains(&path) {
                 self.entry(&path, excluded)?;
             }
@@ -290,10 +290,10 @@ impl Walk<'_> {
             }
             _ => (path, kind, reason),
         };
+        let may_be_needed = self.rules.may_be_needed(path, reason);
         let path = path.strip_prefix(self.top).unwrap_or(path).to_string_lossy().into_owned();
         if self.upload.left_out.last().is_none_or(|last| last.path != path) {
-            let ignored_by_git = self.rules.is_of_git(reason);
-            self.upload.left_out.push(LeftOut { path, kind: kind.into(), reason: reason.to_owned(), ignored_by_git });
+            self.upload.left_out.push(LeftOut { path, kind: kind.into(), reason: reason.to_owned(), may_be_needed });
         }
     }
 }

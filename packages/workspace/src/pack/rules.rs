@@ -13,6 +13,7 @@ use stackwire_common::text;
 use super::{PackError, unreadable};
 
 const TERRAFORM_IGNORE: &str = ".terraformignore";
+pub(super) const OF_STORE: &str = "a store is never uploaded";
 const FIXED_NAMES: [&str; 4] = [".git", ".terraform", ".env", ".envrc"];
 const FIXED_ENDINGS: [&str; 4] = [".tfvars", ".tfvars.json", ".tfstate", ".tfstate.backup"];
 
@@ -42,7 +43,8 @@ pub(super) struct Rules {
     top: PathBuf,
     /// The stack's `.terraformignore`, as it holds outside the stack: only its patterns without a folder match.
     everywhere: Option<Rc<Gitignore>>,
-    reasons_of_git: HashSet<String>,
+    /// The reasons that [`Self::ignores`] has given for rules of a `.terraformignore`.
+    own_reasons: HashSet<String>,
     by_folder: HashMap<PathBuf, InForce>,
 }
 
@@ -54,7 +56,7 @@ impl Rules {
             top: top.to_owned(),
             everywhere,
             by_folder: HashMap::new(),
-            reasons_of_git: HashSet::new(),
+            own_reasons: HashSet::new(),
         })
     }
 
@@ -69,15 +71,17 @@ impl Rules {
         let Some(ignore::Match::Ignore(rule)) = decision else { return Ok(None) };
         let file = rule.from().map_or("git".to_owned(), |file| format!("`{}`", relative_path(file, &self.stack)));
         let reason = format!("{file} ignores `{}`", rule.original());
-        if !rule.from().is_some_and(|file| file.ends_with(TERRAFORM_IGNORE)) {
-            self.reasons_of_git.insert(reason.clone());
+        if rule.from().is_some_and(|file| file.ends_with(TERRAFORM_IGNORE)) {
+            self.own_reasons.insert(reason.clone());
         }
         Ok(Some(reason))
     }
 
-    /// Whether [`Self::ignores`] has given this reason for a rule of git's.
-    pub(super) fn is_of_git(&self, reason: &str) -> bool {
-        self.reasons_of_git.contains(reason)
+    /// Whether a stack may need a path that is left out for this reason. Git's rules and our own were not written for it.
+    pub(super) fn may_be_needed(&mut self, path: &Path, reason: &str) -> bool {
+        let of_rule = self.ignores(path, path.is_dir()).ok().flatten();
+        let is_declined = self.own_reasons.contains(reason) || of_rule.is_some_and(|it| self.own_reasons.contains(&it));
+        !(is_declined || reason == OF_STORE || path.ends_with(".git") || path.ends_with(".terraform"))
     }
 
     /// Whether the `.terraformignore` that the stack follows is in this folder or below it.

@@ -15,6 +15,7 @@ use stackwire_common::paths::{clean, relative_path};
 
 use super::{glob, paths};
 use crate::functions::crypto::hash_stream;
+use crate::value::Value;
 
 /// Decides what file functions see. Its paths are absolute or start at the base directory, and have no inner `..`.
 ///
@@ -31,17 +32,10 @@ pub trait FilePolicy: Debug + Send + Sync {
         None
     }
 
-    /// What a program would find in a folder elsewhere, and does not on this disk, though nobody has asked for that.
-    fn missing_in(&self, _folder: &str) -> Vec<MissingFile> {
-        Vec::new()
+    /// A phrase that names a file which a program with these arguments would find in a folder elsewhere, and not on this disk.
+    fn missing_in(&self, _folder: &str, _arguments: &Value) -> Option<String> {
+        None
     }
-}
-
-pub struct MissingFile {
-    /// Without its folder.
-    pub name: String,
-    /// A phrase that names its path.
-    pub problem: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,8 +119,8 @@ impl Files {
     }
 
     /// See [`FilePolicy::missing_in`].
-    pub fn missing_in(&self, folder: &str) -> Vec<MissingFile> {
-        self.policy.as_ref().map(|policy| policy.missing_in(folder)).unwrap_or_default()
+    pub fn missing_in(&self, folder: &str, arguments: &Value) -> Option<String> {
+        self.policy.as_ref()?.missing_in(folder, arguments)
     }
 
     pub(super) fn record(&self, read: FileRead) {

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use base64::Engine;
 
-pub use self::access::{FilePolicy, FileRead, Files, LeftOutKind, MissingFile, names_in};
+pub use self::access::{FilePolicy, FileRead, Files, LeftOutKind, names_in};
 use self::access::{open, require_regular};
 use super::encoding::BASE64;
 use super::{Call, CallError, Function, Outcome, Param, define, text_function};
