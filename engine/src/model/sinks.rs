@@ -28,6 +28,9 @@ pub trait Reporter: Send + Sync {
 #[async_trait]
 pub trait PlanSink: Send + Sync {
     async fn add(&self, item: PlanItem);
+
+    /// Waits until it has room for a component instance's items. Many that are half planned would crowd each other out of the CPU's caches.
+    async fn room(&self) {}
 }
 
 /// Stores the state during an apply.

@@ -14,7 +14,9 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 /// With this many events queued, a sender of lazy events waits for the reader.
-const BACKLOG: usize = 1024;
+const BACKLOG: usize = 2048;
+/// With this many, new work waits, so that what has begun can end without waiting.
+const ROOM: usize = BACKLOG / 2;
 
 /// Why an event was not delivered.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -89,13 +91,16 @@ struct Queue<E> {
     /// Absent once the reader has left.
     pending: Mutex<Option<Batch<Entry<E>>>>,
     arrived: Notify,
+    /// Those that wait for room do so in line, so that they do not all begin at once.
+    line: tokio::sync::Mutex<()>,
     ended: CancellationToken,
 }
 
 /// A queue whose reader, by leaving, cancels `cancel`.
 pub(super) fn queue<E>(cancel: CancellationToken) -> (Outbox<E>, Events<E>) {
     let pending = Mutex::new(Some(Batch::default()));
-    let queue = Arc::new(Queue { pending, arrived: Notify::new(), ended: CancellationToken::new() });
+    let queue =
+        Arc::new(Queue { pending, arrived: Notify::new(), line: Default::default(), ended: CancellationToken::new() });
     (Outbox(queue.clone()), Events { queue, making: None, cancel })
 }
 
@@ -165,6 +170,13 @@ impl<E> Outbox<E> {
         answer(self.enqueue([Entry::Later(make)], BACKLOG))
     }
 
+    /// Waits while the reader is behind.
+    pub async fn room(&self) {
+        let _turn = self.0.line.lock().await;
+        // Whoever sends the next event hears of a reader that has failed.
+        _ = answer(self.enqueue([], ROOM)).await;
+    }
+
     /// Says that no more events follow.
     pub fn end(&self) {
         self.0.ended.cancel();
@@ -185,7 +197,7 @@ impl<E> Outbox<E> {
             Queued::Accepted
         };
         drop(pending);
-        if was_empty {
+        if was_empty && length > 0 {
             self.0.arrived.notify_one();
         }
         queued
@@ -238,6 +250,17 @@ mod tests {
         let (outbox, _events) = queue(CancellationToken::new());
         assert!((0..BACKLOG).all(|event| outbox.push_lazily(Box::new(move || event)).now_or_never() == Some(Ok(()))));
         assert_eq!(outbox.push_lazily(Box::new(|| BACKLOG)).now_or_never(), None);
+    }
+
+    #[tokio::test]
+    async fn new_work_waits_for_a_reader_that_is_behind() {
+        let (outbox, mut events) = queue(CancellationToken::new());
+        outbox.room().await;
+        (0..=ROOM).for_each(|event| outbox.push(event));
+        let mut room = pin!(outbox.room());
+        assert_eq!(room.as_mut().now_or_never(), None);
+        events.next_batch().await.unwrap().receipt.confirm();
+        room.await;
     }
 
     #[tokio::test]

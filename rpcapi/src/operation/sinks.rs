@@ -118,6 +118,10 @@ fn lost_item(problem: impl Display) -> Diagnostic {
 
 #[async_trait]
 impl PlanSink for PlanStream {
+    async fn room(&self) {
+        self.sender.outbox.room().await;
+    }
+
     async fn add(&self, item: PlanItem) {
         let encoder = self.encoder.clone();
         let sent = self.sender.outbox.push_lazily(Box::new(move || encoder.encode(&item))).await;

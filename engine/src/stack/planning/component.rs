@@ -50,6 +50,7 @@ impl PendingRemoval {
 
 impl Planning {
     pub(super) async fn plan_declared(&self, call: ComponentCall, block: &Component) -> Outcome<(Value, Flags)> {
+        self.sink.room().await;
         let addr = &call.addr;
         let frame = &call.scope.frame;
         let reads = self.take_reads(addr);
