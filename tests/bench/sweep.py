@@ -140,7 +140,7 @@ def report(name: str, small: Cost, large: Cost) -> None:
 
 
 def shapes(options: argparse.Namespace) -> None:
-    """For each shape: an apply and the plan after it, an apply once its first block is renamed, and a destroy."""
+    """For each shape: an apply and the plan after it, an apply after renaming any block `r0` or `a0`, and a destroy."""
 
     def costs(files: Files) -> dict[str, Cost]:
         with stack(options, files) as folder:

@@ -78,7 +78,12 @@ pub(super) fn encode_around(
 }
 
 /// As a store keeps it.
-pub fn encode_entry(Any { type_url, value }: Any) -> Bytes {
+pub fn encode_entry(entry: Any) -> Bytes {
+    // An apply holds every entry, and the copy of a short one has no room to spare.
+    if entry.value.len() < stackwire_proto::BATCH_BYTES {
+        return entry.encode_to_vec().into();
+    }
+    let Any { type_url, value } = entry;
     encode_around(&Any { type_url, value: Vec::new() }, (2, value), &()).into()
 }
 
