@@ -148,3 +148,17 @@ async fn destroying_several_deployments_unasked_needs_their_names() {
     run(&stack, "destroy --all --auto-approve").succeeds();
     assert!(stack.cloud.ids().is_empty());
 }
+
+#[test]
+async fn an_object_that_a_failed_delete_has_removed_is_missed_by_no_refresh() {
+    let stack = Stack::of_module(r#"resource "lab_object" "a" { name = "a" }"#);
+    stack.run(&["apply", "--auto-approve"]).succeeds();
+    stack.cloud.inject(Fault::new(Operation::Delete, Effect::Partial));
+    stack.run(&["destroy", "--auto-approve"]).fails();
+    assert!(stack.cloud.ids().is_empty());
+
+    stack.run(&["apply", "--auto-approve", "--refresh", "changed"]).succeeds();
+    assert_eq!(stack.cloud.ids().len(), 1);
+    let plan = stack.run(&["plan", "--refresh", "changed", "--json"]).succeeds().json_lines();
+    assert_eq!(plan.last().unwrap()["status"]["unreadCount"].to_string().trim_matches('"'), "1");
+}

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use stackwire_proto::terraform1::stacks::PlanMode;
 use stackwire_proto::v1::run_status::Phase;
-use stackwire_proto::v1::{DeploymentStatus, Run, Targeting};
+use stackwire_proto::v1::{DeploymentStatus, Run, RunStatus, Targeting};
 use stackwire_rpcapi::encoding::Key;
 use stackwire_rpcapi::state;
 use stackwire_store::{DeploymentKey, RunFilter, RunRecord, Store};
@@ -24,6 +24,22 @@ fn is_whole(run: &Run) -> bool {
 
 fn has_read_all(run: &Run) -> bool {
     is_whole(run) && run.status.as_ref().is_some_and(|it| it.unread_count == 0)
+}
+
+/// Whether an apply that was to delete something has not succeeded, and none has read every object since.
+pub(crate) async fn has_failed_delete(store: &Store, key: &DeploymentKey) -> Result<bool, Error> {
+    let ended = kept_runs(store, key).await?.into_iter().filter(|it| !it.plan_only && it.ended.is_some());
+    for run in ended.map(describe_run) {
+        let run = run?;
+        if has_read_all(&run) {
+            break;
+        }
+        let was_deleting = |it: &RunStatus| it.applied.is_some() && it.planned.is_some_and(|totals| totals.remove > 0);
+        if run.phase() != Phase::Succeeded && run.status.as_ref().is_some_and(was_deleting) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// When the latest kept run began that has read each object and stored what it found. An import undoes that.

@@ -81,6 +81,7 @@ pub enum Request {
     DeploymentsWithObjects,
     Unpromoted,
     LastFullRead,
+    HasFailedDelete,
     /// With an encoded status. Waits for the policies, and gives nothing while they run.
     Review(Bytes),
     MayApply,

@@ -44,6 +44,8 @@ use super::partial;
 pub struct History {
     random: Rng,
     refreshes: Rng,
+    /// A delete may have gone through although it failed. A run then reads every object, until one has succeeded.
+    has_failed_delete: bool,
     editor: Editor,
     design: Vec<Unit>,
     renames: partial::Renames,
@@ -76,6 +78,7 @@ impl History {
             editor,
             random,
             refreshes: Rng::with_seed(!seed),
+            has_failed_delete: false,
             renames: Default::default(),
             fixture,
             forgotten: BTreeSet::new(),
@@ -111,7 +114,7 @@ impl History {
             let has_faults = self.random.u8(..3) > 0;
             has_ever_drifted |= has_drifted;
             // Such a plan relies on what is stored, so drift is beyond it.
-            if !has_ever_drifted && self.refreshes.bool() {
+            if !has_ever_drifted && self.refreshes.bool() && !self.has_failed_delete {
                 self.tell("refresh: changed");
                 self.fixture.refresh = Refresh::Changed;
             }
@@ -123,6 +126,7 @@ impl History {
             };
             ensure(!(must_not_change && round.changed_cloud), || "the cloud was changed for no reason".into())?;
             is_settled = round.is_last && mode == Mode::Normal;
+            self.has_failed_delete &= !is_settled;
             (unfinished, earlier) = (round.unfinished, before);
         }
         if self.random.u8(..4) > 0 {
@@ -509,6 +513,7 @@ impl History {
 
     fn inject(&mut self, on: Operation, effect: Effect, name: &str) {
         self.tell(format!("  fault: {effect:?} in the {on:?} of {name}"));
+        self.has_failed_delete |= matches!((on, &effect), (Operation::Delete, Effect::Partial));
         self.fixture
             .cloud
             .inject(Fault::new(on, effect).named(name).after(Duration::from_millis(self.random.u64(..300))));

@@ -207,8 +207,10 @@ impl Execution<'_> {
         let keeps_raw = self.spec.save_plan || !self.spec.plan_only;
         let (targeting, replace) = crate::targeting::parse(&self.spec)?;
         let created = if self.status.round == 1 { None } else { Some(crate::targeting::parse_all(&self.created)?) };
-        let refresh =
-            if self.spec.refresh() == start_runs_request::Refresh::Changed { Refresh::Changed } else { Refresh::All };
+        // A delete that has failed may have gone through all the same, and the state does not say so.
+        let spares_reads =
+            self.spec.refresh() == start_runs_request::Refresh::Changed && !self.host.has_failed_delete().await?;
+        let refresh = if spares_reads { Refresh::Changed } else { Refresh::All };
         let raw = if keeps_raw { RawPlan::BesideState } else { RawPlan::Unneeded };
         let request =
             PlanRequest { mode: self.spec.mode(), state, inputs, adoptions, targeting, replace, created, refresh, raw };

@@ -105,6 +105,10 @@ impl Host for ClaimedRun {
         self.ask(Request::LastFullRead).await
     }
 
+    async fn has_failed_delete(&self) -> Result<bool, HostError> {
+        self.ask(Request::HasFailedDelete).await
+    }
+
     async fn saved_plan(&self, run: &str) -> Result<Option<Bytes>, HostError> {
         self.ask(Request::SavedPlan(run.to_owned())).await
     }
