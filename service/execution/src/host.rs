@@ -73,8 +73,8 @@ pub trait Host: StackRecords {
     /// When the latest run began that has read and stored every object of the deployment, if that is known.
     async fn last_full_read(&self) -> Result<Option<std::time::SystemTime>, HostError>;
 
-    /// Whether an apply since then was to delete something, and did not succeed.
-    async fn has_failed_delete(&self) -> Result<bool, HostError>;
+    /// Whether an apply since then was to update or delete something, and did not succeed.
+    async fn has_failed_change(&self) -> Result<bool, HostError>;
 
     /// The plan that a run saved or was parked with, if any.
     async fn saved_plan(&self, run: &str) -> Result<Option<Bytes>, HostError>;

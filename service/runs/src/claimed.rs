@@ -179,7 +179,7 @@ impl Claimed<'_> {
                 Vec::from_iter(keys.into_iter().map(|key| key.name)).into()
             }
             Request::Unpromoted => crate::standing::unpromoted(store, &run).await?.into(),
-            Request::HasFailedDelete => crate::standing::has_failed_delete(store, deployment).await?.into(),
+            Request::HasFailedChange => crate::standing::has_failed_change(store, deployment).await?.into(),
             Request::LastFullRead => crate::standing::last_full_read(store, deployment).await?.into(),
             Request::Review(status) => self.review(&run, status).await?.into(),
             Request::MayApply => permission::is_approved(self.service, &run, &latest_status(&run)?).await?.into(),

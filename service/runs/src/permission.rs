@@ -60,7 +60,7 @@ pub(crate) async fn check(service: &Service, run: &RunRecord, request: &Request)
         | Request::DeploymentsWithObjects
         | Request::Unpromoted
         | Request::LastFullRead
-        | Request::HasFailedDelete
+        | Request::HasFailedChange
         | Request::Review(_)
         | Request::MayApply
         | Request::Abandon(_)

@@ -26,16 +26,17 @@ fn has_read_all(run: &Run) -> bool {
     is_whole(run) && run.status.as_ref().is_some_and(|it| it.unread_count == 0)
 }
 
-/// Whether an apply that was to delete something has not succeeded, and none has read every object since.
-pub(crate) async fn has_failed_delete(store: &Store, key: &DeploymentKey) -> Result<bool, Error> {
+/// Whether an apply that was to update or delete something has not succeeded, and none has read every object since.
+pub(crate) async fn has_failed_change(store: &Store, key: &DeploymentKey) -> Result<bool, Error> {
     let ended = kept_runs(store, key).await?.into_iter().filter(|it| !it.plan_only && it.ended.is_some());
     for run in ended.map(describe_run) {
         let run = run?;
         if has_read_all(&run) {
             break;
         }
-        let was_deleting = |it: &RunStatus| it.applied.is_some() && it.planned.is_some_and(|totals| totals.remove > 0);
-        if run.phase() != Phase::Succeeded && run.status.as_ref().is_some_and(was_deleting) {
+        let was_changing =
+            |it: &RunStatus| it.applied.is_some() && it.planned.is_some_and(|totals| totals.change + totals.remove > 0);
+        if run.phase() != Phase::Succeeded && run.status.as_ref().is_some_and(was_changing) {
             return Ok(true);
         }
     }

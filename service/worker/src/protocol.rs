@@ -81,7 +81,7 @@ pub enum Request {
     DeploymentsWithObjects,
     Unpromoted,
     LastFullRead,
-    HasFailedDelete,
+    HasFailedChange,
     /// With an encoded status. Waits for the policies, and gives nothing while they run.
     Review(Bytes),
     MayApply,

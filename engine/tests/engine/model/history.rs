@@ -44,8 +44,8 @@ use super::partial;
 pub struct History {
     random: Rng,
     refreshes: Rng,
-    /// A delete may have gone through although it failed. A run then reads every object, until one has succeeded.
-    has_failed_delete: bool,
+    /// A change may have gone through although it failed. A run then reads every object, until one has succeeded.
+    has_failed_change: bool,
     editor: Editor,
     design: Vec<Unit>,
     renames: partial::Renames,
@@ -78,7 +78,7 @@ impl History {
             editor,
             random,
             refreshes: Rng::with_seed(!seed),
-            has_failed_delete: false,
+            has_failed_change: false,
             renames: Default::default(),
             fixture,
             forgotten: BTreeSet::new(),
@@ -114,7 +114,7 @@ impl History {
             let has_faults = self.random.u8(..3) > 0;
             has_ever_drifted |= has_drifted;
             // Such a plan relies on what is stored, so drift is beyond it.
-            if !has_ever_drifted && self.refreshes.bool() && !self.has_failed_delete {
+            if !has_ever_drifted && self.refreshes.bool() && !self.has_failed_change {
                 self.tell("refresh: changed");
                 self.fixture.refresh = Refresh::Changed;
             }
@@ -126,7 +126,7 @@ impl History {
             };
             ensure(!(must_not_change && round.changed_cloud), || "the cloud was changed for no reason".into())?;
             is_settled = round.is_last && mode == Mode::Normal;
-            self.has_failed_delete &= !is_settled;
+            self.has_failed_change &= !is_settled;
             (unfinished, earlier) = (round.unfinished, before);
         }
         if self.random.u8(..4) > 0 {
@@ -513,7 +513,8 @@ impl History {
 
     fn inject(&mut self, on: Operation, effect: Effect, name: &str) {
         self.tell(format!("  fault: {effect:?} in the {on:?} of {name}"));
-        self.has_failed_delete |= matches!((on, &effect), (Operation::Delete, Effect::Partial));
+        self.has_failed_change |=
+            matches!((on, &effect), (Operation::Delete, Effect::Partial) | (Operation::Update, Effect::Null));
         self.fixture
             .cloud
             .inject(Fault::new(on, effect).named(name).after(Duration::from_millis(self.random.u64(..300))));

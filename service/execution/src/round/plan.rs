@@ -207,9 +207,9 @@ impl Execution<'_> {
         let keeps_raw = self.spec.save_plan || !self.spec.plan_only;
         let (targeting, replace) = crate::targeting::parse(&self.spec)?;
         let created = if self.status.round == 1 { None } else { Some(crate::targeting::parse_all(&self.created)?) };
-        // A delete that has failed may have gone through all the same, and the state does not say so.
+        // An update or a delete that has failed may have gone through all the same, and the state does not say so.
         let spares_reads =
-            self.spec.refresh() == start_runs_request::Refresh::Changed && !self.host.has_failed_delete().await?;
+            self.spec.refresh() == start_runs_request::Refresh::Changed && !self.host.has_failed_change().await?;
         let refresh = if spares_reads { Refresh::Changed } else { Refresh::All };
         let raw = if keeps_raw { RawPlan::BesideState } else { RawPlan::Unneeded };
         let request =

@@ -105,8 +105,8 @@ impl Host for ClaimedRun {
         self.ask(Request::LastFullRead).await
     }
 
-    async fn has_failed_delete(&self) -> Result<bool, HostError> {
-        self.ask(Request::HasFailedDelete).await
+    async fn has_failed_change(&self) -> Result<bool, HostError> {
+        self.ask(Request::HasFailedChange).await
     }
 
     async fn saved_plan(&self, run: &str) -> Result<Option<Bytes>, HostError> {
